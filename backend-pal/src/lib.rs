@@ -1,0 +1,1 @@
+//! The `ironstone-backend-pal` crate.

@@ -1,0 +1,1 @@
+//! The `ironstone-hsa-sys` crate.

@@ -1,0 +1,1 @@
+//! The `ironstone-xtask` crate.
