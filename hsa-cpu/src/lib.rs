@@ -1,1 +1,3 @@
-//! The `ironstone-hsa-cpu` crate.
+//! An HSA runtime whose agent is the CPU.
+
+mod engine;
