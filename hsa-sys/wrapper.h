@@ -1,0 +1,6 @@
+#include "hsa.h"
+#include "hsa_ext_amd.h"
+#include "hsa_ext_image.h"
+#include "hsa_ven_amd_loader.h"
+#include "amd_hsa_queue.h"
+#include "amd_hsa_signal.h"
