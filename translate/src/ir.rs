@@ -1,0 +1,219 @@
+//! The wave IR: typed SSA over one whole wave.
+//!
+//! Every value has one element per lane. A value that is the same in all lanes is *uniform*
+//! ([`Uniformity`]); branch conditions always are, so the wave moves through the graph as one.
+//! Divergence is data: a [`Type::Bool`] value is a lane mask, memory operations take one, and a
+//! write under EXEC is an [`Op::Select`]. Operations without effects are total: they never trap,
+//! whatever inactive lanes hold.
+
+mod builder;
+mod cfg;
+mod eval;
+mod op;
+mod print;
+mod uniformity;
+mod verify;
+
+pub use builder::{Builder, Variable};
+pub use cfg::Cfg;
+pub use eval::evaluate;
+pub use op::{
+    Access, Approx, AtomicOp, FenceKind, FloatCond, Input, IntCond, Op, Space, Type, Width,
+};
+pub use uniformity::Uniformity;
+pub use verify::{VerifyError, verify};
+
+use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
+
+/// The high word of a flat pointer into shared memory.
+pub const SHARED_APERTURE: u32 = 0x1_0000;
+/// The high word of a flat pointer into private memory.
+pub const PRIVATE_APERTURE: u32 = 0x2_0000;
+
+/// An instruction, and its result.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub struct Value(pub u32);
+
+/// A basic block.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub struct Block(pub u32);
+
+impl Value {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Block {
+    /// Where a wave starts. Nothing branches to it.
+    pub const ENTRY: Block = Block(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub type Args = SmallVec<[Value; 4]>;
+
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub op: Op,
+    pub ty: Type,
+    pub args: Args,
+    /// The image address of the machine instruction that this came from.
+    pub origin: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Terminator {
+    Jump(Block),
+    /// `cond` is a uniform `Bool`, and the two targets differ.
+    Branch {
+        cond: Value,
+        then: Block,
+        otherwise: Block,
+    },
+    /// The wave ends.
+    Return,
+    /// The wave ends and the dispatch fails. `code` is the operand of `s_trap`.
+    Trap {
+        code: u16,
+    },
+}
+
+impl Terminator {
+    pub fn successors(&self) -> SmallVec<[Block; 2]> {
+        match *self {
+            Terminator::Jump(to) => smallvec::smallvec![to],
+            Terminator::Branch {
+                then, otherwise, ..
+            } => smallvec::smallvec![then, otherwise],
+            Terminator::Return | Terminator::Trap { .. } => SmallVec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct BlockData {
+    /// The phis, each with one argument per entry of `preds`, in that order.
+    pub phis: Vec<Value>,
+    pub body: Vec<Value>,
+    pub terminator: Terminator,
+    pub preds: SmallVec<[Block; 2]>,
+}
+
+impl BlockData {
+    /// The phis, then the body.
+    pub fn values(&self) -> impl Iterator<Item = Value> + '_ {
+        self.phis.iter().chain(&self.body).copied()
+    }
+}
+
+/// What a kernel's descriptor and metadata say about how it runs.
+#[derive(Clone, Debug, Default)]
+pub struct KernelFacts {
+    pub name: String,
+    /// 32 or 64.
+    pub wave_size: u32,
+    /// Static shared memory per workgroup, in bytes. A launch may add more after it.
+    pub shared_size: u32,
+    /// Static private memory per lane, in bytes.
+    pub private_size: u32,
+    /// Whether the kernel needs more private memory than `private_size`, as a launch provides.
+    pub dynamic_stack: bool,
+    pub kernarg_size: u32,
+    /// Whether the kernel asks for `f32` denormals to be flushed.
+    pub flush_f32_denormals: bool,
+    /// The offsets of the hidden 16-bit arguments that hold the workgroup size (code object v5).
+    pub hidden_group_size: [Option<u32>; 3],
+    /// The offsets of the hidden 16-bit arguments that hold the size of a partial last workgroup.
+    pub hidden_remainder: [Option<u32>; 3],
+}
+
+/// One kernel, with everything that it calls.
+///
+/// After [`crate::opt::optimise`], blocks are numbered in reverse postorder, all are reachable,
+/// and every entry of `insts` is in a block.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub facts: KernelFacts,
+    pub insts: Vec<Inst>,
+    pub blocks: Vec<BlockData>,
+    /// Whether a lane's result can depend on which other lanes run in lockstep with it.
+    ///
+    /// When false, the only cross-lane operation is [`Op::Any`], shared memory is unused, and any
+    /// subset of a workgroup's threads (even one) may be run as a wave.
+    pub needs_other_lanes: bool,
+    /// Like `needs_other_lanes`, but counting only operations on registers: it is false for a
+    /// kernel whose lanes communicate through memory alone.
+    pub exchanges_registers: bool,
+}
+
+impl Function {
+    pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
+        (0..self.blocks.len() as u32).map(Block)
+    }
+
+    /// Every instruction that is in a block.
+    pub fn values(&self) -> impl Iterator<Item = Value> + '_ {
+        self.blocks.iter().flat_map(BlockData::values)
+    }
+
+    /// The bits of `value`, if it is a constant.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The type of a whole wave's mask as an integer.
+    pub fn mask_type(&self) -> Type {
+        if self.facts.wave_size == 64 {
+            Type::I64
+        } else {
+            Type::I32
+        }
+    }
+
+    /// The block of each instruction, by [`Value::index`].
+    pub fn defining_blocks(&self) -> Vec<Block> {
+        let mut homes = vec![Block::ENTRY; self.insts.len()];
+        for block in self.block_ids() {
+            for value in self[block].values() {
+                homes[value.index()] = block;
+            }
+        }
+        homes
+    }
+
+    /// Creates an instruction that is in no block yet.
+    pub(crate) fn create(&mut self, op: Op, ty: Type, args: &[Value], origin: u32) -> Value {
+        self.insts.push(Inst {
+            op,
+            ty,
+            args: Args::from_slice(args),
+            origin,
+        });
+        Value(self.insts.len() as u32 - 1)
+    }
+}
+
+macro_rules! index_by {
+    ($id:ty, $field:ident, $output:ty) => {
+        impl Index<$id> for Function {
+            type Output = $output;
+            fn index(&self, id: $id) -> &$output {
+                &self.$field[id.index()]
+            }
+        }
+        impl IndexMut<$id> for Function {
+            fn index_mut(&mut self, id: $id) -> &mut $output {
+                &mut self.$field[id.index()]
+            }
+        }
+    };
+}
+index_by!(Value, insts, Inst);
+index_by!(Block, blocks, BlockData);

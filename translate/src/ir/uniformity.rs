@@ -1,0 +1,68 @@
+//! Which values are the same in every lane.
+
+use super::{Function, Input, Inst, Op, Space, Value};
+
+/// The values of a function that are the same in every lane, active or not.
+pub struct Uniformity {
+    varying: Vec<bool>,
+}
+
+impl Uniformity {
+    pub fn new(function: &Function) -> Self {
+        Self::solve(function, false)
+    }
+
+    /// Like [`Self::new`], for a consumer that gives every lane the result of a load from a
+    /// uniform address, whatever its mask.
+    pub fn with_broadcast_loads(function: &Function) -> Self {
+        Self::solve(function, true)
+    }
+
+    pub fn is_uniform(&self, value: Value) -> bool {
+        !self.varying[value.index()]
+    }
+
+    /// Extends the analysis to the instructions made since, none of which may be a phi.
+    pub(crate) fn extend(&mut self, function: &Function) {
+        for inst in &function.insts[self.varying.len()..] {
+            self.varying.push(self.varies(inst, false));
+        }
+    }
+
+    fn solve(function: &Function, broadcast_loads: bool) -> Self {
+        let mut this = Uniformity {
+            varying: vec![false; function.insts.len()],
+        };
+        let mut changed = true;
+        while changed {
+            changed = false;
+            for value in function.values() {
+                if this.is_uniform(value) && this.varies(&function[value], broadcast_loads) {
+                    this.varying[value.index()] = true;
+                    changed = true;
+                }
+            }
+        }
+        this
+    }
+
+    fn varies(&self, inst: &Inst, broadcast_loads: bool) -> bool {
+        let any_varies = |args: &[Value]| args.iter().any(|&arg| !self.is_uniform(arg));
+        match inst.op {
+            Op::Input(input) => {
+                matches!(input, Input::LocalId(_) | Input::LaneId | Input::LaneLive)
+            }
+            Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirstLane => false,
+            Op::LaneBit | Op::WriteLane | Op::Atomic(..) => true,
+            Op::Load(access)
+                if access.coherent || matches!(access.space, Space::Private | Space::Flat) =>
+            {
+                true
+            }
+            Op::Load(_) if broadcast_loads => any_varies(&inst.args[1..]),
+            Op::Active => any_varies(&inst.args[1..]),
+            Op::Shuffle => any_varies(&inst.args[..1]),
+            _ => any_varies(&inst.args),
+        }
+    }
+}
