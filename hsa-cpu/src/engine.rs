@@ -1,1 +1,63 @@
-//! Runs kernels on the host.
+//! Compiles kernels for the host, and runs them on all its cores.
+
+mod build;
+mod fault;
+mod kernel;
+mod memory;
+mod pool;
+
+pub(crate) use kernel::{Kernel, Module};
+pub(crate) use pool::{parallel_for, thread_count};
+
+/// The most shared memory that a workgroup may have, in bytes.
+pub(crate) const MAX_SHARED_SIZE: u32 = 64 << 10;
+/// The most private memory that a thread may have, in bytes.
+pub(crate) const MAX_PRIVATE_SIZE: u32 = 256 << 10;
+pub(crate) use ironstone_translate::cpu::abi::MAX_WORKGROUP_THREADS;
+
+/// The fields of a kernel dispatch packet, and where the packet came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dispatch {
+    /// The address of the packet, which the kernel may read while it runs.
+    pub packet: u64,
+    /// The address of the `amd_queue_t`.
+    pub queue: u64,
+    pub kernarg: u64,
+    pub dispatch_id: u64,
+    /// In threads.
+    pub grid: [u32; 3],
+    pub workgroup_size: [u32; 3],
+    /// Static plus dynamic, in bytes per workgroup.
+    pub shared_size: u32,
+    /// In bytes per thread.
+    pub private_size: u32,
+}
+
+/// Why a dispatch did not run to its end.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("kernel {kernel} cannot be built for the CPU: {reason}")]
+    Build { kernel: String, reason: String },
+    #[error(
+        "kernel {kernel} cannot run a grid of {grid:?} threads in workgroups of {workgroup_size:?}; \
+         a workgroup has 1 to {MAX_WORKGROUP_THREADS} threads, and a grid under 2^63 workgroups"
+    )]
+    Dimensions {
+        kernel: String,
+        grid: [u32; 3],
+        workgroup_size: [u32; 3],
+    },
+    #[error("kernel {kernel} asks for {size} bytes of {space} memory; the limit is {limit}")]
+    SegmentTooLarge {
+        kernel: String,
+        space: &'static str,
+        size: u32,
+        limit: u32,
+    },
+    #[error("the host has no memory for the shared and private data of kernel {kernel}")]
+    OutOfMemory { kernel: String },
+    #[error("kernel {kernel} trapped with code {code}: an assertion failed, or it called abort")]
+    Trap { kernel: String, code: u16 },
+    #[error("kernel {kernel} made an invalid memory access at address {address:#x}")]
+    MemoryFault { kernel: String, address: u64 },
+}

@@ -1,1 +1,3 @@
-//! The `cpu` module.
+//! Generates LLVM IR that runs a kernel on the host's vector units.
+
+pub mod abi;

@@ -1,0 +1,232 @@
+//! A kernel, its builds for the host, and one dispatch of it.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
+
+use super::build::{Build, build};
+use super::pool::{self, Pieces};
+use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
+use super::{fault, memory};
+
+/// How many workgroup sizes get a build of their own. Further sizes share the general build.
+const SPECIAL_BUILDS: usize = 8;
+
+/// Work that takes less than this is over before another core could help.
+const WORTH_SHARING: Duration = Duration::from_micros(5);
+
+/// A loaded code object.
+pub(crate) struct Module {
+    pub(super) bytes: Arc<[u8]>,
+    /// The digest of `bytes`, made when the first kernel is launched.
+    pub(super) digest: OnceLock<[u8; 32]>,
+    image_base: u64,
+}
+
+impl Module {
+    /// `bytes` is the ELF file, and `image_base` is where its address 0 is loaded.
+    pub(crate) fn new(bytes: Arc<[u8]>, image_base: u64) -> Arc<Self> {
+        Arc::new(Module {
+            bytes,
+            digest: OnceLock::new(),
+            image_base,
+        })
+    }
+}
+
+type LazyBuild = OnceLock<Result<Build, Error>>;
+
+/// One kernel of a [`Module`]. It is translated when it is first run.
+pub(crate) struct Kernel {
+    module: Arc<Module>,
+    name: String,
+    special: [OnceLock<Box<([u32; 3], LazyBuild)>>; SPECIAL_BUILDS],
+    general: LazyBuild,
+    /// What a workgroup cost in the last dispatch.
+    nanoseconds_per_group: AtomicU64,
+}
+
+impl Kernel {
+    /// `name` is the kernel's name in the metadata, without `.kd`.
+    pub(crate) fn new(module: Arc<Module>, name: &str) -> Self {
+        Kernel {
+            module,
+            name: name.to_owned(),
+            special: Default::default(),
+            general: OnceLock::new(),
+            nanoseconds_per_group: AtomicU64::new(u64::MAX),
+        }
+    }
+
+    /// Runs the whole grid, with the calling thread taking part. Threads may call this at once.
+    ///
+    /// # Safety
+    /// The kernel is the application's code, and reads and writes whatever its arguments name.
+    /// The addresses in `dispatch` and the module's image stay valid until this returns.
+    pub(crate) unsafe fn run(&self, dispatch: &Dispatch) -> Result<(), Error> {
+        let (workgroup_count, groups) = self.check(dispatch)?;
+        if groups == 0 {
+            return Ok(());
+        }
+        let run = Run {
+            kernel: self,
+            build: self.build_for(dispatch)?,
+            launch: Launch {
+                kernarg: dispatch.kernarg,
+                packet: dispatch.packet,
+                queue: dispatch.queue,
+                dispatch_id: dispatch.dispatch_id,
+                image_base: self.module.image_base,
+                grid: dispatch.grid,
+                workgroup_size: dispatch.workgroup_size,
+                workgroup_count,
+                private_size: dispatch.private_size.next_multiple_of(4),
+                clock,
+                pause,
+                abandoned: AtomicBool::new(false),
+            },
+            error: OnceLock::new(),
+        };
+        run.all(groups);
+        run.error.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// The number of workgroups on each axis and in all, if the dispatch is within the limits.
+    fn check(&self, dispatch: &Dispatch) -> Result<([u32; 3], u64), Error> {
+        for (space, size, limit) in [
+            ("shared", dispatch.shared_size, MAX_SHARED_SIZE),
+            ("private", dispatch.private_size, MAX_PRIVATE_SIZE),
+        ] {
+            if size > limit {
+                return Err(Error::SegmentTooLarge {
+                    kernel: self.name.clone(),
+                    space,
+                    size,
+                    limit,
+                });
+            }
+        }
+        let Dispatch {
+            grid,
+            workgroup_size,
+            ..
+        } = *dispatch;
+        let volume = |[x, y, z]: [u32; 3]| u128::from(x) * u128::from(y) * u128::from(z);
+        if (1..=MAX_WORKGROUP_THREADS.into()).contains(&volume(workgroup_size)) {
+            let count = std::array::from_fn(|axis| grid[axis].div_ceil(workgroup_size[axis]));
+            if volume(count) < 1 << 63 {
+                return Ok((count, volume(count) as u64));
+            }
+        }
+        Err(Error::Dimensions {
+            kernel: self.name.clone(),
+            grid,
+            workgroup_size,
+        })
+    }
+
+    fn build_for(&self, dispatch: &Dispatch) -> Result<&Build, Error> {
+        let size = dispatch.workgroup_size;
+        let all_whole = (0..3).all(|axis| dispatch.grid[axis].is_multiple_of(size[axis]));
+        let special = all_whole.then(|| {
+            (self.special.iter())
+                .map(|slot| slot.get_or_init(|| Box::new((size, OnceLock::new()))))
+                .find(|slot| slot.0 == size)
+        });
+        let (size, lazy) = match special.flatten() {
+            Some(slot) => (Some(size), &slot.1),
+            None => (None, &self.general),
+        };
+        let built = lazy.get_or_init(|| build(&self.module, &self.name, size));
+        built.as_ref().map_err(Error::clone)
+    }
+}
+
+/// A dispatch in progress.
+struct Run<'a> {
+    kernel: &'a Kernel,
+    build: &'a Build,
+    launch: Launch,
+    error: OnceLock<Error>,
+}
+
+impl Run<'_> {
+    fn all(&self, groups: u64) {
+        if groups == 1 {
+            return self.some(0..1);
+        }
+        if self.build.needs.waits != 0 {
+            return pool::share(0..groups, Pieces::Single, &|piece| self.some(piece));
+        }
+        let cost = &self.kernel.nanoseconds_per_group;
+        let mut done = 0;
+        if Duration::from_nanos(cost.load(Relaxed).saturating_mul(groups)) < WORTH_SHARING {
+            // New arguments can make the same kernel slow, so look at the clock now and then.
+            let (start, mut elapsed) = (Instant::now(), Duration::ZERO);
+            while done < groups && elapsed < WORTH_SHARING {
+                let end = groups.min(8 * done + 1);
+                self.some(done..end);
+                (done, elapsed) = (end, start.elapsed());
+            }
+            cost.store(elapsed.as_nanos() as u64 / done, Relaxed);
+        }
+        pool::share(done..groups, Pieces::Shrinking, &|piece| {
+            let start = (piece.start == 0).then(Instant::now);
+            self.some(piece.clone());
+            if let Some(start) = start {
+                cost.store(start.elapsed().as_nanos() as u64 / piece.end, Relaxed);
+            }
+        });
+    }
+
+    fn some(&self, groups: Range<u64>) {
+        if !self.launch.abandoned.load(Relaxed)
+            && let Err(error) = self.try_some(groups)
+        {
+            self.error.get_or_init(|| error);
+            self.launch.abandoned.store(true, Relaxed);
+        }
+    }
+
+    fn try_some(&self, groups: Range<u64>) -> Result<(), Error> {
+        let kernel = || self.kernel.name.clone();
+        let needs = self.build.needs;
+        let lane_bytes = (self.launch.private_size + PRIVATE_SLACK) as usize;
+        let private_bytes = needs.private_lanes as usize * lane_bytes;
+        let memories = memory::of_this_thread(needs.frame_bytes as usize, private_bytes)
+            .map_err(|_| Error::OutOfMemory { kernel: kernel() })?;
+        // SAFETY: the memories have the sizes that the build asks for, and the caller of
+        // `Kernel::run` vouches for the launch.
+        match unsafe { fault::call(self.build.entry, &self.launch, memories, groups) } {
+            Ok(0) => Ok(()),
+            Ok(status) => Err(Error::Trap {
+                kernel: kernel(),
+                code: status as u16,
+            }),
+            Err(address) => Err(Error::MemoryFault {
+                kernel: kernel(),
+                address,
+            }),
+        }
+    }
+}
+
+/// The device's wall clock: `CLOCK_MONOTONIC`, counted at 100 MHz.
+extern "C" fn clock() -> u64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `now` is valid for writing.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 100_000_000 + now.tv_nsec as u64 / 10
+}
+
+extern "C" fn pause(launch: &Launch) -> bool {
+    std::thread::yield_now();
+    launch.abandoned.load(Relaxed)
+}

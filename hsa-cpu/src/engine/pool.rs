@@ -1,0 +1,255 @@
+//! The threads that help a caller through a range of work.
+//!
+//! The caller always takes part, so every queue progresses whatever the helpers are doing.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::{Condvar, Mutex};
+
+/// How long a thread with nothing to do spins before it sleeps.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// Generated code keeps large kernels' spilled vectors on the stack.
+const HELPER_STACK_BYTES: usize = 8 << 20;
+
+/// How a range is cut up. Pieces are always handed out in ascending order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pieces {
+    /// Large pieces first, then ever smaller ones so that all threads finish together.
+    Shrinking,
+    /// One item at a time, for items that may wait for each other.
+    Single,
+}
+
+/// The number of threads that work on one range, the caller included.
+pub(crate) fn thread_count() -> usize {
+    static COUNT: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *COUNT
+}
+
+/// Calls `work` once for each index below `count`, on all cores, and returns when all are done.
+pub(crate) fn parallel_for(count: usize, work: &(dyn Fn(usize) + Sync)) {
+    share(0..count as u64, Pieces::Shrinking, &|piece| {
+        piece.for_each(|index| work(index as usize));
+    });
+}
+
+/// Calls `work` on pieces that together cover `range`, and returns when all are done.
+pub(super) fn share(range: Range<u64>, pieces: Pieces, work: &(dyn Fn(Range<u64>) + Sync)) {
+    if range.is_empty() {
+        return;
+    }
+    let wanted_helpers = (range.end - range.start - 1).min(thread_count() as u64 - 1);
+    if wanted_helpers == 0 {
+        return work(range);
+    }
+    let job = Job {
+        next: CachePadded::new(AtomicU64::new(range.start)),
+        end: range.end,
+        pieces,
+        work,
+        helpers: AtomicUsize::new(0),
+        owner: thread::current(),
+    };
+    let _posting = POOL.post(&job, wanted_helpers as usize);
+    job.work_through();
+}
+
+struct Job<'a> {
+    next: CachePadded<AtomicU64>,
+    end: u64,
+    pieces: Pieces,
+    work: &'a (dyn Fn(Range<u64>) + Sync),
+    /// Helpers that hold a reference to this job. Raised only under the pool's lock.
+    helpers: AtomicUsize,
+    owner: Thread,
+}
+
+impl Job<'_> {
+    fn piece_length(&self, start: u64) -> u64 {
+        match self.pieces {
+            Pieces::Shrinking => ((self.end - start) / (4 * thread_count() as u64)).max(1),
+            Pieces::Single => 1,
+        }
+    }
+
+    fn work_through(&self) {
+        let advance = |start| (start < self.end).then(|| start + self.piece_length(start));
+        while let Ok(start) = self.next.fetch_update(Relaxed, Relaxed, advance) {
+            (self.work)(start..start + self.piece_length(start));
+        }
+    }
+
+    fn has_work(&self) -> bool {
+        self.next.load(Relaxed) < self.end
+    }
+}
+
+/// A job on its owner's stack, which [`Posting`] keeps alive while anyone can reach it.
+#[derive(Clone, Copy, PartialEq)]
+struct JobPointer(NonNull<Job<'static>>);
+
+// SAFETY: `Job` is `Sync`, and the pointer is only ever used as a shared reference.
+unsafe impl Send for JobPointer {}
+
+struct Pool {
+    board: Mutex<Board>,
+    /// Counts postings, so that spinning helpers need not take the lock.
+    postings: CachePadded<AtomicU64>,
+    posted: Condvar,
+}
+
+struct Board {
+    jobs: Vec<JobPointer>,
+    started: bool,
+}
+
+static POOL: Pool = Pool {
+    board: Mutex::new(Board {
+        jobs: Vec::new(),
+        started: false,
+    }),
+    postings: CachePadded::new(AtomicU64::new(0)),
+    posted: Condvar::new(),
+};
+
+impl Pool {
+    fn post<'a>(&'static self, job: &'a Job<'a>, wanted_helpers: usize) -> Posting<'a> {
+        let mut board = self.board.lock();
+        board.jobs.push(JobPointer(NonNull::from(job).cast()));
+        self.postings.fetch_add(1, Release);
+        let started = std::mem::replace(&mut board.started, true);
+        drop(board);
+        if !started {
+            self.start_helpers();
+        } else if wanted_helpers + 1 == thread_count() {
+            self.posted.notify_all();
+        } else {
+            for _ in 0..wanted_helpers {
+                self.posted.notify_one();
+            }
+        }
+        Posting(job)
+    }
+
+    fn start_helpers(&'static self) {
+        for index in 1..thread_count() {
+            let helper = thread::Builder::new()
+                .name(format!("ironstone-cpu{index}"))
+                .stack_size(HELPER_STACK_BYTES);
+            if let Err(error) = helper.spawn(|| self.help_for_ever()) {
+                tracing::warn!(%error, "cannot start a thread; kernels will use fewer cores");
+                break;
+            }
+        }
+    }
+
+    fn help_for_ever(&self) {
+        loop {
+            let seen = self.postings.load(Acquire);
+            if self.help_once() || spin_until(|| self.postings.load(Relaxed) != seen) {
+                continue;
+            }
+            let mut board = self.board.lock();
+            if self.postings.load(Relaxed) == seen {
+                self.posted.wait(&mut board);
+            }
+        }
+    }
+
+    /// Joins the unfinished job with the fewest helpers, if there is one.
+    fn help_once(&self) -> bool {
+        let board = self.board.lock();
+        let neediest = (board.jobs.iter())
+            // SAFETY: a job is alive while it is on the board, and then while `helpers` counts us.
+            .map(|job| unsafe { job.0.as_ref() })
+            .filter(|job| job.has_work())
+            .min_by_key(|job| job.helpers.load(Relaxed));
+        let Some(job) = neediest else { return false };
+        job.helpers.fetch_add(1, Relaxed);
+        drop(board);
+        job.work_through();
+        let owner = job.owner.clone();
+        if job.helpers.fetch_sub(1, Release) == 1 {
+            owner.unpark();
+        }
+        true
+    }
+}
+
+/// Takes a job off the board when dropped, and waits for its helpers to leave.
+struct Posting<'a>(&'a Job<'a>);
+
+impl Drop for Posting<'_> {
+    fn drop(&mut self) {
+        let pointer = JobPointer(NonNull::from(self.0).cast());
+        POOL.board.lock().jobs.retain(|job| *job != pointer);
+        let deserted = || self.0.helpers.load(Acquire) == 0;
+        if !spin_until(deserted) {
+            while !deserted() {
+                thread::park();
+            }
+        }
+    }
+}
+
+/// Spins for at most [`SPIN`], and says whether `condition` came true.
+fn spin_until(condition: impl Fn() -> bool) -> bool {
+    let mut deadline = None;
+    loop {
+        for _ in 0..64 {
+            if condition() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        let now = Instant::now();
+        if now > *deadline.get_or_insert(now + SPIN) {
+            return false;
+        }
+        // The thread that would end this wait may need this very core.
+        thread::yield_now();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn concurrent_callers_each_get_every_index_once() {
+        thread::scope(|scope| {
+            for count in [0, 1, 2, 7, 1000] {
+                scope.spawn(move || {
+                    let visits: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
+                    for _ in 0..20 {
+                        parallel_for(count, &|index| _ = visits[index].fetch_add(1, Relaxed));
+                    }
+                    assert!(visits.iter().all(|visits| visits.load(Relaxed) == 20));
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn an_item_may_wait_for_the_one_before_it() {
+        let finished = AtomicU64::new(0);
+        share(0..50, Pieces::Single, &|piece| {
+            for index in piece {
+                while finished.load(Acquire) != index {
+                    thread::yield_now();
+                }
+                finished.store(index + 1, Release);
+            }
+        });
+        assert_eq!(finished.into_inner(), 50);
+    }
+}

@@ -1,0 +1,68 @@
+//! What generated code exports, and what it expects of its caller.
+
+use std::sync::atomic::AtomicBool;
+
+/// The name of the exported [`Entry`].
+pub const ENTRY_SYMBOL: &str = "ironstone_run";
+/// The name of the exported [`Needs`].
+pub const NEEDS_SYMBOL: &str = "ironstone_needs";
+
+/// The most threads that a workgroup may have.
+pub const MAX_WORKGROUP_THREADS: u32 = 1024;
+
+/// Shared addresses are sign-extended from this many bits, which stands in for a bounds check.
+pub(super) const SHARED_ADDRESS_BITS: u32 = 19;
+/// The largest constant that is added to a shared address after that.
+pub(super) const SHARED_DISPLACEMENT_LIMIT: i64 = 1 << 17;
+/// How far generated code can reach on each side of its `shared` pointer.
+pub const SHARED_REACH: usize = 1 << SHARED_ADDRESS_BITS;
+
+/// Private bytes per lane, past the launch's size, where out-of-range accesses land.
+pub const PRIVATE_SLACK: u32 = 128;
+
+/// Runs the workgroups `first..end`, numbered with x fastest. The three memories belong to the
+/// calling thread and are aligned to 64 bytes. Returns 0, or [`TRAPPED`] plus the trap's code.
+pub type Entry = unsafe extern "C" fn(
+    launch: *const Launch,
+    shared: *mut u8,
+    private: *mut u8,
+    frames: *mut u8,
+    first: u64,
+    end: u64,
+) -> u32;
+
+/// Set in the result of an [`Entry`] that met a trap.
+pub const TRAPPED: u32 = 1 << 16;
+
+/// What a generated kernel needs in order to run.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    /// The size of `frames`, where suspended waves keep their values.
+    pub frame_bytes: u32,
+    /// `private` holds this many lanes, each of [`Launch::private_size`] plus [`PRIVATE_SLACK`].
+    pub private_lanes: u32,
+    /// Not zero if a workgroup may wait for another, or for the host.
+    pub waits: u32,
+}
+
+/// One dispatch, as generated code sees it.
+#[repr(C)]
+pub struct Launch {
+    pub kernarg: u64,
+    pub packet: u64,
+    pub queue: u64,
+    pub dispatch_id: u64,
+    pub image_base: u64,
+    /// In threads.
+    pub grid: [u32; 3],
+    pub workgroup_size: [u32; 3],
+    pub workgroup_count: [u32; 3],
+    /// Bytes per lane, a multiple of four.
+    pub private_size: u32,
+    pub clock: extern "C" fn() -> u64,
+    /// Called when a workgroup can only wait. If it returns true, the kernel gives up.
+    pub pause: extern "C" fn(&Launch) -> bool,
+    /// For the caller's own use, between its threads and `pause`.
+    pub abandoned: AtomicBool,
+}
