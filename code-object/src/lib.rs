@@ -1,1 +1,31 @@
-//! The `ironstone-code-object` crate.
+//! AMDGPU binaries: target IDs, offload bundles, code objects and the relocating loader.
+//!
+//! A [`FatBinary`] holds one [`CodeObject`] for each [`TargetId`]. A code object describes its
+//! [`Kernel`]s, and [`LoadedImage::load`] places it in a device's memory through a
+//! [`LoaderContext`]. Every parser takes untrusted bytes and answers bad ones with an [`Error`].
+
+#![forbid(unsafe_code)]
+
+mod bundle;
+mod code_object;
+mod compressed;
+mod descriptor;
+mod elf;
+mod error;
+mod kernel;
+mod loader;
+mod metadata;
+mod processor;
+mod reader;
+mod target;
+
+pub use bundle::{BundleEntry, Extent, FatBinary, measure, write_bundle};
+pub use bytes::Bytes;
+pub use code_object::{CodeObject, ContentHash};
+pub use descriptor::{KernelDescriptor, KernelProperties};
+pub use elf::{Relocation, RelocationKind, Segment, Symbol, SymbolKind};
+pub use error::{Error, Result};
+pub use kernel::{Access, AddressSpace, Argument, ArgumentKind, Kernel, KernelRole};
+pub use loader::{LoadedImage, LoaderContext};
+pub use processor::Processor;
+pub use target::{Feature, TargetId};

@@ -1,0 +1,181 @@
+//! The relocating loader, and the hooks through which it reaches a device's memory.
+
+use std::ptr::NonNull;
+
+use crate::error::{Error, Result, malformed};
+use crate::{CodeObject, Kernel, RelocationKind, TargetId};
+
+/// What the loader needs of a device.
+///
+/// A code object becomes one segment, since its code reaches its data by relative addresses.
+pub trait LoaderContext {
+    /// An allocation that holds one image.
+    type Segment;
+
+    /// The ISA with this name, such as `amdgcn-amd-amdhsa--gfx1030`.
+    fn isa_from_name(&self, name: &str) -> Option<TargetId> {
+        name.parse().ok()
+    }
+
+    /// Whether the device runs code built for `isa`.
+    fn isa_supported(&self, isa: &TargetId) -> bool;
+
+    /// Allocates `size` bytes, all zero, at a device address that is a multiple of `align`.
+    fn segment_allocate(&self, size: u64, align: u64) -> Result<Self::Segment>;
+
+    /// Writes `bytes` at `offset`. The range is within the segment, which is not yet frozen.
+    fn segment_copy(&self, segment: &mut Self::Segment, offset: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Makes what was written visible to the device. No copy follows.
+    fn segment_freeze(&self, segment: &mut Self::Segment) -> Result<()>;
+
+    fn segment_free(&self, segment: Self::Segment);
+
+    /// Where the device sees the segment. It is the same before and after freezing.
+    fn segment_device_address(&self, segment: &Self::Segment) -> u64;
+
+    /// Where the host sees the segment or its backing store, if anywhere.
+    fn segment_host_address(&self, segment: &Self::Segment) -> Option<NonNull<u8>>;
+
+    /// Creates a program's static sampler from its descriptor; returns its device address.
+    fn sampler_create(&self, _descriptor: &[u32; 4]) -> Result<u64> {
+        Err(Error::Unsupported("a sampler created at load".into()))
+    }
+
+    fn sampler_destroy(&self, _sampler: u64) {}
+
+    /// Creates a program's static image from its descriptor; returns its device address.
+    fn image_create(&self, _descriptor: &[u32; 8]) -> Result<u64> {
+        Err(Error::Unsupported("an image created at load".into()))
+    }
+
+    fn image_destroy(&self, _image: u64) {}
+}
+
+/// A code object in a device's memory, relocated and frozen. Dropping it frees the memory.
+pub struct LoadedImage<C: LoaderContext> {
+    context: C,
+    code_object: CodeObject,
+    /// Taken only by `drop`.
+    segment: Option<C::Segment>,
+    base: u64,
+}
+
+impl<C: LoaderContext> LoadedImage<C> {
+    /// Loads `code_object`. `resolve` gives the device address of each symbol it leaves
+    /// undefined; most code objects have none, and `|_| None` serves.
+    pub fn load(
+        context: C,
+        code_object: &CodeObject,
+        resolve: impl FnMut(&str) -> Option<u64>,
+    ) -> Result<Self> {
+        let target = code_object.target();
+        let isa = context.isa_from_name(&target.isa_name());
+        if !isa.is_some_and(|isa| context.isa_supported(&isa)) {
+            return Err(Error::IsaNotSupported(target));
+        }
+        let (size, align) = (code_object.image_size(), code_object.image_alignment());
+        let mut segment = context.segment_allocate(size, align)?;
+        let base = context.segment_device_address(&segment);
+        let write = |offset, bytes: &[u8]| context.segment_copy(&mut segment, offset, bytes);
+        let filled = fill(code_object, base, resolve, write);
+        let frozen = filled.and_then(|()| context.segment_freeze(&mut segment));
+        let image = Self {
+            context,
+            code_object: code_object.clone(),
+            segment: Some(segment),
+            base,
+        };
+        frozen.map(|()| image)
+    }
+
+    pub fn code_object(&self) -> &CodeObject {
+        &self.code_object
+    }
+
+    pub fn segment(&self) -> &C::Segment {
+        self.segment.as_ref().expect("only drop takes the segment")
+    }
+
+    /// The device address of the image's address zero.
+    pub fn base(&self) -> u64 {
+        self.base
+    }
+
+    /// The device address of a kernel's descriptor: an AQL packet's `kernel_object`.
+    pub fn kernel_object(&self, kernel: &Kernel) -> u64 {
+        self.base + kernel.descriptor_address
+    }
+
+    /// A symbol's device address.
+    pub fn symbol_address(&self, name: &str) -> Option<u64> {
+        Some(self.base + self.code_object.symbol(name)?.address)
+    }
+
+    /// The offset in this image of a device address, if it lies there.
+    pub fn offset_of(&self, device_address: u64) -> Option<u64> {
+        let offset = device_address.checked_sub(self.base)?;
+        (offset < self.code_object.image_size()).then_some(offset)
+    }
+
+    /// The host's copy of the byte at a device address in this image.
+    pub fn host_address(&self, device_address: u64) -> Option<NonNull<u8>> {
+        let offset = self.offset_of(device_address)? as usize;
+        let start = self.context.segment_host_address(self.segment())?;
+        NonNull::new(start.as_ptr().wrapping_add(offset))
+    }
+}
+
+impl<C: LoaderContext> Drop for LoadedImage<C> {
+    fn drop(&mut self) {
+        if let Some(segment) = self.segment.take() {
+            self.context.segment_free(segment);
+        }
+    }
+}
+
+/// Writes the image as it must stand at `base`.
+fn fill(
+    code_object: &CodeObject,
+    base: u64,
+    mut resolve: impl FnMut(&str) -> Option<u64>,
+    mut write: impl FnMut(u64, &[u8]) -> Result<()>,
+) -> Result<()> {
+    for segment in code_object.segments() {
+        let contents = code_object.contents(segment);
+        if !contents.is_empty() {
+            write(segment.address, contents)?;
+        }
+    }
+    for relocation in code_object.relocations() {
+        let origin = match &relocation.external {
+            None => base,
+            Some(name) => resolve(name)
+                .or(relocation.weak.then_some(0))
+                .ok_or_else(|| Error::UndefinedSymbol(name.clone()))?,
+        };
+        let value = origin.wrapping_add_signed(relocation.addend).to_le_bytes();
+        let bytes = match relocation.kind {
+            RelocationKind::Address64 => &value[..],
+            RelocationKind::AddressLow32 => &value[..4],
+            RelocationKind::AddressHigh32 => &value[4..],
+        };
+        write(relocation.address, bytes)?;
+    }
+    for kernel in code_object.kernels_with_runtime_handles() {
+        let kernel = kernel?;
+        let handle = [
+            &(base + kernel.descriptor_address).to_le_bytes()[..],
+            &kernel.private_segment_fixed_size.to_le_bytes(),
+            &kernel.group_segment_fixed_size.to_le_bytes(),
+        ]
+        .concat();
+        let name = kernel.runtime_handle.as_deref();
+        let variable = name.and_then(|name| code_object.symbol(name));
+        let variable = variable
+            .filter(|variable| variable.size >= handle.len() as u64)
+            .ok_or_else(|| malformed(format!("kernel `{}` lacks its handle", kernel.name)))?;
+        write(variable.address, &handle)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! Target IDs, and LLVM's rules for which code runs on which device.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Processor;
+use crate::error::{Error, Result};
+
+const TRIPLE: &str = "amdgcn-amd-amdhsa";
+
+/// The setting of `xnack` or `sramecc`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Feature {
+    /// Unstated, or absent from the processor. Such code runs with either setting.
+    Any,
+    Off,
+    On,
+}
+
+impl Feature {
+    fn from_switch(on: bool) -> Self {
+        if on { Self::On } else { Self::Off }
+    }
+}
+
+/// A processor with its feature settings, such as `gfx90a:sramecc+:xnack-`.
+///
+/// It parses from that form, with or without `amdgcn-amd-amdhsa--` before it, and from the
+/// older `gfx906+xnack+sram-ecc`. It prints in the canonical form, without the triple.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TargetId {
+    processor: Processor,
+    sramecc: Feature,
+    xnack: Feature,
+}
+
+impl TargetId {
+    /// Settings of features that the processor lacks are dropped.
+    fn new(processor: Processor, sramecc: Feature, xnack: Feature) -> Self {
+        let keep = |present: bool, feature| if present { feature } else { Feature::Any };
+        Self {
+            processor,
+            sramecc: keep(processor.has_sramecc(), sramecc),
+            xnack: keep(processor.has_xnack(), xnack),
+        }
+    }
+
+    /// Before code object v4 a feature was on or off, never "any".
+    pub(crate) fn with_switches(processor: Processor, sramecc: bool, xnack: bool) -> Self {
+        let switch = Feature::from_switch;
+        Self::new(processor, switch(sramecc), switch(xnack))
+    }
+
+    pub(crate) fn from_elf_flags(flags: u32, code_object_version: u32) -> Result<Self> {
+        let processor = Processor::from_machine(flags as u8).ok_or_else(|| {
+            Error::Unsupported(format!("AMDGPU processor number {:#x}", flags as u8))
+        })?;
+        if code_object_version < 4 {
+            let (sramecc, xnack) = (flags & 0x200 != 0, flags & 0x100 != 0);
+            return Ok(Self::with_switches(processor, sramecc, xnack));
+        }
+        let feature = |shift: u32| match flags >> shift & 3 {
+            2 => Feature::Off,
+            3 => Feature::On,
+            _ => Feature::Any,
+        };
+        Ok(Self::new(processor, feature(10), feature(8)))
+    }
+
+    pub fn processor(&self) -> Processor {
+        self.processor
+    }
+
+    pub fn sramecc(&self) -> Feature {
+        self.sramecc
+    }
+
+    pub fn xnack(&self) -> Feature {
+        self.xnack
+    }
+
+    /// The name that HSA and comgr use: `amdgcn-amd-amdhsa--gfx1030`.
+    pub fn isa_name(&self) -> String {
+        format!("{TRIPLE}--{self}")
+    }
+
+    /// Whether code built for `self` runs on `device`.
+    pub fn runs_on(&self, device: &TargetId) -> bool {
+        let agrees = |code, device| code == Feature::Any || code == device;
+        (self.processor == device.processor || Some(self.processor) == device.processor.generic())
+            && agrees(self.sramecc, device.sramecc)
+            && agrees(self.xnack, device.xnack)
+    }
+
+    /// Of two targets that run on one device, the greater fits it better.
+    pub(crate) fn specificity(&self) -> impl Ord + use<> {
+        let stated = [self.sramecc, self.xnack].into_iter();
+        let stated = stated.filter(|&feature| feature != Feature::Any).count();
+        (!self.processor.is_generic(), stated)
+    }
+}
+
+impl From<Processor> for TargetId {
+    fn from(processor: Processor) -> Self {
+        Self::new(processor, Feature::Any, Feature::Any)
+    }
+}
+
+impl FromStr for TargetId {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let invalid = |reason: String| Error::InvalidTarget {
+            name: name.to_owned(),
+            reason,
+        };
+        let id = match name.strip_prefix(TRIPLE) {
+            Some(rest) => rest.trim_start_matches("-unknown").trim_start_matches('-'),
+            None => name,
+        };
+        let (processor, features) = id.split_at(id.find([':', '+']).unwrap_or(id.len()));
+        let processor =
+            Processor::from_name(processor).ok_or_else(|| invalid(advice(processor)))?;
+
+        let older_spelling = features.starts_with('+');
+        let (mut sramecc, mut xnack) = (None, None);
+        for setting in features
+            .split(if older_spelling { '+' } else { ':' })
+            .skip(1)
+        {
+            let (feature, on) = match (setting.strip_suffix('+'), setting.strip_suffix('-')) {
+                _ if older_spelling => (setting, true),
+                (Some(feature), _) => (feature, true),
+                (_, Some(feature)) => (feature, false),
+                _ => return Err(invalid(format!("`{setting}` must end in + or -"))),
+            };
+            let slot = match feature {
+                "sramecc" | "sram-ecc" if processor.has_sramecc() => &mut sramecc,
+                "xnack" if processor.has_xnack() => &mut xnack,
+                _ => return Err(invalid(format!("{processor} has no feature `{feature}`"))),
+            };
+            if slot.replace(Feature::from_switch(on)).is_some() {
+                return Err(invalid(format!("`{feature}` is given twice")));
+            }
+        }
+        let unstated = if older_spelling {
+            Feature::Off
+        } else {
+            Feature::Any
+        };
+        let (sramecc, xnack) = (sramecc.unwrap_or(unstated), xnack.unwrap_or(unstated));
+        Ok(Self::new(processor, sramecc, xnack))
+    }
+}
+
+/// What to tell someone who wrote an unknown processor name.
+fn advice(name: &str) -> String {
+    const LONGEST_NAME: usize = 24;
+    let name: String = name.to_lowercase().chars().take(LONGEST_NAME).collect();
+    Processor::all()
+        .map(|known| (strsim::osa_distance(&name, known.name()), known))
+        .filter(|&(distance, _)| distance <= 3)
+        .min()
+        .map_or_else(
+            || "processors have names like gfx90a or gfx1030".to_owned(),
+            |(_, nearest)| format!("did you mean {nearest}?"),
+        )
+}
+
+impl fmt::Display for TargetId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = self.processor.name().to_owned();
+        for (name, feature) in [(":sramecc", self.sramecc), (":xnack", self.xnack)] {
+            match feature {
+                Feature::Any => {}
+                Feature::Off => text.extend([name, "-"]),
+                Feature::On => text.extend([name, "+"]),
+            }
+        }
+        f.pad(&text)
+    }
+}
+
+impl fmt::Debug for TargetId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
