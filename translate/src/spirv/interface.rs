@@ -1,0 +1,155 @@
+//! What a Vulkan backend tells the generator, and what it gets back.
+
+use serde::{Deserialize, Serialize};
+
+/// The properties of a Vulkan 1.3 device that shape the generated code.
+///
+/// Every module may use `bufferDeviceAddress`, `shaderInt64`, `shaderInt16`, `shaderInt8`,
+/// `storageBuffer8BitAccess`, `storageBuffer16BitAccess`, `scalarBlockLayout`, `vulkanMemoryModel`,
+/// `vulkanMemoryModelDeviceScope`, `computeFullSubgroups`, `subgroupSizeControl` and the basic,
+/// vote, ballot, shuffle and arithmetic subgroup operations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Target {
+    /// The subgroup size that pipelines will require: a power of two, at most the wave size.
+    pub subgroup_size: u32,
+    /// `maxComputeSharedMemorySize`.
+    pub max_shared_bytes: u32,
+    /// `maxPushConstantsSize`.
+    pub max_push_constant_bytes: u32,
+    /// The optional features that the logical device has enabled.
+    pub features: Features,
+}
+
+/// Optional device features. A kernel that cannot do without a missing one fails to translate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Features {
+    /// A subgroup is one SIMD thread, so its invocations need no control barrier between them.
+    /// Set it for CPU devices, where such a barrier also counts as one of the workgroup.
+    pub lockstep_subgroups: bool,
+    /// `shaderFloat64`.
+    pub float64: bool,
+    /// `shaderBufferInt64Atomics`.
+    pub buffer_int64_atomics: bool,
+    /// `shaderSharedInt64Atomics`.
+    pub shared_int64_atomics: bool,
+    /// `shaderBufferFloat32AtomicAdd` and `shaderSharedFloat32AtomicAdd`.
+    pub float32_atomic_add: bool,
+    /// `workgroupMemoryExplicitLayout` with its scalar, 8-bit and 16-bit companions.
+    pub explicit_shared_layout: bool,
+    /// `shaderSubgroupClock`.
+    pub subgroup_clock: bool,
+    /// `shaderDeviceClock`.
+    pub device_clock: bool,
+    /// `shaderSignedZeroInfNanPreserveFloat32` and `64`, both.
+    pub preserve_special_floats: bool,
+    /// `shaderDenormPreserveFloat32`, settable apart from the other widths.
+    pub denormals_f32: bool,
+    /// `shaderDenormPreserveFloat64`, settable apart from the other widths.
+    pub denormals_f64: bool,
+}
+
+/// The part of a launch that a module is specialised for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Launch {
+    /// The workgroup size in the dispatch packet.
+    pub workgroup_size: [u32; 3],
+    /// The work-items that each workgroup of this dispatch really has. It is less than
+    /// `workgroup_size` only for the last groups of a grid that the size does not divide,
+    /// which the backend dispatches apart.
+    pub active_size: [u32; 3],
+    /// Shared memory beyond the kernel's own. It may be rounded up, to need fewer modules.
+    pub dynamic_shared_bytes: u32,
+    /// Private memory for each work-item, a dynamic stack included.
+    pub private_bytes: u32,
+    /// 16, 4 or 1: what each of [`Shader::pointer_arguments`] is a multiple of. Start with 16.
+    pub pointer_alignment: u32,
+}
+
+/// A compute shader whose entry point is `main`. It uses no descriptor set, and one of its
+/// workgroups is one workgroup of the kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shader {
+    /// The SPIR-V module.
+    pub words: Vec<u32>,
+    /// The module's local size, which need not be the kernel's workgroup size.
+    pub local_size: [u32; 3],
+    /// How work-items map to invocations.
+    pub lowering: Lowering,
+    /// What to push before each dispatch.
+    pub push_constants: Vec<PushConstant>,
+    /// The size of the pushed range: a multiple of four, possibly zero.
+    pub push_constant_bytes: u32,
+    /// What [`Input::SpillBuffer`] must hold for each workgroup of one dispatch; often zero.
+    pub spill_bytes_per_workgroup: u64,
+    /// The byte offsets of the arguments that addresses are formed from. The list does not depend
+    /// on [`Launch::pointer_alignment`].
+    pub pointer_arguments: Vec<u32>,
+}
+
+impl Shader {
+    /// The highest [`Launch::pointer_alignment`] that this argument block allows.
+    pub fn pointer_alignment(&self, arguments: &[u8]) -> u32 {
+        let low_bytes = self.pointer_arguments.iter().filter_map(|&at| arguments.get(at as usize));
+        match low_bytes.fold(0, |bits, byte| bits | byte).trailing_zeros() {
+            0..2 => 1,
+            2..4 => 4,
+            _ => 16,
+        }
+    }
+}
+
+/// How work-items map to invocations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lowering {
+    /// An invocation is a work-item, and the subgroup size does not matter.
+    PerThread,
+    /// A subgroup is a wave. The pipeline must require full subgroups of
+    /// [`Target::subgroup_size`].
+    WholeWave,
+}
+
+/// One field of the push constant range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PushConstant {
+    /// Its byte offset in the range, aligned to its size.
+    pub offset: u32,
+    /// What it holds, in [`Input::size`] bytes.
+    pub input: Input,
+}
+
+/// A value that the backend supplies at each dispatch. A shader lists only those it reads, so
+/// the argument block and the dispatch packet need exist in memory only when their address is listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Input {
+    /// The 32-bit word at this byte offset of the argument block, hidden arguments included.
+    Argument(u32),
+    /// The device address of the whole argument block, aligned to 16 bytes.
+    ArgumentsAddress,
+    /// The device address that the code object's virtual address 0 is loaded at.
+    ImageBase,
+    /// The 32-bit word at this byte offset of the launch's AQL dispatch packet.
+    PacketWord(u32),
+    /// The device address of that 64-byte packet.
+    PacketAddress,
+    /// The device address of 256 zeroed bytes that stand for the HSA queue.
+    QueueAddress,
+    /// The launch's 64-bit index in its queue.
+    DispatchId,
+    /// The 32-bit workgroup id, on this axis, of the dispatch's first workgroup.
+    WorkgroupBase(u8),
+    /// The device address, aligned to 16 bytes, of memory for private and shared data that does
+    /// not fit the device: [`Shader::spill_bytes_per_workgroup`] times the dispatch's workgroups.
+    SpillBuffer,
+    /// The device address of a zeroed 32-bit word. A wave that traps stores a nonzero code there.
+    StatusAddress,
+}
+
+impl Input {
+    /// The size of the value in bytes.
+    pub fn size(self) -> u32 {
+        match self {
+            Self::Argument(_) | Self::PacketWord(_) | Self::WorkgroupBase(_) => 4,
+            _ => 8,
+        }
+    }
+}
