@@ -1,1 +1,5 @@
-//! The `ironstone-xtask` crate.
+//! The parts of `cargo xtask` that tests use too: the toolchain and the packaged product.
+
+pub mod dist;
+pub mod process;
+pub mod toolchain;

@@ -1,1 +1,0 @@
-//! The `ironstone-cli` crate.

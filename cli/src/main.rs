@@ -1,0 +1,25 @@
+//! The `ironstone` command.
+
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs HIP and OpenCL programs, unchanged, on an AMD GPU, a Vulkan GPU or the CPU.
+#[derive(Parser)]
+#[command(name = "ironstone", version)]
+enum Command {
+    /// Run a HIP or OpenCL program on Ironstone
+    Run(run::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Run(args) => run::run(&args),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("ironstone: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,80 @@
+//! Installs one [`Environment`]: `xtask-fetch NAME PREFIX`.
+//!
+//! The prefix is filled under another name and renamed into place, so it is either whole or absent.
+//! Finished downloads outlive an interruption, and a lock makes concurrent runs take turns.
+
+mod conda;
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use ironstone_xtask::toolchain::{Environment, POCL, TOOLCHAIN};
+
+#[derive(Parser)]
+struct Args {
+    name: String,
+    prefix: PathBuf,
+}
+
+fn main() -> Result<()> {
+    let Args { name, prefix } = Args::parse();
+    let environment = [&TOOLCHAIN, &POCL]
+        .into_iter()
+        .find(|environment| environment.name == name)
+        .with_context(|| format!("no environment is called `{name}`"))?;
+    // Where the prefix is a link, the files belong at its far end.
+    let prefix = prefix
+        .canonicalize()
+        .unwrap_or_else(|_| prefix.components().collect());
+
+    let _lock = lock(&prefix.with_added_extension("lock"))?;
+    if !environment.needs_fetch(&prefix)? {
+        return Ok(());
+    }
+
+    let work = prefix.with_added_extension("partial");
+    let (staged, replaced) = (work.join("prefix"), work.join("replaced"));
+    remove_folder(&staged)?;
+    remove_folder(&replaced)?;
+    tokio::runtime::Runtime::new()?.block_on(conda::install(
+        environment,
+        &work.join("cache"),
+        &staged,
+        &prefix,
+    ))?;
+    fs::write(staged.join(Environment::RECEIPT), environment.recipe())?;
+
+    if prefix.join(Environment::RECEIPT).exists() {
+        fs::rename(&prefix, &replaced)?;
+    }
+    fs::rename(&staged, &prefix).with_context(|| format!("cannot create {}", prefix.display()))?;
+    remove_folder(&work)?;
+    eprintln!("Installed {}", prefix.display());
+    Ok(())
+}
+
+fn lock(path: &Path) -> Result<File> {
+    let create = || {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        File::create(path)
+    };
+    let file = create().with_context(|| format!("cannot create {}", path.display()))?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            eprintln!("Waiting for another run that is fetching the same packages");
+            file.lock()?;
+        }
+        result => result?,
+    }
+    Ok(file)
+}
+
+fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}

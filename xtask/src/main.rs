@@ -1,0 +1,40 @@
+//! `cargo xtask`: set-up, packaging, tests, outside suites and benchmarks.
+
+mod demo;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+use ironstone_xtask::dist::{Dist, Profile};
+use ironstone_xtask::toolchain::Toolchain;
+
+/// Ironstone's development commands. Each fetches the packages that it needs, once.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build a HIP program with clang, run it on the best device, and write its picture
+    Demo(demo::Args),
+    /// Run the tests
+    Test(test::Args),
+    /// Package Ironstone into target/dist
+    Dist {
+        /// Package an unoptimised build into target/dist-dev
+        #[arg(long)]
+        dev: bool,
+    },
+    /// Fetch the toolchain, and print where it is
+    Setup,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo(args) => demo::run(&args)?,
+        Task::Test(args) => test::run(&args)?,
+        Task::Dist { dev } => {
+            let dist = Dist::build(if dev { Profile::Dev } else { Profile::Release })?;
+            println!("{}", dist.root().display());
+        }
+        Task::Setup => println!("{}", Toolchain::ensure()?.prefix().display()),
+    }
+    Ok(())
+}
