@@ -48,6 +48,7 @@ pub const TOOLCHAIN: Environment = Environment {
         "hip-runtime-amd=6.3.3",
         "clangxx=19",
         "clang-tools=19",
+        "libclang13=19",
         "lld=19",
         "llvm-tools=19",
         "mesa-lavapipe>=26",

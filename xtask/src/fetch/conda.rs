@@ -50,6 +50,26 @@ pub async fn install(
     for (extract, carrier) in environment.extracts.iter().zip(&carriers) {
         copy_out(extract, conda.download(carrier).await?.path(), staged)?;
     }
+    escape_clang_configuration(staged, prefix)
+}
+
+/// conda writes the prefix into clang's `.cfg` files as it is, where a space would split it in two.
+fn escape_clang_configuration(staged: &Path, prefix: &Path) -> Result<()> {
+    let prefix = prefix.to_string_lossy();
+    let escaped = ["\\", " ", "'", "\""]
+        .iter()
+        .fold(prefix.to_string(), |text, special| {
+            text.replace(special, &format!("\\{special}"))
+        });
+    for entry in fs::read_dir(staged.join("bin"))? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "cfg") && !path.is_symlink() {
+            fs::write(
+                &path,
+                fs::read_to_string(&path)?.replace(&*prefix, &escaped),
+            )?;
+        }
+    }
     Ok(())
 }
 
