@@ -1,0 +1,179 @@
+//! What a backend implements: memory, code objects and in-order queues.
+//!
+//! The rest of this crate validates, so a backend trusts its arguments. It also keeps every
+//! [`Memory`], [`Program`] and [`Kernel`] alive until the commands that use it have completed,
+//! and drops a [`VirtualGpu`] only when it is idle or has failed. Any of these objects may
+//! outlive its [`Device`].
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use crate::{CodeObject, DeviceInfo, Error, Result, WorkGroupInfo};
+
+/// An address as kernels see it.
+///
+/// Device addresses never collide with the host's: either the host sees the same memory there,
+/// or the backend keeps the range reserved in the host's address space.
+pub type Address = u64;
+
+/// The alignment of every allocation.
+pub const ALLOCATION_ALIGNMENT: u64 = 256;
+
+/// One processor that runs AMDGPU code objects. Making one is cheap: a backend opens its driver's
+/// device, and starts threads, on first use.
+pub trait Device: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    /// Allocates `size` bytes, never 0, with undefined contents.
+    fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>>;
+
+    /// Makes the application's own memory, of any alignment, reachable by the device.
+    ///
+    /// # Safety
+    /// The range stays mapped until the result is dropped.
+    unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
+        let _ = (host, size);
+        Err(Error::NotSupported("registering host memory".into()))
+    }
+
+    /// Bytes of device memory still free, if the driver can tell.
+    fn available_memory(&self) -> Option<u64> {
+        None
+    }
+
+    /// Loads a code object built for one of [`DeviceInfo::isas`]. It does no work for each
+    /// kernel, since a library can hold thousands.
+    fn load(&self, object: &CodeObject) -> Result<Box<dyn Program>>;
+
+    /// Makes a queue. Applications make hundreds, so it shares hardware queues if those are few.
+    fn create_virtual_gpu(&self, priority: Priority) -> Result<Box<dyn VirtualGpu>>;
+}
+
+/// Where an allocation lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    /// The device's fastest memory.
+    Device,
+    /// Coherent, host-cached memory with one address on the host and on the device.
+    Pinned,
+}
+
+/// An allocation or a registration, released on drop.
+pub trait Memory: Send + Sync {
+    fn address(&self) -> Address;
+
+    /// Where the host can read and write the bytes coherently, at the speed of its own RAM.
+    /// Pinned and registered memory always has such a place.
+    fn host(&self) -> Option<NonNull<u8>>;
+}
+
+/// A loaded code object, with its own copy of the global variables. Unloaded on drop.
+pub trait Program: Send + Sync {
+    /// Makes the kernel that the metadata lists at `index`. Called at most once for each kernel
+    /// that is used; translation can wait for the first dispatch.
+    fn kernel(&self, index: usize) -> Result<Box<dyn Kernel>>;
+
+    /// The address of a global variable, which copies and fills can name like any other.
+    fn variable(&self, name: &str) -> Result<Address>;
+}
+
+/// A kernel of a [`Program`]. A queue gets its own type back by upcasting to [`Any`].
+pub trait Kernel: Any + Send + Sync {
+    /// Lowers the limits that were read from the metadata, where the device cannot meet them.
+    fn restrict(&self, info: &mut WorkGroupInfo) {
+        let _ = info;
+    }
+}
+
+/// A hint of how a queue competes with others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Priority {
+    Low,
+    #[default]
+    Normal,
+    High,
+}
+
+/// A point on one queue's timeline, which starts at 0. Ticks never decrease, and neighbouring
+/// commands may share one.
+pub type Tick = u64;
+
+/// An in-order queue: each command starts after the one before has ended, and sees its writes.
+///
+/// Calls to [`submit`](Self::submit) and [`wait_for`](Self::wait_for) never overlap on one queue.
+/// The other methods are called from any thread at any time.
+pub trait VirtualGpu: Any + Send + Sync {
+    /// Queues a command and returns the tick at which it has completed and the host sees its
+    /// writes. The command starts soon, whether or not another call follows.
+    ///
+    /// An error here leaves the queue usable. This is the launch path: once warm, it does not
+    /// allocate, take a global lock, or hand the command to another thread to submit.
+    ///
+    /// # Safety
+    /// The memory and the kernel that the command names stay valid until its tick.
+    unsafe fn submit(&self, command: &Command<'_>) -> Result<Tick>;
+
+    /// Makes later commands wait, on the device, for a tick that another queue of the same device
+    /// has already returned. After `Ok(false)` the caller holds them back on the host instead.
+    fn wait_for(&self, other: &dyn VirtualGpu, tick: Tick) -> Result<bool> {
+        let _ = (other, tick);
+        Ok(false)
+    }
+
+    /// Whether the queue reached `tick` within `timeout`. Zero polls, and `None` has no limit.
+    /// It spins briefly, then sleeps.
+    ///
+    /// Once a command has failed, waiting for its tick or a later one gives that error for ever,
+    /// and the queue touches no more memory.
+    fn wait(&self, tick: Tick, timeout: Option<Duration>) -> Result<bool>;
+
+    /// What a completed [`Command::Timestamp`] recorded, as nanoseconds of `CLOCK_MONOTONIC`.
+    fn timestamp(&self, slot: u32) -> Result<u64>;
+}
+
+/// One step of a queue.
+///
+/// Each range is not empty, and lies within one [`Memory`] or program variable of the queue's
+/// device; or anywhere, given [`Features::PAGEABLE_ACCESS`](crate::Features::PAGEABLE_ACCESS).
+#[derive(Clone, Copy)]
+pub enum Command<'a> {
+    Dispatch(Dispatch<'a>),
+    /// Copies between ranges of any alignment that do not overlap.
+    Copy {
+        destination: Address,
+        source: Address,
+        size: u64,
+    },
+    /// Repeats a pattern whose length is a power of two up to 128, and divides `size`.
+    /// `destination` may have any alignment.
+    Fill {
+        destination: Address,
+        size: u64,
+        pattern: &'a [u8],
+    },
+    /// A marker that also records the time. Slots are small numbers that belong to the queue, and
+    /// one is used again only after it has completed.
+    Timestamp { slot: u32 },
+    /// Does nothing, at a tick that no later command delays.
+    Marker,
+}
+
+/// A kernel launch, as in an AQL packet.
+#[derive(Clone, Copy)]
+pub struct Dispatch<'a> {
+    pub kernel: &'a dyn Kernel,
+    /// From 1 to 3. Unused axes have size 1.
+    pub dimensions: u8,
+    /// Work-items on each axis, never 0. The last workgroup of an axis may be partial.
+    pub grid: [u32; 3],
+    pub work_group: [u16; 3],
+    /// Shared memory for each workgroup, static and dynamic together.
+    pub shared_memory_size: u32,
+    /// Scratch for each work-item, with the stack if that is dynamic.
+    pub private_size: u32,
+    /// The whole kernarg segment, hidden arguments included. The backend copies it.
+    pub arguments: &'a [u8],
+    /// All workgroups must be resident at once.
+    pub cooperative: bool,
+}

@@ -1,0 +1,153 @@
+//! What devices and kernels say about themselves.
+
+/// What does the work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// An AMD GPU, which runs machine code as it is.
+    AmdGpu,
+    /// A hardware GPU that runs translated code.
+    Gpu,
+    /// The host's processor, directly or through a software driver.
+    Cpu,
+    /// Nothing: programs build, and never run.
+    Offline,
+}
+
+bitflags::bitflags! {
+    /// What a device can do beyond the minimum.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Features: u32 {
+        /// Double precision.
+        const FP64 = 1 << 0;
+        /// Half precision.
+        const FP16 = 1 << 1;
+        /// 64-bit integer atomics.
+        const INT64_ATOMICS = 1 << 2;
+        /// Single-precision denormals are kept, as on AMD hardware, and not flushed.
+        const FP32_DENORMALS = 1 << 3;
+        /// Device memory is the host's RAM.
+        const UNIFIED_MEMORY = 1 << 4;
+        /// Kernels, copies and fills may name any host address, without pinning.
+        const PAGEABLE_ACCESS = 1 << 5;
+        /// [`Device::register`](crate::Device::register) works.
+        const HOST_REGISTER = 1 << 6;
+        /// A running kernel and the host see each other's atomics in pinned memory.
+        const HOST_ATOMICS = 1 << 7;
+        /// Kernels of different queues run at the same time.
+        const CONCURRENT_KERNELS = 1 << 8;
+        /// A cooperative dispatch of one workgroup for each compute unit is fully resident.
+        const COOPERATIVE_LAUNCH = 1 << 9;
+        /// Image instructions.
+        const IMAGES = 1 << 10;
+        /// Memory has error correction.
+        const ECC = 1 << 11;
+    }
+}
+
+/// A place on the PCI bus.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PciAddress {
+    pub domain: u32,
+    pub bus: u8,
+    pub device: u8,
+    pub function: u8,
+}
+
+/// A device's fixed properties. Sizes are in bytes. Start from [`DeviceInfo::new`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    pub kind: DeviceKind,
+    /// The product's name, for people.
+    pub name: String,
+    pub vendor: String,
+    /// The PCI vendor ID, or 0.
+    pub vendor_id: u32,
+    /// The name and version of the driver below the backend.
+    pub driver: String,
+    pub uuid: [u8; 16],
+    pub pci: Option<PciAddress>,
+    /// The target IDs whose code the device runs, such as `gfx1030` or `gfx90a:xnack-`; never
+    /// empty. The device presents itself as the first, and source is compiled for it.
+    pub isas: Vec<String>,
+    pub features: Features,
+    /// Each way in which results differ from AMD hardware's, as a short sentence.
+    pub differences: Vec<String>,
+    pub compute_units: u32,
+    pub clock_mhz: u32,
+    /// The wave size of the presented ISA, not of the hardware below a translating device.
+    pub wave_size: u32,
+    pub max_waves_per_compute_unit: u32,
+    pub max_work_group_size: u32,
+    /// The most shared memory (LDS) that one workgroup can have.
+    pub shared_memory_size: u32,
+    /// The most scratch that one work-item can have.
+    pub max_private_size: u32,
+    pub memory_size: u64,
+    pub max_allocation_size: u64,
+    pub memory_clock_mhz: u32,
+    pub memory_bus_bits: u32,
+    /// The size of the last-level cache.
+    pub cache_size: u64,
+    pub cache_line_size: u32,
+    pub timer_resolution_ns: u32,
+}
+
+impl DeviceInfo {
+    /// A device with an AMD GPU's usual limits, one compute unit, no memory and no features.
+    pub fn new(kind: DeviceKind, name: impl Into<String>, isas: Vec<String>) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            vendor: String::new(),
+            vendor_id: 0,
+            driver: String::new(),
+            uuid: [0; 16],
+            pci: None,
+            isas,
+            features: Features::empty(),
+            differences: Vec::new(),
+            compute_units: 1,
+            clock_mhz: 1000,
+            wave_size: 32,
+            max_waves_per_compute_unit: 64,
+            max_work_group_size: 1024,
+            shared_memory_size: 64 << 10,
+            max_private_size: 128 << 10,
+            memory_size: 0,
+            max_allocation_size: 0,
+            memory_clock_mhz: 0,
+            memory_bus_bits: 0,
+            cache_size: 0,
+            cache_line_size: 64,
+            timer_resolution_ns: 1,
+        }
+    }
+
+    /// The target ID that the device presents.
+    pub fn isa(&self) -> &str {
+        self.isas.first().map_or("", String::as_str)
+    }
+}
+
+/// What a kernel uses of a device, and how it may be launched there. Sizes are in bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WorkGroupInfo {
+    /// The most work-items in a workgroup.
+    pub max_size: u32,
+    /// The only workgroup size allowed, if the kernel names one.
+    pub required_size: Option<[u32; 3]>,
+    /// The workgroup size that the kernel's author expects.
+    pub size_hint: Option<[u32; 3]>,
+    pub wave_size: u32,
+    /// Statically allocated shared memory (LDS).
+    pub shared_memory_size: u32,
+    pub available_shared_memory_size: u32,
+    /// Scratch for each work-item, without a dynamic stack.
+    pub private_size: u32,
+    pub uses_dynamic_stack: bool,
+    pub used_sgprs: u32,
+    pub used_vgprs: u32,
+}
