@@ -154,7 +154,9 @@ pub enum Command<'a> {
     },
     /// A marker that also records the time. Slots are small numbers that belong to the queue, and
     /// one is used again only after it has completed.
-    Timestamp { slot: u32 },
+    Timestamp {
+        slot: u32,
+    },
     /// Does nothing, at a tick that no later command delays.
     Marker,
 }

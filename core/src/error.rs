@@ -71,3 +71,24 @@ pub enum Error {
     #[error("{call} failed: {reason}")]
     Driver { call: &'static str, reason: String },
 }
+
+impl From<ironstone_code_object::Error> for Error {
+    fn from(error: ironstone_code_object::Error) -> Self {
+        use ironstone_code_object::Error as Source;
+        match error {
+            Source::NoCodeForTarget { wanted, available } => Self::NoCodeForDevice {
+                held: available,
+                runs: vec![wanted.to_string()],
+                wanted: wanted.to_string(),
+            },
+            Source::KernelNotFound(name) => Self::SymbolNotFound(name),
+            Source::OutOfMemory(size) => Self::OutOfMemory { size },
+            Source::InvalidTarget { .. } => Self::InvalidValue(error.to_string()),
+            Source::Context(reason) => Self::Driver {
+                call: "loading a code object",
+                reason,
+            },
+            _ => Self::InvalidImage(error.to_string()),
+        }
+    }
+}

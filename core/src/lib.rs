@@ -1,13 +1,37 @@
 //! The device abstraction between Ironstone's frontends and its backends.
+//!
+//! A backend implements [`Device`], [`Memory`], [`Program`], [`Kernel`] and [`VirtualGpu`]. A
+//! frontend wraps a device in a [`Context`], and works with [`Allocation`]s, [`Module`]s and their
+//! [`Function`]s, [`Stream`]s of [`Operation`]s, and [`Event`]s. Everything is validated here, once.
 
 mod backend;
+mod context;
 mod error;
+mod event;
+mod handles;
 mod info;
+mod launch;
+mod memory;
+mod module;
+mod process;
+mod queue;
+mod services;
+mod stream;
+mod transfer;
 
 pub use backend::{
     ALLOCATION_ALIGNMENT, Address, Command, Device, Dispatch, Kernel, Memory, MemoryKind, Priority,
     Program, Tick, VirtualGpu,
 };
+pub use context::{Context, Limit};
 pub use error::{Error, Result};
+pub use event::{Event, Status, Times};
+pub use handles::Handles;
 pub use info::{DeviceInfo, DeviceKind, Features, PciAddress, WorkGroupInfo};
-pub use ironstone_code_object::{CodeObject, LoaderContext};
+pub use ironstone_code_object::{CodeObject, FatBinary, LoaderContext};
+pub use launch::{Grid, Launch};
+pub use memory::{Allocation, Origin, Span};
+pub use module::{Function, Module};
+pub use process::{check_process, now};
+pub use stream::{Operation, Record, Stream};
+pub use transfer::{Fill, Region, Transfer};

@@ -1,0 +1,142 @@
+//! A device with the state that the runtime keeps for it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::queue::Queue;
+use crate::services::Services;
+use crate::transfer::StagingPool;
+use crate::{Device, DeviceInfo, Error, Result, process};
+
+/// A size, in bytes, that applications can tune.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// Each work-item's stack, in a kernel whose need the compiler could not bound.
+    StackSize,
+    /// The output of one launch that prints through a buffer.
+    PrintfBufferSize,
+    /// What kernels can get from `malloc`.
+    HeapSize,
+}
+
+/// A [`Device`] in use: the owner of allocations, modules and streams.
+pub struct Context {
+    pub(crate) device: Arc<dyn Device>,
+    info: DeviceInfo,
+    queues: Mutex<Vec<Weak<Queue>>>,
+    limits: [AtomicU64; 3],
+    pub(crate) allocated: AtomicU64,
+    pub(crate) staging: StagingPool,
+    pub(crate) services: Services,
+}
+
+impl Context {
+    pub fn new(device: Arc<dyn Device>) -> Arc<Self> {
+        let info = device.info().clone();
+        Self::with_info(device, info)
+    }
+
+    /// A context that presents, and loads code for, just one of the device's ISAs.
+    pub fn with_isa(device: Arc<dyn Device>, isa: &str) -> Result<Arc<Self>> {
+        let mut info = device.info().clone();
+        info.isas
+            .retain(|id| id == isa || id.split(':').next() == Some(isa));
+        if info.isas.is_empty() {
+            return Err(Error::Unavailable(format!(
+                "{} does not run {isa}; it runs {}",
+                info.name,
+                device.info().isas.join(", ")
+            )));
+        }
+        Ok(Self::with_info(device, info))
+    }
+
+    fn with_info(device: Arc<dyn Device>, info: DeviceInfo) -> Arc<Self> {
+        let context = Arc::new(Self {
+            device,
+            info,
+            queues: Mutex::default(),
+            limits: [1 << 10, 4 << 20, 8 << 20].map(AtomicU64::new),
+            allocated: AtomicU64::new(0),
+            staging: StagingPool::default(),
+            services: Services::default(),
+        });
+        process::watch(&context);
+        context
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// Bytes of device memory that are still free.
+    pub fn available_memory(&self) -> u64 {
+        let allocated = self.allocated.load(Ordering::Relaxed);
+        let unused = self.info.memory_size.saturating_sub(allocated);
+        self.device
+            .available_memory()
+            .map_or(unused, |free| free.min(unused))
+    }
+
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.limits[limit as usize].load(Ordering::Relaxed)
+    }
+
+    pub fn set_limit(&self, limit: Limit, size: u64) -> Result<()> {
+        let most = match limit {
+            Limit::StackSize => self.info.max_private_size.into(),
+            Limit::PrintfBufferSize => u32::MAX.into(),
+            Limit::HeapSize => self.info.memory_size,
+        };
+        if size > most {
+            return Err(Error::InvalidValue(format!(
+                "{size} bytes is over this limit's maximum of {most}"
+            )));
+        }
+        self.limits[limit as usize].store(size, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Waits for the work of every stream, dropped ones included, and returns the first error.
+    pub fn synchronize(&self) -> Result<()> {
+        let queues = self.queues();
+        let results = queues.iter().map(Queue::synchronize);
+        results.fold(Ok(()), Result::and)
+    }
+
+    /// Runs `action` once all the work that has been queued so far has ended: at once, if there is
+    /// none. This is how resources outlive their commands at no cost to a launch.
+    pub fn defer(&self, action: impl FnOnce() + Send + 'static) {
+        struct OnDrop<F: FnOnce()>(Mutex<Option<F>>);
+        impl<F: FnOnce()> Drop for OnDrop<F> {
+            fn drop(&mut self) {
+                if let Some(action) = self.0.get_mut().take() {
+                    action();
+                }
+            }
+        }
+        if process::check_process().is_err() {
+            // The resources are the parent's.
+            return std::mem::forget(action);
+        }
+        let action = Arc::new(OnDrop(Mutex::new(Some(action))));
+        for end in self.queues().iter().filter_map(Queue::pending_work) {
+            let action = action.clone();
+            end.on_complete(move |_| drop(action));
+        }
+    }
+
+    pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {
+        let queues = self.queues.lock();
+        queues.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(crate) fn adopt(&self, queue: &Arc<Queue>) {
+        let mut queues = self.queues.lock();
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.push(Arc::downgrade(queue));
+    }
+}

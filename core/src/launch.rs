@@ -1,0 +1,336 @@
+//! Launches: their validation, and the packing of declared and hidden arguments.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ironstone_code_object::{self as code_object, Argument, ArgumentKind};
+use smallvec::SmallVec;
+
+use crate::queue::Queue;
+use crate::services::{self, PrintfBuffer};
+use crate::{
+    Address, CodeObject, Command, Context, Dispatch, Error, Features, Function, Limit, Result, Tick,
+};
+
+/// The work-items of a launch. Axes past `dimensions` have sizes of 1 and offsets of 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    pub dimensions: u8,
+    /// Work-items, not workgroups.
+    pub size: [u64; 3],
+    pub work_group: [u32; 3],
+    /// Added to each work-item's global ID.
+    pub offset: [u64; 3],
+}
+
+impl Grid {
+    /// `size` work-items in a row.
+    pub fn linear(size: u64, work_group: u32) -> Self {
+        Self {
+            dimensions: 1,
+            size: [size, 1, 1],
+            work_group: [work_group, 1, 1],
+            offset: [0; 3],
+        }
+    }
+
+    /// `count` whole workgroups on each of three axes.
+    pub fn of_work_groups(count: [u32; 3], work_group: [u32; 3]) -> Self {
+        Self {
+            dimensions: 3,
+            size: std::array::from_fn(|i| u64::from(count[i]) * u64::from(work_group[i])),
+            work_group,
+            offset: [0; 3],
+        }
+    }
+
+    fn check(&self, function: &Function) -> Result<()> {
+        let (info, group) = (function.work_group_info(), self.work_group);
+        let invalid = |reason: String| {
+            let name = &function.metadata().name;
+            Err(Error::InvalidWorkGroupSize(format!(
+                "{group:?} for kernel `{name}`, {reason}"
+            )))
+        };
+        let items = group.iter().fold(1u32, |n, &axis| n.saturating_mul(axis));
+        if items == 0 || items > info.max_size {
+            return invalid(format!("which takes 1 to {} work-items", info.max_size));
+        }
+        if let Some(required) = info.required_size.filter(|&required| required != group) {
+            return invalid(format!("which requires {required:?}"));
+        }
+        let in_range = |&size: &u64| (1..=u32::MAX.into()).contains(&size);
+        if !self.size.iter().all(in_range) || !(1..=3).contains(&self.dimensions) {
+            return Err(Error::InvalidGridSize(format!(
+                "{:?} work-items; each of 1 to 3 axes takes 1 to {}",
+                self.size,
+                u32::MAX
+            )));
+        }
+        let whole = |i: usize| (self.size[i] as u32).is_multiple_of(group[i]);
+        if function.metadata().uniform_workgroup_size && !(0..3).all(whole) {
+            return invalid(format!("which needs it to divide {:?}", self.size));
+        }
+        Ok(())
+    }
+}
+
+/// The layout of a kernel's argument block, and the services that its hidden part asks for.
+pub(crate) struct HiddenArguments {
+    /// Where the declared arguments end.
+    start: usize,
+    hostcall: bool,
+    printf: bool,
+}
+
+impl HiddenArguments {
+    pub(crate) fn of(kernel: &code_object::Kernel, object: &CodeObject) -> Self {
+        let has = |kind| kernel.hidden_arguments.iter().any(|a| a.kind == kind);
+        let ends = kernel.arguments.iter().map(|argument| slot(argument).end);
+        Self {
+            start: ends.max().unwrap_or(0),
+            hostcall: has(ArgumentKind::HiddenHostcallBuffer),
+            printf: has(ArgumentKind::HiddenPrintfBuffer) && !object.printf_formats().is_empty(),
+        }
+    }
+}
+
+fn slot(argument: &Argument) -> std::ops::Range<usize> {
+    argument.offset as usize..argument.offset as usize + argument.size as usize
+}
+
+/// Stores `value` in a slot of any size.
+#[inline]
+fn store(slot: &mut [u8], value: u64) {
+    match slot.len() {
+        2 => slot.copy_from_slice(&(value as u16).to_le_bytes()),
+        4 => slot.copy_from_slice(&(value as u32).to_le_bytes()),
+        8 => slot.copy_from_slice(&value.to_le_bytes()),
+        _ => slot
+            .iter_mut()
+            .zip(value.to_le_bytes())
+            .for_each(|(to, from)| *to = from),
+    }
+}
+
+/// A validated launch with its arguments, which start as zeros.
+#[derive(Clone)]
+pub struct Launch {
+    function: Arc<Function>,
+    grid: Grid,
+    shared_memory_size: u32,
+    cooperative: bool,
+    arguments: SmallVec<[u8; 512]>,
+}
+
+impl Launch {
+    #[inline]
+    pub fn new(function: Arc<Function>, grid: Grid) -> Result<Self> {
+        grid.check(&function)?;
+        let mut launch = Self {
+            grid,
+            shared_memory_size: 0,
+            cooperative: false,
+            arguments: SmallVec::from_elem(0, function.hidden.start),
+            function,
+        };
+        launch.add_shared_memory(launch.function.work_group_info().shared_memory_size.into())?;
+        Ok(launch)
+    }
+
+    pub fn function(&self) -> &Arc<Function> {
+        &self.function
+    }
+
+    pub fn grid(&self) -> &Grid {
+        &self.grid
+    }
+
+    /// The declared arguments, laid out as the kernel reads them.
+    pub fn arguments_mut(&mut self) -> &mut [u8] {
+        &mut self.arguments
+    }
+
+    /// Sets a declared argument from exactly its size in bytes.
+    #[inline]
+    pub fn set_argument(&mut self, index: usize, value: &[u8]) -> Result<()> {
+        let slot = slot(self.argument(index)?);
+        if slot.len() != value.len() {
+            return Err(Error::InvalidValue(format!(
+                "argument {index} of kernel `{}` has {} bytes, not {}",
+                self.function.metadata().name,
+                slot.len(),
+                value.len()
+            )));
+        }
+        self.arguments[slot].copy_from_slice(value);
+        Ok(())
+    }
+
+    /// Points a `__local` pointer argument at `size` new bytes of shared memory.
+    pub fn set_shared_argument(&mut self, index: usize, size: u64) -> Result<()> {
+        let argument = self.argument(index)?;
+        if argument.kind != ArgumentKind::DynamicSharedPointer {
+            return Err(Error::InvalidValue(format!(
+                "argument {index} is not a pointer to shared memory"
+            )));
+        }
+        let (slot, alignment) = (slot(argument), argument.pointee_align.unwrap_or(16).max(1));
+        let end = u64::from(self.shared_memory_size);
+        let start = end.next_multiple_of(alignment.into());
+        self.add_shared_memory(size.saturating_add(start - end))?;
+        store(&mut self.arguments[slot], start);
+        Ok(())
+    }
+
+    /// Gives each workgroup `size` more bytes of shared memory, after those that it has.
+    #[inline]
+    pub fn add_shared_memory(&mut self, size: u64) -> Result<()> {
+        let total = size.saturating_add(self.shared_memory_size.into());
+        let available = self.function.work_group_info().available_shared_memory_size;
+        if total > available.into() {
+            return Err(Error::OutOfResources(format!(
+                "kernel `{}` needs {total} bytes of shared memory, and the device has {available}",
+                self.function.metadata().name
+            )));
+        }
+        self.shared_memory_size = total as u32;
+        Ok(())
+    }
+
+    /// Asks for all workgroups to be resident at once, so that they can wait for each other.
+    pub fn make_cooperative(&mut self) -> Result<()> {
+        let device = self.function.context().info();
+        if !device.features.contains(Features::COOPERATIVE_LAUNCH) {
+            return Err(Error::NotSupported(format!(
+                "cooperative launches on {}",
+                device.name
+            )));
+        }
+        let count = |i: usize| self.grid.size[i].div_ceil(self.grid.work_group[i].into());
+        let groups = (0..3).map(count).fold(1, u64::saturating_mul);
+        if groups > device.compute_units.into() {
+            return Err(Error::OutOfResources(format!(
+                "{groups} workgroups cannot all be resident on {} compute units",
+                device.compute_units
+            )));
+        }
+        self.cooperative = true;
+        Ok(())
+    }
+
+    fn argument(&self, index: usize) -> Result<&Argument> {
+        let kernel = self.function.metadata();
+        kernel.arguments.get(index).ok_or_else(|| {
+            Error::InvalidValue(format!("kernel `{}` has no argument {index}", kernel.name))
+        })
+    }
+
+    pub(crate) fn check_context(&self, context: &Context) -> Result<()> {
+        if Arc::ptr_eq(&self.function.context().device, &context.device) {
+            return Ok(());
+        }
+        Err(Error::InvalidValue(
+            "the kernel was loaded on another device than the stream's".into(),
+        ))
+    }
+
+    /// Whether [`execute`](Self::execute) waits for the kernel, to print what it buffered.
+    pub(crate) fn needs_host(&self) -> bool {
+        self.function.hidden.printf
+    }
+
+    /// # Safety
+    /// The caller is the queue's only submitter, and has the promise of `Stream::submit`.
+    pub(crate) unsafe fn execute(&self, queue: &Queue) -> Result<()> {
+        if !self.needs_host() {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.dispatch(queue, 0) }.map(drop);
+        }
+        let buffer = PrintfBuffer::take(&queue.context)?;
+        // SAFETY: as above, and the buffer is kept until the kernel has ended.
+        let tick = unsafe { self.dispatch(queue, buffer.address()) }?;
+        let result = queue.finish(tick);
+        buffer.print(&queue.context, self.function.code_object().printf_formats());
+        result
+    }
+
+    unsafe fn dispatch(&self, queue: &Queue, printf_buffer: Address) -> Result<Tick> {
+        let (context, function) = (&queue.context, &*self.function);
+        let (kernel, info) = (function.metadata(), function.work_group_info());
+        let mut arguments: SmallVec<[u8; 1024]> = SmallVec::from_slice(&self.arguments);
+        let hidden_size = (kernel.kernarg_segment_size as usize).saturating_sub(arguments.len());
+        for part in (0..hidden_size).step_by(256) {
+            arguments.extend_from_slice(&[0; 256][..(hidden_size - part).min(256)]);
+        }
+        for argument in &kernel.hidden_arguments {
+            let value = match argument.kind {
+                ArgumentKind::HiddenPrintfBuffer => printf_buffer,
+                ArgumentKind::HiddenHostcallBuffer => services::hostcall_buffer(context)?,
+                ArgumentKind::HiddenHeapV1 => services::heap(context)?,
+                kind => self.hidden_value(kind),
+            };
+            store(&mut arguments[slot(argument)], value);
+        }
+        let stack = match info.uses_dynamic_stack {
+            true => context.limit(Limit::StackSize) as u32,
+            false => 0,
+        };
+        let (needed, most) = (info.private_size, context.info().max_private_size);
+        if needed > most {
+            return Err(Error::OutOfResources(format!(
+                "kernel `{}` needs {needed} bytes of scratch for each work-item, over {most}",
+                kernel.name
+            )));
+        }
+        let command = Command::Dispatch(Dispatch {
+            kernel: &*function.kernel,
+            dimensions: self.grid.dimensions,
+            grid: self.grid.size.map(|size| size as u32),
+            work_group: self.grid.work_group.map(|size| size as u16),
+            shared_memory_size: self.shared_memory_size,
+            private_size: needed.saturating_add(stack).min(most),
+            arguments: &arguments,
+            cooperative: self.cooperative,
+        });
+        if function.hidden.hostcall {
+            // The kernel may call before its tick is known.
+            queue.last_hostcall_tick.store(Tick::MAX, Ordering::SeqCst);
+            services::expect_hostcalls(context);
+        }
+        // SAFETY: the caller vouches for the arguments, and the module outlives its dispatches.
+        let result = unsafe { queue.send(&command) };
+        if function.hidden.hostcall {
+            let last = &queue.last_hostcall_tick;
+            last.store(queue.last_tick(), Ordering::Release);
+        }
+        result
+    }
+
+    /// The hidden arguments that follow from the launch's shape. The rest are zero.
+    #[inline]
+    fn hidden_value(&self, kind: ArgumentKind) -> u64 {
+        use ArgumentKind::*;
+        let grid = &self.grid;
+        let full_groups = |i: usize| u64::from(grid.size[i] as u32 / grid.work_group[i]);
+        let remainder = |i: usize| u64::from(grid.size[i] as u32 % grid.work_group[i]);
+        let fixed_shared = self.function.work_group_info().shared_memory_size;
+        match kind {
+            HiddenGlobalOffsetX => grid.offset[0],
+            HiddenGlobalOffsetY => grid.offset[1],
+            HiddenGlobalOffsetZ => grid.offset[2],
+            HiddenBlockCountX => full_groups(0),
+            HiddenBlockCountY => full_groups(1),
+            HiddenBlockCountZ => full_groups(2),
+            HiddenGroupSizeX => grid.work_group[0].into(),
+            HiddenGroupSizeY => grid.work_group[1].into(),
+            HiddenGroupSizeZ => grid.work_group[2].into(),
+            HiddenRemainderX => remainder(0),
+            HiddenRemainderY => remainder(1),
+            HiddenRemainderZ => remainder(2),
+            HiddenGridDims => grid.dimensions.into(),
+            HiddenDynamicLdsSize => (self.shared_memory_size - fixed_shared).into(),
+            _ => 0,
+        }
+    }
+}

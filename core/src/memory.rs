@@ -1,0 +1,180 @@
+//! Allocations, and the process-wide map from an address to the one that holds it.
+
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::RwLock;
+
+use crate::{Address, Context, Error, Memory, MemoryKind, Result, process};
+
+/// Keyed by device address and, where it differs, by host address too.
+static SPANS: RwLock<BTreeMap<Address, Span>> = RwLock::new(BTreeMap::new());
+
+/// Where a span of memory came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    Allocated(MemoryKind),
+    Registered,
+    /// A global variable of a module.
+    Variable,
+}
+
+/// A range of memory that the runtime knows.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Span {
+    pub context: Arc<Context>,
+    pub origin: Origin,
+    pub address: Address,
+    /// Where the host reaches the same bytes, if it does.
+    pub host: Option<Address>,
+    pub size: u64,
+    /// Never the same for two spans of a process.
+    pub id: u64,
+}
+
+impl Span {
+    /// The span that holds a device or host address, and the address's offset in it.
+    pub fn find(address: Address) -> Option<(Span, u64)> {
+        let spans = SPANS.read();
+        let (start, span) = spans.range(..=address).next_back()?;
+        (address - start < span.size).then(|| (span.clone(), address - start))
+    }
+
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        origin: Origin,
+        address: Address,
+        host: Option<Address>,
+        size: u64,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self {
+            context: context.clone(),
+            origin,
+            address,
+            host,
+            size,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    fn keys(&self) -> impl Iterator<Item = Address> {
+        std::iter::once(self.address).chain(self.host)
+    }
+
+    pub(crate) fn track(&self) {
+        let mut spans = SPANS.write();
+        spans.extend(self.keys().map(|key| (key, self.clone())));
+    }
+
+    pub(crate) fn untrack(&self) {
+        let mut spans = SPANS.write();
+        for key in self.keys() {
+            if spans.get(&key).is_some_and(|span| span.id == self.id) {
+                spans.remove(&key);
+            }
+        }
+    }
+}
+
+/// Memory that a device can reach. Dropping it releases it once the work queued so far has ended.
+pub struct Allocation {
+    span: Span,
+    memory: Option<Box<dyn Memory>>,
+}
+
+impl Allocation {
+    fn new(context: &Arc<Context>, origin: Origin, memory: Box<dyn Memory>, size: u64) -> Self {
+        let host = memory.host().map(|host| host.as_ptr() as Address);
+        let span = Span::new(context, origin, memory.address(), host, size);
+        span.track();
+        context
+            .allocated
+            .fetch_add(device_bytes(&span), Ordering::Relaxed);
+        Self {
+            span,
+            memory: Some(memory),
+        }
+    }
+
+    pub fn address(&self) -> Address {
+        self.span.address
+    }
+
+    /// Where the host reaches the same bytes: always, for pinned and registered memory.
+    pub fn host(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.span.host? as *mut u8)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.span.size
+    }
+
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let (span, memory) = (self.span.clone(), self.memory.take());
+        self.span.context.defer(move || {
+            span.untrack();
+            drop(memory);
+            let allocated = &span.context.allocated;
+            allocated.fetch_sub(device_bytes(&span), Ordering::Relaxed);
+        });
+    }
+}
+
+fn device_bytes(span: &Span) -> u64 {
+    match span.origin {
+        Origin::Allocated(MemoryKind::Device) => span.size,
+        _ => 0,
+    }
+}
+
+impl Context {
+    /// Allocates `size` bytes with undefined contents.
+    pub fn allocate(self: &Arc<Self>, size: u64, kind: MemoryKind) -> Result<Allocation> {
+        process::check_process()?;
+        if size == 0 {
+            return Err(Error::InvalidValue("an allocation of 0 bytes".into()));
+        }
+        // Pinned memory is the host's, so only the address space bounds it.
+        let most = match kind {
+            MemoryKind::Device if self.info().memory_size > 0 => self.info().memory_size,
+            _ => 1 << 47,
+        };
+        if size > most {
+            return Err(Error::OutOfMemory { size });
+        }
+        let memory = self.device.allocate(size, kind)?;
+        Ok(Allocation::new(self, Origin::Allocated(kind), memory, size))
+    }
+
+    /// Makes the application's own memory reachable by the device.
+    ///
+    /// # Safety
+    /// The range stays mapped until the result is dropped and the work queued by then has ended.
+    pub unsafe fn register(self: &Arc<Self>, host: NonNull<u8>, size: u64) -> Result<Allocation> {
+        process::check_process()?;
+        let start = host.as_ptr() as Address;
+        let Some(end) = start.checked_add(size).filter(|_| size > 0) else {
+            return Err(Error::InvalidValue(format!(
+                "cannot register {size} bytes at {start:#x}"
+            )));
+        };
+        let overlaps = |(key, span): (&Address, &Span)| key + span.size > start;
+        if SPANS.read().range(..end).next_back().is_some_and(overlaps) {
+            return Err(Error::AlreadyRegistered);
+        }
+        // SAFETY: the caller keeps the range mapped.
+        let memory = unsafe { self.device.register(host, size) }?;
+        Ok(Allocation::new(self, Origin::Registered, memory, size))
+    }
+}

@@ -1,0 +1,216 @@
+//! Code objects loaded on a device, and their kernels and variables.
+
+use std::sync::Arc;
+
+use ironstone_code_object::{self as code_object, FatBinary, KernelRole, SymbolKind, TargetId};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::launch::HiddenArguments;
+use crate::{
+    Address, CodeObject, Context, Error, Grid, Kernel, Launch, Origin, Priority, Program, Result,
+    Span, Stream, WorkGroupInfo, process,
+};
+
+/// What a module's functions share, and keep loaded.
+struct Image {
+    context: Arc<Context>,
+    object: CodeObject,
+    program: Option<Box<dyn Program>>,
+    kernels: Mutex<Vec<Arc<dyn Kernel>>>,
+    variables: Vec<Span>,
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        let kernels = std::mem::take(self.kernels.get_mut());
+        let variables = std::mem::take(&mut self.variables);
+        let program = self.program.take();
+        self.context.defer(move || {
+            variables.iter().for_each(Span::untrack);
+            drop((kernels, program));
+        });
+    }
+}
+
+/// A loaded code object. It is unloaded once it and its functions are dropped, and the work queued
+/// by then has ended.
+pub struct Module {
+    image: Arc<Image>,
+    functions: Mutex<FxHashMap<usize, Arc<Function>>>,
+}
+
+impl Module {
+    /// Loads the code that suits the device best.
+    pub fn load_best(context: &Arc<Context>, binary: &FatBinary) -> Result<Self> {
+        let info = context.info();
+        let entry = targets(context)
+            .find_map(|target| binary.entry_for(&target).ok())
+            .ok_or_else(|| {
+                let held = binary.entries().iter().map(|entry| entry.target_name());
+                no_code(context, held.map(str::to_owned).collect())
+            })?;
+        tracing::info!("{} takes the code for {}", info.name, entry.target_name());
+        Self::load(context, &CodeObject::parse(entry.bytes().clone())?)
+    }
+
+    pub fn load(context: &Arc<Context>, object: &CodeObject) -> Result<Self> {
+        process::check_process()?;
+        if !targets(context).any(|target| object.target().runs_on(&target)) {
+            return Err(no_code(context, vec![object.target().to_string()]));
+        }
+        let program = context.device.load(object)?;
+        let locate = |symbol: &code_object::Symbol| {
+            let address = program.variable(&symbol.name).ok()?;
+            let origin = Origin::Variable;
+            Some(Span::new(context, origin, address, None, symbol.size))
+        };
+        let sized = object.variables().filter(|symbol| symbol.size > 0);
+        let variables: Vec<_> = sized.filter_map(locate).collect();
+        variables.iter().for_each(Span::track);
+        let module = Self {
+            image: Arc::new(Image {
+                context: context.clone(),
+                object: object.clone(),
+                program: Some(program),
+                kernels: Mutex::default(),
+                variables,
+            }),
+            functions: Mutex::default(),
+        };
+        module.construct_globals()?;
+        Ok(module)
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.image.context
+    }
+
+    pub fn code_object(&self) -> &CodeObject {
+        &self.image.object
+    }
+
+    /// The kernel with this linkage name.
+    pub fn function(&self, name: &str) -> Result<Arc<Function>> {
+        let metadata = self.image.object.kernel(name)?;
+        let mut functions = self.functions.lock();
+        if let Some(function) = functions.get(&metadata.index) {
+            return Ok(function.clone());
+        }
+        let kernel: Arc<dyn Kernel> = self.program().kernel(metadata.index)?.into();
+        self.image.kernels.lock().push(kernel.clone());
+        let mut info = work_group_info(self.context(), &metadata);
+        kernel.restrict(&mut info);
+        let function = Arc::new(Function {
+            hidden: HiddenArguments::of(&metadata, &self.image.object),
+            kernel,
+            image: self.image.clone(),
+            metadata: metadata.clone(),
+            info,
+        });
+        functions.insert(metadata.index, function.clone());
+        Ok(function)
+    }
+
+    /// The address and size of a global variable.
+    pub fn variable(&self, name: &str) -> Result<(Address, u64)> {
+        match self.image.object.symbol(name) {
+            Some(symbol) if symbol.kind == SymbolKind::Variable => {
+                Ok((self.program().variable(name)?, symbol.size))
+            }
+            _ => Err(Error::SymbolNotFound(name.into())),
+        }
+    }
+
+    fn program(&self) -> &dyn Program {
+        let program = self.image.program.as_deref();
+        program.expect("the program is taken only on drop")
+    }
+
+    /// Runs the kernel in which the compiler gathers the constructors of global variables.
+    fn construct_globals(&self) -> Result<()> {
+        const NAME: &str = "amdgcn.device.init";
+        let role = self.image.object.kernel(NAME).map(|kernel| kernel.role);
+        if role != Ok(KernelRole::Init) || self.context().info().kind == crate::DeviceKind::Offline
+        {
+            return Ok(());
+        }
+        let launch = Launch::new(self.function(NAME)?, Grid::linear(1, 1))?;
+        // SAFETY: the kernel takes no arguments, and reaches only the module's own variables.
+        unsafe { Stream::new(self.context(), Priority::Normal)?.run(&launch.into()) }
+    }
+}
+
+fn targets(context: &Context) -> impl Iterator<Item = TargetId> {
+    let names = context.info().isas.iter();
+    names.filter_map(|name| name.parse().ok())
+}
+
+fn no_code(context: &Context, held: Vec<String>) -> Error {
+    Error::NoCodeForDevice {
+        held,
+        runs: context.info().isas.clone(),
+        wanted: context.info().isa().into(),
+    }
+}
+
+fn work_group_info(context: &Context, kernel: &code_object::Kernel) -> WorkGroupInfo {
+    let device = context.info();
+    let stated = |size: Option<[u32; 3]>| size.filter(|size| !size.contains(&0));
+    WorkGroupInfo {
+        max_size: match kernel.max_flat_workgroup_size {
+            0 => device.max_work_group_size,
+            size => size.min(device.max_work_group_size),
+        },
+        required_size: stated(kernel.required_workgroup_size),
+        size_hint: stated(kernel.workgroup_size_hint),
+        wave_size: kernel.descriptor.wave_size(),
+        shared_memory_size: kernel.group_segment_fixed_size,
+        available_shared_memory_size: device.shared_memory_size,
+        private_size: kernel.private_segment_fixed_size,
+        uses_dynamic_stack: kernel.uses_dynamic_stack,
+        used_sgprs: kernel.sgpr_count,
+        used_vgprs: kernel.vgpr_count,
+    }
+}
+
+/// A kernel that is ready to launch.
+pub struct Function {
+    // Dropped before `image`, whose own reference then outlives the kernel's last dispatch.
+    pub(crate) kernel: Arc<dyn Kernel>,
+    image: Arc<Image>,
+    metadata: Arc<code_object::Kernel>,
+    info: WorkGroupInfo,
+    pub(crate) hidden: HiddenArguments,
+}
+
+impl Function {
+    pub fn context(&self) -> &Arc<Context> {
+        &self.image.context
+    }
+
+    pub fn code_object(&self) -> &CodeObject {
+        &self.image.object
+    }
+
+    pub fn metadata(&self) -> &code_object::Kernel {
+        &self.metadata
+    }
+
+    pub fn work_group_info(&self) -> &WorkGroupInfo {
+        &self.info
+    }
+
+    /// How many workgroups of this size one compute unit holds, as waves and shared memory limit it.
+    pub fn resident_work_groups(&self, size: u32, dynamic_shared_memory: u64) -> u32 {
+        let device = self.context().info();
+        if size == 0 || size > self.info.max_size {
+            return 0;
+        }
+        let shared = u64::from(self.info.shared_memory_size).saturating_add(dynamic_shared_memory);
+        let by_memory = u64::from(device.shared_memory_size).checked_div(shared);
+        let threads = device.max_waves_per_compute_unit * device.wave_size;
+        let by_waves = (threads / size.next_multiple_of(self.info.wave_size)).max(1);
+        by_memory.map_or(by_waves, |groups| by_waves.min(groups as u32))
+    }
+}

@@ -1,0 +1,455 @@
+//! The machinery of a stream: direct submission, and the backlog of what the host holds back.
+//!
+//! One thread at a time gives commands to the backend. While nothing is held, that is whoever has
+//! the backlog's lock. Otherwise it is the thread that set `Backlog::owned`, which works without
+//! the lock, since it blocks and runs the application's code.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::event::{Dependency, Position, Stamps};
+use crate::transfer::{CopyPlan, FillPlan};
+use crate::{
+    Command, Context, Error, Event, Launch, Operation, Priority, Result, Tick, VirtualGpu, process,
+};
+
+/// How long a helper thread with nothing to do stays, in case more comes.
+const LINGER: Duration = Duration::from_secs(1);
+/// How soon the watcher notices a callback on a tick before the one that it waits for.
+const WATCH_INTERVAL: Duration = Duration::from_millis(20);
+
+struct Held {
+    events: Vec<Event>,
+    operation: Operation,
+    event: Option<Event>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    held: VecDeque<Held>,
+    /// Operations must join `held`, because some thread is still at work on earlier ones.
+    owned: bool,
+    /// That thread is a blocking caller, and not the worker.
+    lent: bool,
+    has_worker: bool,
+    /// The first failure of a held operation that had no event to carry it.
+    error: Option<Error>,
+}
+
+/// Events with callbacks, by tick.
+#[derive(Default)]
+struct Watched {
+    events: BTreeMap<Tick, Vec<Event>>,
+    has_watcher: bool,
+}
+
+#[derive(Default)]
+struct TimestampSlots {
+    /// Each is free once the queue has passed its tick.
+    returned: VecDeque<(Tick, u32)>,
+    never_used: u32,
+}
+
+pub(crate) struct Queue {
+    pub(crate) gpu: Box<dyn VirtualGpu>,
+    pub(crate) context: Arc<Context>,
+    last_tick: AtomicU64,
+    /// A tick that is known to have been reached, to save asking the backend.
+    reached: AtomicU64,
+    /// The last launch that may call the host.
+    pub(crate) last_hostcall_tick: AtomicU64,
+    backlog: Mutex<Backlog>,
+    backlog_changed: Condvar,
+    watched: Mutex<Watched>,
+    watched_changed: Condvar,
+    slots: Mutex<TimestampSlots>,
+}
+
+/// An operation that has been checked, and routed for one queue.
+enum Plan<'a> {
+    Nothing,
+    Launch(&'a Launch),
+    Copy(CopyPlan),
+    Fill(FillPlan<'a>),
+    Host(&'a (dyn Fn() -> Result<()> + Send + Sync)),
+}
+
+impl<'a> Plan<'a> {
+    fn new(context: &Arc<Context>, operation: &'a Operation, caller_waits: bool) -> Result<Self> {
+        Ok(match operation {
+            Operation::Marker => Self::Nothing,
+            Operation::Launch(launch) => {
+                launch.check_context(context)?;
+                Self::Launch(launch)
+            }
+            Operation::Copy(transfer) => {
+                CopyPlan::new(context, transfer, caller_waits)?.map_or(Self::Nothing, Self::Copy)
+            }
+            Operation::Fill(fill) => {
+                FillPlan::new(context, fill)?.map_or(Self::Nothing, Self::Fill)
+            }
+            Operation::Host(task) => Self::Host(&**task),
+        })
+    }
+
+    fn needs_host(&self) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Launch(launch) => launch.needs_host(),
+            Self::Copy(copy) => copy.needs_host(),
+            Self::Fill(fill) => fill.needs_host(),
+            Self::Host(_) => true,
+        }
+    }
+
+    /// # Safety
+    /// The caller is the queue's only submitter, and has the promise of `Stream::submit`.
+    unsafe fn execute(&self, queue: &Queue) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match self {
+                Self::Nothing => Ok(()),
+                Self::Launch(launch) => launch.execute(queue),
+                Self::Copy(copy) => copy.execute(queue),
+                Self::Fill(fill) => fill.execute(queue),
+                Self::Host(task) => queue.finish_submitted().and_then(|()| task()),
+            }
+        }
+    }
+}
+
+impl Queue {
+    pub(crate) fn new(context: &Arc<Context>, priority: Priority) -> Result<Arc<Self>> {
+        let queue = Arc::new(Self {
+            gpu: context.device.create_virtual_gpu(priority)?,
+            context: context.clone(),
+            last_tick: AtomicU64::new(0),
+            reached: AtomicU64::new(0),
+            last_hostcall_tick: AtomicU64::new(0),
+            backlog: Mutex::default(),
+            backlog_changed: Condvar::new(),
+            watched: Mutex::default(),
+            watched_changed: Condvar::new(),
+            slots: Mutex::default(),
+        });
+        context.adopt(&queue);
+        Ok(queue)
+    }
+
+    /// # Safety
+    /// As for `Stream::submit`.
+    pub(crate) unsafe fn enqueue(
+        self: &Arc<Self>,
+        mut events: &[Event],
+        operation: &Operation,
+        event: Option<&Event>,
+    ) -> Result<()> {
+        process::check_process()?;
+        let plan = Plan::new(&self.context, operation, false)?;
+        let mut backlog = self.backlog.lock();
+        if !backlog.owned && !plan.needs_host() {
+            while let [first, rest @ ..] = events
+                && self.order_after(first, false) == Ok(true)
+            {
+                events = rest;
+            }
+            if events.is_empty() {
+                // SAFETY: the lock makes this the only submitter.
+                return unsafe { self.execute(&plan, event) };
+            }
+        }
+        self.wake_worker(&mut backlog)?;
+        backlog.owned = true;
+        backlog.held.push_back(Held {
+            events: events.to_vec(),
+            operation: operation.clone(),
+            event: event.cloned(),
+        });
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for `Stream::submit`.
+    pub(crate) unsafe fn run(self: &Arc<Self>, operation: &Operation) -> Result<()> {
+        process::check_process()?;
+        let plan = Plan::new(&self.context, operation, true)?;
+        let mut backlog = self.backlog.lock();
+        if backlog.owned {
+            drop(backlog);
+            let event = Event::new(false);
+            // SAFETY: the caller's promise is the same.
+            unsafe { self.enqueue(&[], operation, Some(&event)) }?;
+            return event.wait();
+        }
+        (backlog.owned, backlog.lent) = (true, true);
+        // SAFETY: `lent` makes this the only submitter.
+        let result = MutexGuard::unlocked(&mut backlog, || unsafe { plan.execute(self) });
+        let tick = self.last_tick();
+        (backlog.owned, backlog.lent) = (!backlog.held.is_empty(), false);
+        if backlog.owned {
+            self.backlog_changed.notify_one();
+        }
+        drop(backlog);
+        result.and_then(|()| self.finish(tick))
+    }
+
+    pub(crate) fn record(self: &Arc<Self>, timed: bool) -> Result<Event> {
+        let event = Event::new(timed);
+        // SAFETY: a marker names no memory.
+        unsafe { self.enqueue(&[], &Operation::Marker, Some(&event)) }?;
+        Ok(event)
+    }
+
+    /// An event for the end of the work queued so far, if any is left.
+    pub(crate) fn pending_work(self: &Arc<Self>) -> Option<Event> {
+        let backlog = self.backlog.lock();
+        if !backlog.owned && self.reached(self.last_tick(), Some(Duration::ZERO)) != Ok(false) {
+            return None;
+        }
+        drop(backlog);
+        Some(self.record(false).unwrap_or_else(|_| {
+            // Even without room for a marker, the work that is running must be waited for.
+            let event = Event::new(false);
+            event.submit(self.position(self.last_tick()), None);
+            event
+        }))
+    }
+
+    pub(crate) fn synchronize(self: &Arc<Self>) -> Result<()> {
+        process::check_process()?;
+        let mut backlog = self.backlog.lock();
+        if backlog.owned {
+            MutexGuard::unlocked(&mut backlog, || self.record(false)?.wait())?;
+        }
+        let (tick, error) = (self.last_tick(), backlog.error.take());
+        drop(backlog);
+        self.finish(tick)?;
+        error.map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn is_idle(&self) -> Result<bool> {
+        process::check_process()?;
+        let backlog = self.backlog.lock();
+        Ok(!backlog.owned && self.reached(self.last_tick(), Some(Duration::ZERO))?)
+    }
+
+    /// Waits until `deadline` at most, for an exiting process.
+    pub(crate) fn drain(self: &Arc<Self>, deadline: Instant) {
+        let Some(backlog) = self.backlog.try_lock_until(deadline) else {
+            return;
+        };
+        // What waits for a user event will never run, and the process need not stay for it.
+        let gated = |held: &Held| held.events.iter().any(Event::is_closed_gate);
+        let held_work_can_run = backlog.owned && !backlog.held.iter().any(gated);
+        drop(backlog);
+        if held_work_can_run && let Ok(end) = self.record(false) {
+            let _ = end.wait_until(Some(deadline));
+        }
+        let left = deadline.saturating_duration_since(Instant::now());
+        let _ = self.reached(self.last_tick(), Some(left));
+    }
+
+    /// # Safety
+    /// The caller is the queue's only submitter, and the command's memory outlives it.
+    #[inline]
+    pub(crate) unsafe fn send(&self, command: &Command<'_>) -> Result<Tick> {
+        // SAFETY: the caller's promise is the same.
+        let tick = unsafe { self.gpu.submit(command) }?;
+        self.last_tick.store(tick, Ordering::Release);
+        Ok(tick)
+    }
+
+    pub(crate) fn last_tick(&self) -> Tick {
+        self.last_tick.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn reached(&self, tick: Tick, timeout: Option<Duration>) -> Result<bool> {
+        if tick <= self.reached.load(Ordering::Acquire) {
+            return Ok(true);
+        }
+        let reached = self.gpu.wait(tick, timeout)?;
+        if reached {
+            self.reached.fetch_max(tick, Ordering::Release);
+        }
+        Ok(reached)
+    }
+
+    pub(crate) fn finish(&self, tick: Tick) -> Result<()> {
+        self.reached(tick, None).map(drop)
+    }
+
+    pub(crate) fn finish_submitted(&self) -> Result<()> {
+        self.finish(self.last_tick())
+    }
+
+    fn position(self: &Arc<Self>, tick: Tick) -> Position {
+        Position {
+            queue: self.clone(),
+            tick,
+        }
+    }
+
+    /// Makes later commands follow `event`. Returns false where that needs a wait on the host and
+    /// `block` forbids one.
+    fn order_after(self: &Arc<Self>, event: &Event, block: bool) -> Result<bool> {
+        let Position { queue, tick } = match event.position(block) {
+            Dependency::Unsubmitted => return Ok(false),
+            Dependency::Ended(result) => return result.map(|()| true),
+            Dependency::At(position) => position,
+        };
+        let same_device = Arc::ptr_eq(&queue.context.device, &self.context.device);
+        Ok(Arc::ptr_eq(&queue, self)
+            || queue.reached(tick, Some(Duration::ZERO))?
+            || (same_device && self.gpu.wait_for(&*queue.gpu, tick)?)
+            || (block && queue.reached(tick, None)?))
+    }
+
+    /// # Safety
+    /// The caller is the queue's only submitter, and has the promise of `Stream::submit`.
+    unsafe fn execute(self: &Arc<Self>, plan: &Plan<'_>, event: Option<&Event>) -> Result<()> {
+        // SAFETY: the caller's promise is the same, and markers and timestamps name no memory.
+        unsafe {
+            let Some(event) = event else {
+                return plan.execute(self);
+            };
+            if !event.is_timed() {
+                plan.execute(self)?;
+                event.submit(self.position(self.send(&Command::Marker)?), None);
+                return Ok(());
+            }
+            let submitted = process::now();
+            let instant = matches!(plan, Plan::Nothing);
+            let first = self.take_slot();
+            let slots = [first, if instant { first } else { self.take_slot() }];
+            let mut result = self.send(&Command::Timestamp { slot: first });
+            if !instant {
+                result = result
+                    .and_then(|_| plan.execute(self))
+                    .and_then(|()| self.send(&Command::Timestamp { slot: slots[1] }));
+            }
+            let position = self.position(self.last_tick());
+            let stamps = Stamps { position, slots };
+            event.submit(self.position(result?), Some((submitted, stamps)));
+            Ok(())
+        }
+    }
+
+    fn take_slot(&self) -> u32 {
+        let mut slots = self.slots.lock();
+        if let Some(&(tick, slot)) = slots.returned.front()
+            && self.reached(tick, Some(Duration::ZERO)) == Ok(true)
+        {
+            slots.returned.pop_front();
+            return slot;
+        }
+        slots.never_used += 1;
+        slots.never_used - 1
+    }
+
+    pub(crate) fn return_slots(&self, tick: Tick, [first, second]: [u32; 2]) {
+        let returned = &mut self.slots.lock().returned;
+        returned.push_back((tick, first));
+        if second != first {
+            returned.push_back((tick, second));
+        }
+    }
+
+    fn wake_worker(self: &Arc<Self>, backlog: &mut Backlog) -> Result<()> {
+        if !backlog.has_worker {
+            let queue = self.clone();
+            process::spawn("ironstone-queue", move || queue.work_off_backlog())?;
+            backlog.has_worker = true;
+        }
+        self.backlog_changed.notify_one();
+        Ok(())
+    }
+
+    fn work_off_backlog(self: &Arc<Self>) {
+        let mut backlog = self.backlog.lock();
+        loop {
+            // What the operation waits for stays in the backlog meanwhile, for `drain` to see.
+            let Some(next) = backlog.held.front().filter(|_| !backlog.lent) else {
+                let wait = self.backlog_changed.wait_for(&mut backlog, LINGER);
+                if wait.timed_out() && backlog.held.is_empty() {
+                    backlog.has_worker = false;
+                    return;
+                }
+                continue;
+            };
+            let events = next.events.clone();
+            let ready = MutexGuard::unlocked(&mut backlog, || {
+                let outcomes = events.iter().map(|event| self.order_after(event, true));
+                outcomes.fold(Ok(true), Result::and)
+            });
+            let Some(held) = backlog.held.pop_front() else {
+                continue;
+            };
+            let cancelled = ready.is_err();
+            let plan = ready.and_then(|_| Plan::new(&self.context, &held.operation, false));
+            let result = plan.and_then(|plan| {
+                // SAFETY: `owned` makes this the only submitter, and `enqueue` had the promise.
+                let execute = || unsafe { self.execute(&plan, held.event.as_ref()) };
+                // Under the lock, whoever sees a marker's event end also finds the stream idle.
+                match plan {
+                    Plan::Nothing => execute(),
+                    _ => MutexGuard::unlocked(&mut backlog, execute),
+                }
+            });
+            if let (Err(error), None, false) = (&result, &held.event, cancelled) {
+                backlog.error.get_or_insert_with(|| error.clone());
+            }
+            backlog.owned = !backlog.held.is_empty();
+            // Callbacks and destructors may call back in, so they run without the lock.
+            MutexGuard::unlocked(&mut backlog, move || {
+                if let (Err(error), Some(event)) = (result, &held.event) {
+                    event.end(Err(error));
+                }
+                drop((held, events));
+            });
+        }
+    }
+
+    /// Has another thread end `event`, and so run its callbacks, when the queue reaches `tick`.
+    pub(crate) fn watch(self: &Arc<Self>, tick: Tick, event: Event) {
+        let mut watched = self.watched.lock();
+        watched.events.entry(tick).or_default().push(event);
+        self.watched_changed.notify_one();
+        if !watched.has_watcher {
+            let queue = self.clone();
+            match process::spawn("ironstone-event", move || queue.end_watched_events()) {
+                Ok(()) => watched.has_watcher = true,
+                Err(error) => {
+                    tracing::warn!("callbacks wait until their event is queried: {error}")
+                }
+            }
+        }
+    }
+
+    fn end_watched_events(&self) {
+        let mut watched = self.watched.lock();
+        loop {
+            let Some((&tick, _)) = watched.events.first_key_value() else {
+                let wait = self.watched_changed.wait_for(&mut watched, LINGER);
+                if wait.timed_out() && watched.events.is_empty() {
+                    watched.has_watcher = false;
+                    return;
+                }
+                continue;
+            };
+            let wait = || self.reached(tick, Some(WATCH_INTERVAL));
+            let outcome = MutexGuard::unlocked(&mut watched, wait);
+            if outcome != Ok(false) {
+                let events = watched.events.remove(&tick).unwrap_or_default();
+                MutexGuard::unlocked(&mut watched, || {
+                    for event in events {
+                        event.end(outcome.clone().map(drop));
+                    }
+                });
+            }
+        }
+    }
+}

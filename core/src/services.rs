@@ -1,0 +1,72 @@
+//! What the host does for running kernels: `printf`, `assert` and `malloc`.
+
+mod format;
+mod hostcall;
+mod printf;
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use crate::{Address, Command, Context, Memory, MemoryKind, Priority, Result};
+pub(crate) use printf::PrintfBuffer;
+
+/// The size of the bookkeeping of the device library's `malloc`, which starts as zeros. The memory
+/// that it hands out comes from hostcalls.
+const HEAP_SIZE: u64 = 128 << 10;
+
+/// A device's services, each set up by the first launch that names it.
+#[derive(Default)]
+pub(crate) struct Services {
+    set_up: Mutex<()>,
+    hostcall: OnceLock<hostcall::Listener>,
+    heap: OnceLock<Box<dyn Memory>>,
+    idle_printf_buffer: Mutex<Option<PrintfBuffer>>,
+}
+
+impl Services {
+    fn get_or_make<'a, T>(
+        &self,
+        cell: &'a OnceLock<T>,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<&'a T> {
+        if let Some(value) = cell.get() {
+            return Ok(value);
+        }
+        let _alone = self.set_up.lock();
+        match cell.get() {
+            Some(value) => Ok(value),
+            None => make().map(|value| cell.get_or_init(|| value)),
+        }
+    }
+}
+
+pub(crate) fn hostcall_buffer(context: &Arc<Context>) -> Result<Address> {
+    let services = &context.services;
+    let listener = services.get_or_make(&services.hostcall, || hostcall::Listener::new(context))?;
+    Ok(listener.address())
+}
+
+/// Wakes the listener, which then stays awake until each queue is past its `last_hostcall_tick`.
+pub(crate) fn expect_hostcalls(context: &Context) {
+    if let Some(listener) = context.services.hostcall.get() {
+        listener.wake();
+    }
+}
+
+pub(crate) fn heap(context: &Context) -> Result<Address> {
+    let services = &context.services;
+    let heap = services.get_or_make(&services.heap, || {
+        let heap = context.device.allocate(HEAP_SIZE, MemoryKind::Device)?;
+        let gpu = context.device.create_virtual_gpu(Priority::Normal)?;
+        let zero = Command::Fill {
+            destination: heap.address(),
+            size: HEAP_SIZE,
+            pattern: &[0; 4],
+        };
+        // SAFETY: the range is the allocation, which outlives the wait.
+        gpu.wait(unsafe { gpu.submit(&zero) }?, None)?;
+        Ok(heap)
+    })?;
+    Ok(heap.address())
+}

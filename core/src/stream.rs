@@ -1,0 +1,152 @@
+//! Streams: in-order queues of operations, as frontends see them.
+
+use std::sync::Arc;
+
+use crate::queue::Queue;
+use crate::{Context, Event, Fill, Launch, Priority, Result, Transfer, process};
+
+/// One step of a [`Stream`]. It can be submitted any number of times.
+#[derive(Clone)]
+#[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a launch must not allocate")]
+pub enum Operation {
+    /// Nothing: a place for dependencies and events.
+    Marker,
+    Launch(Launch),
+    Copy(Transfer),
+    Fill(Fill),
+    /// Runs on the host after the operations before it, and before those after it.
+    Host(Arc<dyn Fn() -> Result<()> + Send + Sync>),
+}
+
+impl Operation {
+    pub fn host(task: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+        Self::Host(Arc::new(task))
+    }
+}
+
+impl From<Launch> for Operation {
+    fn from(launch: Launch) -> Self {
+        Self::Launch(launch)
+    }
+}
+
+impl From<Transfer> for Operation {
+    fn from(transfer: Transfer) -> Self {
+        Self::Copy(transfer)
+    }
+}
+
+impl From<Fill> for Operation {
+    fn from(fill: Fill) -> Self {
+        Self::Fill(fill)
+    }
+}
+
+/// Which event an operation leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Record {
+    None,
+    Event,
+    /// An event with [`Times`](crate::Times).
+    Timed,
+}
+
+/// An in-order queue. The calling thread gives an operation straight to the device, unless it, or
+/// one before it, has to wait on the host. Work goes on after the stream is dropped.
+pub struct Stream {
+    pub(crate) queue: Arc<Queue>,
+}
+
+impl Stream {
+    pub fn new(context: &Arc<Context>, priority: Priority) -> Result<Self> {
+        process::check_process()?;
+        let queue = Queue::new(context, priority)?;
+        process::drain_at_exit();
+        Ok(Self { queue })
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.queue.context
+    }
+
+    /// Queues an operation.
+    ///
+    /// # Safety
+    /// Host memory that the operation names, or that its kernel reaches, stays valid until it has
+    /// ended. So must device memory, for which it is enough to be alive now.
+    #[inline]
+    pub unsafe fn submit(&self, operation: &Operation) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.queue.enqueue(&[], operation, None) }
+    }
+
+    /// Queues an operation that also waits for `events`, of any stream or device. If one of them
+    /// fails, the operation is dropped and its own event fails in the same way.
+    ///
+    /// # Safety
+    /// As for [`submit`](Self::submit).
+    pub unsafe fn submit_after(
+        &self,
+        events: &[Event],
+        operation: &Operation,
+        record: Record,
+    ) -> Result<Option<Event>> {
+        let event = (record != Record::None).then(|| Event::new(record == Record::Timed));
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.queue.enqueue(events, operation, event.as_ref()) }?;
+        Ok(event)
+    }
+
+    /// Queues an operation and waits for it. Work for the host runs on the calling thread.
+    ///
+    /// # Safety
+    /// As for [`submit`](Self::submit).
+    pub unsafe fn run(&self, operation: &Operation) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.queue.run(operation) }
+    }
+
+    /// An event that ends with the work queued so far.
+    pub fn record(&self, timed: bool) -> Result<Event> {
+        self.queue.record(timed)
+    }
+
+    /// Makes later operations wait for `event`.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        let events = std::slice::from_ref(event);
+        // SAFETY: a marker names no memory.
+        unsafe { self.queue.enqueue(events, &Operation::Marker, None) }
+    }
+
+    /// Makes later operations wait for the work that `other` has now. Cheap if it has none.
+    pub fn follow(&self, other: &Stream) -> Result<()> {
+        match other.queue.pending_work() {
+            Some(event) => self.wait_for(&event),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for the work queued so far. The failure of an operation that was held on the host, and
+    /// had no event, is reported here once; a fault of the device is reported for ever.
+    pub fn synchronize(&self) -> Result<()> {
+        self.queue.synchronize()
+    }
+
+    /// Whether [`synchronize`](Self::synchronize) would return at once.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.queue.is_idle()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let queue = self.queue.clone();
+        if process::check_process().is_err() {
+            return std::mem::forget(queue);
+        }
+        if let Some(end) = queue.pending_work() {
+            end.on_complete(move |_| drop(queue));
+        }
+    }
+}

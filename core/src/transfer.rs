@@ -1,0 +1,453 @@
+//! Copies and fills of up to three dimensions, between any two places in the process.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::queue::Queue;
+use crate::{
+    Address, Command, Context, Error, Features, Memory, MemoryKind, Priority, Result, Span, Stream,
+};
+
+const STAGING_SIZE: u64 = 2 << 20;
+const MAX_IDLE_STAGING_BUFFERS: usize = 4;
+/// With more rows than this, the host copies faster than it queues a command for each.
+const MAX_QUEUED_ROWS: u64 = 16;
+/// Up to this size, a caller that waits anyway does better to copy than to wake the device.
+const MAX_INLINE_BYTES: u64 = 256 << 10;
+
+/// The first byte of a box, and the bytes from one row or slice to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// A device address, or any host address.
+    pub address: Address,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+impl Region {
+    /// A region of one row.
+    pub fn linear(address: Address) -> Self {
+        Self {
+            address,
+            row_pitch: 0,
+            slice_pitch: 0,
+        }
+    }
+
+    /// Bytes from the first of a box to just past its last.
+    fn reach(&self, [width, height, depth]: [u64; 3]) -> Option<u64> {
+        let slices = (depth - 1).checked_mul(self.slice_pitch)?;
+        let rows = (height - 1).checked_mul(self.row_pitch)?;
+        slices.checked_add(rows)?.checked_add(width)
+    }
+}
+
+/// A copy of a box of `extent` bytes, rows and slices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    pub destination: Region,
+    pub source: Region,
+    pub extent: [u64; 3],
+}
+
+impl Transfer {
+    pub fn linear(destination: Address, source: Address, size: u64) -> Self {
+        Self {
+            destination: Region::linear(destination),
+            source: Region::linear(source),
+            extent: [size, 1, 1],
+        }
+    }
+}
+
+/// A pattern repeated along each row of a box.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fill {
+    destination: Region,
+    extent: [u64; 3],
+    pattern: SmallVec<[u8; 16]>,
+}
+
+impl Fill {
+    /// The pattern's length is a power of two up to 128, and divides the width, `extent[0]`.
+    pub fn new(destination: Region, extent: [u64; 3], pattern: &[u8]) -> Result<Self> {
+        let length = pattern.len() as u64;
+        if !length.is_power_of_two() || length > 128 || !extent[0].is_multiple_of(length) {
+            return Err(Error::InvalidValue(format!(
+                "a pattern of {length} bytes cannot fill rows of {}",
+                extent[0]
+            )));
+        }
+        Ok(Self {
+            destination,
+            extent,
+            pattern: pattern.into(),
+        })
+    }
+
+    pub fn linear(destination: Address, size: u64, pattern: &[u8]) -> Result<Self> {
+        Self::new(Region::linear(destination), [size, 1, 1], pattern)
+    }
+}
+
+/// One end of a transfer, as a queue sees it.
+struct Place {
+    /// The address that the queue's own device can use.
+    device: Option<Address>,
+    host: Option<Address>,
+    /// The owner and its address, where only another device reaches the memory.
+    remote: Option<(Arc<Context>, Address)>,
+}
+
+impl Place {
+    fn resolve(context: &Arc<Context>, region: &Region, extent: [u64; 3]) -> Result<Self> {
+        let address = region.address;
+        let size = region
+            .reach(extent)
+            .filter(|size| address != 0 && address.checked_add(*size).is_some())
+            .ok_or_else(|| Error::InvalidValue(format!("no such range at {address:#x}")))?;
+        let pageable = context.info().features.contains(Features::PAGEABLE_ACCESS);
+        let on_host = |host| Self {
+            device: pageable.then_some(host),
+            host: Some(host),
+            remote: None,
+        };
+        let Some((span, offset)) = Span::find(address) else {
+            return Ok(on_host(address));
+        };
+        let host = span.host.map(|host| host + offset);
+        if size > span.size - offset {
+            // The application's own memory goes on past the part that it registered.
+            if span.origin == crate::Origin::Registered && host == Some(address) {
+                return Ok(on_host(address));
+            }
+            return Err(Error::InvalidValue(format!(
+                "{size} bytes at offset {offset} overrun an allocation of {}",
+                span.size
+            )));
+        }
+        let device = span.address + offset;
+        Ok(match host {
+            _ if Arc::ptr_eq(&span.context.device, &context.device) => Self {
+                device: Some(device),
+                host,
+                remote: None,
+            },
+            Some(host) => on_host(host),
+            None => Self {
+                device: None,
+                host: None,
+                remote: Some((span.context, device)),
+            },
+        })
+    }
+}
+
+/// The contiguous runs of two boxes of one extent.
+#[derive(Clone, Copy)]
+struct Rows {
+    width: u64,
+    height: u64,
+    depth: u64,
+    regions: [Region; 2],
+}
+
+impl Rows {
+    fn new(regions: [Region; 2], [mut width, mut height, mut depth]: [u64; 3]) -> Self {
+        if regions.iter().all(|region| region.row_pitch == width) {
+            (width, height) = (width * height, 1);
+        }
+        if height == 1 && regions.iter().all(|region| region.slice_pitch == width) {
+            (width, depth) = (width * depth, 1);
+        }
+        Self {
+            width,
+            height,
+            depth,
+            regions,
+        }
+    }
+
+    fn count(&self) -> u64 {
+        self.height.saturating_mul(self.depth)
+    }
+
+    /// Each run's offset in both regions.
+    fn offsets(self) -> impl Iterator<Item = [u64; 2]> {
+        (0..self.depth).flat_map(move |z| {
+            (0..self.height).map(move |y| self.regions.map(|r| z * r.slice_pitch + y * r.row_pitch))
+        })
+    }
+}
+
+/// Who moves the bytes. Addresses are the destination's, then the source's.
+enum Route {
+    Device(Address, Address),
+    Host(Address, Address),
+    Upload(Address, Address),
+    Download(Address, Address),
+    /// Through the host, with the help of another device.
+    Relay(Place, Place),
+}
+
+/// A validated transfer.
+pub(crate) struct CopyPlan {
+    rows: Rows,
+    route: Route,
+}
+
+impl CopyPlan {
+    /// `None` if there is nothing to copy.
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        transfer: &Transfer,
+        caller_waits: bool,
+    ) -> Result<Option<Self>> {
+        if transfer.extent.contains(&0) {
+            return Ok(None);
+        }
+        let to = Place::resolve(context, &transfer.destination, transfer.extent)?;
+        let from = Place::resolve(context, &transfer.source, transfer.extent)?;
+        let rows = Rows::new([transfer.destination, transfer.source], transfer.extent);
+        let small = rows.width.saturating_mul(rows.count()) <= MAX_INLINE_BYTES;
+        let host_is_faster = rows.count() > MAX_QUEUED_ROWS || (caller_waits && small);
+        let on_device = to.device.zip(from.device);
+        let overlap = on_device.is_some_and(|(to, from)| to.abs_diff(from) < rows.width);
+        let route = match (on_device.filter(|_| !overlap), to.host.zip(from.host)) {
+            (Some((to, from)), None) => Route::Device(to, from),
+            (Some((to, from)), _) if !host_is_faster => Route::Device(to, from),
+            (_, Some((to, from))) => Route::Host(to, from),
+            (None, None) => match (to.device.zip(from.host), to.host.zip(from.device)) {
+                (Some((to, from)), _) => Route::Upload(to, from),
+                (_, Some((to, from))) => Route::Download(to, from),
+                _ => Route::Relay(to, from),
+            },
+        };
+        Ok(Some(Self { rows, route }))
+    }
+
+    /// Whether [`execute`](Self::execute) blocks.
+    pub(crate) fn needs_host(&self) -> bool {
+        !matches!(self.route, Route::Device(..))
+    }
+
+    /// # Safety
+    /// The caller is the queue's only submitter, and both boxes are valid until the copy has ended.
+    pub(crate) unsafe fn execute(&self, queue: &Queue) -> Result<()> {
+        let size = self.rows.width;
+        let runs = |to: Address, from: Address| {
+            let offsets = self.rows.offsets();
+            offsets.map(move |offset| (to + offset[0], from + offset[1], size))
+        };
+        // SAFETY: each route names addresses that its mover reaches, inside the caller's boxes.
+        unsafe {
+            match &self.route {
+                Route::Device(to, from) => runs(*to, *from).try_for_each(|run| copy(queue, run)),
+                Route::Host(to, from) => {
+                    queue.finish_submitted()?;
+                    runs(*to, *from).for_each(|run| copy_on_host(run));
+                    Ok(())
+                }
+                Route::Upload(to, from) => upload(queue, runs(*to, *from)),
+                Route::Download(to, from) => download(queue, runs(*to, *from)),
+                Route::Relay(to, from) => relay(queue, to, from, self.rows),
+            }
+        }
+    }
+}
+
+/// A validated fill.
+pub(crate) struct FillPlan<'a> {
+    rows: Rows,
+    place: Place,
+    pattern: &'a [u8],
+}
+
+impl<'a> FillPlan<'a> {
+    /// `None` if there is nothing to fill.
+    pub(crate) fn new(context: &Arc<Context>, fill: &'a Fill) -> Result<Option<Self>> {
+        if fill.extent.contains(&0) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            place: Place::resolve(context, &fill.destination, fill.extent)?,
+            rows: Rows::new([fill.destination; 2], fill.extent),
+            pattern: &fill.pattern,
+        }))
+    }
+
+    pub(crate) fn needs_host(&self) -> bool {
+        self.place.device.is_none()
+    }
+
+    /// # Safety
+    /// The caller is the queue's only submitter, and the box is valid until the fill has ended.
+    pub(crate) unsafe fn execute(&self, queue: &Queue) -> Result<()> {
+        let (size, pattern) = (self.rows.width, self.pattern);
+        let fill_rows = |queue: &Queue, start: Address| {
+            self.rows.offsets().try_for_each(|[offset, _]| {
+                let command = Command::Fill {
+                    destination: start + offset,
+                    size,
+                    pattern,
+                };
+                // SAFETY: the row is in the caller's box, on this queue's device.
+                unsafe { queue.send(&command) }.map(drop)
+            })
+        };
+        if let Some(start) = self.place.device {
+            return fill_rows(queue, start);
+        }
+        queue.finish_submitted()?;
+        if let Some((owner, start)) = &self.place.remote {
+            let helper = Stream::new(owner, Priority::Normal)?;
+            return fill_rows(&helper.queue, *start).and(helper.synchronize());
+        }
+        for [offset, _] in self.rows.offsets() {
+            let start = self.place.host.unwrap_or_default() + offset;
+            // SAFETY: memory that no device reaches is the host's, and the row is in the box.
+            let row = unsafe { std::slice::from_raw_parts_mut(start as *mut u8, size as usize) };
+            for element in row.chunks_exact_mut(pattern.len()) {
+                element.copy_from_slice(pattern);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Destination, source and size.
+type Run = (Address, Address, u64);
+
+unsafe fn copy(queue: &Queue, (destination, source, size): Run) -> Result<()> {
+    let command = Command::Copy {
+        destination,
+        source,
+        size,
+    };
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { queue.send(&command) }.map(drop)
+}
+
+unsafe fn copy_on_host((to, from, size): Run) {
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { std::ptr::copy(from as *const u8, to as *mut u8, size as usize) }
+}
+
+/// Pinned buffers through which pageable memory reaches a device.
+#[derive(Default)]
+pub(crate) struct StagingPool(Mutex<Vec<Box<dyn Memory>>>);
+
+/// Lends the two halves of a staging buffer: the device works on one while the host does the other.
+fn with_staging(queue: &Queue, work: impl FnOnce([Address; 2]) -> Result<()>) -> Result<()> {
+    let context = &queue.context;
+    let idle = context.staging.0.lock().pop();
+    let buffer = match idle {
+        Some(buffer) => buffer,
+        None => context
+            .device
+            .allocate(2 * STAGING_SIZE, MemoryKind::Pinned)?,
+    };
+    let result = work([buffer.address(), buffer.address() + STAGING_SIZE]);
+    let result = result.and(queue.finish_submitted());
+    let mut pool = context.staging.0.lock();
+    if pool.len() < MAX_IDLE_STAGING_BUFFERS {
+        pool.push(buffer);
+    }
+    result
+}
+
+/// Cuts and groups runs into batches that fit a staging buffer. Each comes with its offset there.
+fn batches(runs: impl Iterator<Item = Run>) -> impl Iterator<Item = Vec<(u64, Run)>> {
+    let pieces = runs.flat_map(|(to, from, size)| {
+        let starts = (0..size).step_by(STAGING_SIZE as usize);
+        starts.map(move |at| (to + at, from + at, STAGING_SIZE.min(size - at)))
+    });
+    let mut pieces = pieces.peekable();
+    std::iter::from_fn(move || {
+        let (mut batch, mut used) = (Vec::new(), 0);
+        while let Some(piece) = pieces.next_if(|piece| used + piece.2 <= STAGING_SIZE) {
+            batch.push((used, piece));
+            used += piece.2;
+        }
+        (!batch.is_empty()).then_some(batch)
+    })
+}
+
+unsafe fn upload(queue: &Queue, runs: impl Iterator<Item = Run>) -> Result<()> {
+    with_staging(queue, |halves| {
+        // Earlier commands may still write the source, so the first batch waits for them.
+        let mut busy_until = [queue.last_tick(); 2];
+        for (index, batch) in batches(runs).enumerate() {
+            let half = halves[index % 2];
+            queue.finish(busy_until[index % 2])?;
+            for (offset, (to, from, size)) in batch {
+                // SAFETY: the caller vouches for the run, and the device is done with this half.
+                unsafe {
+                    copy_on_host((half + offset, from, size));
+                    copy(queue, (to, half + offset, size))?;
+                }
+            }
+            // SAFETY: a marker names no memory.
+            busy_until[index % 2] = unsafe { queue.send(&Command::Marker) }?;
+        }
+        Ok(())
+    })
+}
+
+unsafe fn download(queue: &Queue, runs: impl Iterator<Item = Run>) -> Result<()> {
+    with_staging(queue, |halves| {
+        let collect = |(tick, half, batch): (_, Address, Vec<(u64, Run)>)| {
+            queue.finish(tick)?;
+            for (offset, (to, _, size)) in batch {
+                // SAFETY: the caller vouches for the run, and the device has filled this half.
+                unsafe { copy_on_host((to, half + offset, size)) };
+            }
+            Ok(())
+        };
+        let mut in_flight = None;
+        for (index, batch) in batches(runs).enumerate() {
+            let half = halves[index % 2];
+            for &(offset, (_, from, size)) in &batch {
+                // SAFETY: the caller vouches for the run, and the host has emptied this half.
+                unsafe { copy(queue, (half + offset, from, size)) }?;
+            }
+            // SAFETY: a marker names no memory.
+            let tick = unsafe { queue.send(&Command::Marker) }?;
+            in_flight
+                .replace((tick, half, batch))
+                .map_or(Ok(()), collect)?;
+        }
+        in_flight.map_or(Ok(()), collect)
+    })
+}
+
+unsafe fn relay(queue: &Queue, to: &Place, from: &Place, rows: Rows) -> Result<()> {
+    queue.finish_submitted()?;
+    let open = |place: &Place| -> Result<(Stream, Address)> {
+        let (owner, address) = match &place.remote {
+            Some((owner, address)) => (owner, Some(*address)),
+            None => (&queue.context, place.device.or(place.host)),
+        };
+        let stream = Stream::new(owner, Priority::Normal)?;
+        Ok((stream, address.unwrap_or_default()))
+    };
+    let ((writer, to), (reader, from)) = (open(to)?, open(from)?);
+    let mut bounce = vec![0u8; rows.width.min(4 * STAGING_SIZE) as usize];
+    let (middle, step) = (bounce.as_mut_ptr() as Address, bounce.len() as u64);
+    let pieces = rows.width.div_ceil(step);
+    for offset in rows.offsets() {
+        for piece in 0..pieces {
+            // Going away from the destination keeps an overlapping source intact.
+            let at = step * if to > from { pieces - 1 - piece } else { piece };
+            let size = step.min(rows.width - at);
+            // SAFETY: the caller vouches for the rows, and `bounce` outlives both blocking copies.
+            unsafe {
+                reader.run(&Transfer::linear(middle, from + offset[1] + at, size).into())?;
+                writer.run(&Transfer::linear(to + offset[0] + at, middle, size).into())?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! Choosing a backend and its devices.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use ironstone_core::{Context, Device, DeviceKind, Error, Result};
+
+/// A way to reach devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// AMD GPUs, through ROCr.
+    Amd,
+    /// Any Vulkan device, running translated code.
+    Vulkan,
+    /// The host's processor, running translated code.
+    Cpu,
+    /// A device for each ISA, which builds programs and never runs them.
+    Null,
+}
+
+impl Backend {
+    /// Every backend, in order of preference.
+    pub const ALL: &[Self] = &[Self::Amd, Self::Vulkan, Self::Cpu, Self::Null];
+
+    /// Its name in a [`Selector`].
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amd => "amd",
+            Self::Vulkan => "vulkan",
+            Self::Cpu => "cpu",
+            Self::Null => "null",
+        }
+    }
+
+    /// Its devices, in the order of a [`Selector`]'s index, or the reason why it has none.
+    pub fn devices(self) -> Result<Vec<Arc<dyn Device>>> {
+        let devices: Result<Vec<_>> = match self {
+            #[cfg(feature = "roc")]
+            Self::Amd => ironstone_backend_roc::amd_devices(),
+            #[cfg(feature = "roc")]
+            Self::Cpu => ironstone_backend_roc::cpu_devices(),
+            #[cfg(feature = "pal")]
+            Self::Vulkan => ironstone_backend_pal::devices(),
+            #[cfg(feature = "null")]
+            Self::Null => ironstone_backend_null::devices(),
+            #[allow(unreachable_patterns, reason = "it depends on the features")]
+            _ => Err(Error::Unavailable(format!(
+                "this build of Ironstone has no `{self}` backend"
+            ))),
+        };
+        match devices? {
+            devices if devices.is_empty() => {
+                Err(Error::Unavailable(format!("there is no `{self}` device")))
+            }
+            devices => Ok(devices),
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Which devices to use: a backend's name, with an optional `:INDEX`.
+///
+/// The default is the AMD GPUs, or else the hardware Vulkan GPUs, or else the CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Selector {
+    backend: Option<Backend>,
+    index: Option<usize>,
+}
+
+impl Selector {
+    /// A new context for each selected device; at least one. With `isa`, only devices that run it
+    /// are taken, and they present it.
+    pub fn open(&self, isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
+        let contexts = match self.backend {
+            Some(backend) => with_isa(self.pick(backend)?, isa),
+            None => best(isa),
+        }?;
+        for info in contexts.iter().map(|context| context.info()) {
+            tracing::info!("using {} as {}", info.name, info.isa());
+        }
+        Ok(contexts)
+    }
+
+    fn pick(&self, backend: Backend) -> Result<Vec<Arc<dyn Device>>> {
+        let mut devices = backend.devices()?;
+        if let Some(index) = self.index {
+            let device = devices.get(index).ok_or_else(|| {
+                Error::Unavailable(format!(
+                    "there is no device {backend}:{index}; the last is {backend}:{}",
+                    devices.len() - 1
+                ))
+            })?;
+            return Ok(vec![device.clone()]);
+        }
+        // A program that spreads its work over all devices should not wait for a software driver.
+        if devices.iter().any(is_hardware) {
+            devices.retain(is_hardware);
+        }
+        Ok(devices)
+    }
+}
+
+fn is_hardware(device: &Arc<dyn Device>) -> bool {
+    matches!(device.info().kind, DeviceKind::AmdGpu | DeviceKind::Gpu)
+}
+
+fn best(isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
+    for backend in [Backend::Amd, Backend::Vulkan] {
+        let hardware = |devices: Vec<_>| devices.into_iter().filter(is_hardware).collect();
+        match backend
+            .devices()
+            .and_then(|all| with_isa(hardware(all), isa))
+        {
+            Ok(contexts) => return Ok(contexts),
+            Err(reason) => tracing::info!("not using `{backend}`: {reason}"),
+        }
+    }
+    with_isa(Backend::Cpu.devices()?, isa)
+}
+
+fn with_isa(devices: Vec<Arc<dyn Device>>, isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
+    let (mut contexts, mut refusal) = (Vec::new(), None);
+    for device in devices {
+        match isa.map(|isa| Context::with_isa(device.clone(), isa)) {
+            None => contexts.push(Context::new(device)),
+            Some(Ok(context)) => contexts.push(context),
+            Some(Err(error)) => refusal = refusal.or(Some(error)),
+        }
+    }
+    if contexts.is_empty() {
+        return Err(refusal.unwrap_or_else(|| Error::Unavailable("it has no hardware GPU".into())));
+    }
+    Ok(contexts)
+}
+
+impl From<Backend> for Selector {
+    fn from(backend: Backend) -> Self {
+        Self {
+            backend: Some(backend),
+            index: None,
+        }
+    }
+}
+
+impl FromStr for Selector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let invalid = || {
+            Error::InvalidValue(format!(
+                "`{text}` is not a device: use amd, vulkan, cpu or null, with an optional :INDEX"
+            ))
+        };
+        let (name, index) = match text.split_once(':') {
+            Some((name, index)) => (name, Some(index.parse().map_err(|_| invalid())?)),
+            None => (text, None),
+        };
+        let backend = Backend::ALL.iter().find(|backend| backend.name() == name);
+        Ok(Self {
+            backend: Some(*backend.ok_or_else(invalid)?),
+            index,
+        })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.backend.map_or("", Backend::name))?;
+        self.index.map_or(Ok(()), |index| write!(f, ":{index}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selectors_round_trip() {
+        for text in ["amd", "vulkan:1", "cpu", "null:12"] {
+            assert_eq!(text.parse::<Selector>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_bad_selector_lists_the_good_ones() {
+        for text in ["", "gpu", "cpu:", "cpu:-1", "vulkan:0:1"] {
+            let message = text.parse::<Selector>().unwrap_err().to_string();
+            assert!(message.contains("amd, vulkan, cpu or null"), "{message}");
+        }
+    }
+}
