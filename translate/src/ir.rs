@@ -17,6 +17,7 @@ mod verify;
 pub use builder::{Builder, Variable};
 pub use cfg::Cfg;
 pub use eval::evaluate;
+pub(crate) use eval::fold;
 pub use op::{
     Access, Approx, AtomicOp, FenceKind, FloatCond, Input, IntCond, Op, Space, Type, Width,
 };

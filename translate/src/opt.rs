@@ -1,6 +1,28 @@
 //! The optimiser: from what the lifter wrote to what the code generators read.
+//!
+//! It does not compete with the compilers downstream. It recovers what the AMDGPU back end knew
+//! and the machine code hides: that an integer is a lane mask, that two words are one pointer,
+//! that nobody reads the lanes a write left alone.
 
-use crate::ir::Function;
+mod bdd;
+mod clean;
+mod edit;
+mod flat;
+mod independence;
+mod known_bits;
+mod launch;
+mod logic;
+mod lower;
+mod masks;
+mod merges;
+mod paths;
+mod retype;
+mod rewrite;
+mod rules;
+mod spills;
+mod words;
+
+use crate::ir::{Function, Op, verify};
 
 /// What is known of every launch that the result will serve.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
@@ -12,8 +34,67 @@ pub struct Assumptions {
 }
 
 /// Simplifies `function`, and removes flat accesses and the lifter's own operations.
-pub fn optimise(_function: &mut Function, _assumptions: &Assumptions) {}
+pub fn optimise(function: &mut Function, assumptions: &Assumptions) {
+    let mut passes = Passes {
+        function,
+        assumptions,
+    };
+    passes.run("lifting", clean::run);
+    passes.run("spills", spills::run);
+    if passes.function.facts.wave_size == 64 {
+        passes.run("mask pairs", retype::pair_phis);
+    }
+    passes.run("masks", masks::run);
+    passes.run("equal masks", paths::merge_equal_masks);
+    passes.run("merges", merges::run);
+    passes.run("pairs", retype::pair_phis);
+    passes.run("floats", retype::float_phis);
+    passes.run("flat", flat::run);
+    passes.run("lowering", lower::run);
+    passes.run("independence", independence::run);
+    passes.run("paths", paths::fold_decided_masks);
+    clean::renumber(function);
+}
 
 /// Rewrites an optimised function whose [`Function::exchanges_registers`] is false for waves of
 /// one lane. No cross-lane operation is left, and branch conditions are per thread.
-pub fn to_single_lane(_function: &mut Function) {}
+pub fn to_single_lane(function: &mut Function) {
+    let assumptions = Assumptions::default();
+    rewrite::with_rule(function, &assumptions, |rewriter, value| {
+        let inst = &rewriter.function[value];
+        (inst.op == Op::Any).then(|| inst.args[0])
+    });
+    // Folding an outer region's mask exposes the inner ones, and then a loop's.
+    for _ in 0..2 {
+        paths::fold_decided_masks(function);
+        clean::run(function);
+        rewrite::simplify(function, &assumptions);
+        clean::run(function);
+    }
+    clean::renumber(function);
+}
+
+struct Passes<'a> {
+    function: &'a mut Function,
+    assumptions: &'a Assumptions,
+}
+
+impl Passes<'_> {
+    /// Runs a pass, and tidies up after it.
+    fn run(&mut self, name: &str, pass: fn(&mut Function)) {
+        pass(self.function);
+        clean::run(self.function);
+        self.check(name);
+        rewrite::simplify(self.function, self.assumptions);
+        clean::run(self.function);
+        tracing::trace!("after {name}:\n{}", self.function);
+    }
+
+    fn check(&self, name: &str) {
+        if cfg!(debug_assertions)
+            && let Err(error) = verify(self.function)
+        {
+            panic!("after {name}: {error}");
+        }
+    }
+}

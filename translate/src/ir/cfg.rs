@@ -37,6 +37,13 @@ impl Cfg {
         &self.order
     }
 
+    /// The reachable blocks, each directly followed by all that it dominates.
+    pub fn preorder(&self) -> Vec<Block> {
+        let mut blocks = self.order.clone();
+        blocks.sort_by_key(|block| self.span[block.index()].0);
+        blocks
+    }
+
     pub fn is_reachable(&self, block: Block) -> bool {
         self.rank[block.index()] != UNREACHABLE
     }

@@ -1,0 +1,172 @@
+//! Edits that a pass collects while it reads a function, and applies at its end.
+
+use crate::ir::{Block, Function, Op, Terminator, Type, Value};
+use rustc_hash::FxHashMap;
+
+/// Values to be replaced by others.
+#[derive(Default)]
+pub struct Replacements {
+    by: Vec<Option<Value>>,
+}
+
+impl Replacements {
+    pub fn insert(&mut self, old: Value, new: Value) {
+        if self.by.len() <= old.index() {
+            self.by.resize(old.index() + 1, None);
+        }
+        self.by[old.index()] = Some(new);
+    }
+
+    pub fn contains(&self, value: Value) -> bool {
+        self.get(value).is_some()
+    }
+
+    pub fn resolve(&mut self, value: Value) -> Value {
+        let mut last = value;
+        while let Some(next) = self.get(last) {
+            last = next;
+        }
+        if last != value {
+            self.by[value.index()] = Some(last);
+        }
+        last
+    }
+
+    pub fn resolve_args(&mut self, function: &mut Function, value: Value) {
+        for arg in &mut function[value].args {
+            *arg = self.resolve(*arg);
+        }
+    }
+
+    /// Updates the uses that lie on edges: phis and branch conditions.
+    pub fn apply_to_edges(&mut self, function: &mut Function) {
+        for block in function.block_ids() {
+            for index in 0..function[block].phis.len() {
+                self.resolve_args(function, function[block].phis[index]);
+            }
+            if let Terminator::Branch { cond, .. } = &mut function[block].terminator {
+                *cond = self.resolve(*cond);
+            }
+        }
+    }
+
+    /// Updates every use, and takes the replaced values out of their blocks.
+    pub fn apply(mut self, function: &mut Function) {
+        if self.by.is_empty() {
+            return;
+        }
+        for block in function.block_ids() {
+            function[block].phis.retain(|&value| !self.contains(value));
+            function[block].body.retain(|&value| !self.contains(value));
+            for index in 0..function[block].body.len() {
+                self.resolve_args(function, function[block].body[index]);
+            }
+        }
+        self.apply_to_edges(function);
+    }
+
+    fn get(&self, value: Value) -> Option<Value> {
+        self.by.get(value.index()).copied().flatten()
+    }
+}
+
+/// New instructions, each placed so that it is available wherever an old one is.
+pub struct Insertions {
+    homes: Vec<Block>,
+    after: FxHashMap<Value, Vec<Value>>,
+    leaves: Vec<Value>,
+}
+
+impl Insertions {
+    pub fn new(function: &Function) -> Self {
+        Insertions {
+            homes: function.defining_blocks(),
+            after: FxHashMap::default(),
+            leaves: Vec::new(),
+        }
+    }
+
+    /// The block of an instruction that was there at the start.
+    pub fn home(&self, value: Value) -> Block {
+        self.homes[value.index()]
+    }
+
+    /// Adds an instruction beside the old instruction `anchor`. A phi's arguments may come later.
+    pub fn beside(
+        &mut self,
+        function: &mut Function,
+        anchor: Value,
+        op: Op,
+        ty: Type,
+        args: &[Value],
+    ) -> Value {
+        let value = function.create(op, ty, args, function[anchor].origin);
+        if op == Op::Phi {
+            function[self.home(anchor)].phis.push(value);
+        } else {
+            self.after.entry(anchor).or_default().push(value);
+        }
+        value
+    }
+
+    /// Adds an instruction with no operands, available everywhere.
+    pub fn leaf(&mut self, function: &mut Function, op: Op, ty: Type) -> Value {
+        let value = function.create(op, ty, &[], 0);
+        self.leaves.push(value);
+        value
+    }
+
+    pub fn boolean(&mut self, function: &mut Function, value: bool) -> Value {
+        self.leaf(function, Op::Const(value.into()), Type::Bool)
+    }
+
+    pub fn apply(mut self, function: &mut Function) {
+        for data in &mut function.blocks {
+            // Only the first block, the entry, finds any leaves left.
+            let mut body = std::mem::take(&mut self.leaves);
+            for phi in &data.phis {
+                body.extend(self.after.remove(phi).unwrap_or_default());
+            }
+            for value in &data.body {
+                body.push(*value);
+                body.extend(self.after.remove(value).unwrap_or_default());
+            }
+            data.body = body;
+        }
+    }
+}
+
+/// Appends an instruction to `block`.
+pub fn append(function: &mut Function, block: Block, op: Op, ty: Type, args: &[Value]) -> Value {
+    let origin = args.first().map_or(0, |&arg| function[arg].origin);
+    let value = function.create(op, ty, args, origin);
+    function[block].body.push(value);
+    value
+}
+
+/// The values for which `is_source` holds, and those reached from them through `is_carrier`s.
+pub fn spread(
+    function: &Function,
+    is_source: impl Fn(Value) -> bool,
+    is_carrier: impl Fn(Value) -> bool,
+) -> Vec<bool> {
+    let mut marked = vec![false; function.insts.len()];
+    let mut carriers = Vec::new();
+    for value in function.values() {
+        if is_source(value) {
+            marked[value.index()] = true;
+        } else if is_carrier(value) {
+            carriers.push(value);
+        }
+    }
+    loop {
+        let before = carriers.len();
+        carriers.retain(|&value| {
+            marked[value.index()] = function[value].args.iter().any(|arg| marked[arg.index()]);
+            !marked[value.index()]
+        });
+        if carriers.len() == before {
+            return marked;
+        }
+    }
+}

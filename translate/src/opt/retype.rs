@@ -1,0 +1,92 @@
+//! Gives phis the type of what they carry. Registers have none, and are 32 bits wide.
+
+use super::edit::{Insertions, Replacements, append, spread};
+use crate::ir::{Function, Op, Type, Value};
+use rustc_hash::FxHashSet;
+
+/// Makes one `I64` phi of two that are used as a pair.
+pub fn pair_phis(function: &mut Function) {
+    let mut insertions = Insertions::new(function);
+    let mut replacements = Replacements::default();
+    let mut pending: Vec<(Value, Value)> = function
+        .values()
+        .filter(|&value| function[value].op == Op::Pack)
+        .map(|pack| (function[pack].args[0], function[pack].args[1]))
+        .collect();
+    let mut seen = FxHashSet::default();
+    while let Some((low, high)) = pending.pop() {
+        if low == high || function[low].op != function[high].op || !seen.insert((low, high)) {
+            continue;
+        }
+        let halves: Vec<_> = function[low]
+            .args
+            .iter()
+            .copied()
+            .zip(function[high].args.clone())
+            .collect();
+        match function[low].op {
+            Op::Select if halves[0].0 == halves[0].1 => pending.extend(&halves[1..]),
+            Op::Phi
+                if insertions.home(low) == insertions.home(high)
+                    && !replacements.contains(low)
+                    && !replacements.contains(high) =>
+            {
+                let preds = function[insertions.home(low)].preds.clone();
+                let pack = |(pred, &(low, high))| {
+                    append(function, pred, Op::Pack, Type::I64, &[low, high])
+                };
+                let args: Vec<Value> = preds.into_iter().zip(&halves).map(pack).collect();
+                let wide = insertions.beside(function, low, Op::Phi, Type::I64, &args);
+                for (half, op) in [(low, Op::Lo), (high, Op::Hi)] {
+                    replacements.insert(
+                        half,
+                        insertions.beside(function, half, op, Type::I32, &[wide]),
+                    );
+                }
+                pending.extend(halves);
+            }
+            _ => {}
+        }
+    }
+    insertions.apply(function);
+    replacements.apply(function);
+}
+
+/// Makes a float phi of each integer one that a float flows into.
+pub fn float_phis(function: &mut Function) {
+    let is_integer = |value: Value, op: Op| function[value].op == op && function[value].ty.is_int();
+    let holds_float = spread(
+        function,
+        |value| is_integer(value, Op::Bitcast),
+        |value| is_integer(value, Op::Phi) || is_integer(value, Op::Select),
+    );
+    let phis: Vec<Value> = function
+        .values()
+        .filter(|&value| is_integer(value, Op::Phi) && holds_float[value.index()])
+        .collect();
+    let mut insertions = Insertions::new(function);
+    let mut replacements = Replacements::default();
+    for phi in phis {
+        let integer = function[phi].ty;
+        let float = if integer == Type::I32 {
+            Type::F32
+        } else {
+            Type::F64
+        };
+        let edges = function[insertions.home(phi)]
+            .preds
+            .clone()
+            .into_iter()
+            .zip(function[phi].args.clone());
+        let args: Vec<Value> = edges
+            .map(|(pred, arg)| append(function, pred, Op::Bitcast, float, &[arg]))
+            .collect();
+        let retyped = insertions.beside(function, phi, Op::Phi, float, &args);
+        replacements.insert(
+            phi,
+            insertions.beside(function, phi, Op::Bitcast, integer, &[retyped]),
+        );
+    }
+    insertions.apply(function);
+    replacements.apply(function);
+}
