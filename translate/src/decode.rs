@@ -12,9 +12,7 @@ mod tables;
 mod vector;
 
 pub use instruction::Instruction;
-pub(crate) use instruction::{
-    Address, Dpp, EXEC, Fill, Lanes, M0, Operand, Select, Source, VCC,
-};
+pub(crate) use instruction::{Address, Dpp, EXEC, Fill, Lanes, M0, Operand, Select, Source, VCC};
 
 use opcode::Opcode;
 use tables::Table;
@@ -51,7 +49,9 @@ impl Family {
 
     /// The family of a processor such as `gfx1030`, if it is one of [`ISAS`].
     pub fn of(processor: &str) -> Option<Self> {
-        ISAS.iter().find(|(name, _)| *name == processor).map(|&(_, family)| family)
+        ISAS.iter()
+            .find(|(name, _)| *name == processor)
+            .map(|&(_, family)| family)
     }
 }
 
@@ -71,7 +71,12 @@ pub enum DecodeError {
 
 /// Decodes the instruction at the start of `bytes`.
 pub fn decode(family: Family, bytes: &[u8]) -> Result<Instruction, DecodeError> {
-    let mut reader = Reader { family, bytes, consumed: 0, literal: None };
+    let mut reader = Reader {
+        family,
+        bytes,
+        consumed: 0,
+        literal: None,
+    };
     let word = reader.word()?;
     let mut instruction = match (word.bits(31, 26), family) {
         (0x00..=0x1f, _) => reader.short_vector(word),
@@ -122,7 +127,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn word(&mut self) -> Decoded<Word> {
-        let bytes = self.bytes[self.consumed..].first_chunk().ok_or(DecodeError::Truncated)?;
+        let bytes = self.bytes[self.consumed..]
+            .first_chunk()
+            .ok_or(DecodeError::Truncated)?;
         self.consumed += 4;
         Ok(Word(u32::from_le_bytes(*bytes)))
     }
@@ -149,7 +156,10 @@ impl Reader<'_> {
             (0..=127, _) => Operand::Sgpr(code as u16),
             (128..=192, _) => Operand::Integer(code as i32 - 128),
             (193..=208, _) => Operand::Integer(192 - code as i32),
-            (235..=238, _) => Operand::Aperture { private: code >= 237, limit: code & 1 == 0 },
+            (235..=238, _) => Operand::Aperture {
+                private: code >= 237,
+                limit: code & 1 == 0,
+            },
             (240..=248, _) => Operand::Float(code as u8 - 240),
             (251, _) => Operand::VccIsZero,
             (252, _) => Operand::ExecIsZero,

@@ -1,1 +1,45 @@
-//! The `error` module.
+//! Why a kernel cannot be translated.
+
+use crate::decode::{DecodeError, ISAS};
+
+/// Offsets count bytes from the start of the code object's image, as `llvm-objdump -d` does.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    CodeObject(#[from] ironstone_code_object::Error),
+
+    #[error(
+        "code for {isa} cannot be translated; build the program for one of {}",
+        ISAS.map(|(name, _)| name).join(", ")
+    )]
+    UnsupportedIsa { isa: String },
+
+    #[error("kernel {kernel} has no valid instruction at offset {offset:#x}: {cause}")]
+    Undecodable {
+        kernel: String,
+        offset: u64,
+        cause: DecodeError,
+    },
+
+    #[error(
+        "kernel {kernel} uses `{instruction}` at offset {offset:#x}, which cannot be translated; \
+         it needs an AMD GPU"
+    )]
+    UnsupportedInstruction {
+        kernel: String,
+        offset: u64,
+        instruction: String,
+    },
+
+    #[error(
+        "kernel {kernel} leaves the code object's code with `{instruction}` at offset {offset:#x}, \
+         for {target:#x}"
+    )]
+    BranchOutsideCode {
+        kernel: String,
+        offset: u64,
+        instruction: String,
+        target: u64,
+    },
+}

@@ -69,7 +69,10 @@ pub(crate) enum Operand {
     /// An index into ±0.5, ±1, ±2, ±4 and 1/2π.
     Float(u8),
     Literal(u32),
-    Aperture { private: bool, limit: bool },
+    Aperture {
+        private: bool,
+        limit: bool,
+    },
     VccIsZero,
     ExecIsZero,
     Scc,
@@ -173,13 +176,27 @@ pub(crate) enum Lanes {
 pub(crate) enum Address {
     None,
     /// A pointer or a buffer descriptor, and an offset.
-    Scalar { base: Operand, offset: Operand },
+    Scalar {
+        base: Operand,
+        offset: Operand,
+    },
     Shared(Operand),
     /// The global data share, which compute queues are not given.
     DeviceShared(Operand),
     Flat(Operand),
     /// `vector` is the whole pointer if `base` is null, and otherwise an unsigned offset.
-    Global { base: Operand, vector: Operand },
-    Scratch { base: Operand, vector: Operand },
-    Buffer { descriptor: Operand, index: Operand, vector: Operand, offset: Operand },
+    Global {
+        base: Operand,
+        vector: Operand,
+    },
+    Scratch {
+        base: Operand,
+        vector: Operand,
+    },
+    Buffer {
+        descriptor: Operand,
+        index: Operand,
+        vector: Operand,
+        offset: Operand,
+    },
 }

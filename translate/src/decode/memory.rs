@@ -40,8 +40,11 @@ impl Reader<'_> {
             Op::LoadByLane | Op::StoreByLane | Op::Append(_) | Op::Nop => Operand::Null,
             _ => second.vgpr(0),
         };
-        inst.address =
-            if first.bit(17) { Address::DeviceShared(vector) } else { Address::Shared(vector) };
+        inst.address = if first.bit(17) {
+            Address::DeviceShared(vector)
+        } else {
+            Address::Shared(vector)
+        };
         Ok(inst)
     }
 
@@ -49,19 +52,32 @@ impl Reader<'_> {
         let second = self.word()?;
         let opcode = self.opcode(Table::Vmem, first.bits(24, 18))?;
         let (offset, segment, glc, to_shared) = match self.family {
-            Family::Gfx10 => (first.signed_bits(11, 0), first.bits(15, 14), 16, first.bit(13)),
+            Family::Gfx10 => (
+                first.signed_bits(11, 0),
+                first.bits(15, 14),
+                16,
+                first.bit(13),
+            ),
             Family::Gfx11 => (first.signed_bits(12, 0), first.bits(17, 16), 14, false),
         };
         let mut inst = vector_memory(opcode, second.vgpr(24), second.vgpr(8), first.bit(glc));
         inst.immediate = offset;
         let base_code = second.bits(22, 16);
-        let base = if base_code == NO_BASE { Operand::Null } else { self.operand(base_code)? };
+        let base = if base_code == NO_BASE {
+            Operand::Null
+        } else {
+            self.operand(base_code)?
+        };
         let has_vector = match (segment, self.family) {
             (1, Family::Gfx10) => base == Operand::Null && base_code != NO_BASE,
             (1, Family::Gfx11) => second.bit(23),
             _ => base == Operand::Null || !matches!(opcode.op, Op::LoadByLane | Op::StoreByLane),
         };
-        let vector = if has_vector { second.vgpr(0) } else { Operand::Null };
+        let vector = if has_vector {
+            second.vgpr(0)
+        } else {
+            Operand::Null
+        };
         inst.address = match (segment, to_shared) {
             (0, false) => Address::Flat(vector),
             (1, false) => Address::Scratch { base, vector },
@@ -74,9 +90,15 @@ impl Reader<'_> {
     pub(super) fn buffer(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
         let number = first.bits(25, 18);
-        let opcode = self.opcode(Table::Vmem, number).or(self.opcode(Table::Buffer, number))?;
+        let opcode = self
+            .opcode(Table::Vmem, number)
+            .or(self.opcode(Table::Buffer, number))?;
         let (has_offset, has_index, is_for_graphics) = match self.family {
-            Family::Gfx10 => (first.bit(12), first.bit(13), first.bit(16) || second.bit(23)),
+            Family::Gfx10 => (
+                first.bit(12),
+                first.bit(13),
+                first.bit(16) || second.bit(23),
+            ),
             Family::Gfx11 => (second.bit(22), second.bit(23), second.bit(21)),
         };
         if is_for_graphics {
@@ -86,8 +108,16 @@ impl Reader<'_> {
         inst.immediate = first.bits(11, 0) as i32;
         inst.address = Address::Buffer {
             descriptor: self.operand(second.bits(20, 16) << 2)?,
-            index: if has_index { second.vgpr(0) } else { Operand::Null },
-            vector: if has_offset { second.vgpr(0).plus(has_index.into()) } else { Operand::Null },
+            index: if has_index {
+                second.vgpr(0)
+            } else {
+                Operand::Null
+            },
+            vector: if has_offset {
+                second.vgpr(0).plus(has_index.into())
+            } else {
+                Operand::Null
+            },
             offset: self.operand(second.bits(31, 24))?,
         };
         Ok(inst)

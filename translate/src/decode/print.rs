@@ -10,7 +10,17 @@ const FLOAT_CONDITIONS: [&str; 16] = [
     "tru",
 ];
 const INTEGER_CONDITIONS: [&str; 8] = ["f", "lt", "eq", "le", "gt", "ne", "ge", "t"];
-const FLOATS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
+const FLOATS: [&str; 9] = [
+    "0.5",
+    "-0.5",
+    "1.0",
+    "-1.0",
+    "2.0",
+    "-2.0",
+    "4.0",
+    "-4.0",
+    "0.15915494",
+];
 
 impl Instruction {
     /// The opcode's name. One that several families have goes by its name in the oldest.
@@ -47,14 +57,25 @@ impl fmt::Display for Instruction {
             Address::Global { base, vector } | Address::Scratch { base, vector } => {
                 vec![vector, base]
             }
-            Address::Buffer { descriptor, index, vector, offset } => {
+            Address::Buffer {
+                descriptor,
+                index,
+                vector,
+                offset,
+            } => {
                 vec![index, vector, descriptor, offset]
             }
         };
         let sources = self.src.map(|source| source.operand);
-        let operands = [self.dst, self.carry].into_iter().chain(address).chain(sources);
+        let operands = [self.dst, self.carry]
+            .into_iter()
+            .chain(address)
+            .chain(sources);
         f.write_str(&self.mnemonic())?;
-        for (index, operand) in operands.filter(|&operand| operand != Operand::Null).enumerate() {
+        for (index, operand) in operands
+            .filter(|&operand| operand != Operand::Null)
+            .enumerate()
+        {
             write!(f, "{} {operand}", if index == 0 { "" } else { "," })?;
         }
         match self.address {
@@ -62,7 +83,9 @@ impl fmt::Display for Instruction {
             Address::None => write!(f, " imm:{}", self.immediate)?,
             _ => write!(f, " offset:{}", self.immediate)?,
         }
-        self.second.as_ref().map_or(Ok(()), |second| write!(f, " :: {second}"))
+        self.second
+            .as_ref()
+            .map_or(Ok(()), |second| write!(f, " :: {second}"))
     }
 }
 

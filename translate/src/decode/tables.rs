@@ -96,7 +96,10 @@ fn index(family: Family) -> Index {
         for row in rows {
             if let Some(number) = row.numbers[family as usize].map(usize::from) {
                 slots.resize(slots.len().max(number + 1), None);
-                debug_assert!(slots[number].is_none(), "{table:?} {number} is listed twice");
+                debug_assert!(
+                    slots[number].is_none(),
+                    "{table:?} {number} is listed twice"
+                );
                 slots[number] = Some(row.opcode);
             }
         }
@@ -105,5 +108,7 @@ fn index(family: Family) -> Index {
 }
 
 pub(super) fn lookup(family: Family, table: Table, number: u32) -> Option<&'static Opcode> {
-    INDEXES[family as usize][table as usize].get(number as usize)?.as_ref()
+    INDEXES[family as usize][table as usize]
+        .get(number as usize)?
+        .as_ref()
 }

@@ -168,7 +168,11 @@ impl Reader<'_> {
         let word = self.word()?;
         inst.src[0] = word.vgpr(0).into();
         if code != DPP16 {
-            inst.dpp = Some(every_row(Lanes::Octet(word.bits(31, 8)), true, code == DPP8_INACTIVE));
+            inst.dpp = Some(every_row(
+                Lanes::Octet(word.bits(31, 8)),
+                true,
+                code == DPP8_INACTIVE,
+            ));
             return Ok(None);
         }
         let amount = word.bits(11, 8) as u8;
@@ -230,7 +234,13 @@ impl Reader<'_> {
 }
 
 fn every_row(lanes: Lanes, zero_missing: bool, read_inactive: bool) -> Dpp {
-    Dpp { lanes, rows: 0xf, banks: 0xf, zero_missing, read_inactive }
+    Dpp {
+        lanes,
+        rows: 0xf,
+        banks: 0xf,
+        zero_missing,
+        read_inactive,
+    }
 }
 
 fn select(code: u32) -> Decoded<Select> {

@@ -355,7 +355,11 @@ pub(super) fn comparisons() -> Vec<Row> {
     ];
     let orders = runs.into_iter().flat_map(|(first, ty, conditions)| {
         (0..).zip(conditions).map(move |(step, condition)| {
-            (first.map(|number| number + step), Test::Order(Condition(condition)), [ty, ty])
+            (
+                first.map(|number| number + step),
+                Test::Order(Condition(condition)),
+                [ty, ty],
+            )
         })
     });
     let classes = [
@@ -365,9 +369,10 @@ pub(super) fn comparisons() -> Vec<Row> {
     ];
     let mut rows = Vec::new();
     for (numbers, test, [left, right]) in orders.chain(classes) {
-        for (name, writes, offsets) in
-            [("v_cmp", Writes::Destination, [0, 0]), ("v_cmpx", Writes::Exec, TO_EXEC)]
-        {
+        for (name, writes, offsets) in [
+            ("v_cmp", Writes::Destination, [0, 0]),
+            ("v_cmpx", Writes::Exec, TO_EXEC),
+        ] {
             rows.push(Row {
                 numbers: std::array::from_fn(|family| Some(numbers[family] + offsets[family])),
                 opcode: Opcode {

@@ -1,0 +1,112 @@
+//! What a wave's registers hold when it starts, as the kernel descriptor asks.
+
+use ironstone_code_object::{ArgumentKind, Kernel, KernelProperties};
+
+use super::Wave;
+use super::expr::Expr;
+use crate::decode::{EXEC, Family, Operand};
+use crate::ir::{Input, KernelFacts, Op};
+
+/// A descriptor for swizzled memory at address zero. Accesses through it are recognised and become
+/// private ones; the wave's offset is zero likewise.
+const SCRATCH_DESCRIPTOR: [u32; 4] = [0, 1 << 31, u32::MAX, 1 << 23];
+
+pub(super) fn facts(kernel: &Kernel) -> KernelFacts {
+    use ArgumentKind::*;
+    let offset = |kind| {
+        let argument = kernel
+            .hidden_arguments
+            .iter()
+            .find(|argument| argument.kind == kind)?;
+        Some(argument.offset)
+    };
+    KernelFacts {
+        name: kernel.name.clone(),
+        wave_size: kernel.descriptor.wave_size(),
+        shared_size: kernel.group_segment_fixed_size,
+        private_size: kernel.private_segment_fixed_size,
+        dynamic_stack: kernel.uses_dynamic_stack,
+        kernarg_size: kernel.kernarg_segment_size,
+        flush_f32_denormals: kernel.descriptor.float_mode() >> 4 & 3 == 0,
+        hidden_group_size: [HiddenGroupSizeX, HiddenGroupSizeY, HiddenGroupSizeZ].map(offset),
+        hidden_remainder: [HiddenRemainderX, HiddenRemainderY, HiddenRemainderZ].map(offset),
+    }
+}
+
+impl<'a> Wave<'a> {
+    pub(super) fn start(&self) {
+        let descriptor = &self.code.kernel.descriptor;
+        let mut sgprs = self.user_sgprs();
+        sgprs.resize(descriptor.user_sgpr_count() as usize, self.ir.word(0));
+        for (axis, enabled) in (0..).zip(descriptor.enables_workgroup_id()) {
+            sgprs.extend(enabled.then(|| self.ir.input(Input::WorkgroupId(axis))));
+        }
+        if descriptor.enables_workgroup_info() {
+            let wave = self.ir.input(Input::WaveId);
+            sgprs.push((wave.eq(0).count() << 31) | (wave << 20));
+        }
+        sgprs.extend(
+            descriptor
+                .enables_private_segment()
+                .then(|| self.ir.word(0)),
+        );
+        for (index, value) in (0..).zip(sgprs) {
+            self.write(Operand::Sgpr(index), value);
+        }
+
+        let ids = (0..descriptor.workitem_id_dimensions() as u8)
+            .map(|axis| (axis, self.ir.input(Input::LocalId(axis))));
+        match self.code.family {
+            Family::Gfx10 => ids.for_each(|(axis, id)| self.write(Operand::Vgpr(axis.into()), id)),
+            Family::Gfx11 => {
+                let packed = ids.fold(self.ir.word(0), |all, (axis, id)| {
+                    all | (id << (10 * i64::from(axis)))
+                });
+                self.write(Operand::Vgpr(0), packed);
+            }
+        }
+
+        let mode = u32::from(descriptor.float_mode())
+            | u32::from(descriptor.dx10_clamp()) << 8
+            | u32::from(descriptor.ieee_mode()) << 9;
+        self.set(self.registers.mode, self.ir.word(mode));
+        self.write(Operand::Sgpr(EXEC + 1), self.ir.word(0));
+        self.write(
+            Operand::Sgpr(EXEC),
+            self.ir
+                .input(Input::LaneLive)
+                .to(Op::Ballot, self.mask_type()),
+        );
+        self.commit();
+    }
+
+    fn user_sgprs(&self) -> Vec<Expr<'a>> {
+        let kernel = &self.code.kernel;
+        let wants = |property| kernel.descriptor.properties.contains(property);
+        let mut sgprs = Vec::new();
+        if wants(KernelProperties::PRIVATE_SEGMENT_BUFFER) {
+            sgprs.extend(SCRATCH_DESCRIPTOR.map(|word| self.ir.word(word)));
+        }
+        for (property, input) in [
+            (KernelProperties::DISPATCH_PTR, Input::DispatchAddress),
+            (KernelProperties::QUEUE_PTR, Input::QueueAddress),
+            (KernelProperties::KERNARG_SEGMENT_PTR, Input::KernargAddress),
+            (KernelProperties::DISPATCH_ID, Input::DispatchId),
+        ] {
+            if wants(property) {
+                let value = self.ir.input(input);
+                sgprs.extend([value.low(), value.high()]);
+            }
+        }
+        if wants(KernelProperties::FLAT_SCRATCH_INIT) {
+            sgprs.extend([self.ir.word(0); 2]);
+        }
+        if wants(KernelProperties::PRIVATE_SEGMENT_SIZE) {
+            sgprs.push(
+                self.ir
+                    .word(kernel.private_segment_fixed_size.next_multiple_of(4)),
+            );
+        }
+        sgprs
+    }
+}

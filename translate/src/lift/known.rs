@@ -1,0 +1,233 @@
+//! Follows the few values that decide how code is lifted: addresses in the image, the scratch
+//! descriptor and the rounding mode.
+//!
+//! A call is taken to change none of them. Compiled code reads a register after a call only if
+//! the callee preserves it.
+
+use std::collections::BTreeMap;
+
+use ironstone_code_object::CodeObject;
+
+use super::scalar::HardwareField;
+use crate::decode::opcode::{Alu, Carry, Op, Ty};
+use crate::decode::{Address, Instruction, Operand};
+
+/// What is known where an instruction runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Facts {
+    /// Which of MODE's four rounding bits may be set. With none, floats round to nearest.
+    pub rounding: u8,
+    /// The instruction's buffer descriptor is the one for scratch; at a call, `s[0:3]` is.
+    pub scratch: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Known {
+    /// The low word of a pointer to this offset in the image.
+    Address(u64),
+    /// The last word of the scratch descriptor.
+    Scratch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Holder {
+    Sgpr(u16),
+    Vgpr(u16),
+    /// A spill slot, at an offset from a frame register.
+    Stack(Option<u16>, i32),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct State {
+    /// By holder and lane; a scalar register has lane 0 alone.
+    values: BTreeMap<(Holder, i32), Known>,
+    rounding: u8,
+}
+
+impl State {
+    pub fn on_entry(facts: Facts) -> Self {
+        let scratch = facts
+            .scratch
+            .then_some(((Holder::Sgpr(3), 0), Known::Scratch));
+        State {
+            values: scratch.into_iter().collect(),
+            rounding: facts.rounding,
+        }
+    }
+
+    /// Keeps what `other` knows too. Returns whether anything was lost.
+    pub fn meet(&mut self, other: &State) -> bool {
+        let before = (self.values.len(), self.rounding);
+        self.values
+            .retain(|place, value| other.values.get(place) == Some(value));
+        self.rounding |= other.rounding;
+        before != (self.values.len(), self.rounding)
+    }
+
+    pub fn facts(&self, inst: &Instruction) -> Facts {
+        let descriptor = match inst.address {
+            Address::Buffer { descriptor, .. } => descriptor,
+            _ => Operand::Sgpr(0),
+        };
+        Facts {
+            rounding: self.rounding,
+            scratch: self.get(descriptor.plus(3), 0) == Some(Known::Scratch),
+        }
+    }
+
+    /// The offset in the image that a pair of scalar registers points at.
+    pub fn address(&self, operand: Operand) -> Option<u64> {
+        match self.get(operand, 0)? {
+            Known::Address(address) => Some(address),
+            Known::Scratch => None,
+        }
+    }
+
+    pub fn step(&mut self, object: &CodeObject, next: u64, inst: &Instruction) {
+        let [a, b, _] = inst.src.map(|source| source.operand);
+        let dst = holder(inst.dst);
+        let in_dst =
+            |lane, known: Option<Known>| dst.zip(known).map(|(dst, known)| ((dst, lane), known));
+        let mut learnt = Vec::new();
+        match (inst.opcode.op, b) {
+            (Op::SetRoundMode, _) => self.rounding = inst.immediate as u8 & 0xf,
+            (Op::SetRegister, _) => self.set_register(inst),
+            (Op::GetPc, _) => learnt.extend(in_dst(0, Some(Known::Address(next)))),
+            (Op::ScalarCarry(carry), _) if inst.opcode.src[2] == Ty::None => {
+                let sum = self.address(a).zip(constant(b)).map(|(address, distance)| {
+                    let distance = if carry == Carry::Plus {
+                        distance
+                    } else {
+                        -distance
+                    };
+                    Known::Address(address.wrapping_add_signed(distance))
+                });
+                learnt.extend(in_dst(0, sum));
+            }
+            (Op::Scalar(Alu::Move, _) | Op::Vector(Alu::Move), _) => {
+                for word in 0..inst.opcode.dst.registers() {
+                    learnt.extend(self.copy(holder(a.plus(word)), holder(inst.dst.plus(word))));
+                }
+            }
+            (Op::ReadLane, Operand::Integer(lane)) => learnt.extend(in_dst(0, self.get(a, lane))),
+            (Op::WriteLane, Operand::Integer(lane)) => {
+                learnt.extend(self.copy(dst, dst).filter(|((_, other), _)| *other != lane));
+                learnt.extend(in_dst(lane, self.get(a, 0)));
+            }
+            (Op::Load(_), _) => {
+                learnt.extend(self.copy(spill_slot(inst), dst));
+                learnt.extend(in_dst(
+                    0,
+                    self.linked_address(object, inst).map(Known::Address),
+                ));
+            }
+            (Op::Store(_), _) => {
+                learnt.extend(self.copy(holder(a), spill_slot(inst)));
+                self.forget(spill_slot(inst));
+            }
+            _ => {}
+        }
+        // A pointer's low word is in an even register, so a mask's width does not matter.
+        for half in std::iter::once(inst).chain(inst.second.as_deref()) {
+            (0..half.opcode.dst.registers())
+                .for_each(|word| self.forget(holder(half.dst.plus(word))));
+            self.forget(holder(half.carry));
+        }
+        self.values.extend(learnt);
+    }
+
+    fn get(&self, operand: Operand, lane: i32) -> Option<Known> {
+        self.values.get(&(holder(operand)?, lane)).copied()
+    }
+
+    fn copy(
+        &self,
+        from: Option<Holder>,
+        to: Option<Holder>,
+    ) -> impl Iterator<Item = ((Holder, i32), Known)> {
+        from.zip(to).into_iter().flat_map(|(from, to)| {
+            let lanes = self.values.range((from, 0)..=(from, i32::MAX));
+            lanes.map(move |(&(_, lane), &known)| ((to, lane), known))
+        })
+    }
+
+    fn forget(&mut self, holder: Option<Holder>) {
+        let Some(holder) = holder else { return };
+        while let Some((&place, _)) = self
+            .values
+            .range((holder, i32::MIN)..=(holder, i32::MAX))
+            .next()
+        {
+            self.values.remove(&place);
+        }
+    }
+
+    fn set_register(&mut self, inst: &Instruction) {
+        let field = HardwareField::of(inst);
+        if field.register == HardwareField::MODE {
+            let bits = constant(inst.src[0].operand).unwrap_or(-1) << field.offset;
+            self.rounding =
+                ((i64::from(self.rounding) & !field.mask()) | (bits & field.mask())) as u8 & 0xf;
+        }
+    }
+
+    /// What a scalar load reads from the global offset table. A variable could have changed.
+    fn linked_address(&self, object: &CodeObject, inst: &Instruction) -> Option<u64> {
+        let Address::Scalar {
+            base,
+            offset: Operand::Null,
+        } = inst.address
+        else {
+            return None;
+        };
+        let place = self
+            .address(base)?
+            .wrapping_add_signed(inst.immediate.into());
+        let relocations = object.relocations();
+        let relocation = &relocations[relocations
+            .binary_search_by_key(&place, |entry| entry.address)
+            .ok()?];
+        let is_variable = object
+            .variables()
+            .any(|variable| place.wrapping_sub(variable.address) < variable.size);
+        (relocation.external.is_none() && !is_variable).then_some(relocation.addend as u64)
+    }
+}
+
+fn holder(operand: Operand) -> Option<Holder> {
+    match operand {
+        Operand::Sgpr(index) => Some(Holder::Sgpr(index)),
+        Operand::Vgpr(index) => Some(Holder::Vgpr(index)),
+        _ => None,
+    }
+}
+
+pub(super) fn constant(operand: Operand) -> Option<i64> {
+    match operand {
+        Operand::Integer(value) => Some(value.into()),
+        Operand::Literal(bits) => Some((bits as i32).into()),
+        _ => None,
+    }
+}
+
+fn spill_slot(inst: &Instruction) -> Option<Holder> {
+    let (Address::Buffer {
+        index: Operand::Null,
+        vector: Operand::Null,
+        offset: frame,
+        ..
+    }
+    | Address::Scratch {
+        vector: Operand::Null,
+        base: frame,
+    }) = inst.address
+    else {
+        return None;
+    };
+    match frame {
+        Operand::Null | Operand::Integer(0) => Some(Holder::Stack(None, inst.immediate)),
+        // The stack and frame pointers. Any other register is a temporary for a far slot.
+        Operand::Sgpr(index @ (32 | 33)) => Some(Holder::Stack(Some(index), inst.immediate)),
+        _ => None,
+    }
+}

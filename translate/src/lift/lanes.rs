@@ -1,0 +1,161 @@
+//! Instructions that move data between lanes.
+
+use super::expr::Expr;
+use super::{Lifted, Unsupported, Wave};
+use crate::decode::opcode::Op;
+use crate::decode::{Address, Dpp, EXEC, Instruction, Lanes, Operand};
+use crate::ir::{self, Input, Type};
+
+impl<'a> Wave<'a> {
+    pub(super) fn cross_lane(&self, inst: &Instruction) -> Lifted {
+        let [a, b, _] = inst.src.map(|source| source.operand);
+        let vector = match inst.address {
+            Address::Shared(vector) => vector,
+            _ => Operand::Null,
+        };
+        let addressed_lane =
+            || self.within_32((self.word(vector) + i64::from(inst.immediate)) >> 2);
+        let result = match inst.opcode.op {
+            Op::ReadFirstLane => self.first_lane(self.exec.get(), self.word(a)),
+            Op::ReadLane => self.raw(a).binary(ir::Op::ReadLane, self.uniform(b)?),
+            Op::WriteLane => {
+                let args = [self.raw(inst.dst), self.uniform(a)?, self.uniform(b)?];
+                self.write_raw(inst.dst, self.ir.emit(ir::Op::WriteLane, Type::I32, &args));
+                return Ok(());
+            }
+            Op::SwapWaveHalves if self.size == 32 => return Ok(()),
+            Op::SwapWaveHalves => self.raw(a).binary(ir::Op::Shuffle, self.lane() ^ 32),
+            Op::Swizzle => self.shuffle_active(vector, self.swizzled_lane(inst.immediate.into())?),
+            Op::PermuteBackward => self.shuffle_active(a, addressed_lane()),
+            Op::PermuteForward => {
+                // Of the lanes that send to one place, the highest wins.
+                let (data, target) = (self.word(a), self.exec.get().select(addressed_lane(), -1));
+                (0..i64::from(self.size)).fold(self.ir.word(0), |received, sender| {
+                    let [data, target] =
+                        [data, target].map(|value| value.binary(ir::Op::ReadLane, sender));
+                    received.unless(target.eq(self.lane()), data)
+                })
+            }
+            _ => return Err(Unsupported),
+        };
+        self.write(inst.dst, result);
+        Ok(())
+    }
+
+    pub(super) fn lane(&self) -> Expr<'a> {
+        self.ir.input(Input::LaneId)
+    }
+
+    pub(super) fn first_lane(&self, mask: Expr<'a>, value: Expr<'a>) -> Expr<'a> {
+        self.ir
+            .emit(ir::Op::ReadFirstLane, Type::I32, &[mask, value])
+    }
+
+    /// The lane that each lane reads under DPP, and whether there is one.
+    pub(super) fn source_lane(&self, lanes: Lanes) -> (Expr<'a>, Expr<'a>) {
+        let lane = self.lane();
+        let in_row = |index: Expr<'a>| (lane & !15) | (index & 15);
+        let source = match lanes {
+            Lanes::Quad(picks) => self.picked_lane(picks.into(), 2),
+            Lanes::Octet(picks) => self.picked_lane(picks.into(), 3),
+            Lanes::Shift(distance) => {
+                let distance = i64::from(distance);
+                return (lane + distance, ((lane & 15) + distance).lt(16));
+            }
+            Lanes::RotateRight(distance) => in_row(lane - i64::from(distance)),
+            Lanes::Share(index) => in_row(lane.like(i64::from(index))),
+            Lanes::Xor(mask) => lane ^ i64::from(mask),
+            Lanes::Operands => lane,
+        };
+        (source, self.ir.truth(true))
+    }
+
+    /// Reads a register in other lanes. Lanes that get nothing stop writing.
+    pub(super) fn read_other_lane(
+        &self,
+        register: Operand,
+        dpp: Dpp,
+        (source, exists): (Expr<'a>, Expr<'a>),
+    ) -> Expr<'a> {
+        let lane = self.lane();
+        let listed = |mask: u8, index: Expr<'a>| match mask {
+            0xf => self.ir.truth(true),
+            _ => self.ir.word(mask.into()).bit(index),
+        };
+        let mut writing =
+            self.exec.get() & listed(dpp.rows, lane >> 4) & listed(dpp.banks, (lane >> 2) & 3);
+        let value = if dpp.read_inactive {
+            self.raw(register).binary(ir::Op::Shuffle, source)
+        } else {
+            self.shuffle_active(register, source)
+        };
+        if !dpp.zero_missing {
+            let is_active = self.mask_bits(Operand::Sgpr(EXEC)).bit(source);
+            writing = writing & exists & (is_active | i64::from(dpp.read_inactive));
+        }
+        self.writing.set(writing);
+        if dpp.zero_missing {
+            exists.select(value, 0)
+        } else {
+            value
+        }
+    }
+
+    pub(super) fn permute_rows(&self, inst: &Instruction, cross: bool) -> Lifted<Expr<'a>> {
+        let [data, low, high] = inst.src.map(|source| source.operand);
+        let lane = self.lane();
+        let picks = lane.bit(3).select(self.word(high), self.word(low));
+        let row = if cross { (lane ^ 16) & !15 } else { lane & !15 };
+        let source = row | ((picks >> ((lane & 7) << 2)) & 15);
+        Ok(self.read_other_lane(
+            data,
+            inst.dpp.ok_or(Unsupported)?,
+            (source, self.ir.truth(true)),
+        ))
+    }
+
+    fn uniform(&self, operand: Operand) -> Lifted<Expr<'a>> {
+        if let Operand::Vgpr(_) = operand {
+            Err(Unsupported)
+        } else {
+            Ok(self.word(operand))
+        }
+    }
+
+    /// An inactive lane gives zero.
+    fn shuffle_active(&self, register: Operand, source: Expr<'a>) -> Expr<'a> {
+        self.exec
+            .get()
+            .select(self.word(register), 0)
+            .binary(ir::Op::Shuffle, source)
+    }
+
+    /// The lane with this index among the 32 that a lane is in.
+    fn within_32(&self, index: Expr<'a>) -> Expr<'a> {
+        if self.size == 32 {
+            index & 31
+        } else {
+            (self.lane() & 32) | (index & 31)
+        }
+    }
+
+    /// `picks` holds an index of `bits` bits for each lane of a group.
+    fn picked_lane(&self, picks: i64, bits: i64) -> Expr<'a> {
+        let (lane, mask) = (self.lane(), (1 << bits) - 1);
+        (lane & !mask) | ((lane.like(picks) >> ((lane & mask) * bits)) & mask)
+    }
+
+    fn swizzled_lane(&self, pattern: i64) -> Lifted<Expr<'a>> {
+        let lane = self.lane();
+        let [first, second, third] = [0, 5, 10].map(|shift| pattern >> shift & 31);
+        Ok(match pattern {
+            ..0x8000 => self.within_32(((lane & first) | second) ^ third),
+            0x8000..0xc000 => self.picked_lane(pattern & 0xff, 2),
+            0xc000..0xe000 => {
+                let rotated = lane + if third & 1 == 0 { second } else { -second };
+                self.within_32((lane & first) | (rotated & !first))
+            }
+            _ => return Err(Unsupported),
+        })
+    }
+}

@@ -1,0 +1,382 @@
+//! Loads, stores, atomics and fences.
+
+use super::expr::Expr;
+use super::{Lifted, Unsupported, Wave};
+use crate::decode::opcode::{Atomic, Op, Part, Ty};
+use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
+use crate::ir::{self, Access, AtomicOp, FenceKind, Space, Type, Width};
+
+/// Where each lane accesses memory.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    space: Space,
+    address: Expr<'a>,
+    lanes: Expr<'a>,
+    /// The hardware requires this alignment of a word or more.
+    align: u32,
+    /// For a buffer: how many bytes from the address on are in its range. The rest read as zero.
+    room: Option<Expr<'a>>,
+}
+
+impl<'a> Place<'a> {
+    fn plus(self, bytes: i64) -> Self {
+        Place {
+            address: self.address + bytes,
+            room: self.room.map(|room| room - bytes),
+            ..self
+        }
+    }
+
+    fn lanes_for(self, bytes: u32) -> Expr<'a> {
+        self.room.map_or(self.lanes, |room| {
+            self.lanes & !room.lt_signed(i64::from(bytes))
+        })
+    }
+
+    fn access(self, bytes: u32, coherent: bool) -> Access {
+        let width = match bytes {
+            1 => Width::Byte,
+            2 => Width::Short,
+            _ => Width::Words((bytes / 4) as u8),
+        };
+        Access {
+            space: self.space,
+            width,
+            align: self.align.min(bytes) as u8,
+            coherent,
+        }
+    }
+
+    fn load(self, bytes: u32, coherent: bool) -> Vec<Expr<'a>> {
+        if self.room.is_some() && bytes > 4 {
+            let offsets = (0..i64::from(bytes)).step_by(4);
+            return offsets
+                .flat_map(|offset| self.plus(offset).load(4, coherent))
+                .collect();
+        }
+        let (access, lanes) = (self.access(bytes, coherent), self.lanes_for(bytes));
+        let loaded = lanes.ir.emit(
+            ir::Op::Load(access),
+            access.width.ty(),
+            &[lanes, self.address],
+        );
+        match access.width.ty() {
+            Type::Words(count) => (0..count)
+                .map(|index| loaded.to(ir::Op::Word(index), Type::I32))
+                .collect(),
+            _ if self.room.is_some() => vec![lanes.select(loaded, 0)],
+            _ => vec![loaded],
+        }
+    }
+
+    fn store(self, bytes: u32, words: &[Expr<'a>]) {
+        if self.room.is_some() && bytes > 4 {
+            (0..)
+                .zip(words)
+                .for_each(|(index, &word)| self.plus(4 * index).store(4, &[word]));
+            return;
+        }
+        let args = [&[self.lanes_for(bytes), self.address], words].concat();
+        self.address
+            .ir
+            .emit(ir::Op::Store(self.access(bytes, false)), Type::Void, &args);
+    }
+
+    fn atomic(self, op: AtomicOp, data: &[Expr<'a>]) -> Expr<'a> {
+        let ty = data[0].ty();
+        let lanes = self.lanes_for(ty.bits() / 8);
+        let args = [&[lanes, self.address], data].concat();
+        let old = lanes
+            .ir
+            .emit(ir::Op::Atomic(self.space, op), ty, &args)
+            .bits();
+        if self.room.is_some() {
+            lanes.select(old, 0)
+        } else {
+            old
+        }
+    }
+}
+
+impl<'a> Wave<'a> {
+    pub(super) fn synchronise(&self, inst: &Instruction) -> Lifted {
+        let op = match inst.opcode.op {
+            Op::WaitForStores => ir::Op::Fence(FenceKind::Release),
+            Op::Invalidate(_) => ir::Op::Fence(FenceKind::Acquire),
+            Op::Barrier => ir::Op::Barrier,
+            _ => return Err(Unsupported),
+        };
+        self.ir.emit(op, Type::Void, &[]);
+        Ok(())
+    }
+
+    pub(super) fn access(&self, inst: &Instruction) -> Lifted {
+        let opcode = inst.opcode;
+        let start = self.place(inst)?;
+        let place = start.plus(inst.immediate.into());
+        let pair = |stride: u8, bytes: u32| {
+            [0, 8].map(|shift| {
+                start.plus(
+                    i64::from(inst.immediate >> shift & 0xff)
+                        * i64::from(stride)
+                        * i64::from(bytes),
+                )
+            })
+        };
+        let by_lane = || Place {
+            address: place.address + self.offset_in(place.space, self.lane() << 2),
+            ..place
+        };
+        match opcode.op {
+            Op::Load(part) => self.load(inst, place, part),
+            Op::ScalarBufferLoad => self.load(inst, place, Part::Whole),
+            Op::LoadByLane => self.load(inst, by_lane(), Part::Whole),
+            Op::Store(Part::High) => {
+                place.store(opcode.src[0].bytes(), &[self.data(inst, 0)[0] >> 16])
+            }
+            Op::Store(_) => place.store(opcode.src[0].bytes(), &self.data(inst, 0)),
+            Op::StoreByLane => by_lane().store(4, &self.data(inst, 0)),
+            Op::LoadPair(stride) => {
+                let bytes = opcode.dst.bytes() / 2;
+                let words = match pair(stride, bytes) {
+                    [first, _] if stride == 1 && is_adjacent(inst) => first.load(2 * bytes, false),
+                    places => places.map(|place| place.load(bytes, false)).concat(),
+                };
+                (0..)
+                    .zip(words)
+                    .for_each(|(index, word)| self.write(inst.dst.plus(index), word));
+            }
+            Op::StorePair(stride) => {
+                let bytes = opcode.src[0].bytes();
+                let data = [0, 1].map(|index| self.data(inst, index));
+                match pair(stride, bytes) {
+                    [first, _] if stride == 1 && is_adjacent(inst) => {
+                        first.store(2 * bytes, &data.concat())
+                    }
+                    places => places
+                        .iter()
+                        .zip(data)
+                        .for_each(|(place, data)| place.store(bytes, &data)),
+                }
+            }
+            Op::ExchangePair(stride) => {
+                let ty = opcode.src[0];
+                for (index, place) in (0..).zip(pair(stride, ty.bytes())) {
+                    let old = place.atomic(
+                        AtomicOp::Swap,
+                        &[self.read(&inst.src[usize::from(index)], ty)],
+                    );
+                    self.write(inst.dst.plus(index * ty.registers()), old);
+                }
+            }
+            Op::Atomic(atomic) => self.write(inst.dst, self.atomic(inst, place, atomic)),
+            Op::Append(up) => self.append(inst, place, up),
+            _ => return Err(Unsupported),
+        }
+        Ok(())
+    }
+
+    fn offset_in(&self, space: Space, offset: Expr<'a>) -> Expr<'a> {
+        if space.address_type() == Type::I64 {
+            offset.widen(false)
+        } else {
+            offset
+        }
+    }
+
+    fn data(&self, inst: &Instruction, index: usize) -> Vec<Expr<'a>> {
+        let words = 0..inst.opcode.src[index].registers();
+        words
+            .map(|word| self.word(inst.src[index].operand.plus(word)))
+            .collect()
+    }
+
+    /// The place before the immediate offset is added.
+    fn place(&self, inst: &Instruction) -> Lifted<Place<'a>> {
+        let at = |space, address| Place {
+            space,
+            address,
+            lanes: self.exec.get(),
+            align: 1,
+            room: None,
+        };
+        Ok(match inst.address {
+            Address::None | Address::DeviceShared(_) => return Err(Unsupported),
+            Address::Scalar { base, offset } => {
+                let offset = self.word(offset).widen(false);
+                let place = if inst.opcode.op == Op::ScalarBufferLoad {
+                    self.in_buffer(base, offset, self.buffer_size(base) - offset)
+                } else {
+                    at(Space::Global, self.pair(base) + offset)
+                };
+                Place {
+                    lanes: self.ir.truth(true),
+                    align: 4,
+                    ..place
+                }
+            }
+            Address::Shared(Operand::Null) => {
+                at(Space::Shared, self.word(Operand::Sgpr(M0)) & 0xffff)
+            }
+            Address::Shared(vector) => at(Space::Shared, self.word(vector)),
+            Address::Flat(vector) => at(Space::Flat, self.pair(vector)),
+            Address::Global {
+                base: Operand::Null,
+                vector,
+            } => at(Space::Global, self.pair(vector)),
+            Address::Global { base, vector } => at(
+                Space::Global,
+                self.pair(base) + self.word(vector).widen(false),
+            ),
+            Address::Scratch { base, vector } => {
+                at(Space::Private, self.word(vector) + self.word(base))
+            }
+            Address::Buffer {
+                index: Operand::Null,
+                vector,
+                offset,
+                ..
+            } if self.facts.get().scratch => {
+                // The scalar offset counts the bytes of all lanes together.
+                let frame = self.word(offset) >> i64::from(self.size.ilog2());
+                Place {
+                    align: 4,
+                    ..at(Space::Private, self.word(vector) + frame)
+                }
+            }
+            Address::Buffer { .. } if self.facts.get().scratch => return Err(Unsupported),
+            Address::Buffer {
+                descriptor,
+                index,
+                vector,
+                offset,
+            } => {
+                let [row, vector, offset] =
+                    [index, vector, offset].map(|operand| self.word(operand).widen(false));
+                let start = row * self.buffer_stride(descriptor) + vector;
+                self.in_buffer(
+                    descriptor,
+                    start + offset,
+                    self.buffer_size(descriptor) - start - offset,
+                )
+            }
+        })
+    }
+
+    fn in_buffer(&self, descriptor: Operand, offset: Expr<'a>, room: Expr<'a>) -> Place<'a> {
+        let base = self
+            .word(descriptor)
+            .pack(self.word(descriptor.plus(1)).field(0, 16, false));
+        Place {
+            space: Space::Global,
+            address: base + offset,
+            lanes: self.exec.get(),
+            align: 1,
+            room: Some(room),
+        }
+    }
+
+    fn buffer_stride(&self, descriptor: Operand) -> Expr<'a> {
+        self.word(descriptor.plus(1))
+            .field(16, 14, false)
+            .widen(false)
+    }
+
+    fn buffer_size(&self, descriptor: Operand) -> Expr<'a> {
+        self.word(descriptor.plus(2)).widen(false)
+            * self.buffer_stride(descriptor).binary(ir::Op::MaxU, 1)
+    }
+
+    fn load(&self, inst: &Instruction, place: Place<'a>, part: Part) {
+        let ty = inst.opcode.dst;
+        for (index, mut word) in (0..).zip(place.load(ty.bytes(), inst.coherent)) {
+            if ty.is_signed() {
+                word = word.field(0, ty.bits(), true);
+            }
+            if inst.coherent && matches!(inst.dst, Operand::Sgpr(_)) {
+                word = self.first_lane(self.ir.truth(true), word);
+            }
+            let field = match part {
+                Part::Whole => (0, 32),
+                Part::Low => (0, 16),
+                Part::High => (16, 16),
+            };
+            self.write_field(inst.dst.plus(index), field, Fill::Preserve, word);
+        }
+    }
+
+    /// Returns the old value's bits.
+    fn atomic(&self, inst: &Instruction, place: Place<'a>, atomic: Atomic) -> Expr<'a> {
+        let ty = inst.opcode.src[0];
+        let [a, b] = [0, 1].map(|index| self.read(&inst.src[index], inst.opcode.src[index]));
+        let by_type = |unsigned, signed, float| match ty {
+            Ty::F32 | Ty::F64 => float,
+            Ty::I32 | Ty::I64 => signed,
+            _ => unsigned,
+        };
+        let update = |new: &dyn Fn(Expr<'a>) -> Expr<'a>| self.update(place, a.bits().ty(), new);
+        let op = match atomic {
+            Atomic::Exchange => AtomicOp::Swap,
+            Atomic::Add => by_type(AtomicOp::Add, AtomicOp::Add, AtomicOp::FAdd),
+            Atomic::Sub => AtomicOp::Sub,
+            Atomic::Min => by_type(AtomicOp::MinU, AtomicOp::MinS, AtomicOp::FMin),
+            Atomic::Max => by_type(AtomicOp::MaxU, AtomicOp::MaxS, AtomicOp::FMax),
+            Atomic::And => AtomicOp::And,
+            Atomic::Or => AtomicOp::Or,
+            Atomic::Xor => AtomicOp::Xor,
+            Atomic::Increment => AtomicOp::IncWrap,
+            Atomic::Decrement => AtomicOp::DecWrap,
+            Atomic::CompareExchange if ty.is_float() => {
+                return update(&|old| old.unless(old.float().eq(b), a.bits()));
+            }
+            Atomic::CompareExchange => return place.atomic(AtomicOp::CompareSwap, &[a, b]),
+            Atomic::SubFrom => return update(&|old| a - old),
+            Atomic::SubClamped => return update(&|old| (old - a).unless(old.lt(a), 0)),
+            Atomic::MaskOr => return update(&|old| (old & !a) | b),
+            Atomic::Wrap => return update(&|old| old.ge(a).select(old - a, old + b)),
+        };
+        place.atomic(op, &[a])
+    }
+
+    /// An atomic that the IR lacks, as a compare-and-swap loop.
+    fn update(&self, place: Place<'a>, ty: Type, new: &dyn Fn(Expr<'a>) -> Expr<'a>) -> Expr<'a> {
+        let ir = self.ir;
+        let (guess, waiting) = (ir.variable(ty), ir.variable(Type::Bool));
+        let (again, done) = (ir.new_block(), ir.new_block());
+        ir.set(guess, ir.constant(ty, 0));
+        ir.set(waiting, place.lanes_for(ty.bits() / 8));
+        ir.terminate(ir::Terminator::Jump(again));
+
+        ir.switch_to(again);
+        self.exec.get().to(ir::Op::Exec, Type::Void);
+        let (expected, lanes) = (ir.get(guess), ir.get(waiting));
+        let found =
+            Place { lanes, ..place }.atomic(AtomicOp::CompareSwap, &[new(expected), expected]);
+        let (old, failed) = (lanes.select(found, expected), lanes & found.ne(expected));
+        ir.set(guess, old);
+        ir.set(waiting, failed);
+        ir.branch(failed.unary(ir::Op::Any), again, done);
+
+        ir.switch_to(done);
+        self.exec.get().to(ir::Op::Exec, Type::Void);
+        old
+    }
+
+    /// One lane moves the counter for the whole wave.
+    fn append(&self, inst: &Instruction, place: Place<'a>, up: bool) {
+        let (exec, bits) = (
+            self.exec.get(),
+            self.mask_bits(Operand::Sgpr(EXEC)).widen(false),
+        );
+        let count = bits.low().unary(ir::Op::PopCount) + bits.high().unary(ir::Op::PopCount);
+        let lanes = exec & self.first_lane(exec, self.lane()).eq(self.lane());
+        let old = Place { lanes, ..place }
+            .atomic(if up { AtomicOp::Add } else { AtomicOp::Sub }, &[count]);
+        self.write(inst.dst, self.first_lane(exec, old));
+    }
+}
+
+/// Whether the two offsets of a paired access name neighbours.
+fn is_adjacent(inst: &Instruction) -> bool {
+    inst.immediate >> 8 == (inst.immediate & 0xff) + 1
+}

@@ -1,0 +1,274 @@
+//! The register file, and how operands read and write it.
+
+use std::cell::RefCell;
+
+use super::Wave;
+use super::convert::{float_to_half, half_to_float};
+use super::expr::{Emitter, Expr};
+use crate::decode::opcode::{Relative, Ty};
+use crate::decode::{EXEC, Fill, Instruction, M0, Operand, Source, VCC};
+use crate::ir::{Op, PRIVATE_APERTURE, SHARED_APERTURE, Type, Value, Variable};
+
+/// The widest tuple of registers. A relative move reaches this far, and the files have this much
+/// room past their end, so that no operand can name a register that is not there.
+const WIDEST_TUPLE: u16 = 32;
+
+const INLINE_FLOATS: [f64; 9] = [
+    0.5,
+    -0.5,
+    1.0,
+    -1.0,
+    2.0,
+    -2.0,
+    4.0,
+    -4.0,
+    0.159_154_943_091_895_32,
+];
+
+pub(super) struct Registers {
+    sgprs: Vec<Variable>,
+    vgprs: Vec<Variable>,
+    pub scc: Variable,
+    pub mode: Variable,
+    /// Writes wait for the end of the instruction, so that all its reads see the old values.
+    pending: RefCell<Vec<(Variable, Value)>>,
+}
+
+impl Registers {
+    pub fn new(ir: &Emitter) -> Self {
+        let file = |count: u16| {
+            (0..count + 2 * WIDEST_TUPLE)
+                .map(|_| ir.variable(Type::I32))
+                .collect()
+        };
+        Registers {
+            sgprs: file(128),
+            vgprs: file(256),
+            scc: ir.variable(Type::Bool),
+            mode: ir.variable(Type::I32),
+            pending: RefCell::default(),
+        }
+    }
+}
+
+impl<'a> Wave<'a> {
+    pub(super) fn set(&self, variable: Variable, value: Expr) {
+        self.registers
+            .pending
+            .borrow_mut()
+            .push((variable, value.value));
+    }
+
+    /// Ends an instruction.
+    pub(super) fn commit(&self) {
+        let exec = &self.registers.sgprs[EXEC.into()..][..self.size as usize / 32];
+        let mut wrote_exec = false;
+        for (variable, value) in self.registers.pending.borrow_mut().drain(..) {
+            self.ir.set(variable, self.ir.wrap(value));
+            wrote_exec |= exec.contains(&variable);
+        }
+        if wrote_exec {
+            self.announce_exec();
+        }
+    }
+
+    /// Must start each block of instructions.
+    pub(super) fn announce_exec(&self) {
+        self.exec.set(self.mask(Operand::Sgpr(EXEC)));
+        self.exec.get().to(Op::Exec, Type::Void);
+    }
+
+    pub(super) fn scc(&self) -> Expr<'a> {
+        self.ir.get(self.registers.scc)
+    }
+
+    /// One register or constant, as every lane holds it, active or not.
+    pub(super) fn raw(&self, operand: Operand) -> Expr<'a> {
+        match operand {
+            Operand::Null => self.ir.word(0),
+            Operand::Sgpr(index) => self.ir.get(self.registers.sgprs[usize::from(index)]),
+            Operand::Vgpr(index) => self.ir.get(self.registers.vgprs[usize::from(index)]),
+            Operand::Integer(value) => self.ir.word(value as u32),
+            Operand::Float(index) => self
+                .ir
+                .word((INLINE_FLOATS[usize::from(index)] as f32).to_bits()),
+            Operand::Literal(bits) => self.ir.word(bits),
+            Operand::Aperture { .. } => self.pair(operand).low(),
+            Operand::VccIsZero => self.mask_bits(Operand::Sgpr(VCC)).eq(0).count(),
+            Operand::ExecIsZero => self.mask_bits(Operand::Sgpr(EXEC)).eq(0).count(),
+            Operand::Scc => self.scc().count(),
+        }
+    }
+
+    /// One register or constant, for the use of the active lane that holds it.
+    pub(super) fn word(&self, operand: Operand) -> Expr<'a> {
+        let (raw, exec) = (self.raw(operand), self.exec.get());
+        match operand {
+            Operand::Vgpr(_) if exec.constant().is_none() => {
+                self.ir.emit(Op::Active, Type::I32, &[exec, raw])
+            }
+            _ => raw,
+        }
+    }
+
+    pub(super) fn pair(&self, operand: Operand) -> Expr<'a> {
+        let constant = |bits| self.ir.constant(Type::I64, bits);
+        match operand {
+            Operand::Sgpr(_) | Operand::Vgpr(_) => {
+                self.word(operand).pack(self.word(operand.plus(1)))
+            }
+            Operand::Integer(value) => constant(value as u64),
+            Operand::Float(index) => constant(INLINE_FLOATS[usize::from(index)].to_bits()),
+            Operand::Aperture { private, limit } => {
+                let aperture = if private {
+                    PRIVATE_APERTURE
+                } else {
+                    SHARED_APERTURE
+                };
+                constant(u64::from(aperture) << 32 | if limit { u32::MAX.into() } else { 0 })
+            }
+            _ => self.word(operand).widen(false),
+        }
+    }
+
+    pub(super) fn mask_bits(&self, operand: Operand) -> Expr<'a> {
+        if self.size == 64 {
+            self.pair(operand)
+        } else {
+            self.word(operand)
+        }
+    }
+
+    pub(super) fn mask(&self, operand: Operand) -> Expr<'a> {
+        let bits = self.mask_bits(operand);
+        match bits.constant() {
+            Some(0) => self.ir.truth(false),
+            Some(ones) if ones == bits.ty().ones() => self.ir.truth(true),
+            _ => bits.to(Op::LaneBit, Type::Bool),
+        }
+    }
+
+    /// One register or constant. Inline floats are halves if `ty` is.
+    pub(super) fn word_for(&self, operand: Operand, ty: Ty) -> Expr<'a> {
+        match (operand, ty) {
+            (Operand::Float(_), Ty::F16) => float_to_half(self.word(operand).float()),
+            _ => self.word(operand),
+        }
+    }
+
+    /// A source with its modifiers. Narrow integers are extended to `I32`, and halves to `F32`.
+    pub(super) fn read(&self, source: &Source, ty: Ty) -> Expr<'a> {
+        let bits = match (source.operand, ty) {
+            (_, Ty::None) => return self.ir.word(0),
+            (operand, Ty::Mask) => return self.mask(operand),
+            (Operand::Literal(high), Ty::F64) => self.ir.constant(Type::I64, u64::from(high) << 32),
+            (operand @ Operand::Literal(_), Ty::I64) => self.word(operand).widen(true),
+            (operand, Ty::U64 | Ty::I64 | Ty::F64) => self.pair(operand),
+            (operand, _) => self.word_for(operand, ty),
+        };
+        interpret(bits, source, ty)
+    }
+
+    /// Writes one register, or a pair. A vector register changes only in the writing lanes.
+    pub(super) fn write(&self, operand: Operand, value: Expr<'a>) {
+        let value = value.bits();
+        if value.ty() == Type::I64 {
+            self.write(operand, value.low());
+            self.write(operand.plus(1), value.high());
+        } else if let Operand::Vgpr(_) = operand {
+            self.write_raw(operand, self.writing.get().select(value, self.raw(operand)));
+        } else {
+            self.write_raw(operand, value);
+        }
+    }
+
+    pub(super) fn write_raw(&self, operand: Operand, value: Expr<'a>) {
+        match operand {
+            Operand::Sgpr(index) => self.set(self.registers.sgprs[usize::from(index)], value),
+            Operand::Vgpr(index) => self.set(self.registers.vgprs[usize::from(index)], value),
+            _ => {}
+        }
+    }
+
+    /// Writes one bit for each lane: zero for those that take no result.
+    pub(super) fn write_mask(&self, operand: Operand, lanes: Expr<'a>) {
+        if operand != Operand::Null {
+            self.write(
+                operand,
+                (self.writing.get() & lanes).to(Op::Ballot, self.mask_type()),
+            );
+        }
+    }
+
+    /// Writes the low `width` bits of `value` at `offset` in a register.
+    pub(super) fn write_field(
+        &self,
+        operand: Operand,
+        (offset, width): (u32, u32),
+        fill: Fill,
+        value: Expr<'a>,
+    ) {
+        let placed = value.field(0, width, fill == Fill::Sign) << i64::from(offset);
+        let others = !(((1_i64 << width) - 1) << offset);
+        let keeps_others = fill == Fill::Preserve && width < 32;
+        self.write(
+            operand,
+            if keeps_others {
+                (self.word(operand) & others) | placed
+            } else {
+                placed
+            },
+        );
+    }
+
+    pub(super) fn move_relative(&self, inst: &Instruction, relative: Relative) {
+        let (m0, none) = (self.word(Operand::Sgpr(M0)), self.ir.word(0));
+        let (from, to) = match relative {
+            Relative::Source => (m0, none),
+            Relative::Destination => (none, m0),
+            Relative::Both => (m0, m0),
+            Relative::Split => (m0.field(0, 10, false), m0.field(16, 10, false)),
+        };
+        let reach = |base: Operand, index: Expr<'a>| {
+            let steps =
+                (0..WIDEST_TUPLE).map(move |step| (base.plus(step), index.eq(i64::from(step))));
+            steps.filter(move |(register, chosen)| {
+                chosen.constant() != Some(0)
+                    && (*register == base || !matches!(register, Operand::Sgpr(VCC..)))
+            })
+        };
+        for word in 0..inst.opcode.dst.registers() {
+            let source = inst.src[0].operand.plus(word);
+            let value = reach(source, from).fold(self.word(source), |value, (register, chosen)| {
+                value.unless(chosen, self.word(register))
+            });
+            for (register, chosen) in reach(inst.dst.plus(word), to) {
+                self.write(register, chosen.select(value, self.word(register)));
+            }
+        }
+    }
+}
+
+/// Applies a source's selection, type and modifiers to the bits of its operand.
+pub(super) fn interpret<'a>(bits: Expr<'a>, source: &Source, ty: Ty) -> Expr<'a> {
+    let (offset, width) = source.select.field();
+    let value = match ty.bits() {
+        64 => bits,
+        narrow if narrow <= width => bits.field(offset, narrow, ty.is_signed()),
+        narrow => bits
+            .field(offset, width, source.sign_extend)
+            .field(0, narrow, ty.is_signed()),
+    };
+    let modify = |float: Expr<'a>| {
+        let float = if source.abs { float.abs() } else { float };
+        if source.neg { -float } else { float }
+    };
+    match ty {
+        Ty::F16 => modify(half_to_float(value)),
+        Ty::F32 | Ty::F64 => modify(value.float()),
+        _ if !source.abs && !source.neg => value,
+        // Moves and selections take the modifiers too, and apply them to the sign bit.
+        Ty::U16 | Ty::I16 => modify((value << 16).float()).bits() >> 16,
+        _ => modify(value.float()).bits(),
+    }
+}

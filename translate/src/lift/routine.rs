@@ -1,0 +1,284 @@
+//! Finds the basic blocks of one function, by following its branches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::KernelCode;
+use super::known::{self, Facts, State};
+use crate::Error;
+use crate::decode::opcode::{Carry, Flag, Flow, Op, Scope};
+use crate::decode::{self, Address, Instruction, Operand};
+
+/// The trap code of a wave that runs into padding, or jumps to what is no function.
+pub(super) const WILD_JUMP: u16 = 0xffff;
+/// `s_trap 3` is a breakpoint: without a debugger, the wave goes on.
+const BREAKPOINT: i32 = 3;
+/// Where the calling convention keeps the return address.
+const RETURN_ADDRESS: Operand = Operand::Sgpr(30);
+
+pub(super) struct Step {
+    pub address: u64,
+    pub inst: Instruction,
+    pub facts: Facts,
+}
+
+pub(super) struct CodeBlock {
+    pub steps: Vec<Step>,
+    pub exit: Exit,
+    /// The address past its last instruction.
+    pub end: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Exit {
+    Goto(u64),
+    /// To `target` if the flag has this value, and otherwise onwards.
+    Branch {
+        flag: Flag,
+        value: bool,
+        target: u64,
+    },
+    End,
+    Trap(u16),
+    Call {
+        target: Target,
+        link: Operand,
+        facts: Facts,
+    },
+    Return(Operand),
+    /// A return, or a tail call through a pointer.
+    Computed {
+        pointer: Operand,
+        facts: Facts,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    Direct(u64),
+    Pointer(Operand),
+}
+
+/// A function, with those that it reaches by tail calls.
+pub(super) struct Routine {
+    pub blocks: BTreeMap<u64, CodeBlock>,
+}
+
+impl Routine {
+    pub fn discover(code: &KernelCode, entry: u64, facts: Facts) -> Result<Self, Error> {
+        let mut states = BTreeMap::from([(entry, State::on_entry(facts))]);
+        let mut blocks = BTreeMap::<u64, CodeBlock>::new();
+        let mut work = BTreeSet::from([entry]);
+        while let Some(start) = work.pop_first() {
+            let mut state = states[&start].clone();
+            let block = walk(code, start, &mut state, |address| {
+                states.contains_key(&address)
+            })?;
+            let successors = match block.exit {
+                Exit::Goto(target) => vec![target],
+                Exit::Branch { target, .. } => vec![target, block.end],
+                Exit::Call { .. } => vec![block.end],
+                _ => vec![],
+            };
+            blocks.insert(start, block);
+            for next in successors {
+                if let Some(known) = states.get_mut(&next) {
+                    work.extend(known.meet(&state).then_some(next));
+                    continue;
+                }
+                states.insert(next, state.clone());
+                work.insert(next);
+                // A block that the new one starts inside must be cut short.
+                let around = blocks
+                    .range(..next)
+                    .next_back()
+                    .filter(|(_, block)| block.end > next);
+                work.extend(around.map(|(&start, _)| start));
+            }
+        }
+        for (&start, block) in &mut blocks {
+            drop_implied_fences(block, start == entry);
+        }
+        Ok(Routine { blocks })
+    }
+
+    pub fn instruction_count(&self) -> usize {
+        self.blocks
+            .values()
+            .map(|block| block.steps.len() + 1)
+            .sum()
+    }
+}
+
+fn walk(
+    code: &KernelCode,
+    start: u64,
+    state: &mut State,
+    starts_block: impl Fn(u64) -> bool,
+) -> Result<CodeBlock, Error> {
+    let mut steps = Vec::new();
+    let mut address = start;
+    loop {
+        let inst = code.instruction_at(address)?;
+        let end = address + inst.size() as u64;
+        let exit = exit(code, address, &inst, state)?;
+        let facts = state.facts(&inst);
+        state.step(&code.object, end, &inst);
+        if !matches!(inst.opcode.op, Op::Nop | Op::Flow(_)) {
+            steps.push(Step {
+                address,
+                inst,
+                facts,
+            });
+        }
+        if let Some(exit) = exit.or(starts_block(end).then_some(Exit::Goto(end))) {
+            return Ok(CodeBlock { steps, exit, end });
+        }
+        address = end;
+    }
+}
+
+fn exit(
+    code: &KernelCode,
+    address: u64,
+    inst: &Instruction,
+    state: &State,
+) -> Result<Option<Exit>, Error> {
+    let Op::Flow(flow) = inst.opcode.op else {
+        return Ok(None);
+    };
+    let in_code = |target: u64| {
+        if target.is_multiple_of(4)
+            && code
+                .object
+                .code_at(target)
+                .is_some_and(|code| !code.is_empty())
+        {
+            return Ok(target);
+        }
+        Err(Error::BranchOutsideCode {
+            kernel: code.kernel.name.clone(),
+            offset: address,
+            instruction: inst.to_string(),
+            target,
+        })
+    };
+    let relative = || in_code(address.wrapping_add_signed(4 + 4 * i64::from(inst.immediate)));
+    let (pointer, link, facts) = (inst.src[0].operand, inst.dst, state.facts(inst));
+    Ok(Some(match (flow, state.address(pointer)) {
+        (Flow::End, _) => Exit::End,
+        (Flow::Trap, _) if inst.immediate == BREAKPOINT => return Ok(None),
+        (Flow::Trap, _) => Exit::Trap(inst.immediate as u16),
+        (Flow::Halt | Flow::Invalid, _) => Exit::Trap(WILD_JUMP),
+        (Flow::Branch, _) => Exit::Goto(relative()?),
+        (Flow::BranchIf(flag, value), _) => Exit::Branch {
+            flag,
+            value,
+            target: relative()?,
+        },
+        (Flow::Jump, Some(target)) => Exit::Goto(in_code(target)?),
+        (Flow::Jump, None) if pointer == RETURN_ADDRESS => Exit::Return(pointer),
+        (Flow::Jump, None) => Exit::Computed { pointer, facts },
+        (Flow::CallRelative, _) => Exit::Call {
+            target: Target::Direct(relative()?),
+            link,
+            facts,
+        },
+        (Flow::CallRegister, Some(target)) => Exit::Call {
+            target: Target::Direct(in_code(target)?),
+            link,
+            facts,
+        },
+        (Flow::CallRegister, None) => Exit::Call {
+            target: Target::Pointer(pointer),
+            link,
+            facts,
+        },
+    }))
+}
+
+/// Drops the waits that the calling convention puts at each end of a function, and the
+/// workgroup fences around a barrier, which orders the workgroup's accesses by itself.
+fn drop_implied_fences(block: &mut CodeBlock, is_entry: bool) {
+    let orders =
+        |step: &&Step| step.inst.address != Address::None || step.inst.opcode.op == Op::Barrier;
+    let is_barrier =
+        |step: Option<&Step>| step.is_some_and(|step| step.inst.opcode.op == Op::Barrier);
+    let returns = matches!(block.exit, Exit::Return(_));
+    let steps = &block.steps;
+    let implied: Vec<bool> = (0..steps.len())
+        .map(|index| match steps[index].inst.opcode.op {
+            Op::WaitForStores => {
+                (is_entry && index == 0)
+                    || (returns && index + 1 == steps.len())
+                    || is_barrier(steps[index..].iter().find(orders))
+            }
+            Op::Invalidate(Scope::Workgroup) => is_barrier(steps[..index].iter().rfind(orders)),
+            _ => false,
+        })
+        .collect();
+    let mut implied = implied.into_iter();
+    block.steps.retain(|_| implied.next() == Some(false));
+}
+
+/// Every function whose address is taken, in data or in code.
+pub(super) fn pointer_targets(code: &KernelCode) -> Vec<u64> {
+    let object = &code.object;
+    let relocations = object
+        .relocations()
+        .iter()
+        .filter(|entry| entry.external.is_none());
+    let mut targets: BTreeSet<u64> = relocations.map(|entry| entry.addend as u64).collect();
+    for segment in object
+        .segments()
+        .iter()
+        .filter(|segment| segment.executable)
+    {
+        let text = object.code_at(segment.address).unwrap_or_default();
+        let starts = (0..text.len()).step_by(4);
+        targets.extend(
+            starts.filter_map(|at| taken_address(code, segment.address + at as u64, &text[at..])),
+        );
+    }
+    let kernels: BTreeSet<u64> = object
+        .kernels()
+        .flatten()
+        .map(|kernel| kernel.entry_address)
+        .collect();
+    targets.retain(|&target| {
+        let is_inside_function = object
+            .function_at(target)
+            .is_some_and(|symbol| symbol.address != target);
+        object.code_at(target).is_some() && !kernels.contains(&target) && !is_inside_function
+    });
+    targets.into_iter().collect()
+}
+
+/// The address that an `s_getpc` at the start of `text` builds, unless it is only jumped to.
+fn taken_address(code: &KernelCode, address: u64, mut text: &[u8]) -> Option<u64> {
+    let mut instructions = std::iter::from_fn(|| {
+        let inst = decode::decode(code.family, text).ok()?;
+        text = &text[inst.size()..];
+        Some(inst)
+    });
+    let pointer = instructions
+        .next()
+        .filter(|inst| inst.opcode.op == Op::GetPc)?
+        .dst;
+    let reads_pointer = |inst: &Instruction| {
+        let halves = std::iter::once(inst).chain(inst.second.as_deref());
+        halves
+            .flat_map(|half| half.src)
+            .any(|source| source.operand == pointer)
+    };
+    let mut uses = instructions
+        .take(256)
+        .filter(|inst| reads_pointer(inst) || matches!(inst.opcode.op, Op::Flow(_)));
+    let add = uses
+        .next()
+        .filter(|inst| inst.opcode.op == Op::ScalarCarry(Carry::Plus))?;
+    let target = (address + 4).wrapping_add_signed(known::constant(add.src[1].operand)?);
+    let is_jumped_to = uses
+        .next()
+        .is_some_and(|inst| matches!(inst.opcode.op, Op::Flow(_)) && reads_pointer(&inst));
+    (!is_jumped_to).then_some(target)
+}

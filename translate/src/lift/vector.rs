@@ -1,0 +1,227 @@
+//! The vector unit: how its instructions take their sources and deliver their results.
+
+use super::convert::float_to_half;
+use super::expr::Expr;
+use super::integer::{self, add_with_carry};
+use super::registers::interpret;
+use super::rounding::Rounding;
+use super::{Lifted, Unsupported, Wave, convert, division, float};
+use crate::decode::opcode::{
+    Alu, Carry, Condition, EQ, GE, GT, LE, LT, NE, ORDERED, Op, Test, Ty, UNORDERED, Writes,
+};
+use crate::decode::{EXEC, Instruction, Operand, Source, VCC};
+
+impl<'a> Wave<'a> {
+    pub(super) fn vector(&self, inst: &Instruction) -> Lifted {
+        let opcode = inst.opcode;
+        let result = match opcode.op {
+            Op::Vector(Alu::Dot(element)) | Op::Accumulate(Alu::Dot(element)) => {
+                self.dot(inst, element)
+            }
+            Op::Vector(alu) | Op::Accumulate(alu) => {
+                self.apply(inst, alu, false, self.sources(inst))?
+            }
+            Op::Reversed(alu) => self.apply(inst, alu, true, self.sources(inst))?,
+            Op::FmaLiteral(_) => self.apply(inst, Alu::Mad, false, self.sources(inst))?,
+            Op::Packed(alu) | Op::PackedAccumulate(alu) => return self.packed(inst, alu, false),
+            Op::PackedReversed(alu) => return self.packed(inst, alu, true),
+            Op::Mixed(part) => return self.mixed(inst, part),
+            Op::PermuteRows(cross) => self.permute_rows(inst, cross)?,
+            Op::Compare(test, writes) => {
+                let dst = if writes == Writes::Exec {
+                    Operand::Sgpr(EXEC)
+                } else {
+                    inst.dst
+                };
+                self.write_mask(dst, self.test(inst, test));
+                return Ok(());
+            }
+            _ => self.irregular(inst, self.sources(inst))?,
+        };
+        let bits = self.finish(inst, result);
+        if opcode.dst.bytes() == 8 {
+            self.write(inst.dst, bits);
+        } else {
+            let (offset, width) = inst.dst_select.field();
+            self.write_field(
+                inst.dst,
+                (offset, width.min(opcode.dst.bits())),
+                inst.dst_fill,
+                bits,
+            );
+        }
+        Ok(())
+    }
+
+    /// The instructions with a second result, or a mask as a source.
+    fn irregular(&self, inst: &Instruction, [a, b, c]: [Expr<'a>; 3]) -> Lifted<Expr<'a>> {
+        let opcode = inst.opcode;
+        Ok(match opcode.op {
+            Op::VectorSelect => c.select(b, a),
+            Op::VectorCarry(kind) => {
+                let carry_in = if opcode.src[2] == Ty::Mask {
+                    c
+                } else {
+                    self.ir.truth(false)
+                };
+                let (result, carry) = add_with_carry(kind, a, b, carry_in);
+                self.write_mask(inst.carry, carry);
+                result.unless(
+                    carry & i64::from(inst.clamp),
+                    if kind == Carry::Plus { -1 } else { 0 },
+                )
+            }
+            Op::WideMad => {
+                let signed = opcode.dst.is_signed();
+                let product = a.widen(signed) * b.widen(signed);
+                let sum = product + c;
+                if inst.carry == Operand::Null && !inst.clamp {
+                    return Ok(sum);
+                }
+                let (overflow, bit64, limit) = if signed {
+                    let overflow = ((product ^ sum) & (c ^ sum)).sign_bit();
+                    (
+                        overflow,
+                        overflow ^ sum.sign_bit(),
+                        c.shift_right(63, true) ^ i64::MAX,
+                    )
+                } else {
+                    (sum.lt(c), sum.lt(c), c.like(-1))
+                };
+                self.write_mask(inst.carry, bit64);
+                sum.unless(overflow & i64::from(inst.clamp), limit)
+            }
+            Op::DivScale => {
+                let (scaled, rescale) = division::scale(a, b, c);
+                self.write_mask(inst.carry, rescale);
+                scaled
+            }
+            Op::DivFmas => {
+                self.divides.set(true);
+                division::fma_and_rescale(a, b, c, self.mask(Operand::Sgpr(VCC)))
+            }
+            Op::Swap => {
+                self.write(inst.src[0].operand, self.word(inst.dst));
+                a
+            }
+            _ => return Err(Unsupported),
+        })
+    }
+
+    fn sources(&self, inst: &Instruction) -> [Expr<'a>; 3] {
+        [0, 1, 2].map(|index| self.source(inst, index, &inst.src[index], inst.opcode.src[index]))
+    }
+
+    /// Reads `source` in the place of the instruction's source number `index`.
+    pub(super) fn source(
+        &self,
+        inst: &Instruction,
+        index: usize,
+        source: &Source,
+        ty: Ty,
+    ) -> Expr<'a> {
+        match inst.dpp {
+            Some(dpp) if index == 0 && ty.bytes() <= 4 => interpret(
+                self.read_other_lane(source.operand, dpp, self.source_lane(dpp.lanes)),
+                source,
+                ty,
+            ),
+            _ => self.read(source, ty),
+        }
+    }
+
+    pub(super) fn apply(
+        &self,
+        inst: &Instruction,
+        alu: Alu,
+        reversed: bool,
+        mut args: [Expr<'a>; 3],
+    ) -> Lifted<Expr<'a>> {
+        let (dst, ty) = (inst.opcode.dst, inst.opcode.src[usize::from(reversed)]);
+        if reversed {
+            args.swap(0, 1);
+        }
+        let [a, b, c] = args;
+        match alu {
+            Alu::CountBelow(half) => Ok(integer::count_below(a, b, half, self.size)),
+            Alu::DivFixup if self.divides.get() && ty != Ty::F16 => {
+                Ok(division::divide(c, b, self.rounding(dst)))
+            }
+            _ if dst == ty && ty.is_float() => float::apply(alu, ty, args, self.rounding(dst)),
+            _ if dst.is_float() || ty.is_float() => {
+                convert::apply(alu, dst, args, ty, self.rounding(dst))
+            }
+            _ if inst.clamp => integer::apply_saturating(alu, dst, ty, args),
+            _ => integer::apply(alu, dst, ty, args),
+        }
+    }
+
+    /// How results of this type are rounded.
+    pub(super) fn rounding(&self, ty: Ty) -> Rounding<'a> {
+        let offset = if ty == Ty::F32 { 0 } else { 2 };
+        match self.facts.get().rounding >> offset & 3 {
+            0 => Rounding::Nearest,
+            _ => Rounding::Mode(self.ir.get(self.registers.mode).field(offset, 2, false)),
+        }
+    }
+
+    /// Applies the output modifiers to a float result, and gives any result's bits.
+    pub(super) fn finish(&self, inst: &Instruction, mut result: Expr<'a>) -> Expr<'a> {
+        if !inst.opcode.dst.is_float() {
+            return result;
+        }
+        if inst.scale != 0 {
+            result = result * 2_f64.powi(inst.scale.into());
+        }
+        if inst.clamp {
+            let keeps_nan = !self.code.kernel.descriptor.dx10_clamp();
+            result = result
+                .clamp(0.0, 1.0)
+                .unless(result.is_nan() & i64::from(keeps_nan), result);
+        }
+        if inst.opcode.dst == Ty::F16 {
+            self.rounding(Ty::F16).to_half(result)
+        } else {
+            result.bits()
+        }
+    }
+
+    fn test(&self, inst: &Instruction, test: Test) -> Expr<'a> {
+        let [a, b, _] = self.sources(inst);
+        match (test, inst.opcode.src[0]) {
+            (Test::Order(condition), ty) => compare(condition, ty, a, b),
+            (Test::Class, Ty::F16) => float::is_in_classes(half_bits(a), Ty::F16, b),
+            (Test::Class, ty) => float::is_in_classes(a.bits(), ty, b),
+        }
+    }
+}
+
+/// The bits that a half source came from, which a conversion could change if it is a NaN.
+fn half_bits(value: Expr) -> Expr {
+    if let Some([inner]) = value.made_by(crate::ir::Op::FNeg) {
+        half_bits(inner) ^ 0x8000
+    } else if let Some([inner]) = value.made_by(crate::ir::Op::FAbs) {
+        half_bits(inner) & 0x7fff
+    } else {
+        float_to_half(value)
+    }
+}
+
+pub(super) fn compare<'a>(condition: Condition, ty: Ty, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    let signed = ty.is_signed();
+    match condition {
+        Condition(0) => a.ir.truth(false),
+        EQ => a.eq(b),
+        NE => a.ne(b),
+        LT if signed => a.lt_signed(b),
+        LE if signed => a.le_signed(b),
+        LT => a.lt(b),
+        LE => a.le(b),
+        GT => compare(LT, ty, b, a),
+        GE => compare(LE, ty, b, a),
+        ORDERED if ty.is_float() => !a.unordered(b),
+        ORDERED => a.ir.truth(true),
+        UNORDERED => a.unordered(b),
+        Condition(outcomes) => !compare(Condition(!outcomes & 15), ty, a, b),
+    }
+}
