@@ -65,6 +65,12 @@ pub struct Launch {
     pub pointer_alignment: u32,
 }
 
+impl Launch {
+    pub(super) fn work_items(&self) -> u32 {
+        self.active_size.into_iter().fold(1, u32::saturating_mul)
+    }
+}
+
 /// A compute shader whose entry point is `main`. It uses no descriptor set, and one of its
 /// workgroups is one workgroup of the kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,7 +125,7 @@ pub struct PushConstant {
 
 /// A value that the backend supplies at each dispatch. A shader lists only those it reads, so
 /// the argument block and the dispatch packet need exist in memory only when their address is listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Input {
     /// The 32-bit word at this byte offset of the argument block, hidden arguments included.
     Argument(u32),

@@ -1,0 +1,131 @@
+//! What is known of addresses: how they are aligned, and how large they can be.
+
+use super::interface::Launch;
+use crate::ir::{Function, Input, Inst, Op, Space, Type, Value, Width};
+
+const WORD_MAX: u64 = u32::MAX as u64;
+
+pub(super) struct Addresses {
+    /// The offsets of the arguments that are taken to have the launch's pointer alignment.
+    pub pointer_arguments: Vec<u32>,
+    trailing_zeros: Vec<u32>,
+    greatest: Vec<u64>,
+}
+
+impl Addresses {
+    pub fn new(function: &Function, launch: &Launch) -> Self {
+        let count = function.insts.len();
+        let mut this = Addresses {
+            pointer_arguments: pointer_arguments(function),
+            trailing_zeros: vec![u64::BITS; count],
+            greatest: vec![WORD_MAX; count],
+        };
+        for value in function.values().filter(|&value| function[value].ty == Type::I32) {
+            this.greatest[value.index()] = this.bound(function, &function[value], launch).min(WORD_MAX);
+        }
+        let mut changed = true;
+        while changed {
+            changed = false;
+            for value in function.values() {
+                let zeros = this.low_zeros(function, &function[value], launch);
+                if zeros < this.trailing_zeros[value.index()] {
+                    this.trailing_zeros[value.index()] = zeros;
+                    changed = true;
+                }
+            }
+        }
+        this
+    }
+
+    /// A power of two, at most 16, that `value` is a multiple of.
+    pub fn alignment(&self, value: Value) -> u32 {
+        1 << self.trailing_zeros[value.index()].min(4)
+    }
+
+    /// The most that the `I32` `value` can be in any lane, active or not.
+    pub fn greatest(&self, value: Value) -> u64 {
+        self.greatest[value.index()]
+    }
+
+    fn low_zeros(&self, function: &Function, inst: &Inst, launch: &Launch) -> u32 {
+        let of = |index: usize| self.trailing_zeros[inst.args[index].index()];
+        let least_from = |first: usize| (first..inst.args.len()).map(of).min().unwrap_or(0);
+        let count = || function.constant(inst.args[1]).map(|count| count as u32 % inst.ty.bits());
+        match inst.op {
+            Op::Const(bits) => bits.trailing_zeros(),
+            Op::Undef => u64::BITS,
+            Op::Argument(offset) if self.pointer_arguments.contains(&offset) => launch.pointer_alignment.max(1).ilog2(),
+            Op::Input(Input::KernargAddress | Input::DispatchAddress | Input::QueueAddress | Input::ImageBase) => 4,
+            Op::Phi | Op::Add | Op::Sub | Op::Or | Op::Xor | Op::MinS | Op::MinU | Op::MaxS | Op::MaxU => least_from(0),
+            Op::Select | Op::ReadFirstLane => least_from(1),
+            Op::And => of(0).max(of(1)),
+            Op::Mul => of(0) + of(1),
+            Op::Shl => of(0) + count().unwrap_or(0),
+            Op::ShrU | Op::ShrS => count().map_or(0, |count| of(0).saturating_sub(count)),
+            Op::Pack if of(0) >= 32 => 32 + of(1),
+            Op::ZeroExtend | Op::SignExtend | Op::Lo | Op::Pack | Op::Bitcast | Op::ReadLane | Op::Shuffle => of(0),
+            _ => 0,
+        }
+    }
+
+    /// Values not yet reached, as around a loop, count as unbounded.
+    fn bound(&self, function: &Function, inst: &Inst, launch: &Launch) -> u64 {
+        let of = |index: usize| self.greatest(inst.args[index]);
+        let most_from = |first: usize| (first..inst.args.len()).map(of).max().unwrap_or(0);
+        let count = || function.constant(inst.args[1]).map(|count| count % 32);
+        let wave_size = u64::from(function.facts.wave_size);
+        match inst.op {
+            Op::Const(bits) => bits,
+            Op::Undef => 0,
+            Op::Input(Input::LocalId(axis)) => u64::from(launch.active_size[usize::from(axis)]) - 1,
+            Op::Input(Input::LaneId) => wave_size - 1,
+            Op::Input(Input::WaveId) => u64::from(launch.work_items() - 1) / wave_size,
+            Op::Phi | Op::MaxU => most_from(0),
+            Op::Select | Op::ReadFirstLane => most_from(1),
+            Op::ReadLane | Op::Shuffle => of(0),
+            Op::Add => of(0) + of(1),
+            Op::Mul => of(0) * of(1),
+            Op::And | Op::MinU => of(0).min(of(1)),
+            Op::Or | Op::Xor => (of(0) + of(1)).min((most_from(0) + 1).next_power_of_two() - 1),
+            Op::Shl => of(0) << count().unwrap_or(31),
+            Op::ShrU => of(0) >> count().unwrap_or(0),
+            Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => 32,
+            Op::Load(access) if access.width == Width::Byte => u8::MAX.into(),
+            _ => WORD_MAX,
+        }
+    }
+}
+
+/// `address` as a value plus a constant.
+pub(super) fn split_offset(function: &Function, address: Value) -> (Value, u64) {
+    let inst = &function[address];
+    let constant_at = |index: usize| Some((inst.args[1 - index], function.constant(inst.args[index])?));
+    if inst.op == Op::Add { constant_at(1).or_else(|| constant_at(0)) } else { None }.unwrap_or((address, 0))
+}
+
+/// The arguments that are terms of the address of a global access wider than a byte.
+fn pointer_arguments(function: &Function) -> Vec<u32> {
+    let address = |value: Value| match function[value].op {
+        Op::Load(access) | Op::Store(access) if access.space == Space::Global && access.width != Width::Byte => Some(function[value].args[1]),
+        _ => None,
+    };
+    let mut work: Vec<_> = function.values().filter_map(address).collect();
+    let mut seen = vec![false; function.insts.len()];
+    let mut offsets = Vec::new();
+    while let Some(value) = work.pop() {
+        if std::mem::replace(&mut seen[value.index()], true) {
+            continue;
+        }
+        let inst = &function[value];
+        match inst.op {
+            Op::Argument(offset) if offset % 8 == 0 => offsets.push(offset),
+            Op::Phi | Op::Add | Op::Sub | Op::And | Op::Lo => work.extend(&inst.args),
+            Op::Select | Op::ReadFirstLane => work.extend(&inst.args[1..]),
+            Op::Pack => work.push(inst.args[0]),
+            _ => {}
+        }
+    }
+    offsets.sort_unstable();
+    offsets.dedup();
+    offsets
+}

@@ -1,0 +1,101 @@
+//! Atomic operations. Those that Vulkan lacks are compare-and-swap loops.
+
+use super::emit::Emitter;
+use super::memory::{Memory, Place, widest_scope};
+use super::module::{Pointer, Ty, Val, ids};
+use crate::ir::{self, AtomicOp, IntCond, Space, Value};
+use rspirv::dr::Operand;
+use rspirv::spirv::{Capability, GLOp, Op};
+
+impl Emitter<'_> {
+    /// One part of the atomic `value`. Gives what memory held.
+    pub fn atomic(&self, value: Value, space: Space, op: AtomicOp, part: u32) -> Val {
+        let m = self.module;
+        let operands: Vec<_> = self.function[value].args[2..].iter().map(|&arg| self.part(arg, part)).collect();
+        let ty = operands[0].ty;
+        let place = self.place(value, space, ty.bytes(), ty.bytes(), part);
+        let combine = |old| m.bitcast(ty.as_int(), self.combine(op, m.bitcast(ty, old), &operands));
+        if let Memory::Private { .. } = place.memory {
+            return m.bitcast(ty, self.update_private(place, ty.as_int(), combine));
+        }
+        if ty.bytes() == 8 {
+            m.require(Capability::Int64Atomics);
+        }
+        let native = match op {
+            AtomicOp::Swap => Op::AtomicExchange,
+            AtomicOp::CompareSwap => Op::AtomicCompareExchange,
+            AtomicOp::Add => Op::AtomicIAdd,
+            AtomicOp::Sub => Op::AtomicISub,
+            AtomicOp::And => Op::AtomicAnd,
+            AtomicOp::Or => Op::AtomicOr,
+            AtomicOp::Xor => Op::AtomicXor,
+            AtomicOp::MinS => Op::AtomicSMin,
+            AtomicOp::MinU => Op::AtomicUMin,
+            AtomicOp::MaxS => Op::AtomicSMax,
+            AtomicOp::MaxU => Op::AtomicUMax,
+            AtomicOp::FAdd if ty == Ty::F32 && self.target.features.float32_atomic_add && !self.has_only_words(place.memory) => {
+                m.require_extension("SPV_EXT_shader_atomic_float_add", Capability::AtomicFloat32AddEXT);
+                Op::AtomicFAddEXT
+            }
+            _ => return m.bitcast(ty, self.update(self.pointer(place, ty.as_int()), combine)),
+        };
+        self.relaxed(native, self.pointer(place, ty), &operands)
+    }
+
+    /// Atomically replaces the integer at `pointer` by a function of it, and gives the old value.
+    pub fn update(&self, pointer: Pointer, new: impl FnOnce(Val) -> Val) -> Val {
+        let m = self.module;
+        let seen = m.local(pointer.to);
+        m.set(seen, self.relaxed(Op::AtomicLoad, pointer, &[]));
+        m.repeat(|| {
+            let expected = m.get(seen);
+            let found = self.relaxed(Op::AtomicCompareExchange, pointer, &[new(expected), expected]);
+            m.set(seen, found);
+            m.compare(IntCond::Ne, found, expected)
+        });
+        m.get(seen)
+    }
+
+    fn update_private(&self, place: Place, ty: Ty, new: impl FnOnce(Val) -> Val) -> Val {
+        let m = self.module;
+        let words: Vec<_> = (0..ty.bytes() / 4).map(|index| self.pointer(place.plus(4 * index), Ty::U32)).collect();
+        let old = m.join(ty, &words.iter().map(|&word| m.get(word)).collect::<Vec<_>>());
+        for (word, value) in words.into_iter().zip(m.split(new(old))) {
+            m.set(word, value);
+        }
+        old
+    }
+
+    fn relaxed(&self, op: Op, pointer: Pointer, operands: &[Val]) -> Val {
+        let mut args = vec![self.scope(widest_scope(pointer)), self.module.u32(0)];
+        args.extend((op == Op::AtomicCompareExchange).then(|| self.module.u32(0)));
+        args.extend(operands);
+        self.module.instruction(op, pointer.to, [Operand::IdRef(pointer.id)].into_iter().chain(ids(&args)).collect())
+    }
+
+    /// What `op` leaves in memory that held `old`.
+    fn combine(&self, op: AtomicOp, old: Val, operands: &[Val]) -> Val {
+        let m = self.module;
+        let x = operands[0];
+        let plain = match op {
+            AtomicOp::Swap => return x,
+            AtomicOp::CompareSwap => return m.select(m.equal(old, operands[1]), x, old),
+            AtomicOp::IncWrap => return m.select(m.below(old, x), m.add(old, 1), 0),
+            // Zero, less one, is below nothing.
+            AtomicOp::DecWrap => return m.select(m.below(m.add(old, u64::MAX), x), m.add(old, u64::MAX), x),
+            AtomicOp::FAdd => return m.exact(Op::FAdd, old, x),
+            AtomicOp::FMin => return m.glsl(GLOp::NMin, x.ty, &[old, x]),
+            AtomicOp::FMax => return m.glsl(GLOp::NMax, x.ty, &[old, x]),
+            AtomicOp::Add => ir::Op::Add,
+            AtomicOp::Sub => ir::Op::Sub,
+            AtomicOp::And => ir::Op::And,
+            AtomicOp::Or => ir::Op::Or,
+            AtomicOp::Xor => ir::Op::Xor,
+            AtomicOp::MinS => ir::Op::MinS,
+            AtomicOp::MinU => ir::Op::MinU,
+            AtomicOp::MaxS => ir::Op::MaxS,
+            AtomicOp::MaxU => ir::Op::MaxU,
+        };
+        m.integer_op(plain, x.ty, &[old, x]).expect("these are integer operations")
+    }
+}

@@ -1,0 +1,386 @@
+//! Walks the structured function and emits its values. Both lowerings are this one emitter: per
+//! thread, a wave has one lane.
+
+use super::addresses::Addresses;
+use super::inputs::{Pushed, packet_bytes, packet_words, supplied};
+use super::interface::{Input, Launch, Lowering, Shader, Target};
+use super::lanes::Shape;
+use super::memory::{Flags, Memory};
+use super::module::{Module, Pointer, Ty, Val, Vals};
+use super::ordering::{Unordered, barriers_are_convergent, redundant_fences, unordered_before};
+use super::storage::Storage;
+use super::structure::{Flag, Node, Structure, Test};
+use super::sync::Attendance;
+use super::uses::{Uses, find_uses};
+use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
+use rspirv::spirv::{self, Capability, ExecutionMode, Scope};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+/// Marks the status word as written, whatever the trap's code.
+const TRAPPED: u32 = 1 << 16;
+
+pub(super) struct Emitter<'a> {
+    pub module: &'a Module,
+    pub function: &'a Function,
+    pub target: &'a Target,
+    pub launch: &'a Launch,
+    pub shape: Shape,
+    pub storage: Storage,
+    pub pushed: Pushed,
+    pub addresses: Addresses,
+    pub unordered: Vec<Unordered>,
+    pub attendance: Option<Attendance>,
+    /// Whether the kernel has a barrier or a fence.
+    pub synchronises: bool,
+    /// Whether it has a coherent load from global memory.
+    pub polls_memory: bool,
+    uniformity: Uniformity,
+    uses: Vec<Uses>,
+    redundant_fences: FxHashSet<Value>,
+    homes: Vec<Block>,
+    current: Block,
+    /// What each value was emitted as: its parts in order, and within each part its words.
+    values: Vec<Vals>,
+    /// The variables of the values that escape their block's scope.
+    escaped: FxHashMap<Value, Vec<Pointer>>,
+    /// The variables through which each phi gets its argument.
+    incoming: FxHashMap<Value, Vec<Pointer>>,
+    flags: FxHashMap<Flag, Pointer>,
+    selector: Pointer,
+    /// Memory operations under one mask that wait to share one branch.
+    batch: Vec<Value>,
+}
+
+/// Generates the shader of an optimised function. The device has every feature that it needs.
+pub(super) fn emit(function: &Function, structure: &Structure, lowering: Lowering, target: &Target, launch: &Launch) -> Shader {
+    let module = Module::new();
+    let mut emitter = Emitter::new(&module, function, structure, lowering, target, launch);
+    if let Some(attendance) = emitter.attendance {
+        module.set(attendance.count, module.u32(0));
+    }
+    emitter.nodes(&structure.nodes);
+    emitter.attend_remaining_barriers();
+    emitter.execution_modes();
+    let Emitter { shape, storage, pushed, addresses, .. } = emitter;
+    Shader {
+        words: module.finish(),
+        local_size: [shape.invocations(), 1, 1],
+        lowering,
+        push_constants: pushed.fields,
+        push_constant_bytes: pushed.bytes,
+        spill_bytes_per_workgroup: storage.spilled_bytes(&shape),
+        pointer_arguments: addresses.pointer_arguments,
+    }
+}
+
+impl<'a> Emitter<'a> {
+    fn new(module: &'a Module, function: &'a Function, structure: &Structure, lowering: Lowering, target: &'a Target, launch: &'a Launch) -> Self {
+        let has = |test: &dyn Fn(Op) -> bool| function.insts.iter().any(|inst| test(inst.op));
+        let shape = Shape::new(lowering, function.facts.wave_size, target, launch);
+        let uses = find_uses(function, &structure.nodes);
+
+        let mut shared_bytes = has(&|op| op.space() == Some(Space::Shared)).then(|| function.facts.shared_size.saturating_add(launch.dynamic_shared_bytes));
+        let private_bytes = has(&|op| op.space() == Some(Space::Private)).then(|| function.facts.private_size.max(launch.private_bytes));
+        let mut attendance = None;
+        if shape.waves > 1 && has(&|op| op == Op::Barrier) && !barriers_are_convergent(function, &structure.nodes) {
+            let offset = shared_bytes.unwrap_or(0).min(u32::MAX / 4).next_multiple_of(16);
+            attendance = Some(Attendance { count: module.local(Ty::U32), offset });
+            shared_bytes = Some(offset + 4);
+        }
+        let storage = Storage::new(shared_bytes, private_bytes, &shape, target);
+
+        let live = || function.values().filter(|value| uses[value.index()].is_live);
+        let traps = function.blocks.iter().any(|block| matches!(block.terminator, Terminator::Trap { .. }));
+        let wanted = live()
+            .filter_map(|value| supplied(function[value].op))
+            .chain(live().filter_map(|value| packet_bytes(function, value)).flat_map(packet_words))
+            .chain(traps.then_some(Input::StatusAddress))
+            .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
+        Emitter {
+            pushed: Pushed::new(module, wanted, target.max_push_constant_bytes),
+            addresses: Addresses::new(function, launch),
+            unordered: unordered_before(function),
+            synchronises: has(&|op| matches!(op, Op::Barrier | Op::Fence(_))),
+            polls_memory: has(&|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global)),
+            uniformity: Uniformity::new(function),
+            redundant_fences: redundant_fences(function),
+            homes: function.defining_blocks(),
+            current: Block::ENTRY,
+            values: vec![Vals::new(); function.insts.len()],
+            escaped: FxHashMap::default(),
+            incoming: FxHashMap::default(),
+            flags: structure.tested.iter().map(|&flag| (flag, module.local(Ty::Bool))).collect(),
+            selector: module.local(Ty::U32),
+            batch: Vec::new(),
+            module,
+            function,
+            target,
+            launch,
+            shape,
+            storage,
+            attendance,
+            uses,
+        }
+    }
+
+    /// One part of a scalar value. A uniform value is the same in all.
+    pub fn part(&self, value: Value, part: u32) -> Val {
+        self.word(value, part, 0)
+    }
+
+    pub fn all_parts(&self, value: Value) -> Vals {
+        (0..self.shape.parts).map(|part| self.part(value, part)).collect()
+    }
+
+    fn word(&self, value: Value, part: u32, word: u32) -> Val {
+        let inst = &self.function[value];
+        let words = if let Type::Words(count) = inst.ty { count.into() } else { 1 };
+        let index = (part % self.part_count(value) * words + word) as usize;
+        match (inst.op, self.escaped.get(&value)) {
+            (Op::Const(bits), _) => self.module.constant(scalar(inst.ty), bits),
+            (Op::Undef, _) => self.module.constant(scalar(inst.ty), 0),
+            (_, Some(variables)) if self.homes[value.index()] != self.current => self.module.get(variables[index]),
+            _ => self.values[value.index()][index],
+        }
+    }
+
+    fn part_count(&self, value: Value) -> u32 {
+        if self.uniformity.is_uniform(value) { 1 } else { self.shape.parts }
+    }
+
+    fn define(&mut self, value: Value, parts: Vals) {
+        if self.uses[value.index()].escapes {
+            let variables: Vec<_> = parts.iter().map(|part| self.module.local(part.ty)).collect();
+            variables.iter().zip(&parts).for_each(|(&variable, &part)| self.module.set(variable, part));
+            self.escaped.insert(value, variables);
+        }
+        self.values[value.index()] = parts;
+    }
+
+    fn execution_modes(&self) {
+        let (m, features) = (self.module, &self.target.features);
+        m.execution_mode(ExecutionMode::LocalSize, &[self.shape.invocations(), 1, 1]);
+        let keeps_f32_denormals = features.denormals_f32 && !self.function.facts.flush_f32_denormals;
+        for (ty, keeps_denormals) in [(Type::F32, keeps_f32_denormals), (Type::F64, features.denormals_f64)] {
+            let is_used = self.function.insts.iter().any(|inst| inst.ty == ty);
+            if is_used && features.preserve_special_floats {
+                m.require(Capability::SignedZeroInfNanPreserve);
+                m.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[ty.bits()]);
+            }
+            if is_used && keeps_denormals {
+                m.require(Capability::DenormPreserve);
+                m.execution_mode(ExecutionMode::DenormPreserve, &[ty.bits()]);
+            }
+        }
+    }
+
+    fn nodes(&mut self, nodes: &[Node]) {
+        let m = self.module;
+        for node in nodes {
+            match node {
+                Node::Block(block) => self.block(*block),
+                Node::Choose(choice) => m.set(self.selector, m.u32(*choice)),
+                Node::Set { flag, test, outcome } => {
+                    if let Some(&variable) = self.flags.get(flag) {
+                        let holds = self.test(*test);
+                        m.set(variable, if *outcome { holds } else { m.not(holds) });
+                    }
+                }
+                Node::If { test, then, otherwise } => {
+                    let selection = m.begin_if(self.test(*test));
+                    self.nodes(then);
+                    let selection = m.begin_else(selection);
+                    self.nodes(otherwise);
+                    m.end_if(selection, &[], &[]);
+                }
+                Node::Loop { body, again } => {
+                    let open = m.begin_loop();
+                    self.nodes(body);
+                    m.end_loop(open, self.test(Test::Flag(*again)));
+                }
+            }
+        }
+    }
+
+    fn test(&self, test: Test) -> Val {
+        let m = self.module;
+        match test {
+            Test::Always => m.bool(true),
+            Test::Value(value) => self.part(value, 0),
+            Test::Selector(choice) => m.equal(m.get(self.selector), u64::from(choice)),
+            Test::Flag(flag) => m.get(self.flags[&flag]),
+        }
+    }
+
+    fn block(&mut self, block: Block) {
+        let (m, function) = (self.module, self.function);
+        self.current = block;
+        for value in function[block].values() {
+            if self.uses[value.index()].is_live && !self.redundant_fences.contains(&value) {
+                self.instruction(value);
+            }
+        }
+        self.flush();
+        // A phi's variables are read only on entering its block, so both successors can be served.
+        for successor in function[block].terminator.successors() {
+            let edge = function[successor].preds.iter().position(|&pred| pred == block).unwrap_or_default();
+            for &phi in &function[successor].phis {
+                if self.uses[phi.index()].is_live {
+                    for (part, variable) in (0..).zip(self.incoming(phi)) {
+                        m.set(variable, self.part(function[phi].args[edge], part));
+                    }
+                }
+            }
+        }
+        if let Terminator::Trap { code } = function[block].terminator {
+            let status = m.at_address(Ty::U32, self.input(Input::StatusAddress));
+            self.write(status, m.u32(TRAPPED | u32::from(code)), Flags::PRIVATE);
+        }
+    }
+
+    fn incoming(&mut self, phi: Value) -> Vec<Pointer> {
+        let (module, ty, parts) = (self.module, scalar(self.function[phi].ty), self.part_count(phi));
+        self.incoming.entry(phi).or_insert_with(|| (0..parts).map(|_| module.local(ty)).collect()).clone()
+    }
+
+    fn instruction(&mut self, value: Value) {
+        let m = self.module;
+        let inst = &self.function[value];
+        if let (Some(bytes), Op::Load(access)) = (packet_bytes(self.function, value), inst.op) {
+            let words = self.read_packet(bytes, access.width);
+            return self.define(value, (0..self.part_count(value)).flat_map(|_| words.clone()).collect());
+        }
+        if inst.op.space().is_some() {
+            return self.access(value);
+        }
+        if !inst.op.is_pure() || (inst.op != Op::Phi && self.waits_for_batch(value)) {
+            self.flush();
+        }
+        let parts = match inst.op {
+            Op::Const(_) | Op::Undef | Op::Sleep => return,
+            Op::Barrier => return self.barrier(value),
+            Op::Fence(kind) => return self.fence(kind),
+            Op::Phi => self.incoming(value).into_iter().map(|variable| m.get(variable)).collect(),
+            Op::Clock => smallvec![self.clock()],
+            _ => self.cross_lane(inst, scalar(inst.ty)).unwrap_or_else(|| (0..self.part_count(value)).map(|part| self.lanewise(value, part)).collect()),
+        };
+        self.define(value, parts);
+    }
+
+    fn lanewise(&self, value: Value, part: u32) -> Val {
+        let m = self.module;
+        let inst = &self.function[value];
+        let args = || inst.args.iter().map(|&arg| self.part(arg, part)).collect::<Vals>();
+        match (inst.op, supplied(inst.op)) {
+            (_, Some(input)) => self.input(input),
+            (Op::Input(input), _) => self.position(input, part),
+            (Op::Word(index), _) => self.word(inst.args[0], part, index.into()),
+            (Op::FNeg | Op::FAbs, _) if self.uses[value.index()].bits_matter => m.change_sign(inst.op, args()[0]),
+            (op, _) => {
+                let (ty, args) = (scalar(inst.ty), args());
+                m.integer_op(op, ty, &args)
+                    .or_else(|| m.float_op(op, ty, &args, &self.target.features))
+                    .unwrap_or_else(|| unreachable!("the optimiser removes {op:?}"))
+            }
+        }
+    }
+
+    fn clock(&self) -> Val {
+        let m = self.module;
+        m.require_extension("SPV_KHR_shader_clock", Capability::ShaderClockKHR);
+        let scope = if self.target.features.subgroup_clock { Scope::Subgroup } else { Scope::Device };
+        let words: Vals = m.split(m.op(spirv::Op::ReadClockKHR, Ty::U64, &[self.scope(scope)]));
+        m.join(Ty::U64, &words.into_iter().map(|word| self.broadcast(word)).collect::<Vals>())
+    }
+
+    /// Adds a memory operation to the batch, after emitting those that it cannot join.
+    fn access(&mut self, value: Value) {
+        let inst = &self.function[value];
+        let must_order = self.shape.lowering == Lowering::WholeWave && self.unordered[value.index()].conflicts_with(inst.op);
+        let joins = self.batch.first().is_none_or(|&first| {
+            let is_load = |value: Value| matches!(self.function[value].op, Op::Load(access) if !access.coherent);
+            // With several parts, a batch runs part by part, which only loads cannot tell.
+            self.mask(first) == self.mask(value) && (self.shape.parts == 1 || (is_load(first) && is_load(value)))
+        });
+        if must_order || !joins || self.waits_for_batch(value) {
+            self.flush();
+        }
+        if must_order {
+            self.order_lanes();
+        }
+        self.batch.push(value);
+        if self.mask(value).is_none() {
+            self.flush();
+        }
+    }
+
+    /// The lanes that must do a memory operation, or `None` if all may.
+    fn mask(&self, value: Value) -> Option<Value> {
+        let inst = &self.function[value];
+        // On-chip indices are kept in range, so a load from there cannot fault.
+        let is_harmless = match (inst.op, inst.op.space()) {
+            (Op::Load(_), Some(Space::Shared)) => self.storage.shared.memory != Memory::Buffer,
+            (Op::Load(_), Some(Space::Private)) => self.storage.private.memory != Memory::Buffer,
+            _ => false,
+        };
+        (!is_harmless && self.function.constant(inst.args[0]) != Some(1)).then(|| inst.args[0])
+    }
+
+    fn waits_for_batch(&self, value: Value) -> bool {
+        self.function[value].args.iter().any(|arg| self.batch.contains(arg))
+    }
+
+    fn flush(&mut self) {
+        let batch = std::mem::take(&mut self.batch);
+        let Some(&first) = batch.first() else { return };
+        let m = self.module;
+        let mut results = vec![Vals::new(); batch.len()];
+        for part in 0..self.shape.parts {
+            let members: Vec<_> = (0..batch.len()).filter(|&index| part < self.part_count(batch[index]) || self.is_per_lane(batch[index])).collect();
+            if members.is_empty() {
+                break;
+            }
+            let mut owners = Vec::new();
+            let mask = self.mask(first).map_or(m.bool(true), |mask| self.part(mask, part));
+            let words = m.when(mask, || {
+                let mut words = Vals::new();
+                for &index in &members {
+                    words.extend(self.access_part(batch[index], part));
+                    owners.resize(words.len(), index);
+                }
+                words
+            });
+            owners.into_iter().zip(words).for_each(|(index, word)| results[index].push(word));
+        }
+        batch.into_iter().zip(results).for_each(|(value, parts)| self.define(value, parts));
+    }
+
+    /// Whether every lane must do a memory operation, even one whose operands are all uniform.
+    fn is_per_lane(&self, value: Value) -> bool {
+        self.function[value].op.space() == Some(Space::Private)
+    }
+
+    fn access_part(&self, value: Value, part: u32) -> Vals {
+        match self.function[value].op {
+            Op::Load(access) => self.load(value, access, part),
+            Op::Atomic(space, op) => smallvec![self.atomic(value, space, op, part)],
+            Op::Store(access) => {
+                self.store(value, access, part);
+                Vals::new()
+            }
+            _ => Vals::new(),
+        }
+    }
+}
+
+/// The type of one word or element of a `ty`.
+fn scalar(ty: Type) -> Ty {
+    match ty {
+        Type::Bool => Ty::Bool,
+        Type::I64 => Ty::U64,
+        Type::F32 => Ty::F32,
+        Type::F64 => Ty::F64,
+        Type::I32 | Type::Words(_) | Type::Void => Ty::U32,
+    }
+}

@@ -1,0 +1,173 @@
+//! How lanes map to invocations, and the operations across lanes.
+//!
+//! An invocation holds `parts` lanes of each value that is not uniform. Part `p` of invocation
+//! `i` is lane `p * subgroup_size + i`.
+
+use super::emit::Emitter;
+use super::interface::{Launch, Lowering, Target};
+use super::module::{Ty, Val, Vals};
+use crate::ir::{self, Input, Inst};
+use rspirv::spirv::{BuiltIn, Capability, GLOp, Op, Scope};
+
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub lowering: Lowering,
+    pub subgroup_size: u32,
+    pub parts: u32,
+    /// The waves of a workgroup.
+    pub waves: u32,
+}
+
+impl Shape {
+    pub fn new(lowering: Lowering, wave_size: u32, target: &Target, launch: &Launch) -> Self {
+        let (subgroup_size, wave_size) = match lowering {
+            Lowering::PerThread => (1, 1),
+            Lowering::WholeWave => (target.subgroup_size, wave_size),
+        };
+        Shape { lowering, subgroup_size, parts: wave_size / subgroup_size, waves: launch.work_items().div_ceil(wave_size) }
+    }
+
+    pub fn wave_size(&self) -> u32 {
+        self.subgroup_size * self.parts
+    }
+
+    pub fn invocations(&self) -> u32 {
+        self.subgroup_size * self.waves
+    }
+
+    /// The lanes of a workgroup, with those that hold no work-item.
+    pub fn lanes(&self) -> u32 {
+        self.wave_size() * self.waves
+    }
+}
+
+impl Emitter<'_> {
+    /// One part of an input that depends on the lane's place in the workgroup.
+    pub fn position(&self, input: Input, part: u32) -> Val {
+        let m = self.module;
+        match input {
+            Input::WaveId => self.wave(),
+            Input::LaneId => self.lane(part),
+            Input::LocalId(axis) => {
+                let (sizes, axis) = (self.launch.active_size, usize::from(axis));
+                let (stride, size) = (sizes[..axis].iter().product::<u32>(), sizes[axis]);
+                if size == 1 {
+                    return m.u32(0);
+                }
+                let row = m.div(self.flat_id(part), stride);
+                if stride * size == self.shape.lanes() { row } else { m.rem(row, size) }
+            }
+            _ if self.shape.lanes() == self.launch.work_items() => m.bool(true),
+            _ => m.below(self.flat_id(part), u64::from(self.launch.work_items())),
+        }
+    }
+
+    /// The lane's index in its workgroup.
+    pub fn flat_id(&self, part: u32) -> Val {
+        match self.shape.lowering {
+            Lowering::PerThread => self.module.extract(self.module.built_in(BuiltIn::LocalInvocationId, Ty::Words(3)), 0),
+            Lowering::WholeWave => self.module.add(self.module.mul(self.wave(), u64::from(self.shape.wave_size())), self.lane(part)),
+        }
+    }
+
+    /// The invocation's index in its subgroup.
+    pub fn invocation(&self) -> Val {
+        self.module.require(Capability::GroupNonUniform);
+        self.module.built_in(BuiltIn::SubgroupLocalInvocationId, Ty::U32)
+    }
+
+    /// All the parts of an operation across lanes, or `None` if `inst` is not one.
+    pub fn cross_lane(&self, inst: &Inst, ty: Ty) -> Option<Vals> {
+        let m = self.module;
+        let parts = 0..self.shape.parts;
+        let arg = |index: usize| self.all_parts(inst.args[index]);
+        let uniform = match inst.op {
+            ir::Op::Ballot => self.ballot(&arg(0), ty),
+            ir::Op::Any => {
+                let any = arg(0).into_iter().reduce(|a, b| m.or(a, b))?;
+                self.across(Capability::GroupNonUniformVote, Op::GroupNonUniformAny, Ty::Bool, &[any])
+            }
+            ir::Op::ReadLane => self.read_lane(&arg(0), arg(1)[0]),
+            ir::Op::ReadFirstLane => {
+                let mask = self.ballot(&arg(0), if self.shape.wave_size() == 64 { Ty::U64 } else { Ty::U32 });
+                let lowest_in = |word| m.glsl(GLOp::FindILsb, Ty::U32, &[word]);
+                let first = m.split(mask).into_iter().enumerate().rev().fold(m.u32(0), |later, (index, word)| {
+                    m.select(m.equal(word, 0), later, m.add(lowest_in(word), 32 * index as u64))
+                });
+                self.read_lane(&arg(1), first)
+            }
+            ir::Op::LaneBit => {
+                let bits = arg(0)[0];
+                return Some(parts.map(|part| m.equal(m.and(m.resize(Ty::U32, m.shr(bits, self.lane(part))), 1), 1)).collect());
+            }
+            ir::Op::Shuffle => {
+                let sources = arg(0);
+                let from = |lane: Val| {
+                    let invocation = m.rem(lane, self.shape.subgroup_size);
+                    let fetched: Vals = sources.iter().map(|&source| self.shuffle(source, invocation)).collect();
+                    self.part_of(&fetched, lane)
+                };
+                return Some(arg(1).into_iter().map(from).collect());
+            }
+            _ => return None,
+        };
+        Some(Vals::from_slice(&[uniform]))
+    }
+
+    /// `value` as the wave's first invocation has it.
+    pub fn broadcast(&self, value: Val) -> Val {
+        match self.shape.lowering {
+            Lowering::PerThread => value,
+            Lowering::WholeWave => self.across(Capability::GroupNonUniformBallot, Op::GroupNonUniformBroadcastFirst, value.ty, &[value]),
+        }
+    }
+
+    fn wave(&self) -> Val {
+        if self.shape.waves == 1 {
+            return self.module.u32(0);
+        }
+        self.module.require(Capability::GroupNonUniform);
+        self.module.built_in(BuiltIn::SubgroupId, Ty::U32)
+    }
+
+    fn lane(&self, part: u32) -> Val {
+        self.module.add(self.invocation(), u64::from(part * self.shape.subgroup_size))
+    }
+
+    fn across(&self, capability: Capability, op: Op, ty: Ty, args: &[Val]) -> Val {
+        self.module.require(capability);
+        self.module.op(op, ty, &[&[self.scope(Scope::Subgroup)], args].concat())
+    }
+
+    fn ballot(&self, mask: &[Val], ty: Ty) -> Val {
+        let m = self.module;
+        let size = self.shape.subgroup_size;
+        (0..).zip(mask).fold(m.constant(ty, 0), |bits, (part, &mask)| {
+            let votes = self.across(Capability::GroupNonUniformBallot, Op::GroupNonUniformBallot, Ty::Words(4), &[mask]);
+            let words: Vals = (0..size.div_ceil(32)).map(|index| m.extract(votes, index)).collect();
+            m.or(m.shl(m.join(ty, &words), u64::from(part * size)), bits)
+        })
+    }
+
+    fn shuffle(&self, value: Val, invocation: Val) -> Val {
+        self.across(Capability::GroupNonUniformShuffle, Op::GroupNonUniformShuffle, value.ty, &[value, invocation])
+    }
+
+    fn read_lane(&self, parts: &[Val], lane: Val) -> Val {
+        let args = [self.part_of(parts, lane), self.module.rem(lane, self.shape.subgroup_size)];
+        self.across(Capability::GroupNonUniformBallot, Op::GroupNonUniformBroadcast, Ty::U32, &args)
+    }
+
+    /// The one of `parts` that holds `lane`.
+    fn part_of(&self, parts: &[Val], lane: Val) -> Val {
+        let m = self.module;
+        if let [only] = parts {
+            return *only;
+        }
+        let wanted = m.rem(m.div(lane, self.shape.subgroup_size), self.shape.parts);
+        match m.bits_of(wanted) {
+            Some(part) => parts[part as usize],
+            None => (1..).zip(&parts[1..]).fold(parts[0], |other, (part, &value)| m.select(m.equal(wanted, part as u64), value, other)),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Barriers and fences.
+
+use super::emit::Emitter;
+use super::memory::Memory;
+use super::module::{Pointer, Ty, Val, Vals, ids};
+use super::ordering::Unordered;
+use crate::ir::{FenceKind, Value};
+use rspirv::dr::Operand;
+use rspirv::spirv::{MemorySemantics, Op, Scope};
+
+const BOTH_WAYS: MemorySemantics = MemorySemantics::ACQUIRE_RELEASE.union(MemorySemantics::MAKE_AVAILABLE).union(MemorySemantics::MAKE_VISIBLE);
+
+/// Lets waves that have ended attend the barriers of those that have not. AMD hardware stops
+/// counting an ended wave, but Vulkan needs every invocation at every barrier.
+///
+/// Waves count their barriers, and a running wave publishes its count before each. An ended wave
+/// leaves after the first barrier for which none did so. The published word needs no initial
+/// value: a stray one can only hold all ended waves, together, for two more rounds.
+#[derive(Clone, Copy)]
+pub(super) struct Attendance {
+    pub count: Pointer,
+    /// The published word's offset in shared memory.
+    pub offset: u32,
+}
+
+impl Emitter<'_> {
+    /// Orders the shared accesses of the wave's lanes.
+    pub fn order_lanes(&self) {
+        self.converge(Scope::Subgroup, BOTH_WAYS | self.shared_semantics());
+    }
+
+    pub fn fence(&self, kind: FenceKind) {
+        let direction = match kind {
+            FenceKind::Acquire => MemorySemantics::ACQUIRE | MemorySemantics::MAKE_VISIBLE,
+            FenceKind::Release => MemorySemantics::RELEASE | MemorySemantics::MAKE_AVAILABLE,
+        };
+        self.converge(Scope::Device, direction | MemorySemantics::UNIFORM_MEMORY | MemorySemantics::WORKGROUP_MEMORY);
+    }
+
+    pub fn barrier(&self, barrier: Value) {
+        let m = self.module;
+        let mut semantics = BOTH_WAYS | self.shared_semantics();
+        if self.attendance.is_some() || self.unordered[barrier.index()].contains(Unordered::GLOBAL_WRITE) {
+            semantics |= MemorySemantics::UNIFORM_MEMORY;
+        }
+        if self.shape.waves == 1 {
+            return self.converge(Scope::Subgroup, semantics);
+        }
+        if let Some(attendance) = self.attendance {
+            let count = self.count_barrier(attendance);
+            m.when(m.equal(self.invocation(), 0), || {
+                let operands = [self.scope(Scope::Workgroup), m.u32(0), count];
+                m.effect(Op::AtomicStore, self.published(attendance).chain(ids(&operands)).collect());
+                Vals::new()
+            });
+        }
+        self.control_barrier(Scope::Workgroup, Scope::Workgroup, semantics);
+    }
+
+    /// What a wave does after it has ended.
+    pub fn attend_remaining_barriers(&self) {
+        let Some(attendance) = self.attendance else { return };
+        let m = self.module;
+        m.repeat(|| {
+            let count = self.count_barrier(attendance);
+            self.control_barrier(Scope::Workgroup, Scope::Workgroup, BOTH_WAYS | self.shared_semantics() | MemorySemantics::UNIFORM_MEMORY);
+            let operands = [self.scope(Scope::Workgroup), m.u32(0)];
+            let published = m.instruction(Op::AtomicLoad, Ty::U32, self.published(attendance).chain(ids(&operands)).collect());
+            // A running wave may already be at the next barrier.
+            m.below(m.sub(published, count), 2)
+        });
+    }
+
+    pub fn scope(&self, scope: Scope) -> Val {
+        self.module.u32(scope as u32)
+    }
+
+    fn count_barrier(&self, attendance: Attendance) -> Val {
+        let count = self.module.add(self.module.get(attendance.count), 1);
+        self.module.set(attendance.count, count);
+        count
+    }
+
+    fn published(&self, attendance: Attendance) -> impl Iterator<Item = Operand> {
+        std::iter::once(Operand::IdRef(self.shared_word(attendance.offset).id))
+    }
+
+    fn shared_semantics(&self) -> MemorySemantics {
+        match self.storage.shared.memory {
+            Memory::Buffer => MemorySemantics::UNIFORM_MEMORY,
+            _ => MemorySemantics::WORKGROUP_MEMORY,
+        }
+    }
+
+    /// A memory barrier that all the wave's lanes pass together.
+    fn converge(&self, scope: Scope, semantics: MemorySemantics) {
+        if self.target.features.lockstep_subgroups {
+            self.module.effect(Op::MemoryBarrier, ids(&[self.scope(scope), self.module.u32(semantics.bits())]).collect());
+        } else {
+            self.control_barrier(Scope::Subgroup, scope, semantics);
+        }
+    }
+
+    fn control_barrier(&self, execution: Scope, memory: Scope, semantics: MemorySemantics) {
+        let operands = [self.scope(execution), self.scope(memory), self.module.u32(semantics.bits())];
+        self.module.effect(Op::ControlBarrier, ids(&operands).collect());
+    }
+}
