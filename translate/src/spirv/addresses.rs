@@ -20,8 +20,12 @@ impl Addresses {
             trailing_zeros: vec![u64::BITS; count],
             greatest: vec![WORD_MAX; count],
         };
-        for value in function.values().filter(|&value| function[value].ty == Type::I32) {
-            this.greatest[value.index()] = this.bound(function, &function[value], launch).min(WORD_MAX);
+        for value in function
+            .values()
+            .filter(|&value| function[value].ty == Type::I32)
+        {
+            this.greatest[value.index()] =
+                this.bound(function, &function[value], launch).min(WORD_MAX);
         }
         let mut changed = true;
         while changed {
@@ -50,20 +54,45 @@ impl Addresses {
     fn low_zeros(&self, function: &Function, inst: &Inst, launch: &Launch) -> u32 {
         let of = |index: usize| self.trailing_zeros[inst.args[index].index()];
         let least_from = |first: usize| (first..inst.args.len()).map(of).min().unwrap_or(0);
-        let count = || function.constant(inst.args[1]).map(|count| count as u32 % inst.ty.bits());
+        let count = || {
+            function
+                .constant(inst.args[1])
+                .map(|count| count as u32 % inst.ty.bits())
+        };
         match inst.op {
             Op::Const(bits) => bits.trailing_zeros(),
             Op::Undef => u64::BITS,
-            Op::Argument(offset) if self.pointer_arguments.contains(&offset) => launch.pointer_alignment.max(1).ilog2(),
-            Op::Input(Input::KernargAddress | Input::DispatchAddress | Input::QueueAddress | Input::ImageBase) => 4,
-            Op::Phi | Op::Add | Op::Sub | Op::Or | Op::Xor | Op::MinS | Op::MinU | Op::MaxS | Op::MaxU => least_from(0),
+            Op::Argument(offset) if self.pointer_arguments.contains(&offset) => {
+                launch.pointer_alignment.max(1).ilog2()
+            }
+            Op::Input(
+                Input::KernargAddress
+                | Input::DispatchAddress
+                | Input::QueueAddress
+                | Input::ImageBase,
+            ) => 4,
+            Op::Phi
+            | Op::Add
+            | Op::Sub
+            | Op::Or
+            | Op::Xor
+            | Op::MinS
+            | Op::MinU
+            | Op::MaxS
+            | Op::MaxU => least_from(0),
             Op::Select | Op::ReadFirstLane => least_from(1),
             Op::And => of(0).max(of(1)),
             Op::Mul => of(0) + of(1),
             Op::Shl => of(0) + count().unwrap_or(0),
             Op::ShrU | Op::ShrS => count().map_or(0, |count| of(0).saturating_sub(count)),
             Op::Pack if of(0) >= 32 => 32 + of(1),
-            Op::ZeroExtend | Op::SignExtend | Op::Lo | Op::Pack | Op::Bitcast | Op::ReadLane | Op::Shuffle => of(0),
+            Op::ZeroExtend
+            | Op::SignExtend
+            | Op::Lo
+            | Op::Pack
+            | Op::Bitcast
+            | Op::ReadLane
+            | Op::Shuffle => of(0),
             _ => 0,
         }
     }
@@ -99,14 +128,24 @@ impl Addresses {
 /// `address` as a value plus a constant.
 pub(super) fn split_offset(function: &Function, address: Value) -> (Value, u64) {
     let inst = &function[address];
-    let constant_at = |index: usize| Some((inst.args[1 - index], function.constant(inst.args[index])?));
-    if inst.op == Op::Add { constant_at(1).or_else(|| constant_at(0)) } else { None }.unwrap_or((address, 0))
+    let constant_at =
+        |index: usize| Some((inst.args[1 - index], function.constant(inst.args[index])?));
+    if inst.op == Op::Add {
+        constant_at(1).or_else(|| constant_at(0))
+    } else {
+        None
+    }
+    .unwrap_or((address, 0))
 }
 
 /// The arguments that are terms of the address of a global access wider than a byte.
 fn pointer_arguments(function: &Function) -> Vec<u32> {
     let address = |value: Value| match function[value].op {
-        Op::Load(access) | Op::Store(access) if access.space == Space::Global && access.width != Width::Byte => Some(function[value].args[1]),
+        Op::Load(access) | Op::Store(access)
+            if access.space == Space::Global && access.width != Width::Byte =>
+        {
+            Some(function[value].args[1])
+        }
         _ => None,
     };
     let mut work: Vec<_> = function.values().filter_map(address).collect();

@@ -11,7 +11,10 @@ impl Emitter<'_> {
     /// One part of the atomic `value`. Gives what memory held.
     pub fn atomic(&self, value: Value, space: Space, op: AtomicOp, part: u32) -> Val {
         let m = self.module;
-        let operands: Vec<_> = self.function[value].args[2..].iter().map(|&arg| self.part(arg, part)).collect();
+        let operands: Vec<_> = self.function[value].args[2..]
+            .iter()
+            .map(|&arg| self.part(arg, part))
+            .collect();
         let ty = operands[0].ty;
         let place = self.place(value, space, ty.bytes(), ty.bytes(), part);
         let combine = |old| m.bitcast(ty.as_int(), self.combine(op, m.bitcast(ty, old), &operands));
@@ -33,8 +36,15 @@ impl Emitter<'_> {
             AtomicOp::MinU => Op::AtomicUMin,
             AtomicOp::MaxS => Op::AtomicSMax,
             AtomicOp::MaxU => Op::AtomicUMax,
-            AtomicOp::FAdd if ty == Ty::F32 && self.target.features.float32_atomic_add && !self.has_only_words(place.memory) => {
-                m.require_extension("SPV_EXT_shader_atomic_float_add", Capability::AtomicFloat32AddEXT);
+            AtomicOp::FAdd
+                if ty == Ty::F32
+                    && self.target.features.float32_atomic_add
+                    && !self.has_only_words(place.memory) =>
+            {
+                m.require_extension(
+                    "SPV_EXT_shader_atomic_float_add",
+                    Capability::AtomicFloat32AddEXT,
+                );
                 Op::AtomicFAddEXT
             }
             _ => return m.bitcast(ty, self.update(self.pointer(place, ty.as_int()), combine)),
@@ -49,7 +59,11 @@ impl Emitter<'_> {
         m.set(seen, self.relaxed(Op::AtomicLoad, pointer, &[]));
         m.repeat(|| {
             let expected = m.get(seen);
-            let found = self.relaxed(Op::AtomicCompareExchange, pointer, &[new(expected), expected]);
+            let found = self.relaxed(
+                Op::AtomicCompareExchange,
+                pointer,
+                &[new(expected), expected],
+            );
             m.set(seen, found);
             m.compare(IntCond::Ne, found, expected)
         });
@@ -58,8 +72,13 @@ impl Emitter<'_> {
 
     fn update_private(&self, place: Place, ty: Ty, new: impl FnOnce(Val) -> Val) -> Val {
         let m = self.module;
-        let words: Vec<_> = (0..ty.bytes() / 4).map(|index| self.pointer(place.plus(4 * index), Ty::U32)).collect();
-        let old = m.join(ty, &words.iter().map(|&word| m.get(word)).collect::<Vec<_>>());
+        let words: Vec<_> = (0..ty.bytes() / 4)
+            .map(|index| self.pointer(place.plus(4 * index), Ty::U32))
+            .collect();
+        let old = m.join(
+            ty,
+            &words.iter().map(|&word| m.get(word)).collect::<Vec<_>>(),
+        );
         for (word, value) in words.into_iter().zip(m.split(new(old))) {
             m.set(word, value);
         }
@@ -70,7 +89,14 @@ impl Emitter<'_> {
         let mut args = vec![self.scope(widest_scope(pointer)), self.module.u32(0)];
         args.extend((op == Op::AtomicCompareExchange).then(|| self.module.u32(0)));
         args.extend(operands);
-        self.module.instruction(op, pointer.to, [Operand::IdRef(pointer.id)].into_iter().chain(ids(&args)).collect())
+        self.module.instruction(
+            op,
+            pointer.to,
+            [Operand::IdRef(pointer.id)]
+                .into_iter()
+                .chain(ids(&args))
+                .collect(),
+        )
     }
 
     /// What `op` leaves in memory that held `old`.
@@ -82,7 +108,9 @@ impl Emitter<'_> {
             AtomicOp::CompareSwap => return m.select(m.equal(old, operands[1]), x, old),
             AtomicOp::IncWrap => return m.select(m.below(old, x), m.add(old, 1), 0),
             // Zero, less one, is below nothing.
-            AtomicOp::DecWrap => return m.select(m.below(m.add(old, u64::MAX), x), m.add(old, u64::MAX), x),
+            AtomicOp::DecWrap => {
+                return m.select(m.below(m.add(old, u64::MAX), x), m.add(old, u64::MAX), x);
+            }
             AtomicOp::FAdd => return m.exact(Op::FAdd, old, x),
             AtomicOp::FMin => return m.glsl(GLOp::NMin, x.ty, &[old, x]),
             AtomicOp::FMax => return m.glsl(GLOp::NMax, x.ty, &[old, x]),
@@ -96,6 +124,7 @@ impl Emitter<'_> {
             AtomicOp::MaxS => ir::Op::MaxS,
             AtomicOp::MaxU => ir::Op::MaxU,
         };
-        m.integer_op(plain, x.ty, &[old, x]).expect("these are integer operations")
+        m.integer_op(plain, x.ty, &[old, x])
+            .expect("these are integer operations")
     }
 }

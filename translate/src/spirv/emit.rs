@@ -53,7 +53,13 @@ pub(super) struct Emitter<'a> {
 }
 
 /// Generates the shader of an optimised function. The device has every feature that it needs.
-pub(super) fn emit(function: &Function, structure: &Structure, lowering: Lowering, target: &Target, launch: &Launch) -> Shader {
+pub(super) fn emit(
+    function: &Function,
+    structure: &Structure,
+    lowering: Lowering,
+    target: &Target,
+    launch: &Launch,
+) -> Shader {
     let module = Module::new();
     let mut emitter = Emitter::new(&module, function, structure, lowering, target, launch);
     if let Some(attendance) = emitter.attendance {
@@ -62,7 +68,13 @@ pub(super) fn emit(function: &Function, structure: &Structure, lowering: Lowerin
     emitter.nodes(&structure.nodes);
     emitter.attend_remaining_barriers();
     emitter.execution_modes();
-    let Emitter { shape, storage, pushed, addresses, .. } = emitter;
+    let Emitter {
+        shape,
+        storage,
+        pushed,
+        addresses,
+        ..
+    } = emitter;
     Shader {
         words: module.finish(),
         local_size: [shape.invocations(), 1, 1],
@@ -75,26 +87,59 @@ pub(super) fn emit(function: &Function, structure: &Structure, lowering: Lowerin
 }
 
 impl<'a> Emitter<'a> {
-    fn new(module: &'a Module, function: &'a Function, structure: &Structure, lowering: Lowering, target: &'a Target, launch: &'a Launch) -> Self {
+    fn new(
+        module: &'a Module,
+        function: &'a Function,
+        structure: &Structure,
+        lowering: Lowering,
+        target: &'a Target,
+        launch: &'a Launch,
+    ) -> Self {
         let has = |test: &dyn Fn(Op) -> bool| function.insts.iter().any(|inst| test(inst.op));
         let shape = Shape::new(lowering, function.facts.wave_size, target, launch);
         let uses = find_uses(function, &structure.nodes);
 
-        let mut shared_bytes = has(&|op| op.space() == Some(Space::Shared)).then(|| function.facts.shared_size.saturating_add(launch.dynamic_shared_bytes));
-        let private_bytes = has(&|op| op.space() == Some(Space::Private)).then(|| function.facts.private_size.max(launch.private_bytes));
+        let mut shared_bytes = has(&|op| op.space() == Some(Space::Shared)).then(|| {
+            function
+                .facts
+                .shared_size
+                .saturating_add(launch.dynamic_shared_bytes)
+        });
+        let private_bytes = has(&|op| op.space() == Some(Space::Private))
+            .then(|| function.facts.private_size.max(launch.private_bytes));
         let mut attendance = None;
-        if shape.waves > 1 && has(&|op| op == Op::Barrier) && !barriers_are_convergent(function, &structure.nodes) {
-            let offset = shared_bytes.unwrap_or(0).min(u32::MAX / 4).next_multiple_of(16);
-            attendance = Some(Attendance { count: module.local(Ty::U32), offset });
+        if shape.waves > 1
+            && has(&|op| op == Op::Barrier)
+            && !barriers_are_convergent(function, &structure.nodes)
+        {
+            let offset = shared_bytes
+                .unwrap_or(0)
+                .min(u32::MAX / 4)
+                .next_multiple_of(16);
+            attendance = Some(Attendance {
+                count: module.local(Ty::U32),
+                offset,
+            });
             shared_bytes = Some(offset + 4);
         }
         let storage = Storage::new(shared_bytes, private_bytes, &shape, target);
 
-        let live = || function.values().filter(|value| uses[value.index()].is_live);
-        let traps = function.blocks.iter().any(|block| matches!(block.terminator, Terminator::Trap { .. }));
+        let live = || {
+            function
+                .values()
+                .filter(|value| uses[value.index()].is_live)
+        };
+        let traps = function
+            .blocks
+            .iter()
+            .any(|block| matches!(block.terminator, Terminator::Trap { .. }));
         let wanted = live()
             .filter_map(|value| supplied(function[value].op))
-            .chain(live().filter_map(|value| packet_bytes(function, value)).flat_map(packet_words))
+            .chain(
+                live()
+                    .filter_map(|value| packet_bytes(function, value))
+                    .flat_map(packet_words),
+            )
             .chain(traps.then_some(Input::StatusAddress))
             .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
         Emitter {
@@ -102,7 +147,9 @@ impl<'a> Emitter<'a> {
             addresses: Addresses::new(function, launch),
             unordered: unordered_before(function),
             synchronises: has(&|op| matches!(op, Op::Barrier | Op::Fence(_))),
-            polls_memory: has(&|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global)),
+            polls_memory: has(
+                &|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global),
+            ),
             uniformity: Uniformity::new(function),
             redundant_fences: redundant_fences(function),
             homes: function.defining_blocks(),
@@ -110,7 +157,11 @@ impl<'a> Emitter<'a> {
             values: vec![Vals::new(); function.insts.len()],
             escaped: FxHashMap::default(),
             incoming: FxHashMap::default(),
-            flags: structure.tested.iter().map(|&flag| (flag, module.local(Ty::Bool))).collect(),
+            flags: structure
+                .tested
+                .iter()
+                .map(|&flag| (flag, module.local(Ty::Bool)))
+                .collect(),
             selector: module.local(Ty::U32),
             batch: Vec::new(),
             module,
@@ -130,29 +181,47 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn all_parts(&self, value: Value) -> Vals {
-        (0..self.shape.parts).map(|part| self.part(value, part)).collect()
+        (0..self.shape.parts)
+            .map(|part| self.part(value, part))
+            .collect()
     }
 
     fn word(&self, value: Value, part: u32, word: u32) -> Val {
         let inst = &self.function[value];
-        let words = if let Type::Words(count) = inst.ty { count.into() } else { 1 };
+        let words = if let Type::Words(count) = inst.ty {
+            count.into()
+        } else {
+            1
+        };
         let index = (part % self.part_count(value) * words + word) as usize;
         match (inst.op, self.escaped.get(&value)) {
             (Op::Const(bits), _) => self.module.constant(scalar(inst.ty), bits),
             (Op::Undef, _) => self.module.constant(scalar(inst.ty), 0),
-            (_, Some(variables)) if self.homes[value.index()] != self.current => self.module.get(variables[index]),
+            (_, Some(variables)) if self.homes[value.index()] != self.current => {
+                self.module.get(variables[index])
+            }
             _ => self.values[value.index()][index],
         }
     }
 
     fn part_count(&self, value: Value) -> u32 {
-        if self.uniformity.is_uniform(value) { 1 } else { self.shape.parts }
+        if self.uniformity.is_uniform(value) {
+            1
+        } else {
+            self.shape.parts
+        }
     }
 
     fn define(&mut self, value: Value, parts: Vals) {
         if self.uses[value.index()].escapes {
-            let variables: Vec<_> = parts.iter().map(|part| self.module.local(part.ty)).collect();
-            variables.iter().zip(&parts).for_each(|(&variable, &part)| self.module.set(variable, part));
+            let variables: Vec<_> = parts
+                .iter()
+                .map(|part| self.module.local(part.ty))
+                .collect();
+            variables
+                .iter()
+                .zip(&parts)
+                .for_each(|(&variable, &part)| self.module.set(variable, part));
             self.escaped.insert(value, variables);
         }
         self.values[value.index()] = parts;
@@ -161,8 +230,12 @@ impl<'a> Emitter<'a> {
     fn execution_modes(&self) {
         let (m, features) = (self.module, &self.target.features);
         m.execution_mode(ExecutionMode::LocalSize, &[self.shape.invocations(), 1, 1]);
-        let keeps_f32_denormals = features.denormals_f32 && !self.function.facts.flush_f32_denormals;
-        for (ty, keeps_denormals) in [(Type::F32, keeps_f32_denormals), (Type::F64, features.denormals_f64)] {
+        let keeps_f32_denormals =
+            features.denormals_f32 && !self.function.facts.flush_f32_denormals;
+        for (ty, keeps_denormals) in [
+            (Type::F32, keeps_f32_denormals),
+            (Type::F64, features.denormals_f64),
+        ] {
             let is_used = self.function.insts.iter().any(|inst| inst.ty == ty);
             if is_used && features.preserve_special_floats {
                 m.require(Capability::SignedZeroInfNanPreserve);
@@ -181,13 +254,21 @@ impl<'a> Emitter<'a> {
             match node {
                 Node::Block(block) => self.block(*block),
                 Node::Choose(choice) => m.set(self.selector, m.u32(*choice)),
-                Node::Set { flag, test, outcome } => {
+                Node::Set {
+                    flag,
+                    test,
+                    outcome,
+                } => {
                     if let Some(&variable) = self.flags.get(flag) {
                         let holds = self.test(*test);
                         m.set(variable, if *outcome { holds } else { m.not(holds) });
                     }
                 }
-                Node::If { test, then, otherwise } => {
+                Node::If {
+                    test,
+                    then,
+                    otherwise,
+                } => {
                     let selection = m.begin_if(self.test(*test));
                     self.nodes(then);
                     let selection = m.begin_else(selection);
@@ -224,7 +305,11 @@ impl<'a> Emitter<'a> {
         self.flush();
         // A phi's variables are read only on entering its block, so both successors can be served.
         for successor in function[block].terminator.successors() {
-            let edge = function[successor].preds.iter().position(|&pred| pred == block).unwrap_or_default();
+            let edge = function[successor]
+                .preds
+                .iter()
+                .position(|&pred| pred == block)
+                .unwrap_or_default();
             for &phi in &function[successor].phis {
                 if self.uses[phi.index()].is_live {
                     for (part, variable) in (0..).zip(self.incoming(phi)) {
@@ -240,8 +325,15 @@ impl<'a> Emitter<'a> {
     }
 
     fn incoming(&mut self, phi: Value) -> Vec<Pointer> {
-        let (module, ty, parts) = (self.module, scalar(self.function[phi].ty), self.part_count(phi));
-        self.incoming.entry(phi).or_insert_with(|| (0..parts).map(|_| module.local(ty)).collect()).clone()
+        let (module, ty, parts) = (
+            self.module,
+            scalar(self.function[phi].ty),
+            self.part_count(phi),
+        );
+        self.incoming
+            .entry(phi)
+            .or_insert_with(|| (0..parts).map(|_| module.local(ty)).collect())
+            .clone()
     }
 
     fn instruction(&mut self, value: Value) {
@@ -249,7 +341,12 @@ impl<'a> Emitter<'a> {
         let inst = &self.function[value];
         if let (Some(bytes), Op::Load(access)) = (packet_bytes(self.function, value), inst.op) {
             let words = self.read_packet(bytes, access.width);
-            return self.define(value, (0..self.part_count(value)).flat_map(|_| words.clone()).collect());
+            return self.define(
+                value,
+                (0..self.part_count(value))
+                    .flat_map(|_| words.clone())
+                    .collect(),
+            );
         }
         if inst.op.space().is_some() {
             return self.access(value);
@@ -261,9 +358,17 @@ impl<'a> Emitter<'a> {
             Op::Const(_) | Op::Undef | Op::Sleep => return,
             Op::Barrier => return self.barrier(value),
             Op::Fence(kind) => return self.fence(kind),
-            Op::Phi => self.incoming(value).into_iter().map(|variable| m.get(variable)).collect(),
+            Op::Phi => self
+                .incoming(value)
+                .into_iter()
+                .map(|variable| m.get(variable))
+                .collect(),
             Op::Clock => smallvec![self.clock()],
-            _ => self.cross_lane(inst, scalar(inst.ty)).unwrap_or_else(|| (0..self.part_count(value)).map(|part| self.lanewise(value, part)).collect()),
+            _ => self.cross_lane(inst, scalar(inst.ty)).unwrap_or_else(|| {
+                (0..self.part_count(value))
+                    .map(|part| self.lanewise(value, part))
+                    .collect()
+            }),
         };
         self.define(value, parts);
     }
@@ -271,12 +376,19 @@ impl<'a> Emitter<'a> {
     fn lanewise(&self, value: Value, part: u32) -> Val {
         let m = self.module;
         let inst = &self.function[value];
-        let args = || inst.args.iter().map(|&arg| self.part(arg, part)).collect::<Vals>();
+        let args = || {
+            inst.args
+                .iter()
+                .map(|&arg| self.part(arg, part))
+                .collect::<Vals>()
+        };
         match (inst.op, supplied(inst.op)) {
             (_, Some(input)) => self.input(input),
             (Op::Input(input), _) => self.position(input, part),
             (Op::Word(index), _) => self.word(inst.args[0], part, index.into()),
-            (Op::FNeg | Op::FAbs, _) if self.uses[value.index()].bits_matter => m.change_sign(inst.op, args()[0]),
+            (Op::FNeg | Op::FAbs, _) if self.uses[value.index()].bits_matter => {
+                m.change_sign(inst.op, args()[0])
+            }
             (op, _) => {
                 let (ty, args) = (scalar(inst.ty), args());
                 m.integer_op(op, ty, &args)
@@ -289,15 +401,26 @@ impl<'a> Emitter<'a> {
     fn clock(&self) -> Val {
         let m = self.module;
         m.require_extension("SPV_KHR_shader_clock", Capability::ShaderClockKHR);
-        let scope = if self.target.features.subgroup_clock { Scope::Subgroup } else { Scope::Device };
+        let scope = if self.target.features.subgroup_clock {
+            Scope::Subgroup
+        } else {
+            Scope::Device
+        };
         let words: Vals = m.split(m.op(spirv::Op::ReadClockKHR, Ty::U64, &[self.scope(scope)]));
-        m.join(Ty::U64, &words.into_iter().map(|word| self.broadcast(word)).collect::<Vals>())
+        m.join(
+            Ty::U64,
+            &words
+                .into_iter()
+                .map(|word| self.broadcast(word))
+                .collect::<Vals>(),
+        )
     }
 
     /// Adds a memory operation to the batch, after emitting those that it cannot join.
     fn access(&mut self, value: Value) {
         let inst = &self.function[value];
-        let must_order = self.shape.lowering == Lowering::WholeWave && self.unordered[value.index()].conflicts_with(inst.op);
+        let must_order = self.shape.lowering == Lowering::WholeWave
+            && self.unordered[value.index()].conflicts_with(inst.op);
         let joins = self.batch.first().is_none_or(|&first| {
             let is_load = |value: Value| matches!(self.function[value].op, Op::Load(access) if !access.coherent);
             // With several parts, a batch runs part by part, which only loads cannot tell.
@@ -328,7 +451,10 @@ impl<'a> Emitter<'a> {
     }
 
     fn waits_for_batch(&self, value: Value) -> bool {
-        self.function[value].args.iter().any(|arg| self.batch.contains(arg))
+        self.function[value]
+            .args
+            .iter()
+            .any(|arg| self.batch.contains(arg))
     }
 
     fn flush(&mut self) {
@@ -337,12 +463,18 @@ impl<'a> Emitter<'a> {
         let m = self.module;
         let mut results = vec![Vals::new(); batch.len()];
         for part in 0..self.shape.parts {
-            let members: Vec<_> = (0..batch.len()).filter(|&index| part < self.part_count(batch[index]) || self.is_per_lane(batch[index])).collect();
+            let members: Vec<_> = (0..batch.len())
+                .filter(|&index| {
+                    part < self.part_count(batch[index]) || self.is_per_lane(batch[index])
+                })
+                .collect();
             if members.is_empty() {
                 break;
             }
             let mut owners = Vec::new();
-            let mask = self.mask(first).map_or(m.bool(true), |mask| self.part(mask, part));
+            let mask = self
+                .mask(first)
+                .map_or(m.bool(true), |mask| self.part(mask, part));
             let words = m.when(mask, || {
                 let mut words = Vals::new();
                 for &index in &members {
@@ -351,9 +483,15 @@ impl<'a> Emitter<'a> {
                 }
                 words
             });
-            owners.into_iter().zip(words).for_each(|(index, word)| results[index].push(word));
+            owners
+                .into_iter()
+                .zip(words)
+                .for_each(|(index, word)| results[index].push(word));
         }
-        batch.into_iter().zip(results).for_each(|(value, parts)| self.define(value, parts));
+        batch
+            .into_iter()
+            .zip(results)
+            .for_each(|(value, parts)| self.define(value, parts));
     }
 
     /// Whether every lane must do a memory operation, even one whose operands are all uniform.

@@ -36,7 +36,15 @@ impl Module {
             ir::Op::RoundEven => self.glsl(GLOp::RoundEven, ty, args),
             ir::Op::Approx(function) => self.approximate(function, a),
             ir::Op::FCmp(cond) => self.compare_floats(cond, a, args[1]),
-            ir::Op::IntToFloat { signed } => self.op(if signed { Op::ConvertSToF } else { Op::ConvertUToF }, ty, args),
+            ir::Op::IntToFloat { signed } => self.op(
+                if signed {
+                    Op::ConvertSToF
+                } else {
+                    Op::ConvertUToF
+                },
+                ty,
+                args,
+            ),
             ir::Op::FloatToInt { signed } => self.saturate(a, signed),
             ir::Op::FloatCast => self.op(Op::FConvert, ty, args),
             ir::Op::HalfToFloat => self.widen_half(a),
@@ -51,7 +59,11 @@ impl Module {
         let bits = self.bitcast(a.ty.as_int(), a);
         let sign = 1 << (8 * a.ty.bytes() - 1);
         let changed = match op {
-            ir::Op::FNeg => self.op(Op::BitwiseXor, bits.ty, &[bits, self.constant(bits.ty, sign)]),
+            ir::Op::FNeg => self.op(
+                Op::BitwiseXor,
+                bits.ty,
+                &[bits, self.constant(bits.ty, sign)],
+            ),
             _ => self.and(bits, sign - 1),
         };
         self.bitcast(a.ty, changed)
@@ -63,7 +75,11 @@ impl Module {
     }
 
     fn fma(&self, a: Val, b: impl IntoVal, c: impl IntoVal) -> Val {
-        self.uncontracted(self.glsl(GLOp::Fma, a.ty, &[a, b.into_val(self, a.ty), c.into_val(self, a.ty)]))
+        self.uncontracted(self.glsl(
+            GLOp::Fma,
+            a.ty,
+            &[a, b.into_val(self, a.ty), c.into_val(self, a.ty)],
+        ))
     }
 
     fn uncontracted(&self, result: Val) -> Val {
@@ -98,7 +114,10 @@ impl Module {
     /// The driver's reciprocal, and that after a Newton step, which is a NaN for 0 and infinity.
     fn refined_reciprocal(&self, a: Val) -> (Val, Val) {
         let rough = self.reciprocal(a);
-        (rough, self.fma(self.fma(self.negate(a), rough, 1.0), rough, rough))
+        (
+            rough,
+            self.fma(self.fma(self.negate(a), rough, 1.0), rough, rough),
+        )
     }
 
     /// Whether the `f32` with these bits is positive, and so near 1 in exponent that no step of a
@@ -109,23 +128,33 @@ impl Module {
     }
 
     /// Applies `operation` in double precision if there is any: rounding twice then does no harm.
-    fn in_doubles(&self, args: &[Val], features: &Features, operation: impl Fn(&[Val]) -> Val) -> Val {
+    fn in_doubles(
+        &self,
+        args: &[Val],
+        features: &Features,
+        operation: impl Fn(&[Val]) -> Val,
+    ) -> Val {
         if !features.float64 {
             return operation(args);
         }
-        let wide: Vec<_> = args.iter().map(|&arg| self.op(Op::FConvert, Ty::F64, &[arg])).collect();
+        let wide: Vec<_> = args
+            .iter()
+            .map(|&arg| self.op(Op::FConvert, Ty::F64, &[arg]))
+            .collect();
         self.op(Op::FConvert, Ty::F32, &[operation(&wide)])
     }
 
     /// Rounds correctly by Markstein's method: correct the quotient by its exact remainder.
     fn divide(&self, a: Val, b: Val, features: &Features) -> Val {
-        let [a_moderate, b_moderate] = [a, b].map(|x| self.is_moderate(self.and(self.bitcast(Ty::U32, x), MAGNITUDE)));
+        let [a_moderate, b_moderate] =
+            [a, b].map(|x| self.is_moderate(self.and(self.bitcast(Ty::U32, x), MAGNITUDE)));
         let corrected = || {
             let (_, reciprocal) = self.refined_reciprocal(b);
             let quotient = self.exact(Op::FMul, a, reciprocal);
             smallvec![self.fma(self.fma(self.negate(b), quotient, a), reciprocal, quotient)]
         };
-        let extreme = || smallvec![self.in_doubles(&[a, b], features, |x| self.exact(Op::FDiv, x[0], x[1]))];
+        let extreme =
+            || smallvec![self.in_doubles(&[a, b], features, |x| self.exact(Op::FDiv, x[0], x[1]))];
         self.branch(self.and(a_moderate, b_moderate), corrected, extreme)[0]
     }
 
@@ -133,10 +162,19 @@ impl Module {
         let corrected = || {
             let inverse = self.glsl(GLOp::InverseSqrt, a.ty, &[a]);
             let root = self.exact(Op::FMul, a, inverse);
-            smallvec![self.fma(self.fma(self.negate(root), root, a), self.exact(Op::FMul, inverse, 0.5), root)]
+            smallvec![self.fma(
+                self.fma(self.negate(root), root, a),
+                self.exact(Op::FMul, inverse, 0.5),
+                root
+            )]
         };
-        let extreme = || smallvec![self.in_doubles(&[a], features, |x| self.glsl(GLOp::Sqrt, x[0].ty, x))];
-        self.branch(self.is_moderate(self.bitcast(Ty::U32, a)), corrected, extreme)[0]
+        let extreme =
+            || smallvec![self.in_doubles(&[a], features, |x| self.glsl(GLOp::Sqrt, x[0].ty, x))];
+        self.branch(
+            self.is_moderate(self.bitcast(Ty::U32, a)),
+            corrected,
+            extreme,
+        )[0]
     }
 
     fn approximate(&self, function: Approx, a: Val) -> Val {
@@ -164,39 +202,91 @@ impl Module {
     /// within √2 of 1, this is `e + f log2(e) + f² P(f)`.
     fn log2(&self, a: Val) -> Val {
         // Interpolated at the Chebyshev nodes; the highest power first.
-        const P: [f64; 9] = [-0.110707245, 0.183549369, -0.189390594, 0.204932752, -0.239871792, 0.288556818, -0.360685031, 0.480898299, -0.721347487];
+        const P: [f64; 9] = [
+            -0.110707245,
+            0.183549369,
+            -0.189390594,
+            0.204932752,
+            -0.239871792,
+            0.288556818,
+            -0.360685031,
+            0.480898299,
+            -0.721347487,
+        ];
         const ROOT_HALF_BITS: u64 = 0x3f35_04f3;
         let bits = self.bitcast(Ty::U32, a);
-        let scale = self.and(self.add(bits, ROOT_HALF_BITS.wrapping_neg()), !0 << MANTISSA_BITS);
+        let scale = self.and(
+            self.add(bits, ROOT_HALF_BITS.wrapping_neg()),
+            !0 << MANTISSA_BITS,
+        );
         let f = self.exact(Op::FSub, self.bitcast(Ty::F32, self.sub(bits, scale)), 1.0);
-        let sum = P[1..].iter().fold(P[0].into_val(self, Ty::F32), |sum, &term| self.fma(sum, f, term));
-        let tail = self.exact(Op::FMul, self.fma(sum, f, LOG2_E - f64::from(LOG2_E as f32)), f);
+        let sum = P[1..]
+            .iter()
+            .fold(P[0].into_val(self, Ty::F32), |sum, &term| {
+                self.fma(sum, f, term)
+            });
+        let tail = self.exact(
+            Op::FMul,
+            self.fma(sum, f, LOG2_E - f64::from(LOG2_E as f32)),
+            f,
+        );
         let exponent = self.op(Op::ConvertSToF, Ty::F32, &[scale]);
-        let normal = self.fma(exponent, 0.5f64.powi(MANTISSA_BITS as i32), self.fma(f, LOG2_E, tail));
+        let normal = self.fma(
+            exponent,
+            0.5f64.powi(MANTISSA_BITS as i32),
+            self.fma(f, LOG2_E, tail),
+        );
 
         // Like the hardware, take a denormal as zero.
         let is_zero = self.below(self.and(bits, MAGNITUDE), 1 << MANTISSA_BITS);
         let otherwise = self.select(self.equal(bits, INFINITY_BITS), a, f64::NAN);
-        let special = self.select(is_zero, f64::NEG_INFINITY.into_val(self, Ty::F32), otherwise);
-        let is_normal = self.below(self.add(bits, !0 << MANTISSA_BITS), INFINITY_BITS - (1 << MANTISSA_BITS));
+        let special = self.select(
+            is_zero,
+            f64::NEG_INFINITY.into_val(self, Ty::F32),
+            otherwise,
+        );
+        let is_normal = self.below(
+            self.add(bits, !0 << MANTISSA_BITS),
+            INFINITY_BITS - (1 << MANTISSA_BITS),
+        );
         self.select(is_normal, normal, special)
     }
 
     fn saturate(&self, a: Val, signed: bool) -> Val {
-        let (convert, least, most) = if signed { (Op::ConvertFToS, f64::from(i32::MIN), i32::MAX as u32) } else { (Op::ConvertFToU, 0.0, u32::MAX) };
+        let (convert, least, most) = if signed {
+            (Op::ConvertFToS, f64::from(i32::MIN), i32::MAX as u32)
+        } else {
+            (Op::ConvertFToU, 0.0, u32::MAX)
+        };
         let raised = self.glsl(GLOp::NMax, a.ty, &[a, least.into_val(self, a.ty)]);
         let fits = self.compare_floats(FloatCond::Lt, raised, f64::from(most) + 1.0);
         let result = self.select(fits, self.op(convert, Ty::U32, &[raised]), u64::from(most));
-        if signed { self.select(self.is_nan(a), self.u32(0), result) } else { result }
+        if signed {
+            self.select(self.is_nan(a), self.u32(0), result)
+        } else {
+            result
+        }
     }
 
     /// Vulkan may flush denormal halves, so this moves the bits.
     fn widen_half(&self, half: Val) -> Val {
         let magnitude = self.and(half, 0x7fff);
-        let rebias = self.select(self.below(magnitude, 0x7c00), self.u32(112 << MANTISSA_BITS), 224 << MANTISSA_BITS);
+        let rebias = self.select(
+            self.below(magnitude, 0x7c00),
+            self.u32(112 << MANTISSA_BITS),
+            224 << MANTISSA_BITS,
+        );
         let normal = self.add(self.shl(magnitude, 13), rebias);
-        let denormal = self.exact(Op::FMul, self.op(Op::ConvertUToF, Ty::F32, &[magnitude]), 0.5f64.powi(24));
-        let bits = self.select(self.below(magnitude, 0x400), self.bitcast(Ty::U32, denormal), normal);
+        let denormal = self.exact(
+            Op::FMul,
+            self.op(Op::ConvertUToF, Ty::F32, &[magnitude]),
+            0.5f64.powi(24),
+        );
+        let bits = self.select(
+            self.below(magnitude, 0x400),
+            self.bitcast(Ty::U32, denormal),
+            normal,
+        );
         self.bitcast(Ty::F32, self.or(bits, self.shl(self.and(half, 0x8000), 16)))
     }
 
@@ -204,11 +294,24 @@ impl Module {
     fn narrow_to_half(&self, a: Val) -> Val {
         let bits = self.bitcast(Ty::U32, a);
         let magnitude = self.and(bits, MAGNITUDE);
-        let to_even = self.add(self.and(self.shr(magnitude, 13), 1), 0xfff_u64.wrapping_sub(112 << MANTISSA_BITS));
+        let to_even = self.add(
+            self.and(self.shr(magnitude, 13), 1),
+            0xfff_u64.wrapping_sub(112 << MANTISSA_BITS),
+        );
         let normal = self.min(self.shr(self.add(magnitude, to_even), 13), 0x7c00);
         // The ulp of 0.5 is the least denormal half, so the addition does the rounding.
-        let denormal = self.and(self.bitcast(Ty::U32, self.exact(Op::FAdd, self.bitcast(Ty::F32, magnitude), 0.5)), 0x7ff);
-        let number = self.select(self.below(magnitude, 113 << MANTISSA_BITS), denormal, normal);
+        let denormal = self.and(
+            self.bitcast(
+                Ty::U32,
+                self.exact(Op::FAdd, self.bitcast(Ty::F32, magnitude), 0.5),
+            ),
+            0x7ff,
+        );
+        let number = self.select(
+            self.below(magnitude, 113 << MANTISSA_BITS),
+            denormal,
+            normal,
+        );
         let half = self.select(self.below(magnitude, INFINITY_BITS + 1), number, 0x7e00);
         self.or(half, self.and(self.shr(bits, 16), 0x8000))
     }

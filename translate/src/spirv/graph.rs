@@ -40,7 +40,11 @@ pub(super) struct Graph {
 impl Graph {
     /// `None` if loops nest deeper than [`MAX_LOOP_DEPTH`].
     pub fn new(function: &Function) -> Option<Self> {
-        let mut graph = Graph { vertices: Vec::new(), marks: Vec::new(), epoch: 0 };
+        let mut graph = Graph {
+            vertices: Vec::new(),
+            marks: Vec::new(),
+            epoch: 0,
+        };
         for block in function.block_ids() {
             graph.add(Kind::Block(block), None);
         }
@@ -48,7 +52,10 @@ impl Graph {
         for block in function.block_ids() {
             match function[block].terminator {
                 Terminator::Return | Terminator::Trap { .. } => graph.link(block.index(), exit),
-                other => other.successors().iter().for_each(|to| graph.link(block.index(), to.index())),
+                other => other
+                    .successors()
+                    .iter()
+                    .for_each(|to| graph.link(block.index(), to.index())),
             }
         }
         let mut regions = vec![(None, (0..=exit).collect::<Vec<_>>(), 0)];
@@ -82,11 +89,19 @@ impl Graph {
     /// The headers of the loops that hold `vertex`, innermost first.
     pub fn loops_around(&self, vertex: VertexId) -> impl Iterator<Item = VertexId> + '_ {
         let own = self.vertices[vertex].is_header.then_some(vertex);
-        std::iter::successors(own.or(self.vertices[vertex].outer), |&header| self.vertices[header].outer)
+        std::iter::successors(own.or(self.vertices[vertex].outer), |&header| {
+            self.vertices[header].outer
+        })
     }
 
     fn add(&mut self, kind: Kind, outer: Option<VertexId>) -> VertexId {
-        self.vertices.push(Vertex { kind, successors: smallvec![], predecessors: smallvec![], outer, is_header: false });
+        self.vertices.push(Vertex {
+            kind,
+            successors: smallvec![],
+            predecessors: smallvec![],
+            outer,
+            is_header: false,
+        });
         self.marks.push(0);
         self.vertices.len() - 1
     }
@@ -121,7 +136,9 @@ impl Graph {
         }
         while let Some((vertex, successors)) = stack.last_mut() {
             match successors.pop() {
-                Some(next) if self.claim(next) => stack.push((next, self.vertices[next].successors.clone())),
+                Some(next) if self.claim(next) => {
+                    stack.push((next, self.vertices[next].successors.clone()))
+                }
                 Some(_) => {}
                 None => {
                     order.push(*vertex);
@@ -161,20 +178,33 @@ impl Graph {
     /// The header of `cycle`, which is made and added to it if the cycle has several entries.
     fn single_entry(&mut self, cycle: &mut Vec<VertexId>, outer: Option<VertexId>) -> VertexId {
         self.mark(cycle);
-        let is_entry = |&vertex: &VertexId| self.vertices[vertex].predecessors.iter().any(|&from| !self.is_marked(from));
+        let is_entry = |&vertex: &VertexId| {
+            self.vertices[vertex]
+                .predecessors
+                .iter()
+                .any(|&from| !self.is_marked(from))
+        };
         let entries: Vec<_> = cycle.iter().copied().filter(is_entry).collect();
-        let [tested @ .., last] = &entries[..] else { return cycle[0] };
+        let [tested @ .., last] = &entries[..] else {
+            return cycle[0];
+        };
         if tested.is_empty() {
             return *last;
         }
-        let tests: Vec<_> = (0..tested.len() as u32).map(|choice| self.add(Kind::Dispatch(choice), outer)).collect();
+        let tests: Vec<_> = (0..tested.len() as u32)
+            .map(|choice| self.add(Kind::Dispatch(choice), outer))
+            .collect();
         for (choice, &entry) in entries.iter().enumerate() {
             for from in std::mem::take(&mut self.vertices[entry].predecessors) {
                 let choose = self.add(Kind::Choose(choice as u32), outer);
                 if self.is_marked(from) {
                     cycle.push(choose);
                 }
-                for to in self.vertices[from].successors.iter_mut().filter(|to| **to == entry) {
+                for to in self.vertices[from]
+                    .successors
+                    .iter_mut()
+                    .filter(|to| **to == entry)
+                {
                     *to = choose;
                 }
                 self.vertices[choose].predecessors.push(from);

@@ -23,24 +23,40 @@ impl Pushed {
     pub fn new(module: &Module, wanted: impl Iterator<Item = Input>, limit: u32) -> Self {
         let mut inputs: Vec<_> = wanted.collect();
         let arrange = |inputs: &mut Vec<Input>| {
-            inputs.sort_unstable_by_key(|&input| (input.size() == 4, in_memory(input).is_some(), input));
+            inputs.sort_unstable_by_key(|&input| {
+                (input.size() == 4, in_memory(input).is_some(), input)
+            });
             inputs.dedup();
         };
         arrange(&mut inputs);
         if inputs.iter().map(|input| input.size()).sum::<u32>() > limit {
-            let blocks: Vec<_> = inputs.iter().filter_map(|&input| Some(in_memory(input)?.0)).collect();
+            let blocks: Vec<_> = inputs
+                .iter()
+                .filter_map(|&input| Some(in_memory(input)?.0))
+                .collect();
             inputs.extend(blocks);
             arrange(&mut inputs);
         }
         let (mut fields, mut bytes) = (Vec::new(), 0);
         for input in inputs {
             if bytes + input.size() <= limit || in_memory(input).is_none() {
-                fields.push(PushConstant { offset: bytes, input });
+                fields.push(PushConstant {
+                    offset: bytes,
+                    input,
+                });
                 bytes += input.size();
             }
         }
-        let words = if bytes == 0 { module.array(StorageClass::Function, Ty::U32, 1) } else { module.block(StorageClass::PushConstant, Ty::U32, bytes / 4) };
-        Pushed { fields, bytes, words }
+        let words = if bytes == 0 {
+            module.array(StorageClass::Function, Ty::U32, 1)
+        } else {
+            module.block(StorageClass::PushConstant, Ty::U32, bytes / 4)
+        };
+        Pushed {
+            fields,
+            bytes,
+            words,
+        }
     }
 }
 
@@ -69,32 +85,50 @@ pub(super) fn supplied(op: Op) -> Option<Input> {
 
 /// The bytes that `value` loads, if they are a known and aligned part of the dispatch packet.
 pub(super) fn packet_bytes(function: &Function, value: Value) -> Option<Range<u32>> {
-    let Op::Load(access) = function[value].op else { return None };
+    let Op::Load(access) = function[value].op else {
+        return None;
+    };
     let (base, offset) = split_offset(function, function[value].args[1]);
     let bytes = access.width.bytes();
-    let is_packet = access.space == Space::Global && function[base].op == Op::Input(ir::Input::DispatchAddress);
-    (is_packet && offset <= PACKET_BYTES - u64::from(bytes) && offset % u64::from(bytes.min(4)) == 0).then(|| offset as u32..offset as u32 + bytes)
+    let is_packet =
+        access.space == Space::Global && function[base].op == Op::Input(ir::Input::DispatchAddress);
+    (is_packet
+        && offset <= PACKET_BYTES - u64::from(bytes)
+        && offset % u64::from(bytes.min(4)) == 0)
+        .then(|| offset as u32..offset as u32 + bytes)
 }
 
 /// The words of the dispatch packet that hold `bytes`.
 pub(super) fn packet_words(bytes: Range<u32>) -> impl Iterator<Item = Input> {
-    (bytes.start & !3..bytes.end).step_by(4).map(Input::PacketWord)
+    (bytes.start & !3..bytes.end)
+        .step_by(4)
+        .map(Input::PacketWord)
 }
 
 impl Emitter<'_> {
     pub fn input(&self, input: Input) -> Val {
         let m = self.module;
-        let value = match (self.pushed.fields.iter().find(|field| field.input == input), in_memory(input)) {
+        let value = match (
+            self.pushed.fields.iter().find(|field| field.input == input),
+            in_memory(input),
+        ) {
             (Some(field), _) => {
-                let word = |index| m.get(m.element(self.pushed.words, m.u32(field.offset / 4 + index)));
+                let word =
+                    |index| m.get(m.element(self.pushed.words, m.u32(field.offset / 4 + index)));
                 let words: Vals = (0..input.size() / 4).map(word).collect();
                 m.join(if words.len() == 1 { Ty::U32 } else { Ty::U64 }, &words)
             }
-            (None, Some((block, offset))) => self.read(m.at_address(Ty::U32, m.add(self.input(block), u64::from(offset))), Flags::PRIVATE),
+            (None, Some((block, offset))) => self.read(
+                m.at_address(Ty::U32, m.add(self.input(block), u64::from(offset))),
+                Flags::PRIVATE,
+            ),
             (None, None) => unreachable!("{input:?} is read, so it was laid out"),
         };
         match input {
-            Input::WorkgroupBase(axis) => m.add(m.extract(m.built_in(BuiltIn::WorkgroupId, Ty::Words(3)), axis.into()), value),
+            Input::WorkgroupBase(axis) => m.add(
+                m.extract(m.built_in(BuiltIn::WorkgroupId, Ty::Words(3)), axis.into()),
+                value,
+            ),
             _ => value,
         }
     }
@@ -105,7 +139,9 @@ impl Emitter<'_> {
         let words = packet_words(bytes).map(|word| self.input(word));
         match width {
             Width::Words(_) => words.collect(),
-            _ => words.map(|word| m.and(m.shr(word, shift), (1 << (8 * width.bytes())) - 1)).collect(),
+            _ => words
+                .map(|word| m.and(m.shr(word, shift), (1 << (8 * width.bytes())) - 1))
+                .collect(),
         }
     }
 }

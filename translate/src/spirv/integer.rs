@@ -9,8 +9,15 @@ impl Module {
     /// One lane of an operation on integers, or `None` if `op` is not one.
     pub fn integer_op(&self, op: ir::Op, ty: Ty, args: &[Val]) -> Option<Val> {
         let a = *args.first()?;
-        let logical = |on_bools, on_ints| self.op(if ty == Ty::Bool { on_bools } else { on_ints }, ty, args);
-        let shift = |op| self.op(op, ty, &[a, self.and(args[1], u64::from(8 * ty.bytes() - 1))]);
+        let logical =
+            |on_bools, on_ints| self.op(if ty == Ty::Bool { on_bools } else { on_ints }, ty, args);
+        let shift = |op| {
+            self.op(
+                op,
+                ty,
+                &[a, self.and(args[1], u64::from(8 * ty.bytes() - 1))],
+            )
+        };
         let high_product = |extend| {
             let wide = [a, args[1]].map(|factor| self.op(extend, Ty::U64, &[factor]));
             self.high(self.op(Op::IMul, Ty::U64, &wide))
@@ -69,35 +76,75 @@ impl Module {
     }
 
     pub fn and(&self, a: Val, b: impl IntoVal) -> Val {
-        self.fold(if a.ty == Ty::Bool { Op::LogicalAnd } else { Op::BitwiseAnd }, a, b, None, |a, b| a & b)
+        self.fold(
+            if a.ty == Ty::Bool {
+                Op::LogicalAnd
+            } else {
+                Op::BitwiseAnd
+            },
+            a,
+            b,
+            None,
+            |a, b| a & b,
+        )
     }
 
     pub fn or(&self, a: Val, b: impl IntoVal) -> Val {
-        self.fold(if a.ty == Ty::Bool { Op::LogicalOr } else { Op::BitwiseOr }, a, b, Some(0), |a, b| a | b)
+        self.fold(
+            if a.ty == Ty::Bool {
+                Op::LogicalOr
+            } else {
+                Op::BitwiseOr
+            },
+            a,
+            b,
+            Some(0),
+            |a, b| a | b,
+        )
     }
 
     pub fn not(&self, a: Val) -> Val {
         match self.bits_of(a) {
             Some(bits) if a.ty == Ty::Bool => self.bool(bits == 0),
-            _ => self.op(if a.ty == Ty::Bool { Op::LogicalNot } else { Op::Not }, a.ty, &[a]),
+            _ => self.op(
+                if a.ty == Ty::Bool {
+                    Op::LogicalNot
+                } else {
+                    Op::Not
+                },
+                a.ty,
+                &[a],
+            ),
         }
     }
 
     /// `count` must be less than the width, as for [`Self::shr`].
     pub fn shl(&self, a: Val, count: impl IntoVal) -> Val {
-        self.fold(Op::ShiftLeftLogical, a, count, Some(0), |a, count| a << count)
+        self.fold(Op::ShiftLeftLogical, a, count, Some(0), |a, count| {
+            a << count
+        })
     }
 
     pub fn shr(&self, a: Val, count: impl IntoVal) -> Val {
-        self.fold(Op::ShiftRightLogical, a, count, Some(0), |a, count| a >> count)
+        self.fold(Op::ShiftRightLogical, a, count, Some(0), |a, count| {
+            a >> count
+        })
     }
 
     pub fn div(&self, a: Val, divisor: u32) -> Val {
-        if divisor.is_power_of_two() { self.shr(a, u64::from(divisor.ilog2())) } else { self.op(Op::UDiv, a.ty, &[a, self.u32(divisor)]) }
+        if divisor.is_power_of_two() {
+            self.shr(a, u64::from(divisor.ilog2()))
+        } else {
+            self.op(Op::UDiv, a.ty, &[a, self.u32(divisor)])
+        }
     }
 
     pub fn rem(&self, a: Val, divisor: u32) -> Val {
-        if divisor.is_power_of_two() { self.and(a, u64::from(divisor - 1)) } else { self.op(Op::UMod, a.ty, &[a, self.u32(divisor)]) }
+        if divisor.is_power_of_two() {
+            self.and(a, u64::from(divisor - 1))
+        } else {
+            self.op(Op::UMod, a.ty, &[a, self.u32(divisor)])
+        }
     }
 
     /// Unsigned.
@@ -131,23 +178,38 @@ impl Module {
     }
 
     pub fn bitcast(&self, ty: Ty, a: Val) -> Val {
-        if a.ty == ty { a } else { self.op(Op::Bitcast, ty, &[a]) }
+        if a.ty == ty {
+            a
+        } else {
+            self.op(Op::Bitcast, ty, &[a])
+        }
     }
 
     /// Truncates, or extends with zeros.
     pub fn resize(&self, ty: Ty, a: Val) -> Val {
-        if a.ty == ty { a } else { self.op(Op::UConvert, ty, &[a]) }
+        if a.ty == ty {
+            a
+        } else {
+            self.op(Op::UConvert, ty, &[a])
+        }
     }
 
     pub fn extract(&self, vector: Val, index: u32) -> Val {
-        self.instruction(Op::CompositeExtract, Ty::U32, vec![Operand::IdRef(vector.id), index.into()])
+        self.instruction(
+            Op::CompositeExtract,
+            Ty::U32,
+            vec![Operand::IdRef(vector.id), index.into()],
+        )
     }
 
     /// The `ty` made of `words`, lowest first.
     pub fn join(&self, ty: Ty, words: &[Val]) -> Val {
         match *words {
             [word] => self.resize(ty, word),
-            _ => self.bitcast(ty, self.op(Op::CompositeConstruct, Ty::Words(words.len() as u32), words)),
+            _ => self.bitcast(
+                ty,
+                self.op(Op::CompositeConstruct, Ty::Words(words.len() as u32), words),
+            ),
         }
     }
 
@@ -157,7 +219,9 @@ impl Module {
             0 | 1 => Vals::from_slice(&[self.resize(Ty::U32, value)]),
             count => {
                 let vector = self.bitcast(Ty::Words(count), value);
-                (0..count).map(|index| self.extract(vector, index)).collect()
+                (0..count)
+                    .map(|index| self.extract(vector, index))
+                    .collect()
             }
         }
     }
@@ -166,7 +230,14 @@ impl Module {
         self.extract(self.bitcast(Ty::Words(2), value), 1)
     }
 
-    fn fold(&self, op: Op, a: Val, b: impl IntoVal, identity: Option<u64>, evaluate: fn(u64, u64) -> u64) -> Val {
+    fn fold(
+        &self,
+        op: Op,
+        a: Val,
+        b: impl IntoVal,
+        identity: Option<u64>,
+        evaluate: fn(u64, u64) -> u64,
+    ) -> Val {
         let b = b.into_val(self, a.ty);
         match (self.bits_of(a), self.bits_of(b)) {
             (Some(x), Some(y)) => self.constant(a.ty, evaluate(x, y)),
@@ -195,6 +266,13 @@ impl IntoVal for u64 {
 
 impl IntoVal for f64 {
     fn into_val(self, module: &Module, ty: Ty) -> Val {
-        module.constant(ty, if ty == Ty::F32 { (self as f32).to_bits().into() } else { self.to_bits() })
+        module.constant(
+            ty,
+            if ty == Ty::F32 {
+                (self as f32).to_bits().into()
+            } else {
+                self.to_bits()
+            },
+        )
     }
 }

@@ -95,7 +95,10 @@ pub struct Shader {
 impl Shader {
     /// The highest [`Launch::pointer_alignment`] that this argument block allows.
     pub fn pointer_alignment(&self, arguments: &[u8]) -> u32 {
-        let low_bytes = self.pointer_arguments.iter().filter_map(|&at| arguments.get(at as usize));
+        let low_bytes = self
+            .pointer_arguments
+            .iter()
+            .filter_map(|&at| arguments.get(at as usize));
         match low_bytes.fold(0, |bits, byte| bits | byte).trailing_zeros() {
             0..2 => 1,
             2..4 => 4,

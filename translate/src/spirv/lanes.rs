@@ -24,7 +24,12 @@ impl Shape {
             Lowering::PerThread => (1, 1),
             Lowering::WholeWave => (target.subgroup_size, wave_size),
         };
-        Shape { lowering, subgroup_size, parts: wave_size / subgroup_size, waves: launch.work_items().div_ceil(wave_size) }
+        Shape {
+            lowering,
+            subgroup_size,
+            parts: wave_size / subgroup_size,
+            waves: launch.work_items().div_ceil(wave_size),
+        }
     }
 
     pub fn wave_size(&self) -> u32 {
@@ -55,7 +60,11 @@ impl Emitter<'_> {
                     return m.u32(0);
                 }
                 let row = m.div(self.flat_id(part), stride);
-                if stride * size == self.shape.lanes() { row } else { m.rem(row, size) }
+                if stride * size == self.shape.lanes() {
+                    row
+                } else {
+                    m.rem(row, size)
+                }
             }
             _ if self.shape.lanes() == self.launch.work_items() => m.bool(true),
             _ => m.below(self.flat_id(part), u64::from(self.launch.work_items())),
@@ -65,15 +74,24 @@ impl Emitter<'_> {
     /// The lane's index in its workgroup.
     pub fn flat_id(&self, part: u32) -> Val {
         match self.shape.lowering {
-            Lowering::PerThread => self.module.extract(self.module.built_in(BuiltIn::LocalInvocationId, Ty::Words(3)), 0),
-            Lowering::WholeWave => self.module.add(self.module.mul(self.wave(), u64::from(self.shape.wave_size())), self.lane(part)),
+            Lowering::PerThread => self.module.extract(
+                self.module
+                    .built_in(BuiltIn::LocalInvocationId, Ty::Words(3)),
+                0,
+            ),
+            Lowering::WholeWave => self.module.add(
+                self.module
+                    .mul(self.wave(), u64::from(self.shape.wave_size())),
+                self.lane(part),
+            ),
         }
     }
 
     /// The invocation's index in its subgroup.
     pub fn invocation(&self) -> Val {
         self.module.require(Capability::GroupNonUniform);
-        self.module.built_in(BuiltIn::SubgroupLocalInvocationId, Ty::U32)
+        self.module
+            .built_in(BuiltIn::SubgroupLocalInvocationId, Ty::U32)
     }
 
     /// All the parts of an operation across lanes, or `None` if `inst` is not one.
@@ -85,26 +103,54 @@ impl Emitter<'_> {
             ir::Op::Ballot => self.ballot(&arg(0), ty),
             ir::Op::Any => {
                 let any = arg(0).into_iter().reduce(|a, b| m.or(a, b))?;
-                self.across(Capability::GroupNonUniformVote, Op::GroupNonUniformAny, Ty::Bool, &[any])
+                self.across(
+                    Capability::GroupNonUniformVote,
+                    Op::GroupNonUniformAny,
+                    Ty::Bool,
+                    &[any],
+                )
             }
             ir::Op::ReadLane => self.read_lane(&arg(0), arg(1)[0]),
             ir::Op::ReadFirstLane => {
-                let mask = self.ballot(&arg(0), if self.shape.wave_size() == 64 { Ty::U64 } else { Ty::U32 });
+                let mask = self.ballot(
+                    &arg(0),
+                    if self.shape.wave_size() == 64 {
+                        Ty::U64
+                    } else {
+                        Ty::U32
+                    },
+                );
                 let lowest_in = |word| m.glsl(GLOp::FindILsb, Ty::U32, &[word]);
-                let first = m.split(mask).into_iter().enumerate().rev().fold(m.u32(0), |later, (index, word)| {
-                    m.select(m.equal(word, 0), later, m.add(lowest_in(word), 32 * index as u64))
-                });
+                let first = m.split(mask).into_iter().enumerate().rev().fold(
+                    m.u32(0),
+                    |later, (index, word)| {
+                        m.select(
+                            m.equal(word, 0),
+                            later,
+                            m.add(lowest_in(word), 32 * index as u64),
+                        )
+                    },
+                );
                 self.read_lane(&arg(1), first)
             }
             ir::Op::LaneBit => {
                 let bits = arg(0)[0];
-                return Some(parts.map(|part| m.equal(m.and(m.resize(Ty::U32, m.shr(bits, self.lane(part))), 1), 1)).collect());
+                return Some(
+                    parts
+                        .map(|part| {
+                            m.equal(m.and(m.resize(Ty::U32, m.shr(bits, self.lane(part))), 1), 1)
+                        })
+                        .collect(),
+                );
             }
             ir::Op::Shuffle => {
                 let sources = arg(0);
                 let from = |lane: Val| {
                     let invocation = m.rem(lane, self.shape.subgroup_size);
-                    let fetched: Vals = sources.iter().map(|&source| self.shuffle(source, invocation)).collect();
+                    let fetched: Vals = sources
+                        .iter()
+                        .map(|&source| self.shuffle(source, invocation))
+                        .collect();
                     self.part_of(&fetched, lane)
                 };
                 return Some(arg(1).into_iter().map(from).collect());
@@ -118,7 +164,12 @@ impl Emitter<'_> {
     pub fn broadcast(&self, value: Val) -> Val {
         match self.shape.lowering {
             Lowering::PerThread => value,
-            Lowering::WholeWave => self.across(Capability::GroupNonUniformBallot, Op::GroupNonUniformBroadcastFirst, value.ty, &[value]),
+            Lowering::WholeWave => self.across(
+                Capability::GroupNonUniformBallot,
+                Op::GroupNonUniformBroadcastFirst,
+                value.ty,
+                &[value],
+            ),
         }
     }
 
@@ -131,31 +182,57 @@ impl Emitter<'_> {
     }
 
     fn lane(&self, part: u32) -> Val {
-        self.module.add(self.invocation(), u64::from(part * self.shape.subgroup_size))
+        self.module.add(
+            self.invocation(),
+            u64::from(part * self.shape.subgroup_size),
+        )
     }
 
     fn across(&self, capability: Capability, op: Op, ty: Ty, args: &[Val]) -> Val {
         self.module.require(capability);
-        self.module.op(op, ty, &[&[self.scope(Scope::Subgroup)], args].concat())
+        self.module
+            .op(op, ty, &[&[self.scope(Scope::Subgroup)], args].concat())
     }
 
     fn ballot(&self, mask: &[Val], ty: Ty) -> Val {
         let m = self.module;
         let size = self.shape.subgroup_size;
-        (0..).zip(mask).fold(m.constant(ty, 0), |bits, (part, &mask)| {
-            let votes = self.across(Capability::GroupNonUniformBallot, Op::GroupNonUniformBallot, Ty::Words(4), &[mask]);
-            let words: Vals = (0..size.div_ceil(32)).map(|index| m.extract(votes, index)).collect();
-            m.or(m.shl(m.join(ty, &words), u64::from(part * size)), bits)
-        })
+        (0..)
+            .zip(mask)
+            .fold(m.constant(ty, 0), |bits, (part, &mask)| {
+                let votes = self.across(
+                    Capability::GroupNonUniformBallot,
+                    Op::GroupNonUniformBallot,
+                    Ty::Words(4),
+                    &[mask],
+                );
+                let words: Vals = (0..size.div_ceil(32))
+                    .map(|index| m.extract(votes, index))
+                    .collect();
+                m.or(m.shl(m.join(ty, &words), u64::from(part * size)), bits)
+            })
     }
 
     fn shuffle(&self, value: Val, invocation: Val) -> Val {
-        self.across(Capability::GroupNonUniformShuffle, Op::GroupNonUniformShuffle, value.ty, &[value, invocation])
+        self.across(
+            Capability::GroupNonUniformShuffle,
+            Op::GroupNonUniformShuffle,
+            value.ty,
+            &[value, invocation],
+        )
     }
 
     fn read_lane(&self, parts: &[Val], lane: Val) -> Val {
-        let args = [self.part_of(parts, lane), self.module.rem(lane, self.shape.subgroup_size)];
-        self.across(Capability::GroupNonUniformBallot, Op::GroupNonUniformBroadcast, Ty::U32, &args)
+        let args = [
+            self.part_of(parts, lane),
+            self.module.rem(lane, self.shape.subgroup_size),
+        ];
+        self.across(
+            Capability::GroupNonUniformBallot,
+            Op::GroupNonUniformBroadcast,
+            Ty::U32,
+            &args,
+        )
     }
 
     /// The one of `parts` that holds `lane`.
@@ -167,7 +244,11 @@ impl Emitter<'_> {
         let wanted = m.rem(m.div(lane, self.shape.subgroup_size), self.shape.parts);
         match m.bits_of(wanted) {
             Some(part) => parts[part as usize],
-            None => (1..).zip(&parts[1..]).fold(parts[0], |other, (part, &value)| m.select(m.equal(wanted, part as u64), value, other)),
+            None => (1..)
+                .zip(&parts[1..])
+                .fold(parts[0], |other, (part, &value)| {
+                    m.select(m.equal(wanted, part as u64), value, other)
+                }),
         }
     }
 }

@@ -14,7 +14,9 @@ pub(super) enum Memory {
     /// Anything with a buffer device address.
     Buffer,
     Shared,
-    Private { part: u32 },
+    Private {
+        part: u32,
+    },
 }
 
 /// One lane's address, `base + offset`.
@@ -31,7 +33,10 @@ pub(super) struct Place {
 
 impl Place {
     pub fn plus(self, bytes: u32) -> Self {
-        Place { offset: self.offset + bytes, ..self }
+        Place {
+            offset: self.offset + bytes,
+            ..self
+        }
     }
 
     fn alignment(&self) -> u32 {
@@ -54,7 +59,10 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    pub const PRIVATE: Flags = Flags { ordered: false, coherent: false };
+    pub const PRIVATE: Flags = Flags {
+        ordered: false,
+        coherent: false,
+    };
 }
 
 impl Emitter<'_> {
@@ -63,7 +71,13 @@ impl Emitter<'_> {
         let m = self.module;
         let address = self.function[value].args[1];
         let align = align.max(self.addresses.alignment(address));
-        let mut place = Place { memory: Memory::Buffer, base: self.part(address, part), offset: 0, align, in_range: false };
+        let mut place = Place {
+            memory: Memory::Buffer,
+            base: self.part(address, part),
+            offset: 0,
+            align,
+            in_range: false,
+        };
         let region = match space {
             Space::Shared => self.storage.shared,
             Space::Private => self.storage.private,
@@ -71,15 +85,32 @@ impl Emitter<'_> {
         };
         place.in_range = self.addresses.greatest(address) + u64::from(bytes) <= region.bytes.into();
         if region.memory == Memory::Buffer {
-            let offset = if place.in_range { place.base } else { m.min(place.base, u64::from(region.bytes)) };
+            let offset = if place.in_range {
+                place.base
+            } else {
+                m.min(place.base, u64::from(region.bytes))
+            };
             let base = m.add(self.spilled(space, part), m.resize(Ty::U64, offset));
-            return Place { base, align: align.min(16), ..place };
+            return Place {
+                base,
+                align: align.min(16),
+                ..place
+            };
         }
-        place.memory = if space == Space::Shared { Memory::Shared } else { Memory::Private { part } };
+        place.memory = if space == Space::Shared {
+            Memory::Shared
+        } else {
+            Memory::Private { part }
+        };
         // A constant that stays apart from the index becomes the instruction's own offset.
         let (base, offset) = split_offset(self.function, address);
         if place.in_range && self.addresses.alignment(base) >= align.max(4) {
-            place = Place { base: self.part(base, part), offset: offset as u32, align: self.addresses.alignment(base), ..place };
+            place = Place {
+                base: self.part(base, part),
+                offset: offset as u32,
+                align: self.addresses.alignment(base),
+                ..place
+            };
         }
         place
     }
@@ -87,8 +118,21 @@ impl Emitter<'_> {
     /// The word at a fixed offset of shared memory.
     pub fn shared_word(&self, offset: u32) -> Pointer {
         let memory = self.storage.shared.memory;
-        let base = if memory == Memory::Buffer { self.spilled(Space::Shared, 0) } else { self.module.u32(0) };
-        self.pointer(Place { memory, base, offset, align: 16, in_range: true }, Ty::U32)
+        let base = if memory == Memory::Buffer {
+            self.spilled(Space::Shared, 0)
+        } else {
+            self.module.u32(0)
+        };
+        self.pointer(
+            Place {
+                memory,
+                base,
+                offset,
+                align: 16,
+                in_range: true,
+            },
+            Ty::U32,
+        )
     }
 
     /// The `ty` at `place`, which must be aligned for it.
@@ -104,11 +148,21 @@ impl Emitter<'_> {
         }
         let (array, length) = self.storage.array(m, place.memory, ty);
         let index = if place.offset.is_multiple_of(ty.bytes()) {
-            m.add(m.div(place.base, ty.bytes()), u64::from(place.offset / ty.bytes()))
+            m.add(
+                m.div(place.base, ty.bytes()),
+                u64::from(place.offset / ty.bytes()),
+            )
         } else {
             m.div(self.address(place), ty.bytes())
         };
-        m.element(array, if place.in_range { index } else { m.min(index, u64::from(length - 1)) })
+        m.element(
+            array,
+            if place.in_range {
+                index
+            } else {
+                m.min(index, u64::from(length - 1))
+            },
+        )
     }
 
     /// Whether `memory` can only be seen as an array of words.
@@ -122,52 +176,93 @@ impl Emitter<'_> {
 
     pub fn load(&self, value: Value, access: Access, part: u32) -> Vals {
         let m = self.module;
-        let place = self.place(value, access.space, access.width.bytes(), access.align.into(), part);
-        let flags = Flags { ordered: self.orders(access.space), coherent: access.coherent && access.space != Space::Private };
+        let place = self.place(
+            value,
+            access.space,
+            access.width.bytes(),
+            access.align.into(),
+            part,
+        );
+        let flags = Flags {
+            ordered: self.orders(access.space),
+            coherent: access.coherent && access.space != Space::Private,
+        };
         match access.width {
             Width::Byte => smallvec![self.load_narrow(place, Ty::U8, flags)],
-            Width::Short if place.alignment() >= 2 => smallvec![self.load_narrow(place, Ty::U16, flags)],
+            Width::Short if place.alignment() >= 2 => {
+                smallvec![self.load_narrow(place, Ty::U16, flags)]
+            }
             Width::Short => {
-                let [low, high] = [0, 1].map(|byte| self.load_narrow(place.plus(byte), Ty::U8, flags));
+                let [low, high] =
+                    [0, 1].map(|byte| self.load_narrow(place.plus(byte), Ty::U8, flags));
                 smallvec![m.or(low, m.shl(high, 8))]
             }
-            Width::Words(count) => self.keeping_pairs_whole(place, count.into(), flags, |place| self.load_words(place, count.into(), flags)),
+            Width::Words(count) => self.keeping_pairs_whole(place, count.into(), flags, |place| {
+                self.load_words(place, count.into(), flags)
+            }),
         }
     }
 
     pub fn store(&self, value: Value, access: Access, part: u32) {
-        let place = self.place(value, access.space, access.width.bytes(), access.align.into(), part);
+        let place = self.place(
+            value,
+            access.space,
+            access.width.bytes(),
+            access.align.into(),
+            part,
+        );
         // A relaxed atomic store is a plain one in AMD's code; only the load that waits for it is marked.
         let coherent = match access.space {
             Space::Global => access.coherent || self.polls_memory,
             _ => access.coherent && access.space == Space::Shared,
         };
-        let flags = Flags { ordered: self.orders(access.space), coherent };
-        let words: Vals = self.function[value].args[2..].iter().map(|&word| self.part(word, part)).collect();
+        let flags = Flags {
+            ordered: self.orders(access.space),
+            coherent,
+        };
+        let words: Vals = self.function[value].args[2..]
+            .iter()
+            .map(|&word| self.part(word, part))
+            .collect();
         match access.width {
             Width::Byte => self.store_narrow(place, Ty::U8, words[0], flags),
-            Width::Short if place.alignment() >= 2 => self.store_narrow(place, Ty::U16, words[0], flags),
+            Width::Short if place.alignment() >= 2 => {
+                self.store_narrow(place, Ty::U16, words[0], flags)
+            }
             Width::Short => {
                 self.store_narrow(place, Ty::U8, words[0], flags);
                 self.store_narrow(place.plus(1), Ty::U8, self.module.shr(words[0], 8), flags);
             }
             Width::Words(count) => {
-                self.keeping_pairs_whole(place, count.into(), flags, |place| self.store_words(place, &words, flags));
+                self.keeping_pairs_whole(place, count.into(), flags, |place| {
+                    self.store_words(place, &words, flags)
+                });
             }
         }
     }
 
     pub fn read(&self, from: Pointer, flags: Flags) -> Val {
-        let operands = [Operand::IdRef(from.id)].into_iter().chain(self.memory_operands(from, flags, MemoryAccess::MAKE_POINTER_VISIBLE));
-        self.module.instruction(Op::Load, from.to, operands.collect())
+        let operands = [Operand::IdRef(from.id)]
+            .into_iter()
+            .chain(self.memory_operands(from, flags, MemoryAccess::MAKE_POINTER_VISIBLE));
+        self.module
+            .instruction(Op::Load, from.to, operands.collect())
     }
 
     pub fn write(&self, to: Pointer, value: Val, flags: Flags) {
-        let operands = [to.id, value.id].map(Operand::IdRef).into_iter().chain(self.memory_operands(to, flags, MemoryAccess::MAKE_POINTER_AVAILABLE));
+        let operands = [to.id, value.id]
+            .map(Operand::IdRef)
+            .into_iter()
+            .chain(self.memory_operands(to, flags, MemoryAccess::MAKE_POINTER_AVAILABLE));
         self.module.effect(Op::Store, operands.collect());
     }
 
-    fn memory_operands(&self, pointer: Pointer, flags: Flags, publish: MemoryAccess) -> Vec<Operand> {
+    fn memory_operands(
+        &self,
+        pointer: Pointer,
+        flags: Flags,
+        publish: MemoryAccess,
+    ) -> Vec<Operand> {
         let mut access = MemoryAccess::NONE;
         let mut operands = Vec::new();
         if pointer.class == StorageClass::PhysicalStorageBuffer {
@@ -196,28 +291,47 @@ impl Emitter<'_> {
     /// The address in the spill buffer of shared memory, or of one lane's private memory.
     fn spilled(&self, space: Space, part: u32) -> Val {
         let m = self.module;
-        let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups].map(|built_in| m.split(m.built_in(built_in, Ty::Words(3))));
+        let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups]
+            .map(|built_in| m.split(m.built_in(built_in, Ty::Words(3))));
         let group = m.add(m.mul(m.add(m.mul(id[2], count[1]), id[1]), count[0]), id[0]);
-        let start = m.add(self.input(Input::SpillBuffer), m.mul(m.resize(Ty::U64, group), self.storage.spilled_bytes(&self.shape)));
+        let start = m.add(
+            self.input(Input::SpillBuffer),
+            m.mul(
+                m.resize(Ty::U64, group),
+                self.storage.spilled_bytes(&self.shape),
+            ),
+        );
         if space == Space::Shared {
             return start;
         }
-        let lane = m.mul(m.resize(Ty::U64, self.flat_id(part)), self.storage.private.spilled_bytes());
+        let lane = m.mul(
+            m.resize(Ty::U64, self.flat_id(part)),
+            self.storage.private.spilled_bytes(),
+        );
         m.add(m.add(start, self.storage.shared.spilled_bytes()), lane)
     }
 
     /// A racing pair of words must not tear, if its address turns out to allow that.
-    fn keeping_pairs_whole(&self, place: Place, count: u32, flags: Flags, access: impl Fn(Place) -> Vals) -> Vals {
-        if count != 2 || !flags.coherent || place.alignment() >= 8 || place.memory != Memory::Buffer {
+    fn keeping_pairs_whole(
+        &self,
+        place: Place,
+        count: u32,
+        flags: Flags,
+        access: impl Fn(Place) -> Vals,
+    ) -> Vals {
+        if count != 2 || !flags.coherent || place.alignment() >= 8 || place.memory != Memory::Buffer
+        {
             return access(place);
         }
         let is_aligned = self.module.equal(self.low_bits(place, 8), 0);
-        self.module.branch(is_aligned, || access(place.assuming(8)), || access(place))
+        self.module
+            .branch(is_aligned, || access(place.assuming(8)), || access(place))
     }
 
     /// The address modulo `modulus`.
     fn low_bits(&self, place: Place, modulus: u32) -> Val {
-        self.module.rem(self.module.resize(Ty::U32, self.address(place)), modulus)
+        self.module
+            .rem(self.module.resize(Ty::U32, self.address(place)), modulus)
     }
 
     /// The widest type that the first of `count` aligned words can be accessed as.
@@ -236,20 +350,32 @@ impl Emitter<'_> {
         let mut words = Vals::new();
         if place.alignment() >= 4 {
             while (words.len() as u32) < count {
- let done = words.len() as u32;
+                let done = words.len() as u32;
                 let at = place.plus(4 * done);
-                words.extend(m.split(self.read(self.pointer(at, self.widest(at, count - done, flags)), flags)));
+                words.extend(m.split(self.read(
+                    self.pointer(at, self.widest(at, count - done, flags)),
+                    flags,
+                )));
             }
             return words;
         }
         // Each aligned word read here holds a wanted byte, so none can fault.
-        let start = Place { base: m.and(self.address(place), !3), offset: 0, align: 4, ..place };
+        let start = Place {
+            base: m.and(self.address(place), !3),
+            offset: 0,
+            align: 4,
+            ..place
+        };
         words = self.load_words(start, count, flags);
         let skew = m.shl(self.low_bits(place, 4), 3);
         let shifted = || {
             let last = self.read(self.pointer(start.plus(4 * count), Ty::U32), flags);
             let next = words[1..].iter().chain([&last]);
-            words.iter().zip(next).map(|(&low, &high)| m.or(m.shr(low, skew), m.shl(high, m.sub(32, skew)))).collect()
+            words
+                .iter()
+                .zip(next)
+                .map(|(&low, &high)| m.or(m.shr(low, skew), m.shl(high, m.sub(32, skew))))
+                .collect()
         };
         m.branch(m.equal(skew, 0), || words.clone(), shifted)
     }
@@ -273,22 +399,42 @@ impl Emitter<'_> {
             m.set(counter, m.u32(0));
             m.repeat(|| {
                 let byte = m.get(counter);
-                let first = Place { base: m.add(place.base, m.resize(place.base.ty, byte)), align: 1, ..place };
+                let first = Place {
+                    base: m.add(place.base, m.resize(place.base.ty, byte)),
+                    align: 1,
+                    ..place
+                };
                 for (index, &word) in (0..).zip(words) {
-                    self.store_narrow(first.plus(4 * index), Ty::U8, m.shr(word, m.shl(byte, 3)), flags);
+                    self.store_narrow(
+                        first.plus(4 * index),
+                        Ty::U8,
+                        m.shr(word, m.shl(byte, 3)),
+                        flags,
+                    );
                 }
                 m.set(counter, m.add(byte, 1));
                 m.below(byte, 3)
             });
             Vals::new()
         };
-        m.branch(m.equal(self.low_bits(place, 4), 0), || self.store_words(place.assuming(4), words, flags), bytewise)
+        m.branch(
+            m.equal(self.low_bits(place, 4), 0),
+            || self.store_words(place.assuming(4), words, flags),
+            bytewise,
+        )
     }
 
     /// The word that holds `place`, and the bit at which `place` starts in it.
     fn containing_word(&self, place: Place) -> (Pointer, Val) {
-        let whole = Place { base: self.address(place), offset: 0, ..place };
-        (self.pointer(whole, Ty::U32), self.module.shl(self.low_bits(whole, 4), 3))
+        let whole = Place {
+            base: self.address(place),
+            offset: 0,
+            ..place
+        };
+        (
+            self.pointer(whole, Ty::U32),
+            self.module.shl(self.low_bits(whole, 4), 3),
+        )
     }
 
     fn load_narrow(&self, place: Place, ty: Ty, flags: Flags) -> Val {
@@ -297,7 +443,10 @@ impl Emitter<'_> {
             return m.resize(Ty::U32, self.read(self.pointer(place, ty), flags));
         }
         let (word, shift) = self.containing_word(place);
-        m.and(m.shr(self.read(word, flags), shift), (1 << (8 * ty.bytes())) - 1)
+        m.and(
+            m.shr(self.read(word, flags), shift),
+            (1 << (8 * ty.bytes())) - 1,
+        )
     }
 
     fn store_narrow(&self, place: Place, ty: Ty, value: Val, flags: Flags) {
@@ -319,5 +468,9 @@ impl Emitter<'_> {
 
 /// The scope of everything that can reach `pointer`.
 pub(super) fn widest_scope(pointer: Pointer) -> Scope {
-    if pointer.class == StorageClass::Workgroup { Scope::Workgroup } else { Scope::Device }
+    if pointer.class == StorageClass::Workgroup {
+        Scope::Workgroup
+    } else {
+        Scope::Device
+    }
 }

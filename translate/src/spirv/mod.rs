@@ -26,9 +26,6 @@ use crate::ir::{Function, Inst, Op, Space, Type};
 use crate::opt::{self, Assumptions};
 use structure::Structure;
 
-/// Changes whenever the same input could give another shader. It belongs in every cache key.
-pub const VERSION: u32 = 2;
-
 /// The most work-items that a workgroup can have.
 const MAX_WORK_ITEMS: u32 = 1024;
 
@@ -36,34 +33,66 @@ const MAX_WORK_ITEMS: u32 = 1024;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("kernel {kernel} needs {what}, which this Vulkan device lacks; run it on the cpu device")]
+    #[error(
+        "kernel {kernel} needs {what}, which this Vulkan device lacks; run it on the cpu device"
+    )]
     Unsupported { kernel: String, what: &'static str },
-    #[error("kernel {kernel} nests loops more than {} deep, which Vulkan drivers cannot take; run it on the cpu device", graph::MAX_LOOP_DEPTH)]
+    #[error(
+        "kernel {kernel} nests loops more than {} deep, which Vulkan drivers cannot take; run it on the cpu device",
+        graph::MAX_LOOP_DEPTH
+    )]
     NestedTooDeep { kernel: String },
-    #[error("kernel {kernel} cannot run in workgroups of {size:?}; they must hold 1 to {MAX_WORK_ITEMS} work-items")]
+    #[error(
+        "kernel {kernel} cannot run in workgroups of {size:?}; they must hold 1 to {MAX_WORK_ITEMS} work-items"
+    )]
     WorkgroupSize { kernel: String, size: [u32; 3] },
 }
 
 /// Optimises a lifted kernel for `launch`, and generates its shader.
-pub fn translate(mut function: Function, target: &Target, launch: &Launch) -> Result<Shader, Error> {
+pub fn translate(
+    mut function: Function,
+    target: &Target,
+    launch: &Launch,
+) -> Result<Shader, Error> {
     let kernel = function.facts.name.clone();
     if !(1..=MAX_WORK_ITEMS).contains(&launch.work_items()) {
-        return Err(Error::WorkgroupSize { kernel, size: launch.active_size });
+        return Err(Error::WorkgroupSize {
+            kernel,
+            size: launch.active_size,
+        });
     }
     let assumptions = Assumptions {
-        workgroup_size: launch.whole_grid_is_uniform.then_some(launch.workgroup_size),
+        workgroup_size: (launch.active_size == launch.workgroup_size)
+            .then_some(launch.workgroup_size),
         full_waves: launch.work_items().is_multiple_of(function.facts.wave_size),
     };
     opt::optimise(&mut function, &assumptions);
-    let lowering = if function.needs_other_lanes { Lowering::WholeWave } else { Lowering::PerThread };
+    let lowering = if function.needs_other_lanes {
+        Lowering::WholeWave
+    } else {
+        Lowering::PerThread
+    };
     if lowering == Lowering::PerThread {
         opt::to_single_lane(&mut function);
     }
-    tracing::debug!(kernel, ?lowering, instructions = function.insts.len(), "generating SPIR-V");
+    tracing::debug!(
+        kernel,
+        ?lowering,
+        instructions = function.insts.len(),
+        "generating SPIR-V"
+    );
 
-    let fits_subgroups = lowering == Lowering::PerThread || function.facts.wave_size.is_multiple_of(target.subgroup_size);
-    let missing = function.insts.iter().find_map(|inst| missing_feature(inst, &target.features));
-    if let Some(what) = missing.or((!fits_subgroups).then_some("subgroups no wider than its wave")) {
+    let fits_subgroups = lowering == Lowering::PerThread
+        || function
+            .facts
+            .wave_size
+            .is_multiple_of(target.subgroup_size);
+    let missing = function
+        .insts
+        .iter()
+        .find_map(|inst| missing_feature(inst, &target.features));
+    if let Some(what) = missing.or((!fits_subgroups).then_some("subgroups no wider than its wave"))
+    {
         return Err(Error::Unsupported { kernel, what });
     }
     let structure = Structure::new(&function).ok_or(Error::NestedTooDeep { kernel })?;
@@ -71,11 +100,17 @@ pub fn translate(mut function: Function, target: &Target, launch: &Launch) -> Re
 }
 
 fn missing_feature(inst: &Inst, features: &Features) -> Option<&'static str> {
-    let has_shared_atomics = features.shared_int64_atomics && features.buffer_int64_atomics && features.explicit_shared_layout;
+    let has_shared_atomics = features.shared_int64_atomics
+        && features.buffer_int64_atomics
+        && features.explicit_shared_layout;
     match inst.op {
         _ if inst.ty == Type::F64 && !features.float64 => Some("double precision"),
-        Op::Atomic(Space::Shared, _) if inst.ty.bits() == 64 && !has_shared_atomics => Some("64-bit atomics on shared memory"),
-        Op::Atomic(..) if inst.ty.bits() == 64 && !features.buffer_int64_atomics => Some("64-bit atomics"),
+        Op::Atomic(Space::Shared, _) if inst.ty.bits() == 64 && !has_shared_atomics => {
+            Some("64-bit atomics on shared memory")
+        }
+        Op::Atomic(..) if inst.ty.bits() == 64 && !features.buffer_int64_atomics => {
+            Some("64-bit atomics")
+        }
         Op::Clock if !features.subgroup_clock && !features.device_clock => Some("a shader clock"),
         _ => None,
     }

@@ -5,8 +5,8 @@
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{
-    AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, GLOp, LoopControl,
-    MemoryModel, Op, SelectionControl, StorageClass, Word,
+    AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel,
+    FunctionControl, GLOp, LoopControl, MemoryModel, Op, SelectionControl, StorageClass, Word,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -92,7 +92,11 @@ pub(super) struct Module {
 
 impl Module {
     pub fn new() -> Self {
-        let module = Module { last_id: Cell::new(FIRST_LABEL), label: Cell::new(FIRST_LABEL), ..Module::default() };
+        let module = Module {
+            last_id: Cell::new(FIRST_LABEL),
+            label: Cell::new(FIRST_LABEL),
+            ..Module::default()
+        };
         for capability in [
             Capability::Shader,
             Capability::PhysicalStorageBufferAddresses,
@@ -105,23 +109,49 @@ impl Module {
     }
 
     pub fn require(&self, capability: Capability) {
-        add_once(&mut self.sections.borrow_mut().capabilities, Op::Capability, vec![Operand::Capability(capability)]);
+        add_once(
+            &mut self.sections.borrow_mut().capabilities,
+            Op::Capability,
+            vec![Operand::Capability(capability)],
+        );
     }
 
     pub fn require_extension(&self, name: &str, capability: Capability) {
-        add_once(&mut self.sections.borrow_mut().extensions, Op::Extension, vec![name.into()]);
+        add_once(
+            &mut self.sections.borrow_mut().extensions,
+            Op::Extension,
+            vec![name.into()],
+        );
         self.require(capability);
     }
 
     pub fn execution_mode(&self, mode: ExecutionMode, literals: &[u32]) {
         let mut operands = vec![Operand::IdRef(MAIN), Operand::ExecutionMode(mode)];
-        operands.extend(literals.iter().map(|&literal| Operand::LiteralBit32(literal)));
-        add_once(&mut self.sections.borrow_mut().execution_modes, Op::ExecutionMode, operands);
+        operands.extend(
+            literals
+                .iter()
+                .map(|&literal| Operand::LiteralBit32(literal)),
+        );
+        add_once(
+            &mut self.sections.borrow_mut().execution_modes,
+            Op::ExecutionMode,
+            operands,
+        );
     }
 
     pub fn decorate(&self, id: Word, decoration: Decoration, argument: Option<Operand>) {
-        let operands = [Operand::IdRef(id), Operand::Decoration(decoration)].into_iter().chain(argument);
-        self.sections.borrow_mut().annotations.push(Instruction::new(Op::Decorate, None, None, operands.collect()));
+        let operands = [Operand::IdRef(id), Operand::Decoration(decoration)]
+            .into_iter()
+            .chain(argument);
+        self.sections
+            .borrow_mut()
+            .annotations
+            .push(Instruction::new(
+                Op::Decorate,
+                None,
+                None,
+                operands.collect(),
+            ));
     }
 
     /// The constant with these bits.
@@ -150,7 +180,10 @@ impl Module {
 
     /// Appends an instruction that has a result.
     pub fn instruction(&self, op: Op, ty: Ty, operands: Vec<Operand>) -> Val {
-        Val { id: self.append(op, self.type_id(ty), operands), ty }
+        Val {
+            id: self.append(op, self.type_id(ty), operands),
+            ty,
+        }
     }
 
     /// Appends an instruction whose operands are all values.
@@ -160,7 +193,10 @@ impl Module {
 
     /// Appends a GLSL.std.450 instruction.
     pub fn glsl(&self, op: GLOp, ty: Ty, args: &[Val]) -> Val {
-        let head = [Operand::IdRef(GLSL), Operand::LiteralExtInstInteger(op as u32)];
+        let head = [
+            Operand::IdRef(GLSL),
+            Operand::LiteralExtInstInteger(op as u32),
+        ];
         self.instruction(Op::ExtInst, ty, head.into_iter().chain(ids(args)).collect())
     }
 
@@ -170,22 +206,39 @@ impl Module {
     }
 
     pub fn built_in(&self, built_in: BuiltIn, ty: Ty) -> Val {
-        let variable = *self.built_ins.borrow_mut().entry(built_in).or_insert_with(|| {
-            let id = self.variable(StorageClass::Input, self.type_id(ty));
-            self.decorate(id, Decoration::BuiltIn, Some(Operand::BuiltIn(built_in)));
-            Pointer { id, to: ty, class: StorageClass::Input }
-        });
+        let variable = *self
+            .built_ins
+            .borrow_mut()
+            .entry(built_in)
+            .or_insert_with(|| {
+                let id = self.variable(StorageClass::Input, self.type_id(ty));
+                self.decorate(id, Decoration::BuiltIn, Some(Operand::BuiltIn(built_in)));
+                Pointer {
+                    id,
+                    to: ty,
+                    class: StorageClass::Input,
+                }
+            });
         self.get(variable)
     }
 
     /// A new variable of the function.
     pub fn local(&self, ty: Ty) -> Pointer {
-        Pointer { id: self.variable(StorageClass::Function, self.type_id(ty)), to: ty, class: StorageClass::Function }
+        Pointer {
+            id: self.variable(StorageClass::Function, self.type_id(ty)),
+            to: ty,
+            class: StorageClass::Function,
+        }
     }
 
     /// A new array whose layout is the driver's choice.
     pub fn array(&self, class: StorageClass, element: Ty, length: u32) -> Array {
-        Array { id: self.variable(class, self.array_type(element, length)), element, class, in_block: false }
+        Array {
+            id: self.variable(class, self.array_type(element, length)),
+            element,
+            class,
+            in_block: false,
+        }
     }
 
     /// A new array, packed from offset 0 of a block. Shared blocks all cover the same memory.
@@ -194,13 +247,26 @@ impl Module {
         self.decorate(array, Decoration::ArrayStride, Some(element.bytes().into()));
         let block = self.declare(Op::TypeStruct, None, vec![Operand::IdRef(array)]);
         self.decorate(block, Decoration::Block, None);
-        let offset = vec![Operand::IdRef(block), 0u32.into(), Operand::Decoration(Decoration::Offset), 0u32.into()];
-        self.sections.borrow_mut().annotations.push(Instruction::new(Op::MemberDecorate, None, None, offset));
+        let offset = vec![
+            Operand::IdRef(block),
+            0u32.into(),
+            Operand::Decoration(Decoration::Offset),
+            0u32.into(),
+        ];
+        self.sections
+            .borrow_mut()
+            .annotations
+            .push(Instruction::new(Op::MemberDecorate, None, None, offset));
         let id = self.variable(class, block);
         if class == StorageClass::Workgroup {
             self.decorate(id, Decoration::Aliased, None);
         }
-        Array { id, element, class, in_block: true }
+        Array {
+            id,
+            element,
+            class,
+            in_block: true,
+        }
     }
 
     pub fn element(&self, array: Array, index: Val) -> Pointer {
@@ -212,7 +278,12 @@ impl Module {
 
     /// The `to` at a buffer device address.
     pub fn at_address(&self, to: Ty, address: Val) -> Pointer {
-        self.pointer(Op::ConvertUToPtr, StorageClass::PhysicalStorageBuffer, to, vec![Operand::IdRef(address.id)])
+        self.pointer(
+            Op::ConvertUToPtr,
+            StorageClass::PhysicalStorageBuffer,
+            to,
+            vec![Operand::IdRef(address.id)],
+        )
     }
 
     /// Reads memory that no other invocation writes.
@@ -222,34 +293,65 @@ impl Module {
 
     /// Writes memory that no other invocation reads.
     pub fn set(&self, to: Pointer, value: Val) {
-        self.effect(Op::Store, vec![Operand::IdRef(to.id), Operand::IdRef(value.id)]);
+        self.effect(
+            Op::Store,
+            vec![Operand::IdRef(to.id), Operand::IdRef(value.id)],
+        );
     }
 
     /// Opens a selection on `cond`, at its first arm.
     pub fn begin_if(&self, cond: Val) -> Selection {
         let [then, otherwise, merge] = [(); 3].map(|()| self.id());
-        self.effect(Op::SelectionMerge, vec![Operand::IdRef(merge), Operand::SelectionControl(SelectionControl::NONE)]);
-        self.effect(Op::BranchConditional, [cond.id, then, otherwise].map(Operand::IdRef).into());
+        self.effect(
+            Op::SelectionMerge,
+            vec![
+                Operand::IdRef(merge),
+                Operand::SelectionControl(SelectionControl::NONE),
+            ],
+        );
+        self.effect(
+            Op::BranchConditional,
+            [cond.id, then, otherwise].map(Operand::IdRef).into(),
+        );
         self.begin_block(then);
-        Selection { other: otherwise, merge }
+        Selection {
+            other: otherwise,
+            merge,
+        }
     }
 
     pub fn begin_else(&self, selection: Selection) -> Selection {
         let then_end = self.label.get();
         self.jump(selection.merge, selection.other);
-        Selection { other: then_end, merge: selection.merge }
+        Selection {
+            other: then_end,
+            merge: selection.merge,
+        }
     }
 
     /// Closes a selection, and merges the values that its arms give.
     pub fn end_if(&self, selection: Selection, then: &[Val], otherwise: &[Val]) -> Vals {
         let else_end = self.label.get();
         self.jump(selection.merge, selection.merge);
-        let phi = |(a, b): (&Val, &Val)| self.instruction(Op::Phi, a.ty, [a.id, selection.other, b.id, else_end].map(Operand::IdRef).into());
+        let phi = |(a, b): (&Val, &Val)| {
+            self.instruction(
+                Op::Phi,
+                a.ty,
+                [a.id, selection.other, b.id, else_end]
+                    .map(Operand::IdRef)
+                    .into(),
+            )
+        };
         then.iter().zip(otherwise).map(phi).collect()
     }
 
     /// The values of whichever arm `cond` picks. Only that arm runs.
-    pub fn branch(&self, cond: Val, then: impl FnOnce() -> Vals, otherwise: impl FnOnce() -> Vals) -> Vals {
+    pub fn branch(
+        &self,
+        cond: Val,
+        then: impl FnOnce() -> Vals,
+        otherwise: impl FnOnce() -> Vals,
+    ) -> Vals {
         match self.bits_of(cond) {
             Some(0) => otherwise(),
             Some(_) => then(),
@@ -269,7 +371,10 @@ impl Module {
         }
         let selection = self.begin_if(cond);
         let then = then();
-        let zeros: Vals = then.iter().map(|value| self.constant(value.ty, 0)).collect();
+        let zeros: Vals = then
+            .iter()
+            .map(|value| self.constant(value.ty, 0))
+            .collect();
         self.end_if(self.begin_else(selection), &then, &zeros)
     }
 
@@ -277,13 +382,29 @@ impl Module {
     pub fn begin_loop(&self) -> Loop {
         let [header, body, latch, merge] = [(); 4].map(|()| self.id());
         self.jump(header, header);
-        self.effect(Op::LoopMerge, vec![Operand::IdRef(merge), Operand::IdRef(latch), Operand::LoopControl(LoopControl::NONE)]);
+        self.effect(
+            Op::LoopMerge,
+            vec![
+                Operand::IdRef(merge),
+                Operand::IdRef(latch),
+                Operand::LoopControl(LoopControl::NONE),
+            ],
+        );
         self.jump(body, body);
-        Loop { header, latch, merge }
+        Loop {
+            header,
+            latch,
+            merge,
+        }
     }
 
     pub fn end_loop(&self, open: Loop, again: Val) {
-        self.effect(Op::BranchConditional, [again.id, open.latch, open.merge].map(Operand::IdRef).into());
+        self.effect(
+            Op::BranchConditional,
+            [again.id, open.latch, open.merge]
+                .map(Operand::IdRef)
+                .into(),
+        );
         self.begin_block(open.latch);
         self.jump(open.header, open.merge);
     }
@@ -304,15 +425,32 @@ impl Module {
         let mut header = dr::ModuleHeader::new(self.last_id.get() + 1);
         header.set_version(1, 5);
         sections.header = Some(header);
-        sections.ext_inst_imports.push(Instruction::new(Op::ExtInstImport, None, Some(GLSL), vec!["GLSL.std.450".into()]));
-        let model = vec![Operand::AddressingModel(AddressingModel::PhysicalStorageBuffer64), Operand::MemoryModel(MemoryModel::Vulkan)];
+        sections.ext_inst_imports.push(Instruction::new(
+            Op::ExtInstImport,
+            None,
+            Some(GLSL),
+            vec!["GLSL.std.450".into()],
+        ));
+        let model = vec![
+            Operand::AddressingModel(AddressingModel::PhysicalStorageBuffer64),
+            Operand::MemoryModel(MemoryModel::Vulkan),
+        ];
         sections.memory_model = Some(Instruction::new(Op::MemoryModel, None, None, model));
-        let mut entry = vec![Operand::ExecutionModel(ExecutionModel::GLCompute), Operand::IdRef(MAIN), "main".into()];
+        let mut entry = vec![
+            Operand::ExecutionModel(ExecutionModel::GLCompute),
+            Operand::IdRef(MAIN),
+            "main".into(),
+        ];
         entry.extend(self.interface.into_inner());
-        sections.entry_points.push(Instruction::new(Op::EntryPoint, None, None, entry));
+        sections
+            .entry_points
+            .push(Instruction::new(Op::EntryPoint, None, None, entry));
 
         let mut words = sections.assemble();
-        let function = vec![Operand::FunctionControl(FunctionControl::NONE), Operand::IdRef(signature)];
+        let function = vec![
+            Operand::FunctionControl(FunctionControl::NONE),
+            Operand::IdRef(signature),
+        ];
         Instruction::new(Op::Function, Some(void), Some(MAIN), function).assemble_into(&mut words);
         Instruction::new(Op::Label, None, Some(FIRST_LABEL), vec![]).assemble_into(&mut words);
         words.extend(self.locals.into_inner());
@@ -327,13 +465,17 @@ impl Module {
 
     fn declare(&self, op: Op, ty: Option<Word>, operands: Vec<Operand>) -> Word {
         let id = self.id();
-        self.sections.borrow_mut().types_global_values.push(Instruction::new(op, ty, Some(id), operands));
+        self.sections
+            .borrow_mut()
+            .types_global_values
+            .push(Instruction::new(op, ty, Some(id), operands));
         id
     }
 
     fn append(&self, op: Op, ty: Word, operands: Vec<Operand>) -> Word {
         let id = self.id();
-        Instruction::new(op, Some(ty), Some(id), operands).assemble_into(&mut self.code.borrow_mut());
+        Instruction::new(op, Some(ty), Some(id), operands)
+            .assemble_into(&mut self.code.borrow_mut());
         id
     }
 
@@ -352,7 +494,11 @@ impl Module {
         let id = match ty {
             Ty::Bool => self.declare(Op::TypeBool, None, vec![]),
             Ty::F32 | Ty::F64 => self.declare(Op::TypeFloat, None, vec![bits]),
-            Ty::Words(count) => self.declare(Op::TypeVector, None, vec![Operand::IdRef(self.type_id(Ty::U32)), count.into()]),
+            Ty::Words(count) => self.declare(
+                Op::TypeVector,
+                None,
+                vec![Operand::IdRef(self.type_id(Ty::U32)), count.into()],
+            ),
             _ => self.declare(Op::TypeInt, None, vec![bits, 0u32.into()]),
         };
         self.types.borrow_mut().insert(ty, id);
@@ -360,23 +506,47 @@ impl Module {
     }
 
     fn array_type(&self, element: Ty, length: u32) -> Word {
-        self.declare(Op::TypeArray, None, [self.type_id(element), self.u32(length).id].map(Operand::IdRef).into())
+        self.declare(
+            Op::TypeArray,
+            None,
+            [self.type_id(element), self.u32(length).id]
+                .map(Operand::IdRef)
+                .into(),
+        )
     }
 
     fn pointer_type(&self, class: StorageClass, to: Word) -> Word {
-        let declare = || self.declare(Op::TypePointer, None, vec![Operand::StorageClass(class), Operand::IdRef(to)]);
-        *self.pointer_types.borrow_mut().entry((class, to)).or_insert_with(declare)
+        let declare = || {
+            self.declare(
+                Op::TypePointer,
+                None,
+                vec![Operand::StorageClass(class), Operand::IdRef(to)],
+            )
+        };
+        *self
+            .pointer_types
+            .borrow_mut()
+            .entry((class, to))
+            .or_insert_with(declare)
     }
 
     fn pointer(&self, op: Op, class: StorageClass, to: Ty, operands: Vec<Operand>) -> Pointer {
-        Pointer { id: self.append(op, self.pointer_type(class, self.type_id(to)), operands), to, class }
+        Pointer {
+            id: self.append(op, self.pointer_type(class, self.type_id(to)), operands),
+            to,
+            class,
+        }
     }
 
     fn variable(&self, class: StorageClass, ty: Word) -> Word {
-        let (ty, operands) = (Some(self.pointer_type(class, ty)), vec![Operand::StorageClass(class)]);
+        let (ty, operands) = (
+            Some(self.pointer_type(class, ty)),
+            vec![Operand::StorageClass(class)],
+        );
         if class == StorageClass::Function {
             let id = self.id();
-            Instruction::new(Op::Variable, ty, Some(id), operands).assemble_into(&mut self.locals.borrow_mut());
+            Instruction::new(Op::Variable, ty, Some(id), operands)
+                .assemble_into(&mut self.locals.borrow_mut());
             return id;
         }
         let id = self.declare(Op::Variable, ty, operands);
@@ -385,7 +555,8 @@ impl Module {
     }
 
     fn begin_block(&self, label: Word) {
-        Instruction::new(Op::Label, None, Some(label), vec![]).assemble_into(&mut self.code.borrow_mut());
+        Instruction::new(Op::Label, None, Some(label), vec![])
+            .assemble_into(&mut self.code.borrow_mut());
         self.label.set(label);
     }
 
@@ -415,7 +586,10 @@ pub(super) fn ids(values: &[Val]) -> impl Iterator<Item = Operand> + '_ {
 }
 
 fn add_once(section: &mut Vec<Instruction>, op: Op, operands: Vec<Operand>) {
-    if section.iter().all(|instruction| instruction.operands != operands) {
+    if section
+        .iter()
+        .all(|instruction| instruction.operands != operands)
+    {
         section.push(Instruction::new(op, None, None, operands));
     }
 }

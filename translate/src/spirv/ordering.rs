@@ -49,7 +49,11 @@ pub(super) fn unordered_before(function: &Function) -> Vec<Unordered> {
     while changed {
         changed = false;
         for block in function.block_ids() {
-            let mut state: Unordered = function[block].preds.iter().map(|pred| on_exit[pred.index()]).collect();
+            let mut state: Unordered = function[block]
+                .preds
+                .iter()
+                .map(|pred| on_exit[pred.index()])
+                .collect();
             for &value in &function[block].body {
                 before[value.index()] |= state;
                 state = state.after(function[value].op);
@@ -68,7 +72,12 @@ pub(super) fn redundant_fences(function: &Function) -> FxHashSet<Value> {
     const ACQUIRE: Op = Op::Fence(FenceKind::Acquire);
     let mut redundant = FxHashSet::default();
     for block in &function.blocks {
-        let effects: Vec<_> = block.body.iter().copied().filter(|&value| !function[value].op.is_pure()).collect();
+        let effects: Vec<_> = block
+            .body
+            .iter()
+            .copied()
+            .filter(|&value| !function[value].op.is_pure())
+            .collect();
         for pair in effects.windows(2) {
             match (function[pair[0]].op, function[pair[1]].op) {
                 (RELEASE, RELEASE | Op::Barrier) => redundant.insert(pair[0]),
@@ -93,8 +102,15 @@ pub(super) fn barriers_are_convergent(function: &Function, nodes: &[Node]) -> bo
     while std::mem::take(&mut divergence.changed) {
         divergence.visit(nodes, false);
     }
-    let has_barrier = |block: Block| function[block].body.iter().any(|&value| function[value].op == Op::Barrier);
-    !function.block_ids().any(|block| divergence.blocks[block.index()] && has_barrier(block))
+    let has_barrier = |block: Block| {
+        function[block]
+            .body
+            .iter()
+            .any(|&value| function[value].op == Op::Barrier)
+    };
+    !function
+        .block_ids()
+        .any(|block| divergence.blocks[block.index()] && has_barrier(block))
 }
 
 /// What can differ between the waves of a workgroup.
@@ -114,14 +130,26 @@ impl Divergence<'_> {
                 Node::Block(block) => self.visit_block(*block, divergent),
                 Node::Choose(_) => {}
                 // A flag that is only lowered is the same in the waves that do not get here.
-                Node::Set { test: Test::Always, outcome: false, .. } => {}
-                Node::Set { flag, test, .. } => self.changed |= (divergent || self.varies(*test)) && self.flags.insert(*flag),
-                Node::If { test, then, otherwise } => {
+                Node::Set {
+                    test: Test::Always,
+                    outcome: false,
+                    ..
+                } => {}
+                Node::Set { flag, test, .. } => {
+                    self.changed |= (divergent || self.varies(*test)) && self.flags.insert(*flag)
+                }
+                Node::If {
+                    test,
+                    then,
+                    otherwise,
+                } => {
                     let inside = divergent || self.varies(*test);
                     self.visit(then, inside);
                     self.visit(otherwise, inside);
                 }
-                Node::Loop { body, again } => self.visit(body, divergent || self.flags.contains(again)),
+                Node::Loop { body, again } => {
+                    self.visit(body, divergent || self.flags.contains(again))
+                }
             }
         }
     }
@@ -142,7 +170,9 @@ impl Divergence<'_> {
         for value in data.values() {
             let inst = &self.function[value];
             let is_source = match inst.op {
-                Op::Input(input) => matches!(input, Input::WaveId | Input::LocalId(_) | Input::LaneLive),
+                Op::Input(input) => {
+                    matches!(input, Input::WaveId | Input::LocalId(_) | Input::LaneLive)
+                }
                 Op::Load(access) => access.coherent || access.space != Space::Global,
                 Op::Atomic(..) | Op::Clock => true,
                 Op::Phi => divergent || joins_paths,

@@ -26,7 +26,11 @@ pub(super) struct Region {
 impl Region {
     /// The room that the region takes in the buffer.
     pub fn spilled_bytes(&self) -> u64 {
-        if self.memory == Memory::Buffer { u64::from(self.bytes) + OVERRUN_BYTES } else { 0 }
+        if self.memory == Memory::Buffer {
+            u64::from(self.bytes) + OVERRUN_BYTES
+        } else {
+            0
+        }
     }
 }
 
@@ -41,14 +45,33 @@ pub(super) struct Storage {
 
 impl Storage {
     /// A size is `None` if the kernel does not touch that memory.
-    pub fn new(shared_bytes: Option<u32>, private_bytes: Option<u32>, shape: &Shape, target: &Target) -> Self {
+    pub fn new(
+        shared_bytes: Option<u32>,
+        private_bytes: Option<u32>,
+        shape: &Shape,
+        target: &Target,
+    ) -> Self {
         let region = |bytes: Option<u32>, on_chip: Memory, limit: u32| {
-            let bytes = bytes.unwrap_or(0).clamp(1, u32::MAX / 2).next_multiple_of(16);
-            Region { memory: if bytes <= limit { on_chip } else { Memory::Buffer }, bytes }
+            let bytes = bytes
+                .unwrap_or(0)
+                .clamp(1, u32::MAX / 2)
+                .next_multiple_of(16);
+            Region {
+                memory: if bytes <= limit {
+                    on_chip
+                } else {
+                    Memory::Buffer
+                },
+                bytes,
+            }
         };
         Storage {
             shared: region(shared_bytes, Memory::Shared, target.max_shared_bytes),
-            private: region(private_bytes, Memory::Private { part: 0 }, MAX_PRIVATE_ARRAY_BYTES / shape.parts),
+            private: region(
+                private_bytes,
+                Memory::Private { part: 0 },
+                MAX_PRIVATE_ARRAY_BYTES / shape.parts,
+            ),
             has_shared_views: target.features.explicit_shared_layout,
             arrays: RefCell::default(),
         }
@@ -61,7 +84,11 @@ impl Storage {
 
     /// On-chip memory as an array of `element`, and its length.
     pub fn array(&self, module: &Module, memory: Memory, element: Ty) -> (Array, u32) {
-        let length = if memory == Memory::Shared { self.shared.bytes } else { self.private.bytes } / element.bytes();
+        let length = if memory == Memory::Shared {
+            self.shared.bytes
+        } else {
+            self.private.bytes
+        } / element.bytes();
         let declare = || match memory {
             Memory::Shared if self.has_shared_views => {
                 let capability = match element {
@@ -76,6 +103,13 @@ impl Storage {
             Memory::Shared => module.array(StorageClass::Workgroup, element, length),
             _ => module.array(StorageClass::Function, element, length),
         };
-        (*self.arrays.borrow_mut().entry((memory, element)).or_insert_with(declare), length)
+        (
+            *self
+                .arrays
+                .borrow_mut()
+                .entry((memory, element))
+                .or_insert_with(declare),
+            length,
+        )
     }
 }

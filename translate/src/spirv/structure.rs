@@ -35,8 +35,16 @@ pub(super) enum Node {
     /// Sets the selector.
     Choose(u32),
     /// Sets the flag to whether the test gives `outcome`.
-    Set { flag: Flag, test: Test, outcome: bool },
-    If { test: Test, then: Vec<Node>, otherwise: Vec<Node> },
+    Set {
+        flag: Flag,
+        test: Test,
+        outcome: bool,
+    },
+    If {
+        test: Test,
+        then: Vec<Node>,
+        otherwise: Vec<Node>,
+    },
     /// Runs `body`, and again while it leaves `again` raised.
     Loop { body: Vec<Node>, again: Flag },
 }
@@ -54,7 +62,10 @@ impl Structure {
         let order = graph.reverse_postorder();
         let mut nester = Nester::new(function, graph, &order);
         let nodes = nester.sequence(vec![0], &mut FxHashSet::from_iter([0]), 0);
-        Some(Structure { nodes, tested: nester.tested })
+        Some(Structure {
+            nodes,
+            tested: nester.tested,
+        })
     }
 }
 
@@ -83,13 +94,22 @@ impl<'a> Nester<'a> {
         let mut dominator = vec![0; count];
         let mut has_one_entry = vec![false; count];
         for &vertex in &order[1..] {
-            let mut entering: Vec<_> = graph.vertices[vertex].predecessors.iter().copied().filter(|&from| rank[from] < rank[vertex]).collect();
+            let mut entering: Vec<_> = graph.vertices[vertex]
+                .predecessors
+                .iter()
+                .copied()
+                .filter(|&from| rank[from] < rank[vertex])
+                .collect();
             // Latest first, so that the walks up the tree add up to one.
             entering.sort_unstable_by_key(|&from| std::cmp::Reverse(rank[from]));
             has_one_entry[vertex] = entering.len() == 1;
             let common = entering.into_iter().reduce(|mut a, mut b| {
                 while a != b {
-                    if rank[a] > rank[b] { a = dominator[a] } else { b = dominator[b] }
+                    if rank[a] > rank[b] {
+                        a = dominator[a]
+                    } else {
+                        b = dominator[b]
+                    }
                 }
                 a
             });
@@ -99,16 +119,32 @@ impl<'a> Nester<'a> {
         let mut loop_followers = vec![Vec::new(); count];
         for &vertex in order[1..].iter().rev() {
             let outer = graph.vertices[vertex].outer;
-            match graph.loops_around(dominator[vertex]).take_while(|&header| Some(header) != outer).last() {
+            match graph
+                .loops_around(dominator[vertex])
+                .take_while(|&header| Some(header) != outer)
+                .last()
+            {
                 Some(header) => loop_followers[header].push(vertex),
                 None => followers[dominator[vertex]].push(vertex),
             }
         }
-        Nester { function, graph, followers, loop_followers, has_one_entry, tested: FxHashSet::default() }
+        Nester {
+            function,
+            graph,
+            followers,
+            loop_followers,
+            has_one_entry,
+            tested: FxHashSet::default(),
+        }
     }
 
     /// Places the stack `work`, and all that it dominates.
-    fn sequence(&mut self, mut work: Vec<VertexId>, pending: &mut Pending, depth: usize) -> Vec<Node> {
+    fn sequence(
+        &mut self,
+        mut work: Vec<VertexId>,
+        pending: &mut Pending,
+        depth: usize,
+    ) -> Vec<Node> {
         let mut nodes = Vec::new();
         while let Some(vertex) = work.pop() {
             pending.remove(&vertex);
@@ -127,7 +163,11 @@ impl<'a> Nester<'a> {
                     self.place(vertex, &mut then, &mut work, pending, depth + 1);
                 }
                 self.tested.insert(Flag(vertex));
-                nodes.push(Node::If { test: Test::Flag(Flag(vertex)), then, otherwise: Vec::new() });
+                nodes.push(Node::If {
+                    test: Test::Flag(Flag(vertex)),
+                    then,
+                    otherwise: Vec::new(),
+                });
             }
         }
         nodes
@@ -142,7 +182,14 @@ impl<'a> Nester<'a> {
     }
 
     /// Places `vertex`, or the whole loop that it heads, and adds what follows it to `work`.
-    fn place(&mut self, vertex: VertexId, nodes: &mut Vec<Node>, work: &mut Vec<VertexId>, pending: &mut Pending, depth: usize) {
+    fn place(
+        &mut self,
+        vertex: VertexId,
+        nodes: &mut Vec<Node>,
+        work: &mut Vec<VertexId>,
+        pending: &mut Pending,
+        depth: usize,
+    ) {
         if !self.graph.vertices[vertex].is_header {
             return self.place_alone(vertex, nodes, work, pending, depth);
         }
@@ -155,10 +202,20 @@ impl<'a> Nester<'a> {
         pending.extend(leaving);
         work.extend(&self.loop_followers[vertex]);
         self.tested.insert(Flag(vertex));
-        nodes.push(Node::Loop { body, again: Flag(vertex) });
+        nodes.push(Node::Loop {
+            body,
+            again: Flag(vertex),
+        });
     }
 
-    fn place_alone(&mut self, vertex: VertexId, nodes: &mut Vec<Node>, work: &mut Vec<VertexId>, pending: &mut Pending, depth: usize) {
+    fn place_alone(
+        &mut self,
+        vertex: VertexId,
+        nodes: &mut Vec<Node>,
+        work: &mut Vec<VertexId>,
+        pending: &mut Pending,
+        depth: usize,
+    ) {
         let mut followers = std::mem::take(&mut self.followers[vertex]);
         self.lower_flags(&followers, nodes);
         let test = match self.graph.vertices[vertex].kind {
@@ -177,24 +234,45 @@ impl<'a> Nester<'a> {
             Kind::Exit => Test::Always,
         };
         let mut arms = [Vec::new(), Vec::new()];
-        for (arm, to) in self.graph.vertices[vertex].successors.clone().into_iter().enumerate() {
-            if test != Test::Always && depth < MAX_IF_DEPTH && self.has_one_entry[to] && followers.contains(&to) {
+        for (arm, to) in self.graph.vertices[vertex]
+            .successors
+            .clone()
+            .into_iter()
+            .enumerate()
+        {
+            if test != Test::Always
+                && depth < MAX_IF_DEPTH
+                && self.has_one_entry[to]
+                && followers.contains(&to)
+            {
                 followers.retain(|&follower| follower != to);
                 arms[arm] = self.nested(to, pending, depth);
             } else {
                 pending.insert(to);
-                nodes.push(Node::Set { flag: Flag(to), test, outcome: arm == 0 });
+                nodes.push(Node::Set {
+                    flag: Flag(to),
+                    test,
+                    outcome: arm == 0,
+                });
             }
         }
         if arms.iter().any(|arm| !arm.is_empty()) {
             let [then, otherwise] = arms;
-            nodes.push(Node::If { test, then, otherwise });
+            nodes.push(Node::If {
+                test,
+                then,
+                otherwise,
+            });
         }
         work.extend(followers);
     }
 
     fn lower_flags(&self, vertices: &[VertexId], nodes: &mut Vec<Node>) {
-        nodes.extend(vertices.iter().map(|&vertex| Node::Set { flag: Flag(vertex), test: Test::Always, outcome: false }));
+        nodes.extend(vertices.iter().map(|&vertex| Node::Set {
+            flag: Flag(vertex),
+            test: Test::Always,
+            outcome: false,
+        }));
     }
 }
 
@@ -217,7 +295,11 @@ mod tests {
             builder.switch_to(blocks[index]);
             if then < blocks.len() {
                 let cond = builder.emit(Op::Undef, Type::Bool, &[]);
-                builder.terminate(Terminator::Branch { cond, then: blocks[then], otherwise: blocks[otherwise] });
+                builder.terminate(Terminator::Branch {
+                    cond,
+                    then: blocks[then],
+                    otherwise: blocks[otherwise],
+                });
                 for to in [then, otherwise] {
                     if !seen.contains(&to) {
                         seen.push(to);
@@ -254,9 +336,17 @@ mod tests {
                         self.trace.push(*block);
                     }
                     Node::Choose(choice) => self.selector = *choice,
-                    Node::Set { flag, test, outcome } if self.test(*test) == *outcome => _ = self.raised.insert(*flag),
+                    Node::Set {
+                        flag,
+                        test,
+                        outcome,
+                    } if self.test(*test) == *outcome => _ = self.raised.insert(*flag),
                     Node::Set { flag, .. } => _ = self.raised.remove(flag),
-                    Node::If { test, then, otherwise } => self.run(if self.test(*test) { then } else { otherwise })?,
+                    Node::If {
+                        test,
+                        then,
+                        otherwise,
+                    } => self.run(if self.test(*test) { then } else { otherwise })?,
                     Node::Loop { body, again } => {
                         self.run(body)?;
                         while self.raised.contains(again) {
@@ -272,18 +362,33 @@ mod tests {
     fn assert_same_path(function: &Function, outcomes: &[bool]) {
         let structure = Structure::new(function).expect("loops nest within the limit");
         // Flags start raised, so that one which is tested before it is set shows.
-        let mut walk = Walk { outcomes, trace: Vec::new(), raised: structure.tested.clone(), selector: 0 };
+        let mut walk = Walk {
+            outcomes,
+            trace: Vec::new(),
+            raised: structure.tested.clone(),
+            selector: 0,
+        };
         walk.run(&structure.nodes);
         let mut taken = outcomes.iter();
         let path = std::iter::successors(Some(Block::ENTRY), |&block| {
             let successors = function[block].terminator.successors();
-            if *taken.next()? { successors.first() } else { successors.last() }.copied()
+            if *taken.next()? {
+                successors.first()
+            } else {
+                successors.last()
+            }
+            .copied()
         });
         assert_eq!(walk.trace, path.take(outcomes.len()).collect::<Vec<_>>());
     }
 
     fn config() -> Config {
-        Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+        Config {
+            cases: 600,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        }
     }
 
     proptest! {
@@ -315,6 +420,11 @@ mod tests {
     #[test]
     fn a_diamond_needs_no_flag() {
         let diamond = function(&[(1, 2), (3, 3), (3, 3), (usize::MAX, 0)]);
-        assert!(Structure::new(&diamond).expect("it has no loop").tested.is_empty());
+        assert!(
+            Structure::new(&diamond)
+                .expect("it has no loop")
+                .tested
+                .is_empty()
+        );
     }
 }

@@ -8,7 +8,9 @@ use crate::ir::{FenceKind, Value};
 use rspirv::dr::Operand;
 use rspirv::spirv::{MemorySemantics, Op, Scope};
 
-const BOTH_WAYS: MemorySemantics = MemorySemantics::ACQUIRE_RELEASE.union(MemorySemantics::MAKE_AVAILABLE).union(MemorySemantics::MAKE_VISIBLE);
+const BOTH_WAYS: MemorySemantics = MemorySemantics::ACQUIRE_RELEASE
+    .union(MemorySemantics::MAKE_AVAILABLE)
+    .union(MemorySemantics::MAKE_VISIBLE);
 
 /// Lets waves that have ended attend the barriers of those that have not. AMD hardware stops
 /// counting an ended wave, but Vulkan needs every invocation at every barrier.
@@ -34,13 +36,18 @@ impl Emitter<'_> {
             FenceKind::Acquire => MemorySemantics::ACQUIRE | MemorySemantics::MAKE_VISIBLE,
             FenceKind::Release => MemorySemantics::RELEASE | MemorySemantics::MAKE_AVAILABLE,
         };
-        self.converge(Scope::Device, direction | MemorySemantics::UNIFORM_MEMORY | MemorySemantics::WORKGROUP_MEMORY);
+        self.converge(
+            Scope::Device,
+            direction | MemorySemantics::UNIFORM_MEMORY | MemorySemantics::WORKGROUP_MEMORY,
+        );
     }
 
     pub fn barrier(&self, barrier: Value) {
         let m = self.module;
         let mut semantics = BOTH_WAYS | self.shared_semantics();
-        if self.attendance.is_some() || self.unordered[barrier.index()].contains(Unordered::GLOBAL_WRITE) {
+        if self.attendance.is_some()
+            || self.unordered[barrier.index()].contains(Unordered::GLOBAL_WRITE)
+        {
             semantics |= MemorySemantics::UNIFORM_MEMORY;
         }
         if self.shape.waves == 1 {
@@ -50,7 +57,10 @@ impl Emitter<'_> {
             let count = self.count_barrier(attendance);
             m.when(m.equal(self.invocation(), 0), || {
                 let operands = [self.scope(Scope::Workgroup), m.u32(0), count];
-                m.effect(Op::AtomicStore, self.published(attendance).chain(ids(&operands)).collect());
+                m.effect(
+                    Op::AtomicStore,
+                    self.published(attendance).chain(ids(&operands)).collect(),
+                );
                 Vals::new()
             });
         }
@@ -59,13 +69,23 @@ impl Emitter<'_> {
 
     /// What a wave does after it has ended.
     pub fn attend_remaining_barriers(&self) {
-        let Some(attendance) = self.attendance else { return };
+        let Some(attendance) = self.attendance else {
+            return;
+        };
         let m = self.module;
         m.repeat(|| {
             let count = self.count_barrier(attendance);
-            self.control_barrier(Scope::Workgroup, Scope::Workgroup, BOTH_WAYS | self.shared_semantics() | MemorySemantics::UNIFORM_MEMORY);
+            self.control_barrier(
+                Scope::Workgroup,
+                Scope::Workgroup,
+                BOTH_WAYS | self.shared_semantics() | MemorySemantics::UNIFORM_MEMORY,
+            );
             let operands = [self.scope(Scope::Workgroup), m.u32(0)];
-            let published = m.instruction(Op::AtomicLoad, Ty::U32, self.published(attendance).chain(ids(&operands)).collect());
+            let published = m.instruction(
+                Op::AtomicLoad,
+                Ty::U32,
+                self.published(attendance).chain(ids(&operands)).collect(),
+            );
             // A running wave may already be at the next barrier.
             m.below(m.sub(published, count), 2)
         });
@@ -95,14 +115,22 @@ impl Emitter<'_> {
     /// A memory barrier that all the wave's lanes pass together.
     fn converge(&self, scope: Scope, semantics: MemorySemantics) {
         if self.target.features.lockstep_subgroups {
-            self.module.effect(Op::MemoryBarrier, ids(&[self.scope(scope), self.module.u32(semantics.bits())]).collect());
+            self.module.effect(
+                Op::MemoryBarrier,
+                ids(&[self.scope(scope), self.module.u32(semantics.bits())]).collect(),
+            );
         } else {
             self.control_barrier(Scope::Subgroup, scope, semantics);
         }
     }
 
     fn control_barrier(&self, execution: Scope, memory: Scope, semantics: MemorySemantics) {
-        let operands = [self.scope(execution), self.scope(memory), self.module.u32(semantics.bits())];
-        self.module.effect(Op::ControlBarrier, ids(&operands).collect());
+        let operands = [
+            self.scope(execution),
+            self.scope(memory),
+            self.module.u32(semantics.bits()),
+        ];
+        self.module
+            .effect(Op::ControlBarrier, ids(&operands).collect());
     }
 }

@@ -24,21 +24,33 @@ pub(super) fn find_uses(function: &Function, nodes: &[Node]) -> Vec<Uses> {
     // Each entry is a value, the block that uses it, and whether that use is arithmetic.
     let mut work: Vec<(Value, Block, bool)> = Vec::new();
     for block in function.block_ids() {
-        let effects = function[block].body.iter().filter(|&&value| function[value].op.has_effect());
+        let effects = function[block]
+            .body
+            .iter()
+            .filter(|&&value| function[value].op.has_effect());
         work.extend(effects.map(|&value| (value, block, false)));
         if let Terminator::Branch { cond, .. } = function[block].terminator {
             work.push((cond, block, false));
         }
     }
     while let Some((value, user, is_arithmetic)) = work.pop() {
-        let (inst, home, entry) = (&function[value], homes[value.index()], &mut uses[value.index()]);
+        let (inst, home, entry) = (
+            &function[value],
+            homes[value.index()],
+            &mut uses[value.index()],
+        );
         entry.escapes |= !scopes[home.index()].contains(&scopes[user.index()].start);
         entry.bits_matter |= !is_arithmetic;
         if std::mem::replace(&mut entry.is_live, true) || packet_bytes(function, value).is_some() {
             continue;
         }
         if inst.op == Op::Phi {
-            work.extend(inst.args.iter().zip(&function[home].preds).map(|(&arg, &pred)| (arg, pred, false)));
+            work.extend(
+                inst.args
+                    .iter()
+                    .zip(&function[home].preds)
+                    .map(|(&arg, &pred)| (arg, pred, false)),
+            );
             continue;
         }
         let is_arithmetic = !matches!(inst.op, Op::Bitcast | Op::Select | Op::FNeg | Op::FAbs);
@@ -58,7 +70,9 @@ fn number(nodes: &[Node], scopes: &mut [Range<u32>], next: &mut u32) {
                 scopes[block.index()].start = *next;
                 *next += 1;
             }
-            Node::If { then, otherwise, .. } => {
+            Node::If {
+                then, otherwise, ..
+            } => {
                 number(then, scopes, next);
                 number(otherwise, scopes, next);
             }
