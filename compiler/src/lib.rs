@@ -1,1 +1,32 @@
-//! The `ironstone-compiler` crate.
+//! Builds AMDGPU code with comgr and host code with clang, always in other processes.
+//!
+//! ```no_run
+//! use ironstone_compiler::{Build, Input, Language, Options, Stage};
+//!
+//! let source = "kernel void scale(global float *x) { x[get_global_id(0)] *= FACTOR; }";
+//! let output = Build::new("gfx1030".parse()?)
+//!     .input(Input::source(Language::OpenClC, "scale.cl", source))
+//!     .options(Options::parse("-D FACTOR=2")?)
+//!     .run(Stage::Executable)?;
+//! std::fs::write("scale.co", &output.bytes)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod binary;
+mod build;
+mod cache;
+mod error;
+mod host;
+mod includes;
+mod options;
+mod pipeline;
+mod protocol;
+pub mod toolchain;
+mod worker;
+
+pub use binary::{BinaryKind, ProgramBinary};
+pub use build::{Build, Input, Language, Output, Stage};
+pub use cache::{Cache, CacheKey, CachedFile};
+pub use error::{Error, Result};
+pub use host::compile_host_library;
+pub use options::Options;

@@ -43,6 +43,11 @@ impl Part {
 }
 
 const PARTS: &[Part] = &[
+    Part::copied(
+        "ironstone-compiler",
+        "ironstone-compiler-worker",
+        "lib/ironstone/ironstone-compiler-worker",
+    ),
     Part::copied("ironstone-cli", "ironstone", "bin/ironstone"),
     Part::copied(
         "ironstone-cli",

@@ -1,0 +1,76 @@
+//! Holds comgr, and so LLVM, outside the application. Its standard input is the socket.
+
+mod comgr;
+#[path = "../../protocol.rs"]
+mod protocol;
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+use std::{env, process};
+
+use comgr::Comgr;
+use protocol::{Greeting, Request};
+
+/// An application that has built its kernels does not keep a compiler's memory.
+const IDLE_LIMIT: Duration = Duration::from_secs(5);
+
+fn main() -> io::Result<()> {
+    let arguments: Vec<_> = env::args_os().collect();
+    let [_, protocol, library] = arguments.as_slice() else {
+        eprintln!(
+            "Ironstone starts this program itself. To build a kernel, use `ironstone compile`."
+        );
+        process::exit(2);
+    };
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let comgr = match protocol == protocol::PROTOCOL {
+        true => Comgr::load(Path::new(library)),
+        false => Err("the compiler worker is from another version of Ironstone".into()),
+    };
+    let described = comgr.and_then(|comgr| Ok((comgr.describe()?, comgr)));
+    let (greeting, comgr): (Greeting, _) = match described {
+        Ok((compiler, comgr)) => (Ok(compiler), Some(comgr)),
+        Err(error) => (Err(error.to_string()), None),
+    };
+    protocol::send(&socket, &greeting)?;
+    let Some(comgr) = comgr else { return Ok(()) };
+
+    socket.set_read_timeout(Some(IDLE_LIMIT))?;
+    let mut requests = BufReader::new(&socket);
+    while let Ok(request) = protocol::receive::<Request>(&mut requests) {
+        enter(&request)?;
+        let served = serve(&comgr, &request);
+        if let Err(error) = &served {
+            eprintln!("error: {error}");
+        }
+        protocol::send(&socket, &served.unwrap_or(false))?;
+    }
+    Ok(())
+}
+
+/// Sends everything that LLVM prints, and every file that it makes, to the build's folder.
+fn enter(request: &Request) -> io::Result<()> {
+    let folder = Path::new(&request.folder);
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .open(folder.join(protocol::LOG_FILE))?;
+    // SAFETY: both descriptors are open, and no other thread runs to read the environment.
+    unsafe {
+        libc::dup2(log.as_raw_fd(), libc::STDERR_FILENO);
+        env::set_var("TMPDIR", folder);
+    }
+    env::set_current_dir(&request.working_directory).or_else(|_| env::set_current_dir(folder))
+}
+
+fn serve(comgr: &Comgr, request: &Request) -> comgr::Result<bool> {
+    let Some(output) = comgr.run(request, &mut io::stderr())? else {
+        return Ok(false);
+    };
+    fs::write(Path::new(&request.folder).join(&request.output), output)?;
+    Ok(true)
+}

@@ -1,0 +1,290 @@
+//! What a build is asked for, and the cache in front of it.
+
+use std::path::{Component, Path};
+use std::time::SystemTime;
+use std::{fmt, fs};
+
+use ironstone_code_object::{Bytes, CodeObject, FatBinary, TargetId};
+
+use crate::error::{Error, Result};
+use crate::includes::Includes;
+use crate::pipeline::Pipeline;
+use crate::toolchain::Installation;
+use crate::{Cache, CacheKey, Options};
+
+const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
+
+/// What source text is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Language {
+    /// OpenCL C 1.2, unless `-cl-std` says otherwise.
+    OpenClC,
+    /// HIP device code, as hipRTC takes it.
+    Hip,
+    /// AMDGPU assembly.
+    Assembly,
+}
+
+/// How far a build goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// All inputs linked as one LLVM module: OpenCL's compiled object or library.
+    Bitcode,
+    /// The assembly listing.
+    Assembly,
+    /// An ELF object.
+    Relocatable,
+    /// A code object that can be loaded.
+    Executable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Source(Language),
+    Bitcode,
+    Archive,
+    Relocatable,
+}
+
+/// One input of a build.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    pub(crate) format: Format,
+    pub(crate) name: String,
+    pub(crate) bytes: Bytes,
+}
+
+impl Input {
+    /// Source text. `name` appears in diagnostics and `__FILE__`, and is never opened.
+    pub fn source(language: Language, name: &str, text: impl AsRef<[u8]>) -> Self {
+        Self {
+            format: Format::Source(language),
+            name: name.to_owned(),
+            bytes: Bytes::copy_from_slice(text.as_ref()),
+        }
+    }
+
+    /// Compiled input, told apart by its contents: LLVM bitcode, an archive of it, an ELF
+    /// object, or a bundle of these, of which the entry for `target` is taken.
+    pub fn compiled(bytes: impl Into<Bytes>, target: &TargetId) -> Result<Self> {
+        let bytes: Bytes = bytes.into();
+        let bytes = match Self::format_of(&bytes) {
+            Some(_) => bytes,
+            None => FatBinary::parse(bytes)?.entry_for(target)?.bytes().clone(),
+        };
+        let unknown = || Error::InvalidInput("the input is neither bitcode nor an object".into());
+        Ok(Self {
+            format: Self::format_of(&bytes).ok_or_else(unknown)?,
+            name: String::new(),
+            bytes,
+        })
+    }
+
+    pub(crate) fn format_of(bytes: &[u8]) -> Option<Format> {
+        if BITCODE_MAGICS.iter().any(|magic| bytes.starts_with(magic)) {
+            Some(Format::Bitcode)
+        } else if bytes.starts_with(b"!<arch>\n") {
+            Some(Format::Archive)
+        } else {
+            bytes
+                .starts_with(&object::elf::ELFMAG)
+                .then_some(Format::Relocatable)
+        }
+    }
+
+    /// The source text or the compiled bytes.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+}
+
+/// What a build made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    pub bytes: Bytes,
+    /// Every stage's messages.
+    pub log: String,
+    /// Whether it came from the cache.
+    pub cached: bool,
+}
+
+impl Output {
+    /// Parses the output of [`Stage::Executable`].
+    pub fn code_object(&self) -> Result<CodeObject> {
+        Ok(CodeObject::parse(self.bytes.clone())?)
+    }
+}
+
+/// A build of some inputs for one target. Builds on different threads run in parallel.
+#[derive(Clone)]
+#[must_use]
+pub struct Build {
+    pub(crate) target: TargetId,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) headers: Vec<(String, Bytes)>,
+    pub(crate) options: Options,
+    pub(crate) opencl_features: Option<Vec<String>>,
+    cache: Cache,
+}
+
+impl Build {
+    pub fn new(target: TargetId) -> Self {
+        Self {
+            target,
+            inputs: Vec::new(),
+            headers: Vec::new(),
+            options: Options::default(),
+            opencl_features: None,
+            cache: Cache::global().clone(),
+        }
+    }
+
+    /// Adds an input. Several are linked together.
+    pub fn input(mut self, input: Input) -> Self {
+        self.inputs.push(input);
+        self
+    }
+
+    /// Adds a header that `#include` finds as `name`, a relative path, before any on disk.
+    /// Of two with one name, the first counts.
+    pub fn header(mut self, name: &str, text: impl AsRef<[u8]>) -> Self {
+        self.headers
+            .push((name.to_owned(), Bytes::copy_from_slice(text.as_ref())));
+        self
+    }
+
+    pub fn options(mut self, options: Options) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Limits OpenCL C to a device's extensions and features, such as `cl_khr_fp64` and
+    /// `__opencl_c_images`. By default it has all that the target has.
+    pub fn opencl_features(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.opencl_features = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Uses this cache in place of [`Cache::global`].
+    pub fn cache(mut self, cache: Cache) -> Self {
+        self.cache = cache;
+        self
+    }
+
+    /// Builds up to `stage`, or takes the result from the cache.
+    pub fn run(&self, stage: Stage) -> Result<Output> {
+        self.check()?;
+        let installations = Installation::all()?;
+        let key = self.key(stage, &installations);
+        if let Some(output) = self.cache.get(&key).and_then(decode_entry) {
+            return Ok(output);
+        }
+        let started = SystemTime::now();
+        let mut pipeline = Pipeline::new(self, &installations)?;
+        let built = pipeline.run(stage);
+        let includes =
+            Includes::record(&pipeline.included_files(), &pipeline.search_path(), started);
+        let log = pipeline.finish();
+        let bytes = built.map_err(|error| with_log(error, &log))?;
+        if let Some(entry) = includes.and_then(|includes| rmp_serde::to_vec(&(includes, &log)).ok())
+        {
+            self.cache.put(&key, &[&entry[..], &bytes].concat());
+        }
+        Ok(Output {
+            bytes: bytes.into(),
+            log,
+            cached: false,
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.inputs.is_empty() {
+            return Err(Error::InvalidInput("the build has no input".into()));
+        }
+        for (name, _) in &self.headers {
+            let path = Path::new(name);
+            let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+            if path.file_name().is_none() || !path.components().all(inside) {
+                return Err(Error::InvalidInput(format!(
+                    "the header name `{name}` must be a relative path without `..`"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn key(&self, stage: Stage, installations: &[Installation]) -> CacheKey {
+        // A compiler is known by its file, so that a hit starts no process.
+        let compilers = installations.iter().map(|installation| {
+            let file = fs::metadata(&installation.comgr).ok();
+            (
+                installation,
+                file.map(|file| (file.len(), file.modified().ok())),
+            )
+        });
+        let compilers: Vec<_> = compilers.collect();
+        let mut key = CacheKey::for_build().with(format!("{:?}", (stage, self, compilers)));
+        let headers = self.headers.iter().map(|(_, bytes)| bytes);
+        for bytes in self.inputs.iter().map(Input::bytes).chain(headers) {
+            key = key.with(bytes);
+        }
+        key
+    }
+}
+
+/// Everything that decides the output but the contents of inputs and headers.
+impl fmt::Debug for Build {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs: Vec<_> = self
+            .inputs
+            .iter()
+            .map(|input| (input.format, &input.name))
+            .collect();
+        let headers: Vec<_> = self.headers.iter().map(|(name, _)| name).collect();
+        f.debug_struct("Build")
+            .field("target", &self.target)
+            .field("inputs", &inputs)
+            .field("headers", &headers)
+            .field("options", &self.options)
+            .field("opencl_features", &self.opencl_features)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A cache entry is the included files and the log, followed by the output.
+fn decode_entry(entry: Vec<u8>) -> Option<Output> {
+    let entry = Bytes::from(entry);
+    let mut rest = &entry[..];
+    let (includes, log): (Includes, String) = rmp_serde::from_read(&mut rest).ok()?;
+    includes.unchanged().then(|| Output {
+        bytes: entry.slice_ref(rest),
+        log,
+        cached: true,
+    })
+}
+
+fn with_log(error: Error, log: &str) -> Error {
+    let Error::Failed { log: last_words } = error else {
+        return error;
+    };
+    let complaints = [
+        "unknown argument",
+        "unsupported option",
+        "invalid value",
+        "invalid integral value",
+    ];
+    let mut errors = log.lines().filter_map(|line| line.strip_prefix("error: "));
+    match errors.find(|error| {
+        complaints
+            .iter()
+            .any(|complaint| error.starts_with(complaint))
+    }) {
+        Some(complaint) => Error::InvalidOption(complaint.to_owned()),
+        None => Error::Failed {
+            log: format!("{log}{last_words}"),
+        },
+    }
+}

@@ -1,0 +1,160 @@
+//! Build options, parsed once for every language and stage.
+
+use crate::error::{Error, Result};
+
+const OPENCL_VERSIONS: [&str; 5] = ["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0"];
+/// Accepted for the sake of programs written for other compilers; they change nothing here.
+const IGNORED: [&str; 9] = [
+    "-enable-link-options",
+    "-cl-no-subgroup-ifp",
+    "-cl-strict-aliasing",
+    "-fno-gpu-rdc",
+    "-hip-pch",
+    "-legacy",
+    "-spir-std=1.2",
+    "-xclc",
+    "-xspir",
+];
+
+/// The options of `clBuildProgram`, `hiprtcCompileProgram` or the command line.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// For the front end alone, in order.
+    pub(crate) front_end: Vec<String>,
+    /// For the front end and the code generator.
+    pub(crate) code: Vec<String>,
+    pub(crate) include_folders: Vec<String>,
+    pub(crate) opencl_version: Option<String>,
+    /// They change the log, not the code.
+    pub(crate) warnings: Vec<String>,
+    create_library: bool,
+    save_temps: bool,
+    target: Option<String>,
+}
+
+impl Options {
+    /// Splits `text` at white space outside double quotes, and parses the words. A backslash
+    /// escapes a quote or a space; single quotes group only at the start of a word.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::from_words(split(text)?)
+    }
+
+    /// Parses options that are already separate words.
+    pub fn from_words(words: impl IntoIterator<Item: Into<String>>) -> Result<Self> {
+        let mut options = Self::default();
+        let mut words = words.into_iter().map(Into::into);
+        while let Some(word) = words.next() {
+            let mut value = || {
+                let missing = || Error::InvalidOption(format!("`{word}` needs a value"));
+                words.next().ok_or_else(missing)
+            };
+            match word.as_str() {
+                "" => {}
+                "-D" | "-U" | "-I" | "-x" => options.add(format!("{word}{}", value()?))?,
+                "-isystem" | "-iquote" => options.include_folders.push(value()?),
+                "-include" | "-Xclang" => options.front_end.extend([word.clone(), value()?]),
+                "-mllvm" => options.code.extend([word.clone(), value()?]),
+                _ => options.add(word)?,
+            }
+        }
+        Ok(options)
+    }
+
+    fn add(&mut self, word: String) -> Result<()> {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| word.starts_with(prefix));
+        let after = |prefixes: &[&str]| {
+            let value = prefixes.iter().find_map(|prefix| word.strip_prefix(prefix));
+            value.map(str::to_owned)
+        };
+        if let Some(folder) = after(&["-I", "-isystem", "--include-path="]) {
+            self.include_folders.push(folder);
+        } else if let Some(version) = after(&["-cl-std="]) {
+            let version = version.to_uppercase();
+            if !OPENCL_VERSIONS.contains(&version.as_str()) && !version.starts_with("CLC++") {
+                let known = OPENCL_VERSIONS.join(", ");
+                return Err(Error::InvalidOption(format!("`{word}` is none of {known}")));
+            }
+            self.opencl_version = Some(version);
+        } else if let Some(target) =
+            after(&["--offload-arch=", "--gpu-architecture=", "--amdgpu-target="])
+        {
+            self.target = Some(target);
+        } else if starts(&["-save-temps", "--save-temps"]) {
+            self.save_temps = true;
+        } else if word == "-create-library" {
+            self.create_library = true;
+        } else if word == "-cl-opt-disable" {
+            self.code.push("-O0".to_owned());
+        } else if IGNORED.contains(&word.as_str()) {
+        } else if starts(&["-W", "-R", "-pedantic"]) || word == "-w" {
+            self.warnings.push(word);
+        } else if starts(&["-O", "-g", "-m", "-ffp-contract="]) {
+            self.code.push(word);
+        } else if starts(&[
+            "-D",
+            "-U",
+            "-cl-",
+            "-f",
+            "-std=",
+            "-nostdinc",
+            "-nogpuinc",
+            "--",
+        ]) {
+            self.front_end.push(word);
+        } else {
+            return Err(Error::InvalidOption(format!("`{word}` is unknown")));
+        }
+        Ok(())
+    }
+
+    /// Whether `-create-library` was given.
+    pub fn creates_library(&self) -> bool {
+        self.create_library
+    }
+
+    /// Whether `-save-temps` was given. Saving is the caller's job.
+    pub fn saves_temps(&self) -> bool {
+        self.save_temps
+    }
+
+    /// Whether `-fgpu-rdc` asks for bitcode to link later.
+    pub fn relocatable_device_code(&self) -> bool {
+        self.front_end.iter().any(|option| option == "-fgpu-rdc")
+    }
+
+    /// The target named by `--offload-arch` or `--gpu-architecture`. A build itself ignores it.
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_deref()
+    }
+
+    /// Whether the same source gives the same code under both.
+    pub(crate) fn same_code_as(&self, other: &Self) -> bool {
+        self.front_end == other.front_end
+            && self.code == other.code
+            && self.include_folders == other.include_folders
+            && self.opencl_version == other.opencl_version
+    }
+}
+
+fn split(text: &str) -> Result<Vec<String>> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        let escapes = |next: &char| character == '\\' && matches!(next, '"' | '\'' | ' ');
+        match (characters.next_if(escapes), character) {
+            (Some(escaped), _) => word.get_or_insert_default().push(escaped),
+            _ if quote == Some(character) => quote = None,
+            (_, '"') if quote.is_none() => quote = Some('"'),
+            (_, '\'') if quote.is_none() && word.is_none() => quote = Some('\''),
+            _ if quote.is_none() && character.is_whitespace() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    if let Some(quote) = quote {
+        return Err(Error::InvalidOption(format!("a {quote} is never closed")));
+    }
+    words.extend(word);
+    Ok(words)
+}

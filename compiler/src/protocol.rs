@@ -1,0 +1,69 @@
+//! What the library and its worker process say to each other, as MessagePack over a socket.
+//!
+//! The worker only runs comgr actions on files. Every decision is the library's.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The worker's first argument. It changes with any message below.
+pub(crate) const PROTOCOL: &str = "--protocol=1";
+/// The file in a request's folder that gets the compiler's messages, a crash's included.
+pub(crate) const LOG_FILE: &str = "log";
+
+/// The worker's first message, or why comgr did not load.
+pub(crate) type Greeting = Result<Compiler, String>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Compiler {
+    pub(crate) version: (usize, usize),
+    pub(crate) isa_names: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Action {
+    /// OpenCL C to bitcode with the device libraries, with or without comgr's built-in header.
+    CompileOpenCl {
+        version_2: bool,
+        builtin_header: bool,
+    },
+    CompileHip,
+    LinkBitcode,
+    GenerateRelocatable,
+    GenerateAssembly,
+    Assemble,
+    LinkExecutable,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum FileKind {
+    Source,
+    Bitcode,
+    Archive,
+    Relocatable,
+}
+
+/// Answered with a `bool`: whether `output` was written.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) action: Action,
+    pub(crate) isa_name: String,
+    pub(crate) options: Vec<OsString>,
+    /// The build's own folder, which the files below are in.
+    pub(crate) folder: OsString,
+    pub(crate) inputs: Vec<(FileKind, PathBuf)>,
+    pub(crate) output: PathBuf,
+    /// What relative paths in the options start from.
+    pub(crate) working_directory: OsString,
+}
+
+pub(crate) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
+    socket.write_all(&rmp_serde::to_vec(message).map_err(io::Error::other)?)
+}
+
+pub(crate) fn receive<T: DeserializeOwned>(socket: impl io::Read) -> io::Result<T> {
+    rmp_serde::from_read(socket).map_err(io::Error::other)
+}

@@ -1,0 +1,207 @@
+//! Where the compilers and drivers are. These functions only look at files.
+//!
+//! `IRONSTONE_TOOLCHAIN`, if set, is the only prefix searched. Otherwise the order is
+//! `$ROCM_PATH`, `/opt/rocm`, the [fetched prefix](fetched_prefix) and `/usr`.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use crate::error::{Error, Result, failed_to};
+
+const TOOLCHAIN_VARIABLE: &str = "IRONSTONE_TOOLCHAIN";
+/// Where an installation keeps its LLVM.
+const LLVM_FOLDERS: [&str; 3] = ["lib/llvm", "llvm", ""];
+
+pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
+    std::path::absolute(env::var_os(name)?).ok()
+}
+
+/// Ironstone's folder under an XDG base directory.
+pub(crate) fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let stated = env::var_os(variable).map(PathBuf::from);
+    let base = stated.filter(|path| path.is_absolute());
+    Some(
+        base.or_else(|| Some(env::home_dir()?.join(under_home)))?
+            .join("ironstone"),
+    )
+}
+
+/// The conda prefix that set-up fills, whether or not it exists yet.
+pub fn fetched_prefix() -> Option<PathBuf> {
+    path_variable(TOOLCHAIN_VARIABLE)
+        .or_else(|| Some(user_folder("XDG_DATA_HOME", ".local/share")?.join("toolchain")))
+}
+
+fn prefixes() -> Vec<PathBuf> {
+    if let Some(prefix) = path_variable(TOOLCHAIN_VARIABLE) {
+        return vec![prefix];
+    }
+    let (rocm, system) = (Some("/opt/rocm".into()), Some("/usr".into()));
+    let prefixes = [path_variable("ROCM_PATH"), rocm, fetched_prefix(), system];
+    prefixes.into_iter().flatten().collect()
+}
+
+fn missing(what: &str, searched: &[PathBuf]) -> Error {
+    let searched: Vec<_> = searched.iter().map(|path| path.to_string_lossy()).collect();
+    Error::Unavailable(format!(
+        "{what} was not found in {}; `cargo xtask setup` fetches it, or {TOOLCHAIN_VARIABLE} \
+         can name a prefix that has it",
+        searched.join(", ")
+    ))
+}
+
+fn first_in(prefix: &Path, places: impl IntoIterator<Item: AsRef<Path>>) -> Option<PathBuf> {
+    let mut paths = places.into_iter().map(|place| prefix.join(place));
+    paths.find(|path| path.exists())
+}
+
+fn find(what: &str, prefixes: &[PathBuf], places: &[impl AsRef<Path>]) -> Result<PathBuf> {
+    let found = prefixes.iter().find_map(|prefix| first_in(prefix, places));
+    found.ok_or_else(|| missing(what, prefixes))
+}
+
+/// A program of LLVM's, such as `clang`, `ld.lld` or `llvm-objdump`.
+pub fn llvm_tool(name: &str) -> Result<PathBuf> {
+    let places = LLVM_FOLDERS.map(|llvm| Path::new(llvm).join("bin").join(name));
+    find(name, &prefixes(), &places)
+}
+
+/// The comgr library that builds try first.
+pub fn comgr() -> Result<PathBuf> {
+    Ok(Installation::all()?.swap_remove(0).comgr)
+}
+
+/// The folder of AMD's device libraries.
+pub fn device_libraries() -> Result<PathBuf> {
+    find("rocm-device-libs", &prefixes(), &DEVICE_LIBRARY_FOLDERS)
+}
+
+/// The Vulkan loader of the fetched prefix, for a machine that has none of its own.
+pub fn vulkan_loader() -> Result<PathBuf> {
+    let what = "the Vulkan loader (libvulkan.so.1)";
+    find(what, fetched_prefix().as_slice(), &["lib/libvulkan.so.1"])
+}
+
+/// The driver manifest of the fetched lavapipe, for `VK_DRIVER_FILES`.
+pub fn lavapipe_manifest() -> Result<PathBuf> {
+    let manifest = format!("share/vulkan/icd.d/lvp_icd.{}.json", env::consts::ARCH);
+    find("lavapipe", fetched_prefix().as_slice(), &[manifest])
+}
+
+const DEVICE_LIBRARY_FOLDERS: [&str; 3] = [
+    "amdgcn/bitcode",
+    "lib/amdgcn/bitcode",
+    "lib/x86_64-linux-gnu/amdgcn/bitcode",
+];
+
+/// A comgr, and the prefix whose headers and libraries go with it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Installation {
+    prefix: PathBuf,
+    pub(crate) comgr: PathBuf,
+}
+
+impl Installation {
+    /// In order of preference; never empty.
+    pub(crate) fn all() -> Result<Vec<Self>> {
+        let prefixes = prefixes();
+        let found = prefixes.iter().filter_map(|prefix| {
+            Some(Self {
+                comgr: library_in(prefix, "libamd_comgr.so", &[".3", ".2", ""])?,
+                prefix: prefix.clone(),
+            })
+        });
+        match found.collect::<Vec<_>>() {
+            none if none.is_empty() => Err(missing("comgr (libamd_comgr.so)", &prefixes)),
+            found => Ok(found),
+        }
+    }
+
+    /// The folder of clang's own headers, such as `opencl-c-base.h`.
+    pub(crate) fn clang_headers(&self) -> Option<PathBuf> {
+        let versions =
+            LLVM_FOLDERS.map(|llvm| fs::read_dir(self.prefix.join(llvm).join("lib/clang")));
+        let versions = versions.into_iter().flatten().flatten().flatten();
+        let folders = versions.map(|version| version.path().join("include"));
+        folders
+            .filter(|folder| folder.join("opencl-c-base.h").exists())
+            .max()
+    }
+
+    /// The library that holds the header that HIP source is compiled with.
+    pub(crate) fn hiprtc_builtins(&self) -> Result<PathBuf> {
+        let name = "libhiprtc-builtins.so";
+        let found = library_in(&self.prefix, name, &["", ".7", ".6", ".5"]);
+        found.ok_or_else(|| missing(name, std::slice::from_ref(&self.prefix)))
+    }
+}
+
+fn library_in(prefix: &Path, name: &str, versions: &[&str]) -> Option<PathBuf> {
+    let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
+    let folders = ["lib", "lib64", &multiarch].into_iter();
+    let in_folder = |folder| {
+        versions
+            .iter()
+            .map(move |version| format!("{folder}/{name}{version}"))
+    };
+    first_in(prefix, folders.flat_map(in_folder))
+}
+
+/// A compiler process, without what was injected into the application.
+pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_remove("LD_PRELOAD").env_remove("LD_AUDIT");
+    // Clang would search these for headers, unseen by the cache.
+    for variable in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
+        command.env_remove(variable);
+    }
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    command
+}
+
+/// Runs a tool that writes `output`, and returns that file.
+///
+/// The file is the only sign of success: an application that ignores `SIGCHLD` or reaps its
+/// children leaves no exit status to collect, and LLVM's tools remove their output on failure.
+pub(crate) fn run_tool(command: &mut Command, output: &Path) -> Result<Vec<u8>> {
+    let mut child = command.stderr(Stdio::piped()).spawn().map_err(|error| {
+        let program = command.get_program().display();
+        Error::Unavailable(format!("{program} could not be started: {error}"))
+    })?;
+    let mut log = Vec::new();
+    if let Some(mut stderr) = child.stderr.take() {
+        std::io::copy(&mut stderr, &mut log).map_err(failed_to("read a compiler's messages"))?;
+    }
+    let failure = child.wait().ok().filter(|status| !status.success());
+    match fs::read(output) {
+        Ok(bytes) if failure.is_none() => Ok(bytes),
+        _ => Err(Error::Failed {
+            log: format!(
+                "{}{} failed{}\n",
+                String::from_utf8_lossy(&log),
+                command.get_program().display(),
+                failure
+                    .map(|status| format!(" ({status})"))
+                    .unwrap_or_default()
+            ),
+        }),
+    }
+}
+
+/// A private folder for one build, removed on drop.
+pub(crate) fn build_folder() -> Result<tempfile::TempDir> {
+    use std::os::unix::fs::PermissionsExt;
+    let private = fs::Permissions::from_mode(0o700);
+    let folder = tempfile::Builder::new()
+        .prefix("ironstone-")
+        .permissions(private)
+        .tempdir();
+    folder.map_err(failed_to("make a temporary folder"))
+}
+
+/// `flag` and `path` as one argument.
+pub(crate) fn joined(flag: &str, path: &Path) -> std::ffi::OsString {
+    [OsStr::new(flag), path.as_os_str()].into_iter().collect()
+}

@@ -1,0 +1,173 @@
+//! The worker processes that hold comgr. Each concurrent build has its own.
+
+use std::ffi::{CStr, OsStr};
+use std::io::{self, BufReader};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+use std::{env, mem, process};
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result, failed_to};
+use crate::protocol::{self, Compiler, Greeting, Request};
+use crate::toolchain::{self, Installation};
+
+const PROGRAM: &str = "ironstone-compiler-worker";
+/// LLVM never frees some of its memory, so a worker is replaced after this many requests.
+const MAX_REQUESTS: u32 = 300;
+
+/// A worker exits by itself when it has been idle for a while, or its socket closes.
+static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
+
+pub(crate) struct Worker {
+    process: Process,
+    pub(crate) installation: Installation,
+    pub(crate) compiler: Compiler,
+    requests: u32,
+}
+
+impl Worker {
+    /// An idle worker, or else a new one on the first installation that works.
+    pub(crate) fn acquire(installations: &[Installation]) -> Result<Self> {
+        let idle = IDLE.lock().pop();
+        let usable = |worker: &Self| {
+            worker.process.is_ours() && installations.contains(&worker.installation)
+        };
+        if let Some(worker) = idle.filter(usable) {
+            return Ok(worker);
+        }
+        let mut reasons = Vec::new();
+        for installation in installations {
+            match Self::start(installation) {
+                Ok(worker) => return Ok(worker),
+                Err(error) => reasons.push(error.to_string()),
+            }
+        }
+        reasons.dedup();
+        Err(Error::Unavailable(reasons.join("; ")))
+    }
+
+    pub(crate) fn release(self) {
+        if self.requests < MAX_REQUESTS {
+            IDLE.lock().push(self);
+        }
+    }
+
+    /// Whether the action succeeded. An error means that the worker died of it.
+    pub(crate) fn run(&mut self, request: &Request) -> Result<bool> {
+        let mut answer = self.process.ask(request);
+        if answer.is_err() && self.requests > 0 {
+            // It may only have gone for being idle.
+            *self = Self::start(&self.installation)?;
+            answer = self.process.ask(request);
+        }
+        self.requests += 1;
+        answer.map_err(|_| {
+            self.requests = MAX_REQUESTS;
+            let log = format!("error: the compiler process {}\n", self.process.fate());
+            Error::Failed { log }
+        })
+    }
+
+    fn start(installation: &Installation) -> Result<Self> {
+        let program = find_program()?;
+        let (socket, theirs) = UnixStream::pair().map_err(failed_to("make a socket"))?;
+        let child = toolchain::command(&program)
+            .arg(protocol::PROTOCOL)
+            .arg(&installation.comgr)
+            .env("AMD_COMGR_CACHE", "0")
+            .stdin(OwnedFd::from(theirs))
+            .stderr(Stdio::null())
+            .spawn()
+            .map_err(failed_to("start the compiler process"))?;
+        let mut process = Process {
+            child,
+            socket: BufReader::new(socket),
+            parent: process::id(),
+        };
+        let greeting: io::Result<Greeting> = protocol::receive(&mut process.socket);
+        let greeting =
+            greeting.unwrap_or_else(|_| Err(format!("{} {}", program.display(), process.fate())));
+        let comgr = installation.comgr.display();
+        let compiler = greeting
+            .map_err(|reason| Error::Unavailable(format!("cannot use {comgr}: {reason}")))?;
+        tracing::debug!("started a compiler process on {comgr}");
+        Ok(Self {
+            process,
+            installation: installation.clone(),
+            compiler,
+            requests: 0,
+        })
+    }
+}
+
+struct Process {
+    child: Child,
+    socket: BufReader<UnixStream>,
+    parent: u32,
+}
+
+impl Process {
+    /// False in a forked child, which must leave its parent's workers alone.
+    fn is_ours(&self) -> bool {
+        self.parent == process::id()
+    }
+
+    fn ask(&mut self, request: &Request) -> io::Result<bool> {
+        protocol::send(self.socket.get_ref(), request)?;
+        protocol::receive(&mut self.socket)
+    }
+
+    /// Closes the socket, which ends the process, and says how it ended.
+    fn fate(&mut self) -> String {
+        let _ = self.socket.get_ref().shutdown(std::net::Shutdown::Both);
+        match self.child.wait() {
+            Ok(status) => format!("ended with {status}"),
+            Err(_) => "ended".to_owned(),
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.is_ours() {
+            self.fate();
+        }
+    }
+}
+
+/// Looks around the library or executable that holds this code, then on the `PATH`.
+fn find_program() -> Result<PathBuf> {
+    let modules = [this_library(), env::current_exe().ok()]
+        .into_iter()
+        .flatten();
+    let near = modules.flat_map(|module| {
+        let folder = module.with_file_name("");
+        ["", "ironstone", "../lib/ironstone", ".."].map(|place| folder.join(place))
+    });
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let mut programs = near.chain(on_path).map(|folder| folder.join(PROGRAM));
+    programs.find(|program| program.is_file()).ok_or_else(|| {
+        Error::Unavailable(format!(
+            "{PROGRAM} is neither beside Ironstone nor on the PATH; \
+             `cargo build -p ironstone-compiler` builds it"
+        ))
+    })
+}
+
+fn this_library() -> Option<PathBuf> {
+    // SAFETY: `Dl_info` is plain data that `dladdr` fills. On success a non-null `dli_fname` is a
+    // C string that lives as long as this code is loaded.
+    let name = unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        let found = libc::dladdr((&raw const IDLE).cast(), &mut info) != 0;
+        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    // For an executable this is `argv[0]`, and a bare name there says nothing.
+    let name = Some(name.to_bytes()).filter(|name| name.contains(&b'/'))?;
+    std::fs::canonicalize(OsStr::from_bytes(name)).ok()
+}
