@@ -84,6 +84,11 @@ impl KernelDescriptor {
         self.rsrc1 >> 23 & 1 != 0
     }
 
+    /// From gfx10 on: whether a workgroup may spread over a pair of compute units.
+    pub fn workgroup_processor_mode(&self) -> bool {
+        self.rsrc1 >> 29 & 1 != 0
+    }
+
     /// Whether scratch is enabled. Before architected flat scratch, the last system SGPR then
     /// holds the wave's offset into it.
     pub fn enables_private_segment(&self) -> bool {

@@ -100,6 +100,19 @@ impl TargetId {
     }
 }
 
+impl Processor {
+    /// Its target ID with every setting of its features, the plain one first.
+    pub fn targets(self) -> impl Iterator<Item = TargetId> {
+        let settings = |present: bool| {
+            let all = [Feature::Any, Feature::Off, Feature::On];
+            all.into_iter().take(if present { 3 } else { 1 })
+        };
+        settings(self.has_sramecc()).flat_map(move |sramecc| {
+            settings(self.has_xnack()).map(move |xnack| TargetId::new(self, sramecc, xnack))
+        })
+    }
+}
+
 impl From<Processor> for TargetId {
     fn from(processor: Processor) -> Self {
         Self::new(processor, Feature::Any, Feature::Any)
