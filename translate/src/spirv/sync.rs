@@ -33,8 +33,8 @@ impl Emitter<'_> {
 
     pub fn fence(&self, kind: FenceKind) {
         let direction = match kind {
-            FenceKind::Acquire => MemorySemantics::ACQUIRE | MemorySemantics::MAKE_VISIBLE,
             FenceKind::Release => MemorySemantics::RELEASE | MemorySemantics::MAKE_AVAILABLE,
+            _ => MemorySemantics::ACQUIRE | MemorySemantics::MAKE_VISIBLE,
         };
         self.converge(
             Scope::Device,
