@@ -1,0 +1,142 @@
+//! A command buffer, with the memory that lives as long as its commands run.
+
+use std::sync::Arc;
+
+use ash::vk;
+use ironstone_core::Tick;
+
+use crate::error::{During, Error, Result};
+use crate::memory::{Allocation, Heap, Heaps, Location};
+
+/// The most commands in one batch.
+pub(super) const MAX_COMMANDS: usize = 128;
+
+/// The unit in which a batch takes memory for arguments and fill patterns.
+pub(super) const CHUNK_BYTES: u64 = 32 << 10;
+
+/// The strictest alignment that an argument can ask for.
+const UPLOAD_ALIGNMENT: u64 = 128;
+
+pub(super) struct Batch {
+    heaps: Arc<Heaps>,
+    pool: vk::CommandPool,
+    pub commands: vk::CommandBuffer,
+    pub tick: Tick,
+    pub length: usize,
+    /// Kept from one use of the batch to the next, so that a warm launch allocates nothing.
+    chunks: Vec<Allocation>,
+    chunk: usize,
+    chunk_used: u64,
+    /// A word for each launch that can trap, and the names of their kernels.
+    statuses: Option<Allocation>,
+    watched: Vec<Arc<str>>,
+    /// Freed when the batch has run.
+    pub retired: Vec<Allocation>,
+}
+
+impl Batch {
+    pub fn new(heaps: &Arc<Heaps>) -> Result<Self> {
+        let gpu = &heaps.gpu;
+        let info = vk::CommandPoolCreateInfo::default()
+            .flags(vk::CommandPoolCreateFlags::TRANSIENT)
+            .queue_family_index(gpu.adapter.queue_family);
+        // SAFETY: the family is the one that the device was made with.
+        let pool = unsafe { gpu.raw.create_command_pool(&info, None) };
+        let mut batch = Self {
+            heaps: heaps.clone(),
+            pool: pool.during("vkCreateCommandPool")?,
+            commands: vk::CommandBuffer::null(),
+            tick: 0,
+            length: 0,
+            chunks: Vec::new(),
+            chunk: 0,
+            chunk_used: 0,
+            statuses: None,
+            watched: Vec::new(),
+            retired: Vec::new(),
+        };
+        let info = vk::CommandBufferAllocateInfo::default()
+            .command_pool(batch.pool)
+            .command_buffer_count(1);
+        // SAFETY: the pool is this batch's alone.
+        let buffers = unsafe { gpu.raw.allocate_command_buffers(&info) };
+        batch.commands = buffers.during("vkAllocateCommandBuffers")?[0];
+        Ok(batch)
+    }
+
+    /// Starts recording. Whatever the batch held before has run.
+    pub fn begin(&mut self, tick: Tick) -> Result<()> {
+        (self.tick, self.length, self.chunk, self.chunk_used) = (tick, 0, 0, 0);
+        self.watched.clear();
+        let device = &self.heaps.gpu.raw;
+        let info = vk::CommandBufferBeginInfo::default()
+            .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        // SAFETY: the pool is this batch's alone, and its command buffer is not pending.
+        unsafe {
+            (device.reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty()))
+                .during("vkResetCommandPool")?;
+            (device.begin_command_buffer(self.commands, &info)).during("vkBeginCommandBuffer")
+        }
+    }
+
+    /// Copies bytes to where this batch's commands can read them.
+    pub fn upload(&mut self, bytes: &[u8]) -> Result<Location> {
+        let size = (bytes.len() as u64).next_multiple_of(UPLOAD_ALIGNMENT);
+        let location = if size > CHUNK_BYTES {
+            let own = self.heaps.allocate(Heap::Arguments, size, 1)?;
+            self.retired.push_mut(own).start()
+        } else {
+            if self.chunk_used + size > CHUNK_BYTES {
+                (self.chunk, self.chunk_used) = (self.chunk + 1, 0);
+            }
+            if self.chunk == self.chunks.len() {
+                let chunk = self.heaps.allocate(Heap::Arguments, CHUNK_BYTES, 1)?;
+                self.chunks.push(chunk);
+            }
+            self.chunk_used += size;
+            self.chunks[self.chunk].start().add(self.chunk_used - size)
+        };
+        // SAFETY: the heap is mapped, and the room was set aside just now.
+        unsafe { location.write(bytes) };
+        Ok(location)
+    }
+
+    /// The address of a zeroed word through which one launch of `kernel` reports a trap.
+    pub fn watch(&mut self, kernel: &Arc<str>) -> Result<u64> {
+        let statuses = match &mut self.statuses {
+            Some(statuses) => statuses,
+            none => {
+                none.insert((self.heaps).allocate(Heap::Staging, 4 * MAX_COMMANDS as u64, 1)?)
+            }
+        };
+        let status = statuses.start().add(4 * self.watched.len() as u64);
+        self.watched.push(kernel.clone());
+        // SAFETY: the heap is mapped, and has a word for each command of a batch.
+        unsafe { status.write(&[0; 4]) };
+        Ok(status.address)
+    }
+
+    /// Lets go of what the batch needed while it ran, and reports its first trap.
+    pub fn finish(&mut self) -> Result<()> {
+        self.retired.clear();
+        let Some(statuses) = self.statuses.as_ref().and_then(|all| all.start().host) else {
+            return Ok(());
+        };
+        for (index, kernel) in self.watched.iter().enumerate() {
+            // SAFETY: `watch` wrote this word, and the device is done with it.
+            let code = unsafe { (statuses as *const u32).add(index).read_volatile() };
+            if code != 0 {
+                let kernel = kernel.to_string();
+                return Err(Error::Trap { kernel, code });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        // SAFETY: a queue drops its batches only when none is pending.
+        unsafe { self.heaps.gpu.raw.destroy_command_pool(self.pool, None) };
+    }
+}
