@@ -1,3 +1,25 @@
-//! An HSA runtime whose agent is the CPU.
+//! An HSA runtime whose GPU is the host's processor, with the C ABI of AMD's ROCr.
+//!
+//! Applications write AQL packets that name AMDGPU kernels; each queue's thread translates those
+//! kernels and runs them on all cores. The crate exports no symbols, so it can share a process
+//! with ROCr: [`resolve`] stands in for `dlsym`. The package in `library` adds them.
 
+mod api;
 mod engine;
+#[doc(hidden)]
+pub mod entry_points;
+mod executable;
+mod handler;
+mod heap;
+mod host;
+mod mapping;
+mod processor;
+mod queue;
+mod signal;
+mod status;
+mod topology;
+mod transfer;
+mod watch;
+mod worker;
+
+pub use entry_points::resolve;

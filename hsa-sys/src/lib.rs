@@ -9,6 +9,7 @@ mod table;
 #[rustfmt::skip]
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
 mod bindings;
+pub mod translation;
 
 pub use bindings::*;
 pub use table::LoadError;

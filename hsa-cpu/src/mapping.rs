@@ -1,0 +1,120 @@
+//! Ranges of the address space.
+
+use std::ffi::c_void;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use crate::host;
+use crate::status::{INVALID_ARGUMENT, OUT_OF_RESOURCES, Result, require};
+
+const HUGE_PAGE: usize = 2 << 20;
+const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+pub(crate) const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+
+/// Whole pages that are unmapped on drop.
+///
+/// Device memory is kept out of the C heap, so that a kernel's overrun cannot corrupt that.
+pub(crate) struct Mapping {
+    address: usize,
+    size: usize,
+}
+
+/// # Safety
+/// With `MAP_FIXED`, the range is the caller's to replace.
+unsafe fn map(at: usize, size: usize, protection: i32, flags: i32, file: (i32, usize)) -> Result<usize> {
+    // SAFETY: as the caller promises.
+    let address = unsafe { libc::mmap(at as _, size, protection, flags, file.0, file.1 as _) };
+    require(address != libc::MAP_FAILED, OUT_OF_RESOURCES)?;
+    Ok(address as usize)
+}
+
+impl Mapping {
+    /// Zeroed memory.
+    pub(crate) fn new(size: usize) -> Result<Self> {
+        let mapping = Self::anonymous(0, size, READ_WRITE, ANONYMOUS)?;
+        if size >= HUGE_PAGE {
+            // SAFETY: advice on our own range, which the kernel is free to refuse.
+            unsafe { libc::madvise(mapping.pointer(), mapping.size, libc::MADV_HUGEPAGE) };
+        }
+        Ok(mapping)
+    }
+
+    /// Addresses with nothing behind them, at `hint` if that is free and aligned.
+    pub(crate) fn reserve(hint: usize, size: usize, alignment: usize) -> Result<Self> {
+        let flags = ANONYMOUS | libc::MAP_NORESERVE;
+        let exact = Self::anonymous(hint, size, libc::PROT_NONE, flags)?;
+        if exact.address.is_multiple_of(alignment) {
+            return Ok(exact);
+        }
+        let padded_size = exact.size.checked_add(alignment).ok_or(OUT_OF_RESOURCES)?;
+        let mut padded = Self::anonymous(0, padded_size, libc::PROT_NONE, flags)?;
+        let mut aligned = padded.split_off(padded.address.next_multiple_of(alignment) - padded.address);
+        aligned.split_off(exact.size);
+        Ok(aligned)
+    }
+
+    fn anonymous(hint: usize, size: usize, protection: i32, flags: i32) -> Result<Self> {
+        let size = size.checked_next_multiple_of(host::page_size()).ok_or(OUT_OF_RESOURCES)?;
+        // SAFETY: without `MAP_FIXED`, nothing is replaced.
+        let address = unsafe { map(hint, size, protection, flags, (-1, 0)) }?;
+        Ok(Mapping { address, size })
+    }
+
+    fn split_off(&mut self, offset: usize) -> Self {
+        let tail = Mapping { address: self.address + offset, size: self.size - offset };
+        self.size = offset;
+        tail
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.address
+    }
+
+    pub(crate) fn pointer(&self) -> *mut c_void {
+        self.address as *mut c_void
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(crate) fn contains(&self, address: usize, size: usize) -> bool {
+        let offset = address.wrapping_sub(self.address);
+        offset < self.size && size <= self.size - offset
+    }
+
+    /// Puts part of a file behind part of this range.
+    pub(crate) fn place(
+        &self,
+        address: usize,
+        size: usize,
+        protection: i32,
+        file: BorrowedFd<'_>,
+        offset: usize,
+    ) -> Result {
+        require(self.contains(address, size), INVALID_ARGUMENT)?;
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        // SAFETY: the range is ours, and only raw pointers lead into it.
+        unsafe { map(address, size, protection, flags, (file.as_raw_fd(), offset)) }.map(drop)
+    }
+
+    /// Leaves part of this range reserved, with nothing behind it.
+    pub(crate) fn clear(&self, address: usize, size: usize) -> Result {
+        require(self.contains(address, size), INVALID_ARGUMENT)?;
+        let flags = ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+        // SAFETY: the range is ours, and only raw pointers lead into it.
+        unsafe { map(address, size, libc::PROT_NONE, flags, (-1, 0)) }.map(drop)
+    }
+
+    pub(crate) fn protect(&self, address: usize, size: usize, protection: i32) -> Result {
+        require(self.contains(address, size), INVALID_ARGUMENT)?;
+        // SAFETY: the range is ours, and only raw pointers lead into it.
+        require(unsafe { libc::mprotect(address as _, size, protection) } == 0, OUT_OF_RESOURCES)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range is ours. An empty one is refused, harmlessly.
+        unsafe { libc::munmap(self.pointer(), self.size) };
+    }
+}

@@ -1,0 +1,136 @@
+//! The agents, their ISAs and their memory pools.
+//!
+//! The layout is that of a ROCr system: one CPU agent that owns the system pools, and GPU agents
+//! with pools of their own. Every one of them is the host's processor and the host's memory.
+
+use std::ffi::CString;
+use std::sync::LazyLock;
+
+use ironstone_hsa_sys::*;
+
+use crate::status::Result;
+
+/// More devices than this are refused.
+const MAX_GPUS: usize = 64;
+
+const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
+
+/// The processors whose code is translated, the default first.
+pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
+    let isa = |&processor: &&'static str| Isa {
+        processor,
+        c_processor: CString::new(processor).unwrap_or_default(),
+        name: format!("{ISA_PREFIX}{processor}"),
+    };
+    ["gfx1030"].iter().map(isa).collect()
+});
+
+/// The CPU agent, then the GPU agents.
+pub(crate) static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| {
+    let count = std::env::var("IRONSTONE_CPU_DEVICES").ok().and_then(|text| text.parse().ok());
+    let wanted = std::env::var("IRONSTONE_ISA").unwrap_or_default();
+    let isa = ISAS.iter().find(|isa| isa.processor == wanted).unwrap_or(&ISAS[0]);
+    let nodes = 0..=count.unwrap_or(1).min(MAX_GPUS);
+    nodes.map(|node| Agent { node: node as u32, isa: (node > 0).then_some(isa) }).collect()
+});
+
+pub(crate) static POOLS: LazyLock<Vec<Pool>> = LazyLock::new(|| {
+    use PoolKind::*;
+    let pools_of = |owner: &'static Agent| {
+        let kinds = if owner.is_gpu() { [Coarse, Fine, Group] } else { [Fine, Kernarg, Coarse] };
+        kinds.map(|kind| Pool { owner, kind })
+    };
+    AGENTS.iter().flat_map(pools_of).collect()
+});
+
+/// Handles are addresses, and are checked without being followed.
+fn find<T>(all: &'static [T], handle: u64) -> Option<&'static T> {
+    all.iter().find(|&item| handle_of(item) == handle)
+}
+
+fn handle_of<T>(item: &T) -> u64 {
+    std::ptr::from_ref(item) as u64
+}
+
+pub(crate) struct Isa {
+    /// Such as `gfx1030`.
+    pub processor: &'static str,
+    pub c_processor: CString,
+    /// The processor with its triple.
+    pub name: String,
+}
+
+impl Isa {
+    /// Every translated family has this native wave size.
+    pub(crate) const WAVE_SIZE: u32 = 32;
+
+    pub(crate) fn find(isa: hsa_isa_t) -> Result<&'static Isa> {
+        find(&ISAS, isa.handle).ok_or(HSA_STATUS_ERROR_INVALID_ISA)
+    }
+
+    pub(crate) fn handle(&self) -> hsa_isa_t {
+        hsa_isa_t { handle: handle_of(self) }
+    }
+}
+
+pub(crate) struct Agent {
+    pub node: u32,
+    /// The ISA that a GPU agent presents.
+    pub isa: Option<&'static Isa>,
+}
+
+impl Agent {
+    pub(crate) fn find(agent: hsa_agent_t) -> Result<&'static Agent> {
+        find(&AGENTS, agent.handle).ok_or(HSA_STATUS_ERROR_INVALID_AGENT)
+    }
+
+    pub(crate) fn cpu() -> &'static Agent {
+        &AGENTS[0]
+    }
+
+    pub(crate) fn handle(&self) -> hsa_agent_t {
+        hsa_agent_t { handle: handle_of(self) }
+    }
+
+    pub(crate) fn is_gpu(&self) -> bool {
+        self.isa.is_some()
+    }
+
+    pub(crate) fn pools(&self) -> impl Iterator<Item = &'static Pool> {
+        POOLS.iter().filter(|pool| pool.owner.node == self.node)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PoolKind {
+    Fine,
+    Kernarg,
+    Coarse,
+    /// Shared memory, which is described but cannot be allocated.
+    Group,
+}
+
+/// A memory pool, which the older API calls a region.
+pub(crate) struct Pool {
+    pub owner: &'static Agent,
+    pub kind: PoolKind,
+}
+
+impl Pool {
+    pub(crate) fn find(pool: hsa_amd_memory_pool_t) -> Result<&'static Pool> {
+        find(&POOLS, pool.handle).ok_or(HSA_STATUS_ERROR_INVALID_MEMORY_POOL)
+    }
+
+    pub(crate) fn handle(&self) -> hsa_amd_memory_pool_t {
+        hsa_amd_memory_pool_t { handle: handle_of(self) }
+    }
+
+    pub(crate) fn flags(&self) -> u32 {
+        match self.kind {
+            PoolKind::Fine => HSA_REGION_GLOBAL_FLAG_FINE_GRAINED,
+            PoolKind::Kernarg => HSA_REGION_GLOBAL_FLAG_FINE_GRAINED | HSA_REGION_GLOBAL_FLAG_KERNARG,
+            PoolKind::Coarse => HSA_REGION_GLOBAL_FLAG_COARSE_GRAINED,
+            PoolKind::Group => 0,
+        }
+    }
+}
