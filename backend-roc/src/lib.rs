@@ -1,1 +1,71 @@
-//! The `ironstone-backend-roc` crate.
+//! Ironstone's backend for HSA runtimes: AMD's ROCr, and `hsa-cpu`.
+//!
+//! Both are reached through one table of C functions, and told apart only by what queries return.
+
+mod agent;
+mod device;
+mod fill;
+mod hardware_queue;
+mod kernarg;
+mod memory;
+mod packet;
+mod program;
+mod runtime;
+mod signal;
+mod timeline;
+mod virtual_gpu;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use ironstone_core::{Device, Error, Result};
+use ironstone_hsa_sys::Api;
+
+use crate::runtime::Runtime;
+
+const ROCR: &str = "libhsa-runtime64.so.1";
+
+/// The kernel driver's device: `amdkfd`'s, and its stand-in under WSL.
+const DRIVER_NODES: [&str; 2] = ["/dev/kfd", "/dev/dxg"];
+
+/// The AMD GPUs that ROCr finds.
+pub fn amd_devices() -> Result<Vec<Arc<dyn Device>>> {
+    static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
+    let runtime = RUNTIME.get_or_init(|| Runtime::start(load_rocr()?));
+    device::all(runtime.as_ref().map_err(Error::clone)?)
+}
+
+/// The host's processor, as the GPUs of the embedded `hsa-cpu`.
+pub fn cpu_devices() -> Result<Vec<Arc<dyn Device>>> {
+    static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
+    let runtime = RUNTIME.get_or_init(|| {
+        // SAFETY: `resolve` gives the HSA function of each name.
+        let api = unsafe { Api::from_resolver(ironstone_hsa_cpu::resolve) };
+        Runtime::start(api.map_err(|error| Error::Unavailable(error.to_string()))?)
+    });
+    device::all(runtime.as_ref().map_err(Error::clone)?)
+}
+
+fn load_rocr() -> Result<Api> {
+    if !DRIVER_NODES.iter().any(|node| Path::new(node).exists()) {
+        let reason = "no AMD GPU: /dev/kfd is missing, so the amdgpu driver is not loaded";
+        return Err(Error::Unavailable(reason.into()));
+    }
+    let prefixes = std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter();
+    let installed = prefixes.chain(["/opt/rocm".into()]).map(|prefix| prefix.join("lib").join(ROCR));
+    let mut failures = Vec::new();
+    for path in installed.chain([ROCR.into()]) {
+        // SAFETY: a library of this name is an HSA runtime.
+        match unsafe { Api::from_library(&path) } {
+            Ok(api) => {
+                tracing::debug!(path = %path.display(), "loaded ROCr");
+                return Ok(api);
+            }
+            Err(error) => failures.push(error.to_string()),
+        }
+    }
+    Err(Error::Unavailable(format!(
+        "cannot load AMD's HSA runtime ({}); install ROCm, or set ROCM_PATH",
+        failures.join("; ")
+    )))
+}

@@ -17,12 +17,12 @@ const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
 
 /// The processors whose code is translated, the default first.
 pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
-    let isa = |&processor: &&'static str| Isa {
+    let isa = |&(processor, _): &(&'static str, _)| Isa {
         processor,
         c_processor: CString::new(processor).unwrap_or_default(),
         name: format!("{ISA_PREFIX}{processor}"),
     };
-    ["gfx1030"].iter().map(isa).collect()
+    ironstone_translate::decode::ISAS.iter().map(isa).collect()
 });
 
 /// The CPU agent, then the GPU agents.

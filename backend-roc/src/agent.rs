@@ -1,0 +1,193 @@
+//! A GPU agent: its memory pools and its properties.
+
+use std::ffi::CStr;
+
+use ironstone_code_object::TargetId;
+use ironstone_core::{DeviceInfo, DeviceKind, Error, Features, PciAddress, Result};
+use ironstone_hsa_sys::*;
+
+use crate::runtime::{Runtime, call, list, query};
+
+const AMD_VENDOR_ID: u32 = 0x1002;
+
+/// More hardware queues than this make an AMD GPU's scheduler take turns between them.
+const AMD_QUEUE_LIMIT: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Agent {
+    pub runtime: &'static Runtime,
+    pub handle: hsa_agent_t,
+    pub device_pool: hsa_amd_memory_pool_t,
+    pub pinned_pool: hsa_amd_memory_pool_t,
+    pub kernarg_pool: hsa_amd_memory_pool_t,
+    /// How many hardware queues of each priority to make.
+    pub queue_limit: usize,
+    /// Whether a queue can wait for a signal to pass a value, and not only to reach 0.
+    pub has_barrier_value: bool,
+}
+
+struct Pool {
+    handle: hsa_amd_memory_pool_t,
+    segment: hsa_amd_segment_t,
+    flags: u32,
+}
+
+fn pools(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<Pool>> {
+    // SAFETY: `list` gives a callback with its data.
+    let handles = list(|callback, data| unsafe {
+        call!(runtime, hsa_amd_agent_iterate_memory_pools(agent, callback, data))
+    })?;
+    let describe = |handle| {
+        let segment = runtime.pool_info(handle, HSA_AMD_MEMORY_POOL_INFO_SEGMENT)?;
+        let flags = match segment {
+            HSA_AMD_SEGMENT_GLOBAL => runtime.pool_info(handle, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)?,
+            _ => 0,
+        };
+        Ok(Pool { handle, segment, flags })
+    };
+    handles.into_iter().map(describe).collect()
+}
+
+fn choose(pools: &[Pool], what: &str, suits: impl Fn(&Pool) -> bool) -> Result<hsa_amd_memory_pool_t> {
+    let missing = || Error::Unavailable(format!("the HSA runtime has no pool of {what} memory"));
+    pools.iter().find(|pool| suits(pool)).map(|pool| pool.handle).ok_or_else(missing)
+}
+
+fn text<const N: usize>(bytes: [u8; N]) -> String {
+    CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The target IDs whose code the agent runs, its own first.
+fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
+    // SAFETY: `list` gives a callback with its data.
+    let handles = list(|callback, data| unsafe { call!(runtime, hsa_agent_iterate_isas(agent, callback, data)) })?;
+    // SAFETY: `query` gives room for any ISA's name.
+    let name = |isa| query(|value| unsafe { call!(runtime, hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, value)) });
+    let mut names = handles.into_iter().map(|isa| name(isa).map(text::<128>)).collect::<Result<Vec<_>>>()?;
+    if let Some(isa_name) = runtime.translation.and_then(|table| table.isa_name) {
+        // SAFETY: any index may be asked for, and gives null or a C string.
+        names.extend((0..).map_while(|index| unsafe {
+            isa_name(index).as_ref().map(|name| CStr::from_ptr(name).to_string_lossy().into_owned())
+        }));
+    }
+    let mut targets = Vec::new();
+    for target in names.iter().filter_map(|name| name.parse().ok()) {
+        if !targets.contains(&target) {
+            targets.push(target);
+        }
+    }
+    if targets.is_empty() {
+        let reason = format!("the GPU's ISA ({}) is newer than this Ironstone", names.join(", "));
+        return Err(Error::Unavailable(reason));
+    }
+    Ok(targets)
+}
+
+impl Agent {
+    pub(crate) fn open(runtime: &'static Runtime, handle: hsa_agent_t) -> Result<(Self, DeviceInfo)> {
+        const KERNARG: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT;
+        const FINE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
+        const COARSE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
+        let nearest = runtime.agent_info(handle, HSA_AMD_AGENT_INFO_NEAREST_CPU);
+        let cpu = nearest.map_or(runtime.cpu, |handle| hsa_agent_t { handle });
+        let (own, system) = (pools(runtime, handle)?, pools(runtime, cpu)?);
+        let isas = isas(runtime, handle)?;
+        let kernarg_pool = choose(&system, "kernarg", |pool| pool.flags & KERNARG != 0)?;
+        let agent = Agent {
+            runtime,
+            handle,
+            device_pool: choose(&own, "device", |pool| pool.flags & COARSE != 0)?,
+            // Older runtimes have one fine-grained pool for both.
+            pinned_pool: choose(&system, "pinned", |pool| pool.flags == FINE).unwrap_or(kernarg_pool),
+            kernarg_pool,
+            queue_limit: match runtime.is_on_host() {
+                // A share for each priority.
+                true => runtime.agent_info::<u32>(handle, HSA_AGENT_INFO_QUEUES_MAX)? as usize / 3,
+                false => AMD_QUEUE_LIMIT,
+            },
+            // No query tells. These are the GPUs on which AMD's own runtime uses the packet.
+            has_barrier_value: runtime.is_on_host()
+                || matches!(isas[0].processor().version(), (9, 0, 10) | (9, 4, _)),
+        };
+        let shared = choose(&own, "shared", |pool| pool.segment == HSA_AMD_SEGMENT_GROUP)?;
+        Ok((agent, agent.describe(&isas, shared)?))
+    }
+
+    fn describe(&self, isas: &[TargetId], shared: hsa_amd_memory_pool_t) -> Result<DeviceInfo> {
+        let Agent { runtime, handle, .. } = *self;
+        let number = |attribute| runtime.agent_info::<u32>(handle, attribute);
+        let name = |attribute| runtime.agent_info(handle, attribute).map(text::<64>);
+        let kind = if runtime.is_on_host() { DeviceKind::Cpu } else { DeviceKind::AmdGpu };
+        let targets = isas.iter().map(TargetId::to_string).collect();
+        let mut info = DeviceInfo::new(kind, name(HSA_AMD_AGENT_INFO_PRODUCT_NAME)?, targets);
+        info.vendor = name(HSA_AGENT_INFO_VENDOR_NAME)?;
+        let uuid = name(HSA_AMD_AGENT_INFO_UUID)?;
+        let digits = uuid.trim_start_matches("GPU-").bytes();
+        info.uuid.iter_mut().zip(digits).for_each(|(byte, digit)| *byte = digit);
+
+        // From gfx10 on, a workgroup is scheduled on a pair of compute units.
+        let major = isas[0].processor().version().0;
+        let pairing = if major >= 10 { 2 } else { 1 };
+        info.compute_units = (number(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)? / pairing).max(1);
+        info.max_waves_per_compute_unit = number(HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU)? * pairing;
+        info.clock_mhz = number(HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY)?;
+        info.wave_size = number(HSA_AGENT_INFO_WAVEFRONT_SIZE)?;
+        info.max_work_group_size = number(HSA_AGENT_INFO_WORKGROUP_MAX_SIZE)?;
+        info.shared_memory_size = runtime.pool_info(shared, HSA_AMD_MEMORY_POOL_INFO_SIZE)?;
+        info.memory_size = runtime.pool_info(self.device_pool, HSA_AMD_MEMORY_POOL_INFO_SIZE)?;
+        info.max_allocation_size = info.memory_size;
+        info.memory_clock_mhz = number(HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY)?;
+        info.memory_bus_bits = number(HSA_AMD_AGENT_INFO_MEMORY_WIDTH)?;
+        let caches: [u32; 4] = runtime.agent_info(handle, HSA_AGENT_INFO_CACHE_SIZE)?;
+        info.cache_size = caches.into_iter().max().unwrap_or(0).into();
+        info.cache_line_size = number(HSA_AMD_AGENT_INFO_CACHELINE_SIZE)?.max(64);
+
+        info.features = Features::FP64
+            | Features::INT64_ATOMICS
+            | Features::FP32_DENORMALS
+            | Features::HOST_REGISTER
+            | Features::CONCURRENT_KERNELS;
+        info.features.set(Features::FP16, major >= 8);
+        info.features.set(Features::HOST_ATOMICS, self.has_host_atomics()?);
+        if runtime.is_on_host() {
+            info.driver = concat!("hsa-cpu ", env!("CARGO_PKG_VERSION")).into();
+            info.features |=
+                Features::UNIFIED_MEMORY | Features::PAGEABLE_ACCESS | Features::COOPERATIVE_LAUNCH;
+            info.differences = vec![
+                "Approximate instructions (reciprocal, square root, exp, log, sin, cos) can differ \
+                 in their last bit."
+                    .into(),
+                "Only one workgroup for each compute unit is resident at a time.".into(),
+            ];
+        } else {
+            info.driver = "ROCr".into();
+            info.vendor_id = AMD_VENDOR_ID;
+            let place = number(HSA_AMD_AGENT_INFO_BDFID)?;
+            info.pci = Some(PciAddress {
+                domain: number(HSA_AMD_AGENT_INFO_DOMAIN)?,
+                bus: (place >> 8) as u8,
+                device: (place >> 3) as u8 & 0x1f,
+                function: place as u8 & 7,
+            });
+            let properties = number(HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES).unwrap_or(0);
+            let is_apu = properties >> HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU & 1 != 0;
+            info.features.set(Features::UNIFIED_MEMORY, is_apu);
+        }
+        Ok(info)
+    }
+
+    /// Whether each link on the way to the host's memory carries atomics.
+    fn has_host_atomics(&self) -> Result<bool> {
+        let Agent { runtime, handle, pinned_pool, .. } = *self;
+        let ask = |attribute, value| {
+            // SAFETY: each caller gives room for its attribute.
+            unsafe { call!(runtime, hsa_amd_agent_memory_pool_get_info(handle, pinned_pool, attribute, value)) }
+        };
+        let hops: u32 = query(|value| ask(HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, value))?;
+        let mut links = vec![hsa_amd_memory_pool_link_info_t::default(); hops as usize];
+        if hops > 0 {
+            ask(HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, links.as_mut_ptr().cast())?;
+        }
+        Ok(links.iter().all(|link| link.atomic_support_32bit && link.atomic_support_64bit))
+    }
+}

@@ -1,0 +1,217 @@
+//! HSA queues, which virtual GPUs share once there are too many, and how they fail.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use ironstone_core::{Error, Priority, Result};
+use ironstone_hsa_sys::*;
+use parking_lot::Mutex;
+
+use crate::agent::Agent;
+use crate::packet::Packet;
+use crate::runtime::call;
+use crate::timeline::Timeline;
+
+/// The packets that a queue holds, unless the agent allows fewer.
+const QUEUE_SIZE: u32 = 4096;
+
+/// No signal tells of room in a full queue. It holds far more work than this, so nothing stalls.
+const FULL_QUEUE_NAP: Duration = Duration::from_micros(100);
+
+/// The health of every queue, for the events that ROCr reports for a whole agent.
+static ALL_QUEUES: Mutex<Vec<Weak<Health>>> = Mutex::new(Vec::new());
+
+/// Whether a queue has stopped, and whom to tell.
+pub(crate) struct Health {
+    agent: Agent,
+    failure: OnceLock<Error>,
+    timelines: Mutex<Vec<Weak<Timeline>>>,
+}
+
+impl Health {
+    pub(crate) fn fail(&self, error: Error) {
+        let error = self.failure.get_or_init(|| error);
+        let timelines = self.timelines.lock();
+        timelines.iter().filter_map(Weak::upgrade).for_each(|timeline| timeline.fail(error.clone()));
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Has `timeline` fail with the queue.
+    pub(crate) fn add(&self, timeline: &Arc<Timeline>) {
+        let mut timelines = self.timelines.lock();
+        timelines.retain(|timeline| timeline.strong_count() > 0);
+        timelines.push(Arc::downgrade(timeline));
+    }
+}
+
+unsafe extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, health: *mut c_void) {
+    // SAFETY: the health outlives the queue that it was given to.
+    let health = unsafe { &*health.cast::<Health>() };
+    let reason = health.agent.runtime.describe(status);
+    health.fail(match status {
+        HSA_STATUS_ERROR_MEMORY_FAULT | HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION => Error::MemoryFault(reason),
+        HSA_STATUS_ERROR_EXCEPTION | HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION => Error::Trap(reason),
+        HSA_STATUS_ERROR_OUT_OF_RESOURCES
+        | HSA_STATUS_ERROR_OUT_OF_REGISTERS
+        | HSA_STATUS_ERROR_INVALID_ALLOCATION => Error::OutOfResources(reason),
+        _ => Error::DeviceLost(reason),
+    });
+}
+
+/// Fails all queues of an agent that has faulted. Success tells ROCr not to abort the process.
+pub(crate) unsafe extern "C" fn on_system_event(event: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
+    // SAFETY: the runtime passes a valid event, whose type says which member it holds.
+    let (agent, error) = unsafe {
+        let details = &(*event).__bindgen_anon_1;
+        match (*event).event_type {
+            HSA_AMD_GPU_MEMORY_FAULT_EVENT => {
+                let address = details.memory_fault.virtual_address;
+                let reason = format!("a kernel made an invalid access at address {address:#x}");
+                (details.memory_fault.agent, Error::MemoryFault(reason))
+            }
+            HSA_AMD_GPU_HW_EXCEPTION_EVENT => {
+                (details.hw_exception.agent, Error::DeviceLost("the GPU was reset".into()))
+            }
+            _ => return HSA_STATUS_ERROR,
+        }
+    };
+    let queues = ALL_QUEUES.lock();
+    let affected = queues.iter().filter_map(Weak::upgrade);
+    affected.filter(|health| health.agent.handle.handle == agent.handle).for_each(|health| health.fail(error.clone()));
+    HSA_STATUS_SUCCESS
+}
+
+pub(crate) struct HardwareQueue {
+    queue: *mut hsa_queue_t,
+    /// A copy of the queue's fixed fields, whose cache line the write index shares.
+    fixed: hsa_queue_t,
+    /// A value that the read index has had. It spares most launches a look at the processor's line.
+    known_read_index: AtomicU64,
+    priority: Priority,
+    pub health: Arc<Health>,
+}
+
+// SAFETY: the queue is of the type that takes several producers, and is written by its protocol.
+unsafe impl Send for HardwareQueue {}
+// SAFETY: as above.
+unsafe impl Sync for HardwareQueue {}
+
+impl HardwareQueue {
+    fn new(agent: Agent, priority: Priority) -> Result<Self> {
+        let runtime = agent.runtime;
+        let health = Arc::new(Health { agent, failure: OnceLock::new(), timelines: Mutex::default() });
+        let size = QUEUE_SIZE.min(runtime.agent_info(agent.handle, HSA_AGENT_INFO_QUEUE_MAX_SIZE)?);
+        let (callback, data) = (Some(on_queue_error as _), Arc::as_ptr(&health).cast_mut().cast());
+        let (kind, unknown, mut queue) = (HSA_QUEUE_TYPE_MULTI, u32::MAX, null_mut());
+        // SAFETY: the health is dropped only after the queue is destroyed.
+        let fixed = unsafe {
+            call!(runtime, hsa_queue_create(agent.handle, size, kind, callback, data, unknown, unknown, &mut queue))?;
+            *queue
+        };
+        let new = HardwareQueue { queue, fixed, known_read_index: AtomicU64::new(0), priority, health };
+        let level = match priority {
+            Priority::Low => HSA_AMD_QUEUE_PRIORITY_LOW,
+            Priority::Normal => HSA_AMD_QUEUE_PRIORITY_NORMAL,
+            Priority::High => HSA_AMD_QUEUE_PRIORITY_HIGH,
+        };
+        // SAFETY: the queue is live.
+        unsafe {
+            call!(runtime, hsa_amd_profiling_set_profiler_enabled(queue, 1))?;
+            call!(runtime, hsa_amd_queue_set_priority(queue, level))?;
+        }
+        let mut all = ALL_QUEUES.lock();
+        all.retain(|health| health.strong_count() > 0);
+        all.push(Arc::downgrade(&new.health));
+        Ok(new)
+    }
+
+    fn api(&self) -> &'static Api {
+        &self.health.agent.runtime.api
+    }
+
+    /// Queues the packets next to each other, and rings the doorbell. It fails only if the queue has.
+    ///
+    /// # Safety
+    /// What the packets name stays valid until they complete.
+    pub(crate) unsafe fn push<const N: usize>(&self, packets: [Packet; N]) -> Result<()> {
+        // SAFETY: the queue is live.
+        let first = unsafe { self.api().hsa_queue_add_write_index_relaxed(self.queue, N as u64) };
+        let last = first + N as u64 - 1;
+        self.wait_for_slot(last)?;
+        // From the last to the first, so that the processor finds them all at once.
+        for (offset, Packet([header, body @ ..])) in packets.into_iter().enumerate().rev() {
+            let slot = (first as usize + offset) & (self.fixed.size as usize - 1);
+            // SAFETY: the slot is reserved for us, and the processor has left it. It reads the
+            // body only after it has seen the header.
+            unsafe {
+                let words = self.fixed.base_address.cast::<Packet>().add(slot).cast::<u32>();
+                words.add(1).cast::<[u32; 15]>().write(body);
+                AtomicU32::from_ptr(words).store(header, Release);
+            }
+        }
+        // SAFETY: the doorbell lives as long as the queue.
+        unsafe { self.api().hsa_signal_store_screlease(self.fixed.doorbell_signal, last as i64) };
+        Ok(())
+    }
+
+    fn wait_for_slot(&self, index: u64) -> Result<()> {
+        // One slot stays empty, as AMD's own runtime leaves it.
+        let has_room = |read_index| index + 1 < read_index + u64::from(self.fixed.size);
+        if has_room(self.known_read_index.load(Acquire)) {
+            return Ok(());
+        }
+        loop {
+            // SAFETY: the queue is live.
+            let read_index = unsafe { self.api().hsa_queue_load_read_index_scacquire(self.queue) };
+            if has_room(read_index) {
+                self.known_read_index.store(read_index, Release);
+                return Ok(());
+            }
+            self.health.check()?;
+            std::thread::sleep(FULL_QUEUE_NAP);
+        }
+    }
+}
+
+impl Drop for HardwareQueue {
+    fn drop(&mut self) {
+        // SAFETY: the queue is ours, and is idle or has failed.
+        unsafe { self.api().hsa_queue_destroy(self.queue) };
+    }
+}
+
+/// The hardware queues of one device. They are kept when idle, since making one is slow.
+pub(crate) struct QueuePool {
+    agent: Agent,
+    queues: Mutex<Vec<Arc<HardwareQueue>>>,
+}
+
+impl QueuePool {
+    pub(crate) fn new(agent: Agent) -> Self {
+        QueuePool { agent, queues: Mutex::default() }
+    }
+
+    /// A queue that nobody uses, or else a new one, or else the least shared.
+    pub(crate) fn acquire(&self, priority: Priority) -> Result<Arc<HardwareQueue>> {
+        let mut queues = self.queues.lock();
+        queues.retain(|queue| queue.health.check().is_ok());
+        let candidates = queues.iter().filter(|queue| queue.priority == priority);
+        let at_limit = candidates.clone().count() >= self.agent.queue_limit;
+        let least_shared = candidates.min_by_key(|queue| Arc::strong_count(queue));
+        if let Some(queue) = least_shared.filter(|queue| at_limit || Arc::strong_count(queue) == 1) {
+            return Ok(Arc::clone(queue));
+        }
+        let fallback = least_shared.cloned();
+        match HardwareQueue::new(self.agent, priority) {
+            Ok(queue) => Ok(Arc::clone(queues.push_mut(Arc::new(queue)))),
+            Err(error) => fallback.ok_or(error),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Executables and their kernels.
+
+use std::ffi::CString;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ironstone_core::{Address, CodeObject, Error, Kernel, Program, Result};
+use ironstone_hsa_sys::*;
+
+use crate::agent::Agent;
+use crate::runtime::{Runtime, call, query};
+
+pub(crate) struct Executable {
+    agent: Agent,
+    handle: hsa_executable_t,
+    /// ROCr goes on reading the reader, and through it the object's bytes.
+    reader: hsa_code_object_reader_t,
+    object: CodeObject,
+}
+
+impl Executable {
+    pub(crate) fn load(agent: Agent, object: &CodeObject) -> Result<Self> {
+        let (handle, reader) = Default::default();
+        let mut new = Executable { agent, handle, reader, object: object.clone() };
+        let (runtime, file) = (agent.runtime, object.bytes());
+        let (profile, rounding) = (HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
+        // SAFETY: `new` keeps the bytes alive, and destroys the handles however far this gets.
+        unsafe {
+            let bytes = file.as_ptr().cast();
+            call!(runtime, hsa_code_object_reader_create_from_memory(bytes, file.len(), &mut new.reader))?;
+            call!(runtime, hsa_executable_create_alt(profile, rounding, null(), &mut new.handle))?;
+            let Executable { handle, reader, .. } = new;
+            call!(runtime, hsa_executable_load_agent_code_object(handle, agent.handle, reader, null(), null_mut()))?;
+            call!(runtime, hsa_executable_freeze(handle, null()))?;
+        }
+        Ok(new)
+    }
+
+    fn address_of(&self, name: &str, attribute: hsa_executable_symbol_info_t) -> Result<Address> {
+        let runtime = self.agent.runtime;
+        let not_found = || Error::SymbolNotFound(name.to_owned());
+        let c_name = CString::new(name).map_err(|_| not_found())?;
+        let mut symbol = hsa_executable_symbol_t::default();
+        // SAFETY: the handles are live, and `query` gives room for any attribute.
+        unsafe {
+            let agent = &self.agent.handle;
+            call!(runtime, hsa_executable_get_symbol_by_name(self.handle, c_name.as_ptr(), agent, &mut symbol))
+                .map_err(|_| not_found())?;
+            query(|value| call!(runtime, hsa_executable_symbol_get_info(symbol, attribute, value)))
+        }
+    }
+}
+
+impl Program for Executable {
+    fn kernel(&self, index: usize) -> Result<Box<dyn Kernel>> {
+        let metadata = self.object.kernel_by_index(index)?;
+        Ok(Box::new(HsaKernel {
+            object: self.address_of(&metadata.symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
+            argument_alignment: metadata.kernarg_segment_align as usize,
+            name: metadata.name.clone(),
+            prepared: AtomicBool::new(false),
+        }))
+    }
+
+    fn variable(&self, name: &str) -> Result<Address> {
+        self.address_of(name, HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS)
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        let api = &self.agent.runtime.api;
+        // SAFETY: no command uses the executable any more. A handle that is still 0 is refused.
+        unsafe {
+            api.hsa_executable_destroy(self.handle);
+            api.hsa_code_object_reader_destroy(self.reader);
+        }
+    }
+}
+
+pub(crate) struct HsaKernel {
+    /// The address of the kernel's descriptor.
+    pub object: Address,
+    pub argument_alignment: usize,
+    name: String,
+    prepared: AtomicBool,
+}
+
+impl Kernel for HsaKernel {}
+
+impl HsaKernel {
+    /// Has a translating runtime build the kernel before its first packet is queued, so that a
+    /// failure is this launch's error and the queue lives on.
+    pub(crate) fn prepare(&self, runtime: &Runtime, packet: &hsa_kernel_dispatch_packet_t) -> Result<()> {
+        if self.prepared.load(Relaxed) {
+            return Ok(());
+        }
+        if let Some(prepare) = runtime.translation.and_then(|table| table.prepare_dispatch) {
+            // SAFETY: the packet is only read.
+            let status = unsafe { prepare(packet) };
+            if status != HSA_STATUS_SUCCESS {
+                return Err(Error::Translation { kernel: self.name.clone(), reason: runtime.describe(status) });
+            }
+        }
+        self.prepared.store(true, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! An in-order queue of commands, as AQL packets that the calling thread writes.
+//!
+//! The last packet of each command decrements the [`Timeline`]. Copies and fills are not packets
+//! in HSA, so they run between two barriers: the first signals that earlier commands have ended,
+//! and the second holds later ones back.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ironstone_core::{Address, Command, Dispatch, Error, Priority, Result, Tick, VirtualGpu};
+use ironstone_hsa_sys::*;
+use parking_lot::Mutex;
+
+use crate::agent::Agent;
+use crate::fill::{Fill, TILE_BYTES};
+use crate::hardware_queue::{HardwareQueue, QueuePool};
+use crate::kernarg::KernargRing;
+use crate::memory::copy_agents;
+use crate::packet::{self, Packet};
+use crate::program::HsaKernel;
+use crate::runtime::call;
+use crate::signal::Signal;
+use crate::timeline::Timeline;
+
+/// On the host, the caller moves this much in about the time that waking a queue would take.
+const DIRECT_BYTES: u64 = 256 << 10;
+
+pub(crate) struct AqlGpu {
+    agent: Agent,
+    timeline: Arc<Timeline>,
+    /// Never contended, since submissions do not overlap.
+    producer: Mutex<Producer>,
+    /// The signal of each timestamp slot, which holds the time.
+    stamps: Mutex<Vec<Signal>>,
+}
+
+/// The signals on both sides of a copy or a fill.
+struct Bracket {
+    ready: Signal,
+    done: Arc<Signal>,
+}
+
+struct Producer {
+    agent: Agent,
+    timeline: Arc<Timeline>,
+    pool: Arc<QueuePool>,
+    priority: Priority,
+    /// Taken at the first packet.
+    queue: Option<Arc<HardwareQueue>>,
+    submitted: Tick,
+    kernargs: KernargRing,
+    /// Each is free again from its tick on. The oldest is first.
+    brackets: VecDeque<(Tick, Bracket)>,
+    /// The timelines that packets wait for, each kept until its packet's tick.
+    awaited: VecDeque<(Tick, Arc<Timeline>)>,
+}
+
+impl AqlGpu {
+    pub(crate) fn new(agent: Agent, pool: Arc<QueuePool>, priority: Priority) -> Result<Self> {
+        let timeline = Arc::new(Timeline::new(agent.runtime)?);
+        let producer = Mutex::new(Producer {
+            agent,
+            timeline: Arc::clone(&timeline),
+            pool,
+            priority,
+            queue: None,
+            submitted: 0,
+            kernargs: KernargRing::default(),
+            brackets: VecDeque::new(),
+            awaited: VecDeque::new(),
+        });
+        Ok(AqlGpu { agent, timeline, producer, stamps: Mutex::default() })
+    }
+
+    fn armed_stamp(&self, slot: u32) -> Result<hsa_signal_t> {
+        let mut stamps = self.stamps.lock();
+        while stamps.len() <= slot as usize {
+            stamps.push(Signal::new(self.agent.runtime, 1)?);
+        }
+        stamps[slot as usize].store(1);
+        Ok(stamps[slot as usize].handle())
+    }
+}
+
+impl VirtualGpu for AqlGpu {
+    unsafe fn submit(&self, command: &Command<'_>) -> Result<Tick> {
+        let mut producer = self.producer.lock();
+        // SAFETY: the caller keeps what the command names valid, and `self` keeps its signals.
+        unsafe {
+            match *command {
+                Command::Dispatch(ref dispatch) => producer.dispatch(dispatch)?,
+                Command::Copy { destination, source, size } => producer.copy(destination, source, size)?,
+                Command::Fill { destination, size, pattern } => producer.fill(destination, size, pattern)?,
+                Command::Timestamp { slot } => {
+                    let stamp = packet::barrier(None, self.armed_stamp(slot)?);
+                    producer.push([stamp, packet::barrier(None, self.timeline.signal())])?;
+                }
+                // Every command has a tick of its own.
+                Command::Marker => {}
+            }
+        }
+        Ok(producer.submitted)
+    }
+
+    fn wait_for(&self, other: &dyn VirtualGpu, tick: Tick) -> Result<bool> {
+        match (other as &dyn Any).downcast_ref::<AqlGpu>() {
+            Some(other) if self.agent.has_barrier_value => {
+                self.producer.lock().wait_for(&other.timeline, tick).map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn wait(&self, tick: Tick, timeout: Option<std::time::Duration>) -> Result<bool> {
+        self.timeline.wait(tick, timeout)
+    }
+
+    fn timestamp(&self, slot: u32) -> Result<u64> {
+        let Agent { runtime, handle, .. } = self.agent;
+        let stamp = self.stamps.lock().get(slot as usize).map(Signal::handle).unwrap_or_default();
+        let mut time = hsa_amd_profiling_dispatch_time_t::default();
+        // SAFETY: the signal lives as long as `self`, and a null one is refused.
+        unsafe { call!(runtime, hsa_amd_profiling_get_dispatch_time(handle, stamp, &mut time)) }?;
+        Ok(runtime.monotonic(time.end))
+    }
+}
+
+impl Producer {
+    /// The hardware queue, unless it has failed.
+    fn queue(&mut self) -> Result<&Arc<HardwareQueue>> {
+        let queue = match &mut self.queue {
+            Some(queue) => queue,
+            none => {
+                let queue = none.insert(self.pool.acquire(self.priority)?);
+                queue.health.add(&self.timeline);
+                queue
+            }
+        };
+        queue.health.check()?;
+        Ok(queue)
+    }
+
+    /// Queues one command, whose last packet completes the timeline's signal.
+    ///
+    /// # Safety
+    /// What the packets name stays valid until the new tick.
+    unsafe fn push<const N: usize>(&mut self, packets: [Packet; N]) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.queue()?.push(packets) }?;
+        self.submitted += 1;
+        Ok(())
+    }
+
+    fn stage(&mut self, bytes: &[u8], alignment: usize) -> Result<Address> {
+        self.kernargs.place(bytes, alignment, self.submitted + 1, (&self.agent, &self.timeline))
+    }
+
+    unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+        let kernel: &HsaKernel = (dispatch.kernel as &dyn Any)
+            .downcast_ref()
+            .ok_or_else(|| Error::InvalidValue("the kernel belongs to another device".into()))?;
+        let arguments = self.stage(dispatch.arguments, kernel.argument_alignment)?;
+        let packet = packet::dispatch(dispatch, kernel.object, arguments, self.timeline.signal());
+        kernel.prepare(self.agent.runtime, &packet)?;
+        // SAFETY: the ring keeps the arguments, and the caller the rest.
+        unsafe { self.push([packet.into()]) }
+    }
+
+    /// Whether the calling thread should move `size` bytes itself, now.
+    fn can_run_directly(&self, size: u64) -> Result<bool> {
+        Ok(self.agent.runtime.is_on_host() && size <= DIRECT_BYTES && self.timeline.reached(self.submitted)?)
+    }
+
+    /// Queues the two barriers of the work that `start` sets up between the bracket's signals.
+    fn bracketed(&mut self, start: impl FnOnce(&Bracket, &HardwareQueue) -> Result<()>) -> Result<()> {
+        let runtime = self.agent.runtime;
+        let is_free = |(tick, _): &mut (Tick, _)| self.timeline.reached(*tick) == Ok(true);
+        let bracket = match self.brackets.pop_front_if(is_free) {
+            Some((_, bracket)) => {
+                bracket.ready.store(1);
+                bracket.done.store(1);
+                bracket
+            }
+            None => Bracket { ready: Signal::new(runtime, 1)?, done: Arc::new(Signal::new(runtime, 1)?) },
+        };
+        start(&bracket, self.queue()?)?;
+        let before = packet::barrier(None, bracket.ready.handle());
+        let after = packet::barrier(Some(bracket.done.handle()), self.timeline.signal());
+        self.brackets.push_back((self.submitted + 1, bracket));
+        // SAFETY: the bracket is kept until the new tick.
+        unsafe { self.push([before, after]) }
+    }
+
+    unsafe fn copy(&mut self, destination: Address, source: Address, size: u64) -> Result<()> {
+        if !self.can_run_directly(size)? {
+            // SAFETY: the same contract.
+            return unsafe { self.queue_copy(destination, source, size) };
+        }
+        // SAFETY: the ranges are valid, and earlier commands have ended.
+        unsafe { call!(self.agent.runtime, hsa_memory_copy(destination as _, source as _, size as usize)) }
+    }
+
+    unsafe fn queue_copy(&mut self, destination: Address, source: Address, size: u64) -> Result<()> {
+        let runtime = self.agent.runtime;
+        let [to, from] = copy_agents(&self.agent, [destination, source]);
+        self.bracketed(|bracket, _| {
+            let (ready, done) = (bracket.ready.handle(), bracket.done.handle());
+            let (destination, source, size) = (destination as _, source as _, size as usize);
+            // SAFETY: the caller keeps the ranges valid until the tick, which follows `done`.
+            unsafe { call!(runtime, hsa_amd_memory_async_copy(destination, to, source, from, size, 1, &ready, done)) }
+        })
+    }
+
+    unsafe fn fill(&mut self, destination: Address, size: u64, pattern: &[u8]) -> Result<()> {
+        let (runtime, fill) = (self.agent.runtime, Fill::new(destination, size, pattern));
+        // SAFETY: the caller keeps the destination valid, and each way runs in the command's turn.
+        unsafe {
+            if self.can_run_directly(size)? {
+                fill.run(runtime)
+            } else if size <= TILE_BYTES as u64 {
+                let source = self.stage(&fill.tile()[..size as usize], 1)?;
+                self.queue_copy(destination, source, size)
+            } else {
+                self.bracketed(|Bracket { ready, done }, queue| {
+                    fill.run_after(runtime, ready, Arc::clone(done), Arc::clone(&queue.health))
+                })
+            }
+        }
+    }
+
+    fn wait_for(&mut self, other: &Arc<Timeline>, tick: Tick) -> Result<()> {
+        if other.reached(tick)? {
+            return Ok(());
+        }
+        while self.awaited.pop_front_if(|(tick, _)| self.timeline.reached(*tick) == Ok(true)).is_some() {}
+        self.awaited.push_back((self.submitted + 1, Arc::clone(other)));
+        let packet = packet::barrier_below(other.signal(), Timeline::bound(tick), self.timeline.signal());
+        // SAFETY: the other timeline is kept until the new tick.
+        unsafe { self.push([packet]) }
+    }
+}
+
+impl Drop for Producer {
+    fn drop(&mut self) {
+        // A wait has a tick that the caller was never told, and its packet names our signals.
+        let _ = self.timeline.wait(self.submitted, None);
+        if self.timeline.has_failed() {
+            // A copy engine may poll these for ever.
+            std::mem::forget(std::mem::take(&mut self.brackets));
+        }
+    }
+}
