@@ -35,39 +35,70 @@ struct Pool {
 fn pools(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<Pool>> {
     // SAFETY: `list` gives a callback with its data.
     let handles = list(|callback, data| unsafe {
-        call!(runtime, hsa_amd_agent_iterate_memory_pools(agent, callback, data))
+        call!(
+            runtime,
+            hsa_amd_agent_iterate_memory_pools(agent, callback, data)
+        )
     })?;
     let describe = |handle| {
         let segment = runtime.pool_info(handle, HSA_AMD_MEMORY_POOL_INFO_SEGMENT)?;
         let flags = match segment {
-            HSA_AMD_SEGMENT_GLOBAL => runtime.pool_info(handle, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)?,
+            HSA_AMD_SEGMENT_GLOBAL => {
+                runtime.pool_info(handle, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)?
+            }
             _ => 0,
         };
-        Ok(Pool { handle, segment, flags })
+        Ok(Pool {
+            handle,
+            segment,
+            flags,
+        })
     };
     handles.into_iter().map(describe).collect()
 }
 
-fn choose(pools: &[Pool], what: &str, suits: impl Fn(&Pool) -> bool) -> Result<hsa_amd_memory_pool_t> {
+fn choose(
+    pools: &[Pool],
+    what: &str,
+    suits: impl Fn(&Pool) -> bool,
+) -> Result<hsa_amd_memory_pool_t> {
     let missing = || Error::Unavailable(format!("the HSA runtime has no pool of {what} memory"));
-    pools.iter().find(|pool| suits(pool)).map(|pool| pool.handle).ok_or_else(missing)
+    pools
+        .iter()
+        .find(|pool| suits(pool))
+        .map(|pool| pool.handle)
+        .ok_or_else(missing)
 }
 
 fn text<const N: usize>(bytes: [u8; N]) -> String {
-    CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().into_owned()
+    CStr::from_bytes_until_nul(&bytes)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// The target IDs whose code the agent runs, its own first.
 fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
     // SAFETY: `list` gives a callback with its data.
-    let handles = list(|callback, data| unsafe { call!(runtime, hsa_agent_iterate_isas(agent, callback, data)) })?;
-    // SAFETY: `query` gives room for any ISA's name.
-    let name = |isa| query(|value| unsafe { call!(runtime, hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, value)) });
-    let mut names = handles.into_iter().map(|isa| name(isa).map(text::<128>)).collect::<Result<Vec<_>>>()?;
+    let handles = list(|callback, data| unsafe {
+        call!(runtime, hsa_agent_iterate_isas(agent, callback, data))
+    })?;
+    let name = |isa| {
+        // SAFETY: `query` gives room for any ISA's name.
+        query(|value| unsafe {
+            call!(runtime, hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, value))
+        })
+    };
+    let mut names = handles
+        .into_iter()
+        .map(|isa| name(isa).map(text::<128>))
+        .collect::<Result<Vec<_>>>()?;
     if let Some(isa_name) = runtime.translation.and_then(|table| table.isa_name) {
         // SAFETY: any index may be asked for, and gives null or a C string.
         names.extend((0..).map_while(|index| unsafe {
-            isa_name(index).as_ref().map(|name| CStr::from_ptr(name).to_string_lossy().into_owned())
+            isa_name(index)
+                .as_ref()
+                .map(|name| CStr::from_ptr(name).to_string_lossy().into_owned())
         }));
     }
     let mut targets = Vec::new();
@@ -77,14 +108,20 @@ fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
         }
     }
     if targets.is_empty() {
-        let reason = format!("the GPU's ISA ({}) is newer than this Ironstone", names.join(", "));
+        let reason = format!(
+            "the GPU's ISA ({}) is newer than this Ironstone",
+            names.join(", ")
+        );
         return Err(Error::Unavailable(reason));
     }
     Ok(targets)
 }
 
 impl Agent {
-    pub(crate) fn open(runtime: &'static Runtime, handle: hsa_agent_t) -> Result<(Self, DeviceInfo)> {
+    pub(crate) fn open(
+        runtime: &'static Runtime,
+        handle: hsa_agent_t,
+    ) -> Result<(Self, DeviceInfo)> {
         const KERNARG: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT;
         const FINE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
         const COARSE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
@@ -98,7 +135,8 @@ impl Agent {
             handle,
             device_pool: choose(&own, "device", |pool| pool.flags & COARSE != 0)?,
             // Older runtimes have one fine-grained pool for both.
-            pinned_pool: choose(&system, "pinned", |pool| pool.flags == FINE).unwrap_or(kernarg_pool),
+            pinned_pool: choose(&system, "pinned", |pool| pool.flags == FINE)
+                .unwrap_or(kernarg_pool),
             kernarg_pool,
             queue_limit: match runtime.is_on_host() {
                 // A share for each priority.
@@ -114,16 +152,25 @@ impl Agent {
     }
 
     fn describe(&self, isas: &[TargetId], shared: hsa_amd_memory_pool_t) -> Result<DeviceInfo> {
-        let Agent { runtime, handle, .. } = *self;
+        let Agent {
+            runtime, handle, ..
+        } = *self;
         let number = |attribute| runtime.agent_info::<u32>(handle, attribute);
         let name = |attribute| runtime.agent_info(handle, attribute).map(text::<64>);
-        let kind = if runtime.is_on_host() { DeviceKind::Cpu } else { DeviceKind::AmdGpu };
+        let kind = if runtime.is_on_host() {
+            DeviceKind::Cpu
+        } else {
+            DeviceKind::AmdGpu
+        };
         let targets = isas.iter().map(TargetId::to_string).collect();
         let mut info = DeviceInfo::new(kind, name(HSA_AMD_AGENT_INFO_PRODUCT_NAME)?, targets);
         info.vendor = name(HSA_AGENT_INFO_VENDOR_NAME)?;
         let uuid = name(HSA_AMD_AGENT_INFO_UUID)?;
         let digits = uuid.trim_start_matches("GPU-").bytes();
-        info.uuid.iter_mut().zip(digits).for_each(|(byte, digit)| *byte = digit);
+        info.uuid
+            .iter_mut()
+            .zip(digits)
+            .for_each(|(byte, digit)| *byte = digit);
 
         // From gfx10 on, a workgroup is scheduled on a pair of compute units.
         let major = isas[0].processor().version().0;
@@ -148,7 +195,8 @@ impl Agent {
             | Features::HOST_REGISTER
             | Features::CONCURRENT_KERNELS;
         info.features.set(Features::FP16, major >= 8);
-        info.features.set(Features::HOST_ATOMICS, self.has_host_atomics()?);
+        info.features
+            .set(Features::HOST_ATOMICS, self.has_host_atomics()?);
         if runtime.is_on_host() {
             info.driver = concat!("hsa-cpu ", env!("CARGO_PKG_VERSION")).into();
             info.features |=
@@ -178,16 +226,31 @@ impl Agent {
 
     /// Whether each link on the way to the host's memory carries atomics.
     fn has_host_atomics(&self) -> Result<bool> {
-        let Agent { runtime, handle, pinned_pool, .. } = *self;
+        let Agent {
+            runtime,
+            handle,
+            pinned_pool,
+            ..
+        } = *self;
         let ask = |attribute, value| {
             // SAFETY: each caller gives room for its attribute.
-            unsafe { call!(runtime, hsa_amd_agent_memory_pool_get_info(handle, pinned_pool, attribute, value)) }
+            unsafe {
+                call!(
+                    runtime,
+                    hsa_amd_agent_memory_pool_get_info(handle, pinned_pool, attribute, value)
+                )
+            }
         };
         let hops: u32 = query(|value| ask(HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, value))?;
         let mut links = vec![hsa_amd_memory_pool_link_info_t::default(); hops as usize];
         if hops > 0 {
-            ask(HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, links.as_mut_ptr().cast())?;
+            ask(
+                HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO,
+                links.as_mut_ptr().cast(),
+            )?;
         }
-        Ok(links.iter().all(|link| link.atomic_support_32bit && link.atomic_support_64bit))
+        Ok(links
+            .iter()
+            .all(|link| link.atomic_support_32bit && link.atomic_support_64bit))
     }
 }

@@ -4,7 +4,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ironstone_core::{
-    CodeObject, Device, DeviceInfo, Error, Memory, MemoryKind, Priority, Program, Result, VirtualGpu,
+    CodeObject, Device, DeviceInfo, Error, Memory, MemoryKind, Priority, Program, Result,
+    VirtualGpu,
 };
 use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
 
@@ -29,7 +30,11 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
         match Agent::open(runtime, handle) {
             Ok((agent, info)) => {
                 let queues = Arc::new(QueuePool::new(agent));
-                devices.push(Arc::new(HsaDevice { agent, info, queues }));
+                devices.push(Arc::new(HsaDevice {
+                    agent,
+                    info,
+                    queues,
+                }));
             }
             Err(error) => {
                 tracing::warn!(%error, "skipped an HSA agent");
@@ -37,7 +42,11 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
             }
         }
     }
-    if devices.is_empty() { Err(failure) } else { Ok(devices) }
+    if devices.is_empty() {
+        Err(failure)
+    } else {
+        Ok(devices)
+    }
 }
 
 impl Device for HsaDevice {
@@ -46,7 +55,12 @@ impl Device for HsaDevice {
     }
 
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>> {
-        let Agent { runtime, device_pool, pinned_pool, .. } = self.agent;
+        let Agent {
+            runtime,
+            device_pool,
+            pinned_pool,
+            ..
+        } = self.agent;
         Ok(Box::new(match kind {
             MemoryKind::Device => Allocation::on_device(runtime, device_pool, size)?,
             MemoryKind::Pinned => Allocation::on_host(runtime, pinned_pool, size)?,
@@ -55,11 +69,16 @@ impl Device for HsaDevice {
 
     unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
         // SAFETY: the same contract.
-        Ok(Box::new(unsafe { Registration::new(&self.agent, host, size) }?))
+        Ok(Box::new(unsafe {
+            Registration::new(&self.agent, host, size)
+        }?))
     }
 
     fn available_memory(&self) -> Option<u64> {
-        self.agent.runtime.agent_info(self.agent.handle, HSA_AMD_AGENT_INFO_MEMORY_AVAIL).ok()
+        self.agent
+            .runtime
+            .agent_info(self.agent.handle, HSA_AMD_AGENT_INFO_MEMORY_AVAIL)
+            .ok()
     }
 
     fn load(&self, object: &CodeObject) -> Result<Box<dyn Program>> {
@@ -67,6 +86,10 @@ impl Device for HsaDevice {
     }
 
     fn create_virtual_gpu(&self, priority: Priority) -> Result<Box<dyn VirtualGpu>> {
-        Ok(Box::new(AqlGpu::new(self.agent, Arc::clone(&self.queues), priority)?))
+        Ok(Box::new(AqlGpu::new(
+            self.agent,
+            Arc::clone(&self.queues),
+            priority,
+        )?))
     }
 }

@@ -24,8 +24,14 @@ pub(crate) struct Fill {
 impl Fill {
     pub(crate) fn new(destination: Address, size: u64, pattern: &[u8]) -> Self {
         let mut bytes = [0; 128];
-        bytes.chunks_exact_mut(pattern.len()).for_each(|chunk| chunk.copy_from_slice(pattern));
-        Fill { destination, size, bytes }
+        bytes
+            .chunks_exact_mut(pattern.len())
+            .for_each(|chunk| chunk.copy_from_slice(pattern));
+        Fill {
+            destination,
+            size,
+            bytes,
+        }
     }
 
     /// How the destination starts.
@@ -47,7 +53,12 @@ impl Fill {
         let copy = |offset: u64, source: *const u8, size: u64| {
             let destination = (self.destination + offset) as *mut c_void;
             // SAFETY: each use stays within the destination and the source.
-            unsafe { call!(runtime, hsa_memory_copy(destination, source.cast(), size as usize)) }
+            unsafe {
+                call!(
+                    runtime,
+                    hsa_memory_copy(destination, source.cast(), size as usize)
+                )
+            }
         };
         // In system memory, ROCr repeats only a word's lowest byte.
         let period = if runtime.is_on_host() { 4 } else { 1 };
@@ -83,12 +94,20 @@ impl Fill {
         done: Arc<Signal>,
         health: Arc<Health>,
     ) -> Result<()> {
-        let pending = Box::into_raw(Box::new(Pending { fill: self, runtime, done, health }));
+        let pending = Box::into_raw(Box::new(Pending {
+            fill: self,
+            runtime,
+            done,
+            health,
+        }));
         let (zero, handler) = (HSA_SIGNAL_CONDITION_EQ, Some(run_pending as _));
         // SAFETY: the handler takes the box back, or else it is taken back here.
         unsafe {
-            call!(runtime, hsa_amd_signal_async_handler(ready.handle(), zero, 0, handler, pending.cast()))
-                .inspect_err(|_| drop(Box::from_raw(pending)))
+            call!(
+                runtime,
+                hsa_amd_signal_async_handler(ready.handle(), zero, 0, handler, pending.cast())
+            )
+            .inspect_err(|_| drop(Box::from_raw(pending)))
         }
     }
 }

@@ -36,11 +36,16 @@ impl Health {
     pub(crate) fn fail(&self, error: Error) {
         let error = self.failure.get_or_init(|| error);
         let timelines = self.timelines.lock();
-        timelines.iter().filter_map(Weak::upgrade).for_each(|timeline| timeline.fail(error.clone()));
+        timelines
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|timeline| timeline.fail(error.clone()));
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+        self.failure
+            .get()
+            .map_or(Ok(()), |error| Err(error.clone()))
     }
 
     /// Has `timeline` fail with the queue.
@@ -51,12 +56,18 @@ impl Health {
     }
 }
 
-unsafe extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, health: *mut c_void) {
+unsafe extern "C" fn on_queue_error(
+    status: hsa_status_t,
+    _: *mut hsa_queue_t,
+    health: *mut c_void,
+) {
     // SAFETY: the health outlives the queue that it was given to.
     let health = unsafe { &*health.cast::<Health>() };
     let reason = health.agent.runtime.describe(status);
     health.fail(match status {
-        HSA_STATUS_ERROR_MEMORY_FAULT | HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION => Error::MemoryFault(reason),
+        HSA_STATUS_ERROR_MEMORY_FAULT | HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION => {
+            Error::MemoryFault(reason)
+        }
         HSA_STATUS_ERROR_EXCEPTION | HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION => Error::Trap(reason),
         HSA_STATUS_ERROR_OUT_OF_RESOURCES
         | HSA_STATUS_ERROR_OUT_OF_REGISTERS
@@ -66,7 +77,10 @@ unsafe extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, h
 }
 
 /// Fails all queues of an agent that has faulted. Success tells ROCr not to abort the process.
-pub(crate) unsafe extern "C" fn on_system_event(event: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
+pub(crate) unsafe extern "C" fn on_system_event(
+    event: *const hsa_amd_event_t,
+    _: *mut c_void,
+) -> hsa_status_t {
     // SAFETY: the runtime passes a valid event, whose type says which member it holds.
     let (agent, error) = unsafe {
         let details = &(*event).__bindgen_anon_1;
@@ -76,15 +90,18 @@ pub(crate) unsafe extern "C" fn on_system_event(event: *const hsa_amd_event_t, _
                 let reason = format!("a kernel made an invalid access at address {address:#x}");
                 (details.memory_fault.agent, Error::MemoryFault(reason))
             }
-            HSA_AMD_GPU_HW_EXCEPTION_EVENT => {
-                (details.hw_exception.agent, Error::DeviceLost("the GPU was reset".into()))
-            }
+            HSA_AMD_GPU_HW_EXCEPTION_EVENT => (
+                details.hw_exception.agent,
+                Error::DeviceLost("the GPU was reset".into()),
+            ),
             _ => return HSA_STATUS_ERROR,
         }
     };
     let queues = ALL_QUEUES.lock();
     let affected = queues.iter().filter_map(Weak::upgrade);
-    affected.filter(|health| health.agent.handle.handle == agent.handle).for_each(|health| health.fail(error.clone()));
+    affected
+        .filter(|health| health.agent.handle.handle == agent.handle)
+        .for_each(|health| health.fail(error.clone()));
     HSA_STATUS_SUCCESS
 }
 
@@ -96,6 +113,9 @@ pub(crate) struct HardwareQueue {
     known_read_index: AtomicU64,
     priority: Priority,
     pub health: Arc<Health>,
+    /// Held from starting a copy until its barriers are queued. A DMA engine works in order, so
+    /// two copies that reached it and this queue in opposite orders would wait for each other.
+    pub transfer_order: Mutex<()>,
 }
 
 // SAFETY: the queue is of the type that takes several producers, and is written by its protocol.
@@ -106,16 +126,42 @@ unsafe impl Sync for HardwareQueue {}
 impl HardwareQueue {
     fn new(agent: Agent, priority: Priority) -> Result<Self> {
         let runtime = agent.runtime;
-        let health = Arc::new(Health { agent, failure: OnceLock::new(), timelines: Mutex::default() });
+        let health = Arc::new(Health {
+            agent,
+            failure: OnceLock::new(),
+            timelines: Mutex::default(),
+        });
         let size = QUEUE_SIZE.min(runtime.agent_info(agent.handle, HSA_AGENT_INFO_QUEUE_MAX_SIZE)?);
-        let (callback, data) = (Some(on_queue_error as _), Arc::as_ptr(&health).cast_mut().cast());
+        let (callback, data) = (
+            Some(on_queue_error as _),
+            Arc::as_ptr(&health).cast_mut().cast(),
+        );
         let (kind, unknown, mut queue) = (HSA_QUEUE_TYPE_MULTI, u32::MAX, null_mut());
         // SAFETY: the health is dropped only after the queue is destroyed.
         let fixed = unsafe {
-            call!(runtime, hsa_queue_create(agent.handle, size, kind, callback, data, unknown, unknown, &mut queue))?;
+            call!(
+                runtime,
+                hsa_queue_create(
+                    agent.handle,
+                    size,
+                    kind,
+                    callback,
+                    data,
+                    unknown,
+                    unknown,
+                    &mut queue
+                )
+            )?;
             *queue
         };
-        let new = HardwareQueue { queue, fixed, known_read_index: AtomicU64::new(0), priority, health };
+        let new = HardwareQueue {
+            queue,
+            fixed,
+            known_read_index: AtomicU64::new(0),
+            priority,
+            health,
+            transfer_order: Mutex::new(()),
+        };
         let level = match priority {
             Priority::Low => HSA_AMD_QUEUE_PRIORITY_LOW,
             Priority::Normal => HSA_AMD_QUEUE_PRIORITY_NORMAL,
@@ -142,7 +188,10 @@ impl HardwareQueue {
     /// What the packets name stays valid until they complete.
     pub(crate) unsafe fn push<const N: usize>(&self, packets: [Packet; N]) -> Result<()> {
         // SAFETY: the queue is live.
-        let first = unsafe { self.api().hsa_queue_add_write_index_relaxed(self.queue, N as u64) };
+        let first = unsafe {
+            self.api()
+                .hsa_queue_add_write_index_relaxed(self.queue, N as u64)
+        };
         let last = first + N as u64 - 1;
         self.wait_for_slot(last)?;
         // From the last to the first, so that the processor finds them all at once.
@@ -151,13 +200,21 @@ impl HardwareQueue {
             // SAFETY: the slot is reserved for us, and the processor has left it. It reads the
             // body only after it has seen the header.
             unsafe {
-                let words = self.fixed.base_address.cast::<Packet>().add(slot).cast::<u32>();
+                let words = self
+                    .fixed
+                    .base_address
+                    .cast::<Packet>()
+                    .add(slot)
+                    .cast::<u32>();
                 words.add(1).cast::<[u32; 15]>().write(body);
                 AtomicU32::from_ptr(words).store(header, Release);
             }
         }
         // SAFETY: the doorbell lives as long as the queue.
-        unsafe { self.api().hsa_signal_store_screlease(self.fixed.doorbell_signal, last as i64) };
+        unsafe {
+            self.api()
+                .hsa_signal_store_screlease(self.fixed.doorbell_signal, last as i64)
+        };
         Ok(())
     }
 
@@ -195,7 +252,10 @@ pub(crate) struct QueuePool {
 
 impl QueuePool {
     pub(crate) fn new(agent: Agent) -> Self {
-        QueuePool { agent, queues: Mutex::default() }
+        QueuePool {
+            agent,
+            queues: Mutex::default(),
+        }
     }
 
     /// A queue that nobody uses, or else a new one, or else the least shared.
@@ -205,7 +265,8 @@ impl QueuePool {
         let candidates = queues.iter().filter(|queue| queue.priority == priority);
         let at_limit = candidates.clone().count() >= self.agent.queue_limit;
         let least_shared = candidates.min_by_key(|queue| Arc::strong_count(queue));
-        if let Some(queue) = least_shared.filter(|queue| at_limit || Arc::strong_count(queue) == 1) {
+        if let Some(queue) = least_shared.filter(|queue| at_limit || Arc::strong_count(queue) == 1)
+        {
             return Ok(Arc::clone(queue));
         }
         let fallback = least_shared.cloned();

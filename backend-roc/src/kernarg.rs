@@ -55,7 +55,11 @@ impl KernargRing {
         // Kernels load their arguments in blocks that can reach past the last.
         let size = bytes.len().max(1).next_multiple_of(MIN_ALIGNMENT);
         let address = loop {
-            match self.chunks.back_mut().and_then(|chunk| chunk.take(size, alignment, tick)) {
+            match self
+                .chunks
+                .back_mut()
+                .and_then(|chunk| chunk.take(size, alignment, tick))
+            {
                 Some(address) => break address,
                 None => self.advance(size + alignment, tick, agent, timeline)?,
             }
@@ -67,7 +71,13 @@ impl KernargRing {
 
     /// Puts an empty chunk of at least `size` bytes at the back.
     #[cold]
-    fn advance(&mut self, size: usize, tick: Tick, agent: &Agent, timeline: &Timeline) -> Result<()> {
+    fn advance(
+        &mut self,
+        size: usize,
+        tick: Tick,
+        agent: &Agent,
+        timeline: &Timeline,
+    ) -> Result<()> {
         let mut free = None;
         if let Some(oldest) = self.chunks.front() {
             // A command that failed to be queued has claimed the tick that is still to come.
@@ -77,12 +87,19 @@ impl KernargRing {
                 free = self.chunks.pop_front().filter(|chunk| chunk.size >= size);
             }
         }
-        let size = free.as_ref().map_or(size.max(CHUNK_BYTES), |chunk| chunk.size);
+        let size = free
+            .as_ref()
+            .map_or(size.max(CHUNK_BYTES), |chunk| chunk.size);
         let memory = match free {
             Some(chunk) => chunk.memory,
             None => Allocation::on_host(agent.runtime, agent.kernarg_pool, size as u64)?,
         };
-        self.chunks.push_back(Chunk { memory, size, used: 0, last_use: 0 });
+        self.chunks.push_back(Chunk {
+            memory,
+            size,
+            used: 0,
+            last_use: 0,
+        });
         Ok(())
     }
 }

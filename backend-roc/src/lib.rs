@@ -52,7 +52,9 @@ fn load_rocr() -> Result<Api> {
         return Err(Error::Unavailable(reason.into()));
     }
     let prefixes = std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter();
-    let installed = prefixes.chain(["/opt/rocm".into()]).map(|prefix| prefix.join("lib").join(ROCR));
+    let installed = prefixes
+        .chain(["/opt/rocm".into()])
+        .map(|prefix| prefix.join("lib").join(ROCR));
     let mut failures = Vec::new();
     for path in installed.chain([ROCR.into()]) {
         // SAFETY: a library of this name is an HSA runtime.

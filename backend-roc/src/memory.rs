@@ -16,25 +16,46 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    pub(crate) fn on_device(runtime: &'static Runtime, pool: hsa_amd_memory_pool_t, size: u64) -> Result<Self> {
+    pub(crate) fn on_device(
+        runtime: &'static Runtime,
+        pool: hsa_amd_memory_pool_t,
+        size: u64,
+    ) -> Result<Self> {
         let mut pointer = null_mut();
         // SAFETY: `pointer` is writable.
-        match unsafe { runtime.api.hsa_amd_memory_pool_allocate(pool, size as usize, 0, &mut pointer) } {
+        match unsafe {
+            runtime
+                .api
+                .hsa_amd_memory_pool_allocate(pool, size as usize, 0, &mut pointer)
+        } {
             HSA_STATUS_ERROR_OUT_OF_RESOURCES | HSA_STATUS_ERROR_INVALID_ALLOCATION => {
                 return Err(Error::OutOfMemory { size });
             }
             status => runtime.check("hsa_amd_memory_pool_allocate", status)?,
         }
-        Ok(Allocation { runtime, address: pointer as Address, host_accessible: runtime.is_on_host() })
+        Ok(Allocation {
+            runtime,
+            address: pointer as Address,
+            host_accessible: runtime.is_on_host(),
+        })
     }
 
     /// Allocates from a system pool, for every GPU to reach.
-    pub(crate) fn on_host(runtime: &'static Runtime, pool: hsa_amd_memory_pool_t, size: u64) -> Result<Self> {
+    pub(crate) fn on_host(
+        runtime: &'static Runtime,
+        pool: hsa_amd_memory_pool_t,
+        size: u64,
+    ) -> Result<Self> {
         let mut allocation = Self::on_device(runtime, pool, size)?;
         allocation.host_accessible = true;
         let (gpus, pointer) = (&runtime.gpus, allocation.address as *const c_void);
         // SAFETY: the list has this length.
-        unsafe { call!(runtime, hsa_amd_agents_allow_access(gpus.len() as u32, gpus.as_ptr(), null(), pointer)) }?;
+        unsafe {
+            call!(
+                runtime,
+                hsa_amd_agents_allow_access(gpus.len() as u32, gpus.as_ptr(), null(), pointer)
+            )
+        }?;
         Ok(allocation)
     }
 }
@@ -52,7 +73,11 @@ impl Memory for Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: the allocation is ours, and no command uses it any more.
-        unsafe { self.runtime.api.hsa_amd_memory_pool_free(self.address as *mut c_void) };
+        unsafe {
+            self.runtime
+                .api
+                .hsa_amd_memory_pool_free(self.address as *mut c_void)
+        };
     }
 }
 
@@ -70,10 +95,27 @@ impl Registration {
         let mut address = null_mut();
         // SAFETY: as the caller promises. No list of agents means all of them.
         unsafe {
-            call!(runtime, hsa_amd_memory_lock_to_pool(host, size as usize, null_mut(), 0, pool, 0, &mut address))
+            call!(
+                runtime,
+                hsa_amd_memory_lock_to_pool(
+                    host,
+                    size as usize,
+                    null_mut(),
+                    0,
+                    pool,
+                    0,
+                    &mut address
+                )
+            )
         }
-        .map_err(|error| Error::InvalidValue(format!("cannot pin {size} bytes at {host:p}: {error}")))?;
-        Ok(Registration { runtime, host: host as usize, address: address as Address })
+        .map_err(|error| {
+            Error::InvalidValue(format!("cannot pin {size} bytes at {host:p}: {error}"))
+        })?;
+        Ok(Registration {
+            runtime,
+            host: host as usize,
+            address: address as Address,
+        })
     }
 }
 
@@ -90,7 +132,11 @@ impl Memory for Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: the lock is ours, and no command uses it any more.
-        unsafe { self.runtime.api.hsa_amd_memory_unlock(self.host as *mut c_void) };
+        unsafe {
+            self.runtime
+                .api
+                .hsa_amd_memory_unlock(self.host as *mut c_void)
+        };
     }
 }
 
@@ -100,11 +146,22 @@ pub(crate) fn copy_agents(agent: &Agent, ends: [Address; 2]) -> [hsa_agent_t; 2]
     let runtime = agent.runtime;
     let is_system_memory = |address: Address| {
         let size = size_of::<hsa_amd_pointer_info_t>() as u32;
-        let mut info = hsa_amd_pointer_info_t { size, ..Default::default() };
+        let mut info = hsa_amd_pointer_info_t {
+            size,
+            ..Default::default()
+        };
         // SAFETY: `info` states its size, and the address is only looked up.
-        unsafe { runtime.api.hsa_amd_pointer_info(address as _, &mut info, None, null_mut(), null_mut()) };
-        let on_gpu = runtime.gpus.iter().any(|gpu| gpu.handle == info.agentOwner.handle);
-        info.type_ == HSA_EXT_POINTER_TYPE_LOCKED || (info.type_ == HSA_EXT_POINTER_TYPE_HSA && !on_gpu)
+        unsafe {
+            runtime
+                .api
+                .hsa_amd_pointer_info(address as _, &mut info, None, null_mut(), null_mut())
+        };
+        let on_gpu = runtime
+            .gpus
+            .iter()
+            .any(|gpu| gpu.handle == info.agentOwner.handle);
+        info.type_ == HSA_EXT_POINTER_TYPE_LOCKED
+            || (info.type_ == HSA_EXT_POINTER_TYPE_HSA && !on_gpu)
     };
     match ends.map(|address| !runtime.is_on_host() && is_system_memory(address)) {
         [true, false] => [runtime.cpu, agent.handle],

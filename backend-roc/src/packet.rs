@@ -54,7 +54,11 @@ pub(crate) fn barrier(dependency: Option<hsa_signal_t>, completion_signal: hsa_s
 }
 
 /// Waits for `signal` to fall under `bound`.
-pub(crate) fn barrier_below(signal: hsa_signal_t, bound: i64, completion_signal: hsa_signal_t) -> Packet {
+pub(crate) fn barrier_below(
+    signal: hsa_signal_t,
+    bound: i64,
+    completion_signal: hsa_signal_t,
+) -> Packet {
     Packet::from(hsa_amd_barrier_value_packet_t {
         header: hsa_amd_vendor_packet_header_t {
             header: header(HSA_PACKET_TYPE_VENDOR_SPECIFIC),
@@ -81,4 +85,8 @@ macro_rules! packet_types {
     )*};
 }
 
-packet_types!(hsa_kernel_dispatch_packet_t, hsa_barrier_and_packet_t, hsa_amd_barrier_value_packet_t);
+packet_types!(
+    hsa_kernel_dispatch_packet_t,
+    hsa_barrier_and_packet_t,
+    hsa_amd_barrier_value_packet_t
+);

@@ -22,16 +22,36 @@ pub(crate) struct Executable {
 impl Executable {
     pub(crate) fn load(agent: Agent, object: &CodeObject) -> Result<Self> {
         let (handle, reader) = Default::default();
-        let mut new = Executable { agent, handle, reader, object: object.clone() };
+        let mut new = Executable {
+            agent,
+            handle,
+            reader,
+            object: object.clone(),
+        };
         let (runtime, file) = (agent.runtime, object.bytes());
         let (profile, rounding) = (HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
         // SAFETY: `new` keeps the bytes alive, and destroys the handles however far this gets.
         unsafe {
             let bytes = file.as_ptr().cast();
-            call!(runtime, hsa_code_object_reader_create_from_memory(bytes, file.len(), &mut new.reader))?;
-            call!(runtime, hsa_executable_create_alt(profile, rounding, null(), &mut new.handle))?;
+            call!(
+                runtime,
+                hsa_code_object_reader_create_from_memory(bytes, file.len(), &mut new.reader)
+            )?;
+            call!(
+                runtime,
+                hsa_executable_create_alt(profile, rounding, null(), &mut new.handle)
+            )?;
             let Executable { handle, reader, .. } = new;
-            call!(runtime, hsa_executable_load_agent_code_object(handle, agent.handle, reader, null(), null_mut()))?;
+            call!(
+                runtime,
+                hsa_executable_load_agent_code_object(
+                    handle,
+                    agent.handle,
+                    reader,
+                    null(),
+                    null_mut()
+                )
+            )?;
             call!(runtime, hsa_executable_freeze(handle, null()))?;
         }
         Ok(new)
@@ -45,9 +65,17 @@ impl Executable {
         // SAFETY: the handles are live, and `query` gives room for any attribute.
         unsafe {
             let agent = &self.agent.handle;
-            call!(runtime, hsa_executable_get_symbol_by_name(self.handle, c_name.as_ptr(), agent, &mut symbol))
-                .map_err(|_| not_found())?;
-            query(|value| call!(runtime, hsa_executable_symbol_get_info(symbol, attribute, value)))
+            call!(
+                runtime,
+                hsa_executable_get_symbol_by_name(self.handle, c_name.as_ptr(), agent, &mut symbol)
+            )
+            .map_err(|_| not_found())?;
+            query(|value| {
+                call!(
+                    runtime,
+                    hsa_executable_symbol_get_info(symbol, attribute, value)
+                )
+            })
         }
     }
 }
@@ -92,7 +120,11 @@ impl Kernel for HsaKernel {}
 impl HsaKernel {
     /// Has a translating runtime build the kernel before its first packet is queued, so that a
     /// failure is this launch's error and the queue lives on.
-    pub(crate) fn prepare(&self, runtime: &Runtime, packet: &hsa_kernel_dispatch_packet_t) -> Result<()> {
+    pub(crate) fn prepare(
+        &self,
+        runtime: &Runtime,
+        packet: &hsa_kernel_dispatch_packet_t,
+    ) -> Result<()> {
         if self.prepared.load(Relaxed) {
             return Ok(());
         }
@@ -100,7 +132,10 @@ impl HsaKernel {
             // SAFETY: the packet is only read.
             let status = unsafe { prepare(packet) };
             if status != HSA_STATUS_SUCCESS {
-                return Err(Error::Translation { kernel: self.name.clone(), reason: runtime.describe(status) });
+                return Err(Error::Translation {
+                    kernel: self.name.clone(),
+                    reason: runtime.describe(status),
+                });
             }
         }
         self.prepared.store(true, Relaxed);

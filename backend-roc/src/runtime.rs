@@ -49,7 +49,8 @@ impl Runtime {
         runtime.ticks_per_second = runtime.system_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY)?;
         runtime.translation = runtime.find_translation();
         // SAFETY: `list` gives a callback with its data.
-        let agents = list(|callback, data| unsafe { call!(runtime, hsa_iterate_agents(callback, data)) })?;
+        let agents =
+            list(|callback, data| unsafe { call!(runtime, hsa_iterate_agents(callback, data)) })?;
         for agent in agents {
             match runtime.agent_info(agent, HSA_AGENT_INFO_DEVICE)? {
                 HSA_DEVICE_TYPE_GPU => runtime.gpus.push(agent),
@@ -61,7 +62,11 @@ impl Runtime {
         // Without a handler ROCr aborts the process on a memory fault. A runtime that takes none
         // reports faults to their queues.
         // SAFETY: the handler uses no data.
-        unsafe { runtime.api.hsa_amd_register_system_event_handler(handler, std::ptr::null_mut()) };
+        unsafe {
+            runtime
+                .api
+                .hsa_amd_register_system_event_handler(handler, std::ptr::null_mut())
+        };
         Ok(runtime)
     }
 
@@ -70,7 +75,8 @@ impl Runtime {
         let (size, pointer) = (size_of_val(&table), (&raw mut table).cast());
         // SAFETY: the table has this size.
         let status = unsafe {
-            self.api.hsa_system_get_major_extension_table(translation::EXTENSION, 1, size, pointer)
+            self.api
+                .hsa_system_get_major_extension_table(translation::EXTENSION, 1, size, pointer)
         };
         (status == HSA_STATUS_SUCCESS).then_some(table)
     }
@@ -111,7 +117,11 @@ impl Runtime {
         query(|value| unsafe { call!(self, hsa_system_get_info(attribute, value)) })
     }
 
-    pub(crate) fn agent_info<T: Plain>(&self, agent: hsa_agent_t, attribute: hsa_agent_info_t) -> Result<T> {
+    pub(crate) fn agent_info<T: Plain>(
+        &self,
+        agent: hsa_agent_t,
+        attribute: hsa_agent_info_t,
+    ) -> Result<T> {
         // SAFETY: `query` gives room for any attribute.
         query(|value| unsafe { call!(self, hsa_agent_get_info(agent, attribute, value)) })
     }
@@ -126,22 +136,31 @@ impl Runtime {
     }
 
     pub(crate) fn ticks(&self, duration: Duration) -> u64 {
-        let ticks = duration.as_nanos().saturating_mul(self.ticks_per_second.into());
+        let ticks = duration
+            .as_nanos()
+            .saturating_mul(self.ticks_per_second.into());
         u64::try_from(ticks.div_ceil(1_000_000_000)).unwrap_or(u64::MAX)
     }
 
     /// A timestamp of the runtime as nanoseconds of `CLOCK_MONOTONIC`.
     pub(crate) fn monotonic(&self, ticks: u64) -> u64 {
-        let nanoseconds = |ticks| i128::from(ticks) * 1_000_000_000 / i128::from(self.ticks_per_second.max(1));
+        let nanoseconds =
+            |ticks| i128::from(ticks) * 1_000_000_000 / i128::from(self.ticks_per_second.max(1));
         // Measured once, so that intervals are exact, and from the least disturbed of a few tries.
         let offset = self.clock_offset.get_or_init(|| {
             let sample = |_| {
                 let before = ironstone_core::now();
                 let theirs: u64 = self.system_info(HSA_SYSTEM_INFO_TIMESTAMP).ok()?;
                 let after = ironstone_core::now();
-                Some((after - before, i128::from(before.midpoint(after)) - nanoseconds(theirs)))
+                Some((
+                    after - before,
+                    i128::from(before.midpoint(after)) - nanoseconds(theirs),
+                ))
             };
-            (0..5).filter_map(sample).min().map_or(0, |(_, offset)| offset)
+            (0..5)
+                .filter_map(sample)
+                .min()
+                .map_or(0, |(_, offset)| offset)
         });
         (nanoseconds(ticks) + offset) as u64
     }
@@ -174,7 +193,9 @@ pub(crate) fn query<T: Plain>(ask: impl FnOnce(*mut c_void) -> Result<()>) -> Re
 }
 
 /// Collects what an `iterate` function visits.
-pub(crate) fn list<T>(iterate: impl FnOnce(Visitor<T>, *mut c_void) -> Result<()>) -> Result<Vec<T>> {
+pub(crate) fn list<T>(
+    iterate: impl FnOnce(Visitor<T>, *mut c_void) -> Result<()>,
+) -> Result<Vec<T>> {
     unsafe extern "C" fn push<T>(item: T, items: *mut c_void) -> hsa_status_t {
         // SAFETY: `items` is the vector below.
         unsafe { (*items.cast::<Vec<T>>()).push(item) };

@@ -14,7 +14,12 @@ impl Signal {
     pub(crate) fn new(runtime: &'static Runtime, value: i64) -> Result<Self> {
         let mut handle = hsa_signal_t::default();
         // SAFETY: no list of consumers means any.
-        unsafe { call!(runtime, hsa_signal_create(value, 0, std::ptr::null(), &mut handle)) }?;
+        unsafe {
+            call!(
+                runtime,
+                hsa_signal_create(value, 0, std::ptr::null(), &mut handle)
+            )
+        }?;
         Ok(Signal { runtime, handle })
     }
 
@@ -29,14 +34,26 @@ impl Signal {
 
     pub(crate) fn store(&self, value: i64) {
         // SAFETY: the signal is live.
-        unsafe { self.runtime.api.hsa_signal_store_screlease(self.handle, value) }
+        unsafe {
+            self.runtime
+                .api
+                .hsa_signal_store_screlease(self.handle, value)
+        }
     }
 
     /// Spins briefly, then sleeps, until the value is under `bound`. It may return sooner.
     pub(crate) fn wait_below(&self, bound: i64, timeout_ticks: u64) {
         let (below, blocked) = (HSA_SIGNAL_CONDITION_LT, HSA_WAIT_STATE_BLOCKED);
         // SAFETY: the signal is live.
-        unsafe { self.runtime.api.hsa_signal_wait_scacquire(self.handle, below, bound, timeout_ticks, blocked) };
+        unsafe {
+            self.runtime.api.hsa_signal_wait_scacquire(
+                self.handle,
+                below,
+                bound,
+                timeout_ticks,
+                blocked,
+            )
+        };
     }
 }
 

@@ -21,7 +21,11 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     pub(crate) fn new(runtime: &'static Runtime) -> Result<Self> {
-        Ok(Timeline { runtime, signal: Signal::new(runtime, ORIGIN)?, failure: OnceLock::new() })
+        Ok(Timeline {
+            runtime,
+            signal: Signal::new(runtime, ORIGIN)?,
+            failure: OnceLock::new(),
+        })
     }
 
     pub(crate) fn signal(&self) -> hsa_signal_t {

@@ -70,7 +70,12 @@ impl AqlGpu {
             brackets: VecDeque::new(),
             awaited: VecDeque::new(),
         });
-        Ok(AqlGpu { agent, timeline, producer, stamps: Mutex::default() })
+        Ok(AqlGpu {
+            agent,
+            timeline,
+            producer,
+            stamps: Mutex::default(),
+        })
     }
 
     fn armed_stamp(&self, slot: u32) -> Result<hsa_signal_t> {
@@ -90,8 +95,16 @@ impl VirtualGpu for AqlGpu {
         unsafe {
             match *command {
                 Command::Dispatch(ref dispatch) => producer.dispatch(dispatch)?,
-                Command::Copy { destination, source, size } => producer.copy(destination, source, size)?,
-                Command::Fill { destination, size, pattern } => producer.fill(destination, size, pattern)?,
+                Command::Copy {
+                    destination,
+                    source,
+                    size,
+                } => producer.copy(destination, source, size)?,
+                Command::Fill {
+                    destination,
+                    size,
+                    pattern,
+                } => producer.fill(destination, size, pattern)?,
                 Command::Timestamp { slot } => {
                     let stamp = packet::barrier(None, self.armed_stamp(slot)?);
                     producer.push([stamp, packet::barrier(None, self.timeline.signal())])?;
@@ -105,9 +118,11 @@ impl VirtualGpu for AqlGpu {
 
     fn wait_for(&self, other: &dyn VirtualGpu, tick: Tick) -> Result<bool> {
         match (other as &dyn Any).downcast_ref::<AqlGpu>() {
-            Some(other) if self.agent.has_barrier_value => {
-                self.producer.lock().wait_for(&other.timeline, tick).map(|()| true)
-            }
+            Some(other) if self.agent.has_barrier_value => self
+                .producer
+                .lock()
+                .wait_for(&other.timeline, tick)
+                .map(|()| true),
             _ => Ok(false),
         }
     }
@@ -117,11 +132,23 @@ impl VirtualGpu for AqlGpu {
     }
 
     fn timestamp(&self, slot: u32) -> Result<u64> {
-        let Agent { runtime, handle, .. } = self.agent;
-        let stamp = self.stamps.lock().get(slot as usize).map(Signal::handle).unwrap_or_default();
+        let Agent {
+            runtime, handle, ..
+        } = self.agent;
+        let stamp = self
+            .stamps
+            .lock()
+            .get(slot as usize)
+            .map(Signal::handle)
+            .unwrap_or_default();
         let mut time = hsa_amd_profiling_dispatch_time_t::default();
         // SAFETY: the signal lives as long as `self`, and a null one is refused.
-        unsafe { call!(runtime, hsa_amd_profiling_get_dispatch_time(handle, stamp, &mut time)) }?;
+        unsafe {
+            call!(
+                runtime,
+                hsa_amd_profiling_get_dispatch_time(handle, stamp, &mut time)
+            )
+        }?;
         Ok(runtime.monotonic(time.end))
     }
 }
@@ -153,7 +180,12 @@ impl Producer {
     }
 
     fn stage(&mut self, bytes: &[u8], alignment: usize) -> Result<Address> {
-        self.kernargs.place(bytes, alignment, self.submitted + 1, (&self.agent, &self.timeline))
+        self.kernargs.place(
+            bytes,
+            alignment,
+            self.submitted + 1,
+            (&self.agent, &self.timeline),
+        )
     }
 
     unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
@@ -169,11 +201,16 @@ impl Producer {
 
     /// Whether the calling thread should move `size` bytes itself, now.
     fn can_run_directly(&self, size: u64) -> Result<bool> {
-        Ok(self.agent.runtime.is_on_host() && size <= DIRECT_BYTES && self.timeline.reached(self.submitted)?)
+        Ok(self.agent.runtime.is_on_host()
+            && size <= DIRECT_BYTES
+            && self.timeline.reached(self.submitted)?)
     }
 
     /// Queues the two barriers of the work that `start` sets up between the bracket's signals.
-    fn bracketed(&mut self, start: impl FnOnce(&Bracket, &HardwareQueue) -> Result<()>) -> Result<()> {
+    fn bracketed(
+        &mut self,
+        start: impl FnOnce(&Bracket, &HardwareQueue) -> Result<()>,
+    ) -> Result<()> {
         let runtime = self.agent.runtime;
         let is_free = |(tick, _): &mut (Tick, _)| self.timeline.reached(*tick) == Ok(true);
         let bracket = match self.brackets.pop_front_if(is_free) {
@@ -182,9 +219,14 @@ impl Producer {
                 bracket.done.store(1);
                 bracket
             }
-            None => Bracket { ready: Signal::new(runtime, 1)?, done: Arc::new(Signal::new(runtime, 1)?) },
+            None => Bracket {
+                ready: Signal::new(runtime, 1)?,
+                done: Arc::new(Signal::new(runtime, 1)?),
+            },
         };
-        start(&bracket, self.queue()?)?;
+        let queue = Arc::clone(self.queue()?);
+        let _in_order = queue.transfer_order.lock();
+        start(&bracket, &queue)?;
         let before = packet::barrier(None, bracket.ready.handle());
         let after = packet::barrier(Some(bracket.done.handle()), self.timeline.signal());
         self.brackets.push_back((self.submitted + 1, bracket));
@@ -198,17 +240,32 @@ impl Producer {
             return unsafe { self.queue_copy(destination, source, size) };
         }
         // SAFETY: the ranges are valid, and earlier commands have ended.
-        unsafe { call!(self.agent.runtime, hsa_memory_copy(destination as _, source as _, size as usize)) }
+        unsafe {
+            call!(
+                self.agent.runtime,
+                hsa_memory_copy(destination as _, source as _, size as usize)
+            )
+        }
     }
 
-    unsafe fn queue_copy(&mut self, destination: Address, source: Address, size: u64) -> Result<()> {
+    unsafe fn queue_copy(
+        &mut self,
+        destination: Address,
+        source: Address,
+        size: u64,
+    ) -> Result<()> {
         let runtime = self.agent.runtime;
         let [to, from] = copy_agents(&self.agent, [destination, source]);
         self.bracketed(|bracket, _| {
             let (ready, done) = (bracket.ready.handle(), bracket.done.handle());
             let (destination, source, size) = (destination as _, source as _, size as usize);
             // SAFETY: the caller keeps the ranges valid until the tick, which follows `done`.
-            unsafe { call!(runtime, hsa_amd_memory_async_copy(destination, to, source, from, size, 1, &ready, done)) }
+            unsafe {
+                call!(
+                    runtime,
+                    hsa_amd_memory_async_copy(destination, to, source, from, size, 1, &ready, done)
+                )
+            }
         })
     }
 
@@ -233,9 +290,18 @@ impl Producer {
         if other.reached(tick)? {
             return Ok(());
         }
-        while self.awaited.pop_front_if(|(tick, _)| self.timeline.reached(*tick) == Ok(true)).is_some() {}
-        self.awaited.push_back((self.submitted + 1, Arc::clone(other)));
-        let packet = packet::barrier_below(other.signal(), Timeline::bound(tick), self.timeline.signal());
+        while self
+            .awaited
+            .pop_front_if(|(tick, _)| self.timeline.reached(*tick) == Ok(true))
+            .is_some()
+        {}
+        self.awaited
+            .push_back((self.submitted + 1, Arc::clone(other)));
+        let packet = packet::barrier_below(
+            other.signal(),
+            Timeline::bound(tick),
+            self.timeline.signal(),
+        );
         // SAFETY: the other timeline is kept until the new tick.
         unsafe { self.push([packet]) }
     }

@@ -67,7 +67,8 @@ impl Out<c_void> {
         // SAFETY: promised to `new`.
         unsafe {
             self.0.write_bytes(0, length);
-            self.0.copy_from(text.as_ptr().cast(), text.len().min(length));
+            self.0
+                .copy_from(text.as_ptr().cast(), text.len().min(length));
         }
         Ok(())
     }

@@ -34,7 +34,8 @@ impl LoaderContext for HostLoader {
     type Segment = Mapping;
 
     fn isa_supported(&self, isa: &TargetId) -> bool {
-        ISAS.iter().any(|known| known.processor == isa.processor().name())
+        ISAS.iter()
+            .any(|known| known.processor == isa.processor().name())
     }
 
     fn segment_allocate(&self, size: u64, align: u64) -> code_object::Result<Mapping> {
@@ -46,9 +47,15 @@ impl LoaderContext for HostLoader {
         allocate().or(Err(code_object::Error::OutOfMemory(size)))
     }
 
-    fn segment_copy(&self, segment: &mut Mapping, offset: u64, bytes: &[u8]) -> code_object::Result<()> {
+    fn segment_copy(
+        &self,
+        segment: &mut Mapping,
+        offset: u64,
+        bytes: &[u8],
+    ) -> code_object::Result<()> {
         // SAFETY: the mapping is writable, and no kernel knows of it yet.
-        let image = unsafe { std::slice::from_raw_parts_mut(segment.pointer().cast(), segment.size()) };
+        let image =
+            unsafe { std::slice::from_raw_parts_mut(segment.pointer().cast(), segment.size()) };
         image[offset as usize..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     }
@@ -98,7 +105,12 @@ impl Loaded {
         let image = LoadedImage::load(HostLoader, &object, resolve).map_err(load_failure)?;
         let base = image.base();
         let module = engine::Module::new(object.bytes()[..].into(), base);
-        let loaded = Arc::new(Loaded { image, agent, executable, module });
+        let loaded = Arc::new(Loaded {
+            image,
+            agent,
+            executable,
+            module,
+        });
         LOADED.write().insert(base, Arc::clone(&loaded));
         Ok(loaded)
     }
@@ -106,7 +118,9 @@ impl Loaded {
     /// Forgets the code object. Its memory goes when no dispatch is running from it.
     pub(crate) fn unload(&self) {
         LOADED.write().remove(&self.image.base());
-        KERNELS.write().retain(|_, runnable| !std::ptr::eq(&*runnable.owner, self));
+        KERNELS
+            .write()
+            .retain(|_, runnable| !std::ptr::eq(&*runnable.owner, self));
     }
 
     /// The code object whose image holds `address`.
@@ -117,7 +131,9 @@ impl Loaded {
     }
 
     pub(crate) fn handle(&self) -> hsa_loaded_code_object_t {
-        hsa_loaded_code_object_t { handle: self.image.base() }
+        hsa_loaded_code_object_t {
+            handle: self.image.base(),
+        }
     }
 
     fn symbols(&self) -> &[Symbol] {
@@ -132,7 +148,8 @@ impl Loaded {
     }
 
     pub(crate) fn symbol(&self, symbol: hsa_executable_symbol_t) -> Option<&Symbol> {
-        self.symbols().get(self.image.offset_of(symbol.handle)? as usize)
+        self.symbols()
+            .get(self.image.offset_of(symbol.handle)? as usize)
     }
 
     pub(crate) fn symbol_named(&self, name: &str) -> Option<hsa_executable_symbol_t> {
@@ -161,7 +178,14 @@ fn first_use(address: u64) -> Option<Arc<Runnable>> {
     // Locked first, so that an unloading cannot miss the new entry.
     let mut kernels = KERNELS.write();
     let owner = Loaded::at(address)?;
-    let metadata = owner.image.code_object().kernel_at(owner.image.offset_of(address)?)?;
+    let metadata = owner
+        .image
+        .code_object()
+        .kernel_at(owner.image.offset_of(address)?)?;
     let kernel = engine::Kernel::new(Arc::clone(&owner.module), &metadata.name);
-    Some(Arc::clone(kernels.entry(address).or_insert(Arc::new(Runnable { kernel, owner }))))
+    Some(Arc::clone(
+        kernels
+            .entry(address)
+            .or_insert(Arc::new(Runnable { kernel, owner })),
+    ))
 }

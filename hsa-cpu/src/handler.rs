@@ -23,7 +23,12 @@ impl Handler {
         callback: unsafe extern "C" fn(i64, *mut c_void) -> bool,
         argument: *mut c_void,
     ) {
-        Handler { condition, callback, argument: argument as usize }.arm();
+        Handler {
+            condition,
+            callback,
+            argument: argument as usize,
+        }
+        .arm();
     }
 
     fn arm(self) {

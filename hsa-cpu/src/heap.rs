@@ -60,7 +60,10 @@ impl Heap {
         require(possible, HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         require(size <= self.available(), OUT_OF_RESOURCES)?;
         let padded = (size + SLACK).next_multiple_of(host::page_size());
-        let reusable = self.spare.iter().rposition(|mapping| mapping.size() == padded);
+        let reusable = self
+            .spare
+            .iter()
+            .rposition(|mapping| mapping.size() == padded);
         let mapping = match reusable.and_then(|index| self.spare.remove(index)) {
             Some(mapping) => mapping,
             None => Mapping::new(padded).or_else(|_| {
@@ -80,12 +83,24 @@ impl Heap {
     ) -> usize {
         let address = mapping.address();
         self.used += size;
-        self.allocations.insert(address, Allocation { mapping, size, pool, sharing, user_data: 0 });
+        self.allocations.insert(
+            address,
+            Allocation {
+                mapping,
+                size,
+                pool,
+                sharing,
+                user_data: 0,
+            },
+        );
         address
     }
 
     pub(crate) fn free(&mut self, address: usize) -> Result {
-        let freed = self.allocations.remove(&address).ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        let freed = self
+            .allocations
+            .remove(&address)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         self.used -= freed.size;
         if matches!(freed.sharing, Sharing::Private) && freed.mapping.size() <= SPARE_BYTES {
             self.spare.push_back(freed.mapping);
@@ -120,9 +135,12 @@ impl Heap {
 
     /// The start and size of a locked range that holds `address`.
     pub(crate) fn lock_at(&self, address: usize) -> Option<(usize, usize)> {
-        self.locks.range(..=address).rev().find_map(|(&base, sizes)| {
-            let size = sizes.iter().copied().max()?;
-            (address - base < size).then_some((base, size))
-        })
+        self.locks
+            .range(..=address)
+            .rev()
+            .find_map(|(&base, sizes)| {
+                let size = sizes.iter().copied().max()?;
+                (address - base < size).then_some((base, size))
+            })
     }
 }

@@ -10,7 +10,10 @@ pub(crate) const KERNEL_CLOCK_FREQUENCY: u64 = 100_000_000;
 
 /// `CLOCK_MONOTONIC`, in nanoseconds.
 pub(crate) fn timestamp() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `now` is valid for writing.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
     now.tv_sec as u64 * TIMESTAMP_FREQUENCY + now.tv_nsec as u64
@@ -48,11 +51,16 @@ fn processor_field(name: &str) -> Option<&'static str> {
         use std::io::BufRead;
         // Each processor's entry is slow to make, so the reading stops after the first.
         let file = std::fs::File::open("/proc/cpuinfo").map(std::io::BufReader::new);
-        let lines = file.into_iter().flat_map(BufRead::lines).map_while(Result::ok);
+        let lines = file
+            .into_iter()
+            .flat_map(BufRead::lines)
+            .map_while(Result::ok);
         lines.take_while(|line| !line.is_empty()).collect()
     });
     let mut fields = LINES.iter().filter_map(|line| line.split_once(':'));
-    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+    fields
+        .find(|(key, _)| key.trim() == name)
+        .map(|(_, value)| value.trim())
 }
 
 pub(crate) fn processor_name() -> &'static str {

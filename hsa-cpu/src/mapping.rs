@@ -20,7 +20,13 @@ pub(crate) struct Mapping {
 
 /// # Safety
 /// With `MAP_FIXED`, the range is the caller's to replace.
-unsafe fn map(at: usize, size: usize, protection: i32, flags: i32, file: (i32, usize)) -> Result<usize> {
+unsafe fn map(
+    at: usize,
+    size: usize,
+    protection: i32,
+    flags: i32,
+    file: (i32, usize),
+) -> Result<usize> {
     // SAFETY: as the caller promises.
     let address = unsafe { libc::mmap(at as _, size, protection, flags, file.0, file.1 as _) };
     require(address != libc::MAP_FAILED, OUT_OF_RESOURCES)?;
@@ -47,20 +53,26 @@ impl Mapping {
         }
         let padded_size = exact.size.checked_add(alignment).ok_or(OUT_OF_RESOURCES)?;
         let mut padded = Self::anonymous(0, padded_size, libc::PROT_NONE, flags)?;
-        let mut aligned = padded.split_off(padded.address.next_multiple_of(alignment) - padded.address);
+        let mut aligned =
+            padded.split_off(padded.address.next_multiple_of(alignment) - padded.address);
         aligned.split_off(exact.size);
         Ok(aligned)
     }
 
     fn anonymous(hint: usize, size: usize, protection: i32, flags: i32) -> Result<Self> {
-        let size = size.checked_next_multiple_of(host::page_size()).ok_or(OUT_OF_RESOURCES)?;
+        let size = size
+            .checked_next_multiple_of(host::page_size())
+            .ok_or(OUT_OF_RESOURCES)?;
         // SAFETY: without `MAP_FIXED`, nothing is replaced.
         let address = unsafe { map(hint, size, protection, flags, (-1, 0)) }?;
         Ok(Mapping { address, size })
     }
 
     fn split_off(&mut self, offset: usize) -> Self {
-        let tail = Mapping { address: self.address + offset, size: self.size - offset };
+        let tail = Mapping {
+            address: self.address + offset,
+            size: self.size - offset,
+        };
         self.size = offset;
         tail
     }
@@ -108,7 +120,10 @@ impl Mapping {
     pub(crate) fn protect(&self, address: usize, size: usize, protection: i32) -> Result {
         require(self.contains(address, size), INVALID_ARGUMENT)?;
         // SAFETY: the range is ours, and only raw pointers lead into it.
-        require(unsafe { libc::mprotect(address as _, size, protection) } == 0, OUT_OF_RESOURCES)
+        require(
+            unsafe { libc::mprotect(address as _, size, protection) } == 0,
+            OUT_OF_RESOURCES,
+        )
     }
 }
 

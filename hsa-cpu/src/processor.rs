@@ -25,7 +25,12 @@ pub(crate) fn serve(queue: &Queue) {
         }
         Ok(())
     });
-    let panicked = |_| Err(explain(HSA_STATUS_ERROR_FATAL, "the packet processor panicked"));
+    let panicked = |_| {
+        Err(explain(
+            HSA_STATUS_ERROR_FATAL,
+            "the packet processor panicked",
+        ))
+    };
     if let Err(status) = catch_unwind(run).unwrap_or_else(panicked) {
         queue.report(status);
     }
@@ -33,7 +38,11 @@ pub(crate) fn serve(queue: &Queue) {
 
 /// What the engine needs of a packet, but for where it is queued.
 pub(crate) fn dispatch_of(packet: &hsa_kernel_dispatch_packet_t) -> engine::Dispatch {
-    let size = [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z];
+    let size = [
+        packet.workgroup_size_x,
+        packet.workgroup_size_y,
+        packet.workgroup_size_z,
+    ];
     engine::Dispatch {
         packet: std::ptr::from_ref(packet) as u64,
         queue: 0,
@@ -71,7 +80,9 @@ impl Processor<'_> {
     }
 
     fn next_packet(&self) -> Option<hsa_packet_type_t> {
-        let Queue { doorbell, active, .. } = *self.queue;
+        let Queue {
+            doorbell, active, ..
+        } = *self.queue;
         while active.load() != 0 {
             // Spinning on the header leaves the doorbell's cache line with the producer.
             if let Some(kind) = watch::spin(None, || self.published()) {
@@ -91,7 +102,10 @@ impl Processor<'_> {
         let completion = self.signal(barrier.completion_signal);
         let timed = completion.filter(|_| self.queue.profiling.load(Relaxed));
         let start = timed.map(|_| host::timestamp());
-        let dependencies = barrier.dep_signal.iter().filter_map(|&handle| self.signal(handle));
+        let dependencies = barrier
+            .dep_signal
+            .iter()
+            .filter_map(|&handle| self.signal(handle));
         let mut dependencies = dependencies.map(Condition::is_zero);
         let finished = match kind {
             HSA_PACKET_TYPE_KERNEL_DISPATCH => self.dispatch().map(|()| true)?,
@@ -117,8 +131,10 @@ impl Processor<'_> {
             ..dispatch_of(packet)
         };
         // SAFETY: the packet's producer vouches for the kernel and its arguments.
-        executable::with_kernel(packet.kernel_object, |kernel| unsafe { kernel.run(&dispatch) })?
-            .map_err(status::of_engine)
+        executable::with_kernel(packet.kernel_object, |kernel| unsafe {
+            kernel.run(&dispatch)
+        })?
+        .map_err(status::of_engine)
     }
 
     /// The condition of AMD's barrier-value packet, the one vendor packet that is understood.
@@ -142,7 +158,9 @@ impl Processor<'_> {
     }
 
     fn retire(&mut self, completion: Option<&Signal>) {
-        self.queue.header(self.index).store(HSA_PACKET_TYPE_INVALID as u16, Relaxed);
+        self.queue
+            .header(self.index)
+            .store(HSA_PACKET_TYPE_INVALID as u16, Relaxed);
         self.index += 1;
         // SAFETY: the queue outlives its processor.
         unsafe { queue::read_index(self.queue.pointer()) }.store(self.index, Release);

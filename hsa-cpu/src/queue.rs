@@ -60,7 +60,10 @@ impl Queue {
     ) -> Result<*mut hsa_queue_t> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut queues = QUEUES.lock();
-        let existing = queues.iter().filter(|queue| queue.agent.node == agent.node).count();
+        let existing = queues
+            .iter()
+            .filter(|queue| queue.agent.node == agent.node)
+            .count();
         require(existing < MAX_QUEUES as usize, OUT_OF_RESOURCES)?;
         let ring = Mapping::new(size as usize * PACKET_BYTES)?;
         let doorbell = Signal::create(AMD_SIGNAL_KIND_DOORBELL, -1);
@@ -90,7 +93,9 @@ impl Queue {
             on_error: Mutex::new(on_error),
         });
         for index in 0..queue.size {
-            queue.header(index).store(HSA_PACKET_TYPE_INVALID as u16, Relaxed);
+            queue
+                .header(index)
+                .store(HSA_PACKET_TYPE_INVALID as u16, Relaxed);
         }
         let served = Arc::clone(&queue);
         worker::spawn("hsa-queue", move || processor::serve(&served))?;
@@ -100,7 +105,9 @@ impl Queue {
     pub(crate) fn find(pointer: *const hsa_queue_t) -> Result<Arc<Queue>> {
         require(!pointer.is_null(), status::INVALID_ARGUMENT)?;
         let queues = QUEUES.lock();
-        let found = queues.iter().find(|queue| std::ptr::eq(queue.pointer(), pointer));
+        let found = queues
+            .iter()
+            .find(|queue| std::ptr::eq(queue.pointer(), pointer));
         found.cloned().ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)
     }
 
@@ -110,7 +117,9 @@ impl Queue {
 
     /// Stops the queue. Its memory goes when the packet in progress, if any, has ended.
     pub(crate) fn destroy(&self) {
-        QUEUES.lock().retain(|queue| queue.pointer() != self.pointer());
+        QUEUES
+            .lock()
+            .retain(|queue| queue.pointer() != self.pointer());
         self.inactivate();
         *self.on_error.lock() = None;
     }
@@ -124,7 +133,10 @@ impl Queue {
             unsafe { callback(status, self.pointer(), data as *mut c_void) };
         } else if self.active.load() != 0 {
             let reason = status::describe(status).unwrap_or_default();
-            eprintln!("ironstone: an HSA queue has stopped: {}", reason.to_string_lossy());
+            eprintln!(
+                "ironstone: an HSA queue has stopped: {}",
+                reason.to_string_lossy()
+            );
         }
     }
 
@@ -156,7 +168,9 @@ impl Drop for Queue {
 #[inline]
 pub(crate) unsafe fn write_index<'a>(queue: *const hsa_queue_t) -> &'a AtomicU64 {
     // SAFETY: as the caller promises.
-    unsafe { AtomicU64::from_ptr(&raw mut (*queue.cast_mut().cast::<amd_queue_t>()).write_dispatch_id) }
+    unsafe {
+        AtomicU64::from_ptr(&raw mut (*queue.cast_mut().cast::<amd_queue_t>()).write_dispatch_id)
+    }
 }
 
 /// # Safety
@@ -164,5 +178,7 @@ pub(crate) unsafe fn write_index<'a>(queue: *const hsa_queue_t) -> &'a AtomicU64
 #[inline]
 pub(crate) unsafe fn read_index<'a>(queue: *const hsa_queue_t) -> &'a AtomicU64 {
     // SAFETY: as the caller promises.
-    unsafe { AtomicU64::from_ptr(&raw mut (*queue.cast_mut().cast::<amd_queue_t>()).read_dispatch_id) }
+    unsafe {
+        AtomicU64::from_ptr(&raw mut (*queue.cast_mut().cast::<amd_queue_t>()).read_dispatch_id)
+    }
 }

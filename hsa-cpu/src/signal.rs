@@ -85,7 +85,9 @@ impl Signal {
     }
 
     pub(crate) fn handle(&self) -> hsa_signal_t {
-        hsa_signal_t { handle: std::ptr::from_ref(self) as u64 }
+        hsa_signal_t {
+            handle: std::ptr::from_ref(self) as u64,
+        }
     }
 
     #[inline]
@@ -98,7 +100,9 @@ impl Signal {
     pub(crate) fn update<T>(&self, change: impl FnOnce(&AtomicI64) -> T) -> T {
         let result = change(&self.value);
         if self.watched.load(SeqCst) {
-            watch::take_met(self).into_iter().for_each(watch::Action::start);
+            watch::take_met(self)
+                .into_iter()
+                .for_each(watch::Action::start);
         }
         result
     }
@@ -129,7 +133,12 @@ impl Condition {
         comparison: hsa_signal_condition_t,
         operand: i64,
     ) -> Self {
-        Condition { signal, comparison, operand, mask: -1 }
+        Condition {
+            signal,
+            comparison,
+            operand,
+            mask: -1,
+        }
     }
 
     /// What packets and copies ask of the signals that they depend on.

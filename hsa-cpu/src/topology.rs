@@ -27,17 +27,31 @@ pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
 
 /// The CPU agent, then the GPU agents.
 pub(crate) static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| {
-    let count = std::env::var("IRONSTONE_CPU_DEVICES").ok().and_then(|text| text.parse().ok());
+    let count = std::env::var("IRONSTONE_CPU_DEVICES")
+        .ok()
+        .and_then(|text| text.parse().ok());
     let wanted = std::env::var("IRONSTONE_ISA").unwrap_or_default();
-    let isa = ISAS.iter().find(|isa| isa.processor == wanted).unwrap_or(&ISAS[0]);
+    let isa = ISAS
+        .iter()
+        .find(|isa| isa.processor == wanted)
+        .unwrap_or(&ISAS[0]);
     let nodes = 0..=count.unwrap_or(1).min(MAX_GPUS);
-    nodes.map(|node| Agent { node: node as u32, isa: (node > 0).then_some(isa) }).collect()
+    nodes
+        .map(|node| Agent {
+            node: node as u32,
+            isa: (node > 0).then_some(isa),
+        })
+        .collect()
 });
 
 pub(crate) static POOLS: LazyLock<Vec<Pool>> = LazyLock::new(|| {
     use PoolKind::*;
     let pools_of = |owner: &'static Agent| {
-        let kinds = if owner.is_gpu() { [Coarse, Fine, Group] } else { [Fine, Kernarg, Coarse] };
+        let kinds = if owner.is_gpu() {
+            [Coarse, Fine, Group]
+        } else {
+            [Fine, Kernarg, Coarse]
+        };
         kinds.map(|kind| Pool { owner, kind })
     };
     AGENTS.iter().flat_map(pools_of).collect()
@@ -69,7 +83,9 @@ impl Isa {
     }
 
     pub(crate) fn handle(&self) -> hsa_isa_t {
-        hsa_isa_t { handle: handle_of(self) }
+        hsa_isa_t {
+            handle: handle_of(self),
+        }
     }
 }
 
@@ -89,7 +105,9 @@ impl Agent {
     }
 
     pub(crate) fn handle(&self) -> hsa_agent_t {
-        hsa_agent_t { handle: handle_of(self) }
+        hsa_agent_t {
+            handle: handle_of(self),
+        }
     }
 
     pub(crate) fn is_gpu(&self) -> bool {
@@ -122,13 +140,17 @@ impl Pool {
     }
 
     pub(crate) fn handle(&self) -> hsa_amd_memory_pool_t {
-        hsa_amd_memory_pool_t { handle: handle_of(self) }
+        hsa_amd_memory_pool_t {
+            handle: handle_of(self),
+        }
     }
 
     pub(crate) fn flags(&self) -> u32 {
         match self.kind {
             PoolKind::Fine => HSA_REGION_GLOBAL_FLAG_FINE_GRAINED,
-            PoolKind::Kernarg => HSA_REGION_GLOBAL_FLAG_FINE_GRAINED | HSA_REGION_GLOBAL_FLAG_KERNARG,
+            PoolKind::Kernarg => {
+                HSA_REGION_GLOBAL_FLAG_FINE_GRAINED | HSA_REGION_GLOBAL_FLAG_KERNARG
+            }
             PoolKind::Coarse => HSA_REGION_GLOBAL_FLAG_COARSE_GRAINED,
             PoolKind::Group => 0,
         }

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use smallvec::SmallVec;
 
-use crate::host::timestamp;
 use crate::engine;
+use crate::host::timestamp;
 use crate::signal::{Condition, Signal};
 use crate::watch::{self, Action};
 use crate::worker::Worker;
@@ -24,7 +24,9 @@ fn in_pieces(size: usize, work: impl Fn(usize, usize) + Sync) {
         return work(0, size);
     }
     // One long piece for each core lets the C library pick its streaming stores.
-    let piece = size.div_ceil(engine::thread_count()).next_multiple_of(MIN_PIECE);
+    let piece = size
+        .div_ceil(engine::thread_count())
+        .next_multiple_of(MIN_PIECE);
     engine::parallel_for(size.div_ceil(piece), &|index| {
         work(index * piece, piece.min(size - index * piece));
     });
@@ -35,7 +37,13 @@ fn in_pieces(size: usize, work: impl Fn(usize, usize) + Sync) {
 pub(crate) unsafe fn copy(destination: usize, source: usize, size: usize) {
     let piece = |offset, length| {
         // SAFETY: within the caller's ranges.
-        unsafe { std::ptr::copy((source + offset) as *const u8, (destination + offset) as _, length) }
+        unsafe {
+            std::ptr::copy(
+                (source + offset) as *const u8,
+                (destination + offset) as _,
+                length,
+            )
+        }
     };
     if destination.abs_diff(source) < size {
         piece(0, size);
@@ -71,7 +79,11 @@ pub(crate) struct Pitched {
 
 impl Pitched {
     pub(crate) fn linear(address: usize) -> Self {
-        Pitched { address, row_pitch: 0, slice_pitch: 0 }
+        Pitched {
+            address,
+            row_pitch: 0,
+            slice_pitch: 0,
+        }
     }
 
     pub(crate) fn row(&self, y: usize, z: usize) -> usize {

@@ -54,7 +54,10 @@ pub(crate) fn when(condition: Condition, action: Action) {
     let signal = condition.signal;
     {
         let mut table = TABLE.lock();
-        table.entry(signal.handle().handle).or_default().push((condition, action));
+        table
+            .entry(signal.handle().handle)
+            .or_default()
+            .push((condition, action));
         signal.watched.store(true, SeqCst);
     }
     if condition.met().is_some() {
@@ -103,7 +106,10 @@ pub(crate) fn recheck_all() {
 
 /// Polls `ready` for a moment, and never past `deadline`.
 #[inline]
-pub(crate) fn spin<T>(deadline: Option<Instant>, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn spin<T>(
+    deadline: Option<Instant>,
+    mut ready: impl FnMut() -> Option<T>,
+) -> Option<T> {
     let mut end = None;
     loop {
         for _ in 0..POLLS_PER_YIELD {
@@ -121,7 +127,10 @@ pub(crate) fn spin<T>(deadline: Option<Instant>, mut ready: impl FnMut() -> Opti
 }
 
 /// Waits until one of `conditions` is met or `deadline` passes, and gives its index and value.
-pub(crate) fn wait_any(conditions: &[Condition], deadline: Option<Instant>) -> Option<(usize, i64)> {
+pub(crate) fn wait_any(
+    conditions: &[Condition],
+    deadline: Option<Instant>,
+) -> Option<(usize, i64)> {
     let first_met = || {
         let mut conditions = conditions.iter().enumerate();
         conditions.find_map(|(index, condition)| Some((index, condition.met()?)))
@@ -139,17 +148,26 @@ pub(crate) fn sleep(conditions: &[Condition], deadline: Option<Instant>) {
     let parker = Parker::new();
     let me = std::ptr::from_ref(&parker) as usize;
     for &condition in conditions {
-        when(condition, Action::Wake { sleeper: me, unparker: parker.unparker().clone() });
+        when(
+            condition,
+            Action::Wake {
+                sleeper: me,
+                unparker: parker.unparker().clone(),
+            },
+        );
     }
-    let polls = conditions.iter().any(|condition| condition.signal.exposed.load(Relaxed));
+    let polls = conditions
+        .iter()
+        .any(|condition| condition.signal.exposed.load(Relaxed));
     let next_poll = polls.then(|| Instant::now() + POLL_PERIOD);
     match deadline.into_iter().chain(next_poll).min() {
         Some(limit) => parker.park_deadline(limit),
         None => parker.park(),
     }
     for condition in conditions {
-        take(condition.signal, |_, action| {
-            matches!(action, Action::Wake { sleeper, .. } if *sleeper == me)
-        });
+        take(
+            condition.signal,
+            |_, action| matches!(action, Action::Wake { sleeper, .. } if *sleeper == me),
+        );
     }
 }

@@ -9,8 +9,15 @@ use crate::status::{OUT_OF_RESOURCES, Result, explain};
 const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
-    let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
-    let failure = |error| explain(OUT_OF_RESOURCES, format_args!("cannot start a thread: {error}"));
+    let builder = std::thread::Builder::new()
+        .name(name.to_owned())
+        .stack_size(STACK_BYTES);
+    let failure = |error| {
+        explain(
+            OUT_OF_RESOURCES,
+            format_args!("cannot start a thread: {error}"),
+        )
+    };
     builder.spawn(body).map(drop).map_err(failure)
 }
 
@@ -22,7 +29,11 @@ pub(crate) struct Worker<Job> {
 
 impl<Job: Send + 'static> Worker<Job> {
     pub(crate) const fn new(name: &'static str, run: fn(Job)) -> Self {
-        Worker { name, run, inbox: OnceLock::new() }
+        Worker {
+            name,
+            run,
+            inbox: OnceLock::new(),
+        }
     }
 
     /// Hands `job` over. With no thread to be had, it is run here rather than lost.

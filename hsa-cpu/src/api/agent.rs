@@ -21,7 +21,10 @@ const MAX_GRID: [u32; 3] = [u32::MAX; 3];
 /// count to get the number that programs see. One core is such a pair.
 const COMPUTE_UNITS_PER_CORE: u32 = 2;
 
-pub(crate) unsafe fn hsa_iterate_agents(callback: Visitor<hsa_agent_t>, data: *mut c_void) -> Result {
+pub(crate) unsafe fn hsa_iterate_agents(
+    callback: Visitor<hsa_agent_t>,
+    data: *mut c_void,
+) -> Result {
     // SAFETY: the caller's contract.
     unsafe { iterate(AGENTS.iter().map(Agent::handle), callback, data) }
 }
@@ -35,12 +38,20 @@ pub(crate) unsafe fn hsa_agent_get_info(
     // SAFETY: the caller's contract.
     let out = unsafe { Out::new(value) }?;
     let name = |out: Out<_>, name: &str| {
-        out.text(&name[..name.floor_char_boundary(NAME_BYTES - 1)], NAME_BYTES)
+        out.text(
+            &name[..name.floor_char_boundary(NAME_BYTES - 1)],
+            NAME_BYTES,
+        )
     };
     let gpu = agent.is_gpu();
     let if_gpu = |value: u32| if gpu { value } else { 0 };
     match attribute {
-        HSA_AGENT_INFO_NAME => name(out, agent.isa.map_or_else(host::processor_name, |isa| isa.processor)),
+        HSA_AGENT_INFO_NAME => name(
+            out,
+            agent
+                .isa
+                .map_or_else(host::processor_name, |isa| isa.processor),
+        ),
         HSA_AMD_AGENT_INFO_PRODUCT_NAME => name(out, host::processor_name()),
         HSA_AGENT_INFO_VENDOR_NAME => name(out, if gpu { "Ironstone" } else { "CPU" }),
         HSA_AMD_AGENT_INFO_UUID if gpu => out.text(&format!("GPU-{:016x}", agent.node), 21),
@@ -72,7 +83,8 @@ pub(crate) unsafe fn hsa_agent_get_info(
         }
         HSA_AGENT_INFO_CACHE_SIZE => out.answer(host::cache_sizes()),
         HSA_AMD_AGENT_INFO_CACHELINE_SIZE | HSA_AMD_AGENT_INFO_MEMORY_WIDTH => out.answer(64u32),
-        HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT | HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT => {
+        HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT
+        | HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT => {
             out.answer(engine::thread_count() as u32 * if gpu { COMPUTE_UNITS_PER_CORE } else { 1 })
         }
         HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY => out.answer(host::clock_mhz()),
@@ -96,12 +108,16 @@ pub(crate) unsafe fn hsa_agent_get_info(
         | HSA_AMD_AGENT_INFO_NUM_SDMA_XGMI_ENG
         | HSA_AMD_AGENT_INFO_IOMMU_SUPPORT => out.answer(0u32),
         HSA_AMD_AGENT_INFO_HDP_FLUSH => out.answer(hsa_amd_hdp_flush_t::default()),
-        HSA_AGENT_INFO_FAST_F16_OPERATION | HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES => out.answer(false),
+        HSA_AGENT_INFO_FAST_F16_OPERATION | HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES => {
+            out.answer(false)
+        }
         HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS => out.answer(true),
         HSA_AMD_AGENT_INFO_MEMORY_AVAIL => out.answer(HEAP.lock().available() as u64),
         HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY => out.answer(host::KERNEL_CLOCK_FREQUENCY),
         HSA_AMD_AGENT_INFO_NEAREST_CPU => out.answer(Agent::cpu().handle()),
-        HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES => out.answer(1u64 << HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU),
+        HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES => {
+            out.answer(1u64 << HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU)
+        }
         HSA_AMD_AGENT_INFO_AQL_EXTENSIONS => out.answer(0u64),
         _ => Err(INVALID_ARGUMENT),
     }
@@ -117,7 +133,10 @@ pub(crate) unsafe fn hsa_amd_coherency_get_type(
 }
 
 /// Memory that is coherent anyway meets either request.
-pub(crate) fn hsa_amd_coherency_set_type(agent: hsa_agent_t, _: hsa_amd_coherency_type_t) -> Result {
+pub(crate) fn hsa_amd_coherency_set_type(
+    agent: hsa_agent_t,
+    _: hsa_amd_coherency_type_t,
+) -> Result {
     Agent::find(agent).map(drop)
 }
 
@@ -137,7 +156,11 @@ pub(crate) unsafe fn hsa_isa_from_name(name: *const c_char, isa: *mut hsa_isa_t)
     out.put(found.ok_or(HSA_STATUS_ERROR_INVALID_ISA_NAME)?.handle())
 }
 
-pub(crate) unsafe fn hsa_isa_compatible(code: hsa_isa_t, agent: hsa_isa_t, result: *mut bool) -> Result {
+pub(crate) unsafe fn hsa_isa_compatible(
+    code: hsa_isa_t,
+    agent: hsa_isa_t,
+    result: *mut bool,
+) -> Result {
     Isa::find(code).and(Isa::find(agent))?;
     // SAFETY: the caller's contract.
     unsafe { Out::new(result) }?.put(true)
@@ -158,7 +181,9 @@ pub(crate) unsafe fn hsa_isa_get_info_alt(
         HSA_ISA_INFO_MACHINE_MODELS => out.answer([false, true]),
         HSA_ISA_INFO_PROFILES => out.answer([true, false]),
         HSA_ISA_INFO_DEFAULT_FLOAT_ROUNDING_MODES
-        | HSA_ISA_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => out.answer([false, false, true]),
+        | HSA_ISA_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => {
+            out.answer([false, false, true])
+        }
         HSA_ISA_INFO_FAST_F16_OPERATION => out.answer(false),
         HSA_ISA_INFO_WORKGROUP_MAX_DIM => out.answer(MAX_WORKGROUP),
         HSA_ISA_INFO_WORKGROUP_MAX_SIZE => out.answer(MAX_WORKGROUP_THREADS),

@@ -10,15 +10,29 @@ use crate::status::{INVALID_ARGUMENT, Result, require};
 use crate::topology::Agent;
 use crate::transfer::{self, Pitched, Transfer};
 
-pub(crate) unsafe fn hsa_memory_copy(destination: *mut c_void, source: *const c_void, size: usize) -> Result {
-    require(!destination.is_null() && !source.is_null(), INVALID_ARGUMENT)?;
+pub(crate) unsafe fn hsa_memory_copy(
+    destination: *mut c_void,
+    source: *const c_void,
+    size: usize,
+) -> Result {
+    require(
+        !destination.is_null() && !source.is_null(),
+        INVALID_ARGUMENT,
+    )?;
     // SAFETY: the caller's contract.
     unsafe { transfer::copy(destination as usize, source as usize, size) };
     Ok(())
 }
 
-pub(crate) unsafe fn hsa_amd_memory_fill(destination: *mut c_void, word: u32, count: usize) -> Result {
-    require(!destination.is_null() && destination.cast::<u32>().is_aligned(), INVALID_ARGUMENT)?;
+pub(crate) unsafe fn hsa_amd_memory_fill(
+    destination: *mut c_void,
+    word: u32,
+    count: usize,
+) -> Result {
+    require(
+        !destination.is_null() && destination.cast::<u32>().is_aligned(),
+        INVALID_ARGUMENT,
+    )?;
     // SAFETY: the caller's contract.
     unsafe { transfer::fill(destination as usize, word, count) };
     Ok(())
@@ -31,10 +45,23 @@ unsafe fn submit(
     dependencies: &[hsa_signal_t],
     completion: hsa_signal_t,
 ) -> Result {
-    let dependencies = dependencies.iter().copied().map(Signal::find).collect::<Result<_>>()?;
+    let dependencies = dependencies
+        .iter()
+        .copied()
+        .map(Signal::find)
+        .collect::<Result<_>>()?;
     let completion = Signal::find(completion)?;
     // SAFETY: the caller's contract.
-    unsafe { Transfer { destination, source, extent, dependencies, completion }.submit() };
+    unsafe {
+        Transfer {
+            destination,
+            source,
+            extent,
+            dependencies,
+            completion,
+        }
+        .submit()
+    };
     Ok(())
 }
 
@@ -48,7 +75,10 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy(
     dependencies: *const hsa_signal_t,
     completion: hsa_signal_t,
 ) -> Result {
-    require(!destination.is_null() && !source.is_null(), INVALID_ARGUMENT)?;
+    require(
+        !destination.is_null() && !source.is_null(),
+        INVALID_ARGUMENT,
+    )?;
     Agent::find(destination_agent).and(Agent::find(source_agent))?;
     let [destination, source] = [destination as usize, source as usize].map(Pitched::linear);
     // SAFETY: the caller's contract.
@@ -118,7 +148,10 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy_rect(
             row_pitch: surface.pitch,
             slice_pitch: surface.slice,
         };
-        Result::Ok(Pitched { address: whole.row(y, z) + x, ..whole })
+        Result::Ok(Pitched {
+            address: whole.row(y, z) + x,
+            ..whole
+        })
     };
     // SAFETY: the caller's contract.
     unsafe {

@@ -35,7 +35,9 @@ impl Tables {
     }
 
     fn executable(&mut self, executable: hsa_executable_t) -> Result<&mut Executable> {
-        self.executables.get_mut(&executable.handle).ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)
+        self.executables
+            .get_mut(&executable.handle)
+            .ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)
     }
 
     fn unfrozen(&mut self, executable: hsa_executable_t) -> Result<&mut Executable> {
@@ -60,7 +62,12 @@ pub(super) fn objects_of(executable: hsa_executable_t) -> Result<Vec<Arc<Loaded>
 }
 
 pub(super) fn executables() -> Vec<hsa_executable_t> {
-    TABLES.lock().executables.keys().map(|&handle| hsa_executable_t { handle }).collect()
+    TABLES
+        .lock()
+        .executables
+        .keys()
+        .map(|&handle| hsa_executable_t { handle })
+        .collect()
 }
 
 fn create_reader(file: Vec<u8>, out: Out<hsa_code_object_reader_t>) -> Result {
@@ -89,11 +96,18 @@ pub(super) unsafe fn create_reader_from_file(
 ) -> Result {
     // SAFETY: the caller's contract.
     let (out, file) = unsafe { (Out::new(reader)?, duplicate(descriptor)?) };
-    let length = file.metadata().or(Err(HSA_STATUS_ERROR_INVALID_FILE))?.len() as usize;
+    let length = file
+        .metadata()
+        .or(Err(HSA_STATUS_ERROR_INVALID_FILE))?
+        .len() as usize;
     let (offset, size) = part.unwrap_or((0, length));
-    require(offset.saturating_add(size) <= length, HSA_STATUS_ERROR_INVALID_FILE)?;
+    require(
+        offset.saturating_add(size) <= length,
+        HSA_STATUS_ERROR_INVALID_FILE,
+    )?;
     let mut bytes = vec![0; size];
-    file.read_exact_at(&mut bytes, offset as u64).or(Err(HSA_STATUS_ERROR_INVALID_FILE))?;
+    file.read_exact_at(&mut bytes, offset as u64)
+        .or(Err(HSA_STATUS_ERROR_INVALID_FILE))?;
     create_reader(bytes, out)
 }
 
@@ -107,7 +121,10 @@ pub(crate) unsafe fn hsa_code_object_reader_create_from_file(
 
 pub(crate) fn hsa_code_object_reader_destroy(reader: hsa_code_object_reader_t) -> Result {
     let removed = TABLES.lock().readers.remove(&reader.handle);
-    require(removed.is_some(), HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)
+    require(
+        removed.is_some(),
+        HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER,
+    )
 }
 
 pub(crate) unsafe fn hsa_executable_create_alt(
@@ -122,7 +139,16 @@ pub(crate) unsafe fn hsa_executable_create_alt(
     let (out, mut tables) = (unsafe { Out::new(executable) }?, TABLES.lock());
     let handle = tables.new_handle();
     let (variables, objects) = Default::default();
-    tables.executables.insert(handle, Executable { profile, rounding, frozen: false, variables, objects });
+    tables.executables.insert(
+        handle,
+        Executable {
+            profile,
+            rounding,
+            frozen: false,
+            variables,
+            objects,
+        },
+    );
     out.put(hsa_executable_t { handle })
 }
 
@@ -147,7 +173,10 @@ pub(crate) unsafe fn hsa_executable_load_agent_code_object(
     let executable = tables.unfrozen(handle)?;
     let resolve = |name: &str| {
         let defined = |node| executable.variables.get(&(name.to_owned(), node)).copied();
-        let mut earlier = executable.objects.iter().filter(|object| object.agent.node == agent.node);
+        let mut earlier = executable
+            .objects
+            .iter()
+            .filter(|object| object.agent.node == agent.node);
         (defined(Some(agent.node)).or(defined(None)))
             .or_else(|| earlier.find_map(|object| object.image.symbol_address(name)))
     };
@@ -157,7 +186,10 @@ pub(crate) unsafe fn hsa_executable_load_agent_code_object(
     unsafe { Out::new(loaded) }.map_or(Ok(()), |out| out.put(object.handle()))
 }
 
-pub(crate) fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_char) -> Result {
+pub(crate) fn hsa_executable_freeze(
+    executable: hsa_executable_t,
+    _options: *const c_char,
+) -> Result {
     TABLES.lock().unfrozen(executable)?.frozen = true;
     Ok(())
 }
@@ -180,7 +212,10 @@ pub(crate) unsafe fn hsa_executable_get_info(
 }
 
 /// Loading has already refused whatever is invalid.
-pub(crate) unsafe fn hsa_executable_validate(executable: hsa_executable_t, result: *mut u32) -> Result {
+pub(crate) unsafe fn hsa_executable_validate(
+    executable: hsa_executable_t,
+    result: *mut u32,
+) -> Result {
     TABLES.lock().executable(executable)?;
     // SAFETY: the caller's contract.
     unsafe { Out::new(result) }?.put(0)
@@ -195,7 +230,10 @@ unsafe fn define(
     // SAFETY: the caller's contract.
     let (key, mut tables) = ((unsafe { string(name) }?.into_owned(), node), TABLES.lock());
     let variables = &mut tables.unfrozen(executable)?.variables;
-    require(!variables.contains_key(&key), HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED)?;
+    require(
+        !variables.contains_key(&key),
+        HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED,
+    )?;
     variables.insert(key, address as u64);
     Ok(())
 }
@@ -232,23 +270,41 @@ pub(crate) unsafe fn hsa_executable_get_symbol_by_name(
     // Without an agent the search is among a program's symbols, and every symbol here is an agent's.
     let node = agent.map(Agent::find).transpose()?.map(|agent| agent.node);
     let objects = objects_of(executable)?;
-    let mut objects = objects.iter().filter(|object| Some(object.agent.node) == node);
-    out.put(objects.find_map(|object| object.symbol_named(&name)).ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)?)
+    let mut objects = objects
+        .iter()
+        .filter(|object| Some(object.agent.node) == node);
+    out.put(
+        objects
+            .find_map(|object| object.symbol_named(&name))
+            .ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)?,
+    )
 }
 
 pub(crate) unsafe fn hsa_executable_iterate_symbols(
     executable: hsa_executable_t,
-    callback: Option<unsafe extern "C" fn(hsa_executable_t, hsa_executable_symbol_t, *mut c_void) -> hsa_status_t>,
+    callback: Option<
+        unsafe extern "C" fn(
+            hsa_executable_t,
+            hsa_executable_symbol_t,
+            *mut c_void,
+        ) -> hsa_status_t,
+    >,
     data: *mut c_void,
 ) -> Result {
     let (callback, objects) = (callback.ok_or(INVALID_ARGUMENT)?, objects_of(executable)?);
     let symbols = objects.iter().flat_map(|object| object.global_symbols());
     // SAFETY: the caller's contract.
-    visit(symbols, |symbol| unsafe { callback(executable, symbol, data) })
+    visit(symbols, |symbol| unsafe {
+        callback(executable, symbol, data)
+    })
 }
 
-type AgentSymbolVisitor =
-    unsafe extern "C" fn(hsa_executable_t, hsa_agent_t, hsa_executable_symbol_t, *mut c_void) -> hsa_status_t;
+type AgentSymbolVisitor = unsafe extern "C" fn(
+    hsa_executable_t,
+    hsa_agent_t,
+    hsa_executable_symbol_t,
+    *mut c_void,
+) -> hsa_status_t;
 
 pub(crate) unsafe fn hsa_executable_iterate_agent_symbols(
     executable: hsa_executable_t,
@@ -261,7 +317,9 @@ pub(crate) unsafe fn hsa_executable_iterate_agent_symbols(
     let objects = objects.iter().filter(|object| object.agent.node == node);
     let symbols = objects.flat_map(|object| object.global_symbols());
     // SAFETY: the caller's contract.
-    visit(symbols, |symbol| unsafe { callback(executable, agent, symbol, data) })
+    visit(symbols, |symbol| unsafe {
+        callback(executable, agent, symbol, data)
+    })
 }
 
 pub(crate) unsafe fn hsa_executable_symbol_get_info(
@@ -277,7 +335,10 @@ pub(crate) unsafe fn hsa_executable_symbol_get_info(
     let object = loaded.image.code_object();
     let kernel = || object.kernel_at(symbol.address).ok_or(INVALID_ARGUMENT);
     let is_constant = || {
-        let segment = object.segments().iter().rfind(|segment| segment.address <= symbol.address);
+        let segment = object
+            .segments()
+            .iter()
+            .rfind(|segment| segment.address <= symbol.address);
         segment.is_some_and(|segment| !segment.writable)
     };
     match attribute {
@@ -291,7 +352,9 @@ pub(crate) unsafe fn hsa_executable_symbol_get_info(
         HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME_LENGTH => out.answer(0u32),
         HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME => Ok(()),
         HSA_EXECUTABLE_SYMBOL_INFO_AGENT => out.answer(loaded.agent.handle()),
-        HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE if symbol.global => out.answer(HSA_SYMBOL_LINKAGE_PROGRAM),
+        HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE if symbol.global => {
+            out.answer(HSA_SYMBOL_LINKAGE_PROGRAM)
+        }
         HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE => out.answer(HSA_SYMBOL_LINKAGE_MODULE),
         HSA_EXECUTABLE_SYMBOL_INFO_IS_DEFINITION => out.answer(true),
         HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS | HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT => {
@@ -307,15 +370,21 @@ pub(crate) unsafe fn hsa_executable_symbol_get_info(
             out.answer(1u32 << symbol.address.trailing_zeros().min(12))
         }
         HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE => out.answer(symbol.size as u32),
-        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE => out.answer(kernel()?.kernarg_segment_size),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE => {
+            out.answer(kernel()?.kernarg_segment_size)
+        }
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT => {
             out.answer(kernel()?.kernarg_segment_align.max(16))
         }
-        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE => out.answer(kernel()?.group_segment_fixed_size),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE => {
+            out.answer(kernel()?.group_segment_fixed_size)
+        }
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE => {
             out.answer(kernel()?.private_segment_fixed_size)
         }
-        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK => out.answer(kernel()?.uses_dynamic_stack),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK => {
+            out.answer(kernel()?.uses_dynamic_stack)
+        }
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_CALL_CONVENTION => out.answer(0u32),
         _ => Err(INVALID_ARGUMENT),
     }

@@ -20,7 +20,10 @@ pub(super) static TABLE: hsa_ven_amd_loader_1_03_pfn_t = hsa_ven_amd_loader_1_03
     hsa_ven_amd_loader_iterate_executables: Some(iterate_executables),
 };
 
-unsafe extern "C" fn query_host_address(device: *const c_void, host: *mut *const c_void) -> hsa_status_t {
+unsafe extern "C" fn query_host_address(
+    device: *const c_void,
+    host: *mut *const c_void,
+) -> hsa_status_t {
     guard("query_host_address", || {
         Loaded::at(device as u64).ok_or(INVALID_ARGUMENT)?;
         // SAFETY: the caller's contract.
@@ -32,7 +35,10 @@ extern "C" fn query_segment_descriptors(
     _: *mut hsa_ven_amd_loader_segment_descriptor_t,
     _: *mut usize,
 ) -> hsa_status_t {
-    explain(HSA_STATUS_ERROR, "listing segments is not supported on the CPU")
+    explain(
+        HSA_STATUS_ERROR,
+        "listing segments is not supported on the CPU",
+    )
 }
 
 unsafe extern "C" fn query_executable(
@@ -48,13 +54,21 @@ unsafe extern "C" fn query_executable(
 
 unsafe extern "C" fn iterate_loaded_code_objects(
     executable: hsa_executable_t,
-    callback: Option<unsafe extern "C" fn(hsa_executable_t, hsa_loaded_code_object_t, *mut c_void) -> hsa_status_t>,
+    callback: Option<
+        unsafe extern "C" fn(
+            hsa_executable_t,
+            hsa_loaded_code_object_t,
+            *mut c_void,
+        ) -> hsa_status_t,
+    >,
     data: *mut c_void,
 ) -> hsa_status_t {
     guard("iterate_loaded_code_objects", || {
         let callback = callback.ok_or(INVALID_ARGUMENT)?;
         // SAFETY: the caller's contract.
-        visit(objects_of(executable)?, |loaded| unsafe { callback(executable, loaded.handle(), data) })
+        visit(objects_of(executable)?, |loaded| unsafe {
+            callback(executable, loaded.handle(), data)
+        })
     })
 }
 
@@ -69,7 +83,10 @@ unsafe extern "C" fn loaded_code_object_get_info(
         let out = unsafe { Out::new(value) }?;
         let object = loaded.image.code_object();
         let (start, size) = (object.bytes().as_ptr() as u64, object.bytes().len() as u64);
-        let uri = format!("memory://{}#offset={start:#x}&size={size}", std::process::id());
+        let uri = format!(
+            "memory://{}#offset={start:#x}&size={size}",
+            std::process::id()
+        );
         match attribute {
             HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_EXECUTABLE => out.answer(loaded.executable),
             HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_KIND => {
@@ -79,10 +96,16 @@ unsafe extern "C" fn loaded_code_object_get_info(
             HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_TYPE => {
                 out.answer(HSA_VEN_AMD_LOADER_CODE_OBJECT_STORAGE_TYPE_MEMORY)
             }
-            HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE => out.answer(start),
-            HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE => out.answer(size),
+            HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE => {
+                out.answer(start)
+            }
+            HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE => {
+                out.answer(size)
+            }
             HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA
-            | HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE => out.answer(loaded.image.base()),
+            | HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE => {
+                out.answer(loaded.image.base())
+            }
             HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE => out.answer(object.image_size()),
             HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH => out.answer(uri.len() as u32),
             HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI => out.text(&uri, uri.len()),
@@ -98,10 +121,17 @@ unsafe extern "C" fn create_reader(
     reader: *mut hsa_code_object_reader_t,
 ) -> hsa_status_t {
     // SAFETY: the caller's contract.
-    guard("create_reader", || unsafe { create_reader_from_file(file, Some((offset, size)), reader) })
+    guard("create_reader", || unsafe {
+        create_reader_from_file(file, Some((offset, size)), reader)
+    })
 }
 
-unsafe extern "C" fn iterate_executables(callback: Visitor<hsa_executable_t>, data: *mut c_void) -> hsa_status_t {
+unsafe extern "C" fn iterate_executables(
+    callback: Visitor<hsa_executable_t>,
+    data: *mut c_void,
+) -> hsa_status_t {
     // SAFETY: the caller's contract.
-    guard("iterate_executables", || unsafe { iterate(executables(), callback, data) })
+    guard("iterate_executables", || unsafe {
+        iterate(executables(), callback, data)
+    })
 }

@@ -16,7 +16,13 @@ pub(crate) unsafe fn hsa_amd_agent_iterate_memory_pools(
     data: *mut c_void,
 ) -> Result {
     // SAFETY: the caller's contract.
-    unsafe { iterate(Agent::find(agent)?.pools().map(Pool::handle), callback, data) }
+    unsafe {
+        iterate(
+            Agent::find(agent)?.pools().map(Pool::handle),
+            callback,
+            data,
+        )
+    }
 }
 
 pub(crate) unsafe fn hsa_amd_memory_pool_get_info(
@@ -40,7 +46,9 @@ pub(crate) unsafe fn hsa_amd_memory_pool_get_info(
         | HSA_AMD_MEMORY_POOL_INFO_ACCESSIBLE_BY_ALL => out.answer(global),
         HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE
         | HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_REC_GRANULE
-        | HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALIGNMENT => out.answer(if_global(host::page_size())),
+        | HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALIGNMENT => {
+            out.answer(if_global(host::page_size()))
+        }
         HSA_AMD_MEMORY_POOL_INFO_LOCATION if pool.owner.is_gpu() => {
             out.answer(HSA_AMD_MEMORY_POOL_LOCATION_GPU)
         }
@@ -64,7 +72,9 @@ pub(crate) unsafe fn hsa_amd_agent_memory_pool_get_info(
         HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS if own || linked => {
             out.answer(HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT)
         }
-        HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS => out.answer(HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED),
+        HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS => {
+            out.answer(HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED)
+        }
         HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS => out.answer(u32::from(linked)),
         // AMD's runtime enables hostcalls only over a link that has atomics.
         HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO if linked => {
@@ -103,8 +113,11 @@ pub(crate) fn hsa_amd_memory_pool_free(pointer: *mut c_void) -> Result {
 pub(crate) use self::hsa_amd_memory_pool_free as hsa_memory_free;
 
 fn pool_of(region: hsa_region_t) -> Result<hsa_amd_memory_pool_t> {
-    let pool = Pool::find(hsa_amd_memory_pool_t { handle: region.handle });
-    pool.map(Pool::handle).or(Err(HSA_STATUS_ERROR_INVALID_REGION))
+    let pool = Pool::find(hsa_amd_memory_pool_t {
+        handle: region.handle,
+    });
+    pool.map(Pool::handle)
+        .or(Err(HSA_STATUS_ERROR_INVALID_REGION))
 }
 
 pub(crate) unsafe fn hsa_agent_iterate_regions(
@@ -114,7 +127,9 @@ pub(crate) unsafe fn hsa_agent_iterate_regions(
 ) -> Result {
     let agent = Agent::find(agent)?;
     let system = Agent::cpu().pools().filter(|_| agent.is_gpu());
-    let regions = agent.pools().chain(system).map(|pool| hsa_region_t { handle: pool.handle().handle });
+    let regions = agent.pools().chain(system).map(|pool| hsa_region_t {
+        handle: pool.handle().handle,
+    });
     // SAFETY: the caller's contract.
     unsafe { iterate(regions, callback, data) }
 }
@@ -134,7 +149,11 @@ pub(crate) unsafe fn hsa_region_get_info(
     unsafe { hsa_amd_memory_pool_get_info(pool_of(region)?, attribute, value) }
 }
 
-pub(crate) unsafe fn hsa_memory_allocate(region: hsa_region_t, size: usize, pointer: *mut *mut c_void) -> Result {
+pub(crate) unsafe fn hsa_memory_allocate(
+    region: hsa_region_t,
+    size: usize,
+    pointer: *mut *mut c_void,
+) -> Result {
     // SAFETY: the caller's contract.
     unsafe { hsa_amd_memory_pool_allocate(pool_of(region)?, size, 0, pointer) }
 }
@@ -150,7 +169,9 @@ pub(crate) fn hsa_memory_deregister(_: *mut c_void, _: usize) -> Result {
 
 pub(super) unsafe fn check_agents(agents: *const hsa_agent_t, count: usize) -> Result {
     // SAFETY: the caller's contract.
-    unsafe { array(agents, count) }?.iter().try_for_each(|&agent| Agent::find(agent).map(drop))
+    unsafe { array(agents, count) }?
+        .iter()
+        .try_for_each(|&agent| Agent::find(agent).map(drop))
 }
 
 /// Every agent already reaches all memory.
@@ -160,7 +181,10 @@ pub(crate) unsafe fn hsa_amd_agents_allow_access(
     flags: *const u32,
     pointer: *const c_void,
 ) -> Result {
-    require(count > 0 && flags.is_null() && !pointer.is_null(), INVALID_ARGUMENT)?;
+    require(
+        count > 0 && flags.is_null() && !pointer.is_null(),
+        INVALID_ARGUMENT,
+    )?;
     // SAFETY: the caller's contract.
     unsafe { check_agents(agents, count as usize) }
 }
@@ -172,11 +196,17 @@ pub(crate) unsafe fn hsa_amd_memory_lock(
     count: c_int,
     agent_pointer: *mut *mut c_void,
 ) -> Result {
-    require(!pointer.is_null() && size > 0 && count >= 0, INVALID_ARGUMENT)?;
+    require(
+        !pointer.is_null() && size > 0 && count >= 0,
+        INVALID_ARGUMENT,
+    )?;
     // SAFETY: the caller's contract.
     let out = unsafe { check_agents(agents, count as usize).and(Out::new(agent_pointer)) }?;
     let into_page = pointer as usize % host::page_size();
-    let (first_page, length) = (pointer.wrapping_byte_sub(into_page), size.saturating_add(into_page));
+    let (first_page, length) = (
+        pointer.wrapping_byte_sub(into_page),
+        size.saturating_add(into_page),
+    );
     // SAFETY: an asynchronous `msync` changes nothing, and fails where a page is not mapped.
     let mapped = unsafe { libc::msync(first_page, length, libc::MS_ASYNC) } == 0;
     require(mapped, HSA_STATUS_ERROR)?;
@@ -193,7 +223,10 @@ pub(crate) unsafe fn hsa_amd_memory_lock_to_pool(
     _flags: u32,
     agent_pointer: *mut *mut c_void,
 ) -> Result {
-    require(!Pool::find(pool)?.owner.is_gpu(), HSA_STATUS_ERROR_INVALID_MEMORY_POOL)?;
+    require(
+        !Pool::find(pool)?.owner.is_gpu(),
+        HSA_STATUS_ERROR_INVALID_MEMORY_POOL,
+    )?;
     // SAFETY: the caller's contract.
     unsafe { hsa_amd_memory_lock(pointer, size, agents, count, agent_pointer) }
 }
@@ -221,7 +254,10 @@ fn describe(address: usize) -> hsa_amd_pointer_info_t {
         };
         let (base, pool) = (allocation.mapping.address(), allocation.pool);
         let info = known(kind, base, allocation.size, pool.owner, pool.flags());
-        hsa_amd_pointer_info_t { userData: allocation.user_data as *mut c_void, ..info }
+        hsa_amd_pointer_info_t {
+            userData: allocation.user_data as *mut c_void,
+            ..info
+        }
     } else if let Some((base, size)) = heap.lock_at(address) {
         let flags = HSA_REGION_GLOBAL_FLAG_FINE_GRAINED;
         known(HSA_EXT_POINTER_TYPE_LOCKED, base, size, Agent::cpu(), flags)
@@ -242,7 +278,8 @@ pub(crate) unsafe fn hsa_amd_pointer_info(
     // SAFETY: the caller's structure starts with its size, which older headers made smaller.
     unsafe {
         found.size = (*info).size.min(size_of_val(&found) as u32);
-        info.cast::<u8>().copy_from((&raw const found).cast(), found.size as usize);
+        info.cast::<u8>()
+            .copy_from((&raw const found).cast(), found.size as usize);
     }
     let Some(allocate) = allocate.filter(|_| !agent_count.is_null() && !agents.is_null()) else {
         return Ok(());
@@ -258,8 +295,13 @@ pub(crate) unsafe fn hsa_amd_pointer_info(
     }
 }
 
-pub(crate) fn hsa_amd_pointer_info_set_userdata(pointer: *const c_void, data: *mut c_void) -> Result {
+pub(crate) fn hsa_amd_pointer_info_set_userdata(
+    pointer: *const c_void,
+    data: *mut c_void,
+) -> Result {
     let mut heap = HEAP.lock();
-    heap.allocation_at(pointer as usize).ok_or(INVALID_ARGUMENT)?.user_data = data as usize;
+    heap.allocation_at(pointer as usize)
+        .ok_or(INVALID_ARGUMENT)?
+        .user_data = data as usize;
     Ok(())
 }

@@ -21,7 +21,10 @@ pub(crate) unsafe fn hsa_queue_create(
     _group_size_hint: u32,
     queue: *mut *mut hsa_queue_t,
 ) -> Result {
-    require(size.is_power_of_two() && kind <= HSA_QUEUE_TYPE_COOPERATIVE, INVALID_ARGUMENT)?;
+    require(
+        size.is_power_of_two() && kind <= HSA_QUEUE_TYPE_COOPERATIVE,
+        INVALID_ARGUMENT,
+    )?;
     let agent = Agent::find(agent)?;
     let offered = agent.is_gpu() && kind != HSA_QUEUE_TYPE_COOPERATIVE;
     require(offered, HSA_STATUS_ERROR_INVALID_QUEUE_CREATION)?;
@@ -88,7 +91,11 @@ pub(crate) unsafe fn add_write(queue: *const hsa_queue_t, count: u64) -> u64 {
     unsafe { write_index(queue) }.fetch_add(count, SeqCst)
 }
 
-pub(crate) unsafe fn compare_exchange_write(queue: *const hsa_queue_t, expected: u64, new: u64) -> u64 {
+pub(crate) unsafe fn compare_exchange_write(
+    queue: *const hsa_queue_t,
+    expected: u64,
+    new: u64,
+) -> u64 {
     // SAFETY: the caller's contract.
     let index = unsafe { write_index(queue) };
     let (Ok(old) | Err(old)) = index.compare_exchange(expected, new, SeqCst, SeqCst);
@@ -114,7 +121,10 @@ aliases! {
         hsa_queue_cas_write_index_screlease hsa_queue_cas_write_index_release;
 }
 
-pub(crate) fn hsa_amd_profiling_set_profiler_enabled(queue: *mut hsa_queue_t, enable: c_int) -> Result {
+pub(crate) fn hsa_amd_profiling_set_profiler_enabled(
+    queue: *mut hsa_queue_t,
+    enable: c_int,
+) -> Result {
     Queue::find(queue).map(|queue| queue.profiling.store(enable != 0, Relaxed))
 }
 

@@ -21,8 +21,15 @@ pub(crate) unsafe fn hsa_signal_create(
     signal: *mut hsa_signal_t,
 ) -> Result {
     // SAFETY: the caller's contract.
-    let (consumers, out) = unsafe { (array(consumers, consumer_count as usize)?, Out::new(signal)?) };
-    consumers.iter().try_for_each(|&agent| Agent::find(agent).map(drop))?;
+    let (consumers, out) = unsafe {
+        (
+            array(consumers, consumer_count as usize)?,
+            Out::new(signal)?,
+        )
+    };
+    consumers
+        .iter()
+        .try_for_each(|&agent| Agent::find(agent).map(drop))?;
     out.put(Signal::create(AMD_SIGNAL_KIND_USER, value).handle())
 }
 
@@ -34,7 +41,10 @@ pub(crate) unsafe fn hsa_amd_signal_create(
     signal: *mut hsa_signal_t,
 ) -> Result {
     if attributes & u64::from(HSA_AMD_SIGNAL_IPC) != 0 {
-        return Err(explain(HSA_STATUS_ERROR, "signals cannot be shared between processes"));
+        return Err(explain(
+            HSA_STATUS_ERROR,
+            "signals cannot be shared between processes",
+        ));
     }
     // SAFETY: the caller's contract.
     unsafe { hsa_signal_create(value, consumer_count, consumers, signal) }
@@ -45,7 +55,10 @@ pub(crate) fn hsa_signal_destroy(signal: hsa_signal_t) -> Result {
     Signal::find(signal).map(Signal::destroy)
 }
 
-pub(crate) unsafe fn hsa_amd_signal_value_pointer(signal: hsa_signal_t, value: *mut *mut i64) -> Result {
+pub(crate) unsafe fn hsa_amd_signal_value_pointer(
+    signal: hsa_signal_t,
+    value: *mut *mut i64,
+) -> Result {
     let signal = Signal::find(signal)?;
     signal.exposed.store(true, Relaxed);
     // SAFETY: the caller's contract.
@@ -112,7 +125,10 @@ pub(crate) unsafe fn wait(
     let Some(signal) = (unsafe { Signal::from_handle(signal) }) else {
         return 0;
     };
-    let met = watch::wait_any(&[Condition::new(signal, comparison, operand)], deadline(timeout));
+    let met = watch::wait_any(
+        &[Condition::new(signal, comparison, operand)],
+        deadline(timeout),
+    );
     met.map_or_else(|| signal.load(), |(_, value)| value)
 }
 
@@ -154,13 +170,23 @@ pub(crate) unsafe fn hsa_amd_signal_wait_any(
         require(count > 0, INVALID_ARGUMENT)?;
         // SAFETY: the caller's contract.
         let (signals, comparisons, operands, out) = unsafe {
-            (array(signals, count)?, array(comparisons, count)?, array(operands, count)?, Out::new(value))
+            (
+                array(signals, count)?,
+                array(comparisons, count)?,
+                array(operands, count)?,
+                Out::new(value),
+            )
         };
         let condition = |index: usize| {
-            Ok(Condition::new(Signal::find(signals[index])?, comparisons[index], operands[index]))
+            Ok(Condition::new(
+                Signal::find(signals[index])?,
+                comparisons[index],
+                operands[index],
+            ))
         };
         let conditions = (0..count).map(condition).collect::<Result<Vec<_>>>()?;
-        let (index, value) = watch::wait_any(&conditions, deadline(timeout)).ok_or(HSA_STATUS_ERROR)?;
+        let (index, value) =
+            watch::wait_any(&conditions, deadline(timeout)).ok_or(HSA_STATUS_ERROR)?;
         // The value is optional.
         let _ = out.and_then(|out| out.put(value));
         Ok(index)

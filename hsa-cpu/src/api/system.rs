@@ -6,11 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ironstone_hsa_sys::*;
 
-use super::{Out, loader, read};
-use crate::entry_points::guard;
+use super::{Out, loader};
+use crate::host;
 use crate::status::{self, INVALID_ARGUMENT, Result, require};
 use crate::topology::{Agent, ISAS};
-use crate::{engine, executable, host, processor};
 
 static USERS: AtomicU32 = AtomicU32::new(0);
 
@@ -41,7 +40,10 @@ pub(super) fn extension_mask() -> [u8; 128] {
     mask
 }
 
-pub(crate) unsafe fn hsa_system_get_info(attribute: hsa_system_info_t, value: *mut c_void) -> Result {
+pub(crate) unsafe fn hsa_system_get_info(
+    attribute: hsa_system_info_t,
+    value: *mut c_void,
+) -> Result {
     // SAFETY: the caller's contract.
     let out = unsafe { Out::new(value) }?;
     match attribute {
@@ -134,7 +136,10 @@ pub(crate) unsafe fn hsa_system_get_major_extension_table(
     latest_minor(extension, major).ok_or(HSA_STATUS_ERROR)?;
     let (source, size) = match extension {
         translation::EXTENSION => ((&raw const TRANSLATION).cast(), size_of_val(&TRANSLATION)),
-        _ => ((&raw const loader::TABLE).cast(), size_of_val(&loader::TABLE)),
+        _ => (
+            (&raw const loader::TABLE).cast(),
+            size_of_val(&loader::TABLE),
+        ),
     };
     // SAFETY: the caller's table has `length` bytes, and ours `size`.
     unsafe { table.copy_from(source, size.min(length)) };
@@ -143,25 +148,10 @@ pub(crate) unsafe fn hsa_system_get_major_extension_table(
 
 static TRANSLATION: translation::Table = translation::Table {
     isa_name: Some(isa_name),
-    prepare_dispatch: Some(prepare_dispatch),
+    prepare_dispatch: None,
 };
 
 extern "C" fn isa_name(index: u32) -> *const c_char {
-    ISAS.get(index as usize).map_or(std::ptr::null(), |isa| isa.c_processor.as_ptr())
-}
-
-unsafe extern "C" fn prepare_dispatch(packet: *const hsa_kernel_dispatch_packet_t) -> hsa_status_t {
-    guard("prepare_dispatch", || {
-        // SAFETY: the caller's contract.
-        let packet = unsafe { read(packet) }?;
-        let dispatch = processor::dispatch_of(&packet);
-        let prepared = executable::with_kernel(packet.kernel_object, |kernel| kernel.prepare(&dispatch));
-        prepared?.map_err(|error| match error {
-            // The caller knows which kernel it asked about.
-            engine::Error::Build { reason, .. } => {
-                status::explain(HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION, reason)
-            }
-            other => status::of_engine(other),
-        })
-    })
+    ISAS.get(index as usize)
+        .map_or(std::ptr::null(), |isa| isa.c_processor.as_ptr())
 }

@@ -46,13 +46,22 @@ struct View {
 
 impl Space {
     fn reservation(&self, address: usize, size: usize) -> Result<&Mapping> {
-        let below = self.reservations.range(..=address).next_back().map(|(_, mapping)| mapping);
-        below.filter(|mapping| mapping.contains(address, size)).ok_or(INVALID_ARGUMENT)
+        let below = self
+            .reservations
+            .range(..=address)
+            .next_back()
+            .map(|(_, mapping)| mapping);
+        below
+            .filter(|mapping| mapping.contains(address, size))
+            .ok_or(INVALID_ARGUMENT)
     }
 
     /// A view that overlaps the range.
     fn view(&self, address: usize, size: usize) -> Option<&View> {
-        let (base, view) = self.views.range(..address.saturating_add(size)).next_back()?;
+        let (base, view) = self
+            .views
+            .range(..address.saturating_add(size))
+            .next_back()?;
         (base + view.size > address).then_some(view)
     }
 
@@ -61,7 +70,11 @@ impl Space {
         let (mut bases, mut covered) = (Vec::new(), 0);
         while covered < size {
             bases.push(address + covered);
-            covered += self.views.get(&(address + covered)).ok_or(INVALID_ALLOCATION)?.size;
+            covered += self
+                .views
+                .get(&(address + covered))
+                .ok_or(INVALID_ALLOCATION)?
+                .size;
         }
         require(size > 0 && covered == size, INVALID_ARGUMENT)?;
         Ok(bases)
@@ -69,7 +82,9 @@ impl Space {
 
     fn position(&self, handle: hsa_amd_vmem_alloc_handle_t) -> Result<usize> {
         let mut handles = self.handles.iter();
-        handles.position(|backing| Arc::as_ptr(backing) as u64 == handle.handle).ok_or(INVALID_ALLOCATION)
+        handles
+            .position(|backing| Arc::as_ptr(backing) as u64 == handle.handle)
+            .ok_or(INVALID_ALLOCATION)
     }
 
     fn backing(&self, handle: hsa_amd_vmem_alloc_handle_t) -> Result<&Arc<Backing>> {
@@ -77,7 +92,9 @@ impl Space {
     }
 
     fn issue(&mut self, backing: Arc<Backing>) -> hsa_amd_vmem_alloc_handle_t {
-        hsa_amd_vmem_alloc_handle_t { handle: Arc::as_ptr(self.handles.push_mut(backing)) as u64 }
+        hsa_amd_vmem_alloc_handle_t {
+            handle: Arc::as_ptr(self.handles.push_mut(backing)) as u64,
+        }
     }
 }
 
@@ -92,7 +109,10 @@ pub(super) fn memory_file(size: usize) -> Result<File> {
 }
 
 fn require_pages(size: usize) -> Result {
-    require(size > 0 && size.is_multiple_of(host::page_size()), INVALID_ARGUMENT)
+    require(
+        size > 0 && size.is_multiple_of(host::page_size()),
+        INVALID_ARGUMENT,
+    )
 }
 
 pub(crate) unsafe fn hsa_amd_vmem_address_reserve_align(
@@ -105,9 +125,19 @@ pub(crate) unsafe fn hsa_amd_vmem_address_reserve_align(
     // SAFETY: the caller's contract.
     let out = unsafe { Out::new(address) }?;
     require_pages(size)?;
-    require(alignment == 0 || alignment.is_power_of_two(), INVALID_ARGUMENT)?;
+    require(
+        alignment == 0 || alignment.is_power_of_two(),
+        INVALID_ARGUMENT,
+    )?;
     let mapping = Mapping::reserve(hint as usize, size, alignment.max(1) as usize)?;
-    out.put(SPACE.lock().reservations.entry(mapping.address()).or_insert(mapping).pointer())
+    out.put(
+        SPACE
+            .lock()
+            .reservations
+            .entry(mapping.address())
+            .or_insert(mapping)
+            .pointer(),
+    )
 }
 
 pub(crate) unsafe fn hsa_amd_vmem_address_reserve(
@@ -124,7 +154,10 @@ pub(crate) fn hsa_amd_vmem_address_free(address: *mut c_void, size: usize) -> Re
     let (address, mut space) = (address as usize, SPACE.lock());
     let reservation = space.reservations.get(&address).ok_or(INVALID_ALLOCATION)?;
     require(reservation.size() == size, INVALID_ARGUMENT)?;
-    require(space.view(address, size).is_none(), HSA_STATUS_ERROR_RESOURCE_FREE)?;
+    require(
+        space.view(address, size).is_none(),
+        HSA_STATUS_ERROR_RESOURCE_FREE,
+    )?;
     space.reservations.remove(&address);
     Ok(())
 }
@@ -140,7 +173,12 @@ pub(crate) unsafe fn hsa_amd_vmem_handle_create(
     let (out, pool) = (unsafe { Out::new(handle) }?, Pool::find(pool)?);
     require_pages(size)?;
     require(size <= host::memory_size(), OUT_OF_RESOURCES)?;
-    let backing = Backing { file: memory_file(size)?, size, pool, kind };
+    let backing = Backing {
+        file: memory_file(size)?,
+        size,
+        pool,
+        kind,
+    };
     out.put(SPACE.lock().issue(Arc::new(backing)))
 }
 
@@ -161,11 +199,25 @@ pub(crate) fn hsa_amd_vmem_map(
     let (address, mut space) = (address as usize, SPACE.lock());
     let backing = Arc::clone(space.backing(handle)?);
     require_pages(size).and(require_pages(address))?;
-    let fits = offset.checked_add(size).is_some_and(|end| end <= backing.size);
-    require(fits && space.view(address, size).is_none(), INVALID_ARGUMENT)?;
+    let fits = offset
+        .checked_add(size)
+        .is_some_and(|end| end <= backing.size);
+    require(
+        fits && space.view(address, size).is_none(),
+        INVALID_ARGUMENT,
+    )?;
     let file = backing.file.as_fd();
-    space.reservation(address, size)?.place(address, size, libc::PROT_NONE, file, offset)?;
-    space.views.insert(address, View { size, backing, access: BTreeMap::new() });
+    space
+        .reservation(address, size)?
+        .place(address, size, libc::PROT_NONE, file, offset)?;
+    space.views.insert(
+        address,
+        View {
+            size,
+            backing,
+            access: BTreeMap::new(),
+        },
+    );
     Ok(())
 }
 
@@ -198,7 +250,9 @@ pub(crate) unsafe fn hsa_amd_vmem_set_access(
             Some(_) => READ_WRITE,
         };
         let size = view.size;
-        space.reservation(base, size)?.protect(base, size, protection)?;
+        space
+            .reservation(base, size)?
+            .protect(base, size, protection)?;
     }
     Ok(())
 }
@@ -209,9 +263,18 @@ pub(crate) unsafe fn hsa_amd_vmem_get_access(
     agent: hsa_agent_t,
 ) -> Result {
     // SAFETY: the caller's contract.
-    let (out, agent, space) = (unsafe { Out::new(permission) }?, Agent::find(agent)?, SPACE.lock());
+    let (out, agent, space) = (
+        unsafe { Out::new(permission) }?,
+        Agent::find(agent)?,
+        SPACE.lock(),
+    );
     let view = space.view(address as usize, 1).ok_or(INVALID_ALLOCATION)?;
-    out.put(view.access.get(&agent.node).copied().unwrap_or(HSA_ACCESS_PERMISSION_NONE))
+    out.put(
+        view.access
+            .get(&agent.node)
+            .copied()
+            .unwrap_or(HSA_ACCESS_PERMISSION_NONE),
+    )
 }
 
 pub(crate) unsafe fn hsa_amd_vmem_export_shareable_handle(
@@ -221,7 +284,12 @@ pub(crate) unsafe fn hsa_amd_vmem_export_shareable_handle(
 ) -> Result {
     // SAFETY: the caller's contract.
     let out = unsafe { Out::new(descriptor) }?;
-    let file = SPACE.lock().backing(handle)?.file.try_clone().or(Err(OUT_OF_RESOURCES))?;
+    let file = SPACE
+        .lock()
+        .backing(handle)?
+        .file
+        .try_clone()
+        .or(Err(OUT_OF_RESOURCES))?;
     out.put(file.into_raw_fd())
 }
 
@@ -230,11 +298,24 @@ pub(crate) unsafe fn hsa_amd_vmem_import_shareable_handle(
     handle: *mut hsa_amd_vmem_alloc_handle_t,
 ) -> Result {
     // SAFETY: the caller's contract.
-    let (out, file) = unsafe { (Out::new(handle)?, duplicate(descriptor).or(Err(INVALID_ARGUMENT))?) };
+    let (out, file) = unsafe {
+        (
+            Out::new(handle)?,
+            duplicate(descriptor).or(Err(INVALID_ARGUMENT))?,
+        )
+    };
     let size = file.metadata().or(Err(INVALID_ARGUMENT))?.len() as usize;
     require_pages(size)?;
-    let pool = AGENTS.last().and_then(|agent| agent.pools().next()).ok_or(HSA_STATUS_ERROR)?;
-    out.put(SPACE.lock().issue(Arc::new(Backing { file, size, pool, kind: MEMORY_TYPE_NONE })))
+    let pool = AGENTS
+        .last()
+        .and_then(|agent| agent.pools().next())
+        .ok_or(HSA_STATUS_ERROR)?;
+    out.put(SPACE.lock().issue(Arc::new(Backing {
+        file,
+        size,
+        pool,
+        kind: MEMORY_TYPE_NONE,
+    })))
 }
 
 /// A file of our own for a descriptor that stays the application's.
@@ -251,7 +332,12 @@ pub(crate) unsafe fn hsa_amd_vmem_retain_alloc_handle(
 ) -> Result {
     // SAFETY: the caller's contract.
     let (out, mut space) = (unsafe { Out::new(handle) }?, SPACE.lock());
-    let backing = Arc::clone(&space.view(address as usize, 1).ok_or(INVALID_ALLOCATION)?.backing);
+    let backing = Arc::clone(
+        &space
+            .view(address as usize, 1)
+            .ok_or(INVALID_ALLOCATION)?
+            .backing,
+    );
     out.put(space.issue(backing))
 }
 
@@ -263,5 +349,9 @@ pub(crate) unsafe fn hsa_amd_vmem_get_alloc_properties_from_handle(
     let space = SPACE.lock();
     let backing = space.backing(handle)?;
     // SAFETY: the caller's contract.
-    unsafe { Out::new(pool)?.put(backing.pool.handle()).and(Out::new(kind)?.put(backing.kind)) }
+    unsafe {
+        Out::new(pool)?
+            .put(backing.pool.handle())
+            .and(Out::new(kind)?.put(backing.kind))
+    }
 }
