@@ -42,10 +42,19 @@ fn main() -> Result<(), Box<dyn Error>> {
     let object = CodeObject::parse(std::fs::read(path)?)?;
     for (index, name) in object.kernel_names().enumerate() {
         if filter.iter().all(|part| name.contains(part)) {
-            let shader = spirv::translate(lift(&KernelCode::new(&object, name)?)?, &target, &LAUNCH)?;
-            let bytes: Vec<u8> = shader.words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            let shader =
+                spirv::translate(lift(&KernelCode::new(&object, name)?)?, &target, &LAUNCH)?;
+            let bytes: Vec<u8> = shader
+                .words
+                .iter()
+                .flat_map(|word| word.to_le_bytes())
+                .collect();
             std::fs::write(Path::new(folder).join(format!("{index}.spv")), &bytes)?;
-            println!("{index}.spv\t{:?}\t{} bytes\t{name}", shader.lowering, bytes.len());
+            println!(
+                "{index}.spv\t{:?}\t{} bytes\t{name}",
+                shader.lowering,
+                bytes.len()
+            );
         }
     }
     Ok(())

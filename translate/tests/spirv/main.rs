@@ -1,0 +1,228 @@
+//! Generates SPIR-V for varied kernels and devices, and has `spirv-val` judge it.
+
+use ironstone_code_object::CodeObject;
+use ironstone_compiler::toolchain;
+use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::spirv::{self, Error, Features, Input, Launch, Lowering, Shader, Target};
+use rspirv::dr::{Operand, load_words};
+use rspirv::spirv::{MemoryAccess, Op};
+use std::process::Command;
+use std::sync::LazyLock;
+
+const WIDE: Target = Target {
+    subgroup_size: 32,
+    max_shared_bytes: 48 << 10,
+    max_push_constant_bytes: 256,
+    features: Features {
+        lockstep_subgroups: false,
+        float64: true,
+        buffer_int64_atomics: true,
+        shared_int64_atomics: true,
+        float32_atomic_add: true,
+        explicit_shared_layout: true,
+        subgroup_clock: true,
+        device_clock: true,
+        preserve_special_floats: true,
+        denormals_f32: true,
+        denormals_f64: true,
+    },
+};
+
+const NARROW: Target = Target {
+    subgroup_size: 8,
+    max_shared_bytes: 32 << 10,
+    max_push_constant_bytes: 128,
+    features: Features {
+        lockstep_subgroups: true,
+        float32_atomic_add: false,
+        explicit_shared_layout: false,
+        subgroup_clock: false,
+        ..WIDE.features
+    },
+};
+
+const FULL: Launch = Launch {
+    workgroup_size: [128, 1, 1],
+    active_size: [128, 1, 1],
+    dynamic_shared_bytes: 0,
+    private_bytes: 0,
+    pointer_alignment: 16,
+};
+
+const PARTIAL: Launch = Launch {
+    workgroup_size: [8, 8, 4],
+    active_size: [5, 7, 3],
+    pointer_alignment: 1,
+    ..FULL
+};
+
+static WAVE32: LazyLock<CodeObject> = LazyLock::new(|| compile("-mno-wavefrontsize64"));
+
+fn compile(wave_size: &str) -> CodeObject {
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let status = Command::new(toolchain::llvm_tool("clang").unwrap())
+        .args([
+            "-O2",
+            "--target=amdgcn-amd-amdhsa",
+            "-mcpu=gfx1030",
+            wave_size,
+        ])
+        .arg(format!(
+            "--rocm-device-lib-path={}",
+            toolchain::device_libraries().unwrap().display()
+        ))
+        .arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/spirv/kernels.cl"
+        ))
+        .arg("-o")
+        .arg(output.path())
+        .status();
+    assert!(status.unwrap().success());
+    CodeObject::parse(std::fs::read(output.path()).unwrap()).unwrap()
+}
+
+fn translate(
+    object: &CodeObject,
+    kernel: &str,
+    target: &Target,
+    launch: &Launch,
+) -> Result<Shader, Error> {
+    spirv::translate(
+        lift(&KernelCode::new(object, kernel).unwrap()).unwrap(),
+        target,
+        launch,
+    )
+}
+
+fn assert_all_valid(object: &CodeObject, target: &Target, launch: &Launch) {
+    let validator = toolchain::fetched_prefix().unwrap().join("bin/spirv-val");
+    for kernel in object.kernel_names() {
+        let shader = translate(object, kernel, target, launch).unwrap();
+        assert!(
+            shader.push_constant_bytes <= target.max_push_constant_bytes,
+            "{kernel}"
+        );
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let bytes: Vec<_> = shader
+            .words
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .collect();
+        std::fs::write(&file, bytes).unwrap();
+        let verdict = Command::new(&validator)
+            .args(["--target-env", "vulkan1.3"])
+            .arg(file.path())
+            .output()
+            .unwrap();
+        assert!(
+            verdict.status.success(),
+            "{kernel}: {}",
+            String::from_utf8_lossy(&verdict.stderr)
+        );
+    }
+}
+
+fn pushes(shader: &Shader, input: Input) -> bool {
+    shader
+        .push_constants
+        .iter()
+        .any(|field| field.input == input)
+}
+
+/// The alignment of each load from a buffer.
+fn load_alignments(shader: &Shader) -> Vec<u32> {
+    let module = load_words(&shader.words).unwrap();
+    let loads = module
+        .all_inst_iter()
+        .filter(|inst| inst.class.opcode == Op::Load);
+    loads
+        .filter_map(|load| match load.operands[..] {
+            [
+                _,
+                Operand::MemoryAccess(MemoryAccess::ALIGNED),
+                Operand::LiteralBit32(bytes),
+            ] => Some(bytes),
+            _ => None,
+        })
+        .collect()
+}
+
+#[test]
+fn wave32_modules_are_valid() {
+    assert_all_valid(&WAVE32, &WIDE, &FULL);
+    assert_all_valid(&WAVE32, &NARROW, &PARTIAL);
+}
+
+#[test]
+fn wave64_modules_are_valid() {
+    let object = compile("-mwavefrontsize64");
+    assert_all_valid(&object, &WIDE, &PARTIAL);
+    assert_all_valid(&object, &NARROW, &FULL);
+}
+
+#[test]
+fn independent_lanes_run_per_thread() {
+    for (kernel, lowering, invocations) in [
+        ("streams", Lowering::PerThread, 105),
+        ("leaves_nested_loops", Lowering::PerThread, 105),
+        ("exchanges", Lowering::WholeWave, 32),
+    ] {
+        let shader = translate(&WAVE32, kernel, &NARROW, &PARTIAL).unwrap();
+        assert_eq!(
+            (shader.lowering, shader.local_size),
+            (lowering, [invocations, 1, 1]),
+            "{kernel}"
+        );
+    }
+}
+
+#[test]
+fn aligned_pointers_get_wide_loads() {
+    let shader = translate(&WAVE32, "streams", &WIDE, &FULL).unwrap();
+    assert_eq!(load_alignments(&shader), [16, 16]);
+    assert_eq!(shader.pointer_arguments, [0, 8]);
+    let arguments = |first: u64, second: u64| [first.to_le_bytes(), second.to_le_bytes()].concat();
+    assert_eq!(shader.pointer_alignment(&arguments(0x1000, 0x2010)), 16);
+    assert_eq!(shader.pointer_alignment(&arguments(0x1000, 0x2008)), 4);
+    assert_eq!(shader.pointer_alignment(&arguments(0x1002, 0x2000)), 1);
+}
+
+#[test]
+fn only_what_does_not_fit_goes_to_memory() {
+    let shader = |kernel| translate(&WAVE32, kernel, &WIDE, &FULL).unwrap();
+    assert!(!pushes(&shader("streams"), Input::ArgumentsAddress));
+    assert!(pushes(
+        &shader("takes_many_arguments"),
+        Input::ArgumentsAddress
+    ));
+    assert_eq!(shader("indexes_private_bytes").spill_bytes_per_workgroup, 0);
+    assert!(shader("fills_memory").spill_bytes_per_workgroup >= 60_000 + 128 * 6000);
+}
+
+#[test]
+fn a_missing_feature_is_named() {
+    let target = Target {
+        features: Features::default(),
+        ..WIDE
+    };
+    let message = translate(&WAVE32, "mathematics", &target, &FULL)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("kernel mathematics needs double precision"),
+        "{message}"
+    );
+}
+
+#[test]
+fn an_empty_workgroup_is_refused() {
+    let launch = Launch {
+        active_size: [4, 0, 1],
+        ..FULL
+    };
+    assert!(matches!(
+        translate(&WAVE32, "streams", &WIDE, &launch),
+        Err(Error::WorkgroupSize { .. })
+    ));
+}
