@@ -72,9 +72,11 @@ impl Kernel {
         if groups == 0 {
             return Ok(());
         }
+        let build = self.build_for(dispatch)?;
+        let private_size = dispatch.private_size.max(build.needs.private_size);
         let run = Run {
             kernel: self,
-            build: self.build_for(dispatch)?,
+            build,
             launch: Launch {
                 kernarg: dispatch.kernarg,
                 packet: dispatch.packet,
@@ -84,7 +86,7 @@ impl Kernel {
                 grid: dispatch.grid,
                 workgroup_size: dispatch.workgroup_size,
                 workgroup_count,
-                private_size: dispatch.private_size.next_multiple_of(4),
+                private_size: private_size.next_multiple_of(4),
                 clock,
                 pause,
                 abandoned: AtomicBool::new(false),

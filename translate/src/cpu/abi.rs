@@ -20,7 +20,7 @@ pub const SHARED_REACH: usize = 1 << SHARED_ADDRESS_BITS;
 /// Private bytes per lane, past the launch's size, where out-of-range accesses land.
 pub const PRIVATE_SLACK: u32 = 128;
 
-/// Runs the workgroups `first..end`, numbered with x fastest. The three memories belong to the
+/// Runs the workgroups `first..end`, at least one, with x fastest. The three memories belong to the
 /// calling thread and are aligned to 64 bytes. Returns 0, or [`TRAPPED`] plus the trap's code.
 pub type Entry = unsafe extern "C" fn(
     launch: *const Launch,
@@ -42,6 +42,8 @@ pub struct Needs {
     pub frame_bytes: u32,
     /// `private` holds this many lanes, each of [`Launch::private_size`] plus [`PRIVATE_SLACK`].
     pub private_lanes: u32,
+    /// The least [`Launch::private_size`].
+    pub private_size: u32,
     /// Not zero if a workgroup may wait for another, or for the host.
     pub waits: u32,
 }

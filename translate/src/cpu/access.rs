@@ -1,0 +1,247 @@
+//! Loads and stores whose lanes are at known distances from a few pointers.
+//!
+//! The lanes are cut into *pieces*. Those of a piece share one address, or lie in a *window* that
+//! is moved as whole registers and shuffled.
+
+use super::Host;
+use super::llvm::{I1, I32, Operand, PTR, Ty, Writer};
+use super::shape::MIN_PART;
+use std::ops::Range;
+
+/// No gap in a window this long can hide an unmapped page.
+const MAX_WINDOW_BYTES: i64 = 4096;
+
+/// What each lane moves, and the rules of the memory that it is in.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Transfer {
+    pub host: Host,
+    pub element: Ty,
+    /// The number of consecutive elements.
+    pub fields: usize,
+    /// The memory around the address is mapped, and no other thread of the host uses it.
+    pub is_local: bool,
+    pub is_store: bool,
+}
+
+impl Transfer {
+    pub fn element_bytes(self) -> i64 {
+        i64::from(self.element.bits() / 8)
+    }
+
+    pub fn bytes(self) -> i64 {
+        self.element_bytes() * self.fields as i64
+    }
+
+    /// The elements in one register.
+    fn register(self) -> usize {
+        4 * self.host.lanes() / self.element_bytes() as usize
+    }
+}
+
+/// Memory that a load reads instead, when none of its lanes is active.
+pub(super) fn declare_nowhere(w: &mut Writer) {
+    w.global("@nowhere = internal global [64 x i8] zeroinitializer, align 64");
+}
+
+struct Piece {
+    lanes: Range<usize>,
+    /// The offset of its lowest address from the pointer of its part.
+    start: i64,
+    /// For each lane, the element where its fields begin.
+    positions: Vec<usize>,
+}
+
+impl Piece {
+    fn is_single_address(&self) -> bool {
+        self.positions.iter().all(|&position| position == 0)
+    }
+
+    fn is_in_order(&self, transfer: Transfer) -> bool {
+        transfer.fields == 1 && self.positions.iter().copied().eq(0..self.lanes.len())
+    }
+
+    /// For each element of the window, padded to whole chunks: the lane and field that use it.
+    fn users(&self, transfer: Transfer) -> (Vec<Option<(usize, usize)>>, usize) {
+        let length = self.positions.iter().max().unwrap_or(&0) + transfer.fields;
+        let chunk = length.next_power_of_two().min(transfer.register());
+        let mut users = vec![None; length.next_multiple_of(chunk)];
+        for (lane, position) in self.lanes.clone().zip(&self.positions) {
+            for field in 0..transfer.fields {
+                users[position + field] = Some((lane, field));
+            }
+        }
+        (users, chunk)
+    }
+
+    /// Roughly, the instructions that it takes, or `None` if it cannot be moved as one.
+    fn cost(&self, transfer: Transfer, is_masked: bool) -> Option<usize> {
+        if self.is_single_address() {
+            return Some(transfer.fields);
+        }
+        let (users, chunk) = self.users(transfer);
+        let overlaps = users.iter().flatten().count() < self.lanes.len() * transfer.fields;
+        if overlaps && (is_masked || transfer.is_store) {
+            return None;
+        }
+        let moves = users.chunks(chunk).filter(|users| users.iter().any(Option::is_some)).count();
+        let shuffles = transfer.fields * moves.max(self.lanes.len().div_ceil(transfer.register()));
+        Some(moves + if self.is_in_order(transfer) { 0 } else { shuffles })
+    }
+}
+
+pub(super) struct Plan {
+    transfer: Transfer,
+    part_length: usize,
+    /// All of one length, in order.
+    pieces: Vec<Piece>,
+}
+
+impl Plan {
+    /// The cheapest way to reach `offsets`, if one beats going lane by lane.
+    pub fn new(transfer: Transfer, offsets: &[i64], parts: usize, is_masked: bool) -> Option<Plan> {
+        let is_masked = is_masked && (transfer.is_store || !transfer.is_local);
+        let (lanes, part_length) = (offsets.len(), offsets.len() / parts);
+        let piece = |lanes: Range<usize>| {
+            let start = *offsets[lanes.clone()].iter().min()?;
+            let position = |offset: &i64| {
+                let distance = offset.checked_sub(start)?;
+                let fits = distance % transfer.element_bytes() == 0 && distance <= MAX_WINDOW_BYTES - transfer.bytes();
+                fits.then(|| (distance / transfer.element_bytes()) as usize)
+            };
+            Some(Piece { positions: offsets[lanes.clone()].iter().map(position).collect::<Option<_>>()?, lanes, start })
+        };
+        let cut = |length: usize| {
+            let pieces: Vec<_> = (0..lanes).step_by(length).map(|first| piece(first..first + length)).collect::<Option<_>>()?;
+            let joins = transfer.fields * pieces.len().saturating_sub(lanes.div_ceil(transfer.register()));
+            let cost: usize = pieces.iter().map(|piece| piece.cost(transfer, is_masked)).sum::<Option<_>>()?;
+            Some((cost + joins, pieces))
+        };
+        let lengths = std::iter::successors(Some(part_length), |length| Some(length / 2));
+        let (cost, pieces) = lengths.take_while(|&length| length >= MIN_PART).filter_map(cut).min_by_key(|(cost, _)| *cost)?;
+        (cost <= 2 * lanes * transfer.fields).then_some(Plan { transfer, part_length, pieces })
+    }
+
+    /// Each part's lanes are `stride` bytes apart.
+    pub fn strided(transfer: Transfer, lanes: usize, parts: usize, stride: i64) -> Option<Plan> {
+        let offsets: Vec<_> = (0..lanes).map(|lane| (lane % (lanes / parts)) as i64 * stride).collect();
+        Plan::new(transfer, &offsets, parts, true)
+    }
+
+    /// Stores `data`, or loads and returns a vector for each field. No `mask` means every lane.
+    pub fn run(&self, w: &mut Writer, pointers: &[Operand], mask: Option<&Operand>, data: &[Operand]) -> Vec<Operand> {
+        let transfer = self.transfer;
+        let mask = mask.filter(|_| transfer.is_store || !transfer.is_local);
+        let is_plain = |piece: &Piece| piece.is_single_address() || piece.is_in_order(transfer);
+        let has_cheap_masks = transfer.host == Host::Avx512 || transfer.is_local || (!transfer.is_store && transfer.element.bits() >= 32);
+        let Some(mask) = mask.filter(|_| !(has_cheap_masks && self.pieces.iter().all(is_plain))) else {
+            return self.move_pieces(w, pointers, mask, data);
+        };
+        let (mut join, whole, partial) = (w.new_join(), w.label(), w.label());
+        let is_whole = w.all(mask);
+        w.branch_likely(&is_whole, whole, partial);
+        for (label, mask) in [(whole, None), (partial, Some(mask))] {
+            w.begin(label);
+            let fields = self.move_pieces(w, pointers, mask, data);
+            w.arrive(&mut join, fields);
+        }
+        w.join(join)
+    }
+
+    fn move_pieces(&self, w: &mut Writer, pointers: &[Operand], mask: Option<&Operand>, data: &[Operand]) -> Vec<Operand> {
+        let transfer = self.transfer;
+        let mut loaded = Vec::new();
+        for piece in &self.pieces {
+            let pointer = w.offset_by(&pointers[piece.lanes.start / self.part_length], piece.start);
+            match (transfer.is_store, piece.is_single_address()) {
+                (true, true) => store_one(w, transfer, piece, &pointer, mask, data),
+                (true, false) => store_window(w, transfer, piece, &pointer, mask, data),
+                (false, true) => {
+                    let mask = mask.map(|mask| w.pick(mask, piece.lanes.clone()));
+                    let is_wanted = mask.map(|mask| w.any(&mask));
+                    let fields = load_scalars(w, transfer, &pointer, is_wanted.as_ref());
+                    loaded.push(fields.iter().map(|field| w.splat(field, piece.lanes.len())).collect());
+                }
+                (false, false) => loaded.push(load_window(w, transfer, piece, &pointer, mask)),
+            }
+        }
+        let join = |field: usize| w.concat(&loaded.iter().map(|fields: &Vec<_>| fields[field].clone()).collect::<Vec<_>>());
+        if transfer.is_store { Vec::new() } else { (0..transfer.fields).map(join).collect() }
+    }
+}
+
+/// Loads each field once, unless `is_wanted` is false.
+pub(super) fn load_scalars(w: &mut Writer, transfer: Transfer, pointer: &Operand, is_wanted: Option<&Operand>) -> Vec<Operand> {
+    let pointer = is_wanted.map_or(pointer.clone(), |is_wanted| w.select(is_wanted, pointer, &PTR.named("@nowhere")));
+    let load = |field: usize| {
+        let pointer = w.offset_by(&pointer, field as i64 * transfer.element_bytes());
+        w.load(transfer.element, &pointer)
+    };
+    (0..transfer.fields).map(load).collect()
+}
+
+fn store_one(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Operand, mask: Option<&Operand>, data: &[Operand]) {
+    let (mut lane, after) = (I32.constant(0), w.label());
+    if let Some(mask) = mask {
+        let mask = w.pick(mask, piece.lanes.clone());
+        let is_wanted = w.any(&mask);
+        w.require(&is_wanted, after);
+        lane = w.first_lane(&mask);
+    }
+    for (field, vector) in data.iter().enumerate() {
+        let vector = w.pick(vector, piece.lanes.clone());
+        let element = w.extract(&vector, &lane);
+        let pointer = w.offset_by(pointer, field as i64 * transfer.element_bytes());
+        w.store(&element, &pointer);
+    }
+    w.jump(after);
+    w.begin(after);
+}
+
+/// The elements of a chunk that active lanes use.
+fn chunk_mask(w: &mut Writer, users: &[Option<(usize, usize)>], mask: Option<&Operand>) -> Operand {
+    match mask {
+        Some(mask) => w.pick(mask, users.iter().map(|user| user.map_or(usize::MAX, |(lane, _)| lane))),
+        None => I1.times(users.len()).constants(users.iter().map(|user| user.is_some().into())),
+    }
+}
+
+fn load_window(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Operand, mask: Option<&Operand>) -> Vec<Operand> {
+    let (all_users, chunk) = piece.users(transfer);
+    let ty = transfer.element.times(chunk);
+    let load = |(index, users): (usize, &[Option<_>])| {
+        if users.iter().all(Option::is_none) {
+            return ty.constant(0);
+        }
+        let pointer = w.offset_by(pointer, (index * chunk) as i64 * transfer.element_bytes());
+        let is_inside = all_users[(index + 1) * chunk - 1..].iter().any(Option::is_some);
+        if transfer.is_local || (mask.is_none() && is_inside) {
+            return w.load(ty, &pointer);
+        }
+        let mask = chunk_mask(w, users, mask);
+        w.call(ty, &format!("llvm.masked.load.{}.p0", ty.suffix()), &[&pointer, &I32.constant(1), &mask, &ty.constant(0)])
+    };
+    let chunks: Vec<_> = all_users.chunks(chunk).enumerate().map(load).collect();
+    let window = w.concat(&chunks);
+    (0..transfer.fields).map(|field| w.pick(&window, piece.positions.iter().map(|position| position + field))).collect()
+}
+
+fn store_window(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Operand, mask: Option<&Operand>, data: &[Operand]) {
+    let (users, chunk) = piece.users(transfer);
+    let (lanes, fields) = (data[0].ty.count(), w.concat(data));
+    for (index, users) in users.chunks(chunk).enumerate().filter(|(_, users)| users.iter().any(Option::is_some)) {
+        let pointer = w.offset_by(pointer, (index * chunk) as i64 * transfer.element_bytes());
+        let value = w.pick(&fields, users.iter().map(|user| user.map_or(usize::MAX, |(lane, field)| field * lanes + lane)));
+        if mask.is_none() && users.iter().all(Option::is_some) {
+            w.store(&value, &pointer);
+            continue;
+        }
+        let mask = chunk_mask(w, users, mask);
+        if transfer.is_local && transfer.host != Host::Avx512 {
+            let old = w.load(value.ty, &pointer);
+            let value = w.select(&mask, &value, &old);
+            w.store(&value, &pointer);
+        } else {
+            w.call_void(&format!("llvm.masked.store.{}.p0", value.ty.suffix()), &[&value, &pointer, &I32.constant(1), &mask]);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! How a workgroup's threads are dealt to the lanes of the host's vectors.
+
+use super::Host;
+use super::shape::{Shape, Shapes};
+use crate::ir::{Function, Type};
+
+/// The widest mask that fits an integer register.
+const MAX_LANES: usize = 64;
+
+/// Past this many instructions, wider vectors cost more to compile than they gain.
+const LARGE_KERNEL: usize = 6000;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) struct Layout {
+    /// How many threads run in lockstep. It is the wave size only if the kernel can tell.
+    pub lanes: usize,
+    /// The size of every workgroup, if the code is for one size.
+    pub workgroup_size: Option<[u32; 3]>,
+}
+
+impl Layout {
+    /// The widest layout whose values mostly fit the host's registers: several independent
+    /// vectors hide each other's latency, and share the scalar work.
+    pub fn choose(function: &Function, host: Host, workgroup_size: Option<[u32; 3]>, waits: bool) -> Layout {
+        let wave = function.facts.wave_size as usize;
+        let natural = Layout { lanes: wave, workgroup_size };
+        // Waves that wait for each other must not be tied together.
+        let narrowest = if function.needs_other_lanes { wave } else { host.lanes() };
+        let widest = if waits || workgroup_size.is_none() { wave } else { MAX_LANES };
+        if function.exchanges_registers {
+            return natural;
+        }
+        let live = peak_live_words(function, &Shapes::new(function, natural));
+        let suits = |lanes: usize| {
+            let registers = lanes / host.lanes();
+            lanes <= widest
+                && registers <= 4
+                && 2 * registers * live <= 3 * host.registers()
+                && registers * function.insts.len() <= 2 * LARGE_KERNEL
+                && natural.threads().is_none_or(|threads| {
+                    threads.is_multiple_of(lanes) || (lanes <= wave && lanes < threads)
+                })
+        };
+        let mut lanes = narrowest;
+        while suits(2 * lanes) {
+            lanes *= 2;
+        }
+        Layout { lanes, workgroup_size }
+    }
+
+    pub fn threads(self) -> Option<usize> {
+        self.workgroup_size.map(|size| size.iter().product::<u32>() as usize)
+    }
+
+    /// The most waves in a workgroup.
+    pub fn waves(self) -> usize {
+        self.threads().unwrap_or(super::abi::MAX_WORKGROUP_THREADS as usize).div_ceil(self.lanes)
+    }
+
+    /// How many neighbouring lanes are expected to be in one row of the workgroup.
+    pub fn row(self) -> usize {
+        match self.workgroup_size {
+            Some([x, y, z]) if y * z > 1 && x % 8 == 0 => self.lanes.min(1 << x.trailing_zeros()),
+            _ => self.lanes,
+        }
+    }
+
+    /// A thread's id on `axis` is its flat index divided by the first number, modulo the second.
+    /// The outermost axis has no modulus, which keeps it linear in lanes that hold no thread.
+    pub fn id_formula(size: [u32; 3], axis: usize) -> (u64, Option<u64>) {
+        let wraps = size[axis] == 1 || size[axis + 1..].iter().any(|&outer| outer > 1);
+        (size[..axis].iter().product::<u32>().into(), wraps.then_some(size[axis].into()))
+    }
+
+    /// The id on `axis` of each lane of each wave.
+    pub fn ids(self, axis: usize) -> Option<Vec<u64>> {
+        let (divisor, modulus) = Layout::id_formula(self.workgroup_size?, axis);
+        let flat = 0..(self.waves() * self.lanes) as u64;
+        Some(flat.map(|flat| flat / divisor % modulus.unwrap_or(u64::MAX)).collect())
+    }
+}
+
+/// An estimate of the most 32-bit vectors that are live at once.
+fn peak_live_words(function: &Function, shapes: &Shapes) -> usize {
+    let mut born = vec![0; function.insts.len()];
+    let mut ends = Vec::new();
+    let mut time = 0;
+    for block in &function.blocks {
+        for value in block.values() {
+            born[value.index()] = time;
+            time += 1;
+        }
+        ends.push(time);
+    }
+    let mut dies = born.clone();
+    for block in &function.blocks {
+        for value in block.values() {
+            let is_phi = block.phis.contains(&value);
+            for (index, arg) in function[value].args.iter().enumerate() {
+                let used = if is_phi { ends[block.preds[index].index()] } else { born[value.index()] };
+                dies[arg.index()] = dies[arg.index()].max(used);
+            }
+        }
+    }
+    let mut change = vec![0; time + 1];
+    for value in function.values().filter(|&value| matches!(shapes[value], Shape::Varying)) {
+        let ty = function[value].ty;
+        let words = if ty == Type::Bool { 0 } else { ty.bits() as isize / 32 };
+        change[born[value.index()]] += words;
+        change[dies[value.index()]] -= words;
+    }
+    let live = change.iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live)
+    });
+    live.max().unwrap_or(0) as usize
+}

@@ -1,0 +1,484 @@
+//! Writes textual LLVM IR, in the forms that LLVM 15 to 20 all read.
+
+use rustc_hash::FxHashSet;
+use std::fmt::{self, Display, Formatter, Write};
+use std::rc::Rc;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(super) enum Element {
+    Int(u32),
+    Float(u32),
+    Pointer,
+}
+
+/// A scalar, or a vector of `lanes` elements.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(super) struct Ty {
+    pub element: Element,
+    pub lanes: Option<usize>,
+}
+
+pub(super) const I1: Ty = Ty::int(1);
+pub(super) const I8: Ty = Ty::int(8);
+pub(super) const I32: Ty = Ty::int(32);
+pub(super) const I64: Ty = Ty::int(64);
+pub(super) const F32: Ty = Ty::scalar(Element::Float(32));
+pub(super) const PTR: Ty = Ty::scalar(Element::Pointer);
+
+impl Ty {
+    pub const fn scalar(element: Element) -> Ty {
+        Ty { element, lanes: None }
+    }
+
+    pub const fn int(bits: u32) -> Ty {
+        Ty::scalar(Element::Int(bits))
+    }
+
+    pub fn times(self, lanes: usize) -> Ty {
+        Ty { lanes: Some(lanes), ..self }
+    }
+
+    pub fn one(self) -> Ty {
+        Ty::scalar(self.element)
+    }
+
+    /// As many lanes, with the element of `other`.
+    pub fn of(self, other: Ty) -> Ty {
+        Ty { element: other.element, ..self }
+    }
+
+    pub fn count(self) -> usize {
+        self.lanes.unwrap_or(1)
+    }
+
+    /// The width of one element.
+    pub fn bits(self) -> u32 {
+        match self.element {
+            Element::Int(bits) | Element::Float(bits) => bits,
+            Element::Pointer => 64,
+        }
+    }
+
+    pub fn as_int(self) -> Ty {
+        self.of(Ty::int(self.bits()))
+    }
+
+    /// The type as it is spelt in the name of an intrinsic.
+    pub fn suffix(self) -> String {
+        let lanes = self.lanes.map(|lanes| format!("v{lanes}")).unwrap_or_default();
+        match self.element {
+            Element::Int(bits) => format!("{lanes}i{bits}"),
+            Element::Float(bits) => format!("{lanes}f{bits}"),
+            Element::Pointer => format!("{lanes}p0"),
+        }
+    }
+
+    /// The constant with these bits in every lane.
+    pub fn constant(self, bits: u64) -> Operand {
+        match bits {
+            0 => self.named("zeroinitializer"),
+            _ => self.constants((0..self.count()).map(|_| bits)),
+        }
+    }
+
+    pub fn float(self, value: f64) -> Operand {
+        self.constant(if self.bits() == 32 { (value as f32).to_bits().into() } else { value.to_bits() })
+    }
+
+    pub fn constants(self, lanes: impl IntoIterator<Item = u64>) -> Operand {
+        let mut literals = lanes.into_iter().map(|bits| self.literal(bits));
+        match self.lanes {
+            None => self.named(literals.next().unwrap_or_default()),
+            Some(_) => {
+                let element = self.one().to_string();
+                self.named(format!("<{element} {}>", literals.collect::<Vec<_>>().join(&format!(", {element} "))))
+            }
+        }
+    }
+
+    fn literal(self, bits: u64) -> String {
+        match self.element {
+            Element::Int(1) => (bits & 1 != 0).to_string(),
+            Element::Int(width) => ((bits << (64 - width)) as i64 >> (64 - width)).to_string(),
+            // A float is written as the double of the same value. Converting would quieten a NaN.
+            Element::Float(32) if f32::from_bits(bits as u32).is_nan() => {
+                format!("0x{:016X}", (bits >> 31 & 1) << 63 | 0x7ff << 52 | (bits & 0x7f_ffff) << 29)
+            }
+            Element::Float(32) => format!("0x{:016X}", f64::from(f32::from_bits(bits as u32)).to_bits()),
+            Element::Float(_) => format!("0x{bits:016X}"),
+            Element::Pointer => "null".to_owned(),
+        }
+    }
+
+    pub fn named(self, name: impl Into<Rc<str>>) -> Operand {
+        Operand { ty: self, name: name.into() }
+    }
+}
+
+impl Display for Ty {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match (self.lanes, self.element) {
+            (Some(lanes), _) => write!(f, "<{lanes} x {}>", self.one()),
+            (None, Element::Int(bits)) => write!(f, "i{bits}"),
+            (None, Element::Float(16)) => f.write_str("half"),
+            (None, Element::Float(32)) => f.write_str("float"),
+            (None, Element::Float(_)) => f.write_str("double"),
+            (None, Element::Pointer) => f.write_str("ptr"),
+        }
+    }
+}
+
+/// A register or a constant. It prints with its type.
+#[derive(Clone, Debug)]
+pub(super) struct Operand {
+    pub ty: Ty,
+    pub name: Rc<str>,
+}
+
+impl Display for Operand {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.ty, self.name)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) struct Label(u32);
+
+impl Display for Label {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "%b{}", self.0)
+    }
+}
+
+/// A place in a function where instructions can be added later.
+#[derive(Clone, Copy)]
+pub(super) struct Mark(usize);
+
+/// Writes a module, one function at a time.
+#[derive(Default)]
+pub(super) struct Writer {
+    module: String,
+    known_functions: FxHashSet<String>,
+    body: Body,
+    names: u32,
+}
+
+#[derive(Default)]
+struct Body {
+    pieces: Vec<String>,
+    piece: usize,
+    label: u32,
+}
+
+impl Writer {
+    pub fn finish(self) -> String {
+        self.module + "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n"
+    }
+
+    pub fn global(&mut self, text: &str) {
+        self.module.extend([text, "\n"]);
+    }
+
+    /// Starts a function, setting aside the one in progress for [`Self::end_function`].
+    pub fn begin_function(&mut self) -> Interrupted {
+        let outer = std::mem::take(&mut self.body);
+        self.body.pieces.push(String::new());
+        let entry = self.label();
+        self.begin(entry);
+        Interrupted(outer)
+    }
+
+    pub fn end_function(&mut self, head: &str, outer: Interrupted) {
+        let body = std::mem::replace(&mut self.body, outer.0);
+        self.module.extend(["define ", head, " nounwind {\n"]);
+        self.module.extend(body.pieces);
+        self.module.push_str("}\n");
+    }
+
+    /// Calls the internal function `name`, which `define` writes if this is its first use.
+    /// Its results are of one type. `attributes` are those of the call.
+    pub fn call_helper(
+        &mut self,
+        name: &str,
+        attributes: &str,
+        args: &[&Operand],
+        (ty, count): (Ty, usize),
+        define: impl FnOnce(&mut Writer, &[Operand]) -> Vec<Operand>,
+    ) -> Vec<Operand> {
+        let result = format!("[{count} x {ty}]");
+        if self.known_functions.insert(name.to_owned()) {
+            let outer = self.begin_function();
+            let parameters: Vec<_> = args.iter().map(|arg| self.fresh(arg.ty)).collect();
+            let mut all = Rc::from("poison");
+            for (index, value) in define(self, &parameters).iter().enumerate() {
+                all = self.inst(ty, format_args!("insertvalue {result} {all}, {value}, {index}")).name;
+            }
+            self.line(format_args!("ret {result} {all}"));
+            self.end_function(&format!("internal fastcc {result} @{name}({})", list(&parameters)), outer);
+        }
+        let all = self.inst(ty, format_args!("call fastcc {result} @{name}({}) {attributes}", list(args))).name;
+        (0..count).map(|index| self.inst(ty, format_args!("extractvalue {result} {all}, {index}"))).collect()
+    }
+
+    pub fn line(&mut self, text: fmt::Arguments<'_>) {
+        // Writing to a string cannot fail.
+        _ = writeln!(self.body.pieces[self.body.piece], "  {text}");
+    }
+
+    pub fn fresh(&mut self, ty: Ty) -> Operand {
+        self.names += 1;
+        ty.named(format!("%v{}", self.names))
+    }
+
+    pub fn inst(&mut self, ty: Ty, text: fmt::Arguments<'_>) -> Operand {
+        let result = self.fresh(ty);
+        self.line(format_args!("{} = {text}", result.name));
+        result
+    }
+
+    pub fn mark(&mut self) -> Mark {
+        let mark = Mark(self.body.piece);
+        if self.body.piece + 1 == self.body.pieces.len() {
+            self.body.pieces.push(String::new());
+            self.body.piece += 1;
+        }
+        mark
+    }
+
+    /// Sends what follows to `mark`, and returns the mark that leads back.
+    pub fn go_to(&mut self, mark: Mark) -> Mark {
+        Mark(std::mem::replace(&mut self.body.piece, mark.0))
+    }
+
+    pub fn label(&mut self) -> Label {
+        self.names += 1;
+        Label(self.names)
+    }
+
+    pub fn current_label(&self) -> Label {
+        Label(self.body.label)
+    }
+
+    pub fn begin(&mut self, label: Label) {
+        self.body.label = label.0;
+        _ = writeln!(self.body.pieces[self.body.piece], "b{}:", label.0);
+    }
+
+    pub fn jump(&mut self, to: Label) {
+        self.line(format_args!("br label {to}"));
+    }
+
+    /// Ends the block with a jump to a new one, which it begins.
+    pub fn fall_through(&mut self) -> Label {
+        let label = self.label();
+        self.jump(label);
+        self.begin(label);
+        label
+    }
+
+    pub fn branch(&mut self, cond: &Operand, then: Label, otherwise: Label) {
+        self.line(format_args!("br {cond}, label {then}, label {otherwise}"));
+    }
+
+    pub fn branch_likely(&mut self, cond: &Operand, then: Label, otherwise: Label) {
+        self.line(format_args!("br {cond}, label {then}, label {otherwise}, !prof !0"));
+    }
+
+    /// Goes on only if `cond` holds, else to `otherwise`.
+    pub fn require(&mut self, cond: &Operand, otherwise: Label) {
+        let next = self.label();
+        self.branch(cond, next, otherwise);
+        self.begin(next);
+    }
+
+    /// Defines `result`, made earlier by [`Self::fresh`], as a phi.
+    pub fn define_phi(&mut self, result: &Operand, incoming: &[(Operand, Label)]) {
+        let arms = incoming.iter().map(|(value, from)| format!("[{}, {from}]", value.name));
+        self.line(format_args!("{} = phi {} {}", result.name, result.ty, list(arms)));
+    }
+
+    pub fn new_join(&mut self) -> Join {
+        Join { label: self.label(), arms: Vec::new() }
+    }
+
+    /// Ends the block by bringing `values` to `join`.
+    pub fn arrive(&mut self, join: &mut Join, values: Vec<Operand>) {
+        join.arms.push((values, self.current_label()));
+        self.jump(join.label);
+    }
+
+    /// Begins the block of `join`, and gives the values of whichever arm led there.
+    pub fn join(&mut self, join: Join) -> Vec<Operand> {
+        self.begin(join.label);
+        let first = &join.arms[0].0;
+        let merge = |index: usize| {
+            let result = self.fresh(first[index].ty);
+            let incoming: Vec<_> = join.arms.iter().map(|(values, from)| (values[index].clone(), *from)).collect();
+            self.define_phi(&result, &incoming);
+            result
+        };
+        (0..first.len()).map(merge).collect()
+    }
+
+    pub fn binary(&mut self, op: &str, a: &Operand, b: &Operand) -> Operand {
+        self.inst(a.ty, format_args!("{op} {a}, {}", b.name))
+    }
+
+    /// A binary operation whose second operand is a constant.
+    pub fn immediate(&mut self, op: &str, a: &Operand, bits: u64) -> Operand {
+        match (op, bits) {
+            ("add" | "shl" | "lshr", 0) => a.clone(),
+            _ => self.binary(op, a, &a.ty.constant(bits)),
+        }
+    }
+
+    pub fn not(&mut self, a: &Operand) -> Operand {
+        self.immediate("xor", a, u64::MAX)
+    }
+
+    /// `test` is a whole predicate, such as `icmp eq`.
+    pub fn compare(&mut self, test: &str, a: &Operand, b: &Operand) -> Operand {
+        self.inst(a.ty.of(I1), format_args!("{test} {a}, {}", b.name))
+    }
+
+    pub fn compare_to(&mut self, test: &str, a: &Operand, bits: u64) -> Operand {
+        self.compare(test, a, &a.ty.constant(bits))
+    }
+
+    pub fn select(&mut self, cond: &Operand, a: &Operand, b: &Operand) -> Operand {
+        self.inst(a.ty, format_args!("select {cond}, {a}, {b}"))
+    }
+
+    /// Converts each lane to the element of `to`.
+    pub fn cast(&mut self, op: &str, a: &Operand, to: Ty) -> Operand {
+        let ty = a.ty.of(to);
+        if ty == a.ty { a.clone() } else { self.inst(ty, format_args!("{op} {a} to {ty}")) }
+    }
+
+    /// Extends each lane with zeros, or truncates it.
+    pub fn resize(&mut self, a: &Operand, to: Ty) -> Operand {
+        self.cast(if to.bits() < a.ty.bits() { "trunc" } else { "zext" }, a, to)
+    }
+
+    pub fn reinterpret(&mut self, a: &Operand, ty: Ty) -> Operand {
+        self.inst(ty, format_args!("bitcast {a} to {ty}"))
+    }
+
+    /// A vector of `i1` as one integer.
+    pub fn mask_bits(&mut self, mask: &Operand) -> Operand {
+        self.reinterpret(mask, Ty::int(mask.ty.count() as u32))
+    }
+
+    pub fn any(&mut self, mask: &Operand) -> Operand {
+        let bits = self.mask_bits(mask);
+        self.compare_to("icmp ne", &bits, 0)
+    }
+
+    pub fn all(&mut self, mask: &Operand) -> Operand {
+        let bits = self.mask_bits(mask);
+        self.compare_to("icmp eq", &bits, u64::MAX)
+    }
+
+    /// The lowest lane of `mask`, or 0 if it is empty.
+    pub fn first_lane(&mut self, mask: &Operand) -> Operand {
+        let bits = self.mask_bits(mask);
+        let lane = self.intrinsic("cttz", &[&bits, &I1.constant(0)]);
+        self.immediate("and", &lane, mask.ty.count() as u64 - 1)
+    }
+
+    pub fn extract(&mut self, vector: &Operand, lane: &Operand) -> Operand {
+        self.inst(vector.ty.one(), format_args!("extractelement {vector}, {lane}"))
+    }
+
+    pub fn insert(&mut self, vector: &Operand, element: &Operand, lane: &Operand) -> Operand {
+        self.inst(vector.ty, format_args!("insertelement {vector}, {element}, {lane}"))
+    }
+
+    pub fn splat(&mut self, scalar: &Operand, lanes: usize) -> Operand {
+        let ty = scalar.ty.times(lanes);
+        let first = self.insert(&ty.named("poison"), scalar, &I32.constant(0));
+        self.inst(ty, format_args!("shufflevector {first}, {ty} poison, <{lanes} x i32> zeroinitializer"))
+    }
+
+    /// Picks lanes of `a` by index. Indices past its end give zero.
+    pub fn pick(&mut self, a: &Operand, lanes: impl IntoIterator<Item = usize>) -> Operand {
+        let lanes: Vec<_> = lanes.into_iter().map(|lane| lane.min(a.ty.count())).collect();
+        if lanes.iter().copied().eq(0..a.ty.count()) {
+            return a.clone();
+        }
+        self.shuffle(a, &a.ty.constant(0), &lanes)
+    }
+
+    fn shuffle(&mut self, a: &Operand, b: &Operand, lanes: &[usize]) -> Operand {
+        let indices = I32.times(lanes.len()).constants(lanes.iter().map(|&lane| lane as u64));
+        self.inst(a.ty.times(lanes.len()), format_args!("shufflevector {a}, {b}, {indices}"))
+    }
+
+    /// Joins vectors of one type. Zeros pad their number to a power of two.
+    pub fn concat(&mut self, vectors: &[Operand]) -> Operand {
+        if let [only] = vectors {
+            return only.clone();
+        }
+        let (low, high) = vectors.split_at(vectors.len().next_power_of_two() / 2);
+        let (low, high) = (self.concat(low), self.concat(high));
+        let high = self.pick(&high, 0..low.ty.count());
+        self.shuffle(&low, &high, &(0..2 * low.ty.count()).collect::<Vec<_>>())
+    }
+
+    /// Calls `llvm.NAME`, which is overloaded on its first operand's type, and returns that type.
+    pub fn intrinsic(&mut self, name: &str, args: &[&Operand]) -> Operand {
+        self.call(args[0].ty, &format!("llvm.{name}.{}", args[0].ty.suffix()), args)
+    }
+
+    pub fn call(&mut self, ty: Ty, name: &str, args: &[&Operand]) -> Operand {
+        self.declare(&ty, name, args);
+        self.inst(ty, format_args!("call {ty} @{name}({})", list(args)))
+    }
+
+    pub fn call_void(&mut self, name: &str, args: &[&Operand]) {
+        self.declare(&"void", name, args);
+        self.line(format_args!("call void @{name}({})", list(args)));
+    }
+
+    fn declare(&mut self, result: &dyn Display, name: &str, args: &[&Operand]) {
+        if self.known_functions.insert(name.to_owned()) {
+            self.global(&format!("declare {result} @{name}({})", list(args.iter().map(|arg| arg.ty))));
+        }
+    }
+
+    /// Adds a number of bytes, or a vector of them, to a pointer.
+    pub fn offset(&mut self, pointer: &Operand, bytes: &Operand) -> Operand {
+        let ty = if bytes.ty.lanes.is_some() { bytes.ty.of(PTR) } else { pointer.ty };
+        self.inst(ty, format_args!("getelementptr i8, {pointer}, {bytes}"))
+    }
+
+    pub fn offset_by(&mut self, pointer: &Operand, bytes: i64) -> Operand {
+        if bytes == 0 { pointer.clone() } else { self.offset(pointer, &I64.constant(bytes as u64)) }
+    }
+
+    pub fn load(&mut self, ty: Ty, pointer: &Operand) -> Operand {
+        self.inst(ty, format_args!("load {ty}, {pointer}, align 1"))
+    }
+
+    pub fn store(&mut self, value: &Operand, pointer: &Operand) {
+        self.line(format_args!("store {value}, {pointer}, align 1"));
+    }
+
+    /// Stack memory. Write it in a function's first block.
+    pub fn alloca(&mut self, ty: Ty) -> Operand {
+        self.inst(PTR, format_args!("alloca {ty}"))
+    }
+}
+
+/// A function whose writing waits for that of another.
+pub(super) struct Interrupted(Body);
+
+/// Where the arms of a choice meet.
+pub(super) struct Join {
+    label: Label,
+    arms: Vec<(Vec<Operand>, Label)>,
+}
+
+fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

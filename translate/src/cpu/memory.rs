@@ -1,0 +1,198 @@
+//! Chooses how each load and store reaches global or shared memory.
+
+use super::Host;
+use super::abi::{SHARED_ADDRESS_BITS, SHARED_DISPLACEMENT_LIMIT};
+use super::access::{Plan, Transfer, load_scalars};
+use super::arithmetic::pack;
+use super::emit::Emitter;
+use super::llvm::{I64, Operand, PTR, Ty};
+use super::scatter::{Scatter, pointer_at};
+use super::shape::{Linear, Shape, Shapes};
+use super::values::Form;
+use crate::ir::{Access, Function, Op, Space, Type, Value, Width};
+use rustc_hash::FxHashSet;
+
+/// The attributes of a call that is seldom made.
+pub(super) const COLD: &str = "cold noinline";
+
+/// Whether an access can be made of 64-bit elements. Private memory interleaves its words.
+fn can_pair(access: Access) -> bool {
+    access.space != Space::Private && access.width.bytes().is_multiple_of(8)
+}
+
+/// The load and its 64-bit field, if `value` just puts two of its words back together.
+pub(super) fn loaded_pair(function: &Function, value: Value) -> Option<(Value, u8)> {
+    let inst = &function[value];
+    let (Op::Pack, &[low, high]) = (inst.op, &inst.args[..]) else { return None };
+    let (low, high) = (&function[low], &function[high]);
+    let (Op::Word(first), Op::Word(second)) = (low.op, high.op) else { return None };
+    let is_pair = first % 2 == 0 && second == first + 1 && low.args == high.args;
+    let can_pair = matches!(function[low.args[0]].op, Op::Load(access) if can_pair(access));
+    (is_pair && can_pair).then(|| (low.args[0], first / 2))
+}
+
+/// The loads whose words are used in pairs, or whose pairs must not be torn apart.
+pub(super) fn paired_loads(function: &Function) -> FxHashSet<Value> {
+    let paired = |value: Value| match function[value].op {
+        Op::Load(access) => (access.coherent && can_pair(access)).then_some(value),
+        _ => loaded_pair(function, value).map(|(load, _)| load),
+    };
+    function.values().filter_map(paired).collect()
+}
+
+pub(super) fn has_few_scatters(function: &Function, shapes: &Shapes, host: Host) -> bool {
+    let scatters = |&value: &Value| function[value].op.space().is_some() && shapes[function[value].args[1]] == Shape::Varying;
+    function.values().filter(scatters).count() <= if host == Host::Avx512 { 32 } else { 8 }
+}
+
+impl Emitter<'_> {
+    pub fn load(&mut self, value: Value, access: Access) {
+        let (mask, address) = (self.function[value].args[0], self.function[value].args[1]);
+        let transfer = self.transfer(access, self.paired_loads.contains(&value), false);
+        let is_uniform = self.shapes.is_uniform(value);
+        self.keep_in_place(access);
+        let mut fields = if is_uniform {
+            let is_wanted = if transfer.is_local { None } else { self.any_lane(mask) };
+            let pointer = self.pointer(access.space, address, 0);
+            load_scalars(&mut self.w, transfer, &pointer, is_wanted.as_ref())
+        } else {
+            self.move_lanes(access, transfer, mask, address, &[])
+        };
+        self.keep_in_place(access);
+        if self.function[value].ty == Type::I32 {
+            let word = self.w.resize(&fields.remove(0), Ty::int(32));
+            self.define(value, if is_uniform { Form::Base(0) } else { Form::Vector }, word);
+        }
+        for (field, index) in fields.into_iter().zip(0..) {
+            self.define(value, Form::Field(index), field);
+        }
+    }
+
+    pub fn store(&mut self, value: Value, access: Access) {
+        let args = &self.function[value].args;
+        let words = &args[2..];
+        let is_paired = can_pair(access) && (access.coherent || words.chunks(2).any(|pair| self.halved(pair).is_some()));
+        let transfer = self.transfer(access, is_paired, true);
+        let field = |words: &[Value]| match (self.halved(words), words) {
+            (Some(whole), _) => self.vector(whole),
+            (None, &[low, high]) => {
+                let (low, high) = (self.vector(low), self.vector(high));
+                pack(&mut self.w, &low, &high)
+            }
+            (None, _) => {
+                let word = self.vector(words[0]);
+                self.w.resize(&word, transfer.element)
+            }
+        };
+        let data: Vec<_> = words.chunks(words.len() / transfer.fields).map(field).collect();
+        self.keep_in_place(access);
+        self.move_lanes(access, transfer, args[0], args[1], &data);
+        self.keep_in_place(access);
+    }
+
+    /// The 64-bit value whose halves are `words`.
+    fn halved(&self, words: &[Value]) -> Option<Value> {
+        let &[low, high] = words else { return None };
+        let (low, high) = (&self.function[low], &self.function[high]);
+        (low.op == Op::Lo && high.op == Op::Hi && low.args == high.args).then(|| low.args[0])
+    }
+
+    pub fn transfer(&self, access: Access, is_paired: bool, is_store: bool) -> Transfer {
+        let element = match access.width {
+            Width::Words(_) if is_paired => I64,
+            width => Ty::int(8 * width.bytes().min(4)),
+        };
+        let fields = (8 * access.width.bytes() / element.bits()) as usize;
+        Transfer { host: self.host, element, fields, is_local: access.space != Space::Global, is_store }
+    }
+
+    /// Stops LLVM from moving or merging an access that other threads can see.
+    fn keep_in_place(&mut self, access: Access) {
+        if access.coherent && access.space == Space::Global {
+            self.w.line(format_args!("call void asm sideeffect \"\", \"~{{memory}}\"()"));
+        }
+    }
+
+    /// Whether any lane of `mask` is set, or `None` if all always are.
+    pub fn any_lane(&mut self, mask: Value) -> Option<Operand> {
+        if self.shapes.is_uniform(mask) {
+            return (self.function.constant(mask) != Some(1)).then(|| self.scalar(mask));
+        }
+        let mask = self.vector(mask);
+        Some(self.w.any(&mask))
+    }
+
+    /// The lanes of `mask`, or `None` if all are always set.
+    pub fn lanes_of(&mut self, mask: Value) -> Option<Operand> {
+        (self.function.constant(mask) != Some(1)).then(|| self.vector(mask))
+    }
+
+    fn move_lanes(&mut self, access: Access, transfer: Transfer, mask: Value, address: Value, data: &[Operand]) -> Vec<Operand> {
+        if access.space == Space::Private {
+            return self.move_private(access, transfer, mask, address, data);
+        }
+        let inlining = if self.inlines_scatters { "alwaysinline" } else { "noinline" };
+        let Some(linear) = self.shapes.linear(address) else {
+            return self.scatter(transfer, mask, address, Some(self.layout.row()), inlining, data);
+        };
+        let is_near = |offset: &i64| !transfer.is_local || offset.abs() < SHARED_DISPLACEMENT_LIMIT / 2;
+        let is_masked = self.function.constant(mask) != Some(1);
+        let plan = Plan::new(transfer, &linear.offsets, linear.parts, is_masked).filter(|_| linear.offsets.iter().all(is_near));
+        let Some(plan) = plan else { return self.scatter(transfer, mask, address, None, inlining, data) };
+
+        let lanes = self.lanes_of(mask);
+        let Some(holds) = self.holds(address) else {
+            let pointers = self.pointers(access.space, address, &linear);
+            return plan.run(&mut self.w, &pointers, lanes.as_ref(), data);
+        };
+        let pointers = self.pointers(access.space, address, &linear);
+        let (mut join, planned, fallback) = (self.w.new_join(), self.w.label(), self.w.label());
+        self.w.branch_likely(&holds, planned, fallback);
+        self.w.begin(planned);
+        let fields = plan.run(&mut self.w, &pointers, lanes.as_ref(), data);
+        self.w.arrive(&mut join, fields);
+        self.w.begin(fallback);
+        let fields = self.aside(|this| this.scatter(transfer, mask, address, None, COLD, data));
+        self.w.arrive(&mut join, fields);
+        self.w.join(join)
+    }
+
+    fn scatter(&mut self, transfer: Transfer, mask: Value, address: Value, row: Option<usize>, attributes: &str, data: &[Operand]) -> Vec<Operand> {
+        let (mask, address) = (self.vector(mask), self.vector(address));
+        let (origin, offsets) = self.locate(transfer.is_local, &address);
+        Scatter { transfer, origin: &origin, offsets: &offsets, mask: &mask, row }.run(&mut self.w, attributes, data)
+    }
+
+    /// An address in shared or global memory, as an origin and an offset for [`pointer_at`].
+    pub fn locate(&mut self, is_shared: bool, address: &Operand) -> (Operand, Operand) {
+        if !is_shared {
+            return (PTR.named("null"), address.clone());
+        }
+        let spare_bits = u64::from(32 - SHARED_ADDRESS_BITS);
+        let offset = self.w.immediate("shl", address, spare_bits);
+        (self.schedule.shared.clone(), self.w.immediate("ashr", &offset, spare_bits))
+    }
+
+    fn pointers(&mut self, space: Space, address: Value, linear: &Linear) -> Vec<Operand> {
+        (0..self.layout.lanes).step_by(linear.part_length()).map(|lane| self.pointer(space, address, lane)).collect()
+    }
+
+    /// A pointer to what one lane of `address` names.
+    pub fn pointer(&mut self, space: Space, address: Value, lane: usize) -> Operand {
+        let is_shared = space == Space::Shared;
+        // A constant is added last, so that neighbouring accesses share the rest.
+        let (address, displacement) = self.displaced(address).filter(|_| is_shared).unwrap_or((address, 0));
+        let address = self.lane(address, lane);
+        let (origin, offset) = self.locate(is_shared, &address);
+        let pointer = pointer_at(&mut self.w, is_shared, &origin, &offset);
+        self.w.offset_by(&pointer, displacement)
+    }
+
+    /// A 32-bit address as another plus a small constant.
+    fn displaced(&self, address: Value) -> Option<(Value, i64)> {
+        let inst = &self.function[address];
+        let (Op::Add, &[a, b]) = (inst.op, &inst.args[..]) else { return None };
+        let split = |(rest, constant)| Some((rest, i64::from(self.function.constant(constant)? as i32)));
+        [(a, b), (b, a)].into_iter().find_map(split).filter(|(_, constant)| constant.abs() < SHARED_DISPLACEMENT_LIMIT / 2)
+    }
+}

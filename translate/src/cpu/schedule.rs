@@ -1,0 +1,372 @@
+//! The loops around a kernel's code: over workgroups, and over the waves of each.
+//!
+//! A wave runs until it ends or stops. If waves can stop, each has a *state* that says where it
+//! goes on, and the workgroup is swept until all have ended.
+
+use super::abi::{ENTRY_SYMBOL, Launch, NEEDS_SYMBOL, PRIVATE_SLACK, TRAPPED};
+use super::layout::Layout;
+use super::llvm::{F32, I1, I8, I32, I64, Interrupted, Label, Mark, Operand, PTR, Ty, Writer};
+use super::suspend::{Flow, Stop};
+use crate::ir::Input;
+use std::mem::offset_of;
+
+const STARTING: u64 = 0;
+const ENDED: u64 = u32::MAX as u64;
+
+/// The rounds of a waiting loop that a wave makes before it lets others run.
+const PATIENCE: u64 = 128;
+
+pub(super) struct Schedule {
+    layout: Layout,
+    suspends: bool,
+    waits: bool,
+    outer: Interrupted,
+    /// Where values that hold for the whole call go.
+    pub prologue: Mark,
+    pub shared: Operand,
+    /// The running wave's private memory.
+    pub private: Operand,
+    pub private_size: Operand,
+    /// Where the running wave keeps values while it is stopped.
+    pub frame: Operand,
+    frame_mark: Mark,
+    group: [Operand; 3],
+    /// The size of this workgroup, which is smaller at the edge of the grid.
+    size: [Operand; 3],
+    threads: Operand,
+    pub wave: Operand,
+    variables: Variables,
+    state: Operand,
+    resume_points: Vec<(Stop, Label)>,
+    labels: Labels,
+}
+
+/// Stack slots, which LLVM turns into registers.
+struct Variables {
+    group: [Operand; 3],
+    groups_left: Operand,
+    wave: Operand,
+    states: Operand,
+    /// Whether a wave has stopped in this sweep, and whether one did so to wait.
+    stopped: Operand,
+    waited: Operand,
+    /// Whether this sweep is only for the waves that were waiting.
+    retrying: Operand,
+    patience: Operand,
+}
+
+#[derive(Clone, Copy)]
+struct Labels {
+    group: Label,
+    sweep: Label,
+    wave: Label,
+    dispatch: Label,
+    next_wave: Label,
+    done: Label,
+}
+
+fn launch_field(w: &mut Writer, ty: Ty, offset: usize) -> Operand {
+    let pointer = w.offset_by(&PTR.named("%launch"), offset as i64);
+    w.load(ty, &pointer)
+}
+
+fn launch_triple(w: &mut Writer, offset: usize) -> [Operand; 3] {
+    [0, 4, 8].map(|axis| launch_field(w, I32, offset + axis))
+}
+
+impl Schedule {
+    /// Writes everything up to the point where a wave is chosen.
+    pub fn begin(w: &mut Writer, layout: Layout, flow: &Flow) -> Schedule {
+        let outer = w.begin_function();
+        let variables = Variables::new(w, layout);
+        let private_size = launch_field(w, I32, offset_of!(Launch, private_size));
+        let prologue = w.mark();
+        let labels = Labels {
+            group: w.fall_through(),
+            sweep: w.label(),
+            wave: w.label(),
+            dispatch: w.label(),
+            next_wave: w.label(),
+            done: w.label(),
+        };
+        let group = variables.group.each_ref().map(|axis| w.load(I32, axis));
+        let size = match layout.workgroup_size {
+            Some(size) => size.map(|extent| I32.constant(extent.into())),
+            None => size_of_group(w, &group),
+        };
+        let area = w.binary("mul", &size[0], &size[1]);
+        let threads = w.binary("mul", &area, &size[2]);
+        if flow.suspends {
+            w.store(&I32.times(layout.waves()).constant(STARTING), &variables.states);
+        }
+        w.store(&I1.constant(0), &variables.retrying);
+        w.store(&I1.constant(0), &variables.stopped);
+        w.jump(labels.sweep);
+
+        w.begin(labels.sweep);
+        w.store(&I32.constant(0), &variables.wave);
+        w.store(&I1.constant(0), &variables.waited);
+        w.jump(labels.wave);
+
+        w.begin(labels.wave);
+        let wave = w.load(I32, &variables.wave);
+        w.store(&I32.constant(PATIENCE), &variables.patience);
+        let state = w.immediate("shl", &wave, 2);
+        let state = w.offset(&variables.states, &state);
+        let mut private = PTR.named("%private");
+        if flow.suspends {
+            let lane_bytes = w.immediate("add", &private_size, PRIVATE_SLACK.into());
+            let first_lane = w.immediate("mul", &wave, layout.lanes as u64);
+            let bytes = w.binary("mul", &lane_bytes, &first_lane);
+            private = w.offset(&private, &bytes);
+        }
+        let (frame, frame_mark) = (w.fresh(PTR), w.mark());
+        w.jump(labels.dispatch);
+        Schedule {
+            layout,
+            suspends: flow.suspends,
+            waits: flow.waits(),
+            outer,
+            prologue,
+            shared: PTR.named("%shared"),
+            private,
+            private_size,
+            frame,
+            frame_mark,
+            group,
+            size,
+            threads,
+            wave,
+            variables,
+            state,
+            resume_points: Vec::new(),
+            labels,
+        }
+    }
+
+    /// An input in `lane`, or in all lanes.
+    pub fn input(&self, w: &mut Writer, input: Input, lane: Option<usize>) -> Operand {
+        let lanes = self.layout.lanes;
+        let lane_id = || match lane {
+            Some(lane) => I32.constant(lane as u64),
+            None => I32.times(lanes).constants(0..lanes as u64),
+        };
+        let spread = |w: &mut Writer, scalar: &Operand| if lane.is_some() { scalar.clone() } else { w.splat(scalar, lanes) };
+        let flat_id = |w: &mut Writer| {
+            let first = w.immediate("mul nuw nsw", &self.wave, lanes as u64);
+            let first = spread(w, &first);
+            w.binary("add", &first, &lane_id())
+        };
+        match input {
+            Input::KernargAddress => launch_field(w, I64, offset_of!(Launch, kernarg)),
+            Input::DispatchAddress => launch_field(w, I64, offset_of!(Launch, packet)),
+            Input::QueueAddress => launch_field(w, I64, offset_of!(Launch, queue)),
+            Input::DispatchId => launch_field(w, I64, offset_of!(Launch, dispatch_id)),
+            Input::ImageBase => launch_field(w, I64, offset_of!(Launch, image_base)),
+            Input::WorkgroupId(axis) => self.group[usize::from(axis)].clone(),
+            Input::WaveId => self.wave.clone(),
+            Input::LaneId => lane_id(),
+            Input::LaneLive if lane.is_some() => I1.constant(1),
+            Input::LaneLive => {
+                let (flat, threads) = (flat_id(w), spread(w, &self.threads));
+                w.compare("icmp slt", &flat, &threads)
+            }
+            Input::LocalId(axis) => {
+                let flat = flat_id(w);
+                self.local_id(w, &flat, axis.into())
+            }
+        }
+    }
+
+    fn local_id(&self, w: &mut Writer, flat: &Operand, axis: usize) -> Operand {
+        if let Some(size) = self.layout.workgroup_size {
+            let (divisor, modulus) = Layout::id_formula(size, axis);
+            let id = w.immediate("udiv", flat, divisor);
+            return modulus.map_or(id.clone(), |modulus| w.immediate("urem", &id, modulus));
+        }
+        let (mut rest, mut id) = (flat.clone(), flat.clone());
+        for extent in &self.size[..=axis] {
+            // Vectors have no integer division. Half a step is far more than the rounding error.
+            let divisor = w.cast("sitofp", extent, F32);
+            let inverse = w.binary("fdiv", &F32.float(1.0), &divisor);
+            let inverse = w.splat(&inverse, self.layout.lanes);
+            let dividend = w.cast("sitofp", &rest, F32);
+            let dividend = w.binary("fadd", &dividend, &dividend.ty.float(0.5));
+            let quotient = w.binary("fmul", &dividend, &inverse);
+            let quotient = w.cast("fptosi", &quotient, I32);
+            let extent = w.splat(extent, self.layout.lanes);
+            let whole = w.binary("mul", &quotient, &extent);
+            (id, rest) = (w.binary("sub", &rest, &whole), quotient);
+        }
+        id
+    }
+
+    pub fn clock(&self, w: &mut Writer) -> Operand {
+        let clock = launch_field(w, PTR, offset_of!(Launch, clock));
+        w.inst(I64, format_args!("call i64 {}()", clock.name))
+    }
+
+    /// Ends the block with a stop, after which the wave goes on at `resume`.
+    pub fn stop(&mut self, w: &mut Writer, stop: Stop, resume: Label) {
+        if stop == Stop::Waiting {
+            let patience = w.load(I32, &self.variables.patience);
+            let patience = w.immediate("sub", &patience, 1);
+            w.store(&patience, &self.variables.patience);
+            let (is_patient, impatient) = (w.compare_to("icmp ne", &patience, 0), w.label());
+            w.branch_likely(&is_patient, resume, impatient);
+            w.begin(impatient);
+            if !self.suspends {
+                w.store(&I32.constant(PATIENCE), &self.variables.patience);
+                return self.pause(w, resume);
+            }
+            w.store(&I1.constant(1), &self.variables.waited);
+        }
+        self.resume_points.push((stop, resume));
+        w.store(&I32.constant(self.resume_points.len() as u64), &self.state);
+        w.store(&I1.constant(1), &self.variables.stopped);
+        w.jump(self.labels.next_wave);
+    }
+
+    pub fn end_wave(&self, w: &mut Writer) {
+        if self.suspends {
+            w.store(&I32.constant(ENDED), &self.state);
+        }
+        w.jump(self.labels.next_wave);
+    }
+
+    pub fn trap(&self, w: &mut Writer, code: u16) {
+        w.line(format_args!("ret i32 {}", TRAPPED | u32::from(code)));
+    }
+
+    fn pause(&self, w: &mut Writer, then: Label) {
+        let pause = launch_field(w, PTR, offset_of!(Launch, pause));
+        let give_up = w.inst(I8, format_args!("call i8 {}(ptr %launch)", pause.name));
+        let give_up = w.resize(&give_up, I1);
+        w.branch(&give_up, self.labels.done, then);
+    }
+
+    /// Closes the loops. A frame has `below` bytes under its pointer and `above` from there on.
+    pub fn finish(self, w: &mut Writer, start: Label, (below, above): (usize, usize), private_size: u32) {
+        let below = below.next_multiple_of(64);
+        let frame_bytes = below + above.next_multiple_of(64);
+        let back = w.go_to(self.frame_mark);
+        let offset = w.immediate("mul nuw nsw", &self.wave, frame_bytes as u64);
+        let offset = w.immediate("add", &offset, below as u64);
+        let offset = w.resize(&offset, I64);
+        w.line(format_args!("{} = getelementptr i8, ptr %frames, {offset}", self.frame.name));
+        w.go_to(back);
+
+        self.dispatch(w, start);
+        self.next_wave(w);
+        self.next_group(w);
+        w.begin(self.labels.done);
+        w.line(format_args!("ret i32 0"));
+        let pointers = "ptr noalias %launch, ptr noalias %shared, ptr noalias %private, ptr noalias %frames";
+        w.end_function(&format!("i32 @{ENTRY_SYMBOL}({pointers}, i64 %first, i64 %end)"), self.outer);
+
+        let waves = if self.suspends { self.layout.waves() } else { 1 };
+        let (frame_bytes, lanes, waits) = (waves * frame_bytes, waves * self.layout.lanes, u32::from(self.waits));
+        w.global(&format!(
+            "@{NEEDS_SYMBOL} = constant [4 x i32] [i32 {frame_bytes}, i32 {lanes}, i32 {private_size}, i32 {waits}]"
+        ));
+    }
+
+    fn dispatch(&self, w: &mut Writer, start: Label) {
+        w.begin(self.labels.dispatch);
+        if !self.suspends {
+            return w.jump(start);
+        }
+        let mut cases = format!("i32 {STARTING}, label {start}");
+        let mut gates = Vec::new();
+        for (&(stop, mut resume), state) in self.resume_points.iter().zip(1..) {
+            if self.waits && stop == Stop::Barrier {
+                let gate = w.label();
+                gates.push((gate, std::mem::replace(&mut resume, gate)));
+            }
+            cases += &format!(" i32 {state}, label {resume}");
+        }
+        let state = w.load(I32, &self.state);
+        w.line(format_args!("switch {state}, label {} [{cases}]", self.labels.next_wave));
+        for (gate, resume) in gates {
+            w.begin(gate);
+            let retrying = w.load(I1, &self.variables.retrying);
+            w.branch(&retrying, self.labels.next_wave, resume);
+        }
+    }
+
+    fn next_wave(&self, w: &mut Writer) {
+        let (variables, labels) = (&self.variables, self.labels);
+        w.begin(labels.next_wave);
+        let wave = w.immediate("add nuw nsw", &self.wave, 1);
+        w.store(&wave, &variables.wave);
+        let started = w.immediate("mul nuw nsw", &wave, self.layout.lanes as u64);
+        let is_swept = w.compare("icmp uge", &started, &self.threads);
+        w.require(&is_swept, labels.wave);
+
+        let waited = w.load(I1, &variables.waited);
+        w.store(&waited, &variables.retrying);
+        let (pause, release) = (w.label(), w.label());
+        w.branch(&waited, pause, release);
+        w.begin(pause);
+        self.pause(w, labels.sweep);
+
+        w.begin(release);
+        let stopped = w.load(I1, &variables.stopped);
+        w.store(&I1.constant(0), &variables.stopped);
+        let have_ended = w.not(&stopped);
+        w.require(&have_ended, labels.sweep);
+    }
+
+    fn next_group(&self, w: &mut Writer) {
+        let left = w.load(I64, &self.variables.groups_left);
+        let left = w.immediate("sub", &left, 1);
+        w.store(&left, &self.variables.groups_left);
+        let has_more = w.compare_to("icmp ne", &left, 0);
+        w.require(&has_more, self.labels.done);
+        let counts = launch_triple(w, offset_of!(Launch, workgroup_count));
+        for ((id, variable), count) in self.group.iter().zip(&self.variables.group).zip(&counts) {
+            let next = w.immediate("add", id, 1);
+            w.store(&next, variable);
+            let wraps = w.compare("icmp eq", &next, count);
+            w.require(&wraps, self.labels.group);
+            w.store(&I32.constant(0), variable);
+        }
+        w.jump(self.labels.done);
+    }
+}
+
+impl Variables {
+    fn new(w: &mut Writer, layout: Layout) -> Variables {
+        let this = Variables {
+            group: [(); 3].map(|()| w.alloca(I32)),
+            groups_left: w.alloca(I64),
+            wave: w.alloca(I32),
+            states: w.alloca(I32.times(layout.waves())),
+            stopped: w.alloca(I1),
+            waited: w.alloca(I1),
+            retrying: w.alloca(I1),
+            patience: w.alloca(I32),
+        };
+        let mut rest = I64.named("%first");
+        let count = w.binary("sub", &I64.named("%end"), &rest);
+        w.store(&count, &this.groups_left);
+        for (variable, count) in this.group.iter().zip(launch_triple(w, offset_of!(Launch, workgroup_count))) {
+            let count = w.resize(&count, I64);
+            let id = w.binary("urem", &rest, &count);
+            let id = w.resize(&id, I32);
+            w.store(&id, variable);
+            rest = w.binary("udiv", &rest, &count);
+        }
+        this
+    }
+}
+
+fn size_of_group(w: &mut Writer, group: &[Operand; 3]) -> [Operand; 3] {
+    let grid = launch_triple(w, offset_of!(Launch, grid));
+    let whole = launch_triple(w, offset_of!(Launch, workgroup_size));
+    std::array::from_fn(|axis| {
+        let before = w.binary("mul", &group[axis], &whole[axis]);
+        let left = w.binary("sub", &grid[axis], &before);
+        w.intrinsic("umin", &[&left, &whole[axis]])
+    })
+}
