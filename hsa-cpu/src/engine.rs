@@ -6,7 +6,7 @@ mod kernel;
 mod memory;
 mod pool;
 
-pub(crate) use kernel::{Kernel, Module};
+pub(crate) use kernel::Kernel;
 pub(crate) use pool::{parallel_for, thread_count};
 
 /// The most shared memory that a workgroup may have, in bytes.

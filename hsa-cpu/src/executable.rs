@@ -91,7 +91,7 @@ pub(crate) struct Loaded {
     pub image: LoadedImage<HostLoader>,
     pub agent: &'static Agent,
     pub executable: hsa_executable_t,
-    module: Arc<engine::Module>,
+    object: CodeObject,
 }
 
 impl Loaded {
@@ -104,12 +104,11 @@ impl Loaded {
         let object = CodeObject::parse(file).map_err(load_failure)?;
         let image = LoadedImage::load(HostLoader, &object, resolve).map_err(load_failure)?;
         let base = image.base();
-        let module = engine::Module::new(object.bytes()[..].into(), base);
         let loaded = Arc::new(Loaded {
             image,
             agent,
             executable,
-            module,
+            object: object.clone(),
         });
         LOADED.write().insert(base, Arc::clone(&loaded));
         Ok(loaded)
@@ -182,7 +181,7 @@ fn first_use(address: u64) -> Option<Arc<Runnable>> {
         .image
         .code_object()
         .kernel_at(owner.image.offset_of(address)?)?;
-    let kernel = engine::Kernel::new(Arc::clone(&owner.module), &metadata.name);
+    let kernel = engine::Kernel::new(owner.object.clone(), owner.image.base(), &metadata.name);
     Some(Arc::clone(
         kernels
             .entry(address)

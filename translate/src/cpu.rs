@@ -73,13 +73,26 @@ pub struct NotOptimised(Op);
 /// Writes a module that exports [`abi::ENTRY_SYMBOL`] and [`abi::NEEDS_SYMBOL`].
 ///
 /// With a `workgroup_size`, the code serves only grids of whole workgroups of that size.
-pub fn generate(function: &Function, host: Host, workgroup_size: Option<[u32; 3]>) -> Result<String, NotOptimised> {
-    if let Some(op) = function.values().map(|value| function[value].op).find(|&op| is_for_the_optimiser(op)) {
+pub fn generate(
+    function: &Function,
+    host: Host,
+    workgroup_size: Option<[u32; 3]>,
+) -> Result<String, NotOptimised> {
+    if let Some(op) = function
+        .values()
+        .map(|value| function[value].op)
+        .find(|&op| is_for_the_optimiser(op))
+    {
         return Err(NotOptimised(op));
     }
     let waiting_loops = suspend::waiting_loops(function);
     let layout = layout::Layout::choose(function, host, workgroup_size, !waiting_loops.is_empty());
-    tracing::debug!(kernel = function.facts.name, lanes = layout.lanes, ?host, "generating code for the CPU");
+    tracing::debug!(
+        kernel = function.facts.name,
+        lanes = layout.lanes,
+        ?host,
+        "generating code for the CPU"
+    );
     let shapes = shape::Shapes::new(function, layout);
     let flow = suspend::Flow::new(function, &waiting_loops, layout.waves() > 1);
     Ok(emit::module(&flow, &shapes, layout, host))
@@ -87,5 +100,9 @@ pub fn generate(function: &Function, host: Host, workgroup_size: Option<[u32; 3]
 
 fn is_for_the_optimiser(op: Op) -> bool {
     use Op::{Active, AddCarry, BorrowOut, CarryOut, Exec, SubBorrow, WriteLane};
-    op.space() == Some(Space::Flat) || matches!(op, Exec | Active | WriteLane | AddCarry | CarryOut | SubBorrow | BorrowOut)
+    op.space() == Some(Space::Flat)
+        || matches!(
+            op,
+            Exec | Active | WriteLane | AddCarry | CarryOut | SubBorrow | BorrowOut
+        )
 }

@@ -1,17 +1,106 @@
 //! From a kernel's machine code to a function in this process.
 
-use ironstone_translate::cpu::abi::{Entry, Needs};
+use std::arch::x86_64::__cpuid_count;
+use std::time::Instant;
 
-use super::{Error, Module};
+use ironstone_code_object::CodeObject;
+use ironstone_compiler::{Cache, CacheKey, compile_host_library};
+use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs};
+use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::{lift, opt};
+use libloading::Library;
 
+use super::Error;
+
+/// The code is already as wide as it should be, so LLVM's vectorisers would only cost time.
+const CLANG_FLAGS: [&str; 4] = [
+    "-march=native",
+    "-fno-vectorize",
+    "-fno-slp-vectorize",
+    "-fno-unroll-loops",
+];
+
+type Failure = Box<dyn std::error::Error>;
+
+/// A kernel as host code, for one workgroup size or for any.
 pub(super) struct Build {
     pub entry: Entry,
     pub needs: Needs,
+    _library: Library,
 }
 
-pub(super) fn build(_module: &Module, name: &str, _size: Option<[u32; 3]>) -> Result<Build, Error> {
-    Err(Error::Build {
+pub(super) fn build(
+    object: &CodeObject,
+    name: &str,
+    size: Option<[u32; 3]>,
+) -> Result<Build, Error> {
+    load(object, name, size).map_err(|reason| Error::Build {
         kernel: name.to_owned(),
-        reason: "there is no code generator for this host".to_owned(),
+        reason: reason.to_string(),
     })
+}
+
+fn load(object: &CodeObject, name: &str, size: Option<[u32; 3]>) -> Result<Build, Failure> {
+    let host = Host::detect();
+    let key = CacheKey::new("cpu-kernel")
+        .with(object.content_hash().as_bytes())
+        .with(name)
+        .with(format!(
+            "{size:?} {host:?} {:?} {CLANG_FLAGS:?}",
+            processor_identity()
+        ));
+    let file = Cache::global().file_or_insert_with(&key, || compile(object, name, size, host))?;
+    // SAFETY: the library is the generator's. It has no initialisers, and its two symbols have
+    // these types. `entry` is kept with the library that it points into.
+    unsafe {
+        let library = Library::new(file.path())?;
+        Ok(Build {
+            entry: *library.get::<Entry>(ENTRY_SYMBOL.as_bytes())?,
+            needs: **library.get::<*const Needs>(NEEDS_SYMBOL.as_bytes())?,
+            _library: library,
+        })
+    }
+}
+
+fn compile(
+    object: &CodeObject,
+    name: &str,
+    size: Option<[u32; 3]>,
+    host: Host,
+) -> Result<Vec<u8>, Failure> {
+    let start = Instant::now();
+    let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
+    let assumptions = opt::Assumptions {
+        workgroup_size: size,
+        full_waves: false,
+    };
+    opt::optimise(&mut function, &assumptions);
+    let llvm_ir = cpu::generate(&function, host, size)?;
+    let translating = start.elapsed();
+    let library = compile_host_library(&llvm_ir, &CLANG_FLAGS)?;
+    let compiling = start.elapsed() - translating;
+    tracing::debug!(
+        kernel = name,
+        ?size,
+        ?translating,
+        ?compiling,
+        "built a kernel for the CPU"
+    );
+    Ok(library)
+}
+
+/// The model and feature words that `-march=native` goes by. Machines can share a cache folder.
+fn processor_identity() -> [u32; 8] {
+    let [basic, newer, newest, extended] =
+        [(1, 0), (7, 0), (7, 1), (0x8000_0001, 0)].map(|(leaf, part)| __cpuid_count(leaf, part));
+    [
+        basic.eax,
+        basic.ecx,
+        basic.edx,
+        newer.ebx,
+        newer.ecx,
+        newer.edx,
+        newest.eax,
+        extended.ecx,
+    ]
 }

@@ -140,7 +140,9 @@ unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_voi
     type Detailed = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
     // Until the old actions are stored, returning repeats the fault.
-    let Some(previous) = PREVIOUS.get() else { return };
+    let Some(previous) = PREVIOUS.get() else {
+        return;
+    };
     let previous = &previous[usize::from(signal != SIGNALS[0])];
     // SAFETY: the flags say which of the two types the previous handler has.
     unsafe {

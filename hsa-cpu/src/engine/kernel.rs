@@ -1,11 +1,12 @@
 //! A kernel, its builds for the host, and one dispatch of it.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use ironstone_code_object::CodeObject;
 use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
 
 use super::build::{Build, build};
@@ -19,30 +20,12 @@ const SPECIAL_BUILDS: usize = 8;
 /// Work that takes less than this is over before another core could help.
 const WORTH_SHARING: Duration = Duration::from_micros(5);
 
-/// A loaded code object.
-pub(crate) struct Module {
-    pub(super) bytes: Arc<[u8]>,
-    /// The digest of `bytes`, made when the first kernel is launched.
-    pub(super) digest: OnceLock<[u8; 32]>,
-    image_base: u64,
-}
-
-impl Module {
-    /// `bytes` is the ELF file, and `image_base` is where its address 0 is loaded.
-    pub(crate) fn new(bytes: Arc<[u8]>, image_base: u64) -> Arc<Self> {
-        Arc::new(Module {
-            bytes,
-            digest: OnceLock::new(),
-            image_base,
-        })
-    }
-}
-
 type LazyBuild = OnceLock<Result<Build, Error>>;
 
-/// One kernel of a [`Module`]. It is translated when it is first run.
+/// One kernel of a loaded code object. It is translated when it is first run.
 pub(crate) struct Kernel {
-    module: Arc<Module>,
+    object: CodeObject,
+    image_base: u64,
     name: String,
     special: [OnceLock<Box<([u32; 3], LazyBuild)>>; SPECIAL_BUILDS],
     general: LazyBuild,
@@ -51,10 +34,12 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    /// `name` is the kernel's name in the metadata, without `.kd`.
-    pub(crate) fn new(module: Arc<Module>, name: &str) -> Self {
+    /// `image_base` is where the object's address 0 is loaded, and `name` is the kernel's name in
+    /// the metadata.
+    pub(crate) fn new(object: CodeObject, image_base: u64, name: &str) -> Self {
         Kernel {
-            module,
+            object,
+            image_base,
             name: name.to_owned(),
             special: Default::default(),
             general: OnceLock::new(),
@@ -62,11 +47,17 @@ impl Kernel {
         }
     }
 
+    /// Does all that can fail before `dispatch` runs: checks it, and builds the code for it.
+    pub(crate) fn prepare(&self, dispatch: &Dispatch) -> Result<(), Error> {
+        self.check(dispatch)?;
+        self.build_for(dispatch).map(drop)
+    }
+
     /// Runs the whole grid, with the calling thread taking part. Threads may call this at once.
     ///
     /// # Safety
     /// The kernel is the application's code, and reads and writes whatever its arguments name.
-    /// The addresses in `dispatch` and the module's image stay valid until this returns.
+    /// The addresses in `dispatch` and the loaded image stay valid until this returns.
     pub(crate) unsafe fn run(&self, dispatch: &Dispatch) -> Result<(), Error> {
         let (workgroup_count, groups) = self.check(dispatch)?;
         if groups == 0 {
@@ -82,7 +73,7 @@ impl Kernel {
                 packet: dispatch.packet,
                 queue: dispatch.queue,
                 dispatch_id: dispatch.dispatch_id,
-                image_base: self.module.image_base,
+                image_base: self.image_base,
                 grid: dispatch.grid,
                 workgroup_size: dispatch.workgroup_size,
                 workgroup_count,
@@ -143,7 +134,7 @@ impl Kernel {
             Some(slot) => (Some(size), &slot.1),
             None => (None, &self.general),
         };
-        let built = lazy.get_or_init(|| build(&self.module, &self.name, size));
+        let built = lazy.get_or_init(|| build(&self.object, &self.name, size));
         built.as_ref().map_err(Error::clone)
     }
 }
@@ -229,6 +220,8 @@ extern "C" fn clock() -> u64 {
 }
 
 extern "C" fn pause(launch: &Launch) -> bool {
+    // The kernel may be waiting for the host to notice a signal that it changed.
+    crate::watch::recheck_all();
     std::thread::yield_now();
     launch.abandoned.load(Relaxed)
 }

@@ -83,9 +83,19 @@ impl Piece {
         if overlaps && (is_masked || transfer.is_store) {
             return None;
         }
-        let moves = users.chunks(chunk).filter(|users| users.iter().any(Option::is_some)).count();
+        let moves = users
+            .chunks(chunk)
+            .filter(|users| users.iter().any(Option::is_some))
+            .count();
         let shuffles = transfer.fields * moves.max(self.lanes.len().div_ceil(transfer.register()));
-        Some(moves + if self.is_in_order(transfer) { 0 } else { shuffles })
+        Some(
+            moves
+                + if self.is_in_order(transfer) {
+                    0
+                } else {
+                    shuffles
+                },
+        )
     }
 }
 
@@ -105,35 +115,70 @@ impl Plan {
             let start = *offsets[lanes.clone()].iter().min()?;
             let position = |offset: &i64| {
                 let distance = offset.checked_sub(start)?;
-                let fits = distance % transfer.element_bytes() == 0 && distance <= MAX_WINDOW_BYTES - transfer.bytes();
+                let fits = distance % transfer.element_bytes() == 0
+                    && distance <= MAX_WINDOW_BYTES - transfer.bytes();
                 fits.then(|| (distance / transfer.element_bytes()) as usize)
             };
-            Some(Piece { positions: offsets[lanes.clone()].iter().map(position).collect::<Option<_>>()?, lanes, start })
+            Some(Piece {
+                positions: offsets[lanes.clone()]
+                    .iter()
+                    .map(position)
+                    .collect::<Option<_>>()?,
+                lanes,
+                start,
+            })
         };
         let cut = |length: usize| {
-            let pieces: Vec<_> = (0..lanes).step_by(length).map(|first| piece(first..first + length)).collect::<Option<_>>()?;
-            let joins = transfer.fields * pieces.len().saturating_sub(lanes.div_ceil(transfer.register()));
-            let cost: usize = pieces.iter().map(|piece| piece.cost(transfer, is_masked)).sum::<Option<_>>()?;
+            let pieces: Vec<_> = (0..lanes)
+                .step_by(length)
+                .map(|first| piece(first..first + length))
+                .collect::<Option<_>>()?;
+            let joins = transfer.fields
+                * pieces
+                    .len()
+                    .saturating_sub(lanes.div_ceil(transfer.register()));
+            let cost: usize = pieces
+                .iter()
+                .map(|piece| piece.cost(transfer, is_masked))
+                .sum::<Option<_>>()?;
             Some((cost + joins, pieces))
         };
         let lengths = std::iter::successors(Some(part_length), |length| Some(length / 2));
-        let (cost, pieces) = lengths.take_while(|&length| length >= MIN_PART).filter_map(cut).min_by_key(|(cost, _)| *cost)?;
-        (cost <= 2 * lanes * transfer.fields).then_some(Plan { transfer, part_length, pieces })
+        let (cost, pieces) = lengths
+            .take_while(|&length| length >= MIN_PART)
+            .filter_map(cut)
+            .min_by_key(|(cost, _)| *cost)?;
+        (cost <= 2 * lanes * transfer.fields).then_some(Plan {
+            transfer,
+            part_length,
+            pieces,
+        })
     }
 
     /// Each part's lanes are `stride` bytes apart.
     pub fn strided(transfer: Transfer, lanes: usize, parts: usize, stride: i64) -> Option<Plan> {
-        let offsets: Vec<_> = (0..lanes).map(|lane| (lane % (lanes / parts)) as i64 * stride).collect();
+        let offsets: Vec<_> = (0..lanes)
+            .map(|lane| (lane % (lanes / parts)) as i64 * stride)
+            .collect();
         Plan::new(transfer, &offsets, parts, true)
     }
 
     /// Stores `data`, or loads and returns a vector for each field. No `mask` means every lane.
-    pub fn run(&self, w: &mut Writer, pointers: &[Operand], mask: Option<&Operand>, data: &[Operand]) -> Vec<Operand> {
+    pub fn run(
+        &self,
+        w: &mut Writer,
+        pointers: &[Operand],
+        mask: Option<&Operand>,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let transfer = self.transfer;
         let mask = mask.filter(|_| transfer.is_store || !transfer.is_local);
         let is_plain = |piece: &Piece| piece.is_single_address() || piece.is_in_order(transfer);
-        let has_cheap_masks = transfer.host == Host::Avx512 || transfer.is_local || (!transfer.is_store && transfer.element.bits() >= 32);
-        let Some(mask) = mask.filter(|_| !(has_cheap_masks && self.pieces.iter().all(is_plain))) else {
+        let has_cheap_masks = transfer.host == Host::Avx512
+            || transfer.is_local
+            || (!transfer.is_store && transfer.element.bits() >= 32);
+        let Some(mask) = mask.filter(|_| !(has_cheap_masks && self.pieces.iter().all(is_plain)))
+        else {
             return self.move_pieces(w, pointers, mask, data);
         };
         let (mut join, whole, partial) = (w.new_join(), w.label(), w.label());
@@ -147,7 +192,13 @@ impl Plan {
         w.join(join)
     }
 
-    fn move_pieces(&self, w: &mut Writer, pointers: &[Operand], mask: Option<&Operand>, data: &[Operand]) -> Vec<Operand> {
+    fn move_pieces(
+        &self,
+        w: &mut Writer,
+        pointers: &[Operand],
+        mask: Option<&Operand>,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let transfer = self.transfer;
         let mut loaded = Vec::new();
         for piece in &self.pieces {
@@ -159,19 +210,42 @@ impl Plan {
                     let mask = mask.map(|mask| w.pick(mask, piece.lanes.clone()));
                     let is_wanted = mask.map(|mask| w.any(&mask));
                     let fields = load_scalars(w, transfer, &pointer, is_wanted.as_ref());
-                    loaded.push(fields.iter().map(|field| w.splat(field, piece.lanes.len())).collect());
+                    loaded.push(
+                        fields
+                            .iter()
+                            .map(|field| w.splat(field, piece.lanes.len()))
+                            .collect(),
+                    );
                 }
                 (false, false) => loaded.push(load_window(w, transfer, piece, &pointer, mask)),
             }
         }
-        let join = |field: usize| w.concat(&loaded.iter().map(|fields: &Vec<_>| fields[field].clone()).collect::<Vec<_>>());
-        if transfer.is_store { Vec::new() } else { (0..transfer.fields).map(join).collect() }
+        let join = |field: usize| {
+            w.concat(
+                &loaded
+                    .iter()
+                    .map(|fields: &Vec<_>| fields[field].clone())
+                    .collect::<Vec<_>>(),
+            )
+        };
+        if transfer.is_store {
+            Vec::new()
+        } else {
+            (0..transfer.fields).map(join).collect()
+        }
     }
 }
 
 /// Loads each field once, unless `is_wanted` is false.
-pub(super) fn load_scalars(w: &mut Writer, transfer: Transfer, pointer: &Operand, is_wanted: Option<&Operand>) -> Vec<Operand> {
-    let pointer = is_wanted.map_or(pointer.clone(), |is_wanted| w.select(is_wanted, pointer, &PTR.named("@nowhere")));
+pub(super) fn load_scalars(
+    w: &mut Writer,
+    transfer: Transfer,
+    pointer: &Operand,
+    is_wanted: Option<&Operand>,
+) -> Vec<Operand> {
+    let pointer = is_wanted.map_or(pointer.clone(), |is_wanted| {
+        w.select(is_wanted, pointer, &PTR.named("@nowhere"))
+    });
     let load = |field: usize| {
         let pointer = w.offset_by(&pointer, field as i64 * transfer.element_bytes());
         w.load(transfer.element, &pointer)
@@ -179,7 +253,14 @@ pub(super) fn load_scalars(w: &mut Writer, transfer: Transfer, pointer: &Operand
     (0..transfer.fields).map(load).collect()
 }
 
-fn store_one(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Operand, mask: Option<&Operand>, data: &[Operand]) {
+fn store_one(
+    w: &mut Writer,
+    transfer: Transfer,
+    piece: &Piece,
+    pointer: &Operand,
+    mask: Option<&Operand>,
+    data: &[Operand],
+) {
     let (mut lane, after) = (I32.constant(0), w.label());
     if let Some(mask) = mask {
         let mask = w.pick(mask, piece.lanes.clone());
@@ -200,12 +281,25 @@ fn store_one(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Operan
 /// The elements of a chunk that active lanes use.
 fn chunk_mask(w: &mut Writer, users: &[Option<(usize, usize)>], mask: Option<&Operand>) -> Operand {
     match mask {
-        Some(mask) => w.pick(mask, users.iter().map(|user| user.map_or(usize::MAX, |(lane, _)| lane))),
-        None => I1.times(users.len()).constants(users.iter().map(|user| user.is_some().into())),
+        Some(mask) => w.pick(
+            mask,
+            users
+                .iter()
+                .map(|user| user.map_or(usize::MAX, |(lane, _)| lane)),
+        ),
+        None => I1
+            .times(users.len())
+            .constants(users.iter().map(|user| user.is_some().into())),
     }
 }
 
-fn load_window(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Operand, mask: Option<&Operand>) -> Vec<Operand> {
+fn load_window(
+    w: &mut Writer,
+    transfer: Transfer,
+    piece: &Piece,
+    pointer: &Operand,
+    mask: Option<&Operand>,
+) -> Vec<Operand> {
     let (all_users, chunk) = piece.users(transfer);
     let ty = transfer.element.times(chunk);
     let load = |(index, users): (usize, &[Option<_>])| {
@@ -213,24 +307,53 @@ fn load_window(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Oper
             return ty.constant(0);
         }
         let pointer = w.offset_by(pointer, (index * chunk) as i64 * transfer.element_bytes());
-        let is_inside = all_users[(index + 1) * chunk - 1..].iter().any(Option::is_some);
+        let is_inside = all_users[(index + 1) * chunk - 1..]
+            .iter()
+            .any(Option::is_some);
         if transfer.is_local || (mask.is_none() && is_inside) {
             return w.load(ty, &pointer);
         }
         let mask = chunk_mask(w, users, mask);
-        w.call(ty, &format!("llvm.masked.load.{}.p0", ty.suffix()), &[&pointer, &I32.constant(1), &mask, &ty.constant(0)])
+        w.call(
+            ty,
+            &format!("llvm.masked.load.{}.p0", ty.suffix()),
+            &[&pointer, &I32.constant(1), &mask, &ty.constant(0)],
+        )
     };
     let chunks: Vec<_> = all_users.chunks(chunk).enumerate().map(load).collect();
     let window = w.concat(&chunks);
-    (0..transfer.fields).map(|field| w.pick(&window, piece.positions.iter().map(|position| position + field))).collect()
+    (0..transfer.fields)
+        .map(|field| {
+            w.pick(
+                &window,
+                piece.positions.iter().map(|position| position + field),
+            )
+        })
+        .collect()
 }
 
-fn store_window(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Operand, mask: Option<&Operand>, data: &[Operand]) {
+fn store_window(
+    w: &mut Writer,
+    transfer: Transfer,
+    piece: &Piece,
+    pointer: &Operand,
+    mask: Option<&Operand>,
+    data: &[Operand],
+) {
     let (users, chunk) = piece.users(transfer);
     let (lanes, fields) = (data[0].ty.count(), w.concat(data));
-    for (index, users) in users.chunks(chunk).enumerate().filter(|(_, users)| users.iter().any(Option::is_some)) {
+    for (index, users) in users
+        .chunks(chunk)
+        .enumerate()
+        .filter(|(_, users)| users.iter().any(Option::is_some))
+    {
         let pointer = w.offset_by(pointer, (index * chunk) as i64 * transfer.element_bytes());
-        let value = w.pick(&fields, users.iter().map(|user| user.map_or(usize::MAX, |(lane, field)| field * lanes + lane)));
+        let value = w.pick(
+            &fields,
+            users
+                .iter()
+                .map(|user| user.map_or(usize::MAX, |(lane, field)| field * lanes + lane)),
+        );
         if mask.is_none() && users.iter().all(Option::is_some) {
             w.store(&value, &pointer);
             continue;
@@ -241,7 +364,10 @@ fn store_window(w: &mut Writer, transfer: Transfer, piece: &Piece, pointer: &Ope
             let value = w.select(&mask, &value, &old);
             w.store(&value, &pointer);
         } else {
-            w.call_void(&format!("llvm.masked.store.{}.p0", value.ty.suffix()), &[&value, &pointer, &I32.constant(1), &mask]);
+            w.call_void(
+                &format!("llvm.masked.store.{}.p0", value.ty.suffix()),
+                &[&value, &pointer, &I32.constant(1), &mask],
+            );
         }
     }
 }

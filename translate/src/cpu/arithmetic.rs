@@ -9,7 +9,13 @@ use crate::ir::{FloatCond, Function, Inst, IntCond, Op};
 
 const HALF: Ty = Ty::scalar(Element::Float(16));
 
-pub(super) fn operate(w: &mut Writer, host: Host, function: &Function, inst: &Inst, args: &[Operand]) -> Operand {
+pub(super) fn operate(
+    w: &mut Writer,
+    host: Host,
+    function: &Function,
+    inst: &Inst,
+    args: &[Operand],
+) -> Operand {
     let (a, ty) = (&args[0], scalar_type(inst.ty));
     if let Some(name) = instruction(inst.op) {
         return w.binary(name, a, &args[1]);
@@ -21,7 +27,11 @@ pub(super) fn operate(w: &mut Writer, host: Host, function: &Function, inst: &In
         Op::Select => w.select(a, &args[1], &args[2]),
         Op::Not => w.not(a),
         Op::MulHiU | Op::MulHiS => {
-            let extend = if inst.op == Op::MulHiS { "sext" } else { "zext" };
+            let extend = if inst.op == Op::MulHiS {
+                "sext"
+            } else {
+                "zext"
+            };
             let (a, b) = (w.cast(extend, a, I64), w.cast(extend, &args[1], I64));
             let product = w.binary("mul", &a, &b);
             high_word(w, &product)
@@ -35,8 +45,18 @@ pub(super) fn operate(w: &mut Writer, host: Host, function: &Function, inst: &In
         Op::FCmp(cond) => w.compare(float_test(cond), a, &args[1]),
         Op::FNeg => w.inst(a.ty, format_args!("fneg {a}")),
         Op::FMin | Op::FMax => {
-            let is_nonzero = |&arg| function.constant(arg).is_some_and(|bits| bits & inst.ty.ones() >> 1 != 0);
-            extreme(w, inst.op == Op::FMax, a, &args[1], !inst.args.iter().any(is_nonzero))
+            let is_nonzero = |&arg| {
+                function
+                    .constant(arg)
+                    .is_some_and(|bits| bits & inst.ty.ones() >> 1 != 0)
+            };
+            extreme(
+                w,
+                inst.op == Op::FMax,
+                a,
+                &args[1],
+                !inst.args.iter().any(is_nonzero),
+            )
         }
         Op::Approx(function) => elementary::approximate(w, host, function, a),
         Op::Bitcast => w.cast("bitcast", a, ty),
@@ -135,7 +155,13 @@ pub(super) fn pack(w: &mut Writer, low: &Operand, high: &Operand) -> Operand {
 }
 
 /// The smaller or larger of two floats. LLVM's own leaves the order of the two zeros open.
-pub(super) fn extreme(w: &mut Writer, larger: bool, a: &Operand, b: &Operand, orders_zeros: bool) -> Operand {
+pub(super) fn extreme(
+    w: &mut Writer,
+    larger: bool,
+    a: &Operand,
+    b: &Operand,
+    orders_zeros: bool,
+) -> Operand {
     let takes_b = w.compare(if larger { "fcmp olt" } else { "fcmp ogt" }, a, b);
     let ordered = w.select(&takes_b, b, a);
     let a_is_nan = w.compare("fcmp uno", a, a);
@@ -144,7 +170,10 @@ pub(super) fn extreme(w: &mut Writer, larger: bool, a: &Operand, b: &Operand, or
         return result;
     }
     let are_equal = w.compare("fcmp oeq", a, b);
-    let (a_bits, b_bits) = (w.cast("bitcast", a, a.ty.as_int()), w.cast("bitcast", b, a.ty.as_int()));
+    let (a_bits, b_bits) = (
+        w.cast("bitcast", a, a.ty.as_int()),
+        w.cast("bitcast", b, a.ty.as_int()),
+    );
     let merged = w.binary(if larger { "and" } else { "or" }, &a_bits, &b_bits);
     let merged = w.cast("bitcast", &merged, a.ty);
     w.select(&are_equal, &merged, &result)
@@ -152,10 +181,17 @@ pub(super) fn extreme(w: &mut Writer, larger: bool, a: &Operand, b: &Operand, or
 
 /// LLVM's saturating conversions are done one lane at a time.
 fn saturate(w: &mut Writer, a: &Operand, signed: bool) -> Operand {
-    let (least, most) = if signed { (i64::from(i32::MIN), i64::from(i32::MAX)) } else { (0, u32::MAX.into()) };
+    let (least, most) = if signed {
+        (i64::from(i32::MIN), i64::from(i32::MAX))
+    } else {
+        (0, u32::MAX.into())
+    };
     let ty = a.ty.of(I32);
     let mut result = w.cast(if signed { "fptosi" } else { "fptoui" }, a, I32);
-    let mut limits = vec![("fcmp oge", (most + 1) as f64, most), ("fcmp ule", least as f64, least)];
+    let mut limits = vec![
+        ("fcmp oge", (most + 1) as f64, most),
+        ("fcmp ule", least as f64, least),
+    ];
     limits.extend(signed.then_some(("fcmp uno", 0.0, 0)));
     for (test, bound, saturated) in limits {
         let is_outside = w.compare(test, a, &a.ty.float(bound));
@@ -171,33 +207,52 @@ pub(super) fn permute(w: &mut Writer, host: Host, vector: &Operand, lanes: &Oper
         let (count, width) = (args[0].ty.count(), host.lanes());
         let lanes = w.immediate("and", &args[1], count as u64 - 1);
         let starts = (0..count).step_by(width);
-        let sources: Vec<_> = starts.clone().map(|start| w.pick(&args[0], start..start + width)).collect();
+        let sources: Vec<_> = starts
+            .clone()
+            .map(|start| w.pick(&args[0], start..start + width))
+            .collect();
         let results = starts.map(|start| {
             let wanted = w.pick(&lanes, start..start + width);
             let source_wanted = w.immediate("lshr", &wanted, width.ilog2().into());
-            sources.iter().zip(0..).fold(wanted.ty.constant(0), |result, (source, index)| {
-                let candidate = permute_register(w, host, source, &wanted);
-                let is_wanted = w.compare_to("icmp eq", &source_wanted, index);
-                w.select(&is_wanted, &candidate, &result)
-            })
+            sources
+                .iter()
+                .zip(0..)
+                .fold(wanted.ty.constant(0), |result, (source, index)| {
+                    let candidate = permute_register(w, host, source, &wanted);
+                    let is_wanted = w.compare_to("icmp eq", &source_wanted, index);
+                    w.select(&is_wanted, &candidate, &result)
+                })
         });
         let results: Vec<_> = results.collect();
         vec![w.concat(&results)]
     };
-    w.call_helper(&name, "alwaysinline", &[vector, lanes], (vector.ty, 1), define).remove(0)
+    w.call_helper(
+        &name,
+        "alwaysinline",
+        &[vector, lanes],
+        (vector.ty, 1),
+        define,
+    )
+    .remove(0)
 }
 
 fn permute_register(w: &mut Writer, host: Host, source: &Operand, lanes: &Operand) -> Operand {
     match host {
-        Host::Avx512 => w.call(source.ty, "llvm.x86.avx512.permvar.si.512", &[source, lanes]),
+        Host::Avx512 => w.call(
+            source.ty,
+            "llvm.x86.avx512.permvar.si.512",
+            &[source, lanes],
+        ),
         Host::Avx2 => w.call(source.ty, "llvm.x86.avx2.permd", &[source, lanes]),
         Host::Portable => {
             let lanes = w.immediate("and", lanes, host.lanes() as u64 - 1);
-            (0..host.lanes() as u64).map(|lane| I32.constant(lane)).fold(source.clone(), |result, lane| {
-                let wanted = w.extract(&lanes, &lane);
-                let element = w.extract(source, &wanted);
-                w.insert(&result, &element, &lane)
-            })
+            (0..host.lanes() as u64)
+                .map(|lane| I32.constant(lane))
+                .fold(source.clone(), |result, lane| {
+                    let wanted = w.extract(&lanes, &lane);
+                    let element = w.extract(source, &wanted);
+                    w.insert(&result, &element, &lane)
+                })
         }
     }
 }

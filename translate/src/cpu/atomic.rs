@@ -23,18 +23,41 @@ impl Emitter<'_> {
         let old = match space {
             Space::Private => self.update_private(op, args[0], args[1], &operands),
             Space::Shared => self.update_lanes(Target::Shared, op, args[0], args[1], &operands),
-            _ if self.shapes.is_uniform(args[1]) => self.update_lanes(Target::Combined, op, args[0], args[1], &operands),
+            _ if self.shapes.is_uniform(args[1]) => {
+                self.update_lanes(Target::Combined, op, args[0], args[1], &operands)
+            }
             _ => self.update_lanes(Target::Global, op, args[0], args[1], &operands),
         };
         self.define(value, Form::Vector, old);
     }
 
-    fn update_private(&mut self, op: AtomicOp, mask: Value, address: Value, operands: &[Operand]) -> Operand {
+    fn update_private(
+        &mut self,
+        op: AtomicOp,
+        mask: Value,
+        address: Value,
+        operands: &[Operand],
+    ) -> Operand {
         let ty = operands[0].ty;
         let words = ty.bits() / 32;
-        let access = Access { space: Space::Private, width: Width::Words(words as u8), align: 4, coherent: false };
-        let mut old = self.move_private(access, self.transfer(access, false, false), mask, address, &[]);
-        let old = if let [low, high] = &old[..] { pack(&mut self.w, low, high) } else { old.remove(0) };
+        let access = Access {
+            space: Space::Private,
+            width: Width::Words(words as u8),
+            align: 4,
+            coherent: false,
+        };
+        let mut old = self.move_private(
+            access,
+            self.transfer(access, false, false),
+            mask,
+            address,
+            &[],
+        );
+        let old = if let [low, high] = &old[..] {
+            pack(&mut self.w, low, high)
+        } else {
+            old.remove(0)
+        };
         let old = self.w.cast("bitcast", &old, ty);
         let new = updated(&mut self.w, op, &old, operands);
         let new = self.w.cast("bitcast", &new, ty.as_int());
@@ -43,15 +66,35 @@ impl Emitter<'_> {
             self.w.resize(&word, I32)
         };
         let data: Vec<_> = (0..words).map(word).collect();
-        self.move_private(access, self.transfer(access, false, true), mask, address, &data);
+        self.move_private(
+            access,
+            self.transfer(access, false, true),
+            mask,
+            address,
+            &data,
+        );
         old
     }
 
-    fn update_lanes(&mut self, target: Target, op: AtomicOp, mask: Value, address: Value, operands: &[Operand]) -> Operand {
+    fn update_lanes(
+        &mut self,
+        target: Target,
+        op: AtomicOp,
+        mask: Value,
+        address: Value,
+        operands: &[Operand],
+    ) -> Operand {
         let mask = self.vector(mask);
-        let address = if target == Target::Combined { self.scalar(address) } else { self.vector(address) };
+        let address = if target == Target::Combined {
+            self.scalar(address)
+        } else {
+            self.vector(address)
+        };
         let (origin, offsets) = self.locate(target == Target::Shared, &address);
-        let args: Vec<_> = [&origin, &offsets, &mask].into_iter().chain(operands).collect();
+        let args: Vec<_> = [&origin, &offsets, &mask]
+            .into_iter()
+            .chain(operands)
+            .collect();
         let ty = operands[0].ty;
         let define = |w: &mut Writer, args: &[Operand]| {
             let (origin, offsets, mask, operands) = (&args[0], &args[1], &args[2], &args[3..]);
@@ -63,10 +106,22 @@ impl Emitter<'_> {
             vec![lanes.each(w, |w, scalars| {
                 let (operands, offset) = scalars.split_at(operands.len());
                 let pointer = pointer_at(w, target == Target::Shared, origin, &offset[0]);
-                if target == Target::Shared { update_plainly(w, op, &pointer, operands) } else { update_atomically(w, op, &pointer, operands) }
+                if target == Target::Shared {
+                    update_plainly(w, op, &pointer, operands)
+                } else {
+                    update_atomically(w, op, &pointer, operands)
+                }
             })]
         };
-        self.w.call_helper(&format!("atomic.{target:?}.{op:?}.{}", ty.suffix()), "", &args, (ty, 1), define).remove(0)
+        self.w
+            .call_helper(
+                &format!("atomic.{target:?}.{op:?}.{}", ty.suffix()),
+                "",
+                &args,
+                (ty, 1),
+                define,
+            )
+            .remove(0)
     }
 }
 
@@ -90,18 +145,32 @@ impl Lanes {
         let results = w.alloca(vectors[0].ty);
         w.store(&vectors[0].ty.constant(0), &results);
         let bits = w.mask_bits(mask);
-        Lanes { bits: w.resize(&bits, I64), left: w.alloca(I64), inputs, results }
+        Lanes {
+            bits: w.resize(&bits, I64),
+            left: w.alloca(I64),
+            inputs,
+            results,
+        }
     }
 
     /// The vector of what `body` makes of each lane's inputs.
-    fn each(&self, w: &mut Writer, body: impl FnOnce(&mut Writer, &[Operand]) -> Operand) -> Operand {
+    fn each(
+        &self,
+        w: &mut Writer,
+        body: impl FnOnce(&mut Writer, &[Operand]) -> Operand,
+    ) -> Operand {
         w.store(&self.bits, &self.left);
         let (test, done) = (w.fall_through(), w.label());
         let left = w.load(I64, &self.left);
         let has_more = w.compare_to("icmp ne", &left, 0);
         w.require(&has_more, done);
         let lane = w.intrinsic("cttz", &[&left, &I1.constant(1)]);
-        let element = |w: &mut Writer, ty: Ty, slot: &Operand| w.inst(PTR, format_args!("getelementptr {}, {slot}, {lane}", ty.one()));
+        let element = |w: &mut Writer, ty: Ty, slot: &Operand| {
+            w.inst(
+                PTR,
+                format_args!("getelementptr {}, {slot}, {lane}", ty.one()),
+            )
+        };
         let load = |(ty, slot): &(Ty, Operand)| {
             let pointer = element(w, *ty, slot);
             w.load(ty.one(), &pointer)
@@ -120,7 +189,13 @@ impl Lanes {
 }
 
 /// Applies every lane to a copy of the word, then changes memory in one step.
-fn update_once(w: &mut Writer, op: AtomicOp, pointer: &Operand, mask: &Operand, operands: &[Operand]) -> Operand {
+fn update_once(
+    w: &mut Writer,
+    op: AtomicOp,
+    pointer: &Operand,
+    mask: &Operand,
+    operands: &[Operand],
+) -> Operand {
     let ty = operands[0].ty;
     let (lanes, copy) = (Lanes::new(w, mask, operands), w.alloca(ty.one()));
     let apply_all = |w: &mut Writer, start: &Operand| {
@@ -144,14 +219,24 @@ fn update_once(w: &mut Writer, op: AtomicOp, pointer: &Operand, mask: &Operand, 
     w.join(join).remove(0)
 }
 
-fn update_plainly(w: &mut Writer, op: AtomicOp, pointer: &Operand, operands: &[Operand]) -> Operand {
+fn update_plainly(
+    w: &mut Writer,
+    op: AtomicOp,
+    pointer: &Operand,
+    operands: &[Operand],
+) -> Operand {
     let old = w.load(operands[0].ty, pointer);
     let new = updated(w, op, &old, operands);
     w.store(&new, pointer);
     old
 }
 
-fn update_atomically(w: &mut Writer, op: AtomicOp, pointer: &Operand, operands: &[Operand]) -> Operand {
+fn update_atomically(
+    w: &mut Writer,
+    op: AtomicOp,
+    pointer: &Operand,
+    operands: &[Operand],
+) -> Operand {
     let x = &operands[0];
     let name = match op {
         AtomicOp::Swap => "xchg",
@@ -161,21 +246,48 @@ fn update_atomically(w: &mut Writer, op: AtomicOp, pointer: &Operand, operands: 
         AtomicOp::Or => "or",
         AtomicOp::Xor => "xor",
         AtomicOp::CompareSwap => return compare_swap(w, pointer, &operands[1], x),
-        _ => return retry(w, x.ty, pointer, |w, old| (old.clone(), updated(w, op, old, operands))),
+        _ => {
+            return retry(w, x.ty, pointer, |w, old| {
+                (old.clone(), updated(w, op, old, operands))
+            });
+        }
     };
-    w.inst(x.ty, format_args!("atomicrmw {name} {pointer}, {x} seq_cst"))
+    w.inst(
+        x.ty,
+        format_args!("atomicrmw {name} {pointer}, {x} seq_cst"),
+    )
 }
 
 fn compare_swap(w: &mut Writer, pointer: &Operand, expected: &Operand, new: &Operand) -> Operand {
-    let both = w.inst(new.ty, format_args!("cmpxchg {pointer}, {expected}, {new} seq_cst seq_cst")).name;
-    w.inst(new.ty, format_args!("extractvalue {{ {}, i1 }} {both}, 0", new.ty))
+    let both = w
+        .inst(
+            new.ty,
+            format_args!("cmpxchg {pointer}, {expected}, {new} seq_cst seq_cst"),
+        )
+        .name;
+    w.inst(
+        new.ty,
+        format_args!("extractvalue {{ {}, i1 }} {both}, 0", new.ty),
+    )
 }
 
 /// Repeats `attempt`, which gives a result and the word to store, until memory has not changed
 /// in the meantime.
-fn retry(w: &mut Writer, ty: Ty, pointer: &Operand, attempt: impl FnOnce(&mut Writer, &Operand) -> (Operand, Operand)) -> Operand {
+fn retry(
+    w: &mut Writer,
+    ty: Ty,
+    pointer: &Operand,
+    attempt: impl FnOnce(&mut Writer, &Operand) -> (Operand, Operand),
+) -> Operand {
     let again = w.fall_through();
-    let expected = w.inst(ty.as_int(), format_args!("load atomic {}, {pointer} acquire, align {}", ty.as_int(), ty.bits() / 8));
+    let expected = w.inst(
+        ty.as_int(),
+        format_args!(
+            "load atomic {}, {pointer} acquire, align {}",
+            ty.as_int(),
+            ty.bits() / 8
+        ),
+    );
     let old = w.cast("bitcast", &expected, ty);
     let (result, new) = attempt(w, &old);
     let new = w.cast("bitcast", &new, ty.as_int());

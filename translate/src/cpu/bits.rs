@@ -14,14 +14,22 @@ pub(super) fn fill_up(bits: u64) -> u64 {
 
 /// The bits that can be set in a sum, from those of its terms.
 pub(super) fn of_sum(a: u64, b: u64) -> u64 {
-    if a & b == 0 { a | b } else { fill_up(a | b) & fill_down(a.saturating_add(b)) }
+    if a & b == 0 {
+        a | b
+    } else {
+        fill_up(a | b) & fill_down(a.saturating_add(b))
+    }
 }
 
 /// The bits that can be set in `value`, from those that can in each of its operands.
 pub(super) fn of_result(function: &Function, value: Value, operand: impl Fn(Value) -> u64) -> u64 {
     let inst = &function[value];
     let arg = |index: usize| operand(inst.args[index]);
-    let count = || function.constant(inst.args[1]).map(|count| count as u32 % inst.ty.bits());
+    let count = || {
+        function
+            .constant(inst.args[1])
+            .map(|count| count as u32 % inst.ty.bits())
+    };
     let is_positive = || arg(0) >> (function[inst.args[0]].ty.bits() - 1) == 0;
     let bits = match inst.op {
         Op::Const(bits) => bits,
@@ -40,7 +48,9 @@ pub(super) fn of_result(function: &Function, value: Value, operand: impl Fn(Valu
         Op::ShrU | Op::ShrS if inst.op == Op::ShrU || is_positive() => {
             count().map_or(fill_down(arg(0)), |count| arg(0) >> count)
         }
-        Op::ShrS => count().map_or(u64::MAX, |count| arg(0) >> count | !(inst.ty.ones() >> count)),
+        Op::ShrS => count().map_or(u64::MAX, |count| {
+            arg(0) >> count | !(inst.ty.ones() >> count)
+        }),
         Op::SignExtend if !is_positive() => arg(0) | u64::MAX << 32,
         Op::SignExtend | Op::ZeroExtend | Op::Lo => arg(0),
         Op::Hi => arg(0) >> 32,

@@ -6,7 +6,17 @@ use crate::ir::Approx;
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
 
 /// `(log2(1 + x) / x - log2(e)) / x` at the Chebyshev nodes of `√½ - 1` to `√2 - 1`, constant first.
-const LOG2_TAIL: [f64; 9] = [-0.7213474865, 0.4808982993, -0.3606850311, 0.2885568177, -0.2398717920, 0.2049327524, -0.1893905944, 0.1835493692, -0.1107072451];
+const LOG2_TAIL: [f64; 9] = [
+    -0.7213474865,
+    0.4808982993,
+    -0.3606850311,
+    0.2885568177,
+    -0.2398717920,
+    0.2049327524,
+    -0.1893905944,
+    0.1835493692,
+    -0.1107072451,
+];
 
 const MANTISSA_BITS: u64 = 23;
 
@@ -21,7 +31,10 @@ pub(super) fn approximate(w: &mut Writer, host: Host, function: Approx, x: &Oper
         Approx::CosTurns => cos_turns,
     };
     let name = format!("{function:?}.{}", x.ty.suffix());
-    w.call_helper(&name, "alwaysinline", &[x], (x.ty, 1), |w, args| vec![define(w, host, &args[0])]).remove(0)
+    w.call_helper(&name, "alwaysinline", &[x], (x.ty, 1), |w, args| {
+        vec![define(w, host, &args[0])]
+    })
+    .remove(0)
 }
 
 fn fma(w: &mut Writer, a: &Operand, b: &Operand, c: &Operand) -> Operand {
@@ -30,12 +43,23 @@ fn fma(w: &mut Writer, a: &Operand, b: &Operand, c: &Operand) -> Operand {
 
 /// Coefficients come constant first.
 fn polynomial(w: &mut Writer, x: &Operand, coefficients: &[f64]) -> Operand {
-    let terms = coefficients.iter().rev().map(|&coefficient| x.ty.float(coefficient));
-    terms.reduce(|sum, coefficient| fma(w, &sum, x, &coefficient)).unwrap_or(x.ty.constant(0))
+    let terms = coefficients
+        .iter()
+        .rev()
+        .map(|&coefficient| x.ty.float(coefficient));
+    terms
+        .reduce(|sum, coefficient| fma(w, &sum, x, &coefficient))
+        .unwrap_or(x.ty.constant(0))
 }
 
 /// `x * (leading + step * tail(step))`, with `leading` kept to twice a float's precision.
-fn with_leading_term(w: &mut Writer, x: &Operand, leading: f64, step: &Operand, tail: &[f64]) -> Operand {
+fn with_leading_term(
+    w: &mut Writer,
+    x: &Operand,
+    leading: f64,
+    step: &Operand,
+    tail: &[f64],
+) -> Operand {
     let rounded = f64::from(leading as f32);
     let rest = polynomial(w, step, &[&[leading - rounded], tail].concat());
     let rest = w.binary("fmul", x, &rest);
@@ -44,11 +68,19 @@ fn with_leading_term(w: &mut Writer, x: &Operand, leading: f64, step: &Operand, 
 
 /// The term of the Taylor series of `exp(scale * x)`.
 fn taylor(scale: f64, power: i32) -> f64 {
-    (1..=power).map(|factor| scale / f64::from(factor)).product()
+    (1..=power)
+        .map(|factor| scale / f64::from(factor))
+        .product()
 }
 
 /// `value` where `x` passes the test against `bound`, and `otherwise` elsewhere.
-fn where_is(w: &mut Writer, x: &Operand, (test, bound): (&str, f64), value: &Operand, otherwise: &Operand) -> Operand {
+fn where_is(
+    w: &mut Writer,
+    x: &Operand,
+    (test, bound): (&str, f64),
+    value: &Operand,
+    otherwise: &Operand,
+) -> Operand {
     let passes = w.compare(test, x, &x.ty.float(bound));
     w.select(&passes, value, otherwise)
 }
@@ -61,7 +93,11 @@ fn inverse_root(w: &mut Writer, host: Host, x: &Operand) -> Operand {
     let estimates = (0..x.ty.count()).step_by(host.lanes()).map(|start| {
         let part = w.pick(x, start..start + host.lanes());
         let every_lane = super::llvm::Ty::int(16).constant(u64::MAX);
-        w.call(part.ty, "llvm.x86.avx512.rsqrt14.ps.512", &[&part, &part, &every_lane])
+        w.call(
+            part.ty,
+            "llvm.x86.avx512.rsqrt14.ps.512",
+            &[&part, &part, &every_lane],
+        )
     });
     let estimates: Vec<_> = estimates.collect();
     let estimate = w.concat(&estimates);
@@ -114,7 +150,13 @@ fn log2(w: &mut Writer, _: Host, x: &Operand) -> Operand {
     let whole = w.binary("fsub", &whole, &bias);
     let result = w.binary("fadd", &whole, &fraction);
     let result = where_is(w, x, ("fcmp oeq", f64::INFINITY), x, &result);
-    let result = where_is(w, x, ("fcmp oeq", 0.0), &x.ty.float(f64::NEG_INFINITY), &result);
+    let result = where_is(
+        w,
+        x,
+        ("fcmp oeq", 0.0),
+        &x.ty.float(f64::NEG_INFINITY),
+        &result,
+    );
     where_is(w, x, ("fcmp ult", 0.0), &x.ty.float(f64::NAN), &result)
 }
 
@@ -126,7 +168,9 @@ fn part_turn(w: &mut Writer, x: &Operand) -> Operand {
 
 /// The sine of at most a quarter turn.
 fn sine(w: &mut Writer, turns: &Operand) -> Operand {
-    let tail: Vec<_> = (1..7).map(|term| taylor(TAU, 2 * term + 1) * (-1f64).powi(term)).collect();
+    let tail: Vec<_> = (1..7)
+        .map(|term| taylor(TAU, 2 * term + 1) * (-1f64).powi(term))
+        .collect();
     let square = w.binary("fmul", turns, turns);
     with_leading_term(w, turns, TAU, &square, &tail)
 }

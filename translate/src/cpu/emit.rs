@@ -67,7 +67,12 @@ impl Emitter<'_> {
             w.define_phi(&result, &self.phi_arms[&(value, form)]);
             w.go_to(back);
         }
-        self.schedule.finish(&mut w, self.labels[0], self.values.frame, self.function.facts.private_size);
+        self.schedule.finish(
+            &mut w,
+            self.labels[0],
+            self.values.frame,
+            self.function.facts.private_size,
+        );
         w.finish()
     }
 
@@ -88,7 +93,11 @@ impl Emitter<'_> {
         }
         match data.terminator {
             Terminator::Jump(to) => self.write_edge(to),
-            Terminator::Branch { cond, then, otherwise } => {
+            Terminator::Branch {
+                cond,
+                then,
+                otherwise,
+            } => {
                 let (cond, edges) = (self.scalar(cond), [self.w.label(), self.w.label()]);
                 self.w.branch(&cond, edges[0], edges[1]);
                 for (edge, to) in edges.into_iter().zip([then, otherwise]) {
@@ -104,8 +113,12 @@ impl Emitter<'_> {
     fn forms_of_phi(&self, phi: Value) -> Vec<(Form, Ty)> {
         let ty = scalar_type(self.function[phi].ty);
         let vector = ty.times(self.layout.lanes);
-        let Some(linear) = self.shapes.linear(phi) else { return vec![(Form::Vector, vector)] };
-        let mut forms: Vec<_> = (0..linear.parts as u8).map(|part| (Form::Base(part), ty)).collect();
+        let Some(linear) = self.shapes.linear(phi) else {
+            return vec![(Form::Vector, vector)];
+        };
+        let mut forms: Vec<_> = (0..linear.parts as u8)
+            .map(|part| (Form::Base(part), ty))
+            .collect();
         if linear.root == Some(phi) {
             forms.extend([(Form::Holds, I1), (Form::Deviation, vector)]);
         }
@@ -117,11 +130,18 @@ impl Emitter<'_> {
         if let Some(&stop) = self.flow.stops.get(&to) {
             return self.schedule.stop(&mut self.w, stop, label);
         }
-        let position = target.preds.iter().position(|&pred| pred == self.block).expect("edges match predecessors");
+        let position = target
+            .preds
+            .iter()
+            .position(|&pred| pred == self.block)
+            .expect("edges match predecessors");
         for &phi in &target.phis {
             for (form, _) in self.forms_of_phi(phi) {
                 let operand = self.incoming(self.function[phi].args[position], form, phi);
-                self.phi_arms.entry((phi, form)).or_default().push((operand, self.w.current_label()));
+                self.phi_arms
+                    .entry((phi, form))
+                    .or_default()
+                    .push((operand, self.w.current_label()));
             }
         }
         self.w.jump(label);
@@ -130,7 +150,9 @@ impl Emitter<'_> {
     fn write_inst(&mut self, value: Value) {
         let inst = &self.function[value];
         match inst.op {
-            Op::Input(input) if input.ty().bits() == 64 => self.in_prologue(value, |this| this.schedule.input(&mut this.w, input, None)),
+            Op::Input(input) if input.ty().bits() == 64 => {
+                self.in_prologue(value, |this| this.schedule.input(&mut this.w, input, None))
+            }
             // These are made where they are used.
             Op::Const(_) | Op::Undef | Op::Input(_) => {}
             // A barrier is left only where the workgroup is a single wave.
@@ -140,11 +162,16 @@ impl Emitter<'_> {
             Op::Store(access) => self.store(value, access),
             Op::Atomic(space, op) => self.atomic(value, space, op),
             // The kernel may store a flag, fence, and poll another: only a full fence orders those.
-            Op::Fence(FenceKind::Acquire) if self.polls_global_memory => self.w.line(format_args!("fence seq_cst")),
+            Op::Fence(FenceKind::Acquire) if self.polls_global_memory => {
+                self.w.line(format_args!("fence seq_cst"))
+            }
             Op::Fence(_) => self.w.line(format_args!("fence acq_rel")),
             _ => match &self.shapes[value] {
                 Shape::Linear(linear) => self.write_bases(value, linear),
-                Shape::Uniform if inst.op.is_pure() && inst.args.iter().all(|&arg| self.is_defined_everywhere(arg)) => {
+                Shape::Uniform
+                    if inst.op.is_pure()
+                        && inst.args.iter().all(|&arg| self.is_defined_everywhere(arg)) =>
+                {
                     self.in_prologue(value, |this| this.operate_on_lane(value, 0));
                 }
                 Shape::Uniform => {
@@ -167,7 +194,9 @@ impl Emitter<'_> {
     }
 
     fn argument(&mut self, offset: u32) -> Operand {
-        let address = self.schedule.input(&mut self.w, Input::KernargAddress, None);
+        let address = self
+            .schedule
+            .input(&mut self.w, Input::KernargAddress, None);
         let arguments = self.w.cast("inttoptr", &address, PTR);
         let pointer = self.w.offset_by(&arguments, offset.into());
         self.w.load(I32, &pointer)
@@ -185,20 +214,32 @@ impl Emitter<'_> {
             for &guard in &linear.guards {
                 conditions.extend(first_lanes.clone().map(|lane| self.test(guard, args, lane)));
             }
-            let all = conditions.into_iter().reduce(|all, condition| self.w.binary("and", &all, &condition));
+            let all = conditions
+                .into_iter()
+                .reduce(|all, condition| self.w.binary("and", &all, &condition));
             self.define(value, Form::Holds, all.unwrap_or(I1.constant(1)));
         }
     }
 
     fn test(&mut self, guard: Guard, args: &[Value], lane: usize) -> Operand {
         match guard {
-            Guard::Within { operand, flip, mask, low, high } => {
+            Guard::Within {
+                operand,
+                flip,
+                mask,
+                low,
+                high,
+            } => {
                 let base = self.lane(args[operand], lane);
                 let position = self.w.immediate("add", &base, flip.wrapping_sub(low));
                 let position = self.w.immediate("and", &position, mask);
                 self.w.compare_to("icmp ule", &position, high - low)
             }
-            Guard::Bits { operand, mask, expected } => {
+            Guard::Bits {
+                operand,
+                mask,
+                expected,
+            } => {
                 let base = self.lane(args[operand], lane);
                 let bits = self.w.immediate("and", &base, mask);
                 self.w.compare_to("icmp eq", &bits, expected)
@@ -211,7 +252,9 @@ impl Emitter<'_> {
         let lanes = self.layout.lanes;
         match inst.op {
             Op::Clock => self.schedule.clock(&mut self.w),
-            Op::Any | Op::ReadLane | Op::Shuffle if self.shapes.is_uniform(inst.args[0]) => self.scalar(inst.args[0]),
+            Op::Any | Op::ReadLane | Op::Shuffle if self.shapes.is_uniform(inst.args[0]) => {
+                self.scalar(inst.args[0])
+            }
             Op::ReadFirstLane if self.shapes.is_uniform(inst.args[1]) => self.scalar(inst.args[1]),
             Op::Any => {
                 let mask = self.vector(inst.args[0]);
@@ -251,7 +294,11 @@ impl Emitter<'_> {
                 arithmetic::permute(&mut self.w, self.host, &vector, &lanes)
             }
             Op::Select if self.shapes.is_uniform(inst.args[0]) => {
-                let (cond, a, b) = (self.scalar(inst.args[0]), self.vector(inst.args[1]), self.vector(inst.args[2]));
+                let (cond, a, b) = (
+                    self.scalar(inst.args[0]),
+                    self.vector(inst.args[1]),
+                    self.vector(inst.args[2]),
+                );
                 self.w.select(&cond, &a, &b)
             }
             _ => self.operate(value, Self::vector),
@@ -259,7 +306,11 @@ impl Emitter<'_> {
     }
 
     /// An operation within each lane, on the forms of its operands that `operand` gives.
-    fn operate(&mut self, value: Value, mut operand: impl FnMut(&mut Self, Value) -> Operand) -> Operand {
+    fn operate(
+        &mut self,
+        value: Value,
+        mut operand: impl FnMut(&mut Self, Value) -> Operand,
+    ) -> Operand {
         let inst = &self.function[value];
         if let Op::Word(index) = inst.op {
             return self.word(inst.args[0], index);

@@ -21,12 +21,28 @@ pub(super) struct Layout {
 impl Layout {
     /// The widest layout whose values mostly fit the host's registers: several independent
     /// vectors hide each other's latency, and share the scalar work.
-    pub fn choose(function: &Function, host: Host, workgroup_size: Option<[u32; 3]>, waits: bool) -> Layout {
+    pub fn choose(
+        function: &Function,
+        host: Host,
+        workgroup_size: Option<[u32; 3]>,
+        waits: bool,
+    ) -> Layout {
         let wave = function.facts.wave_size as usize;
-        let natural = Layout { lanes: wave, workgroup_size };
+        let natural = Layout {
+            lanes: wave,
+            workgroup_size,
+        };
         // Waves that wait for each other must not be tied together.
-        let narrowest = if function.needs_other_lanes { wave } else { host.lanes() };
-        let widest = if waits || workgroup_size.is_none() { wave } else { MAX_LANES };
+        let narrowest = if function.needs_other_lanes {
+            wave
+        } else {
+            host.lanes()
+        };
+        let widest = if waits || workgroup_size.is_none() {
+            wave
+        } else {
+            MAX_LANES
+        };
         if function.exchanges_registers {
             return natural;
         }
@@ -45,16 +61,22 @@ impl Layout {
         while suits(2 * lanes) {
             lanes *= 2;
         }
-        Layout { lanes, workgroup_size }
+        Layout {
+            lanes,
+            workgroup_size,
+        }
     }
 
     pub fn threads(self) -> Option<usize> {
-        self.workgroup_size.map(|size| size.iter().product::<u32>() as usize)
+        self.workgroup_size
+            .map(|size| size.iter().product::<u32>() as usize)
     }
 
     /// The most waves in a workgroup.
     pub fn waves(self) -> usize {
-        self.threads().unwrap_or(super::abi::MAX_WORKGROUP_THREADS as usize).div_ceil(self.lanes)
+        self.threads()
+            .unwrap_or(super::abi::MAX_WORKGROUP_THREADS as usize)
+            .div_ceil(self.lanes)
     }
 
     /// How many neighbouring lanes are expected to be in one row of the workgroup.
@@ -69,14 +91,20 @@ impl Layout {
     /// The outermost axis has no modulus, which keeps it linear in lanes that hold no thread.
     pub fn id_formula(size: [u32; 3], axis: usize) -> (u64, Option<u64>) {
         let wraps = size[axis] == 1 || size[axis + 1..].iter().any(|&outer| outer > 1);
-        (size[..axis].iter().product::<u32>().into(), wraps.then_some(size[axis].into()))
+        (
+            size[..axis].iter().product::<u32>().into(),
+            wraps.then_some(size[axis].into()),
+        )
     }
 
     /// The id on `axis` of each lane of each wave.
     pub fn ids(self, axis: usize) -> Option<Vec<u64>> {
         let (divisor, modulus) = Layout::id_formula(self.workgroup_size?, axis);
         let flat = 0..(self.waves() * self.lanes) as u64;
-        Some(flat.map(|flat| flat / divisor % modulus.unwrap_or(u64::MAX)).collect())
+        Some(
+            flat.map(|flat| flat / divisor % modulus.unwrap_or(u64::MAX))
+                .collect(),
+        )
     }
 }
 
@@ -97,15 +125,26 @@ fn peak_live_words(function: &Function, shapes: &Shapes) -> usize {
         for value in block.values() {
             let is_phi = block.phis.contains(&value);
             for (index, arg) in function[value].args.iter().enumerate() {
-                let used = if is_phi { ends[block.preds[index].index()] } else { born[value.index()] };
+                let used = if is_phi {
+                    ends[block.preds[index].index()]
+                } else {
+                    born[value.index()]
+                };
                 dies[arg.index()] = dies[arg.index()].max(used);
             }
         }
     }
     let mut change = vec![0; time + 1];
-    for value in function.values().filter(|&value| matches!(shapes[value], Shape::Varying)) {
+    for value in function
+        .values()
+        .filter(|&value| matches!(shapes[value], Shape::Varying))
+    {
         let ty = function[value].ty;
-        let words = if ty == Type::Bool { 0 } else { ty.bits() as isize / 32 };
+        let words = if ty == Type::Bool {
+            0
+        } else {
+            ty.bits() as isize / 32
+        };
         change[born[value.index()]] += words;
         change[dies[value.index()]] -= words;
     }

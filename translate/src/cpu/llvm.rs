@@ -27,7 +27,10 @@ pub(super) const PTR: Ty = Ty::scalar(Element::Pointer);
 
 impl Ty {
     pub const fn scalar(element: Element) -> Ty {
-        Ty { element, lanes: None }
+        Ty {
+            element,
+            lanes: None,
+        }
     }
 
     pub const fn int(bits: u32) -> Ty {
@@ -35,7 +38,10 @@ impl Ty {
     }
 
     pub fn times(self, lanes: usize) -> Ty {
-        Ty { lanes: Some(lanes), ..self }
+        Ty {
+            lanes: Some(lanes),
+            ..self
+        }
     }
 
     pub fn one(self) -> Ty {
@@ -44,7 +50,10 @@ impl Ty {
 
     /// As many lanes, with the element of `other`.
     pub fn of(self, other: Ty) -> Ty {
-        Ty { element: other.element, ..self }
+        Ty {
+            element: other.element,
+            ..self
+        }
     }
 
     pub fn count(self) -> usize {
@@ -65,7 +74,10 @@ impl Ty {
 
     /// The type as it is spelt in the name of an intrinsic.
     pub fn suffix(self) -> String {
-        let lanes = self.lanes.map(|lanes| format!("v{lanes}")).unwrap_or_default();
+        let lanes = self
+            .lanes
+            .map(|lanes| format!("v{lanes}"))
+            .unwrap_or_default();
         match self.element {
             Element::Int(bits) => format!("{lanes}i{bits}"),
             Element::Float(bits) => format!("{lanes}f{bits}"),
@@ -82,7 +94,11 @@ impl Ty {
     }
 
     pub fn float(self, value: f64) -> Operand {
-        self.constant(if self.bits() == 32 { (value as f32).to_bits().into() } else { value.to_bits() })
+        self.constant(if self.bits() == 32 {
+            (value as f32).to_bits().into()
+        } else {
+            value.to_bits()
+        })
     }
 
     pub fn constants(self, lanes: impl IntoIterator<Item = u64>) -> Operand {
@@ -91,7 +107,10 @@ impl Ty {
             None => self.named(literals.next().unwrap_or_default()),
             Some(_) => {
                 let element = self.one().to_string();
-                self.named(format!("<{element} {}>", literals.collect::<Vec<_>>().join(&format!(", {element} "))))
+                self.named(format!(
+                    "<{element} {}>",
+                    literals.collect::<Vec<_>>().join(&format!(", {element} "))
+                ))
             }
         }
     }
@@ -102,16 +121,25 @@ impl Ty {
             Element::Int(width) => ((bits << (64 - width)) as i64 >> (64 - width)).to_string(),
             // A float is written as the double of the same value. Converting would quieten a NaN.
             Element::Float(32) if f32::from_bits(bits as u32).is_nan() => {
-                format!("0x{:016X}", (bits >> 31 & 1) << 63 | 0x7ff << 52 | (bits & 0x7f_ffff) << 29)
+                format!(
+                    "0x{:016X}",
+                    (bits >> 31 & 1) << 63 | 0x7ff << 52 | (bits & 0x7f_ffff) << 29
+                )
             }
-            Element::Float(32) => format!("0x{:016X}", f64::from(f32::from_bits(bits as u32)).to_bits()),
+            Element::Float(32) => format!(
+                "0x{:016X}",
+                f64::from(f32::from_bits(bits as u32)).to_bits()
+            ),
             Element::Float(_) => format!("0x{bits:016X}"),
             Element::Pointer => "null".to_owned(),
         }
     }
 
     pub fn named(self, name: impl Into<Rc<str>>) -> Operand {
-        Operand { ty: self, name: name.into() }
+        Operand {
+            ty: self,
+            name: name.into(),
+        }
     }
 }
 
@@ -211,13 +239,28 @@ impl Writer {
             let parameters: Vec<_> = args.iter().map(|arg| self.fresh(arg.ty)).collect();
             let mut all = Rc::from("poison");
             for (index, value) in define(self, &parameters).iter().enumerate() {
-                all = self.inst(ty, format_args!("insertvalue {result} {all}, {value}, {index}")).name;
+                all = self
+                    .inst(
+                        ty,
+                        format_args!("insertvalue {result} {all}, {value}, {index}"),
+                    )
+                    .name;
             }
             self.line(format_args!("ret {result} {all}"));
-            self.end_function(&format!("internal fastcc {result} @{name}({})", list(&parameters)), outer);
+            self.end_function(
+                &format!("internal fastcc {result} @{name}({})", list(&parameters)),
+                outer,
+            );
         }
-        let all = self.inst(ty, format_args!("call fastcc {result} @{name}({}) {attributes}", list(args))).name;
-        (0..count).map(|index| self.inst(ty, format_args!("extractvalue {result} {all}, {index}"))).collect()
+        let all = self
+            .inst(
+                ty,
+                format_args!("call fastcc {result} @{name}({}) {attributes}", list(args)),
+            )
+            .name;
+        (0..count)
+            .map(|index| self.inst(ty, format_args!("extractvalue {result} {all}, {index}")))
+            .collect()
     }
 
     pub fn line(&mut self, text: fmt::Arguments<'_>) {
@@ -281,7 +324,9 @@ impl Writer {
     }
 
     pub fn branch_likely(&mut self, cond: &Operand, then: Label, otherwise: Label) {
-        self.line(format_args!("br {cond}, label {then}, label {otherwise}, !prof !0"));
+        self.line(format_args!(
+            "br {cond}, label {then}, label {otherwise}, !prof !0"
+        ));
     }
 
     /// Goes on only if `cond` holds, else to `otherwise`.
@@ -293,12 +338,22 @@ impl Writer {
 
     /// Defines `result`, made earlier by [`Self::fresh`], as a phi.
     pub fn define_phi(&mut self, result: &Operand, incoming: &[(Operand, Label)]) {
-        let arms = incoming.iter().map(|(value, from)| format!("[{}, {from}]", value.name));
-        self.line(format_args!("{} = phi {} {}", result.name, result.ty, list(arms)));
+        let arms = incoming
+            .iter()
+            .map(|(value, from)| format!("[{}, {from}]", value.name));
+        self.line(format_args!(
+            "{} = phi {} {}",
+            result.name,
+            result.ty,
+            list(arms)
+        ));
     }
 
     pub fn new_join(&mut self) -> Join {
-        Join { label: self.label(), arms: Vec::new() }
+        Join {
+            label: self.label(),
+            arms: Vec::new(),
+        }
     }
 
     /// Ends the block by bringing `values` to `join`.
@@ -313,7 +368,11 @@ impl Writer {
         let first = &join.arms[0].0;
         let merge = |index: usize| {
             let result = self.fresh(first[index].ty);
-            let incoming: Vec<_> = join.arms.iter().map(|(values, from)| (values[index].clone(), *from)).collect();
+            let incoming: Vec<_> = join
+                .arms
+                .iter()
+                .map(|(values, from)| (values[index].clone(), *from))
+                .collect();
             self.define_phi(&result, &incoming);
             result
         };
@@ -352,12 +411,24 @@ impl Writer {
     /// Converts each lane to the element of `to`.
     pub fn cast(&mut self, op: &str, a: &Operand, to: Ty) -> Operand {
         let ty = a.ty.of(to);
-        if ty == a.ty { a.clone() } else { self.inst(ty, format_args!("{op} {a} to {ty}")) }
+        if ty == a.ty {
+            a.clone()
+        } else {
+            self.inst(ty, format_args!("{op} {a} to {ty}"))
+        }
     }
 
     /// Extends each lane with zeros, or truncates it.
     pub fn resize(&mut self, a: &Operand, to: Ty) -> Operand {
-        self.cast(if to.bits() < a.ty.bits() { "trunc" } else { "zext" }, a, to)
+        self.cast(
+            if to.bits() < a.ty.bits() {
+                "trunc"
+            } else {
+                "zext"
+            },
+            a,
+            to,
+        )
     }
 
     pub fn reinterpret(&mut self, a: &Operand, ty: Ty) -> Operand {
@@ -387,22 +458,34 @@ impl Writer {
     }
 
     pub fn extract(&mut self, vector: &Operand, lane: &Operand) -> Operand {
-        self.inst(vector.ty.one(), format_args!("extractelement {vector}, {lane}"))
+        self.inst(
+            vector.ty.one(),
+            format_args!("extractelement {vector}, {lane}"),
+        )
     }
 
     pub fn insert(&mut self, vector: &Operand, element: &Operand, lane: &Operand) -> Operand {
-        self.inst(vector.ty, format_args!("insertelement {vector}, {element}, {lane}"))
+        self.inst(
+            vector.ty,
+            format_args!("insertelement {vector}, {element}, {lane}"),
+        )
     }
 
     pub fn splat(&mut self, scalar: &Operand, lanes: usize) -> Operand {
         let ty = scalar.ty.times(lanes);
         let first = self.insert(&ty.named("poison"), scalar, &I32.constant(0));
-        self.inst(ty, format_args!("shufflevector {first}, {ty} poison, <{lanes} x i32> zeroinitializer"))
+        self.inst(
+            ty,
+            format_args!("shufflevector {first}, {ty} poison, <{lanes} x i32> zeroinitializer"),
+        )
     }
 
     /// Picks lanes of `a` by index. Indices past its end give zero.
     pub fn pick(&mut self, a: &Operand, lanes: impl IntoIterator<Item = usize>) -> Operand {
-        let lanes: Vec<_> = lanes.into_iter().map(|lane| lane.min(a.ty.count())).collect();
+        let lanes: Vec<_> = lanes
+            .into_iter()
+            .map(|lane| lane.min(a.ty.count()))
+            .collect();
         if lanes.iter().copied().eq(0..a.ty.count()) {
             return a.clone();
         }
@@ -410,8 +493,13 @@ impl Writer {
     }
 
     fn shuffle(&mut self, a: &Operand, b: &Operand, lanes: &[usize]) -> Operand {
-        let indices = I32.times(lanes.len()).constants(lanes.iter().map(|&lane| lane as u64));
-        self.inst(a.ty.times(lanes.len()), format_args!("shufflevector {a}, {b}, {indices}"))
+        let indices = I32
+            .times(lanes.len())
+            .constants(lanes.iter().map(|&lane| lane as u64));
+        self.inst(
+            a.ty.times(lanes.len()),
+            format_args!("shufflevector {a}, {b}, {indices}"),
+        )
     }
 
     /// Joins vectors of one type. Zeros pad their number to a power of two.
@@ -427,7 +515,11 @@ impl Writer {
 
     /// Calls `llvm.NAME`, which is overloaded on its first operand's type, and returns that type.
     pub fn intrinsic(&mut self, name: &str, args: &[&Operand]) -> Operand {
-        self.call(args[0].ty, &format!("llvm.{name}.{}", args[0].ty.suffix()), args)
+        self.call(
+            args[0].ty,
+            &format!("llvm.{name}.{}", args[0].ty.suffix()),
+            args,
+        )
     }
 
     pub fn call(&mut self, ty: Ty, name: &str, args: &[&Operand]) -> Operand {
@@ -442,18 +534,29 @@ impl Writer {
 
     fn declare(&mut self, result: &dyn Display, name: &str, args: &[&Operand]) {
         if self.known_functions.insert(name.to_owned()) {
-            self.global(&format!("declare {result} @{name}({})", list(args.iter().map(|arg| arg.ty))));
+            self.global(&format!(
+                "declare {result} @{name}({})",
+                list(args.iter().map(|arg| arg.ty))
+            ));
         }
     }
 
     /// Adds a number of bytes, or a vector of them, to a pointer.
     pub fn offset(&mut self, pointer: &Operand, bytes: &Operand) -> Operand {
-        let ty = if bytes.ty.lanes.is_some() { bytes.ty.of(PTR) } else { pointer.ty };
+        let ty = if bytes.ty.lanes.is_some() {
+            bytes.ty.of(PTR)
+        } else {
+            pointer.ty
+        };
         self.inst(ty, format_args!("getelementptr i8, {pointer}, {bytes}"))
     }
 
     pub fn offset_by(&mut self, pointer: &Operand, bytes: i64) -> Operand {
-        if bytes == 0 { pointer.clone() } else { self.offset(pointer, &I64.constant(bytes as u64)) }
+        if bytes == 0 {
+            pointer.clone()
+        } else {
+            self.offset(pointer, &I64.constant(bytes as u64))
+        }
     }
 
     pub fn load(&mut self, ty: Ty, pointer: &Operand) -> Operand {
@@ -480,5 +583,9 @@ pub(super) struct Join {
 }
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -23,9 +23,13 @@ fn can_pair(access: Access) -> bool {
 /// The load and its 64-bit field, if `value` just puts two of its words back together.
 pub(super) fn loaded_pair(function: &Function, value: Value) -> Option<(Value, u8)> {
     let inst = &function[value];
-    let (Op::Pack, &[low, high]) = (inst.op, &inst.args[..]) else { return None };
+    let (Op::Pack, &[low, high]) = (inst.op, &inst.args[..]) else {
+        return None;
+    };
     let (low, high) = (&function[low], &function[high]);
-    let (Op::Word(first), Op::Word(second)) = (low.op, high.op) else { return None };
+    let (Op::Word(first), Op::Word(second)) = (low.op, high.op) else {
+        return None;
+    };
     let is_pair = first % 2 == 0 && second == first + 1 && low.args == high.args;
     let can_pair = matches!(function[low.args[0]].op, Op::Load(access) if can_pair(access));
     (is_pair && can_pair).then(|| (low.args[0], first / 2))
@@ -41,7 +45,9 @@ pub(super) fn paired_loads(function: &Function) -> FxHashSet<Value> {
 }
 
 pub(super) fn has_few_scatters(function: &Function, shapes: &Shapes, host: Host) -> bool {
-    let scatters = |&value: &Value| function[value].op.space().is_some() && shapes[function[value].args[1]] == Shape::Varying;
+    let scatters = |&value: &Value| {
+        function[value].op.space().is_some() && shapes[function[value].args[1]] == Shape::Varying
+    };
     function.values().filter(scatters).count() <= if host == Host::Avx512 { 32 } else { 8 }
 }
 
@@ -52,7 +58,11 @@ impl Emitter<'_> {
         let is_uniform = self.shapes.is_uniform(value);
         self.keep_in_place(access);
         let mut fields = if is_uniform {
-            let is_wanted = if transfer.is_local { None } else { self.any_lane(mask) };
+            let is_wanted = if transfer.is_local {
+                None
+            } else {
+                self.any_lane(mask)
+            };
             let pointer = self.pointer(access.space, address, 0);
             load_scalars(&mut self.w, transfer, &pointer, is_wanted.as_ref())
         } else {
@@ -61,7 +71,15 @@ impl Emitter<'_> {
         self.keep_in_place(access);
         if self.function[value].ty == Type::I32 {
             let word = self.w.resize(&fields.remove(0), Ty::int(32));
-            self.define(value, if is_uniform { Form::Base(0) } else { Form::Vector }, word);
+            self.define(
+                value,
+                if is_uniform {
+                    Form::Base(0)
+                } else {
+                    Form::Vector
+                },
+                word,
+            );
         }
         for (field, index) in fields.into_iter().zip(0..) {
             self.define(value, Form::Field(index), field);
@@ -71,7 +89,8 @@ impl Emitter<'_> {
     pub fn store(&mut self, value: Value, access: Access) {
         let args = &self.function[value].args;
         let words = &args[2..];
-        let is_paired = can_pair(access) && (access.coherent || words.chunks(2).any(|pair| self.halved(pair).is_some()));
+        let is_paired = can_pair(access)
+            && (access.coherent || words.chunks(2).any(|pair| self.halved(pair).is_some()));
         let transfer = self.transfer(access, is_paired, true);
         let field = |words: &[Value]| match (self.halved(words), words) {
             (Some(whole), _) => self.vector(whole),
@@ -84,7 +103,10 @@ impl Emitter<'_> {
                 self.w.resize(&word, transfer.element)
             }
         };
-        let data: Vec<_> = words.chunks(words.len() / transfer.fields).map(field).collect();
+        let data: Vec<_> = words
+            .chunks(words.len() / transfer.fields)
+            .map(field)
+            .collect();
         self.keep_in_place(access);
         self.move_lanes(access, transfer, args[0], args[1], &data);
         self.keep_in_place(access);
@@ -103,13 +125,21 @@ impl Emitter<'_> {
             width => Ty::int(8 * width.bytes().min(4)),
         };
         let fields = (8 * access.width.bytes() / element.bits()) as usize;
-        Transfer { host: self.host, element, fields, is_local: access.space != Space::Global, is_store }
+        Transfer {
+            host: self.host,
+            element,
+            fields,
+            is_local: access.space != Space::Global,
+            is_store,
+        }
     }
 
     /// Stops LLVM from moving or merging an access that other threads can see.
     fn keep_in_place(&mut self, access: Access) {
         if access.coherent && access.space == Space::Global {
-            self.w.line(format_args!("call void asm sideeffect \"\", \"~{{memory}}\"()"));
+            self.w.line(format_args!(
+                "call void asm sideeffect \"\", \"~{{memory}}\"()"
+            ));
         }
     }
 
@@ -127,18 +157,40 @@ impl Emitter<'_> {
         (self.function.constant(mask) != Some(1)).then(|| self.vector(mask))
     }
 
-    fn move_lanes(&mut self, access: Access, transfer: Transfer, mask: Value, address: Value, data: &[Operand]) -> Vec<Operand> {
+    fn move_lanes(
+        &mut self,
+        access: Access,
+        transfer: Transfer,
+        mask: Value,
+        address: Value,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         if access.space == Space::Private {
             return self.move_private(access, transfer, mask, address, data);
         }
-        let inlining = if self.inlines_scatters { "alwaysinline" } else { "noinline" };
-        let Some(linear) = self.shapes.linear(address) else {
-            return self.scatter(transfer, mask, address, Some(self.layout.row()), inlining, data);
+        let inlining = if self.inlines_scatters {
+            "alwaysinline"
+        } else {
+            "noinline"
         };
-        let is_near = |offset: &i64| !transfer.is_local || offset.abs() < SHARED_DISPLACEMENT_LIMIT / 2;
+        let Some(linear) = self.shapes.linear(address) else {
+            return self.scatter(
+                transfer,
+                mask,
+                address,
+                Some(self.layout.row()),
+                inlining,
+                data,
+            );
+        };
+        let is_near =
+            |offset: &i64| !transfer.is_local || offset.abs() < SHARED_DISPLACEMENT_LIMIT / 2;
         let is_masked = self.function.constant(mask) != Some(1);
-        let plan = Plan::new(transfer, &linear.offsets, linear.parts, is_masked).filter(|_| linear.offsets.iter().all(is_near));
-        let Some(plan) = plan else { return self.scatter(transfer, mask, address, None, inlining, data) };
+        let plan = Plan::new(transfer, &linear.offsets, linear.parts, is_masked)
+            .filter(|_| linear.offsets.iter().all(is_near));
+        let Some(plan) = plan else {
+            return self.scatter(transfer, mask, address, None, inlining, data);
+        };
 
         let lanes = self.lanes_of(mask);
         let Some(holds) = self.holds(address) else {
@@ -157,10 +209,25 @@ impl Emitter<'_> {
         self.w.join(join)
     }
 
-    fn scatter(&mut self, transfer: Transfer, mask: Value, address: Value, row: Option<usize>, attributes: &str, data: &[Operand]) -> Vec<Operand> {
+    fn scatter(
+        &mut self,
+        transfer: Transfer,
+        mask: Value,
+        address: Value,
+        row: Option<usize>,
+        attributes: &str,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let (mask, address) = (self.vector(mask), self.vector(address));
         let (origin, offsets) = self.locate(transfer.is_local, &address);
-        Scatter { transfer, origin: &origin, offsets: &offsets, mask: &mask, row }.run(&mut self.w, attributes, data)
+        Scatter {
+            transfer,
+            origin: &origin,
+            offsets: &offsets,
+            mask: &mask,
+            row,
+        }
+        .run(&mut self.w, attributes, data)
     }
 
     /// An address in shared or global memory, as an origin and an offset for [`pointer_at`].
@@ -170,18 +237,27 @@ impl Emitter<'_> {
         }
         let spare_bits = u64::from(32 - SHARED_ADDRESS_BITS);
         let offset = self.w.immediate("shl", address, spare_bits);
-        (self.schedule.shared.clone(), self.w.immediate("ashr", &offset, spare_bits))
+        (
+            self.schedule.shared.clone(),
+            self.w.immediate("ashr", &offset, spare_bits),
+        )
     }
 
     fn pointers(&mut self, space: Space, address: Value, linear: &Linear) -> Vec<Operand> {
-        (0..self.layout.lanes).step_by(linear.part_length()).map(|lane| self.pointer(space, address, lane)).collect()
+        (0..self.layout.lanes)
+            .step_by(linear.part_length())
+            .map(|lane| self.pointer(space, address, lane))
+            .collect()
     }
 
     /// A pointer to what one lane of `address` names.
     pub fn pointer(&mut self, space: Space, address: Value, lane: usize) -> Operand {
         let is_shared = space == Space::Shared;
         // A constant is added last, so that neighbouring accesses share the rest.
-        let (address, displacement) = self.displaced(address).filter(|_| is_shared).unwrap_or((address, 0));
+        let (address, displacement) = self
+            .displaced(address)
+            .filter(|_| is_shared)
+            .unwrap_or((address, 0));
         let address = self.lane(address, lane);
         let (origin, offset) = self.locate(is_shared, &address);
         let pointer = pointer_at(&mut self.w, is_shared, &origin, &offset);
@@ -191,8 +267,14 @@ impl Emitter<'_> {
     /// A 32-bit address as another plus a small constant.
     fn displaced(&self, address: Value) -> Option<(Value, i64)> {
         let inst = &self.function[address];
-        let (Op::Add, &[a, b]) = (inst.op, &inst.args[..]) else { return None };
-        let split = |(rest, constant)| Some((rest, i64::from(self.function.constant(constant)? as i32)));
-        [(a, b), (b, a)].into_iter().find_map(split).filter(|(_, constant)| constant.abs() < SHARED_DISPLACEMENT_LIMIT / 2)
+        let (Op::Add, &[a, b]) = (inst.op, &inst.args[..]) else {
+            return None;
+        };
+        let split =
+            |(rest, constant)| Some((rest, i64::from(self.function.constant(constant)? as i32)));
+        [(a, b), (b, a)]
+            .into_iter()
+            .find_map(split)
+            .filter(|(_, constant)| constant.abs() < SHARED_DISPLACEMENT_LIMIT / 2)
     }
 }

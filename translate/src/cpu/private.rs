@@ -9,7 +9,14 @@ use super::scatter::Scatter;
 use crate::ir::{Access, Value};
 
 impl Emitter<'_> {
-    pub fn move_private(&mut self, access: Access, transfer: Transfer, mask: Value, address: Value, data: &[Operand]) -> Vec<Operand> {
+    pub fn move_private(
+        &mut self,
+        access: Access,
+        transfer: Transfer,
+        mask: Value,
+        address: Value,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let misalignment = transfer.element_bytes() as u64 - 1;
         if self.shapes.bits(address) & misalignment == 0 || u64::from(access.align) > misalignment {
             return self.move_aligned(transfer, mask, address, data);
@@ -39,63 +46,126 @@ impl Emitter<'_> {
 
     /// An offset, or a vector of them, with those out of range moved to the slack at the end.
     fn confined(&mut self, address: Value, as_vector: bool) -> Operand {
-        let offset = if as_vector { self.vector(address) } else { self.scalar(address) };
+        let offset = if as_vector {
+            self.vector(address)
+        } else {
+            self.scalar(address)
+        };
         if self.shapes.bits(address) <= self.function.facts.private_size.into() {
             return offset;
         }
         let size = self.schedule.private_size.clone();
-        let size = if as_vector { self.w.splat(&size, self.layout.lanes) } else { size };
+        let size = if as_vector {
+            self.w.splat(&size, self.layout.lanes)
+        } else {
+            size
+        };
         self.w.intrinsic("umin", &[&offset, &size])
     }
 
-    fn move_aligned(&mut self, transfer: Transfer, mask: Value, address: Value, data: &[Operand]) -> Vec<Operand> {
+    fn move_aligned(
+        &mut self,
+        transfer: Transfer,
+        mask: Value,
+        address: Value,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let lanes = self.layout.lanes;
-        let one_word = Transfer { fields: 1, ..transfer };
+        let one_word = Transfer {
+            fields: 1,
+            ..transfer
+        };
         let plan = Plan::strided(one_word, lanes, 1, 4).filter(|_| self.shapes.is_uniform(address));
         let offset = self.confined(address, plan.is_none());
         let place = interleave(&mut self.w, &offset, lanes);
-        let inlining = if self.inlines_scatters { "alwaysinline" } else { "noinline" };
+        let inlining = if self.inlines_scatters {
+            "alwaysinline"
+        } else {
+            "noinline"
+        };
         let move_word = |word: usize| {
-            let origin = self.w.offset_by(&self.schedule.private, (4 * lanes * word) as i64);
+            let origin = self
+                .w
+                .offset_by(&self.schedule.private, (4 * lanes * word) as i64);
             let data = data.get(word..=word).unwrap_or_default();
             if let Some(plan) = &plan {
                 let (pointer, mask) = (self.w.offset(&origin, &place), self.lanes_of(mask));
                 return plan.run(&mut self.w, &[pointer], mask.as_ref(), data);
             }
-            let (mask, row) = (self.vector(mask), (transfer.element_bytes() == 4).then_some(lanes));
-            Scatter { transfer: one_word, origin: &origin, offsets: &place, mask: &mask, row }.run(&mut self.w, inlining, data)
+            let (mask, row) = (
+                self.vector(mask),
+                (transfer.element_bytes() == 4).then_some(lanes),
+            );
+            Scatter {
+                transfer: one_word,
+                origin: &origin,
+                offsets: &place,
+                mask: &mask,
+                row,
+            }
+            .run(&mut self.w, inlining, data)
         };
         (0..transfer.fields).flat_map(move_word).collect()
     }
 
     /// Goes byte by byte, as an element can straddle two words that are far apart.
-    fn move_misaligned(&mut self, transfer: Transfer, mask: Value, address: Value, data: &[Operand]) -> Vec<Operand> {
+    fn move_misaligned(
+        &mut self,
+        transfer: Transfer,
+        mask: Value,
+        address: Value,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let (offsets, mask) = (self.confined(address, true), self.vector(mask));
         let ty = transfer.element.times(self.layout.lanes);
-        let name = format!("misaligned.{}.{}x{}", data.len(), transfer.fields, transfer.element);
-        let args: Vec<_> = [&self.schedule.private, &offsets, &mask].into_iter().chain(data).collect();
-        self.w.call_helper(&name, COLD, &args, (ty, transfer.fields - data.len()), |w, args| {
-            let mut loaded = vec![ty.constant(0); transfer.fields - data.len()];
-            for byte in 0..transfer.bytes() {
-                let field = (byte / transfer.element_bytes()) as usize;
-                let shift = 8 * (byte % transfer.element_bytes()) as u64;
-                let offsets = w.immediate("add", &args[1], byte as u64);
-                let offsets = interleave(w, &offsets, ty.count());
-                let transfer = Transfer { element: I8, fields: 1, ..transfer };
-                let scatter = Scatter { transfer, origin: &args[0], offsets: &offsets, mask: &args[2], row: None };
-                if let Some(value) = args.get(3 + field) {
-                    let value = w.immediate("lshr", value, shift);
-                    let value = w.resize(&value, I8);
-                    scatter.run(w, COLD, &[value]);
-                } else {
-                    let value = scatter.run(w, COLD, &[]).remove(0);
-                    let value = w.resize(&value, ty);
-                    let value = w.immediate("shl", &value, shift);
-                    loaded[field] = w.binary("or", &loaded[field], &value);
+        let name = format!(
+            "misaligned.{}.{}x{}",
+            data.len(),
+            transfer.fields,
+            transfer.element
+        );
+        let args: Vec<_> = [&self.schedule.private, &offsets, &mask]
+            .into_iter()
+            .chain(data)
+            .collect();
+        self.w.call_helper(
+            &name,
+            COLD,
+            &args,
+            (ty, transfer.fields - data.len()),
+            |w, args| {
+                let mut loaded = vec![ty.constant(0); transfer.fields - data.len()];
+                for byte in 0..transfer.bytes() {
+                    let field = (byte / transfer.element_bytes()) as usize;
+                    let shift = 8 * (byte % transfer.element_bytes()) as u64;
+                    let offsets = w.immediate("add", &args[1], byte as u64);
+                    let offsets = interleave(w, &offsets, ty.count());
+                    let transfer = Transfer {
+                        element: I8,
+                        fields: 1,
+                        ..transfer
+                    };
+                    let scatter = Scatter {
+                        transfer,
+                        origin: &args[0],
+                        offsets: &offsets,
+                        mask: &args[2],
+                        row: None,
+                    };
+                    if let Some(value) = args.get(3 + field) {
+                        let value = w.immediate("lshr", value, shift);
+                        let value = w.resize(&value, I8);
+                        scatter.run(w, COLD, &[value]);
+                    } else {
+                        let value = scatter.run(w, COLD, &[]).remove(0);
+                        let value = w.resize(&value, ty);
+                        let value = w.immediate("shl", &value, shift);
+                        loaded[field] = w.binary("or", &loaded[field], &value);
+                    }
                 }
-            }
-            loaded
-        })
+                loaded
+            },
+        )
     }
 }
 
@@ -105,5 +175,11 @@ fn interleave(w: &mut Writer, offset: &Operand, lanes: usize) -> Operand {
     let row = w.immediate("mul", &word, lanes as u64);
     let byte = w.immediate("and", offset, 3);
     let place = w.binary("or", &row, &byte);
-    w.binary("add", &place, &place.ty.constants((0..place.ty.count() as u64).map(|lane| 4 * lane)))
+    w.binary(
+        "add",
+        &place,
+        &place
+            .ty
+            .constants((0..place.ty.count() as u64).map(|lane| 4 * lane)),
+    )
 }

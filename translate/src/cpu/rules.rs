@@ -13,21 +13,55 @@ const COMFORTABLE: u64 = 64;
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(super) enum Guard {
     /// `(base ^ flip) & mask` is in `low..=high`, so that no offset carries out of `mask`.
-    Within { operand: usize, flip: u64, mask: u64, low: u64, high: u64 },
+    Within {
+        operand: usize,
+        flip: u64,
+        mask: u64,
+        low: u64,
+        high: u64,
+    },
     /// `base & mask` is `expected`.
-    Bits { operand: usize, mask: u64, expected: u64 },
+    Bits {
+        operand: usize,
+        mask: u64,
+        expected: u64,
+    },
 }
 
 /// The result of `value`, whose operands all have the same parts, if it is linear in those parts.
-pub(super) fn apply(function: &Function, value: Value, operands: &[Linear], shapes: &Shapes) -> Option<Linear> {
+pub(super) fn apply(
+    function: &Function,
+    value: Value,
+    operands: &[Linear],
+    shapes: &Shapes,
+) -> Option<Linear> {
     let inst = &function[value];
-    let mut rule = Rule { function, shapes, value, operands, guards: SmallVec::new() };
-    let offsets = if operands.iter().all(Linear::is_flat) { operands[0].offsets.to_vec() } else { rule.offsets()? };
+    let mut rule = Rule {
+        function,
+        shapes,
+        value,
+        operands,
+        guards: SmallVec::new(),
+    };
+    let offsets = if operands.iter().all(Linear::is_flat) {
+        operands[0].offsets.to_vec()
+    } else {
+        rule.offsets()?
+    };
     let base_bits = bits::of_result(function, value, |arg| {
-        inst.args.iter().position(|&operand| operand == arg).map_or(u64::MAX, |at| operands[at].base_bits)
+        inst.args
+            .iter()
+            .position(|&operand| operand == arg)
+            .map_or(u64::MAX, |at| operands[at].base_bits)
     });
-    let offsets = offsets.iter().map(|&offset| wrap(offset, inst.ty)).collect();
-    Some(Linear { guards: rule.guards, ..Linear::new(operands[0].parts, offsets, base_bits) })
+    let offsets = offsets
+        .iter()
+        .map(|&offset| wrap(offset, inst.ty))
+        .collect();
+    Some(Linear {
+        guards: rule.guards,
+        ..Linear::new(operands[0].parts, offsets, base_bits)
+    })
 }
 
 struct Rule<'a> {
@@ -62,11 +96,16 @@ impl Rule<'_> {
                 self.keep_from_wrapping(false)?;
                 Some(self.zip(|low, high| low.wrapping_add(high << 32)))
             }
-            Op::Or | Op::Xor if self.shapes.bits(inst.args[0]) & self.shapes.bits(inst.args[1]) == 0 => {
+            Op::Or | Op::Xor
+                if self.shapes.bits(inst.args[0]) & self.shapes.bits(inst.args[1]) == 0 =>
+            {
                 Some(self.zip(i64::wrapping_add))
             }
             Op::And | Op::Or | Op::Xor => self.bitwise(inst.op),
-            Op::Select if self.operands[0].is_flat() && self.operands[1].offsets == self.operands[2].offsets => {
+            Op::Select
+                if self.operands[0].is_flat()
+                    && self.operands[1].offsets == self.operands[2].offsets =>
+            {
                 Some(self.map(1, |offset| offset))
             }
             _ => None,
@@ -75,9 +114,16 @@ impl Rule<'_> {
 
     fn shift_right(&mut self, count: u32, signed: bool) -> Option<Vec<i64>> {
         let lost = (1 << count) - 1;
-        if self.spread(0).is_some_and(|spread| spread & self.operands[0].base_bits == 0) {
+        if self
+            .spread(0)
+            .is_some_and(|spread| spread & self.operands[0].base_bits == 0)
+        {
             // No offset carries, so each part of the sum shifts by itself.
-        } else if self.operands[0].offsets.iter().all(|&offset| offset as u64 & lost == 0) {
+        } else if self.operands[0]
+            .offsets
+            .iter()
+            .all(|&offset| offset as u64 & lost == 0)
+        {
             self.keep_from_wrapping(signed)?;
         } else if self.keep_within(0, 0, lost).is_some() {
             return Some(self.map(0, |_| 0));
@@ -101,7 +147,9 @@ impl Rule<'_> {
             }
             self.keep_clear(operand, self.spread(operand)?);
             let constant = constant as i64;
-            return Some(self.map(operand, |offset| combine(offset, constant).wrapping_sub(combine(0, constant))));
+            return Some(self.map(operand, |offset| {
+                combine(offset, constant).wrapping_sub(combine(0, constant))
+            }));
         }
         let spreads = [self.spread(0)?, self.spread(1)?];
         let spread = spreads[0] | spreads[1];
@@ -109,7 +157,11 @@ impl Rule<'_> {
             // The usual `index & (size - 1)`.
             let operand = usize::from(spreads[0] == 0);
             self.keep_clear(operand, spread);
-            self.guards.push(Guard::Bits { operand: 1 - operand, mask: spread, expected: spread });
+            self.guards.push(Guard::Bits {
+                operand: 1 - operand,
+                mask: spread,
+                expected: spread,
+            });
             return Some(self.map(operand, |offset| offset));
         }
         self.keep_clear(0, spread);
@@ -120,10 +172,18 @@ impl Rule<'_> {
     /// An `and` that keeps, or drops, all the bits that the offsets are likely to change.
     fn mask(&mut self, operand: usize, mask: u64) -> Option<Vec<i64>> {
         let linear = &self.operands[operand];
-        if self.spread(operand).is_some_and(|spread| spread & linear.base_bits == 0) {
+        if self
+            .spread(operand)
+            .is_some_and(|spread| spread & linear.base_bits == 0)
+        {
             return None;
         }
-        let changing = fill_up(linear.offsets.iter().fold(0, |bits, &offset| bits | offset as u64));
+        let changing = fill_up(
+            linear
+                .offsets
+                .iter()
+                .fold(0, |bits, &offset| bits | offset as u64),
+        );
         let low_run = |bits: u64| bits & !bits.wrapping_add(1) & self.ty(operand).ones();
         let (kept, dropped) = (low_run(mask | !changing), low_run(!mask | !changing));
         self.keep_within(operand, 0, kept.max(dropped))?;
@@ -140,26 +200,45 @@ impl Rule<'_> {
         let below = linear.offsets.iter().min()?.unsigned_abs();
         let above = linear.offsets.iter().max()?.unsigned_abs();
         let high = mask.checked_sub(above)?;
-        let is_disjoint = self.spread(operand).is_some_and(|spread| spread & linear.base_bits == 0 && spread <= mask);
+        let is_disjoint = self
+            .spread(operand)
+            .is_some_and(|spread| spread & linear.base_bits == 0 && spread <= mask);
         let least = flip & !linear.base_bits;
         if is_disjoint || (least >= below && (linear.base_bits | flip) & mask <= high) {
             return Some(());
         }
-        (below.saturating_add(above) <= mask / COMFORTABLE)
-            .then(|| self.guards.push(Guard::Within { operand, flip, mask, low: below, high }))
+        (below.saturating_add(above) <= mask / COMFORTABLE).then(|| {
+            self.guards.push(Guard::Within {
+                operand,
+                flip,
+                mask,
+                low: below,
+                high,
+            })
+        })
     }
 
     /// Makes sure that an operand's bases have none of `bits`, so that adding them carries nothing.
     fn keep_clear(&mut self, operand: usize, bits: u64) {
         let mask = bits & self.operands[operand].base_bits;
         if mask != 0 {
-            self.guards.push(Guard::Bits { operand, mask, expected: 0 });
+            self.guards.push(Guard::Bits {
+                operand,
+                mask,
+                expected: 0,
+            });
         }
     }
 
     /// The bits that are set in an operand's offsets, if none is negative.
     fn spread(&self, operand: usize) -> Option<u64> {
-        u64::try_from(self.operands[operand].offsets.iter().fold(0, |bits, offset| bits | offset)).ok()
+        u64::try_from(
+            self.operands[operand]
+                .offsets
+                .iter()
+                .fold(0, |bits, offset| bits | offset),
+        )
+        .ok()
     }
 
     fn ty(&self, operand: usize) -> Type {
@@ -167,7 +246,8 @@ impl Rule<'_> {
     }
 
     fn constant(&self, operand: usize) -> Option<u64> {
-        self.function.constant(*self.function[self.value].args.get(operand)?)
+        self.function
+            .constant(*self.function[self.value].args.get(operand)?)
     }
 
     /// If one of two operands is a constant: which the other is, and the constant.
@@ -176,11 +256,18 @@ impl Rule<'_> {
     }
 
     fn map(&self, operand: usize, change: impl Fn(i64) -> i64) -> Vec<i64> {
-        self.operands[operand].offsets.iter().map(|&offset| change(offset)).collect()
+        self.operands[operand]
+            .offsets
+            .iter()
+            .map(|&offset| change(offset))
+            .collect()
     }
 
     fn zip(&self, combine: impl Fn(i64, i64) -> i64) -> Vec<i64> {
-        let pairs = self.operands[0].offsets.iter().zip(self.operands[1].offsets.iter());
+        let pairs = self.operands[0]
+            .offsets
+            .iter()
+            .zip(self.operands[1].offsets.iter());
         pairs.map(|(&a, &b)| combine(a, b)).collect()
     }
 }

@@ -23,16 +23,36 @@ impl Scatter<'_> {
         let transfer = self.transfer;
         let name = format!(
             "{}.{}.{}x{}.row{}",
-            if transfer.is_store { "scatter" } else { "gather" },
+            if transfer.is_store {
+                "scatter"
+            } else {
+                "gather"
+            },
             self.offsets.ty.suffix(),
             transfer.fields,
             transfer.element,
             self.row.unwrap_or(0)
         );
-        let args: Vec<_> = [self.origin, self.offsets, self.mask].into_iter().chain(data).collect();
-        let results = (transfer.element.times(self.offsets.ty.count()), if transfer.is_store { 0 } else { transfer.fields });
+        let args: Vec<_> = [self.origin, self.offsets, self.mask]
+            .into_iter()
+            .chain(data)
+            .collect();
+        let results = (
+            transfer.element.times(self.offsets.ty.count()),
+            if transfer.is_store {
+                0
+            } else {
+                transfer.fields
+            },
+        );
         w.call_helper(&name, attributes, &args, results, |w, args| {
-            Scatter { origin: &args[0], offsets: &args[1], mask: &args[2], ..*self }.define(w, &args[3..])
+            Scatter {
+                origin: &args[0],
+                offsets: &args[1],
+                mask: &args[2],
+                ..*self
+            }
+            .define(w, &args[3..])
         })
     }
 
@@ -42,10 +62,18 @@ impl Scatter<'_> {
         if let Some(row) = self.row {
             let leaders = w.pick(self.offsets, (0..lanes).map(|lane| lane - lane % row));
             let distances = w.binary("sub", self.offsets, &leaders);
-            let strides = if transfer.is_store { &[transfer.bytes()][..] } else { &[transfer.bytes(), 0] };
+            let strides = if transfer.is_store {
+                &[transfer.bytes()][..]
+            } else {
+                &[transfer.bytes(), 0]
+            };
             for &stride in strides {
-                let Some(plan) = Plan::strided(transfer, lanes, lanes / row, stride) else { continue };
-                let expected = distances.ty.constants((0..lanes).map(|lane| (lane % row) as u64 * stride as u64));
+                let Some(plan) = Plan::strided(transfer, lanes, lanes / row, stride) else {
+                    continue;
+                };
+                let expected = distances
+                    .ty
+                    .constants((0..lanes).map(|lane| (lane % row) as u64 * stride as u64));
                 let strays = w.compare("icmp ne", &distances, &expected);
                 let strays = w.binary("and", &strays, self.mask);
                 let (any_strays, fits, next) = (w.any(&strays), w.label(), w.label());
@@ -73,13 +101,28 @@ impl Scatter<'_> {
         let every_lane = self.mask.ty.constant(1);
         let mut loaded = Vec::new();
         for field in 0..transfer.fields {
-            let offsets = w.immediate("add", self.offsets, field as u64 * transfer.element_bytes() as u64);
+            let offsets = w.immediate(
+                "add",
+                self.offsets,
+                field as u64 * transfer.element_bytes() as u64,
+            );
             let pointers = pointer_at(w, transfer.is_local, self.origin, &offsets);
             if let Some(value) = data.get(field) {
-                w.call_void(&format!("llvm.masked.scatter.{types}"), &[value, &pointers, &alignment, self.mask]);
+                w.call_void(
+                    &format!("llvm.masked.scatter.{types}"),
+                    &[value, &pointers, &alignment, self.mask],
+                );
             } else {
-                let mask = if transfer.is_local { &every_lane } else { self.mask };
-                loaded.push(w.call(ty, &format!("llvm.masked.gather.{types}"), &[&pointers, &alignment, mask, &ty.constant(0)]));
+                let mask = if transfer.is_local {
+                    &every_lane
+                } else {
+                    self.mask
+                };
+                loaded.push(w.call(
+                    ty,
+                    &format!("llvm.masked.gather.{types}"),
+                    &[&pointers, &alignment, mask, &ty.constant(0)],
+                ));
             }
         }
         loaded
@@ -87,6 +130,15 @@ impl Scatter<'_> {
 }
 
 /// LLVM takes a pointer that is derived from null to be invalid, so addresses are converted.
-pub(super) fn pointer_at(w: &mut Writer, is_local: bool, origin: &Operand, offset: &Operand) -> Operand {
-    if is_local { w.offset(origin, offset) } else { w.cast("inttoptr", offset, PTR) }
+pub(super) fn pointer_at(
+    w: &mut Writer,
+    is_local: bool,
+    origin: &Operand,
+    offset: &Operand,
+) -> Operand {
+    if is_local {
+        w.offset(origin, offset)
+    } else {
+        w.cast("inttoptr", offset, PTR)
+    }
 }

@@ -97,7 +97,10 @@ impl Schedule {
         let area = w.binary("mul", &size[0], &size[1]);
         let threads = w.binary("mul", &area, &size[2]);
         if flow.suspends {
-            w.store(&I32.times(layout.waves()).constant(STARTING), &variables.states);
+            w.store(
+                &I32.times(layout.waves()).constant(STARTING),
+                &variables.states,
+            );
         }
         w.store(&I1.constant(0), &variables.retrying);
         w.store(&I1.constant(0), &variables.stopped);
@@ -151,7 +154,13 @@ impl Schedule {
             Some(lane) => I32.constant(lane as u64),
             None => I32.times(lanes).constants(0..lanes as u64),
         };
-        let spread = |w: &mut Writer, scalar: &Operand| if lane.is_some() { scalar.clone() } else { w.splat(scalar, lanes) };
+        let spread = |w: &mut Writer, scalar: &Operand| {
+            if lane.is_some() {
+                scalar.clone()
+            } else {
+                w.splat(scalar, lanes)
+            }
+        };
         let flat_id = |w: &mut Writer| {
             let first = w.immediate("mul nuw nsw", &self.wave, lanes as u64);
             let first = spread(w, &first);
@@ -246,14 +255,23 @@ impl Schedule {
     }
 
     /// Closes the loops. A frame has `below` bytes under its pointer and `above` from there on.
-    pub fn finish(self, w: &mut Writer, start: Label, (below, above): (usize, usize), private_size: u32) {
+    pub fn finish(
+        self,
+        w: &mut Writer,
+        start: Label,
+        (below, above): (usize, usize),
+        private_size: u32,
+    ) {
         let below = below.next_multiple_of(64);
         let frame_bytes = below + above.next_multiple_of(64);
         let back = w.go_to(self.frame_mark);
         let offset = w.immediate("mul nuw nsw", &self.wave, frame_bytes as u64);
         let offset = w.immediate("add", &offset, below as u64);
         let offset = w.resize(&offset, I64);
-        w.line(format_args!("{} = getelementptr i8, ptr %frames, {offset}", self.frame.name));
+        w.line(format_args!(
+            "{} = getelementptr i8, ptr %frames, {offset}",
+            self.frame.name
+        ));
         w.go_to(back);
 
         self.dispatch(w, start);
@@ -261,11 +279,23 @@ impl Schedule {
         self.next_group(w);
         w.begin(self.labels.done);
         w.line(format_args!("ret i32 0"));
-        let pointers = "ptr noalias %launch, ptr noalias %shared, ptr noalias %private, ptr noalias %frames";
-        w.end_function(&format!("i32 @{ENTRY_SYMBOL}({pointers}, i64 %first, i64 %end)"), self.outer);
+        let pointers =
+            "ptr noalias %launch, ptr noalias %shared, ptr noalias %private, ptr noalias %frames";
+        w.end_function(
+            &format!("i32 @{ENTRY_SYMBOL}({pointers}, i64 %first, i64 %end)"),
+            self.outer,
+        );
 
-        let waves = if self.suspends { self.layout.waves() } else { 1 };
-        let (frame_bytes, lanes, waits) = (waves * frame_bytes, waves * self.layout.lanes, u32::from(self.waits));
+        let waves = if self.suspends {
+            self.layout.waves()
+        } else {
+            1
+        };
+        let (frame_bytes, lanes, waits) = (
+            waves * frame_bytes,
+            waves * self.layout.lanes,
+            u32::from(self.waits),
+        );
         w.global(&format!(
             "@{NEEDS_SYMBOL} = constant [4 x i32] [i32 {frame_bytes}, i32 {lanes}, i32 {private_size}, i32 {waits}]"
         ));
@@ -286,7 +316,10 @@ impl Schedule {
             cases += &format!(" i32 {state}, label {resume}");
         }
         let state = w.load(I32, &self.state);
-        w.line(format_args!("switch {state}, label {} [{cases}]", self.labels.next_wave));
+        w.line(format_args!(
+            "switch {state}, label {} [{cases}]",
+            self.labels.next_wave
+        ));
         for (gate, resume) in gates {
             w.begin(gate);
             let retrying = w.load(I1, &self.variables.retrying);
@@ -350,7 +383,11 @@ impl Variables {
         let mut rest = I64.named("%first");
         let count = w.binary("sub", &I64.named("%end"), &rest);
         w.store(&count, &this.groups_left);
-        for (variable, count) in this.group.iter().zip(launch_triple(w, offset_of!(Launch, workgroup_count))) {
+        for (variable, count) in this
+            .group
+            .iter()
+            .zip(launch_triple(w, offset_of!(Launch, workgroup_count)))
+        {
             let count = w.resize(&count, I64);
             let id = w.binary("urem", &rest, &count);
             let id = w.resize(&id, I32);

@@ -38,7 +38,14 @@ pub(super) struct Linear {
 
 impl Linear {
     pub fn new(parts: usize, offsets: Rc<[i64]>, base_bits: u64) -> Linear {
-        Linear { parts, offsets, base_bits, root: None, depth: 0, guards: SmallVec::new() }
+        Linear {
+            parts,
+            offsets,
+            base_bits,
+            root: None,
+            depth: 0,
+            guards: SmallVec::new(),
+        }
     }
 
     pub fn part_length(&self) -> usize {
@@ -57,11 +64,17 @@ impl Linear {
         }
         let length = self.offsets.len() / parts;
         let first = |lane: usize| self.offsets[lane - lane % length];
-        let moved = self.offsets.iter().step_by(length).fold(0, |bits, &offset| bits | offset as u64);
+        let moved = self
+            .offsets
+            .iter()
+            .step_by(length)
+            .fold(0, |bits, &offset| bits | offset as u64);
         let offsets = self.offsets.iter().enumerate();
         Linear {
             parts,
-            offsets: offsets.map(|(lane, offset)| wrap(offset.wrapping_sub(first(lane)), ty)).collect(),
+            offsets: offsets
+                .map(|(lane, offset)| wrap(offset.wrapping_sub(first(lane)), ty))
+                .collect(),
             base_bits: bits::of_sum(self.base_bits, moved & ty.ones()) & ty.ones(),
             ..self.clone()
         }
@@ -70,7 +83,11 @@ impl Linear {
 
 /// An offset, modulo the width of `ty`.
 pub(super) fn wrap(offset: i64, ty: Type) -> i64 {
-    if ty == Type::I64 { offset } else { (offset as i32).into() }
+    if ty == Type::I64 {
+        offset
+    } else {
+        (offset as i32).into()
+    }
 }
 
 #[derive(Clone, PartialEq, Debug)]
@@ -106,8 +123,12 @@ impl Shapes {
             layout,
             zeros: vec![0; layout.lanes].into(),
         };
-        while function.values().fold(false, |changed, value| this.update_bits(function, value) | changed) {}
-        while function.values().fold(false, |changed, value| this.update_shape(function, value) | changed) {}
+        while function.values().fold(false, |changed, value| {
+            this.update_bits(function, value) | changed
+        }) {}
+        while function.values().fold(false, |changed, value| {
+            this.update_shape(function, value) | changed
+        }) {}
         this
     }
 
@@ -138,7 +159,10 @@ impl Shapes {
     fn update_bits(&mut self, function: &Function, value: Value) -> bool {
         let (inst, before) = (&function[value], self.bits[value.index()]);
         let bits = match inst.op {
-            Op::Phi => bits::of_phi(before, inst.args.iter().fold(0, |bits, &arg| bits | self.bits(arg))),
+            Op::Phi => bits::of_phi(
+                before,
+                inst.args.iter().fold(0, |bits, &arg| bits | self.bits(arg)),
+            ),
             Op::Input(Input::LaneId) => self.layout.lanes as u64 - 1,
             Op::Input(Input::LocalId(axis)) => match self.layout.ids(axis.into()) {
                 Some(ids) => ids.iter().fold(0, |bits, id| bits | id),
@@ -156,7 +180,11 @@ impl Shapes {
         }
         let shape = match self.infer(function, value) {
             Shape::Linear(linear) if linear.depth > MAX_DEPTH => Shape::Varying,
-            Shape::Linear(linear) if linear.parts == 1 && linear.root.is_none() && linear.is_flat() => Shape::Uniform,
+            Shape::Linear(linear)
+                if linear.parts == 1 && linear.root.is_none() && linear.is_flat() =>
+            {
+                Shape::Uniform
+            }
             shape => shape,
         };
         let changed = shape != self[value];
@@ -166,48 +194,74 @@ impl Shapes {
 
     fn infer(&self, function: &Function, value: Value) -> Shape {
         let inst = &function[value];
-        let uniform_if = |uniform: bool| if uniform { Shape::Uniform } else { Shape::Varying };
+        let uniform_if = |uniform: bool| {
+            if uniform {
+                Shape::Uniform
+            } else {
+                Shape::Varying
+            }
+        };
         match inst.op {
             Op::Phi => self.of_phi(function, value).unwrap_or(Shape::Varying),
             Op::Input(Input::LocalId(axis)) => self.of_lanes(self.layout.ids(axis.into())),
-            Op::Input(Input::LaneId) => self.of_lanes(Some((0..self.layout.lanes as u64).collect())),
-            Op::Input(Input::LaneLive) => {
-                uniform_if(self.layout.threads().is_some_and(|threads| threads.is_multiple_of(self.layout.lanes)))
+            Op::Input(Input::LaneId) => {
+                self.of_lanes(Some((0..self.layout.lanes as u64).collect()))
             }
+            Op::Input(Input::LaneLive) => uniform_if(
+                self.layout
+                    .threads()
+                    .is_some_and(|threads| threads.is_multiple_of(self.layout.lanes)),
+            ),
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirstLane => Shape::Uniform,
             Op::LaneBit | Op::Atomic(..) | Op::Store(_) => Shape::Varying,
             Op::Shuffle => uniform_if(self.is_uniform(inst.args[0])),
-            Op::Load(access) => uniform_if(access.space != Space::Private && self.is_uniform(inst.args[1])),
+            Op::Load(access) => {
+                uniform_if(access.space != Space::Private && self.is_uniform(inst.args[1]))
+            }
             _ if inst.args.iter().all(|&arg| self.is_uniform(arg)) => Shape::Uniform,
             _ if inst.ty.is_float() => Shape::Varying,
-            _ => self.of_operation(function, value).map_or(Shape::Varying, Shape::Linear),
+            _ => self
+                .of_operation(function, value)
+                .map_or(Shape::Varying, Shape::Linear),
         }
     }
 
     /// The numbers of parts to try, fewest first.
     fn part_counts(&self, least: usize) -> impl Iterator<Item = usize> + use<> {
         let most = MAX_PARTS.min(self.layout.lanes / MIN_PART);
-        std::iter::successors(Some(least), |parts| Some(2 * parts)).take_while(move |&parts| parts <= most)
+        std::iter::successors(Some(least), |parts| Some(2 * parts))
+            .take_while(move |&parts| parts <= most)
     }
 
     /// The shape of a value that is known for each lane of each wave.
     fn of_lanes(&self, values: Option<Vec<u64>>) -> Shape {
-        let Some(values) = values else { return Shape::Varying };
+        let Some(values) = values else {
+            return Shape::Varying;
+        };
         let lanes = self.layout.lanes;
         let fit = |parts: usize| {
             let length = lanes / parts;
             let offset = |at: usize| values[at] as i64 - values[at - at % length] as i64;
-            let base_bits = values.iter().step_by(length).fold(0, |bits, base| bits | base);
+            let base_bits = values
+                .iter()
+                .step_by(length)
+                .fold(0, |bits, base| bits | base);
             (0..values.len())
                 .all(|at| offset(at) == offset(at % lanes))
                 .then(|| Linear::new(parts, (0..lanes).map(offset).collect(), base_bits))
         };
-        self.part_counts(1).find_map(fit).map_or(Shape::Varying, Shape::Linear)
+        self.part_counts(1)
+            .find_map(fit)
+            .map_or(Shape::Varying, Shape::Linear)
     }
 
     fn of_operation(&self, function: &Function, value: Value) -> Option<Linear> {
         let inst = &function[value];
-        let operands: Vec<Linear> = inst.args.iter().map(|&arg| self.linear(arg)).collect::<Option<_>>()?;
+        let operands: Vec<Linear> = inst
+            .args
+            .iter()
+            .map(|&arg| self.linear(arg))
+            .collect::<Option<_>>()?;
         let least = operands.iter().map(|operand| operand.parts).max()?;
         let mut result = self.part_counts(least).find_map(|parts| {
             let refine = |(operand, &arg): (&Linear, &Value)| {
@@ -218,7 +272,9 @@ impl Shapes {
             let operands: Vec<_> = operands.iter().zip(&inst.args).map(refine).collect();
             rules::apply(function, value, &operands, self)
         })?;
-        let guarded: SmallVec<[usize; 3]> = (0..operands.len()).filter(|&at| operands[at].root.is_some()).collect();
+        let guarded: SmallVec<[usize; 3]> = (0..operands.len())
+            .filter(|&at| operands[at].root.is_some())
+            .collect();
         result.depth = operands.iter().map(|operand| operand.depth).max()?;
         match (inst.op, &guarded[..]) {
             (_, []) if result.guards.is_empty() => {}
@@ -230,25 +286,44 @@ impl Shapes {
 
     fn of_phi(&self, function: &Function, phi: Value) -> Option<Shape> {
         let (inst, before) = (&function[phi], self.linear(phi));
-        let known = || inst.args.iter().copied().filter(|&arg| !matches!(self[arg], Shape::Unknown));
+        let known = || {
+            inst.args
+                .iter()
+                .copied()
+                .filter(|&arg| !matches!(self[arg], Shape::Unknown))
+        };
         if known().all(|arg| self.is_uniform(arg)) && !matches!(self[phi], Shape::Linear(_)) {
             return Some(Shape::Uniform);
         }
         // An undefined operand can have whatever offsets the others have.
         let is_defined = |&arg: &Value| function[arg].op != Op::Undef;
-        let mut operands: Vec<Linear> = known().filter(is_defined).map(|arg| self.linear(arg)).collect::<Option<_>>()?;
+        let mut operands: Vec<Linear> = known()
+            .filter(is_defined)
+            .map(|arg| self.linear(arg))
+            .collect::<Option<_>>()?;
         // Meeting the earlier result too means that a phi only ever loses, so the analysis ends.
         let before = before.filter(|_| matches!(self[phi], Shape::Linear(_)));
         operands.extend(before.clone());
         let least = operands.iter().map(|operand| operand.parts).max()?;
         let operands = self.part_counts(least).find_map(|parts| {
-            let refined: Vec<_> = operands.iter().map(|operand| operand.refined(parts, inst.ty)).collect();
-            refined.iter().all(|operand| operand.offsets == refined[0].offsets).then_some(refined)
+            let refined: Vec<_> = operands
+                .iter()
+                .map(|operand| operand.refined(parts, inst.ty))
+                .collect();
+            refined
+                .iter()
+                .all(|operand| operand.offsets == refined[0].offsets)
+                .then_some(refined)
         })?;
-        let incoming = operands.iter().fold(0, |bits, operand| bits | operand.base_bits);
-        let base_bits = bits::of_phi(before.as_ref().map(|before| before.base_bits), incoming) & inst.ty.ones();
+        let incoming = operands
+            .iter()
+            .fold(0, |bits, operand| bits | operand.base_bits);
+        let base_bits =
+            bits::of_phi(before.as_ref().map(|before| before.base_bits), incoming) & inst.ty.ones();
         let mut result = Linear::new(operands[0].parts, operands[0].offsets.clone(), base_bits);
-        let mut roots = known().map(|arg| self.root(arg)).chain(before.map(|before| before.root));
+        let mut roots = known()
+            .map(|arg| self.root(arg))
+            .chain(before.map(|before| before.root));
         let first = roots.next()?;
         if roots.all(|root| root == first) && first != Some(phi) {
             result.root = first;

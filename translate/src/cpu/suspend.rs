@@ -23,7 +23,9 @@ pub(super) fn waiting_loops(function: &Function) -> Vec<(Block, Block)> {
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for value in function.values() {
-            if !polled[value.index()] && (polls(value) || function[value].args.iter().any(|arg| polled[arg.index()])) {
+            if !polled[value.index()]
+                && (polls(value) || function[value].args.iter().any(|arg| polled[arg.index()]))
+            {
                 (polled[value.index()], changed) = (true, true);
             }
         }
@@ -31,10 +33,19 @@ pub(super) fn waiting_loops(function: &Function) -> Vec<(Block, Block)> {
     let waits = |blocks: &[BlockData]| {
         let values = || blocks.iter().flat_map(BlockData::values);
         let branches = |block: &BlockData| matches!(block.terminator, Terminator::Branch { cond, .. } if polled[cond.index()]);
-        values().any(|value| function[value].op == Op::Sleep) || (blocks.iter().any(branches) && values().any(polls))
+        values().any(|value| function[value].op == Op::Sleep)
+            || (blocks.iter().any(branches) && values().any(polls))
     };
-    let edges = function.block_ids().flat_map(|from| function[from].terminator.successors().into_iter().map(move |to| (from, to)));
-    edges.filter(|&(from, to)| to <= from && waits(&function.blocks[to.index()..=from.index()])).collect()
+    let edges = function.block_ids().flat_map(|from| {
+        function[from]
+            .terminator
+            .successors()
+            .into_iter()
+            .map(move |to| (from, to))
+    });
+    edges
+        .filter(|&(from, to)| to <= from && waits(&function.blocks[to.index()..=from.index()]))
+        .collect()
 }
 
 /// A function in which each stop is at the start of a block with one predecessor and no phi.
@@ -57,19 +68,32 @@ impl Flow {
             stops.insert(split_edge(&mut function, from, to), Stop::Waiting);
         }
         for block in function.block_ids().filter(|_| several_waves) {
-            while let Some(at) = function[block].body.iter().rposition(|&value| function[value].op == Op::Barrier) {
+            while let Some(at) = function[block]
+                .body
+                .iter()
+                .rposition(|&value| function[value].op == Op::Barrier)
+            {
                 stops.insert(split_block(&mut function, block, at), Stop::Barrier);
             }
         }
         let suspends = several_waves && !stops.is_empty();
-        let starts = function.block_ids().filter(|block| *block == Block::ENTRY || (suspends && stops.contains_key(block)));
+        let starts = function
+            .block_ids()
+            .filter(|block| *block == Block::ENTRY || (suspends && stops.contains_key(block)));
         let resumable = with_starts(&function, &starts.collect::<Vec<_>>());
-        Flow { order: Cfg::new(&function).order().to_vec(), function, stops, suspends, resumable }
+        Flow {
+            order: Cfg::new(&function).order().to_vec(),
+            function,
+            stops,
+            suspends,
+            resumable,
+        }
     }
 
     /// Whether a wave reaches `block` only through `earlier`, with no suspension between them.
     pub fn runs_on(&self, earlier: Block, block: Block) -> bool {
-        self.resumable.dominates(Block(earlier.0 + 1), Block(block.0 + 1))
+        self.resumable
+            .dominates(Block(earlier.0 + 1), Block(block.0 + 1))
     }
 
     pub fn waits(&self) -> bool {
@@ -77,20 +101,36 @@ impl Flow {
     }
 }
 
-fn push_block(function: &mut Function, pred: Block, body: Vec<Value>, terminator: Terminator) -> Block {
+fn push_block(
+    function: &mut Function,
+    pred: Block,
+    body: Vec<Value>,
+    terminator: Terminator,
+) -> Block {
     let new = Block(function.blocks.len() as u32);
     for successor in terminator.successors() {
-        for entry in function[successor].preds.iter_mut().filter(|entry| **entry == pred) {
+        for entry in function[successor]
+            .preds
+            .iter_mut()
+            .filter(|entry| **entry == pred)
+        {
             *entry = new;
         }
     }
-    function.blocks.push(BlockData { phis: Vec::new(), body, terminator, preds: smallvec![pred] });
+    function.blocks.push(BlockData {
+        phis: Vec::new(),
+        body,
+        terminator,
+        preds: smallvec![pred],
+    });
     new
 }
 
 fn split_edge(function: &mut Function, from: Block, to: Block) -> Block {
     let new = push_block(function, from, Vec::new(), Terminator::Jump(to));
-    function[from].terminator = renumbered(function[from].terminator, |block| if block == to { new } else { block });
+    function[from].terminator = renumbered(function[from].terminator, |block| {
+        if block == to { new } else { block }
+    });
     new
 }
 
@@ -105,7 +145,15 @@ fn split_block(function: &mut Function, block: Block, at: usize) -> Block {
 fn renumbered(terminator: Terminator, number: impl Fn(Block) -> Block) -> Terminator {
     match terminator {
         Terminator::Jump(to) => Terminator::Jump(number(to)),
-        Terminator::Branch { cond, then, otherwise } => Terminator::Branch { cond, then: number(then), otherwise: number(otherwise) },
+        Terminator::Branch {
+            cond,
+            then,
+            otherwise,
+        } => Terminator::Branch {
+            cond,
+            then: number(then),
+            otherwise: number(otherwise),
+        },
         other => other,
     }
 }
@@ -114,17 +162,33 @@ fn renumbered(terminator: Terminator, number: impl Fn(Block) -> Block) -> Termin
 fn with_starts(function: &Function, starts: &[Block]) -> Cfg {
     let shifted = |block: Block| Block(block.0 + 1);
     let first_fork = function.blocks.len() as u32 + 1;
-    let forks = starts.iter().zip(first_fork + 1..).map(|(&start, next)| Terminator::Branch {
-        cond: Value(0),
-        then: shifted(start),
-        otherwise: Block(next),
-    });
+    let forks = starts
+        .iter()
+        .zip(first_fork + 1..)
+        .map(|(&start, next)| Terminator::Branch {
+            cond: Value(0),
+            then: shifted(start),
+            otherwise: Block(next),
+        });
     let terminators = std::iter::once(Terminator::Jump(Block(first_fork)))
-        .chain(function.blocks.iter().map(|block| renumbered(block.terminator, shifted)))
+        .chain(
+            function
+                .blocks
+                .iter()
+                .map(|block| renumbered(block.terminator, shifted)),
+        )
         .chain(forks)
         .chain([Terminator::Return]);
-    let empty = |terminator| BlockData { phis: Vec::new(), body: Vec::new(), terminator, preds: smallvec![] };
-    let mut graph = Function { blocks: terminators.map(empty).collect(), ..function.clone() };
+    let empty = |terminator| BlockData {
+        phis: Vec::new(),
+        body: Vec::new(),
+        terminator,
+        preds: smallvec![],
+    };
+    let mut graph = Function {
+        blocks: terminators.map(empty).collect(),
+        ..function.clone()
+    };
     for block in graph.block_ids() {
         for successor in graph[block].terminator.successors() {
             graph[successor].preds.push(block);

@@ -43,24 +43,43 @@ pub(super) struct Values {
 }
 
 pub(super) fn scalar_type(ty: Type) -> Ty {
-    Ty::scalar(if ty.is_float() { Element::Float(ty.bits()) } else { Element::Int(ty.bits()) })
+    Ty::scalar(if ty.is_float() {
+        Element::Float(ty.bits())
+    } else {
+        Element::Int(ty.bits())
+    })
 }
 
 impl Emitter<'_> {
     /// Records a definition that has just been written.
     pub fn define(&mut self, value: Value, form: Form, operand: Operand) {
         let place = Some((self.block, self.w.mark()));
-        self.values.definitions.insert((value, form), Definition { operand, place, frame_offset: None });
+        self.values.definitions.insert(
+            (value, form),
+            Definition {
+                operand,
+                place,
+                frame_offset: None,
+            },
+        );
     }
 
     /// Records a uniform value that has been written in the prologue.
     pub fn define_everywhere(&mut self, value: Value, operand: Operand) {
-        self.values.definitions.insert((value, Form::Base(0)), Definition { operand, place: None, frame_offset: None });
+        self.values.definitions.insert(
+            (value, Form::Base(0)),
+            Definition {
+                operand,
+                place: None,
+                frame_offset: None,
+            },
+        );
     }
 
     pub fn is_defined_everywhere(&self, value: Value) -> bool {
         let definition = self.values.definitions.get(&(value, Form::Base(0)));
-        self.function.constant(value).is_some() || definition.is_some_and(|definition| definition.place.is_none())
+        self.function.constant(value).is_some()
+            || definition.is_some_and(|definition| definition.place.is_none())
     }
 
     /// Writes a side path, whose values the code after it cannot use.
@@ -86,21 +105,27 @@ impl Emitter<'_> {
 
     /// One lane of a value that is not varying. It is right only while the value's guard holds.
     pub fn lane(&mut self, value: Value, lane: usize) -> Operand {
-        let Shape::Linear(linear) = &self.shapes[value] else { return self.scalar(value) };
+        let Shape::Linear(linear) = &self.shapes[value] else {
+            return self.scalar(value);
+        };
         let base = self.get(value, Form::Base((lane / linear.part_length()) as u8));
         self.w.immediate("add", &base, linear.offsets[lane] as u64)
     }
 
     /// Whether the lanes of a guarded value are where its offsets say.
     pub fn holds(&mut self, value: Value) -> Option<Operand> {
-        self.shapes.root(value).map(|root| self.get(root, Form::Holds))
+        self.shapes
+            .root(value)
+            .map(|root| self.get(root, Form::Holds))
     }
 
     /// A form of `value` as the phi `like` needs it.
     pub fn incoming(&mut self, value: Value, form: Form, like: Value) -> Operand {
         let ty = scalar_type(self.function[like].ty);
         match (form, &self.shapes[like]) {
-            (Form::Base(part), Shape::Linear(linear)) => self.lane(value, usize::from(part) * linear.part_length()),
+            (Form::Base(part), Shape::Linear(linear)) => {
+                self.lane(value, usize::from(part) * linear.part_length())
+            }
             (Form::Holds, _) => self.holds(value).unwrap_or(I1.constant(1)),
             (Form::Deviation, _) => match self.shapes.root(value) {
                 Some(root) => self.get(root, Form::Deviation),
@@ -115,7 +140,11 @@ impl Emitter<'_> {
         if let Some(operand) = self.at_hand(key) {
             return operand;
         }
-        let operand = if self.values.definitions.contains_key(&key) { self.restore(key) } else { self.make(value, form) };
+        let operand = if self.values.definitions.contains_key(&key) {
+            self.restore(key)
+        } else {
+            self.make(value, form)
+        };
         let before = self.values.made.insert(key, (operand.clone(), self.block));
         self.values.history.push((key, before));
         operand
@@ -123,22 +152,51 @@ impl Emitter<'_> {
 
     fn at_hand(&self, key: Key) -> Option<Operand> {
         let reaches = |block: Block| self.flow.runs_on(block, self.block);
-        let defined = self.values.definitions.get(&key).filter(|defined| defined.place.is_none_or(|(block, _)| reaches(block)));
-        let made = || self.values.made.get(&key).filter(|(_, block)| reaches(*block)).map(|(operand, _)| operand);
-        defined.map(|defined| &defined.operand).or_else(made).cloned()
+        let defined = self
+            .values
+            .definitions
+            .get(&key)
+            .filter(|defined| defined.place.is_none_or(|(block, _)| reaches(block)));
+        let made = || {
+            self.values
+                .made
+                .get(&key)
+                .filter(|(_, block)| reaches(*block))
+                .map(|(operand, _)| operand)
+        };
+        defined
+            .map(|defined| &defined.operand)
+            .or_else(made)
+            .cloned()
     }
 
     fn restore(&mut self, key: Key) -> Operand {
-        let Values { definitions, frame, .. } = &mut self.values;
-        let definition = definitions.get_mut(&key).expect("only definitions are restored");
+        let Values {
+            definitions, frame, ..
+        } = &mut self.values;
+        let definition = definitions
+            .get_mut(&key)
+            .expect("only definitions are restored");
         let ty = definition.operand.ty;
         let is_mask = ty.bits() == 1 && ty.lanes.is_some();
-        let stored = if is_mask { Ty::int(ty.count() as u32) } else { ty };
+        let stored = if is_mask {
+            Ty::int(ty.count() as u32)
+        } else {
+            ty
+        };
         let offset = *definition.frame_offset.get_or_insert_with(|| {
             let bytes = stored.bits().div_ceil(8) as usize * stored.count();
-            let used = if stored.lanes.is_some() { &mut frame.1 } else { &mut frame.0 };
+            let used = if stored.lanes.is_some() {
+                &mut frame.1
+            } else {
+                &mut frame.0
+            };
             *used = used.next_multiple_of(bytes.min(64)) + bytes;
-            let offset = if stored.lanes.is_some() { (*used - bytes) as i64 } else { -(*used as i64) };
+            let offset = if stored.lanes.is_some() {
+                (*used - bytes) as i64
+            } else {
+                -(*used as i64)
+            };
             if let Some((_, mark)) = definition.place {
                 let back = self.w.go_to(mark);
                 let pointer = self.w.offset_by(&self.schedule.frame, offset);
@@ -159,10 +217,16 @@ impl Emitter<'_> {
             (Form::Base(_), Op::Const(bits), _) => scalar_type(inst.ty).constant(bits),
             (Form::Base(_), Op::Undef, _) => scalar_type(inst.ty).constant(0),
             (Form::Base(part), Op::Input(input), _) => {
-                let length = self.shapes.linear(value).map_or(0, |linear| linear.part_length());
-                self.schedule.input(&mut self.w, input, Some(usize::from(part) * length))
+                let length = self
+                    .shapes
+                    .linear(value)
+                    .map_or(0, |linear| linear.part_length());
+                self.schedule
+                    .input(&mut self.w, input, Some(usize::from(part) * length))
             }
-            (Form::Vector, Op::Input(input), Shape::Varying) => self.schedule.input(&mut self.w, input, None),
+            (Form::Vector, Op::Input(input), Shape::Varying) => {
+                self.schedule.input(&mut self.w, input, None)
+            }
             (Form::Vector, _, Shape::Uniform) => {
                 let scalar = self.scalar(value);
                 self.w.splat(&scalar, self.layout.lanes)
@@ -178,18 +242,24 @@ impl Emitter<'_> {
 
     fn vector_of_linear(&mut self, value: Value, linear: &Linear) -> Operand {
         let inst = &self.function[value];
-        let is_ready = |&arg: &Value| self.shapes.is_uniform(arg) || self.at_hand((arg, Form::Vector)).is_some();
+        let is_ready = |&arg: &Value| {
+            self.shapes.is_uniform(arg) || self.at_hand((arg, Form::Vector)).is_some()
+        };
         let is_operation = !matches!(inst.op, Op::Phi | Op::Input(_));
         // From the operands' vectors is cheaper than from several bases, but keeps those alive.
         let from_operands = match linear.root {
-            Some(root) => root == value || inst.args.contains(&root) || inst.args.iter().all(is_ready),
+            Some(root) => {
+                root == value || inst.args.contains(&root) || inst.args.iter().all(is_ready)
+            }
             None => linear.parts > 1 && inst.args.iter().all(is_ready),
         };
         if is_operation && from_operands {
             return self.operate_on_vectors(value);
         }
         let expected = self.spread_bases(value, linear);
-        let Some(root) = linear.root else { return expected };
+        let Some(root) = linear.root else {
+            return expected;
+        };
         let deviation = self.get(root, Form::Deviation);
         self.w.binary("add", &expected, &deviation)
     }
@@ -205,7 +275,13 @@ impl Emitter<'_> {
         if linear.is_flat() {
             return bases;
         }
-        self.w.binary("add", &bases, &bases.ty.constants(linear.offsets.iter().map(|&offset| offset as u64)))
+        self.w.binary(
+            "add",
+            &bases,
+            &bases
+                .ty
+                .constants(linear.offsets.iter().map(|&offset| offset as u64)),
+        )
     }
 
     /// One word of a wide load, whose fields may be pairs of words.
