@@ -47,8 +47,9 @@ pub fn optimise(function: &mut Function, assumptions: &Assumptions) {
     passes.run("masks", masks::run);
     passes.run("equal masks", paths::merge_equal_masks);
     passes.run("merges", merges::run);
+    passes.run("narrowing", retype::narrow_arithmetic);
     passes.run("pairs", retype::pair_phis);
-    passes.run("floats", retype::float_phis);
+    passes.run("floats", retype::floats);
     passes.run("flat", flat::run);
     passes.run("lowering", lower::run);
     passes.run("independence", independence::run);

@@ -197,6 +197,8 @@ pub enum AtomicOp {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum FenceKind {
     Acquire,
+    /// An acquire that only needs to see the rest of the workgroup.
+    AcquireWorkgroup,
     Release,
 }
 

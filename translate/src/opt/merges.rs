@@ -32,6 +32,12 @@ pub fn run(function: &mut Function) {
     for read in reads {
         replacements.insert(read, merges.within(Formula::TRUE, read, 0));
     }
+    let mut narrowed = Vec::new();
+    for (and, operand) in conditions(merges.function) {
+        let args = &merges.function[and].args;
+        let (lanes, condition) = (merges.logic.of(args[1 - operand]), args[operand]);
+        narrowed.push((and, operand, merges.within(lanes, condition, 0)));
+    }
     while let Some((phi, lanes, version)) = merges.incomplete.pop() {
         let args = merges.function[phi].args.clone();
         merges.function[version].args = args
@@ -41,7 +47,32 @@ pub fn run(function: &mut Function) {
             .collect();
     }
     merges.insertions.apply(function);
+    for (and, operand, condition) in narrowed {
+        function[and].args[operand] = condition;
+    }
     replacements.apply(function);
+}
+
+/// Finds the masks that are narrowed to EXEC, and so are read only in its lanes.
+fn conditions(function: &Function) -> Vec<(Value, usize)> {
+    let mut found = Vec::new();
+    for data in &function.blocks {
+        let mut exec = None;
+        for &value in &data.body {
+            let inst = &function[value];
+            match inst.op {
+                Op::Exec => exec = Some(inst.args[0]),
+                Op::And => found.extend(
+                    inst.args
+                        .iter()
+                        .position(|&arg| Some(arg) == exec)
+                        .map(|at| (value, 1 - at)),
+                ),
+                _ => {}
+            }
+        }
+    }
+    found
 }
 
 struct Merges<'a> {

@@ -1,6 +1,8 @@
 //! Gives phis the type of what they carry. Registers have none, and are 32 bits wide.
 
+use super::Assumptions;
 use super::edit::{Insertions, Replacements, append, spread};
+use super::rewrite::with_rule;
 use crate::ir::{Function, Op, Type, Value};
 use rustc_hash::FxHashSet;
 
@@ -52,8 +54,58 @@ pub fn pair_phis(function: &mut Function) {
     replacements.apply(function);
 }
 
-/// Makes a float phi of each integer one that a float flows into.
-pub fn float_phis(function: &mut Function) {
+/// Does in 32 bits the 64-bit arithmetic whose high word nobody reads. The compiler uses its wide
+/// multiply-add for narrow sums too, with any leftover as the high word.
+pub fn narrow_arithmetic(function: &mut Function) {
+    let wraps = |function: &Function, value: Value| {
+        function[value].ty == Type::I64 && matches!(function[value].op, Op::Add | Op::Sub | Op::Mul)
+    };
+    let mut needs_all = vec![false; function.insts.len()];
+    let values: Vec<Value> = function.values().collect();
+    let phis = values
+        .iter()
+        .filter(|&&value| function[value].op == Op::Phi);
+    for &user in phis.chain(values.iter().rev()) {
+        let args = &function[user].args[..];
+        let needed = match function[user].op {
+            Op::Lo => &[],
+            _ if needs_all[user.index()] => args,
+            Op::Pack => &args[..1],
+            Op::Hi => &[],
+            _ if wraps(function, user) => &[],
+            _ => args,
+        };
+        needed.iter().for_each(|arg| needs_all[arg.index()] = true);
+    }
+    with_rule(function, &Assumptions::default(), |rewriter, value| {
+        (wraps(rewriter.function, value) && !needs_all[value.index()]).then(|| {
+            let lows =
+                [0, 1].map(|index| rewriter.emit(Op::Lo, Type::I32, &[rewriter.arg(value, index)]));
+            let narrow = rewriter.apply(rewriter.op(value), &lows);
+            rewriter.emit(Op::ZeroExtend, Type::I64, &[narrow])
+        })
+    });
+}
+
+/// Makes a float of each integer phi or select that a float flows into.
+pub fn floats(function: &mut Function) {
+    float_phis(function);
+    with_rule(function, &Assumptions::default(), |rewriter, value| {
+        let integer = rewriter.ty(value);
+        let [cond, then, otherwise] = rewriter
+            .operands(value, Op::Select)
+            .filter(|_| integer.is_int())?;
+        let [float] = rewriter
+            .operands(then, Op::Bitcast)
+            .or(rewriter.operands(otherwise, Op::Bitcast))?;
+        let [then, otherwise] =
+            [then, otherwise].map(|arm| rewriter.emit(Op::Bitcast, rewriter.ty(float), &[arm]));
+        let selected = rewriter.select(cond, then, otherwise);
+        Some(rewriter.emit(Op::Bitcast, integer, &[selected]))
+    });
+}
+
+fn float_phis(function: &mut Function) {
     let is_integer = |value: Value, op: Op| function[value].op == op && function[value].ty.is_int();
     let holds_float = spread(
         function,

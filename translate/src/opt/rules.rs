@@ -101,15 +101,7 @@ impl Rewriter<'_> {
             let inverse = self.apply(Op::Not, &[cond]);
             return Some(self.apply(Op::And, &[inverse, other]));
         }
-        // Floats are selected as floats.
-        let [float] = self
-            .operands(then, Op::Bitcast)
-            .or(self.operands(otherwise, Op::Bitcast))
-            .filter(|_| ty.is_int())?;
-        let [then, otherwise] =
-            [then, otherwise].map(|arm| self.emit(Op::Bitcast, self.ty(float), &[arm]));
-        let selected = self.select(cond, then, otherwise);
-        Some(self.emit(Op::Bitcast, ty, &[selected]))
+        None
     }
 
     fn bitwise_rule(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Option<Value> {
