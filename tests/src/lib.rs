@@ -1,1 +1,96 @@
-//! The `ironstone-tests` crate.
+//! The conformance suite: what every backend must do, checked against the host.
+//!
+//! A [`Case`] knows no backend. It runs on any [`Device`], and
+//! builds its kernels from OpenCL C or HIP for the ISA that the device presents.
+
+mod cases;
+mod check;
+mod program;
+mod rig;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use ironstone_core::{Device, DeviceInfo, DeviceKind, Features};
+
+pub use program::Variant;
+use rig::Rig;
+
+/// One check of a device.
+#[derive(Clone, Copy)]
+pub struct Case {
+    group: &'static str,
+    name: &'static str,
+    body: fn(&Rig) -> Result<()>,
+    variant: Variant,
+    /// The variants that are quick and telling enough for every run.
+    routine_variants: &'static [Variant],
+    features: Features,
+    applies: fn(&DeviceInfo) -> bool,
+}
+
+impl Case {
+    /// Every case, in every variant that it has.
+    pub fn all() -> Vec<Self> {
+        cases::all()
+    }
+
+    /// `group::case`, followed by the variant if it is not the usual one.
+    pub fn name(&self) -> String {
+        format!("{}::{}{}", self.group, self.name, self.variant.suffix())
+    }
+
+    /// Whether it belongs to the quick set.
+    pub fn is_routine(&self) -> bool {
+        self.variant == Variant::Usual || self.routine_variants.contains(&self.variant)
+    }
+
+    /// Whether the device claims what the case needs.
+    pub fn applies_to(&self, info: &DeviceInfo) -> bool {
+        info.features.contains(self.features) && (self.applies)(info)
+    }
+
+    /// Runs it in a context of its own, which presents `isa` or else the device's first.
+    ///
+    /// Code objects in the folder `prebuilt` are used in place of a compiler, and those that it
+    /// lacks are built and put there.
+    pub fn run(
+        &self,
+        device: Arc<dyn Device>,
+        isa: Option<&str>,
+        prebuilt: Option<&Path>,
+    ) -> Result<()> {
+        let rig = Rig::new(device, isa, self.variant, prebuilt)?;
+        (self.body)(&rig)?;
+        Ok(rig.context.synchronize()?)
+    }
+
+    fn new(group: &'static str, name: &'static str, body: fn(&Rig) -> Result<()>) -> Self {
+        Self {
+            group: group.rsplit("::").next().unwrap_or(group),
+            name,
+            body,
+            variant: Variant::Usual,
+            routine_variants: &[],
+            features: Features::empty(),
+            applies: |info| info.kind != DeviceKind::Offline,
+        }
+    }
+
+    fn also(self, routine_variants: &'static [Variant]) -> Self {
+        Self {
+            routine_variants,
+            ..self
+        }
+    }
+
+    fn needs(self, features: Features) -> Self {
+        Self { features, ..self }
+    }
+
+    /// In place of the usual condition, that the device runs code.
+    fn only_if(self, applies: fn(&DeviceInfo) -> bool) -> Self {
+        Self { applies, ..self }
+    }
+}

@@ -1,0 +1,54 @@
+//! The cases, by subject. A module's kernels are in the source file of its name.
+
+/// A case that is named for its function, in the group of the module that lists it.
+macro_rules! case {
+    ($function:ident) => {
+        $crate::Case::new(module_path!(), stringify!($function), $function)
+    };
+}
+
+mod calls;
+mod control;
+mod floats;
+mod integers;
+mod memory;
+mod programs;
+mod streams;
+mod transfers;
+mod waves;
+mod workgroups;
+
+use crate::program::Program;
+use crate::{Case, Variant};
+
+const PROGRAMS: [&Program; 9] = [
+    &calls::PROGRAM,
+    &control::PROGRAM,
+    &floats::PROGRAM,
+    &integers::PROGRAM,
+    &memory::PROGRAM,
+    &programs::PROGRAM,
+    &streams::PROGRAM,
+    &waves::PROGRAM,
+    &workgroups::PROGRAM,
+];
+
+pub(crate) fn all() -> Vec<Case> {
+    let of_kernels = [
+        integers::cases(),
+        floats::cases(),
+        control::cases(),
+        memory::cases(),
+        workgroups::cases(),
+        waves::cases(),
+        calls::cases(),
+    ];
+    let in_each_variant = |case: Case| Variant::ALL.map(|variant| Case { variant, ..case });
+    let of_kernels = of_kernels.into_iter().flatten().flat_map(in_each_variant);
+    let of_the_runtime = [programs::cases(), transfers::cases(), streams::cases()];
+    of_the_runtime
+        .into_iter()
+        .flatten()
+        .chain(of_kernels)
+        .collect()
+}

@@ -1,0 +1,101 @@
+//! Calls between device functions, calls to the host, and kernels that fail.
+
+use anyhow::{Result, bail};
+use ironstone_core::{DeviceKind, Error, Features, Grid};
+
+use crate::check::{random_words, same};
+use crate::program::{Program, program};
+use crate::{Case, Rig, Variant};
+
+pub(super) const PROGRAM: Program = program!("calls.hip", "");
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![
+        case!(nested_calls).also(&[Variant::Wave64]),
+        case!(recursion).also(&[Variant::Wave64]),
+        case!(function_pointers),
+        case!(virtual_calls),
+        case!(host_call).needs(Features::HOST_ATOMICS),
+        case!(trap),
+        // Elsewhere a stray store could harm other programs, or the driver.
+        case!(wild_pointer)
+            .needs(Features::PAGEABLE_ACCESS)
+            .only_if(|info| info.kind == DeviceKind::Cpu),
+    ]
+}
+
+fn elementwise(rig: &Rig, name: &str, reference: impl Fn(u32) -> u32) -> Result<()> {
+    let inputs = random_words(192);
+    same(
+        &rig.map(&PROGRAM, name, 96, &inputs)?,
+        inputs.iter().copied().map(reference),
+    )
+}
+
+fn mix(cell: u32, x: u32) -> u32 {
+    cell.wrapping_mul(31).wrapping_add(x)
+}
+
+fn mix_twice(x: u32) -> u32 {
+    if x & 4 != 0 {
+        mix(mix(x, 1), x >> 5)
+    } else {
+        mix(x, 1)
+    }
+}
+
+fn nested_calls(rig: &Rig) -> Result<()> {
+    elementwise(rig, "nested_calls", |x| {
+        mix(if x & 1 != 0 { mix_twice(x) } else { 3 }, mix_twice(!x))
+    })
+}
+
+fn recursion(rig: &Rig) -> Result<()> {
+    elementwise(rig, "recursion", |x| {
+        [0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55][x as usize % 11]
+    })
+}
+
+fn function_pointers(rig: &Rig) -> Result<()> {
+    elementwise(rig, "function_pointers", |x| {
+        [x << 1, !x, mix_twice(x)][x as usize % 3]
+    })
+}
+
+fn virtual_calls(rig: &Rig) -> Result<()> {
+    elementwise(rig, "virtual_calls", |x| (x >> 20).pow(2) >> (x & 1))
+}
+
+fn host_call(rig: &Rig) -> Result<()> {
+    let mut widths = [0u32; 80];
+    (widths[3], widths[70]) = (1, 2);
+    same(&rig.map(&PROGRAM, "host_call", 40, &widths)?, widths)
+}
+
+/// Checks that `failure` is the expected error, and that other queues still work.
+fn fails(rig: &Rig, failure: Result<()>, is_expected: fn(&Error) -> bool) -> Result<()> {
+    match failure {
+        Err(error) if error.downcast_ref().is_some_and(is_expected) => {}
+        other => bail!("the launch ended with {other:?}"),
+    }
+    nested_calls(&rig.afresh()?)
+}
+
+fn trap(rig: &Rig) -> Result<()> {
+    let inputs: Vec<u32> = (0..128).collect();
+    let outcome = rig.afresh()?.map::<u32, u32>(&PROGRAM, "trap", 64, &inputs);
+    fails(rig, outcome.map(drop), |error| {
+        matches!(error, Error::Trap(_))
+    })
+}
+
+fn wild_pointer(rig: &Rig) -> Result<()> {
+    let doomed = rig.afresh()?;
+    let launched = doomed.launch(
+        &doomed.kernel(&PROGRAM, "store")?,
+        Grid::linear(64, 64),
+        &[&16u64],
+    );
+    let outcome = launched.and_then(|()| Ok(doomed.stream()?.synchronize()?));
+    fails(rig, outcome, |error| matches!(error, Error::MemoryFault(_)))
+}

@@ -1,0 +1,258 @@
+//! Floating point: exact where IEEE 754 says so, and within OpenCL's bounds elsewhere.
+
+use anyhow::Result;
+use half::f16;
+use ironstone_core::Features;
+
+use crate::check::{each, equal, identical, pairs, within};
+use crate::program::{Program, program};
+use crate::{Case, Rig};
+
+pub(super) const PROGRAM: Program = program!("floats.cl", "-cl-fp32-correctly-rounded-divide-sqrt");
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![
+        case!(exact32),
+        case!(exact64).needs(Features::FP64),
+        case!(extremes).needs(Features::FP64),
+        case!(denormals),
+        case!(to_integers).needs(Features::FP64),
+        case!(from_integers).needs(Features::FP64),
+        case!(rounding_modes),
+        case!(halves).needs(Features::FP16),
+        case!(library32),
+        case!(library64).needs(Features::FP64),
+    ]
+}
+
+const EDGES: [f32; 14] = [
+    0.0,
+    -0.0,
+    0.5,
+    1.0,
+    -1.5,
+    2.5,
+    255.5,
+    1e-10,
+    2147483648.0,
+    -3e9,
+    1e19,
+    f32::INFINITY,
+    f32::NEG_INFINITY,
+    f32::NAN,
+];
+
+/// Of either sign, between 2^-20 and 2^20, so that no result is denormal.
+fn ordinary(rng: &mut fastrand::Rng) -> f64 {
+    let sign = if rng.bool() { 1.0 } else { -1.0 };
+    sign * (1.0 + rng.f64()) * f64::from(rng.i32(-20..20)).exp2()
+}
+
+fn singles() -> Vec<[f32; 2]> {
+    pairs(&EDGES, |rng| ordinary(rng) as f32)
+}
+
+macro_rules! exact {
+    ($name:ident, $float:ident) => {
+        /// `a * b - a` rounds twice and `fma` once, so fusing or splitting either shows.
+        fn $name(rig: &Rig) -> Result<()> {
+            let inputs = pairs(&EDGES.map($float::from), |rng| ordinary(rng) as $float);
+            let got = rig.map(&PROGRAM, stringify!($name), 64, &inputs)?;
+            let reference = |[a, b]: [$float; 2]| {
+                let tests = [
+                    a < b,
+                    a != b,
+                    a < b || a.is_nan() || b.is_nan(),
+                    a.is_infinite(),
+                ];
+                let tests = tests
+                    .iter()
+                    .rev()
+                    .fold(0u8, |bits, &test| bits * 2 + u8::from(test));
+                [
+                    a + b,
+                    a * b,
+                    a * b - a,
+                    a.mul_add(b, -a),
+                    a / b,
+                    a.sqrt(),
+                    a.floor(),
+                    a.round_ties_even(),
+                    b.trunc(),
+                    a.copysign(b),
+                    a * 8.0,
+                    tests.into(),
+                ]
+            };
+            each::<_, $float, _, 12>(&inputs, &got, reference, identical)
+        }
+    };
+}
+exact!(exact32, f32);
+exact!(exact64, f64);
+
+/// A NaN loses to a number in `fmin` and `fmax`.
+fn extremes(rig: &Rig) -> Result<()> {
+    let inputs = singles();
+    let got = rig.map(&PROGRAM, "extremes", 64, &inputs)?;
+    let reference = |[a, b]: [f32; 2]| {
+        let clamped = if a.is_nan() { 0.0 } else { a.clamp(0.0, 1.0) };
+        [a.min(b), a.max(b), (a / 2.0).max(b), clamped]
+    };
+    // Either zero may win over the other.
+    let accepts =
+        |column, got: f32, expected: f32| got == expected || identical(column, got, expected);
+    each::<_, f32, _, 4>(&inputs, &got, reference, accepts)
+}
+
+/// A device that does not claim denormals may flush them, and nothing else.
+fn denormals(rig: &Rig) -> Result<()> {
+    let inputs = pairs(&[1e-45, f32::MIN_POSITIVE], |rng| {
+        f32::from_bits(rng.u32(..0x0100_0000))
+    });
+    let got = rig.map(&PROGRAM, "denormals", 64, &inputs)?;
+    let error = if rig.has(Features::FP32_DENORMALS) {
+        0.0
+    } else {
+        2.0 * f32::MIN_POSITIVE
+    };
+    let accepts = |_, got: f32, expected: f32| (got - expected).abs() <= error;
+    each::<_, f32, _, 3>(&inputs, &got, |[a, b]| [a + b, a * 0.5, a / 3.0], accepts)
+}
+
+/// Conversions saturate, and turn NaN into zero.
+fn to_integers(rig: &Rig) -> Result<()> {
+    let inputs = singles();
+    let got = rig.map(&PROGRAM, "to_integers", 64, &inputs)?;
+    let reference = |[a, b]: [f32; 2]| {
+        [
+            i64::from(a as i32),
+            i64::from(a as u32),
+            i64::from(b.round_ties_even() as i32),
+            i64::from(b.floor() as i32),
+            i64::from(a.round_ties_even() as u8),
+            a as i64,
+            i64::from((f64::from(a) + f64::from(b)) as i32),
+        ]
+    };
+    each::<_, i64, _, 7>(&inputs, &got, reference, equal)
+}
+
+/// The singles just below and just above `exact`, or at it.
+fn bracket(exact: f64) -> (f32, f32) {
+    let nearest = exact as f32;
+    let below = if f64::from(nearest) > exact {
+        nearest.next_down()
+    } else {
+        nearest
+    };
+    let above = if f64::from(nearest) < exact {
+        nearest.next_up()
+    } else {
+        nearest
+    };
+    (below, above)
+}
+
+fn from_integers(rig: &Rig) -> Result<()> {
+    let edges = [
+        0,
+        1,
+        -1,
+        (1 << 24) + 1,
+        (1 << 31) - 1,
+        1 << 31,
+        i64::MAX,
+        i64::MIN,
+    ];
+    let inputs = pairs(&edges, |rng| rng.i64(..) >> rng.u32(..64));
+    let got = rig.map(&PROGRAM, "from_integers", 64, &inputs)?;
+    let reference = |[a, b]: [i64; 2]| {
+        let (below, above) = bracket((a as i32).into());
+        [
+            a as i32 as f32,
+            a as u32 as f32,
+            b as f32,
+            b as u64 as f32,
+            a as f64 as f32,
+            above,
+            below,
+        ]
+    };
+    each::<_, f32, _, 7>(&inputs, &got, reference, identical)
+}
+
+fn rounding_modes(rig: &Rig) -> Result<()> {
+    // Within 2^10 of each other, so that a double holds each sum and product exactly.
+    let inputs = pairs(&[], |rng| {
+        (rng.f32() - 0.5).signum() * (0.01 + rng.f32() * 9.0)
+    });
+    let got = rig.map(&PROGRAM, "rounding_modes", 64, &inputs)?;
+    let reference = |[a, b]: [f32; 2]| {
+        let (below, above) = bracket(f64::from(a) + f64::from(b));
+        let product = f64::from(a) * f64::from(b);
+        [
+            above,
+            below,
+            bracket(product.abs()).0.copysign(a * b),
+            a + b,
+        ]
+    };
+    each::<_, f32, _, 4>(&inputs, &got, reference, identical)
+}
+
+fn halves(rig: &Rig) -> Result<()> {
+    let edges =
+        [0.0, -1.0, 1e-6, 65504.0, f32::INFINITY].map(|value| f16::from_f32(value).to_bits());
+    let inputs = pairs(&edges, |rng| {
+        rng.u16(0x2c00..0x5400) | u16::from(rng.bool()) << 15
+    });
+    let got = rig.map(&PROGRAM, "halves", 64, &inputs)?;
+    let reference = |operands: [u16; 2]| {
+        let [a, b] = operands.map(|bits| f16::from_bits(bits).to_f64());
+        [a + b, a * b, a - b, b - 2.0, a * b * 3.0, a * b + a].map(nearest_half)
+    };
+    let accepts = |column, got, expected| identical(column, f16::from_bits(got), expected);
+    each::<_, u16, f16, 6>(&inputs, &got, reference, accepts)
+}
+
+/// Rounds once: the way through a single is rounded to odd, which keeps the sticky bit.
+fn nearest_half(exact: f64) -> f16 {
+    let (below, above) = bracket(exact);
+    f16::from_f32(if below.to_bits() & 1 == 1 {
+        below
+    } else {
+        above
+    })
+}
+
+macro_rules! library {
+    ($name:ident, $float:ident) => {
+        fn $name(rig: &Rig) -> Result<()> {
+            // OpenCL's bounds.
+            const ULPS: [f64; 8] = [4.0, 4.0, 3.0, 3.0, 16.0, 5.0, 6.0, 2.0];
+            let inputs = pairs(&[0.25, -1.0, 3.0], |rng| (rng.f64() * 16.0 - 8.0) as $float);
+            let got = rig.map(&PROGRAM, stringify!($name), 64, &inputs)?;
+            let reference = |operands: [$float; 2]| {
+                let [a, b] = operands.map(f64::from);
+                let (large, size) = (a * 1048576.0, a.abs());
+                [
+                    a.sin(),
+                    large.cos(),
+                    b.exp(),
+                    size.ln(),
+                    size.powf(b),
+                    b.tanh(),
+                    a.atan2(b),
+                    a.cbrt(),
+                ]
+            };
+            let accepts = |column: usize, got: $float, exact| {
+                within(ULPS[column], $float::EPSILON.into(), got.into(), exact)
+            };
+            each::<_, $float, _, 8>(&inputs, &got, reference, accepts)
+        }
+    };
+}
+library!(library32, f32);
+library!(library64, f64);
