@@ -4,6 +4,7 @@
 //! and the machine code hides: that an integer is a lane mask, that two words are one pointer,
 //! that nobody reads the lanes a write left alone.
 
+mod barriers;
 mod bdd;
 mod clean;
 mod edit;
@@ -54,6 +55,7 @@ pub fn optimise(function: &mut Function, assumptions: &Assumptions) {
     passes.run("lowering", lower::run);
     passes.run("independence", independence::run);
     passes.run("paths", paths::fold_decided_masks);
+    barriers::run(function);
     clean::renumber(function);
 }
 
