@@ -1,0 +1,6 @@
+//! Runs the CPU generator's code, and compares it with the interpreter.
+
+mod harness;
+mod operations;
+mod programs;
+mod scheduling;
