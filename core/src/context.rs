@@ -118,8 +118,7 @@ impl Context {
                 }
             }
         }
-        if process::check_process().is_err() {
-            // The resources are the parent's.
+        if process::must_leak() {
             return std::mem::forget(action);
         }
         let action = Arc::new(OnDrop(Mutex::new(Some(action))));

@@ -41,7 +41,7 @@ pub struct Module {
 }
 
 impl Module {
-    /// Loads the code that suits the device best.
+    /// Loads a copy of the code that suits the device best, so the binary may go away.
     pub fn load_best(context: &Arc<Context>, binary: &FatBinary) -> Result<Self> {
         let info = context.info();
         let entry = targets(context)
@@ -51,7 +51,7 @@ impl Module {
                 no_code(context, held.map(str::to_owned).collect())
             })?;
         tracing::info!("{} takes the code for {}", info.name, entry.target_name());
-        Self::load(context, &CodeObject::parse(entry.bytes().clone())?)
+        Self::load(context, &CodeObject::parse(entry.bytes().to_vec())?)
     }
 
     pub fn load(context: &Arc<Context>, object: &CodeObject) -> Result<Self> {

@@ -12,6 +12,7 @@ use crate::{Context, Error, Result};
 const EXIT_GRACE: Duration = Duration::from_secs(5);
 
 static FORKED: AtomicBool = AtomicBool::new(false);
+static EXITING: AtomicBool = AtomicBool::new(false);
 static CONTEXTS: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
 
 /// Fails in a child that was forked after the first [`Context`] was made.
@@ -24,6 +25,11 @@ pub fn check_process() -> Result<()> {
         return Err(Error::Forked);
     }
     Ok(())
+}
+
+/// Whether resources must be leaked: they are a parent's, or their driver may be gone.
+pub(crate) fn must_leak() -> bool {
+    FORKED.load(Ordering::Relaxed) || EXITING.load(Ordering::Relaxed)
 }
 
 /// Nanoseconds on the clock of [`Times`](crate::Times).
@@ -64,6 +70,7 @@ pub(crate) fn drain_at_exit() {
         for queue in contexts.iter().flat_map(|context| context.queues()) {
             queue.drain(deadline);
         }
+        EXITING.store(true, Ordering::Relaxed);
     }
     AT_EXIT.call_once(|| {
         // SAFETY: the handler stays mapped, since the libraries are linked with `-z nodelete`.

@@ -142,7 +142,7 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         let queue = self.queue.clone();
-        if process::check_process().is_err() {
+        if process::must_leak() {
             return std::mem::forget(queue);
         }
         if let Some(end) = queue.pending_work() {

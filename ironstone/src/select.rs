@@ -113,11 +113,13 @@ fn is_hardware(device: &Arc<dyn Device>) -> bool {
 
 fn best(isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
     for backend in [Backend::Amd, Backend::Vulkan] {
-        let hardware = |devices: Vec<_>| devices.into_iter().filter(is_hardware).collect();
-        match backend
-            .devices()
-            .and_then(|all| with_isa(hardware(all), isa))
-        {
+        let hardware = match backend {
+            // This does not load a software driver, which takes long.
+            #[cfg(feature = "pal")]
+            Backend::Vulkan => ironstone_backend_pal::hardware_devices(),
+            _ => backend.devices(),
+        };
+        match hardware.and_then(|devices| with_isa(devices, isa)) {
             Ok(contexts) => return Ok(contexts),
             Err(reason) => tracing::info!("not using `{backend}`: {reason}"),
         }

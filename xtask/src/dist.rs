@@ -44,6 +44,11 @@ impl Part {
 
 const PARTS: &[Part] = &[
     Part::copied(
+        "ironstone-frontend-hip",
+        "libironstone_hip.so",
+        "lib/libironstone_hip.so",
+    ),
+    Part::copied(
         "ironstone-compiler",
         "ironstone-compiler-worker",
         "lib/ironstone/ironstone-compiler-worker",
@@ -119,6 +124,7 @@ impl Dist {
             install(part, &built, &root)
                 .with_context(|| format!("cannot package {}", part.path))?;
         }
+        crate::hip_libraries::link(&root.join("lib"))?;
         // A bare name keeps the tree relocatable: the dynamic loader finds the library.
         let vendors = root.join("etc/OpenCL/vendors");
         fs::create_dir_all(&vendors)?;

@@ -1,0 +1,238 @@
+//! A device's properties and attributes.
+
+use std::ffi::{c_int, c_uint};
+
+use ironstone_code_object::TargetId;
+use ironstone_core::{ALLOCATION_ALIGNMENT, Features, PciAddress};
+
+use super::Device;
+use super::layouts::{LegacyProperties, Properties};
+use crate::abi::{In, Out};
+use crate::error::{Code, Result};
+
+/// The rate of `wall_clock64()`.
+const WALL_CLOCK_KHZ: c_int = 100_000;
+
+/// Devices that are not on the bus get distinct places, since applications tell devices apart so.
+pub(super) fn pci_address(device: &Device) -> PciAddress {
+    device.info().pci.unwrap_or(PciAddress {
+        device: device.ordinal as u8,
+        ..PciAddress::default()
+    })
+}
+
+fn clamp(value: u64) -> c_int {
+    value.min(c_int::MAX as u64) as c_int
+}
+
+fn text(text: &str) -> [u8; 256] {
+    let mut bytes = [0; 256];
+    let length = text.floor_char_boundary(255);
+    bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
+    bytes
+}
+
+/// `hipDeviceArch_t`: 32-bit atomics, votes, shuffles, system fences and 3D grids are always there.
+fn architecture_bits(features: Features) -> c_uint {
+    let bits = |feature, bits| if features.contains(feature) { bits } else { 0 };
+    0b1011_0111_0001_1111 | bits(Features::INT64_ATOMICS, 0b11 << 5) | bits(Features::FP64, 1 << 7)
+}
+
+fn properties(device: &Device) -> Properties {
+    let info = device.info();
+    let has = |feature| c_int::from(info.features.contains(feature));
+    let target = info.isa().parse::<TargetId>();
+    let (major, minor, _) = target.map_or((0, 0, 0), |target| target.processor().version());
+    let (shared, threads) = (
+        info.shared_memory_size.into(),
+        info.max_work_group_size as c_int,
+    );
+    let pci = pci_address(device);
+    Properties {
+        name: text(&info.name),
+        gcn_arch_name: text(info.isa()),
+        uuid: info.uuid,
+        major: major as c_int,
+        minor: minor as c_int,
+        arch: architecture_bits(info.features),
+        pci_domain_id: pci.domain as c_int,
+        pci_bus_id: pci.bus.into(),
+        pci_device_id: pci.device.into(),
+        total_global_mem: info.memory_size,
+        total_const_mem: clamp(info.max_allocation_size) as u64,
+        mem_pitch: clamp(info.max_allocation_size) as u64,
+        shared_mem_per_block: shared,
+        shared_mem_per_block_optin: shared,
+        shared_mem_per_multiprocessor: shared,
+        max_shared_memory_per_multi_processor: shared,
+        regs_per_block: 1 << 16,
+        regs_per_multiprocessor: 1 << 16,
+        warp_size: info.wave_size as c_int,
+        max_threads_per_block: threads,
+        max_threads_dim: [threads; 3],
+        max_grid_size: [c_int::MAX, 1 << 16, 1 << 16],
+        multi_processor_count: info.compute_units as c_int,
+        max_threads_per_multi_processor: (info.max_waves_per_compute_unit * info.wave_size)
+            as c_int,
+        max_blocks_per_multi_processor: info.max_waves_per_compute_unit as c_int,
+        clock_rate: clamp(u64::from(info.clock_mhz) * 1000),
+        clock_instruction_rate: 1_000_000,
+        memory_clock_rate: clamp(u64::from(info.memory_clock_mhz) * 1000),
+        memory_bus_width: info.memory_bus_bits as c_int,
+        l2_cache_size: clamp(info.cache_size),
+        global_l1_cache_supported: 1,
+        local_l1_cache_supported: 1,
+        texture_alignment: ALLOCATION_ALIGNMENT,
+        texture_pitch_alignment: ALLOCATION_ALIGNMENT,
+        surface_alignment: ALLOCATION_ALIGNMENT,
+        single_to_double_precision_perf_ratio: 1,
+        unified_addressing: 1,
+        can_map_host_memory: 1,
+        managed_memory: 1,
+        direct_managed_mem_access_from_host: 1,
+        memory_pools_supported: 1,
+        stream_priorities_supported: 1,
+        device_overlap: has(Features::CONCURRENT_KERNELS),
+        async_engine_count: has(Features::CONCURRENT_KERNELS),
+        concurrent_kernels: has(Features::CONCURRENT_KERNELS),
+        concurrent_managed_access: has(Features::HOST_ATOMICS),
+        host_native_atomic_supported: has(Features::HOST_ATOMICS),
+        cooperative_launch: has(Features::COOPERATIVE_LAUNCH),
+        ecc_enabled: has(Features::ECC),
+        integrated: has(Features::UNIFIED_MEMORY),
+        is_large_bar: has(Features::UNIFIED_MEMORY),
+        host_register_supported: has(Features::HOST_REGISTER),
+        can_use_host_pointer_for_registered_mem: has(Features::PAGEABLE_ACCESS),
+        pageable_memory_access: has(Features::PAGEABLE_ACCESS),
+        pageable_memory_access_uses_host_page_tables: has(Features::PAGEABLE_ACCESS),
+        ..Properties::ZERO
+    }
+}
+
+/// The value of a `hipDeviceAttribute_t`.
+fn attribute(p: &Properties, name: c_int) -> Result<c_int> {
+    Ok(match name {
+        0 => p.ecc_enabled,
+        2 => p.async_engine_count,
+        3 => p.can_map_host_memory,
+        4 => p.can_use_host_pointer_for_registered_mem,
+        5 => p.clock_rate,
+        8 => p.concurrent_kernels,
+        9 => p.concurrent_managed_access,
+        10 => p.cooperative_launch,
+        12 => p.device_overlap,
+        13 => p.direct_managed_mem_access_from_host,
+        14 => p.global_l1_cache_supported,
+        15 => p.host_native_atomic_supported,
+        16 => p.integrated,
+        19 => p.l2_cache_size,
+        20 => p.local_l1_cache_supported,
+        23 => p.major,
+        24 => p.managed_memory,
+        25 => p.max_blocks_per_multi_processor,
+        26 => p.max_threads_dim[0],
+        27 => p.max_threads_dim[1],
+        28 => p.max_threads_dim[2],
+        29 => p.max_grid_size[0],
+        30 => p.max_grid_size[1],
+        31 => p.max_grid_size[2],
+        55 => p.max_threads_dim[0],
+        56 => p.max_threads_per_block,
+        57 => p.max_threads_per_multi_processor,
+        58 => clamp(p.mem_pitch),
+        59 => p.memory_bus_width,
+        60 => p.memory_clock_rate,
+        61 => p.minor,
+        63 => p.multi_processor_count,
+        65 => p.pageable_memory_access,
+        66 => p.pageable_memory_access_uses_host_page_tables,
+        67 => p.pci_bus_id,
+        68 => p.pci_device_id,
+        69 => p.pci_domain_id,
+        71 => p.regs_per_block,
+        72 => p.regs_per_multiprocessor,
+        74 => clamp(p.shared_mem_per_block),
+        75 => clamp(p.shared_mem_per_block_optin),
+        76 => clamp(p.shared_mem_per_multiprocessor),
+        77 => p.single_to_double_precision_perf_ratio,
+        78 => p.stream_priorities_supported,
+        79 => clamp(p.surface_alignment),
+        81 => clamp(p.texture_alignment),
+        82 => clamp(p.texture_pitch_alignment),
+        83 => clamp(p.total_const_mem),
+        84 => clamp(p.total_global_mem),
+        85 => p.unified_addressing,
+        87 => p.warp_size,
+        88 => p.memory_pools_supported,
+        90 => p.host_register_supported,
+        10000 => p.clock_instruction_rate,
+        10002 => clamp(p.max_shared_memory_per_multi_processor),
+        10011 => p.is_large_bar,
+        10015 => p.multi_processor_count,
+        10016 => p.host_native_atomic_supported,
+        10017 => WALL_CLOCK_KHZ,
+        // Textures, surfaces and the other features that no device has.
+        0..=91 | 10000..=10016 => 0,
+        _ => return Err(Code::InvalidValue),
+    })
+}
+
+/// The first of the devices that meet the most of the wishes that are not zero.
+fn choose(wishes: LegacyProperties) -> Result<c_int> {
+    let score = |device: &&Device| {
+        let has = properties(device);
+        let met = [
+            (has.major, has.minor) >= (wishes.major, wishes.minor),
+            has.total_global_mem >= wishes.total_global_mem,
+            has.shared_mem_per_block >= wishes.shared_mem_per_block,
+            has.max_threads_per_block >= wishes.max_threads_per_block,
+            has.multi_processor_count >= wishes.multi_processor_count,
+            has.clock_rate >= wishes.clock_rate,
+        ];
+        met.into_iter().filter(|&met| met).count()
+    };
+    let best = Device::all()?.iter().rev().max_by_key(score);
+    Ok(best.ok_or(Code::NoDevice)?.ordinal as c_int)
+}
+
+api!(
+    fn hipGetDevicePropertiesR0600(result: Out<Properties>, ordinal: c_int) -> Result {
+        result.check()?.write(properties(Device::get(ordinal)?))
+    }
+
+    fn hipGetDevicePropertiesR0000(result: Out<LegacyProperties>, ordinal: c_int) -> Result {
+        result
+            .check()?
+            .write(properties(Device::get(ordinal)?).into())
+    }
+
+    /// HIP 6's headers rename this call, so one that has this name expects the old layout.
+    fn hipGetDeviceProperties(result: Out<LegacyProperties>, ordinal: c_int) -> Result {
+        hipGetDevicePropertiesR0000(result, ordinal)
+    }
+
+    fn hipDeviceGetAttribute(value: Out<c_int>, name: c_int, ordinal: c_int) -> Result {
+        value
+            .check()?
+            .write(attribute(&properties(Device::get(ordinal)?), name)?)
+    }
+
+    fn hipDeviceComputeCapability(major: Out<c_int>, minor: Out<c_int>, ordinal: c_int) -> Result {
+        let properties = properties(Device::get(ordinal)?);
+        major
+            .write(properties.major)
+            .and(minor.write(properties.minor))
+    }
+
+    fn hipChooseDeviceR0600(ordinal: Out<c_int>, wishes: In<Properties>) -> Result {
+        ordinal.write(choose(wishes.read()?.into())?)
+    }
+
+    fn hipChooseDeviceR0000(ordinal: Out<c_int>, wishes: In<LegacyProperties>) -> Result {
+        ordinal.write(choose(wishes.read()?)?)
+    }
+
+    fn hipChooseDevice(ordinal: Out<c_int>, wishes: In<LegacyProperties>) -> Result {
+        hipChooseDeviceR0000(ordinal, wishes)
+    }
+);

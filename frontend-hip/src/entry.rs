@@ -1,0 +1,90 @@
+//! The C boundary. An entry point is a plain function that returns `Result`; `api!` exports it.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::abi::Text;
+use crate::error::{self, Code, Result};
+
+thread_local! {
+    static PER_THREAD_DEFAULT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Defines functions, and exports each to return its `hipError_t` and record it as the last error.
+/// `#[per_thread]` also exports `NAME_spt`, whose default stream is the thread's own.
+macro_rules! api {
+    ($($(#[$($attribute:tt)*])* fn $name:ident $parameters:tt -> Result $body:block)*) => {$(
+        pub(crate) fn $name $parameters -> Result $body
+        export!($name "" call $parameters);
+        $(export!([$($attribute)*] $name $parameters);)*
+    )*};
+}
+
+macro_rules! export {
+    ([per_thread] $name:ident $parameters:tt) => {
+        export!($name "_spt" call_per_thread $parameters);
+    };
+    ([doc = $text:tt] $name:ident $parameters:tt) => {};
+    ($name:ident $suffix:literal $call:ident ($($parameter:ident: $type:ty),* $(,)?)) => {
+        const _: () = {
+            #[unsafe(export_name = concat!("ironstone_", stringify!($name), $suffix))]
+            extern "C" fn export($($parameter: $type),*) -> std::ffi::c_int {
+                $crate::entry::$call(stringify!($name), || $name($($parameter),*))
+            }
+        };
+    };
+}
+
+/// Exports functions that return something other than an error code, and that cannot panic.
+macro_rules! plain_api {
+    ($($(#[$attribute:meta])* fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*) => {$(
+        $(#[$attribute])*
+        #[unsafe(export_name = concat!("ironstone_", stringify!($name)))]
+        pub(crate) extern "C" fn $name $parameters $(-> $result)? $body
+    )*};
+}
+
+/// Runs `body` unless the process is a forked child, and stops a panic.
+#[inline]
+pub(crate) fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    ironstone_core::check_process()?;
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Code::Unknown))
+}
+
+#[inline]
+pub(crate) fn call(name: &'static str, body: impl FnOnce() -> Result) -> c_int {
+    let code = guard(body).err().unwrap_or(Code::Success);
+    if code != Code::Success {
+        log_failure(name, code);
+    }
+    error::set_last(code);
+    code as c_int
+}
+
+pub(crate) fn call_per_thread(name: &'static str, body: impl FnOnce() -> Result) -> c_int {
+    let before = PER_THREAD_DEFAULT.replace(true);
+    let code = call(name, body);
+    PER_THREAD_DEFAULT.set(before);
+    code
+}
+
+/// Whether the null stream means the thread's own in this call.
+pub(crate) fn default_stream_is_per_thread() -> bool {
+    PER_THREAD_DEFAULT.get()
+}
+
+#[cold]
+fn log_failure(name: &str, code: Code) {
+    tracing::debug!("{name} returns hipError{code:?}");
+}
+
+plain_api!(
+    /// Where the jump tables send a function that has no implementation.
+    fn not_supported(name: Text) -> c_int {
+        call("a function", || {
+            error::report(format!("{} is not supported", name.to_str()?));
+            Err(Code::NotSupported)
+        })
+    }
+);

@@ -1,0 +1,248 @@
+//! What an address points into.
+
+use std::ffi::{c_int, c_uint};
+
+use ironstone_core::{Address, Features, Span};
+
+use super::{Block, Kind};
+use crate::abi::{Handle, In, Out, require};
+use crate::device::Device;
+use crate::error::{Code, Result};
+use crate::{context, registry};
+
+/// The ordinal that stands for the host.
+const CPU: c_int = -1;
+const NO_DEVICE: c_int = -2;
+
+/// `hipMemoryType`, which HIP 6 renumbered.
+#[derive(Clone, Copy)]
+pub(super) struct MemoryTypes {
+    pub(super) host: c_int,
+    pub(super) device: c_int,
+    pub(super) unified: c_int,
+    managed: c_int,
+    /// HIP 5 has an error instead.
+    unregistered: Option<c_int>,
+}
+
+pub(super) const HIP_5: MemoryTypes = MemoryTypes {
+    host: 0,
+    device: 1,
+    unified: 3,
+    managed: 0,
+    unregistered: None,
+};
+
+pub(super) const HIP_6: MemoryTypes = MemoryTypes {
+    host: 1,
+    device: 2,
+    unified: 11,
+    managed: 3,
+    unregistered: Some(0),
+};
+
+/// `hipPointerAttribute_t`.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Attributes {
+    memory_type: c_int,
+    ordinal: c_int,
+    device_pointer: Address,
+    host_pointer: Address,
+    is_managed: c_int,
+    flags: c_uint,
+}
+
+fn attributes(address: Address, types: MemoryTypes) -> Result<Attributes> {
+    Device::all()?;
+    let Some((span, offset)) = Span::find(address) else {
+        return Ok(Attributes {
+            memory_type: types.unregistered.ok_or(Code::InvalidValue)?,
+            ordinal: NO_DEVICE,
+            ..Attributes::default()
+        });
+    };
+    let block = Block::find(address).map(|(block, _)| block);
+    let (memory_type, on_host) = match block.as_ref().map(|block| &block.kind) {
+        Some(Kind::Host | Kind::Registered) => (types.host, true),
+        Some(Kind::Managed | Kind::ManagedVariable) => (types.managed, true),
+        _ => (types.device, false),
+    };
+    Ok(Attributes {
+        memory_type,
+        ordinal: Device::owning(&span.context)?.ordinal as c_int,
+        device_pointer: span.address + offset,
+        host_pointer: span
+            .host
+            .filter(|_| on_host)
+            .map_or(0, |host| host + offset),
+        is_managed: block.as_ref().is_some_and(Block::is_managed).into(),
+        flags: block.map_or(0, |block| block.flags),
+    })
+}
+
+/// Writes a `hipPointer_attribute`.
+fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) -> Result {
+    let (span, offset) = Span::find(address).ok_or(Code::InvalidValue)?;
+    let all = attributes(address, types)?;
+    match name {
+        1 => value
+            .cast()
+            .write(context::primary(Device::get(all.ordinal)?)?),
+        2 => value.cast().write(all.memory_type),
+        3 => value.cast().write(all.device_pointer),
+        4 => value
+            .cast()
+            .write(all.host_pointer)
+            .and(require(all.host_pointer != 0)),
+        // Synchronous calls always wait, and memory is always mapped.
+        6 | 13 => value.cast().write(true),
+        7 => value.cast().write(span.id as u32),
+        8 => value.cast().write(all.is_managed != 0),
+        9 => value.cast().write(all.ordinal),
+        11 => value.cast().write(address - offset),
+        12 => value.cast().write(span.size),
+        16 => value.cast().write(all.flags),
+        17 => value.cast::<Handle>().write(match Block::find(address) {
+            Some((
+                Block {
+                    kind: Kind::Pooled(pool),
+                    ..
+                },
+                _,
+            )) => pool.handle(),
+            _ => 0,
+        }),
+        5 | 10 | 14 | 15 => Err(Code::NotSupported),
+        _ => Err(Code::InvalidValue),
+    }
+}
+
+fn several_attributes(
+    count: c_uint,
+    names: In<c_int>,
+    values: In<Out<u8>>,
+    address: Address,
+    types: MemoryTypes,
+) -> Result {
+    require(count > 0 && address != 0)?;
+    (0..count as usize).try_for_each(|i| attribute(values.at(i)?, names.at(i)?, address, types))
+}
+
+/// Accepts managed memory, and any host memory if the device can reach it.
+pub(super) fn check_managed_range(address: Address, size: u64) -> Result {
+    require(address != 0 && size > 0)?;
+    require(match Block::find(address) {
+        Some((block, offset)) => block.is_managed() && size <= block.allocation.size() - offset,
+        None => Device::current()?
+            .info()
+            .features
+            .contains(Features::PAGEABLE_ACCESS),
+    })
+}
+
+pub(super) fn check_location(ordinal: c_int) -> Result {
+    if ordinal != CPU {
+        Device::get(ordinal)?;
+    }
+    Ok(())
+}
+
+fn host_block(address: Address) -> Result<(Block, u64)> {
+    let on_host = |(block, _): &(Block, u64)| !matches!(block.kind, Kind::Device | Kind::Pooled(_));
+    Block::find(address)
+        .filter(on_host)
+        .ok_or(Code::InvalidValue)
+}
+
+api!(
+    fn hipPointerGetAttributes(result: Out<Attributes>, address: Address) -> Result {
+        require(address != 0)?;
+        result.write(attributes(address, HIP_6)?)
+    }
+
+    fn hip5_hipPointerGetAttributes(result: Out<Attributes>, address: Address) -> Result {
+        result.write(Attributes::default())?;
+        result.write(attributes(address, HIP_5)?)
+    }
+
+    fn hipPointerGetAttribute(value: Out<u8>, name: c_int, address: Address) -> Result {
+        attribute(value, name, address, HIP_6)
+    }
+
+    fn hip5_hipPointerGetAttribute(value: Out<u8>, name: c_int, address: Address) -> Result {
+        attribute(value, name, address, HIP_5)
+    }
+
+    fn hipDrvPointerGetAttributes(
+        count: c_uint,
+        names: In<c_int>,
+        values: In<Out<u8>>,
+        address: Address,
+    ) -> Result {
+        several_attributes(count, names, values, address, HIP_6)
+    }
+
+    fn hip5_hipDrvPointerGetAttributes(
+        count: c_uint,
+        names: In<c_int>,
+        values: In<Out<u8>>,
+        address: Address,
+    ) -> Result {
+        several_attributes(count, names, values, address, HIP_5)
+    }
+
+    /// The one attribute that can be set asks synchronous calls to wait, as they always do.
+    fn hipPointerSetAttribute(value: In<u8>, name: c_int, address: Address) -> Result {
+        require(!value.is_null() && name == 6 && address != 0)?;
+        Span::find(address)
+            .map(drop)
+            .ok_or(Code::InvalidDevicePointer)
+    }
+
+    fn hipMemGetAddressRange(base: Out<Address>, size: Out<u64>, address: Address) -> Result {
+        let (span, offset) = Span::find(address).ok_or(Code::NotFound)?;
+        base.write_if_wanted(address - offset);
+        size.write_if_wanted(span.size);
+        Ok(())
+    }
+
+    fn hipMemPtrGetInfo(address: Address, size: Out<u64>) -> Result {
+        let span = Span::find(address).map(|(span, _)| span.size);
+        size.write(
+            span.or((address == 0).then_some(0))
+                .ok_or(Code::InvalidValue)?,
+        )
+    }
+
+    fn hipHostGetDevicePointer(pointer: Out<Address>, host: Address, flags: c_uint) -> Result {
+        require(flags == 0)?;
+        let (block, offset) = host_block(host)?;
+        pointer.write(block.allocation.address() + offset)
+    }
+
+    fn hipHostGetFlags(flags: Out<c_uint>, host: Address) -> Result {
+        flags.write(host_block(host)?.0.flags)
+    }
+
+    /// Advice about where pages should move, and managed memory never moves.
+    fn hipMemAdvise(address: Address, size: u64, advice: c_int, ordinal: c_int) -> Result {
+        check_managed_range(address, size)?;
+        match advice {
+            1 | 2 | 4 | 100 | 101 => Ok(()),
+            3 | 5 | 6 => check_location(ordinal),
+            _ => Err(Code::InvalidValue),
+        }
+    }
+
+    fn hipGetSymbolAddress(address: Out<Address>, symbol: u64) -> Result {
+        address
+            .check()?
+            .write(registry::variable(symbol, Device::current()?)?.0)
+    }
+
+    fn hipGetSymbolSize(size: Out<u64>, symbol: u64) -> Result {
+        size.check()?
+            .write(registry::variable(symbol, Device::current()?)?.1)
+    }
+);

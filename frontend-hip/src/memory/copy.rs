@@ -1,0 +1,459 @@
+//! Copies. Each call is described as a three-dimensional one.
+//!
+//! Addresses are unique in the process, so they decide a copy's direction, and not its `kind`.
+
+use std::ffi::{c_int, c_uint};
+
+use ironstone_core::{Address, Region, Span, Transfer};
+
+use super::attributes::{HIP_5, HIP_6, MemoryTypes};
+use crate::abi::{Handle, In, require};
+use crate::device::Device;
+use crate::error::{Code, Result};
+use crate::registry;
+use crate::stream::{self, Stream};
+use crate::work::{Call, Work};
+
+const HOST_TO_HOST: c_uint = 0;
+const HOST_TO_DEVICE: c_uint = 1;
+const DEVICE_TO_HOST: c_uint = 2;
+const DEFAULT: c_uint = 4;
+const WITHOUT_COMPUTE_UNITS: c_uint = 1024;
+
+/// `hipExtent`. The width is in bytes.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Extent {
+    pub(crate) width: u64,
+    pub(crate) height: u64,
+    pub(crate) depth: u64,
+}
+
+/// `hipPitchedPtr`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct PitchedPointer {
+    pub(crate) address: Address,
+    pub(crate) pitch: u64,
+    pub(crate) width: u64,
+    pub(crate) height: u64,
+}
+
+impl PitchedPointer {
+    pub(crate) fn rows(address: Address, pitch: u64, extent: Extent) -> Self {
+        Self {
+            address,
+            pitch,
+            width: extent.width,
+            height: extent.height,
+        }
+    }
+
+    /// The box of `extent` whose corner is at `position`.
+    pub(crate) fn region(&self, [x, y, z]: [u64; 3], extent: Extent) -> Result<Region> {
+        if extent.width > self.pitch {
+            return Err(Code::InvalidPitchValue);
+        }
+        let fits = x <= self.pitch - extent.width
+            && (extent.depth <= 1 || y.saturating_add(extent.height) <= self.height);
+        let region = || {
+            let slice_pitch = self.pitch.checked_mul(self.height)?;
+            let offset = z
+                .checked_mul(slice_pitch)?
+                .checked_add(y.checked_mul(self.pitch)?)?;
+            Some(Region {
+                address: self.address.checked_add(offset)?.checked_add(x)?,
+                row_pitch: self.pitch,
+                slice_pitch,
+            })
+        };
+        let empty = [extent.width, extent.height, extent.depth].contains(&0);
+        require(empty || (fits && self.address != 0))?;
+        region().ok_or(Code::InvalidValue)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Side {
+    array: Handle,
+    position: [u64; 3],
+    pointer: PitchedPointer,
+}
+
+/// `hipMemcpy3DParms`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Copy3d {
+    source: Side,
+    destination: Side,
+    extent: Extent,
+    kind: c_uint,
+}
+
+impl Copy3d {
+    pub(crate) fn linear(to: Address, from: Address, size: u64, kind: c_uint) -> Self {
+        Self::rows([to, size], [from, size], size, 1, kind)
+    }
+
+    /// Each side is an address and a pitch.
+    fn rows(to: [u64; 2], from: [u64; 2], width: u64, height: u64, kind: c_uint) -> Self {
+        let extent = Extent {
+            width,
+            height,
+            depth: 1,
+        };
+        let side = |[address, pitch]: [u64; 2]| Side {
+            pointer: PitchedPointer::rows(address, pitch, extent),
+            ..Side::default()
+        };
+        Self {
+            source: side(from),
+            destination: side(to),
+            extent,
+            kind,
+        }
+    }
+
+    pub(crate) fn to_symbol(
+        symbol: u64,
+        from: Address,
+        size: u64,
+        offset: u64,
+        kind: c_uint,
+    ) -> Result<Self> {
+        let to = symbol_range(symbol, size, offset, kind, DEVICE_TO_HOST)?;
+        Ok(Self::linear(to, from, size, kind))
+    }
+
+    pub(crate) fn from_symbol(
+        to: Address,
+        symbol: u64,
+        size: u64,
+        offset: u64,
+        kind: c_uint,
+    ) -> Result<Self> {
+        let from = symbol_range(symbol, size, offset, kind, HOST_TO_DEVICE)?;
+        Ok(Self::linear(to, from, size, kind))
+    }
+
+    pub(crate) fn work(self) -> Result<Work> {
+        if self.kind > DEFAULT && self.kind != WITHOUT_COMPUTE_UNITS {
+            return Err(Code::InvalidMemcpyDirection);
+        }
+        // No call makes an array, so no handle is one.
+        require(self.source.array == 0 && self.destination.array == 0)?;
+        let region = |side: Side| side.pointer.region(side.position, self.extent);
+        let transfer = Transfer {
+            destination: region(self.destination)?,
+            source: region(self.source)?,
+            extent: [self.extent.width, self.extent.height, self.extent.depth],
+        };
+        Ok(Work {
+            operation: transfer.into(),
+            call: Call::Copy(self),
+        })
+    }
+
+    fn run(self, stream: Handle) -> Result {
+        Stream::for_blocking_call(stream)?.run(&self.work()?)
+    }
+
+    /// The application may use pageable memory again as soon as the call returns, so such a copy
+    /// is waited for.
+    fn enqueue(self, stream: Handle) -> Result {
+        let (stream, work) = (Stream::get(stream)?, self.work()?);
+        let known = |side: Side| Span::find(side.pointer.address).is_some();
+        if known(self.source) && known(self.destination) {
+            stream.enqueue(&work)
+        } else {
+            stream.run(&work)
+        }
+    }
+}
+
+fn symbol_range(
+    symbol: u64,
+    size: u64,
+    offset: u64,
+    kind: c_uint,
+    backwards: c_uint,
+) -> Result<Address> {
+    if kind == HOST_TO_HOST || kind == backwards {
+        return Err(Code::InvalidMemcpyDirection);
+    }
+    let (address, length) = registry::variable(symbol, Device::current()?)?;
+    require(offset.saturating_add(size) <= length)?;
+    Ok(address + offset)
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Memory {
+    memory_type: c_int,
+    host: Address,
+    device: Address,
+    array: Handle,
+}
+
+impl Memory {
+    fn side(self, position: [u64; 3], pitch: u64, height: u64, types: MemoryTypes) -> Result<Side> {
+        let address = match self.memory_type {
+            kind if kind == types.host => self.host,
+            kind if kind == types.device || kind == types.unified => self.device,
+            _ => return Err(Code::InvalidValue),
+        };
+        Ok(Side {
+            array: 0,
+            position,
+            pointer: PitchedPointer {
+                address,
+                pitch,
+                width: pitch,
+                height,
+            },
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DriverSide<const AXES: usize, const PITCHES: usize, Size> {
+    position: [Size; AXES],
+    memory: Memory,
+    pitches: [Size; PITCHES],
+}
+
+/// `hip_Memcpy2D`: source, destination, width and height.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct DriverCopy2d([DriverSide<2, 1, u64>; 2], [u64; 2]);
+
+/// `HIP_MEMCPY3D`, whose sizes had 32 bits in HIP 5. A side's fourth coordinate is a mipmap level.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct DriverCopy3d<Size>([DriverSide<4, 2, Size>; 2], [Size; 3]);
+
+impl DriverCopy2d {
+    fn convert(self, types: MemoryTypes) -> Result<Copy3d> {
+        let Self(sides, [width, height]) = self;
+        let sides = sides.map(|side| DriverSide {
+            position: [side.position[0], side.position[1], 0, 0],
+            memory: side.memory,
+            pitches: [side.pitches[0], 0],
+        });
+        DriverCopy3d(sides, [width, height, 1]).convert(types)
+    }
+}
+
+impl<Size: Copy + Into<u64>> DriverCopy3d<Size> {
+    fn convert(self, types: MemoryTypes) -> Result<Copy3d> {
+        let [width, height, depth] = self.1.map(Into::into);
+        let [source, destination] = self.0.map(|side| {
+            let [x, y, z, _] = side.position.map(Into::into);
+            let [pitch, rows]: [u64; 2] = side.pitches.map(Into::into);
+            // 0 means that the box is all there is.
+            let pitch = if pitch == 0 {
+                x.saturating_add(width)
+            } else {
+                pitch
+            };
+            let rows = if rows == 0 {
+                y.saturating_add(height)
+            } else {
+                rows
+            };
+            side.memory.side([x, y, z], pitch, rows, types)
+        });
+        Ok(Copy3d {
+            source: source?,
+            destination: destination?,
+            extent: Extent {
+                width,
+                height,
+                depth,
+            },
+            kind: DEFAULT,
+        })
+    }
+}
+
+impl DriverCopy3d<u64> {
+    pub(crate) fn work(self) -> Result<Work> {
+        self.convert(HIP_6)?.work()
+    }
+}
+
+api!(
+    #[per_thread]
+    fn hipMemcpy(to: Address, from: Address, size: u64, kind: c_uint) -> Result {
+        hipMemcpyWithStream(to, from, size, kind, stream::NULL)
+    }
+
+    fn hipMemcpyWithStream(
+        to: Address,
+        from: Address,
+        size: u64,
+        kind: c_uint,
+        stream: Handle,
+    ) -> Result {
+        Copy3d::linear(to, from, size, kind).run(stream)
+    }
+
+    #[per_thread]
+    fn hipMemcpyAsync(
+        to: Address,
+        from: Address,
+        size: u64,
+        kind: c_uint,
+        stream: Handle,
+    ) -> Result {
+        Copy3d::linear(to, from, size, kind).enqueue(stream)
+    }
+
+    fn hipMemcpyDtoD(to: Address, from: Address, size: u64) -> Result {
+        hipMemcpy(to, from, size, DEFAULT)
+    }
+
+    fn hipMemcpyDtoDAsync(to: Address, from: Address, size: u64, stream: Handle) -> Result {
+        hipMemcpyAsync(to, from, size, DEFAULT, stream)
+    }
+
+    fn hipMemcpyPeer(
+        to: Address,
+        to_device: c_int,
+        from: Address,
+        from_device: c_int,
+        size: u64,
+    ) -> Result {
+        Device::get(to_device).and(Device::get(from_device))?;
+        hipMemcpyDtoD(to, from, size)
+    }
+
+    fn hipMemcpyPeerAsync(
+        to: Address,
+        to_device: c_int,
+        from: Address,
+        from_device: c_int,
+        size: u64,
+        stream: Handle,
+    ) -> Result {
+        Device::get(to_device).and(Device::get(from_device))?;
+        hipMemcpyDtoDAsync(to, from, size, stream)
+    }
+
+    #[per_thread]
+    fn hipMemcpyToSymbol(
+        symbol: u64,
+        from: Address,
+        size: u64,
+        offset: u64,
+        kind: c_uint,
+    ) -> Result {
+        Copy3d::to_symbol(symbol, from, size, offset, kind)?.run(stream::NULL)
+    }
+
+    #[per_thread]
+    fn hipMemcpyFromSymbol(
+        to: Address,
+        symbol: u64,
+        size: u64,
+        offset: u64,
+        kind: c_uint,
+    ) -> Result {
+        Copy3d::from_symbol(to, symbol, size, offset, kind)?.run(stream::NULL)
+    }
+
+    #[per_thread]
+    fn hipMemcpyToSymbolAsync(
+        symbol: u64,
+        from: Address,
+        size: u64,
+        offset: u64,
+        kind: c_uint,
+        stream: Handle,
+    ) -> Result {
+        Copy3d::to_symbol(symbol, from, size, offset, kind)?.enqueue(stream)
+    }
+
+    #[per_thread]
+    fn hipMemcpyFromSymbolAsync(
+        to: Address,
+        symbol: u64,
+        size: u64,
+        offset: u64,
+        kind: c_uint,
+        stream: Handle,
+    ) -> Result {
+        Copy3d::from_symbol(to, symbol, size, offset, kind)?.enqueue(stream)
+    }
+
+    #[per_thread]
+    fn hipMemcpy2D(
+        to: Address,
+        to_pitch: u64,
+        from: Address,
+        from_pitch: u64,
+        width: u64,
+        height: u64,
+        kind: c_uint,
+    ) -> Result {
+        Copy3d::rows([to, to_pitch], [from, from_pitch], width, height, kind).run(stream::NULL)
+    }
+
+    #[per_thread]
+    fn hipMemcpy2DAsync(
+        to: Address,
+        to_pitch: u64,
+        from: Address,
+        from_pitch: u64,
+        width: u64,
+        height: u64,
+        kind: c_uint,
+        stream: Handle,
+    ) -> Result {
+        Copy3d::rows([to, to_pitch], [from, from_pitch], width, height, kind).enqueue(stream)
+    }
+
+    #[per_thread]
+    fn hipMemcpy3D(copy: In<Copy3d>) -> Result {
+        copy.read()?.run(stream::NULL)
+    }
+
+    #[per_thread]
+    fn hipMemcpy3DAsync(copy: In<Copy3d>, stream: Handle) -> Result {
+        copy.read()?.enqueue(stream)
+    }
+
+    fn hipMemcpyParam2D(copy: In<DriverCopy2d>) -> Result {
+        copy.read()?.convert(HIP_6)?.run(stream::NULL)
+    }
+
+    fn hip5_hipMemcpyParam2D(copy: In<DriverCopy2d>) -> Result {
+        copy.read()?.convert(HIP_5)?.run(stream::NULL)
+    }
+
+    fn hipMemcpyParam2DAsync(copy: In<DriverCopy2d>, stream: Handle) -> Result {
+        copy.read()?.convert(HIP_6)?.enqueue(stream)
+    }
+
+    fn hip5_hipMemcpyParam2DAsync(copy: In<DriverCopy2d>, stream: Handle) -> Result {
+        copy.read()?.convert(HIP_5)?.enqueue(stream)
+    }
+
+    fn hipDrvMemcpy3D(copy: In<DriverCopy3d<u64>>) -> Result {
+        copy.read()?.convert(HIP_6)?.run(stream::NULL)
+    }
+
+    fn hip5_hipDrvMemcpy3D(copy: In<DriverCopy3d<u32>>) -> Result {
+        copy.read()?.convert(HIP_5)?.run(stream::NULL)
+    }
+
+    fn hipDrvMemcpy3DAsync(copy: In<DriverCopy3d<u64>>, stream: Handle) -> Result {
+        copy.read()?.convert(HIP_6)?.enqueue(stream)
+    }
+
+    fn hip5_hipDrvMemcpy3DAsync(copy: In<DriverCopy3d<u32>>, stream: Handle) -> Result {
+        copy.read()?.convert(HIP_5)?.enqueue(stream)
+    }
+);

@@ -1,0 +1,123 @@
+//! Modules that the application loads itself.
+
+use std::ffi::c_uint;
+
+use ironstone_code_object::{Extent, measure};
+use ironstone_core::{Address, Error, FatBinary};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
+use crate::device::Device;
+use crate::error::{Code, Result};
+use crate::function::{self, FUNCTIONS};
+
+static MODULES: Table<Module> = Table::new(Tag::Module, Code::NotFound);
+
+struct Module {
+    device: &'static Device,
+    loaded: ironstone_core::Module,
+    functions: Mutex<FxHashMap<String, Handle>>,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        for &function in self.functions.get_mut().values() {
+            let _ = FUNCTIONS.remove(function);
+        }
+    }
+}
+
+/// Loads a bundle or a code object that is known only by its address.
+pub(crate) fn load_image(device: &Device, image: In<u8>) -> Result<ironstone_core::Module> {
+    require(!image.is_null())?;
+    let mut length = 0;
+    let bytes: &'static [u8] = loop {
+        match measure(image.bytes(length)?).map_err(Error::from)? {
+            Extent::Needs(more) => length = more,
+            Extent::Total(total) => break image.bytes(total)?,
+        }
+    };
+    // The module takes a copy, so nothing refers to the image after this call.
+    load(device, FatBinary::parse(bytes))
+}
+
+fn load(
+    device: &Device,
+    binary: ironstone_code_object::Result<FatBinary>,
+) -> Result<ironstone_core::Module> {
+    let binary = binary.map_err(Error::from)?;
+    Ok(ironstone_core::Module::load_best(&device.context, &binary)?)
+}
+
+fn publish(device: &'static Device, loaded: ironstone_core::Module) -> Result<Handle> {
+    MODULES.insert(Module {
+        device,
+        loaded,
+        functions: Mutex::default(),
+    })
+}
+
+pub(crate) fn reset(device: &Device) {
+    MODULES
+        .handles
+        .remove_where(|module| module.device.is(device));
+    function::reset(device);
+}
+
+api!(
+    fn hipModuleLoad(module: Out<Handle>, path: Text) -> Result {
+        let (path, device) = (path.to_path()?, Device::current()?);
+        require(!module.is_null() && !path.as_os_str().is_empty())?;
+        // Reading a device or a pipe might never end.
+        let file = path.is_file().then(|| std::fs::read(path).ok()).flatten();
+        let binary = FatBinary::parse(file.ok_or(Code::FileNotFound)?);
+        module.write(publish(device, load(device, binary)?)?)
+    }
+
+    fn hipModuleLoadData(module: Out<Handle>, image: In<u8>) -> Result {
+        let device = Device::current()?;
+        module
+            .check()?
+            .write(publish(device, load_image(device, image)?)?)
+    }
+
+    /// The options are for a compiler, and the image is already machine code.
+    fn hipModuleLoadDataEx(module: Out<Handle>, image: In<u8>, _options: c_uint) -> Result {
+        hipModuleLoadData(module, image)
+    }
+
+    fn hipModuleUnload(module: Handle) -> Result {
+        if module == 0 {
+            return Err(Code::InvalidHandle);
+        }
+        MODULES.remove(module).map(drop)
+    }
+
+    fn hipModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> Result {
+        let name = name.to_str()?;
+        require(!function.is_null() && !name.is_empty())?;
+        let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
+        let mut functions = module.functions.lock();
+        if !functions.contains_key(name) {
+            let handle = function::publish(module.loaded.function(name)?)?;
+            functions.insert(name.into(), handle);
+        }
+        function.write(functions[name])
+    }
+
+    fn hipModuleGetGlobal(
+        address: Out<Address>,
+        size: Out<u64>,
+        module: Handle,
+        name: Text,
+    ) -> Result {
+        let name = name.to_str()?;
+        require(!name.is_empty())?;
+        let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
+        let variable = module.loaded.variable(name)?;
+        address.write_if_wanted(variable.0);
+        size.write_if_wanted(variable.1);
+        Ok(())
+    }
+);

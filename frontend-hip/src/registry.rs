@@ -1,0 +1,268 @@
+//! The binaries, kernels and variables that compiled code registers before `main`.
+//!
+//! Registration only records addresses. A binary is read, and loaded on a device, when one of its
+//! kernels or variables is first used there.
+
+use std::cell::RefCell;
+use std::ffi::{c_int, c_uint};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use ironstone_core::{Address, Allocation, Function, MemoryKind, Module, Priority, Transfer};
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::abi::{Handle, In, Out, Table, Tag, Text};
+use crate::device::Device;
+use crate::entry::guard;
+use crate::error::{Code, Result};
+use crate::{memory, module};
+
+const WRAPPER_MAGIC: u32 = u32::from_be_bytes(*b"HIPF");
+const CACHE_SIZE: usize = 128;
+
+static BINARIES: Table<Binary> = Table::new(Tag::Binary, Code::InvalidHandle);
+/// By the address of the host's stand-in for each.
+static SYMBOLS: RwLock<FxHashMap<u64, Symbol>> = RwLock::new(FxHashMap::with_hasher(FxBuildHasher));
+/// Changes whenever a cached lookup may have become wrong.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+/// What clang puts in `.hipFatBinSegment`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Wrapper {
+    magic: u32,
+    version: u32,
+    image: In<u8>,
+}
+
+struct Binary {
+    wrapper: In<Wrapper>,
+    state: Mutex<BinaryState>,
+}
+
+#[derive(Default)]
+struct BinaryState {
+    /// By device ordinal.
+    modules: FxHashMap<usize, Arc<Module>>,
+    symbols: Vec<u64>,
+    managed: Vec<(Text, Arc<Allocation>)>,
+}
+
+#[derive(Clone)]
+struct Symbol {
+    binary: Arc<Binary>,
+    name: Text,
+    kind: SymbolKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SymbolKind {
+    Kernel,
+    Variable,
+    Managed(Address, u64),
+}
+
+impl Binary {
+    fn module(&self, device: &Device) -> Result<Arc<Module>> {
+        let mut state = self.state.lock();
+        if let Some(module) = state.modules.get(&device.ordinal) {
+            return Ok(module.clone());
+        }
+        let wrapper = self.wrapper.read()?;
+        if (wrapper.magic, wrapper.version) != (WRAPPER_MAGIC, 1) {
+            return Err(Code::InvalidImage);
+        }
+        let module = Arc::new(module::load_image(device, wrapper.image)?);
+        for (name, storage) in &state.managed {
+            bind_managed(&module, name.to_str()?, storage)?;
+        }
+        state.modules.insert(device.ordinal, module.clone());
+        Ok(module)
+    }
+}
+
+/// On the device, a managed variable is a pointer to its storage.
+fn bind_managed(module: &Module, name: &str, storage: &Allocation) -> Result {
+    // The compiler drops a variable that no kernel uses.
+    let Ok((pointer, _)) = module.variable(name) else {
+        return Ok(());
+    };
+    let value = storage.address();
+    let copy = Transfer::linear(pointer, &raw const value as Address, 8);
+    // SAFETY: `value` outlives the copy, which is waited for.
+    Ok(unsafe {
+        ironstone_core::Stream::new(module.context(), Priority::Normal)?.run(&copy.into())
+    }?)
+}
+
+fn register(binary: Handle, host: u64, name: Text, kind: SymbolKind) -> Result {
+    let binary = BINARIES.get(binary)?;
+    binary.state.lock().symbols.push(host);
+    // An inline kernel has one stand-in, and code in each binary that uses it: any of them will do.
+    let symbol = Symbol { binary, name, kind };
+    SYMBOLS.write().entry(host).or_insert(symbol);
+    Ok(())
+}
+
+fn symbol(host: u64) -> Option<Symbol> {
+    SYMBOLS.read().get(&host).cloned()
+}
+
+struct Cached {
+    key: (u64, usize, u64),
+    function: Weak<Function>,
+}
+
+thread_local! {
+    /// Recent kernels, which spare a launch the registry's lock.
+    static CACHE: RefCell<[Option<Cached>; CACHE_SIZE]> =
+        const { RefCell::new([const { None }; CACHE_SIZE]) };
+}
+
+/// The kernel that a host function stands for, if it stands for one.
+#[inline]
+pub(crate) fn kernel(host: u64, device: &Device) -> Result<Option<Arc<Function>>> {
+    let key = (host, device.ordinal, EPOCH.load(Ordering::Acquire));
+    let slot = (host >> 3 ^ host >> 10 ^ device.ordinal as u64) as usize % CACHE_SIZE;
+    let cached = CACHE.try_with(|cache| {
+        let cache = cache.borrow();
+        let cached = cache[slot].as_ref().filter(|cached| cached.key == key);
+        cached?.function.upgrade()
+    });
+    if let Ok(Some(function)) = cached {
+        return Ok(Some(function));
+    }
+    let Some(symbol) = symbol(host).filter(|symbol| symbol.kind == SymbolKind::Kernel) else {
+        return Ok(None);
+    };
+    let module = symbol.binary.module(device)?;
+    let found = module
+        .function(symbol.name.to_str()?)
+        .map_err(|error| match error.into() {
+            Code::NotFound => Code::InvalidDeviceFunction,
+            code => code,
+        })?;
+    let function = Arc::downgrade(&found);
+    let _ = CACHE.try_with(|cache| cache.borrow_mut()[slot] = Some(Cached { key, function }));
+    Ok(Some(found))
+}
+
+pub(crate) fn kernel_name(host: u64) -> Option<Text> {
+    symbol(host).map(|symbol| symbol.name)
+}
+
+/// The address and size of the variable that a host variable stands for.
+pub(crate) fn variable(host: u64, device: &Device) -> Result<(Address, u64)> {
+    let symbol = symbol(host).ok_or(Code::InvalidSymbol)?;
+    match symbol.kind {
+        SymbolKind::Kernel => Err(Code::InvalidSymbol),
+        SymbolKind::Managed(address, size) => Ok((address, size)),
+        SymbolKind::Variable => {
+            let module = symbol.binary.module(device)?;
+            module
+                .variable(symbol.name.to_str()?)
+                .or(Err(Code::InvalidSymbol))
+        }
+    }
+}
+
+pub(crate) fn reset(device: &Device) {
+    let binaries: Vec<_> = SYMBOLS
+        .read()
+        .values()
+        .map(|symbol| symbol.binary.clone())
+        .collect();
+    for binary in binaries {
+        let module = binary.state.lock().modules.remove(&device.ordinal);
+        drop(module);
+    }
+    EPOCH.fetch_add(1, Ordering::Release);
+}
+
+fn register_managed(
+    binary: Handle,
+    pointer: Out<Address>,
+    initial: &[u8],
+    name: Text,
+    alignment: c_uint,
+) -> Result {
+    // The host uses the variable without calling HIP, so its storage cannot wait.
+    let size = initial.len() as u64;
+    let padded = size.max(1).next_multiple_of(alignment.max(1).into());
+    let storage = Device::current()?
+        .context
+        .allocate(padded, MemoryKind::Pinned)?;
+    let (address, storage) = (storage.address(), Arc::new(storage));
+    // SAFETY: pinned memory has the same address on the host, and nothing else knows this yet.
+    unsafe { (address as *mut u8).copy_from(initial.as_ptr(), initial.len()) };
+    memory::adopt_managed_variable(storage.clone());
+    BINARIES
+        .get(binary)?
+        .state
+        .lock()
+        .managed
+        .push((name, storage));
+    pointer.write(address)?;
+    register(binary, address, name, SymbolKind::Managed(address, size))
+}
+
+plain_api!(
+    fn __hipRegisterFatBinary(wrapper: In<Wrapper>) -> Handle {
+        let state = Mutex::default();
+        guard(|| BINARIES.insert(Binary { wrapper, state })).unwrap_or(0)
+    }
+
+    fn __hipUnregisterFatBinary(handle: Handle) {
+        if ironstone_core::check_process().is_err() {
+            return;
+        }
+        let _ = guard(|| {
+            let binary = BINARIES.remove(handle)?;
+            let state = std::mem::take(&mut *binary.state.lock());
+            let mut symbols = SYMBOLS.write();
+            for host in &state.symbols {
+                let is_ours = |symbol: &Symbol| Arc::ptr_eq(&symbol.binary, &binary);
+                if symbols.get(host).is_some_and(is_ours) {
+                    symbols.remove(host);
+                }
+            }
+            drop(symbols);
+            EPOCH.fetch_add(1, Ordering::Release);
+            for (_, storage) in &state.managed {
+                memory::forget(storage.span());
+            }
+            Ok(())
+        });
+    }
+
+    /// The parameters after the name are unused.
+    fn __hipRegisterFunction(binary: Handle, host: u64, _host_name: Text, name: Text) {
+        let _ = guard(|| register(binary, host, name, SymbolKind::Kernel));
+    }
+
+    fn __hipRegisterVar(binary: Handle, host: u64, _host_name: Text, name: Text, _extern: c_int) {
+        let _ = guard(|| register(binary, host, name, SymbolKind::Variable));
+    }
+
+    fn __hipRegisterSurface(binary: Handle, host: u64, _host_name: Text, name: Text) {
+        let _ = guard(|| register(binary, host, name, SymbolKind::Variable));
+    }
+
+    fn __hipRegisterTexture(binary: Handle, host: u64, _host_name: Text, name: Text) {
+        let _ = guard(|| register(binary, host, name, SymbolKind::Variable));
+    }
+
+    fn __hipRegisterManagedVar(
+        binary: Handle,
+        pointer: Out<Address>,
+        initial: In<u8>,
+        name: Text,
+        size: usize,
+        alignment: c_uint,
+    ) {
+        // With no device, the host goes on with the variable's initial copy.
+        pointer.write_if_wanted(initial.address());
+        let _ = guard(|| register_managed(binary, pointer, initial.bytes(size)?, name, alignment));
+    }
+);

@@ -1,0 +1,118 @@
+//! Versions, symbol lookup, and the small helpers that HIP's headers expect of the library.
+
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
+
+use crate::abi::{Out, Text, require};
+use crate::error::{Code, Result};
+
+/// Major × 10,000,000 + minor × 100,000 + patch, of the release whose API each soname follows.
+const HIP_5: c_int = 50_221_153;
+const HIP_6: c_int = 60_342_134;
+
+#[repr(C)]
+pub(crate) struct ChannelFormat {
+    bits: [c_int; 4],
+    kind: c_int,
+}
+
+/// The address of one of this library's own exports.
+fn own_export(name: &str) -> Option<*mut c_void> {
+    let name = CString::new(format!("ironstone_{name}")).ok()?;
+    // SAFETY: both strings end in a NUL, and `RTLD_NOLOAD` runs no code.
+    let address = unsafe {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        let this = libc::dlopen(c"libironstone_hip.so".as_ptr(), flags);
+        libc::dlsym(this, name.as_ptr())
+    };
+    (!address.is_null()).then_some(address)
+}
+
+api!(
+    fn hipRuntimeGetVersion(version: Out<c_int>) -> Result {
+        version.write(HIP_6)
+    }
+
+    fn hipDriverGetVersion(version: Out<c_int>) -> Result {
+        version.write(HIP_6)
+    }
+
+    fn hip5_hipRuntimeGetVersion(version: Out<c_int>) -> Result {
+        version.write(HIP_5)
+    }
+
+    fn hip5_hipDriverGetVersion(version: Out<c_int>) -> Result {
+        version.write(HIP_5)
+    }
+
+    /// `version` is major × 100 + minor.
+    fn hipGetProcAddress(
+        name: Text,
+        function: Out<*mut c_void>,
+        version: c_int,
+        flags: u64,
+        status: Out<c_int>,
+    ) -> Result {
+        const PER_THREAD_DEFAULT_STREAM: u64 = 2;
+        let name = name.to_str()?;
+        let mut aliases = include_str!("../exports.txt")
+            .lines()
+            .filter_map(|line| line.split_once(" = "));
+        let name = aliases
+            .find(|&(alias, _)| alias == name)
+            .map_or(name, |(_, other)| other);
+        require(!function.is_null() && flags <= PER_THREAD_DEFAULT_STREAM)?;
+        let variants = [
+            (version >= 600, format!("{name}R0600")),
+            (version < 600, format!("hip5_{name}")),
+            (flags == PER_THREAD_DEFAULT_STREAM, format!("{name}_spt")),
+            (true, name.to_owned()),
+        ];
+        let mut wanted = variants.iter().filter(|(wanted, _)| *wanted);
+        let address = wanted.find_map(|(_, name)| own_export(name));
+        status.write_if_wanted(address.is_none().into());
+        function.write(address.unwrap_or_default())?;
+        address.map(drop).ok_or(Code::InvalidValue)
+    }
+);
+
+plain_api!(
+    fn hipCreateChannelDesc(x: c_int, y: c_int, z: c_int, w: c_int, kind: c_int) -> ChannelFormat {
+        ChannelFormat {
+            bits: [x, y, z, w],
+            kind,
+        }
+    }
+
+    fn __gnu_h2f_ieee(bits: u16) -> f32 {
+        half::f16::from_bits(bits).to_f32()
+    }
+
+    fn __gnu_f2h_ieee(value: f32) -> u16 {
+        half::f16::from_f32(value).to_bits()
+    }
+
+    /// There is no precompiled header.
+    fn __hipGetPCH(header: Out<*const c_char>, size: Out<c_uint>) {
+        header.write_if_wanted(std::ptr::null());
+        size.write_if_wanted(0);
+    }
+
+    /// Calls have no numbers, since there is no tracer to give them to.
+    fn hipApiName(_id: u32) -> *const c_char {
+        c"unknown".as_ptr()
+    }
+
+    fn hipGetCmdName(_id: u32) -> *const c_char {
+        c"unknown".as_ptr()
+    }
+
+    fn amd_dbgapi_get_build_name() -> *const c_char {
+        concat!("Ironstone ", env!("CARGO_PKG_VERSION"), "\0")
+            .as_ptr()
+            .cast()
+    }
+
+    fn amd_dbgapi_get_git_hash() -> *const c_char {
+        c"".as_ptr()
+    }
+);

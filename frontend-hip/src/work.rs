@@ -1,0 +1,69 @@
+//! What a call gives to a stream: it is run, or captured as a graph's node.
+
+use std::sync::Arc;
+
+use ironstone_core::{Allocation, Operation, Span};
+
+use crate::abi::Handle;
+use crate::event::Event;
+use crate::memory::copy::Copy3d;
+use crate::memory::fill::FillParameters;
+
+pub(crate) type HostFunction = Option<extern "C" fn(data: usize)>;
+
+/// `hipHostNodeParams`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct HostParameters {
+    pub(crate) function: HostFunction,
+    pub(crate) data: usize,
+}
+
+/// An operation, and the call that asked for it, which a graph's node must be able to tell.
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub(crate) operation: Operation,
+    pub(crate) call: Call,
+}
+
+#[derive(Clone)]
+pub(crate) enum Call {
+    Empty,
+    Kernel {
+        function: u64,
+        shared_memory: u32,
+    },
+    Copy(Copy3d),
+    Fill(FillParameters),
+    Host(HostParameters),
+    RecordEvent(Handle, Arc<Event>),
+    WaitForEvent(Handle, Arc<Event>),
+
+    Graph(Arc<crate::graph::Child>),
+    /// The memory lasts as long as the node, or any copy of it.
+    Allocate(Arc<Allocation>),
+    Free(Span),
+}
+
+impl Work {
+    /// Work with no operation of its own.
+    pub(crate) fn of(call: Call) -> Self {
+        Self {
+            operation: Operation::Marker,
+            call,
+        }
+    }
+
+    pub(crate) fn host(parameters: HostParameters) -> crate::error::Result<Self> {
+        let function = parameters
+            .function
+            .ok_or(crate::error::Code::InvalidValue)?;
+        Ok(Self {
+            operation: Operation::host(move || {
+                function(parameters.data);
+                Ok(())
+            }),
+            call: Call::Host(parameters),
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! The libraries that HIP programs link: jump tables into `libironstone_hip.so`, which holds the
+//! state. Each has its own soname, symbol versions and struct layouts.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use object::Object;
+
+use crate::process::run;
+
+const IMPLEMENTATION: &str = "libironstone_hip.so";
+const EXPORTS: &str = include_str!("../../frontend-hip/exports.txt");
+
+struct Library {
+    soname: &'static str,
+    /// The name by which the linker finds it.
+    alias: Option<&'static str>,
+    /// The prefixes under which a function is looked for, the preferred first.
+    prefixes: &'static [&'static str],
+    /// hipRTC's own library has only its functions, with no versions.
+    only_rtc: bool,
+}
+
+const LIBRARIES: &[Library] = &[
+    Library {
+        soname: "libamdhip64.so.5",
+        alias: None,
+        prefixes: &["ironstone_hip5_", "ironstone_"],
+        only_rtc: false,
+    },
+    Library {
+        soname: "libamdhip64.so.6",
+        alias: Some("libamdhip64.so"),
+        prefixes: &["ironstone_"],
+        only_rtc: false,
+    },
+    Library {
+        soname: "libhiprtc.so.6",
+        alias: Some("libhiprtc.so"),
+        prefixes: &["ironstone_"],
+        only_rtc: true,
+    },
+];
+
+/// Makes the libraries beside the implementation in `folder`, unless they are newer than it.
+pub fn link(folder: &Path) -> Result<()> {
+    let implementation = folder.join(IMPLEMENTATION);
+    let modified = |file: &Path| fs::metadata(file).and_then(|metadata| metadata.modified());
+    let built = modified(&implementation)?;
+    let fresh = |library: &Library| modified(&folder.join(library.soname)).is_ok_and(|t| t > built);
+    if LIBRARIES.iter().all(fresh) {
+        return Ok(());
+    }
+    let bytes = fs::read(&implementation)?;
+    let exports = object::File::parse(&*bytes)?.exports()?;
+    let defined = exports.iter().map(|export| export.name()).collect();
+    let scratch = tempfile::tempdir_in(folder)?;
+    for library in LIBRARIES {
+        let (assembly, versions) = sources(library, &defined)?;
+        fs::write(scratch.path().join("jumps.s"), assembly)?;
+        fs::write(scratch.path().join("versions.map"), versions)?;
+        run(Command::new("cc")
+            .current_dir(&scratch)
+            .args(["-shared", "-nostdlib", "jumps.s", "-o", library.soname])
+            .args(["-L..", &format!("-l:{IMPLEMENTATION}")])
+            .arg(format!("-Wl,-soname,{},-rpath,$ORIGIN", library.soname))
+            .arg("-Wl,--version-script,versions.map,-z,defs,-z,noexecstack"))
+        .with_context(|| format!("cannot link {}", library.soname))?;
+        if let Some(alias) = library.alias {
+            symlink(library.soname, scratch.path().join(alias))?;
+        }
+        // Renaming leaves programs that are running from the old file undisturbed.
+        for name in [library.soname].into_iter().chain(library.alias) {
+            fs::rename(scratch.path().join(name), folder.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+/// The assembly and the version script of a library.
+fn sources(library: &Library, defined: &HashSet<&[u8]>) -> Result<(String, String)> {
+    let (mut assembly, mut versions) = (String::new(), String::new());
+    let lines = EXPORTS.lines().map(str::trim);
+    for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if let Some(version) = line.strip_prefix('[') {
+            let close = if versions.is_empty() { "" } else { "};\n" };
+            writeln!(versions, "{close}{} {{", version.trim_end_matches(']'))?;
+            continue;
+        }
+        let (name, function) = line.split_once(" = ").unwrap_or((line, line));
+        if library.only_rtc && !name.starts_with("hiprtc") {
+            continue;
+        }
+        writeln!(versions, "  {name};")?;
+        writeln!(assembly, ".text\n.globl {name}\n.type {name}, @function")?;
+        let mut candidates = library.prefixes.iter().map(|p| format!("{p}{function}"));
+        match candidates.find(|symbol| defined.contains(symbol.as_bytes())) {
+            Some(symbol) => writeln!(assembly, "{name}: jmp *{symbol}@GOTPCREL(%rip)")?,
+            None => writeln!(
+                assembly,
+                "{name}: lea 1f(%rip), %rdi\njmp *ironstone_not_supported@GOTPCREL(%rip)\n\
+                 .section .rodata\n1: .asciz \"{name}\""
+            )?,
+        }
+    }
+    versions.push_str("};\n");
+    if library.only_rtc {
+        versions = "{ global: hiprtc*; local: *; };\n".into();
+    }
+    Ok((assembly, versions))
+}
