@@ -12,6 +12,8 @@ mod packet;
 mod program;
 mod runtime;
 mod signal;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod virtual_gpu;
 
