@@ -292,7 +292,7 @@ fn an_untranslatable_kernel_fails_its_own_launch_only() {
     let (values, rig) = (Buffer::zeroed(&*device, 256), Rig::new(&*device));
     let error = rig.launch("untranslatable", 64, [0, 0]).unwrap_err();
     assert!(matches!(error, Error::Translation { .. }), "{error}");
-    assert!(error.to_string().contains("bfff0000"), "{error}");
+    assert!(error.to_string().contains("opcode 127"), "{error}");
     rig.launch("step", 64, [values.at(0), 7]).unwrap();
     rig.finish();
     assert_eq!(values.bytes(), 7u32.to_le_bytes().repeat(64));

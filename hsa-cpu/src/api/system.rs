@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ironstone_hsa_sys::*;
 
-use super::{Out, loader};
-use crate::host;
+use super::{Out, loader, read};
+use crate::entry_points::guard;
 use crate::status::{self, INVALID_ARGUMENT, Result, require};
 use crate::topology::{Agent, ISAS};
+use crate::{engine, executable, host, processor};
 
 static USERS: AtomicU32 = AtomicU32::new(0);
 
@@ -148,10 +149,27 @@ pub(crate) unsafe fn hsa_system_get_major_extension_table(
 
 static TRANSLATION: translation::Table = translation::Table {
     isa_name: Some(isa_name),
-    prepare_dispatch: None,
+    prepare_dispatch: Some(prepare_dispatch),
 };
 
 extern "C" fn isa_name(index: u32) -> *const c_char {
     ISAS.get(index as usize)
         .map_or(std::ptr::null(), |isa| isa.c_processor.as_ptr())
+}
+
+unsafe extern "C" fn prepare_dispatch(packet: *const hsa_kernel_dispatch_packet_t) -> hsa_status_t {
+    guard("prepare_dispatch", || {
+        // SAFETY: the caller's contract.
+        let packet = unsafe { read(packet) }?;
+        let dispatch = processor::dispatch_of(&packet);
+        let prepared =
+            executable::with_kernel(packet.kernel_object, |kernel| kernel.prepare(&dispatch));
+        prepared?.map_err(|error| match error {
+            // The caller knows which kernel it asked about.
+            engine::Error::Build { reason, .. } => {
+                status::explain(HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION, reason)
+            }
+            other => status::of_engine(other),
+        })
+    })
 }
