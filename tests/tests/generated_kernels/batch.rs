@@ -1,0 +1,197 @@
+//! A few generated kernels, built for the device and run natively for their expected output.
+
+use std::ops::Range;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use ironstone_core::CodeObject;
+use ironstone_xtask::toolchain::Toolchain;
+use tempfile::TempDir;
+
+use crate::generator;
+
+const GROUPS: u32 = 2;
+const OWN_WORDS: u32 = 16;
+const INPUT_WORDS: usize = 1024;
+/// The one scalar argument that kernels compute with.
+const N: u32 = 18;
+/// Whole waves, rows that are shorter than a wave, and a last wave that is partial.
+const SHAPES: [[u32; 2]; 5] = [[128, 1], [16, 4], [64, 1], [8, 8], [25, 3]];
+
+/// How a batch is compiled for the device.
+#[derive(Clone, Copy, Debug)]
+pub struct Variant {
+    pub isa: &'static str,
+    pub wave_size: u32,
+    pub optimisation: &'static str,
+}
+
+pub struct Case {
+    pub name: String,
+    pub shape: [u32; 2],
+    pub expected: Vec<u8>,
+}
+
+impl Case {
+    pub fn grid(&self) -> [u32; 3] {
+        [self.shape[0] * GROUPS, self.shape[1], 1]
+    }
+
+    pub fn workgroup(&self) -> [u32; 3] {
+        [self.shape[0], self.shape[1], 1]
+    }
+
+    pub fn arguments(&self, input: u64, output: u64) -> Vec<u8> {
+        let [width, height] = self.shape;
+        let scalars = [N, width, width * height].map(u32::to_le_bytes);
+        [
+            &input.to_le_bytes()[..],
+            &output.to_le_bytes(),
+            scalars.as_flattened(),
+        ]
+        .concat()
+    }
+
+    /// Names the first word that differs from the native run's.
+    pub fn check(&self, output: &[u8]) -> Result<()> {
+        let words = |bytes: &[u8]| -> Vec<u32> {
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u32::from_le_bytes)
+                .collect()
+        };
+        for (index, (got, expected)) in
+            (0..).zip(words(output).into_iter().zip(words(&self.expected)))
+        {
+            let (thread, word) = (index / OWN_WORDS, index % OWN_WORDS);
+            ensure!(
+                got == expected,
+                "thread {thread}, word {word}: {got:#x}, but natively {expected:#x}"
+            );
+        }
+        Ok(())
+    }
+}
+
+pub struct Batch {
+    /// Holds `kernels.c` and `kernels.co`.
+    pub folder: TempDir,
+    pub object: CodeObject,
+    pub input: Vec<u8>,
+    pub cases: Vec<Case>,
+}
+
+impl Batch {
+    pub fn build(seeds: Range<u64>, variant: Variant) -> Result<Self> {
+        let mut rng = fastrand::Rng::with_seed(seeds.start);
+        let input: Vec<u32> = (0..INPUT_WORDS)
+            .map(|_| rng.u32(..) >> (rng.u32(0..3) * 14))
+            .collect();
+        let mut source = format!(
+            "#define WAVE {}\n#define OWN_WORDS {OWN_WORDS}\n#define MAX_GROUP_SIZE 128\n{}",
+            variant.wave_size,
+            include_str!("prelude.h")
+        );
+        let mut cases = Vec::new();
+        for seed in seeds {
+            let (name, shape) = (format!("k{seed}"), SHAPES[seed as usize % SHAPES.len()]);
+            source += &generator::kernel(&name, seed, (shape[0] * shape[1]).is_multiple_of(64));
+            let expected = vec![0; (shape[0] * shape[1] * GROUPS * OWN_WORDS * 4) as usize];
+            cases.push(Case {
+                name,
+                shape,
+                expected,
+            });
+        }
+        source += &native_main(&cases, &input);
+
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("kernels.c"), source)?;
+        let object = compile_for_device(folder.path(), variant)?;
+        let output = run_natively(folder.path())?;
+        let mut rest = &output[..];
+        for case in &mut cases {
+            std::io::Read::read_exact(&mut rest, &mut case.expected)?;
+        }
+        Ok(Batch {
+            folder,
+            object,
+            input: bytemuck::cast_slice(&input).to_vec(),
+            cases,
+        })
+    }
+}
+
+/// A program that writes each kernel's output in turn.
+fn native_main(cases: &[Case], input: &[u32]) -> String {
+    let input: String = input.iter().map(|word| format!("{word}u,")).collect();
+    let run = |case: &Case| {
+        let (name, size, bytes) = (
+            &case.name,
+            case.shape[0] * case.shape[1],
+            case.expected.len(),
+        );
+        format!(
+            "{{ static u64 out[{bytes} / 8]; \
+             for (u32 group = 0; group < {GROUPS}; group++) {name}(in, (u32 *)out, {N}, group, {size}); \
+             fwrite(out, 1, {bytes}, stdout); }}\n"
+        )
+    };
+    let runs: String = cases.iter().map(run).collect();
+    format!(
+        "#ifndef __OPENCL_C_VERSION__\n#include <stdio.h>\nstatic const u32 in[] = {{{input}}};\n\
+         int main(void) {{\n{runs}}}\n#endif\n"
+    )
+}
+
+const STRICT: [&str; 4] = ["-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"];
+
+fn compile_for_device(folder: &Path, variant: Variant) -> Result<CodeObject> {
+    let mut clang = Command::new(Toolchain::locate()?.prefix().join("bin/clang"));
+    clang.current_dir(folder).args(STRICT).args([
+        "--no-default-config",
+        "-target",
+        "amdgcn-amd-amdhsa",
+        "-nogpulib",
+    ]);
+    clang.args([
+        "-x",
+        "cl",
+        "-cl-std=CL2.0",
+        "-cl-no-stdinc",
+        "-cl-fp32-correctly-rounded-divide-sqrt",
+    ]);
+    clang.arg(format!("-mcpu={}", variant.isa)).args([
+        variant.optimisation,
+        "kernels.c",
+        "-o",
+        "kernels.co",
+    ]);
+    clang.args((variant.wave_size == 64).then_some("-mwavefrontsize64"));
+    ironstone_xtask::process::run(&mut clang)?;
+    Ok(CodeObject::parse(std::fs::read(
+        folder.join("kernels.co"),
+    )?)?)
+}
+
+/// With the system's C compiler, which shares nothing with the device's.
+fn run_natively(folder: &Path) -> Result<Vec<u8>> {
+    let mut cc = Command::new("cc");
+    ironstone_xtask::process::run(cc.current_dir(folder).args(STRICT).args([
+        "kernels.c",
+        "-lm",
+        "-o",
+        "native",
+    ]))?;
+    let output = Command::new(folder.join("native")).output()?;
+    ensure!(
+        output.status.success(),
+        "the native build failed with {}",
+        output.status
+    );
+    Ok(output.stdout)
+}
