@@ -236,7 +236,15 @@ impl<'a> Pipeline<'a> {
 
     fn code_options(&self) -> Vec<OsString> {
         let options = &self.build.options;
-        let mut all = words(&["-O3", "-Wno-unused-command-line-argument"]);
+        // Unless the version is stated, some drivers link HIP with the device library for v4 and
+        // then emit v5, whose hidden arguments lie elsewhere.
+        let version = if self.worker.compiler.version >= (2, 6) {
+            5
+        } else {
+            4
+        };
+        let version = format!("-mcode-object-version={version}");
+        let mut all = words(&["-O3", &version, "-Wno-unused-command-line-argument"]);
         all.extend(options.code.iter().chain(&options.warnings).map(Into::into));
         all
     }

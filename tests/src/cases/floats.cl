@@ -41,14 +41,19 @@ kernel void denormals(global const float *in, global float *out) {
 }
 
 kernel void to_integers(global const float *in, global long *out) {
-    OPERANDS(float, 7);
+    OPERANDS(float, 9);
     *out++ = convert_int_sat(a);
     *out++ = convert_uint_sat(a);
-    *out++ = convert_int_sat_rte(b);
-    *out++ = convert_int_sat_rtn(b);
+    *out++ = convert_int_sat_rte(a);
+    *out++ = convert_int_sat_rtn(a);
     *out++ = convert_uchar_sat_rte(a);
     *out++ = convert_long_sat(a);
-    *out++ = convert_int_sat((double)a + b);
+    *out++ = convert_int_sat((double)a * 1.5);
+    int with_sign;
+    uint without;
+    __asm__("v_cvt_i32_f32 %0, %2\nv_cvt_u32_f32 %1, %2" : "=&v"(with_sign), "=v"(without) : "v"(b));
+    *out++ = with_sign;
+    *out++ = without;
 }
 
 kernel void from_integers(global const long *in, global float *out) {
@@ -82,7 +87,7 @@ kernel void halves(global const half *in, global half *out) {
     *out++ = a + b;
     *out++ = a * b;
     vstore2((half2)(a, b) - (half2)(b, 2.0h), 0, out);
-    vstore_half((float)a * (float)b * 3.0f, 2, out);
+    vstore_half((float)a * (float)b * 3.0f + 1.0f, 2, out);
     out[3] = fma(a, b, a);
 }
 

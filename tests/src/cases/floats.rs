@@ -120,22 +120,25 @@ fn denormals(rig: &Rig) -> Result<()> {
     each::<_, f32, _, 3>(&inputs, &got, |[a, b]| [a + b, a * 0.5, a / 3.0], accepts)
 }
 
-/// Conversions saturate, and turn NaN into zero.
 fn to_integers(rig: &Rig) -> Result<()> {
-    let inputs = singles();
+    // For NaN the device library departs from OpenCL, so the instruction gets that on its own.
+    let number = |a: f32| if a.is_nan() { -7.5 } else { a };
+    let inputs: Vec<_> = singles().iter().map(|&[a, b]| [number(a), b]).collect();
     let got = rig.map(&PROGRAM, "to_integers", 64, &inputs)?;
     let reference = |[a, b]: [f32; 2]| {
         [
             i64::from(a as i32),
             i64::from(a as u32),
-            i64::from(b.round_ties_even() as i32),
-            i64::from(b.floor() as i32),
+            i64::from(a.round_ties_even() as i32),
+            i64::from(a.floor() as i32),
             i64::from(a.round_ties_even() as u8),
             a as i64,
-            i64::from((f64::from(a) + f64::from(b)) as i32),
+            i64::from((f64::from(a) * 1.5) as i32),
+            i64::from(b as i32),
+            i64::from(b as u32),
         ]
     };
-    each::<_, i64, _, 7>(&inputs, &got, reference, equal)
+    each::<_, i64, _, 9>(&inputs, &got, reference, equal)
 }
 
 /// The singles just below and just above `exact`, or at it.
@@ -210,7 +213,15 @@ fn halves(rig: &Rig) -> Result<()> {
     let got = rig.map(&PROGRAM, "halves", 64, &inputs)?;
     let reference = |operands: [u16; 2]| {
         let [a, b] = operands.map(|bits| f16::from_bits(bits).to_f64());
-        [a + b, a * b, a - b, b - 2.0, a * b * 3.0, a * b + a].map(nearest_half)
+        [
+            a + b,
+            a * b,
+            a - b,
+            b - 2.0,
+            ((a * b * 3.0) as f32 + 1.0).into(),
+            a * b + a,
+        ]
+        .map(nearest_half)
     };
     let accepts = |column, got, expected| identical(column, f16::from_bits(got), expected);
     each::<_, u16, f16, 6>(&inputs, &got, reference, accepts)
