@@ -7,14 +7,14 @@ use super::interface::{Input, Launch, Lowering, Shader, Target};
 use super::lanes::Shape;
 use super::memory::{Flags, Memory};
 use super::module::{Module, Pointer, Ty, Val, Vals};
-use super::ordering::{Unordered, barriers_are_convergent, redundant_fences, unordered_before};
+use super::ordering::{Unordered, barriers_are_convergent, fence_scopes, unordered_before};
 use super::storage::Storage;
 use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
 use super::uses::{Uses, find_uses};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
 use rspirv::spirv::{self, Capability, ExecutionMode, Scope};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 /// Marks the status word as written, whatever the trap's code.
@@ -37,7 +37,7 @@ pub(super) struct Emitter<'a> {
     pub polls_memory: bool,
     uniformity: Uniformity,
     uses: Vec<Uses>,
-    redundant_fences: FxHashSet<Value>,
+    fence_scopes: FxHashMap<Value, Scope>,
     homes: Vec<Block>,
     current: Block,
     /// What each value was emitted as: its parts in order, and within each part its words.
@@ -97,6 +97,7 @@ impl<'a> Emitter<'a> {
     ) -> Self {
         let has = |test: &dyn Fn(Op) -> bool| function.insts.iter().any(|inst| test(inst.op));
         let shape = Shape::new(lowering, function.facts.wave_size, target, launch);
+        let unordered = unordered_before(function);
         let uses = find_uses(function, &structure.nodes);
 
         let mut shared_bytes = has(&|op| op.space() == Some(Space::Shared)).then(|| {
@@ -145,13 +146,13 @@ impl<'a> Emitter<'a> {
         Emitter {
             pushed: Pushed::new(module, wanted, target.max_push_constant_bytes),
             addresses: Addresses::new(function, launch),
-            unordered: unordered_before(function),
+            fence_scopes: fence_scopes(function, &unordered),
+            unordered,
             synchronises: has(&|op| matches!(op, Op::Barrier | Op::Fence(_))),
             polls_memory: has(
                 &|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global),
             ),
             uniformity: Uniformity::new(function),
-            redundant_fences: redundant_fences(function),
             homes: function.defining_blocks(),
             current: Block::ENTRY,
             values: vec![Vals::new(); function.insts.len()],
@@ -298,7 +299,7 @@ impl<'a> Emitter<'a> {
         let (m, function) = (self.module, self.function);
         self.current = block;
         for value in function[block].values() {
-            if self.uses[value.index()].is_live && !self.redundant_fences.contains(&value) {
+            if self.uses[value.index()].is_live {
                 self.instruction(value);
             }
         }
@@ -357,7 +358,12 @@ impl<'a> Emitter<'a> {
         let parts = match inst.op {
             Op::Const(_) | Op::Undef | Op::Sleep => return,
             Op::Barrier => return self.barrier(value),
-            Op::Fence(kind) => return self.fence(kind),
+            Op::Fence(kind) => {
+                if let Some(&scope) = self.fence_scopes.get(&value) {
+                    self.fence(kind, scope);
+                }
+                return;
+            }
             Op::Phi => self
                 .incoming(value)
                 .into_iter()

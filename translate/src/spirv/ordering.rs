@@ -3,7 +3,8 @@
 use super::structure::{Flag, Node, Test};
 use crate::ir::{Block, FenceKind, Function, Input, Op, Space, Value};
 use bitflags::bitflags;
-use rustc_hash::FxHashSet;
+use rspirv::spirv::Scope;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 bitflags! {
     /// The accesses that nothing has ordered yet.
@@ -11,8 +12,9 @@ bitflags! {
     pub(super) struct Unordered: u8 {
         const SHARED_READ = 1;
         const SHARED_WRITE = 2;
-        /// Since the last workgroup barrier.
+        /// Since the last workgroup barrier, like the next.
         const GLOBAL_WRITE = 4;
+        const GLOBAL_READ = 8;
     }
 }
 
@@ -29,13 +31,14 @@ impl Unordered {
 
     fn after(mut self, op: Op) -> Self {
         if self.conflicts_with(op) {
-            self &= Self::GLOBAL_WRITE;
+            self -= Self::SHARED_READ | Self::SHARED_WRITE;
         }
         match (op, op.space()) {
             (Op::Barrier, _) => Self::empty(),
             (Op::Load(_), Some(Space::Shared)) => self | Self::SHARED_READ,
             (_, Some(Space::Shared)) => self | Self::SHARED_WRITE,
             (Op::Store(_) | Op::Atomic(..), Some(Space::Global)) => self | Self::GLOBAL_WRITE,
+            (_, Some(Space::Global)) => self | Self::GLOBAL_READ,
             _ => self,
         }
     }
@@ -65,29 +68,42 @@ pub(super) fn unordered_before(function: &Function) -> Vec<Unordered> {
     before
 }
 
-/// The fences that add nothing to the barrier or fence beside them. `__syncthreads` is a release,
-/// a barrier and an acquire, and a Vulkan barrier holds all three.
-pub(super) fn redundant_fences(function: &Function) -> FxHashSet<Value> {
-    const RELEASE: Op = Op::Fence(FenceKind::Release);
-    const ACQUIRE: Op = Op::Fence(FenceKind::Acquire);
-    let mut redundant = FxHashSet::default();
+/// The fences that matter, each with the scope that it needs.
+///
+/// AMD's code spells a release the same way at every scope, so the fences beside it must tell.
+/// `__syncthreads` is a release, a barrier and an acquire, and a Vulkan barrier holds all three.
+pub(super) fn fence_scopes(
+    function: &Function,
+    unordered: &[Unordered],
+) -> FxHashMap<Value, Scope> {
+    use FenceKind::{Acquire, AcquireWorkgroup, Release};
+    let op = |value: &Value| function[*value].op;
+    let synchronises = |value: &Value| matches!(op(value), Op::Fence(_) | Op::Barrier);
+    let mut scopes = FxHashMap::default();
     for block in &function.blocks {
         let effects: Vec<_> = block
             .body
             .iter()
             .copied()
-            .filter(|&value| !function[value].op.is_pure())
+            .filter(|value| !op(value).is_pure())
             .collect();
-        for pair in effects.windows(2) {
-            match (function[pair[0]].op, function[pair[1]].op) {
-                (RELEASE, RELEASE | Op::Barrier) => redundant.insert(pair[0]),
-                (Op::Barrier, ACQUIRE) => redundant.insert(pair[1]),
-                (ACQUIRE, ACQUIRE) => redundant.insert(pair[0]),
-                _ => false,
-            };
+        for run in effects.split(|value| !synchronises(value)) {
+            let is_wide = run.iter().any(|value| op(value) == Op::Fence(Acquire));
+            for (position, fence) in run.iter().enumerate() {
+                let Op::Fence(kind) = op(fence) else { continue };
+                let scope = match (kind, run.get(position + 1).map(op)) {
+                    (_, next) if next == Some(Op::Fence(kind)) => continue,
+                    (Release, Some(Op::Barrier)) if !is_wide => continue,
+                    (Release, Some(_)) if !is_wide => Scope::Workgroup,
+                    (Release | Acquire, _) => Scope::Device,
+                    _ if is_wide || unordered[fence.index()].is_empty() => continue,
+                    (AcquireWorkgroup, _) => Scope::Workgroup,
+                };
+                scopes.insert(*fence, scope);
+            }
         }
     }
-    redundant
+    scopes
 }
 
 /// Whether every wave of a workgroup provably passes the same barriers.

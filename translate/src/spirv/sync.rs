@@ -31,13 +31,15 @@ impl Emitter<'_> {
         self.converge(Scope::Subgroup, BOTH_WAYS | self.shared_semantics());
     }
 
-    pub fn fence(&self, kind: FenceKind) {
+    pub fn fence(&self, kind: FenceKind, scope: Scope) {
         let direction = match kind {
             FenceKind::Release => MemorySemantics::RELEASE | MemorySemantics::MAKE_AVAILABLE,
-            _ => MemorySemantics::ACQUIRE | MemorySemantics::MAKE_VISIBLE,
+            FenceKind::Acquire | FenceKind::AcquireWorkgroup => {
+                MemorySemantics::ACQUIRE | MemorySemantics::MAKE_VISIBLE
+            }
         };
         self.converge(
-            Scope::Device,
+            scope,
             direction | MemorySemantics::UNIFORM_MEMORY | MemorySemantics::WORKGROUP_MEMORY,
         );
     }
