@@ -143,8 +143,9 @@ pub struct Function {
     pub blocks: Vec<BlockData>,
     /// Whether a lane's result can depend on which other lanes run in lockstep with it.
     ///
-    /// When false, the only cross-lane operation is [`Op::Any`], shared memory is unused, and any
-    /// subset of a workgroup's threads (even one) may be run as a wave.
+    /// When false, shared memory is unused, and any subset of a workgroup's threads (even one) may
+    /// be run as a wave. The only cross-lane operations are then [`Op::Any`], and
+    /// [`Op::ReadFirstLane`] of a value that the active lanes agree on.
     pub needs_other_lanes: bool,
     /// Like `needs_other_lanes`, but counting only operations on registers: it is false for a
     /// kernel whose lanes communicate through memory alone.

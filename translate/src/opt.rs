@@ -65,7 +65,7 @@ pub fn to_single_lane(function: &mut Function) {
     let assumptions = Assumptions::default();
     rewrite::with_rule(function, &assumptions, |rewriter, value| {
         let inst = &rewriter.function[value];
-        (inst.op == Op::Any).then(|| inst.args[0])
+        matches!(inst.op, Op::Any | Op::ReadFirstLane).then(|| inst.args[inst.args.len() - 1])
     });
     // Folding an outer region's mask exposes the inner ones, and then a loop's.
     for _ in 0..2 {

@@ -11,7 +11,9 @@ pub fn run(function: &mut Function) {
         if body.iter().any(|&value| function[value].op == Op::Barrier) {
             let stages = stages(function, body);
             let Function { blocks, insts, .. } = function;
-            blocks[block.index()].body.sort_by_key(|value| (stages[value], insts[value.index()].op == Op::Barrier));
+            blocks[block.index()]
+                .body
+                .sort_by_key(|value| (stages[value], insts[value.index()].op == Op::Barrier));
         }
     }
 }
@@ -26,7 +28,12 @@ fn stages(function: &Function, body: &[Value]) -> FxHashMap<Value, u32> {
         let mut stage = current;
         if inst.op.is_pure() && inst.args.iter().any(|arg| loaded.contains(arg)) {
             loaded.insert(value);
-            stage = inst.args.iter().filter_map(|arg| stages.get(arg).copied()).max().unwrap_or(current);
+            stage = inst
+                .args
+                .iter()
+                .filter_map(|arg| stages.get(arg).copied())
+                .max()
+                .unwrap_or(current);
         } else if inst.op == Op::Bitcast {
             stage = stages.get(&inst.args[0]).copied().unwrap_or(0);
         } else if matches!(inst.op, Op::Load(_)) {

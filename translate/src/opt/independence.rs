@@ -12,16 +12,31 @@ use rustc_hash::FxHashSet;
 
 pub fn run(function: &mut Function) {
     let leftovers = leftover_masks(function);
-    let is_exchange = |value: Value| {
-        let op = function[value].op;
-        op.is_cross_lane() && op != Op::Any && !leftovers.contains(&value)
+    let mut votes = Votes::new(function);
+    let is_exchange = |&value: &Value| match function[value].op {
+        Op::Any => false,
+        Op::ReadFirstLane => !votes.uniformity.is_uniform(function[value].args[1]),
+        op => op.is_cross_lane() && !leftovers.contains(&value),
     };
-    function.exchanges_registers =
-        function.values().any(is_exchange) || !Votes::new(function).are_all_the_compilers();
-    function.needs_other_lanes = function.exchanges_registers
-        || function
+    let exchange = function
+        .values()
+        .find(is_exchange)
+        .or_else(|| votes.find_the_programs().err());
+    let reason = exchange.or_else(|| {
+        function
             .values()
-            .any(|value| may_signal_through_memory(function[value].op));
+            .find(|&value| may_signal_through_memory(function[value].op))
+    });
+    if let Some(inst) = reason.map(|value| &function[value]) {
+        tracing::debug!(
+            "{} runs in lockstep for {:?} at {:#x}",
+            function.facts.name,
+            inst.op,
+            inst.origin
+        );
+    }
+    function.exchanges_registers = exchange.is_some();
+    function.needs_other_lanes = reason.is_some();
     if !function.exchanges_registers {
         for value in leftovers {
             function[value].op = Op::Const(0);
@@ -98,8 +113,9 @@ impl<'a> Votes<'a> {
         }
     }
 
-    /// Votes are judged where they are used, since one instruction may serve several places.
-    fn are_all_the_compilers(&mut self) -> bool {
+    /// Fails with the first vote that is the program's own. Votes are judged where they are
+    /// used, since one instruction may serve several places.
+    fn find_the_programs(&mut self) -> Result<(), Value> {
         let function = self.function;
         let mut exit_execs = vec![Formula::TRUE; function.blocks.len()];
         for block in function.block_ids() {
@@ -109,26 +125,24 @@ impl<'a> Votes<'a> {
                 .min()
                 .unwrap_or(&Block::ENTRY)
                 .index()];
-            for &value in &function[block].body {
+            for &value in function[block]
+                .body
+                .iter()
+                .filter(|&&value| !is_logic(function, value))
+            {
                 let inst = &function[value];
-                if !is_logic(function, value)
-                    && !inst.args.iter().all(|&arg| self.accepts(arg, exec))
-                {
-                    return false;
-                }
+                inst.args
+                    .iter()
+                    .try_for_each(|&arg| self.accept(arg, exec))?;
                 if inst.op == Op::Exec {
                     exec = self.logic.of(inst.args[0]);
                 }
             }
             exit_execs[block.index()] = exec;
-            if !self
-                .uses_on_exit(block)
-                .all(|value| self.accepts(value, exec))
-            {
-                return false;
-            }
+            self.uses_on_exit(block)
+                .try_for_each(|value| self.accept(value, exec))?;
         }
-        true
+        Ok(())
     }
 
     fn uses_on_exit(&self, block: Block) -> impl Iterator<Item = Value> + use<'a> {
@@ -153,7 +167,7 @@ impl<'a> Votes<'a> {
         phi_args.chain(cond)
     }
 
-    fn accepts(&mut self, value: Value, exec: Formula) -> bool {
+    fn accept(&mut self, value: Value, exec: Formula) -> Result<(), Value> {
         let mut pending = vec![value];
         while let Some(value) = pending.pop() {
             if self.holds_vote[value.index()] && self.accepted.insert((value, exec)) {
@@ -161,11 +175,11 @@ impl<'a> Votes<'a> {
                 if inst.op != Op::Any {
                     pending.extend(&inst.args);
                 } else if !self.is_uniform_under(inst.args[0], exec) {
-                    return false;
+                    return Err(value);
                 }
             }
         }
-        true
+        Ok(())
     }
 
     /// Whether `mask` is EXEC, narrowed by nothing but conditions that all active lanes share.

@@ -173,15 +173,22 @@ impl Merges<'_> {
             } else if let Some(exec) = entry_exec(self.function, block)
                 && self.function[block].phis.contains(&exec)
                 && let Some(in_loop) = self.decide(lanes, exec)
-        {
-            // Only the lanes that are still in the loop, or only those that have left it.
-            let outer = self.logic.before(lanes, block);
-            let mut part = |exec: Value| match self.logic.of(exec) {
-                exec if in_loop => exec,
-                exec => self.logic.diagrams.and_not(outer, exec).unwrap_or(outer),
-            };
-            (part(exec), self.function[exec].args.iter().map(|&arg| part(arg)).collect())
-} else {
+            {
+                // Only the lanes that are still in the loop, or only those that have left it.
+                let outer = self.logic.before(lanes, block);
+                let mut part = |exec: Value| match self.logic.of(exec) {
+                    exec if in_loop => exec,
+                    exec => self.logic.diagrams.and_not(outer, exec).unwrap_or(outer),
+                };
+                (
+                    part(exec),
+                    self.function[exec]
+                        .args
+                        .iter()
+                        .map(|&arg| part(arg))
+                        .collect(),
+                )
+            } else {
                 let lanes = self.logic.before(lanes, block);
                 (lanes, vec![lanes; preds.len()])
             };
