@@ -2,7 +2,7 @@
 
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
-use crate::decode::opcode::{Atomic, Op, Part, Ty};
+use crate::decode::opcode::{Atomic, Op, Part, Scope, Ty};
 use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
 use crate::ir::{self, Access, AtomicOp, FenceKind, Space, Type, Width};
 
@@ -102,7 +102,8 @@ impl<'a> Wave<'a> {
     pub(super) fn synchronise(&self, inst: &Instruction) -> Lifted {
         let op = match inst.opcode.op {
             Op::WaitForStores => ir::Op::Fence(FenceKind::Release),
-            Op::Invalidate(_) => ir::Op::Fence(FenceKind::Acquire),
+            Op::Invalidate(Scope::Workgroup) => ir::Op::Fence(FenceKind::AcquireWorkgroup),
+            Op::Invalidate(Scope::Device) => ir::Op::Fence(FenceKind::Acquire),
             Op::Barrier => ir::Op::Barrier,
             _ => return Err(Unsupported),
         };

@@ -3,9 +3,11 @@
 use super::convert::{brain_half_to_float, float_to_brain_half};
 use super::expr::Expr;
 use super::integer::saturate;
+use super::registers::interpret;
 use super::{Lifted, Wave, float};
 use crate::decode::opcode::{Alu, Element, Part, Ty};
-use crate::decode::{Fill, Instruction, Select, Source};
+use crate::decode::{Fill, Instruction, Operand, Select, Source};
+use crate::ir::Op;
 
 impl<'a> Wave<'a> {
     pub(super) fn packed(&self, inst: &Instruction, alu: Alu, reversed: bool) -> Lifted {
@@ -48,61 +50,113 @@ impl<'a> Wave<'a> {
 
     pub(super) fn dot(&self, inst: &Instruction, element: Element) -> Expr<'a> {
         let dst = inst.opcode.dst;
-        let addend = Source {
-            select: if dst.bytes() == 2 {
-                inst.src[2].select
-            } else {
-                Select::Whole
-            },
-            ..inst.src[2]
+        let select = if dst.bytes() == 2 {
+            inst.src[2].select
+        } else {
+            Select::Whole
         };
-        let addend = self.read(&addend, dst);
-        let [a, b] = [0, 1].map(|index| self.elements(inst, index, element));
-        let pairs = a.into_iter().zip(b);
-        let accumulate = |sum, (a, b): (Expr<'a>, Expr<'a>)| a.fma(b, sum);
-        match (element, dst) {
-            (Element::BrainHalf, Ty::U16) => {
-                float_to_brain_half(pairs.fold(brain_half_to_float(addend), accumulate))
-            }
-            (Element::Half | Element::BrainHalf, _) => pairs.fold(addend, accumulate),
-            _ if inst.clamp => {
-                let signed = dst.is_signed();
-                saturate(
-                    pairs.fold(addend.widen(signed), |sum, (a, b)| {
-                        sum + a.widen(signed) * b.widen(signed)
-                    }),
-                    dst,
-                )
-            }
-            _ => pairs.fold(addend, |sum, (a, b)| sum + a * b),
-        }
+        let addend = self.read(
+            &Source {
+                select,
+                ..inst.src[2]
+            },
+            dst,
+        );
+        let [a, b] = [0, 1].map(|index| {
+            elements(element, inst.src[index], |part, ty| {
+                self.source(inst, index, &part, ty)
+            })
+        });
+        sum_products(inst, element, a, b, addend)
     }
 
-    fn elements(&self, inst: &Instruction, index: usize, element: Element) -> Vec<Expr<'a>> {
-        let source = inst.src[index];
-        let halves = |ty| {
-            [lower, upper]
-                .map(|half| self.source(inst, index, &half(source), ty))
-                .to_vec()
+    /// Lane `i` holds row `i` of the first matrix and column `i` of the second. Each register of
+    /// the addend and of the result holds one row for every 16 lanes.
+    pub(super) fn matrix(&self, inst: &Instruction, element: Element) {
+        let dst = inst.opcode.dst;
+        let unpack = |index: usize, word: &dyn Fn(Operand) -> Expr<'a>| -> Vec<_> {
+            let source = Source {
+                select: Select::Half(0),
+                upper_select: Select::Half(1),
+                ..inst.src[index]
+            };
+            let words =
+                (0..inst.opcode.src[index].registers()).map(|at| word(source.operand.plus(at)));
+            words
+                .flat_map(|word| elements(element, source, |part, ty| interpret(word, &part, ty)))
+                .collect()
         };
-        let (width, signed) = match element {
-            Element::Half => return halves(Ty::F16),
-            Element::BrainHalf => {
-                return halves(Ty::U16)
-                    .into_iter()
-                    .map(brain_half_to_float)
-                    .collect();
-            }
-            Element::Signed(16) => return halves(Ty::I16),
-            Element::Unsigned(16) => return halves(Ty::U16),
-            Element::Signed(width) => (width.into(), true),
-            Element::Unsigned(width) => (width.into(), false),
-            Element::Either(width) => (width.into(), source.neg),
+        let column = unpack(1, &|register| self.word(register));
+        let select = if dst.bytes() == 2 {
+            inst.src[2].select
+        } else {
+            Select::Whole
         };
-        let word = self.source(inst, index, &source.operand.into(), Ty::U32);
-        (0..32 / width)
-            .map(|at| word.field(at * width, width, signed))
-            .collect()
+        let rows_each = self.size as u16 / 16;
+        for at in 0..16 / rows_each {
+            let lane = (self.lane() >> 4) + i64::from(at * rows_each);
+            let row = unpack(0, &|register| self.raw(register).binary(Op::Shuffle, lane));
+            let addend = inst.src[2];
+            let addend = Source {
+                operand: addend.operand.plus(at),
+                select,
+                abs: addend.upper_neg,
+                ..addend
+            };
+            let sum = sum_products(inst, element, row, column.clone(), self.read(&addend, dst));
+            self.write_field(
+                inst.dst.plus(at),
+                select.field(),
+                Fill::Preserve,
+                self.finish(inst, sum),
+            );
+        }
+    }
+}
+
+fn elements<'a>(
+    element: Element,
+    source: Source,
+    read: impl Fn(Source, Ty) -> Expr<'a>,
+) -> Vec<Expr<'a>> {
+    let halves = |ty| [lower, upper].map(|half| read(half(source), ty));
+    let (width, signed) = match element {
+        Element::Half => return halves(Ty::F16).to_vec(),
+        Element::BrainHalf => return halves(Ty::U16).map(brain_half_to_float).to_vec(),
+        Element::Signed(16) => return halves(Ty::I16).to_vec(),
+        Element::Unsigned(16) => return halves(Ty::U16).to_vec(),
+        Element::Signed(width) => (width.into(), true),
+        Element::Unsigned(width) => (width.into(), false),
+        Element::Either(width) => (width.into(), source.neg),
+    };
+    let word = read(source.operand.into(), Ty::U32);
+    (0..32 / width)
+        .map(|at| word.field(at * width, width, signed))
+        .collect()
+}
+
+fn sum_products<'a>(
+    inst: &Instruction,
+    element: Element,
+    a: Vec<Expr<'a>>,
+    b: Vec<Expr<'a>>,
+    addend: Expr<'a>,
+) -> Expr<'a> {
+    let (dst, pairs) = (inst.opcode.dst, a.into_iter().zip(b));
+    let accumulate = |sum, (a, b): (Expr<'a>, Expr<'a>)| a.fma(b, sum);
+    match (element, dst) {
+        (Element::BrainHalf, Ty::U16) => {
+            float_to_brain_half(pairs.fold(brain_half_to_float(addend), accumulate))
+        }
+        (Element::Half | Element::BrainHalf, _) => pairs.fold(addend, accumulate),
+        _ if inst.clamp => {
+            let wide = |value: Expr<'a>| value.widen(dst.is_signed());
+            saturate(
+                pairs.fold(wide(addend), |sum, (a, b)| sum + wide(a) * wide(b)),
+                dst,
+            )
+        }
+        _ => pairs.fold(addend, |sum, (a, b)| sum + a * b),
     }
 }
 

@@ -102,12 +102,20 @@ impl<'a> Wave<'a> {
 
     /// One register or constant, for the use of the active lane that holds it.
     pub(super) fn word(&self, operand: Operand) -> Expr<'a> {
-        let (raw, exec) = (self.raw(operand), self.exec.get());
-        match operand {
-            Operand::Vgpr(_) if exec.constant().is_none() => {
-                self.ir.emit(Op::Active, Type::I32, &[exec, raw])
-            }
-            _ => raw,
+        let raw = self.raw(operand);
+        if let Operand::Vgpr(_) = operand {
+            self.active(raw)
+        } else {
+            raw
+        }
+    }
+
+    /// Tells the optimiser that only the active lanes of `value` are used.
+    fn active(&self, value: Expr<'a>) -> Expr<'a> {
+        let exec = self.exec.get();
+        match exec.constant().or(value.constant()) {
+            Some(_) => value,
+            None => self.ir.emit(Op::Active, value.ty(), &[exec, value]),
         }
     }
 
@@ -160,7 +168,7 @@ impl<'a> Wave<'a> {
     pub(super) fn read(&self, source: &Source, ty: Ty) -> Expr<'a> {
         let bits = match (source.operand, ty) {
             (_, Ty::None) => return self.ir.word(0),
-            (operand, Ty::Mask) => return self.mask(operand),
+            (operand, Ty::Mask) => return self.active(self.mask(operand)),
             (Operand::Literal(high), Ty::F64) => self.ir.constant(Type::I64, u64::from(high) << 32),
             (operand @ Operand::Literal(_), Ty::I64) => self.word(operand).widen(true),
             (operand, Ty::U64 | Ty::I64 | Ty::F64) => self.pair(operand),

@@ -26,6 +26,10 @@ impl<'a> Wave<'a> {
             Op::Packed(alu) | Op::PackedAccumulate(alu) => return self.packed(inst, alu, false),
             Op::PackedReversed(alu) => return self.packed(inst, alu, true),
             Op::Mixed(part) => return self.mixed(inst, part),
+            Op::Matrix(element) => {
+                self.matrix(inst, element);
+                return Ok(());
+            }
             Op::PermuteRows(cross) => self.permute_rows(inst, cross)?,
             Op::Compare(test, writes) => {
                 let dst = if writes == Writes::Exec {
@@ -98,7 +102,7 @@ impl<'a> Wave<'a> {
             }
             Op::DivFmas => {
                 self.divides.set(true);
-                division::fma_and_rescale(a, b, c, self.mask(Operand::Sgpr(VCC)))
+                division::fma_and_rescale(a, b, c, self.read(&Operand::Sgpr(VCC).into(), Ty::Mask))
             }
             Op::Swap => {
                 self.write(inst.src[0].operand, self.word(inst.dst));
