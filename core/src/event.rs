@@ -73,6 +73,14 @@ struct Shared {
 #[derive(Clone)]
 pub struct Event(Arc<Shared>);
 
+impl PartialEq for Event {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Event {}
+
 impl Event {
     /// An event that ends when [`complete`](Self::complete) is called.
     pub fn user() -> Self {
