@@ -46,8 +46,8 @@ pub fn optimise(function: &mut Function, assumptions: &Assumptions) {
         passes.run("mask pairs", retype::pair_phis);
     }
     passes.run("masks", masks::run);
-    passes.run("equal masks", paths::merge_equal_masks);
     passes.run("merges", merges::run);
+    passes.run("equal masks", paths::merge_equal_masks);
     passes.run("narrowing", retype::narrow_arithmetic);
     passes.run("pairs", retype::pair_phis);
     passes.run("floats", retype::floats);

@@ -1,6 +1,5 @@
 //! A few generated kernels, built for the device and run natively for their expected output.
 
-use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
@@ -85,9 +84,37 @@ pub struct Batch {
     pub cases: Vec<Case>,
 }
 
+/// A generated kernel's source.
+#[derive(Clone)]
+pub struct Kernel {
+    pub seed: u64,
+    pub source: String,
+}
+
+impl Kernel {
+    pub fn generate(seed: u64) -> Self {
+        let mut kernel = Kernel {
+            seed,
+            source: String::new(),
+        };
+        let [width, height] = kernel.shape();
+        kernel.source =
+            generator::kernel(&kernel.name(), seed, (width * height).is_multiple_of(64));
+        kernel
+    }
+
+    fn name(&self) -> String {
+        format!("k{}", self.seed)
+    }
+
+    fn shape(&self) -> [u32; 2] {
+        SHAPES[self.seed as usize % SHAPES.len()]
+    }
+}
+
 impl Batch {
-    pub fn build(seeds: Range<u64>, variant: Variant) -> Result<Self> {
-        let mut rng = fastrand::Rng::with_seed(seeds.start);
+    pub fn build(kernels: &[Kernel], variant: Variant) -> Result<Self> {
+        let mut rng = fastrand::Rng::with_seed(0);
         let input: Vec<u32> = (0..INPUT_WORDS)
             .map(|_| rng.u32(..) >> (rng.u32(0..3) * 14))
             .collect();
@@ -97,9 +124,9 @@ impl Batch {
             include_str!("prelude.h")
         );
         let mut cases = Vec::new();
-        for seed in seeds {
-            let (name, shape) = (format!("k{seed}"), SHAPES[seed as usize % SHAPES.len()]);
-            source += &generator::kernel(&name, seed, (shape[0] * shape[1]).is_multiple_of(64));
+        for kernel in kernels {
+            let (name, shape) = (kernel.name(), kernel.shape());
+            source += &kernel.source;
             let expected = vec![0; (shape[0] * shape[1] * GROUPS * OWN_WORDS * 4) as usize];
             cases.push(Case {
                 name,

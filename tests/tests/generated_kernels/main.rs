@@ -1,15 +1,17 @@
 //! Random kernels, run through the translator and compared with a native build of the same source.
 //!
-//! `GENERATED_SEEDS=FIRST..END` runs other seeds than the default few. A failing batch's folder is kept.
+//! `GENERATED_SEEDS=FIRST..END` runs other seeds than the default few.
+//! `GENERATED_REDUCE=1` shrinks each kernel that fails.
 
 mod batch;
 mod executors;
 mod generator;
+mod reducer;
 
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use batch::{Batch, Case, Variant};
+use batch::{Batch, Case, Kernel, Variant};
 
 const BATCH_SIZE: u64 = 4;
 /// Batches take these in turn.
@@ -61,29 +63,45 @@ fn check_all(run: impl Fn(&Batch, &Case) -> Result<()>) -> Result<()> {
     let mut failures = 0;
     for index in seeds.start / BATCH_SIZE..seeds.end.div_ceil(BATCH_SIZE) {
         let variant = VARIANTS[index as usize % VARIANTS.len()];
-        let first = index * BATCH_SIZE;
-        let mut batch = Batch::build(first..first + BATCH_SIZE, variant)?;
-        let before = failures;
-        for (_, case) in (first..)
-            .zip(&batch.cases)
-            .filter(|(seed, _)| seeds.contains(seed))
-        {
+        let in_batch = (index * BATCH_SIZE..).take(BATCH_SIZE as usize);
+        let kernels: Vec<Kernel> = in_batch
+            .filter(|seed| seeds.contains(seed))
+            .map(Kernel::generate)
+            .collect();
+        let batch = Batch::build(&kernels, variant)?;
+        for (kernel, case) in kernels.iter().zip(&batch.cases) {
             if let Err(error) = run(&batch, case) {
-                eprintln!(
-                    "{} {:?} {variant:?} in {}: {error:#}",
-                    case.name,
-                    case.shape,
-                    batch.folder.path().display()
-                );
+                eprintln!("{} {:?} {variant:?}: {error:#}", case.name, case.shape);
                 failures += 1;
+                keep(kernel.clone(), variant, &run)?;
             }
         }
-        batch.folder.disable_cleanup(failures > before);
     }
     ensure!(
         failures == 0,
         "{failures} of {} kernels went wrong",
         seeds.count()
+    );
+    Ok(())
+}
+
+/// Leaves a failing kernel's source and code object in a folder.
+fn keep(
+    mut kernel: Kernel,
+    variant: Variant,
+    run: impl Fn(&Batch, &Case) -> Result<()>,
+) -> Result<()> {
+    if std::env::var_os("GENERATED_REDUCE").is_some() {
+        kernel.source = reducer::reduce(&kernel.source, |source| {
+            let candidate = Kernel { source, ..kernel };
+            Batch::build(&[candidate], variant)
+                .is_ok_and(|batch| run(&batch, &batch.cases[0]).is_err())
+        });
+        eprintln!("{}", kernel.source);
+    }
+    eprintln!(
+        "    kept in {}",
+        Batch::build(&[kernel], variant)?.folder.keep().display()
     );
     Ok(())
 }

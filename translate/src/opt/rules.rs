@@ -18,12 +18,7 @@ impl Rewriter<'_> {
             {
                 Some(self.emit(Op::Undef, ty, &[]))
             }
-            Op::Active
-                if self.function.constant(first) == Some(1)
-                    || self.function[args[1]].args.is_empty() =>
-            {
-                Some(args[1])
-            }
+            Op::Active if self.function[args[1]].args.is_empty() => Some(args[1]),
             _ => self.lane_rule(op, ty, args),
         }
     }

@@ -1,0 +1,56 @@
+#define ID (__builtin_amdgcn_workgroup_id_x() * __builtin_amdgcn_workgroup_size_x() + __builtin_amdgcn_workitem_id_x())
+
+kernel void guarded(int n, float a, global const float *x, global float *y) {
+    int i = ID;
+    if (i < n)
+        y[i] = a * x[i] + y[i];
+}
+
+kernel void strided(long n, long step, global const double *x, global double *y) {
+    for (long i = ID; i < n; i += step)
+        y[i] += x[i];
+}
+
+kernel void escapes(int limit, global const float *c, global int *rounds) {
+    float z = 0, own = c[ID];
+    int round = 0;
+    for (; round < limit && z < 4; round++)
+        z = z * z + own;
+    rounds[ID] = round;
+}
+
+kernel void compares_uniform_floats(float a, float b, global int *out) {
+    if (ID & 1) {
+        if (a < b)
+            out[ID] = 1;
+        else
+            out[ID * 7]++;
+    }
+}
+
+kernel void votes(global int *data) {
+    if (__builtin_amdgcn_ballot_w32(data[ID] > 0))
+        data[ID] = 7;
+}
+
+// The vote and the branch before it test the same mask.
+kernel void votes_on_a_branch(global int *data, global int *out) {
+    bool positive = data[ID] > 0;
+    if (positive)
+        out[ID * 2] += data[ID + 64];
+    if (__builtin_amdgcn_ballot_w32(positive))
+        data[ID] = 7;
+}
+
+// One wave, so the compiler drops the barrier.
+kernel __attribute__((reqd_work_group_size(32, 1, 1))) void reverses(global int *data) {
+    local int shared[32];
+    int t = __builtin_amdgcn_workitem_id_x();
+    shared[t] = data[ID];
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+    data[ID] = shared[31 - t];
+}
+
+kernel void chases(global ulong *pointers) { *(int *)pointers[ID] += 1; }

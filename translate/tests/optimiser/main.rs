@@ -1,0 +1,140 @@
+//! What the optimiser recovers from compiled kernels. That it keeps their meaning is checked
+//! by the generated kernels of the `tests` crate.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use ironstone_code_object::CodeObject;
+use ironstone_compiler::toolchain;
+use ironstone_translate::ir::{
+    Builder, Function, Input, KernelFacts, Op, Space, Terminator, Type, verify,
+};
+use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
+
+static OBJECT: LazyLock<CodeObject> = LazyLock::new(|| {
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let status = Command::new(toolchain::llvm_tool("clang").unwrap())
+        .args([
+            "-O2",
+            "--target=amdgcn-amd-amdhsa",
+            "-mcpu=gfx1030",
+            "-nogpulib",
+            "-cl-std=CL2.0",
+        ])
+        .args([
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/optimiser/kernels.cl"),
+            "-o",
+        ])
+        .arg(output.path())
+        .status();
+    assert!(status.unwrap().success());
+    CodeObject::parse(std::fs::read(output.path()).unwrap()).unwrap()
+});
+
+fn optimised(kernel: &str, workgroup_size: Option<[u32; 3]>) -> Function {
+    let mut function = lift(&KernelCode::new(&OBJECT, kernel).unwrap()).unwrap();
+    optimise(
+        &mut function,
+        &Assumptions {
+            workgroup_size,
+            full_waves: false,
+        },
+    );
+    verify(&function).unwrap();
+    function
+}
+
+#[track_caller]
+fn assert_count(function: &Function, expected: usize, matches: impl Fn(Op) -> bool) {
+    let count = function
+        .values()
+        .filter(|&value| matches(function[value].op))
+        .count();
+    assert_eq!(count, expected, "in\n{function}");
+}
+
+#[test]
+fn straight_code_has_no_merges_masks_or_halves_left() {
+    let function = optimised("guarded", None);
+    assert_count(&function, 0, |op| {
+        matches!(op, Op::Select | Op::Ballot | Op::LaneBit | Op::Lo | Op::Hi)
+    });
+    assert_count(&function, 2, |op| matches!(op, Op::Load(_)));
+}
+
+#[test]
+fn a_divergent_loop_carries_whole_values_without_merges() {
+    let function = optimised("strided", None);
+    assert_count(&function, 0, |op| op == Op::Select);
+    let phis = function.blocks.iter().flat_map(|data| &data.phis);
+    assert!(
+        phis.map(|&phi| function[phi].ty)
+            .all(|ty| matches!(ty, Type::Bool | Type::I64)),
+        "{function}"
+    );
+}
+
+#[test]
+fn a_known_workgroup_size_is_a_constant() {
+    let function = optimised("guarded", Some([64, 1, 1]));
+    assert_count(&function, 0, |op| {
+        matches!(op, Op::Mul | Op::Input(Input::LaneLive))
+    });
+    assert_count(&optimised("guarded", Some([48, 1, 1])), 1, |op| {
+        op == Op::Input(Input::LaneLive)
+    });
+}
+
+#[test]
+fn one_lane_branches_on_its_own_conditions() {
+    let mut function = optimised("escapes", Some([64, 1, 1]));
+    assert_count(&function, 1, |op| op == Op::Any);
+    assert_count(&function, 1, |op| op == Op::Select);
+    to_single_lane(&mut function);
+    assert_count(&function, 0, |op| op.is_cross_lane() || op == Op::Select);
+}
+
+#[test]
+fn only_the_programs_own_exchanges_tie_lanes_together() {
+    for (kernel, needs_other_lanes, exchanges_registers) in [
+        ("guarded", false, false),
+        ("escapes", false, false),
+        ("compares_uniform_floats", false, false),
+        ("votes", true, true),
+        ("votes_on_a_branch", true, true),
+        ("reverses", true, false),
+    ] {
+        let function = optimised(kernel, None);
+        let found = (function.needs_other_lanes, function.exchanges_registers);
+        assert_eq!(
+            found,
+            (needs_other_lanes, exchanges_registers),
+            "in\n{function}"
+        );
+    }
+}
+
+#[test]
+fn a_flat_pointer_is_global_where_the_kernel_makes_no_other() {
+    let function = optimised("chases", None);
+    assert_count(&function, 3, |op| op.space() == Some(Space::Global));
+    assert_count(&function, 3, |op| op.space().is_some());
+}
+
+#[test]
+fn the_verifier_refuses_a_branch_that_lanes_disagree_on() {
+    let mut builder = Builder::new(KernelFacts {
+        wave_size: 32,
+        ..KernelFacts::default()
+    });
+    let cond = builder.input(Input::LaneLive);
+    let (then, otherwise) = (builder.new_block(), builder.new_block());
+    builder.terminate(Terminator::Branch {
+        cond,
+        then,
+        otherwise,
+    });
+    let error = verify(&builder.finish()).unwrap_err().to_string();
+    assert!(error.contains("not a uniform Bool"), "{error}");
+}
