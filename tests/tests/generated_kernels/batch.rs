@@ -119,7 +119,7 @@ impl Batch {
             .map(|_| rng.u32(..) >> (rng.u32(0..3) * 14))
             .collect();
         let mut source = format!(
-            "#define WAVE {}\n#define OWN_WORDS {OWN_WORDS}\n#define MAX_GROUP_SIZE 128\n{}",
+            "#define WAVE {}\n#define N {N}\n#define OWN_WORDS {OWN_WORDS}\n#define MAX_GROUP_SIZE 128\n{}",
             variant.wave_size,
             include_str!("prelude.h")
         );

@@ -30,8 +30,9 @@ const WORDS: &[&str] = &[
     "(@a << (@a & 31))",
     "(@a >> @k)",
     "(u32)((int)@a >> (@a & 31))",
-    "(@a / (@a | 1))",
-    "(@a % (@a | 1))",
+    "(hide(@a) / (hide(@a) | 1))",
+    "(hide(@a) % (hide(@a) | 1))",
+    "((@a & 0xfffff) / (@a & 0xfff | 1))",
     "(@a % (@ku + 3))",
     "div_s(@a, @a)",
     "min_s(@a, @a)",
@@ -69,7 +70,7 @@ const WIDES: &[&str] = &[
     "(u64)(long)(int)@a",
     "((u64)@a * @a + @w)",
     "(@c ? @w : @w)",
-    "(@w / (@w | 1))",
+    "(hide_wide(@w) / (hide_wide(@w) | 1))",
     "double_bits(@d)",
 ];
 const FLOAT_LEAVES: &[&str] = &["s->f0", "s->f1", "@k.25f"];
