@@ -59,6 +59,14 @@ const PARTS: &[Part] = &[
         "libironstone_audit.so",
         "lib/ironstone/libironstone_audit.so",
     ),
+    // In a folder of its own, so that it never stands in for AMD's runtime unasked.
+    Part {
+        package: "ironstone-hsa-cpu-library",
+        built: "libhsa_runtime64.a",
+        path: "lib/hsa-cpu/libhsa-runtime64.so.1",
+        exports: Some("hsa-cpu/library/exports.map"),
+        aliases: &["libhsa-runtime64.so"],
+    },
 ];
 
 /// How the product is compiled.
