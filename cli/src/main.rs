@@ -1,5 +1,6 @@
 //! The `ironstone` command.
 
+mod info;
 mod run;
 
 use std::process::ExitCode;
@@ -12,11 +13,14 @@ use clap::Parser;
 enum Command {
     /// Run a HIP or OpenCL program on Ironstone
     Run(run::Args),
+    /// List the devices, and say what is missing
+    Info(info::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::run(&args),
+        Command::Info(args) => info::run(&args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("ironstone: {error:#}");

@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
+use ironstone::Selector;
 
 const AUDIT_MODULE: &str = "lib/ironstone/libironstone_audit.so";
 
@@ -14,7 +15,7 @@ const AUDIT_MODULE: &str = "lib/ironstone/libironstone_audit.so";
 pub struct Args {
     /// amd, vulkan, cpu or null, with an optional :INDEX [default: the best present]
     #[arg(long, env = "IRONSTONE_DEVICE", value_name = "SELECTOR")]
-    device: Option<String>,
+    device: Option<Selector>,
     /// The ISA that the device presents, such as gfx1030 [default: one that the program holds]
     #[arg(long, env = "IRONSTONE_ISA")]
     isa: Option<String>,
@@ -43,11 +44,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 .iter()
                 .map(|device| ("IRONSTONE_DEVICE", device.to_string())),
         )
-        .envs(
-            args.isa
-                .iter()
-                .map(|isa| ("IRONSTONE_ISA", isa.to_string())),
-        );
+        .envs(args.isa.iter().map(|isa| ("IRONSTONE_ISA", isa)));
 
     let error = command.exec();
     eprintln!("ironstone: cannot run {}: {error}", program.display());

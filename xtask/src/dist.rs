@@ -55,6 +55,11 @@ const PARTS: &[Part] = &[
     ),
     Part::copied("ironstone-cli", "ironstone", "bin/ironstone"),
     Part::copied(
+        "ironstone-frontend-opencl",
+        OPENCL_LIBRARY,
+        "lib/libironstone_opencl.so",
+    ),
+    Part::copied(
         "ironstone-cli",
         "libironstone_audit.so",
         "lib/ironstone/libironstone_audit.so",

@@ -1,0 +1,150 @@
+//! Running kernels (section 5.10).
+
+use ironstone_core::{Function, Grid, Launch};
+use opencl_sys::*;
+
+use crate::error::{Result, require};
+use crate::icd::{Id, In, Out};
+use crate::kernel::{Argument, Kernel};
+use crate::queue::{Command, Queue};
+
+/// Past this, a larger workgroup gains nothing.
+const LARGEST_CHOSEN_GROUP: u32 = 256;
+
+pub(crate) fn range(
+    queue: Id<Queue>,
+    kernel: Id<Kernel>,
+    dimensions: u32,
+    offset: In<usize>,
+    global: In<usize>,
+    local: In<usize>,
+    wait_count: u32,
+    wait_list: In<cl_event>,
+    event: Out<cl_event>,
+) -> Result {
+    let command = Command::new(
+        CL_COMMAND_NDRANGE_KERNEL,
+        queue,
+        wait_count,
+        wait_list,
+        event,
+    )?;
+    let item_limit = command.queue.device.info().max_work_group_size;
+    submit(command, kernel, |function| {
+        require((1..=3).contains(&dimensions), CL_INVALID_WORK_DIMENSION)?;
+        let axes = |given: &In<usize>, rest: u64| {
+            let given = given.slice(dimensions as usize)?;
+            Some(std::array::from_fn::<_, 3, _>(|axis| {
+                given.get(axis).map_or(rest, |&value| value as u64)
+            }))
+        };
+        let Some(size) = axes(&global, 1).filter(|size| !size.contains(&0)) else {
+            return Ok(None);
+        };
+        let offset = axes(&offset, 0).unwrap_or_default();
+        require(
+            (0..3).all(|axis| offset[axis].checked_add(size[axis]).is_some()),
+            CL_INVALID_GLOBAL_OFFSET,
+        )?;
+        let work_group = match axes(&local, 1) {
+            Some(local) if local.iter().any(|&items| items > item_limit.into()) => {
+                return Err(CL_INVALID_WORK_ITEM_SIZE);
+            }
+            Some(local) => local.map(|items| items as u32),
+            None => default_work_group(function, size),
+        };
+        Ok(Some(Grid {
+            dimensions: dimensions as u8,
+            size,
+            work_group,
+            offset,
+        }))
+    })
+}
+
+pub(crate) fn task(
+    queue: Id<Queue>,
+    kernel: Id<Kernel>,
+    wait_count: u32,
+    wait_list: In<cl_event>,
+    event: Out<cl_event>,
+) -> Result {
+    let command = Command::new(CL_COMMAND_TASK, queue, wait_count, wait_list, event)?;
+    submit(command, kernel, |_| Ok(Some(Grid::linear(1, 1))))
+}
+
+/// `grid` gives `None` for a range with no work-items, which only takes its turn in the queue.
+fn submit(
+    mut command: Command,
+    kernel: Id<Kernel>,
+    grid: impl FnOnce(&Function) -> Result<Option<Grid>>,
+) -> Result {
+    let kernel = kernel.get()?;
+    let context = &kernel.program.context;
+    require(*context == command.queue.context, CL_INVALID_CONTEXT)?;
+    let function = kernel
+        .function_on(&command.queue.device)
+        .ok_or(CL_INVALID_PROGRAM_EXECUTABLE)?;
+    let Some(grid) = grid(function)? else {
+        return command.submit_marker(false);
+    };
+    let mut launch = Launch::new(function.clone(), grid).map_err(|error| context.report(error))?;
+    for (index, argument) in kernel.arguments.lock().iter().enumerate() {
+        let set = match argument {
+            Argument::Unset => return Err(CL_INVALID_KERNEL_ARGS),
+            Argument::Bytes(bytes) => launch.set_argument(index, bytes),
+            Argument::Shared(size) => launch.set_shared_argument(index, *size),
+            Argument::Buffer(buffer) => {
+                let address =
+                    command.address_of(&buffer.upgrade().ok_or(CL_INVALID_MEM_OBJECT)?)?;
+                launch.set_argument(index, &address.to_le_bytes())
+            }
+        };
+        set.map_err(|error| context.report(error))?;
+    }
+    // SAFETY: the buffers were noted, and what else the kernel reaches is the application's concern.
+    unsafe { command.submit(&launch.into(), false) }
+}
+
+fn default_work_group(function: &Function, size: [u64; 3]) -> [u32; 3] {
+    let info = function.work_group_info();
+    info.required_size.unwrap_or_else(|| {
+        // Groups stay small enough for each compute unit to have two.
+        let items = size
+            .iter()
+            .fold(1u64, |items, &axis| items.saturating_mul(axis));
+        let share = items / (2 * u64::from(function.context().info().compute_units.max(1)));
+        let budget = share.clamp(info.wave_size.into(), LARGEST_CHOSEN_GROUP.into()) as u32;
+        divide(size, budget.min(info.max_size), info.wave_size)
+    })
+}
+
+/// A workgroup of at most `budget` work-items that divides `size`, with whole waves in a row if it can.
+fn divide(size: [u64; 3], mut budget: u32, wave_size: u32) -> [u32; 3] {
+    let mut step = wave_size;
+    size.map(|axis| {
+        let largest = |step: u32| {
+            (1..=budget / step)
+                .rev()
+                .map(|count| count * step)
+                .find(|&items| axis.is_multiple_of(items.into()))
+        };
+        let items = largest(step).or_else(|| largest(1)).unwrap_or(1);
+        (budget, step) = (budget / items, 1);
+        items
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::divide;
+
+    #[test]
+    fn a_chosen_group_divides_the_grid_and_prefers_whole_waves() {
+        assert_eq!(divide([1 << 20, 1, 1], 256, 32), [256, 1, 1]);
+        assert_eq!(divide([1200 * 4, 1, 1], 256, 32), [192, 1, 1]);
+        assert_eq!(divide([1000, 1, 1], 256, 32), [250, 1, 1]);
+        assert_eq!(divide([16, 1024, 7], 256, 32), [16, 16, 1]);
+        assert_eq!(divide([1009, 64, 1], 256, 32), [1, 64, 1]);
+    }
+}

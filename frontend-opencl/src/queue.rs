@@ -1,0 +1,358 @@
+//! Command queues, markers and barriers (sections 5.1, 5.12 and 5.15).
+
+use std::sync::Arc;
+
+use ironstone_core::{self as core, Operation, Priority, Record, Status, Stream};
+use opencl_sys::*;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::buffer::Buffer;
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Result, require};
+use crate::event::Event;
+use crate::icd::{Id, In, Kind, Object, Out, Ref, Value};
+
+/// The properties that a queue can have.
+pub(crate) const PROPERTIES: cl_command_queue_properties =
+    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE;
+
+pub(crate) struct Queue {
+    pub(crate) context: Ref<Context>,
+    pub(crate) device: Ref<Device>,
+    /// The device's place in the context.
+    pub(crate) device_index: usize,
+    order: Order,
+    priority: Priority,
+    properties: cl_command_queue_properties,
+    property_list: Vec<cl_queue_properties>,
+}
+
+impl Kind for Queue {
+    const INVALID: cl_int = CL_INVALID_COMMAND_QUEUE;
+}
+
+enum Order {
+    In(Arc<Stream>),
+    Out(Mutex<Lanes>),
+}
+
+/// An out-of-order queue is several streams, so that a command which is held back, for a user event
+/// say, never holds back another.
+#[derive(Default)]
+struct Lanes {
+    lanes: Vec<Lane>,
+    /// What every later command waits for.
+    barrier: Option<core::Event>,
+}
+
+struct Lane {
+    stream: Arc<Stream>,
+    last: Option<core::Event>,
+}
+
+impl Lanes {
+    /// A lane where a command that waits for `events` waits for nothing else that is held back.
+    fn choose(&mut self, queue: &Queue, events: &[core::Event]) -> core::Result<&mut Lane> {
+        let is_clear = |lane: &Lane| {
+            lane.last.as_ref().is_none_or(|last| { let _ = events; last.status() } != Status::Queued)
+        };
+        let index = self
+            .lanes
+            .iter()
+            .position(is_clear)
+            .unwrap_or(self.lanes.len());
+        if index == self.lanes.len() {
+            let stream = Arc::new(Stream::new(&queue.device.core, queue.priority)?);
+            self.lanes.push(Lane { stream, last: None });
+        }
+        Ok(&mut self.lanes[index])
+    }
+}
+
+/// A command whose queue and wait list have been checked.
+pub(crate) struct Command {
+    pub(crate) queue: Ref<Queue>,
+    kind: cl_command_type,
+    after: SmallVec<[core::Event; 4]>,
+    /// Keeps the buffers, and their memory, alive until the command is queued.
+    buffers: SmallVec<[Ref<Buffer>; 8]>,
+    event: Out<cl_event>,
+}
+
+impl Command {
+    pub(crate) fn new(
+        kind: cl_command_type,
+        queue: Id<Queue>,
+        wait_count: u32,
+        wait_list: In<cl_event>,
+        event: Out<cl_event>,
+    ) -> Result<Self> {
+        let queue = queue.get()?;
+        let mut after = SmallVec::new();
+        for &handle in wait_list
+            .optional_list(wait_count)
+            .ok_or(CL_INVALID_EVENT_WAIT_LIST)?
+        {
+            let event = Id::<Event>::new(handle)
+                .get()
+                .map_err(|_| CL_INVALID_EVENT_WAIT_LIST)?;
+            require(event.context == queue.context, CL_INVALID_CONTEXT)?;
+            after.push(event.core.clone());
+        }
+        Ok(Self {
+            queue,
+            kind,
+            after,
+            buffers: SmallVec::new(),
+            event,
+        })
+    }
+
+    /// Notes that the command uses `buffer`, and returns its address on the queue's device.
+    pub(crate) fn address_of(&mut self, buffer: &Ref<Buffer>) -> Result<core::Address> {
+        require(buffer.context == self.queue.context, CL_INVALID_CONTEXT)?;
+        self.buffers.push(buffer.clone());
+        let start = buffer.storage.address_on(self.queue.device_index);
+        Ok(start.map_err(|error| self.queue.context.report(error))? + buffer.offset as u64)
+    }
+
+    /// Queues `operation`, waits for it if `blocking`, and gives the application its event.
+    ///
+    /// # Safety
+    /// The operation names only buffers that were noted, and memory that the application must keep
+    /// valid until the command ends.
+    pub(crate) unsafe fn submit(mut self, operation: &Operation, blocking: bool) -> Result {
+        let queue = self.queue.clone();
+        // SAFETY: the caller's promise; a buffer's memory outlives the work queued before its drop.
+        let done = unsafe { self.enqueue(&queue, operation, blocking) };
+        let done = done.map_err(|error| queue.context.report(error))?;
+        let Some(core) = done else { return Ok(()) };
+        if blocking {
+            core.wait().map_err(|error| queue.context.report(error))?;
+        }
+        if !self.event.is_null() {
+            let context = queue.context.clone();
+            let event = Event {
+                core,
+                context,
+                queue: Some(queue),
+                command: self.kind,
+            };
+            self.event.set(Object::new(event).publish());
+        }
+        Ok(())
+    }
+
+    /// Queues a command that has nothing to do but take its turn.
+    pub(crate) fn submit_marker(self, blocking: bool) -> Result {
+        // SAFETY: a marker names no memory.
+        unsafe { self.submit(&Operation::Marker, blocking) }
+    }
+
+    /// Returns an event, unless nobody needs one.
+    ///
+    /// # Safety
+    /// As for [`Self::submit`].
+    unsafe fn enqueue(
+        &mut self,
+        queue: &Queue,
+        operation: &Operation,
+        blocking: bool,
+    ) -> core::Result<Option<core::Event>> {
+        let wants_event = !self.event.is_null();
+        let record = match wants_event && queue.properties & CL_QUEUE_PROFILING_ENABLE != 0 {
+            true => Record::Timed,
+            false => Record::Event,
+        };
+        match &queue.order {
+            Order::In(stream) => {
+                self.bring_buffers(stream)?;
+                // SAFETY: the caller's promise.
+                unsafe {
+                    match (wants_event, blocking) {
+                        (false, true) if self.after.is_empty() => {
+                            stream.run(operation).map(|()| None)
+                        }
+                        (false, false) => stream.submit_after(&self.after, operation, Record::None),
+                        _ => stream.submit_after(&self.after, operation, record),
+                    }
+                }
+            }
+            Order::Out(lanes) => {
+                let mut lanes = lanes.lock();
+                if matches!(self.kind, CL_COMMAND_MARKER | CL_COMMAND_BARRIER)
+                    && self.after.is_empty()
+                {
+                    self.after
+                        .extend(lanes.lanes.iter().filter_map(|lane| lane.last.clone()));
+                }
+                // A failure is not handed on to commands that are queued after it is known.
+                lanes.barrier.take_if(|barrier| {
+                    matches!(barrier.status(), Status::Complete | Status::Failed(_))
+                });
+                self.after.extend(lanes.barrier.clone());
+
+                let lane = lanes.choose(queue, &self.after)?;
+                self.bring_buffers(&lane.stream)?;
+                // SAFETY: the caller's promise.
+                let event = unsafe { lane.stream.submit_after(&self.after, operation, record) }?;
+                lane.last.clone_from(&event);
+                if self.kind == CL_COMMAND_BARRIER {
+                    lanes.barrier.clone_from(&event);
+                }
+                Ok(event)
+            }
+        }
+    }
+
+    fn bring_buffers(&self, stream: &Arc<Stream>) -> core::Result<()> {
+        let mut buffers = self.buffers.iter();
+        buffers.try_for_each(|buffer| {
+            buffer
+                .storage
+                .bring_to(self.queue.device_index, stream, &self.after)
+        })
+    }
+}
+
+fn new(
+    context: Id<Context>,
+    device: Id<Device>,
+    properties: cl_command_queue_properties,
+    priority: Priority,
+    property_list: Vec<cl_queue_properties>,
+) -> Result<Ref<Queue>> {
+    let (context, device) = (context.get()?, device.get()?);
+    let device_index = context.index_of(&device)?;
+    require(device.is_online(), CL_INVALID_DEVICE)?;
+    let on_device = CL_QUEUE_ON_DEVICE | CL_QUEUE_ON_DEVICE_DEFAULT;
+    require(
+        properties & !(PROPERTIES | on_device) == 0,
+        CL_INVALID_VALUE,
+    )?;
+    require(properties & on_device == 0, CL_INVALID_QUEUE_PROPERTIES)?;
+    let order = match properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE {
+        0 => Order::In(Arc::new(
+            Stream::new(&device.core, priority).map_err(|error| context.report(error))?,
+        )),
+        _ => Order::Out(Mutex::default()),
+    };
+    Ok(Object::new(Queue {
+        context,
+        device,
+        device_index,
+        order,
+        priority,
+        properties,
+        property_list,
+    }))
+}
+
+pub(crate) fn create(
+    context: Id<Context>,
+    device: Id<Device>,
+    properties: cl_command_queue_properties,
+) -> Result<Ref<Queue>> {
+    new(context, device, properties, Priority::Normal, Vec::new())
+}
+
+pub(crate) fn create_with_properties(
+    context: Id<Context>,
+    device: Id<Device>,
+    list: In<cl_queue_properties>,
+) -> Result<Ref<Queue>> {
+    let list = list.properties();
+    let (mut properties, mut priority) = (None, None);
+    for &[name, value] in list.as_chunks().0 {
+        let slot = match name {
+            _ if name == u64::from(CL_QUEUE_PROPERTIES) => &mut properties,
+            CL_QUEUE_PRIORITY_KHR => &mut priority,
+            _ => return Err(CL_INVALID_VALUE),
+        };
+        require(slot.replace(value).is_none(), CL_INVALID_VALUE)?;
+    }
+    let priority = match priority.map(u32::try_from) {
+        Some(Ok(CL_QUEUE_PRIORITY_HIGH_KHR)) => Priority::High,
+        Some(Ok(CL_QUEUE_PRIORITY_MED_KHR)) | None => Priority::Normal,
+        Some(Ok(CL_QUEUE_PRIORITY_LOW_KHR)) => Priority::Low,
+        Some(_) => return Err(CL_INVALID_VALUE),
+    };
+    new(context, device, properties.unwrap_or(0), priority, list)
+}
+
+pub(crate) fn info(id: Id<Queue>, name: cl_command_queue_info) -> Result<Value> {
+    let queue = id.get()?;
+    Ok(match name {
+        CL_QUEUE_CONTEXT => (&queue.context).into(),
+        CL_QUEUE_DEVICE => (&queue.device).into(),
+        CL_QUEUE_REFERENCE_COUNT => queue.reference_count().into(),
+        CL_QUEUE_PROPERTIES => queue.properties.into(),
+        CL_QUEUE_PROPERTIES_ARRAY => Value::array(queue.property_list.iter().copied()),
+        CL_QUEUE_DEVICE_DEFAULT => 0usize.into(),
+        // Only a queue on the device has a size.
+        CL_QUEUE_SIZE => return Err(CL_INVALID_COMMAND_QUEUE),
+        _ => return Err(CL_INVALID_VALUE),
+    })
+}
+
+/// Commands start without being flushed.
+pub(crate) fn flush(id: Id<Queue>) -> Result {
+    id.get().map(drop)
+}
+
+pub(crate) fn finish(id: Id<Queue>) -> Result {
+    let queue = id.get()?;
+    let wait = |stream: &Arc<Stream>| match stream.synchronize() {
+        // A cancelled command has ended, which is all that this call promises.
+        Ok(()) | Err(core::Error::Cancelled(_)) => Ok(()),
+        Err(error) => Err(queue.context.report(error)),
+    };
+    match &queue.order {
+        Order::In(stream) => wait(stream),
+        Order::Out(lanes) => {
+            let streams: Vec<_> = lanes
+                .lock()
+                .lanes
+                .iter()
+                .map(|lane| lane.stream.clone())
+                .collect();
+            streams.iter().map(wait).fold(Ok(()), Result::and)
+        }
+    }
+}
+
+pub(crate) fn marker(
+    queue: Id<Queue>,
+    wait_count: u32,
+    wait_list: In<cl_event>,
+    event: Out<cl_event>,
+) -> Result {
+    Command::new(CL_COMMAND_MARKER, queue, wait_count, wait_list, event)?.submit_marker(false)
+}
+
+pub(crate) fn barrier(
+    queue: Id<Queue>,
+    wait_count: u32,
+    wait_list: In<cl_event>,
+    event: Out<cl_event>,
+) -> Result {
+    Command::new(CL_COMMAND_BARRIER, queue, wait_count, wait_list, event)?.submit_marker(false)
+}
+
+pub(crate) fn legacy_marker(queue: Id<Queue>, event: Out<cl_event>) -> Result {
+    queue.get()?;
+    require(!event.is_null(), CL_INVALID_VALUE)?;
+    marker(queue, 0, In::NONE, event)
+}
+
+pub(crate) fn legacy_barrier(queue: Id<Queue>) -> Result {
+    barrier(queue, 0, In::NONE, Out::NONE)
+}
+
+pub(crate) fn legacy_wait(queue: Id<Queue>, count: u32, events: In<cl_event>) -> Result {
+    queue.get()?;
+    Id::<Event>::get_all(events.list(count)?)?;
+    barrier(queue, count, events, Out::NONE)
+}
