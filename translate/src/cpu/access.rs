@@ -104,11 +104,38 @@ pub(super) struct Plan {
     part_length: usize,
     /// All of one length, in order.
     pieces: Vec<Piece>,
+    /// The passes, each of which moves the next `transfer.fields` fields.
+    passes: usize,
+    cost: usize,
 }
 
 impl Plan {
     /// The cheapest way to reach `offsets`, if one beats going lane by lane.
     pub fn new(transfer: Transfer, offsets: &[i64], parts: usize, is_masked: bool) -> Option<Plan> {
+        // Field by field suits lanes that overlap, as the neighbours of a stencil do.
+        let by_field = (transfer.fields > 1).then_some((
+            Transfer {
+                fields: 1,
+                ..transfer
+            },
+            transfer.fields,
+        ));
+        let plan =
+            |(transfer, passes)| Plan::in_passes(transfer, passes, offsets, parts, is_masked);
+        [(transfer, 1)]
+            .into_iter()
+            .chain(by_field)
+            .filter_map(plan)
+            .min_by_key(|plan| plan.cost)
+    }
+
+    fn in_passes(
+        transfer: Transfer,
+        passes: usize,
+        offsets: &[i64],
+        parts: usize,
+        is_masked: bool,
+    ) -> Option<Plan> {
         let is_masked = is_masked && (transfer.is_store || !transfer.is_local);
         let (lanes, part_length) = (offsets.len(), offsets.len() / parts);
         let piece = |lanes: Range<usize>| {
@@ -152,6 +179,8 @@ impl Plan {
             transfer,
             part_length,
             pieces,
+            passes,
+            cost: cost * passes,
         })
     }
 
@@ -193,6 +222,28 @@ impl Plan {
     }
 
     fn move_pieces(
+        &self,
+        w: &mut Writer,
+        pointers: &[Operand],
+        mask: Option<&Operand>,
+        data: &[Operand],
+    ) -> Vec<Operand> {
+        let pass = |pass: usize| {
+            let skipped = pass as i64 * self.transfer.bytes();
+            let pointers: Vec<_> = pointers
+                .iter()
+                .map(|pointer| w.offset_by(pointer, skipped))
+                .collect();
+            let data = data
+                .chunks(self.transfer.fields)
+                .nth(pass)
+                .unwrap_or_default();
+            self.move_fields(w, &pointers, mask, data)
+        };
+        (0..self.passes).flat_map(pass).collect()
+    }
+
+    fn move_fields(
         &self,
         w: &mut Writer,
         pointers: &[Operand],

@@ -36,9 +36,10 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
     let mut w = Writer::default();
     access::declare_nowhere(&mut w);
     let polls = |value: Value| matches!(function[value].op, Op::Load(access) if access.coherent && access.space == Space::Global);
+    let labels: Vec<_> = function.blocks.iter().map(|_| w.label()).collect();
     let mut emitter = Emitter {
-        schedule: Schedule::begin(&mut w, layout, flow),
-        labels: function.blocks.iter().map(|_| w.label()).collect(),
+        schedule: Schedule::begin(&mut w, layout, flow, &labels),
+        labels,
         w,
         function,
         flow,
@@ -67,12 +68,8 @@ impl Emitter<'_> {
             w.define_phi(&result, &self.phi_arms[&(value, form)]);
             w.go_to(back);
         }
-        self.schedule.finish(
-            &mut w,
-            self.labels[0],
-            self.values.frame,
-            self.function.facts.private_size,
-        );
+        self.schedule
+            .finish(&mut w, self.values.frame, self.function.facts.private_size);
         w.finish()
     }
 
@@ -105,7 +102,9 @@ impl Emitter<'_> {
                     self.aside(|this| this.write_edge(to));
                 }
             }
-            Terminator::Return => self.schedule.end_wave(&mut self.w),
+            Terminator::Return => self
+                .schedule
+                .end_wave(&mut self.w, &self.flow.origins[block.index()]),
             Terminator::Trap { code } => self.schedule.trap(&mut self.w, code),
         }
     }
@@ -128,7 +127,12 @@ impl Emitter<'_> {
     fn write_edge(&mut self, to: Block) {
         let (target, label) = (&self.function[to], self.labels[to.index()]);
         if let Some(&stop) = self.flow.stops.get(&to) {
-            return self.schedule.stop(&mut self.w, stop, label);
+            return self.schedule.stop(
+                &mut self.w,
+                stop,
+                label,
+                &self.flow.origins[self.block.index()],
+            );
         }
         let position = target
             .preds

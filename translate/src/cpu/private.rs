@@ -83,10 +83,9 @@ impl Emitter<'_> {
         } else {
             "noinline"
         };
+        let private = self.schedule.private(&mut self.w);
         let move_word = |word: usize| {
-            let origin = self
-                .w
-                .offset_by(&self.schedule.private, (4 * lanes * word) as i64);
+            let origin = self.w.offset_by(&private, (4 * lanes * word) as i64);
             let data = data.get(word..=word).unwrap_or_default();
             if let Some(plan) = &plan {
                 let (pointer, mask) = (self.w.offset(&origin, &place), self.lanes_of(mask));
@@ -124,7 +123,8 @@ impl Emitter<'_> {
             transfer.fields,
             transfer.element
         );
-        let args: Vec<_> = [&self.schedule.private, &offsets, &mask]
+        let private = self.schedule.private(&mut self.w);
+        let args: Vec<_> = [&private, &offsets, &mask]
             .into_iter()
             .chain(data)
             .collect();

@@ -7,7 +7,7 @@ use super::abi::{ENTRY_SYMBOL, Launch, NEEDS_SYMBOL, PRIVATE_SLACK, TRAPPED};
 use super::layout::Layout;
 use super::llvm::{F32, I1, I8, I32, I64, Interrupted, Label, Mark, Operand, PTR, Ty, Writer};
 use super::suspend::{Flow, Stop};
-use crate::ir::Input;
+use crate::ir::{Block, Input};
 use std::mem::offset_of;
 
 const STARTING: u64 = 0;
@@ -24,20 +24,17 @@ pub(super) struct Schedule {
     /// Where values that hold for the whole call go.
     pub prologue: Mark,
     pub shared: Operand,
-    /// The running wave's private memory.
-    pub private: Operand,
+
     pub private_size: Operand,
-    /// Where the running wave keeps values while it is stopped.
-    pub frame: Operand,
-    frame_mark: Mark,
+
     group: [Operand; 3],
     /// The size of this workgroup, which is smaller at the edge of the grid.
     size: [Operand; 3],
     threads: Operand,
-    pub wave: Operand,
+
     variables: Variables,
-    state: Operand,
-    resume_points: Vec<(Stop, Label)>,
+    /// Where a wave can go on, by its state.
+    resume_points: Vec<(Option<Stop>, Label)>,
     labels: Labels,
 }
 
@@ -60,8 +57,9 @@ struct Labels {
     group: Label,
     sweep: Label,
     wave: Label,
-    dispatch: Label,
+
     next_wave: Label,
+    swept: Label,
     done: Label,
 }
 
@@ -76,7 +74,7 @@ fn launch_triple(w: &mut Writer, offset: usize) -> [Operand; 3] {
 
 impl Schedule {
     /// Writes everything up to the point where a wave is chosen.
-    pub fn begin(w: &mut Writer, layout: Layout, flow: &Flow) -> Schedule {
+    pub fn begin(w: &mut Writer, layout: Layout, flow: &Flow, blocks: &[Label]) -> Schedule {
         let outer = w.begin_function();
         let variables = Variables::new(w, layout);
         let private_size = launch_field(w, I32, offset_of!(Launch, private_size));
@@ -85,8 +83,9 @@ impl Schedule {
             group: w.fall_through(),
             sweep: w.label(),
             wave: w.label(),
-            dispatch: w.label(),
+
             next_wave: w.label(),
+            swept: w.label(),
             done: w.label(),
         };
         let group = variables.group.each_ref().map(|axis| w.load(I32, axis));
@@ -111,20 +110,7 @@ impl Schedule {
         w.store(&I1.constant(0), &variables.waited);
         w.jump(labels.wave);
 
-        w.begin(labels.wave);
-        let wave = w.load(I32, &variables.wave);
-        w.store(&I32.constant(PATIENCE), &variables.patience);
-        let state = w.immediate("shl", &wave, 2);
-        let state = w.offset(&variables.states, &state);
-        let mut private = PTR.named("%private");
-        if flow.suspends {
-            let lane_bytes = w.immediate("add", &private_size, PRIVATE_SLACK.into());
-            let first_lane = w.immediate("mul", &wave, layout.lanes as u64);
-            let bytes = w.binary("mul", &lane_bytes, &first_lane);
-            private = w.offset(&private, &bytes);
-        }
-        let (frame, frame_mark) = (w.fresh(PTR), w.mark());
-        w.jump(labels.dispatch);
+        let resume_point = |block: &Block| (flow.stops.get(block).copied(), blocks[block.index()]);
         Schedule {
             layout,
             suspends: flow.suspends,
@@ -132,19 +118,47 @@ impl Schedule {
             outer,
             prologue,
             shared: PTR.named("%shared"),
-            private,
             private_size,
-            frame,
-            frame_mark,
             group,
             size,
             threads,
-            wave,
             variables,
-            state,
-            resume_points: Vec::new(),
+            resume_points: flow.starts.iter().map(resume_point).collect(),
             labels,
         }
+    }
+
+    fn wave(&self, w: &mut Writer) -> Operand {
+        w.load(I32, &self.variables.wave)
+    }
+
+    /// The running wave's share of `memory`, where each has `bytes`.
+    fn share_of(&self, w: &mut Writer, memory: &Operand, bytes: &Operand) -> Operand {
+        let wave = self.wave(w);
+        let offset = w.binary("mul nuw", &wave, bytes);
+        let offset = w.resize(&offset, I64);
+        w.offset(memory, &offset)
+    }
+
+    fn state(&self, w: &mut Writer) -> Operand {
+        self.share_of(w, &self.variables.states, &I32.constant(4))
+    }
+
+    /// Where the running wave keeps values while it is stopped.
+    pub fn frame(&self, w: &mut Writer, offset: i64) -> Operand {
+        let frame = self.share_of(w, &PTR.named("%first_frame"), &I32.named("%frame_bytes"));
+        w.offset_by(&frame, offset)
+    }
+
+    /// The running wave's private memory.
+    pub fn private(&self, w: &mut Writer) -> Operand {
+        let private = PTR.named("%private");
+        if !self.suspends {
+            return private;
+        }
+        let lane_bytes = w.immediate("add", &self.private_size, PRIVATE_SLACK.into());
+        let bytes = w.immediate("mul", &lane_bytes, self.layout.lanes as u64);
+        self.share_of(w, &private, &bytes)
     }
 
     /// An input in `lane`, or in all lanes.
@@ -162,7 +176,8 @@ impl Schedule {
             }
         };
         let flat_id = |w: &mut Writer| {
-            let first = w.immediate("mul nuw nsw", &self.wave, lanes as u64);
+            let wave = self.wave(w);
+            let first = w.immediate("mul nuw nsw", &wave, lanes as u64);
             let first = spread(w, &first);
             w.binary("add", &first, &lane_id())
         };
@@ -173,7 +188,7 @@ impl Schedule {
             Input::DispatchId => launch_field(w, I64, offset_of!(Launch, dispatch_id)),
             Input::ImageBase => launch_field(w, I64, offset_of!(Launch, image_base)),
             Input::WorkgroupId(axis) => self.group[usize::from(axis)].clone(),
-            Input::WaveId => self.wave.clone(),
+            Input::WaveId => self.wave(w),
             Input::LaneId => lane_id(),
             Input::LaneLive if lane.is_some() => I1.constant(1),
             Input::LaneLive => {
@@ -215,8 +230,9 @@ impl Schedule {
         w.inst(I64, format_args!("call i64 {}()", clock.name))
     }
 
-    /// Ends the block with a stop, after which the wave goes on at `resume`.
-    pub fn stop(&mut self, w: &mut Writer, stop: Stop, resume: Label) {
+    /// Ends the block with a stop, after which the wave goes on at `resume`. `origins` are the
+    /// states that the wave is likely to have started from.
+    pub fn stop(&self, w: &mut Writer, stop: Stop, resume: Label, origins: &[usize]) {
         if stop == Stop::Waiting {
             let patience = w.load(I32, &self.variables.patience);
             let patience = w.immediate("sub", &patience, 1);
@@ -230,17 +246,70 @@ impl Schedule {
             }
             w.store(&I1.constant(1), &self.variables.waited);
         }
-        self.resume_points.push((stop, resume));
-        w.store(&I32.constant(self.resume_points.len() as u64), &self.state);
+        let state = self
+            .resume_points
+            .iter()
+            .position(|&(_, label)| label == resume)
+            .expect("a stop is a start");
+        self.set_state(w, state as u64);
         w.store(&I1.constant(1), &self.variables.stopped);
-        w.jump(self.labels.next_wave);
+        if self.waits {
+            return w.jump(self.labels.next_wave);
+        }
+        self.follow(w, origins);
+        w.store(&I32.constant(0), &self.variables.wave);
+        w.store(&I1.constant(0), &self.variables.stopped);
+        self.guess(w, &[state]);
     }
 
-    pub fn end_wave(&self, w: &mut Writer) {
+    pub fn end_wave(&self, w: &mut Writer, origins: &[usize]) {
         if self.suspends {
-            w.store(&I32.constant(ENDED), &self.state);
+            self.set_state(w, ENDED);
         }
-        w.jump(self.labels.next_wave);
+        if self.waits || !self.suspends {
+            return w.jump(self.labels.next_wave);
+        }
+        self.follow(w, origins);
+        w.jump(self.labels.swept);
+    }
+
+    fn set_state(&self, w: &mut Writer, state: u64) {
+        let pointer = self.state(w);
+        w.store(&I32.constant(state), &pointer);
+    }
+
+    /// Moves on to the next wave, and says whether there is one.
+    fn advance(&self, w: &mut Writer) -> Operand {
+        let wave = self.wave(w);
+        let wave = w.immediate("add nuw nsw", &wave, 1);
+        w.store(&wave, &self.variables.wave);
+        let started = w.immediate("mul nuw nsw", &wave, self.layout.lanes as u64);
+        w.compare("icmp ult", &started, &self.threads)
+    }
+
+    /// Runs the next wave, which nearly always starts where this one did. So each stretch between
+    /// barriers becomes a loop of its own. What follows is reached when the sweep is over.
+    fn follow(&self, w: &mut Writer, origins: &[usize]) {
+        let (has_next, swept) = (self.advance(w), w.label());
+        w.require(&has_next, swept);
+        self.guess(w, origins);
+        w.begin(swept);
+    }
+
+    /// Runs the current wave, by a direct branch if it is in one of these states.
+    fn guess(&self, w: &mut Writer, states: &[usize]) {
+        let pointer = self.state(w);
+        let actual = w.load(I32, &pointer);
+        for (position, &state) in states.iter().enumerate() {
+            let (is_right, wrong) = (w.compare_to("icmp eq", &actual, state as u64), w.label());
+            if position + 1 == states.len() {
+                w.branch_likely(&is_right, self.resume_points[state].1, wrong);
+            } else {
+                w.branch(&is_right, self.resume_points[state].1, wrong);
+            }
+            w.begin(wrong);
+        }
+        w.jump(self.labels.wave);
     }
 
     pub fn trap(&self, w: &mut Writer, code: u16) {
@@ -255,26 +324,17 @@ impl Schedule {
     }
 
     /// Closes the loops. A frame has `below` bytes under its pointer and `above` from there on.
-    pub fn finish(
-        self,
-        w: &mut Writer,
-        start: Label,
-        (below, above): (usize, usize),
-        private_size: u32,
-    ) {
+    pub fn finish(self, w: &mut Writer, (below, above): (usize, usize), private_size: u32) {
         let below = below.next_multiple_of(64);
         let frame_bytes = below + above.next_multiple_of(64);
-        let back = w.go_to(self.frame_mark);
-        let offset = w.immediate("mul nuw nsw", &self.wave, frame_bytes as u64);
-        let offset = w.immediate("add", &offset, below as u64);
-        let offset = w.resize(&offset, I64);
+        let back = w.go_to(self.prologue);
+        w.line(format_args!("%frame_bytes = add i32 0, {frame_bytes}"));
         w.line(format_args!(
-            "{} = getelementptr i8, ptr %frames, {offset}",
-            self.frame.name
+            "%first_frame = getelementptr i8, ptr %frames, i64 {below}"
         ));
         w.go_to(back);
 
-        self.dispatch(w, start);
+        self.dispatch(w);
         self.next_wave(w);
         self.next_group(w);
         w.begin(self.labels.done);
@@ -301,21 +361,22 @@ impl Schedule {
         ));
     }
 
-    fn dispatch(&self, w: &mut Writer, start: Label) {
-        w.begin(self.labels.dispatch);
+    fn dispatch(&self, w: &mut Writer) {
+        w.begin(self.labels.wave);
+        w.store(&I32.constant(PATIENCE), &self.variables.patience);
         if !self.suspends {
-            return w.jump(start);
+            return w.jump(self.resume_points[0].1);
         }
-        let mut cases = format!("i32 {STARTING}, label {start}");
-        let mut gates = Vec::new();
-        for (&(stop, mut resume), state) in self.resume_points.iter().zip(1..) {
-            if self.waits && stop == Stop::Barrier {
+        let (mut cases, mut gates) = (String::new(), Vec::new());
+        for (state, &(stop, mut resume)) in self.resume_points.iter().enumerate() {
+            if self.waits && stop == Some(Stop::Barrier) {
                 let gate = w.label();
                 gates.push((gate, std::mem::replace(&mut resume, gate)));
             }
             cases += &format!(" i32 {state}, label {resume}");
         }
-        let state = w.load(I32, &self.state);
+        let state = self.state(w);
+        let state = w.load(I32, &state);
         w.line(format_args!(
             "switch {state}, label {} [{cases}]",
             self.labels.next_wave
@@ -330,12 +391,10 @@ impl Schedule {
     fn next_wave(&self, w: &mut Writer) {
         let (variables, labels) = (&self.variables, self.labels);
         w.begin(labels.next_wave);
-        let wave = w.immediate("add nuw nsw", &self.wave, 1);
-        w.store(&wave, &variables.wave);
-        let started = w.immediate("mul nuw nsw", &wave, self.layout.lanes as u64);
-        let is_swept = w.compare("icmp uge", &started, &self.threads);
-        w.require(&is_swept, labels.wave);
+        let has_next = self.advance(w);
+        w.branch(&has_next, labels.wave, labels.swept);
 
+        w.begin(labels.swept);
         let waited = w.load(I1, &variables.waited);
         w.store(&waited, &variables.retrying);
         let (pause, release) = (w.label(), w.label());

@@ -1,8 +1,12 @@
 //! Where a wave stops so that the others of its workgroup can run.
 
 use crate::ir::{Block, BlockData, Cfg, Function, Op, Space, Terminator, Value};
-use rustc_hash::FxHashMap;
-use smallvec::smallvec;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+/// Indices into [`Flow::starts`].
+type Origins = SmallVec<[usize; MAX_ORIGINS]>;
+const MAX_ORIGINS: usize = 3;
 
 /// Why a wave may stop on its way into a block.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -12,30 +16,9 @@ pub(super) enum Stop {
     Waiting,
 }
 
-/// The back edges of the loops that can be waiting for another wave or for the host: those that
-/// sleep, or that branch on memory that they poll. Blocks are in reverse postorder.
+/// The back edges of the loops that can be waiting for another wave or for the host. Blocks are in
+/// reverse postorder.
 pub(super) fn waiting_loops(function: &Function) -> Vec<(Block, Block)> {
-    let polls = |value: Value| match function[value].op {
-        Op::Load(access) => access.coherent && access.space != Space::Private,
-        op => matches!(op, Op::Atomic(..) | Op::Clock),
-    };
-    let mut polled = vec![false; function.insts.len()];
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for value in function.values() {
-            if !polled[value.index()]
-                && (polls(value) || function[value].args.iter().any(|arg| polled[arg.index()]))
-            {
-                (polled[value.index()], changed) = (true, true);
-            }
-        }
-    }
-    let waits = |blocks: &[BlockData]| {
-        let values = || blocks.iter().flat_map(BlockData::values);
-        let branches = |block: &BlockData| matches!(block.terminator, Terminator::Branch { cond, .. } if polled[cond.index()]);
-        values().any(|value| function[value].op == Op::Sleep)
-            || (blocks.iter().any(branches) && values().any(polls))
-    };
     let edges = function.block_ids().flat_map(|from| {
         function[from]
             .terminator
@@ -44,8 +27,50 @@ pub(super) fn waiting_loops(function: &Function) -> Vec<(Block, Block)> {
             .map(move |to| (from, to))
     });
     edges
-        .filter(|&(from, to)| to <= from && waits(&function.blocks[to.index()..=from.index()]))
+        .filter(|&(from, to)| {
+            to <= from && may_wait(function, &function.blocks[to.index()..=from.index()])
+        })
         .collect()
+}
+
+/// Whether a loop sleeps, or branches on something that it polls.
+fn may_wait(function: &Function, blocks: &[BlockData]) -> bool {
+    let values = || blocks.iter().flat_map(BlockData::values);
+    let has = |test: fn(Op) -> bool| values().any(|value| test(function[value].op));
+    let (has_barrier, has_store) = (
+        has(|op| op == Op::Barrier),
+        has(|op| matches!(op, Op::Store(_))),
+    );
+    let (mut changing, mut polled) = (FxHashSet::default(), FxHashSet::default());
+    loop {
+        let known = polled.len();
+        for value in values() {
+            let inst = &function[value];
+            if !inst.op.is_pure() || inst.args.iter().any(|arg| changing.contains(arg)) {
+                changing.insert(value);
+            }
+            let polls = match inst.op {
+                Op::Load(access) if access.space == Space::Private => false,
+                Op::Load(access) if access.coherent => true,
+                // Shared memory has no coherent loads. The compiler would have hoisted this one,
+                // had it not been volatile or had a store been able to change it.
+                Op::Load(access) => {
+                    !has_barrier
+                        && !changing.contains(&inst.args[1])
+                        && (access.space == Space::Shared || !has_store)
+                }
+                op => matches!(op, Op::Atomic(..) | Op::Clock),
+            };
+            if polls || inst.args.iter().any(|arg| polled.contains(arg)) {
+                polled.insert(value);
+            }
+        }
+        if polled.len() == known {
+            break;
+        }
+    }
+    let branches = |block: &BlockData| matches!(block.terminator, Terminator::Branch { cond, .. } if polled.contains(&cond));
+    has(|op| op == Op::Sleep) || blocks.iter().any(branches)
 }
 
 /// A function in which each stop is at the start of a block with one predecessor and no phi.
@@ -54,6 +79,10 @@ pub(super) struct Flow {
     /// The blocks, each after those that dominate it.
     pub order: Vec<Block>,
     pub stops: FxHashMap<Block, Stop>,
+    /// Where a wave can start to run: the entry, then the stops if it can be suspended.
+    pub starts: Vec<Block>,
+    /// For each block, some of the `starts` that lead to it with no stop on the way.
+    pub origins: Vec<Origins>,
     /// Whether there are other waves to run at a stop.
     pub suspends: bool,
     /// The graph in which a wave can also start at each stop. Its blocks are numbered from 1.
@@ -80,9 +109,12 @@ impl Flow {
         let starts = function
             .block_ids()
             .filter(|block| *block == Block::ENTRY || (suspends && stops.contains_key(block)));
-        let resumable = with_starts(&function, &starts.collect::<Vec<_>>());
+        let starts: Vec<_> = starts.collect();
+        let resumable = with_starts(&function, &starts);
         Flow {
             order: Cfg::new(&function).order().to_vec(),
+            origins: origins(&function, &starts),
+            starts,
             function,
             stops,
             suspends,
@@ -99,6 +131,22 @@ impl Flow {
     pub fn waits(&self) -> bool {
         self.stops.values().any(|&stop| stop == Stop::Waiting)
     }
+}
+
+fn origins(function: &Function, starts: &[Block]) -> Vec<Origins> {
+    let mut origins = vec![Origins::new(); function.blocks.len()];
+    for (origin, &start) in starts.iter().enumerate().rev() {
+        let mut pending = vec![start];
+        while let Some(block) = pending.pop() {
+            let known = &mut origins[block.index()];
+            if known.len() < MAX_ORIGINS && !known.contains(&origin) {
+                known.push(origin);
+                let successors = function[block].terminator.successors().into_iter();
+                pending.extend(successors.filter(|next| starts.binary_search(next).is_err()));
+            }
+        }
+    }
+    origins
 }
 
 fn push_block(

@@ -199,14 +199,14 @@ impl Emitter<'_> {
             };
             if let Some((_, mark)) = definition.place {
                 let back = self.w.go_to(mark);
-                let pointer = self.w.offset_by(&self.schedule.frame, offset);
+                let pointer = self.schedule.frame(&mut self.w, offset);
                 let bits = self.w.reinterpret(&definition.operand, stored);
                 self.w.store(&bits, &pointer);
                 self.w.go_to(back);
             }
             offset
         });
-        let pointer = self.w.offset_by(&self.schedule.frame, offset);
+        let pointer = self.schedule.frame(&mut self.w, offset);
         let bits = self.w.load(stored, &pointer);
         self.w.reinterpret(&bits, ty)
     }
