@@ -9,11 +9,40 @@ use crate::device::Device;
 use crate::discover::{self, Search};
 use crate::memory::Heap;
 
-/// Runs a test on the best device, and fails on any word from the validation layer.
-fn on_device(test: impl FnOnce(&Device)) {
-    let mut adapters = discover::adapters(&discover::loaders(), Search::Validated).unwrap();
-    test(&Device::new(adapters.remove(0)));
-    assert_eq!(crate::validation_messages(), Vec::<String>::new());
+/// Runs each test under the validation layer, and again in the set that needs a GPU.
+macro_rules! device_tests {
+    ($($name:ident,)*) => {
+        mod validated {$(
+            #[test]
+            fn $name() {
+                super::$name(&super::best(super::Search::Validated));
+                assert_eq!(crate::validation_messages(), Vec::<String>::new());
+            }
+        )*}
+        mod hardware {$(
+            #[test]
+            #[ignore = "hardware: needs a Vulkan GPU"]
+            fn $name() {
+                super::$name(&super::best(super::Search::Hardware));
+            }
+        )*}
+    };
+}
+
+device_tests! {
+    allocations_are_aligned_apart_and_reused,
+    too_large_an_allocation_leaves_the_device_usable,
+    fills_write_exactly_their_range,
+    batched_commands_run_with_no_further_call,
+    a_queue_waits_for_another_that_has_not_flushed,
+    registered_neighbours_share_a_page,
+    timestamps_are_on_the_hosts_clock,
+    a_lost_device_fails_its_queues_and_opens_again,
+}
+
+fn best(search: Search) -> Device {
+    let adapters = discover::adapters(&discover::loaders(), search);
+    Device::new(adapters.unwrap().remove(0))
 }
 
 fn queue(device: &Device) -> Box<dyn VirtualGpu> {
@@ -54,158 +83,134 @@ fn a_missing_loader_is_named() {
     assert!(matches!(&error, Error::Unavailable(text) if text.contains("libvulkan1")));
 }
 
-#[test]
-fn allocations_are_aligned_apart_and_reused() {
-    on_device(|device| {
-        let heaps = device.heaps().unwrap();
-        let allocate = |index: u64| {
-            let (size, alignment) = (1 + index * index * 37, 1 << (index % 14));
-            let memory = heaps.allocate(Heap::Device, size, alignment).unwrap();
-            assert_eq!(memory.address() % alignment.max(256), 0);
-            memory
-        };
-        let mut all: Vec<_> = (0..300).map(allocate).collect();
-        all.sort_by_key(Memory::address);
-        assert!(all.is_sorted_by(|a, b| a.address() + a.size <= b.address()));
+fn allocations_are_aligned_apart_and_reused(device: &Device) {
+    let heaps = device.heaps().unwrap();
+    let allocate = |index: u64| {
+        let (size, alignment) = (1 + index * index * 37, 1 << (index % 14));
+        let memory = heaps.allocate(Heap::Device, size, alignment).unwrap();
+        assert_eq!(memory.address() % alignment.max(256), 0);
+        memory
+    };
+    let mut all: Vec<_> = (0..300).map(allocate).collect();
+    all.sort_by_key(Memory::address);
+    assert!(all.is_sorted_by(|a, b| a.address() + a.size <= b.address()));
 
-        let last = all.pop().unwrap().address();
-        assert!(heaps.locate(last, 1).is_err());
-        drop(all);
-        let first = allocate(1).address();
-        assert_eq!(allocate(1).address(), first);
-    });
+    let last = all.pop().unwrap().address();
+    assert!(heaps.locate(last, 1).is_err());
+    drop(all);
+    let first = allocate(1).address();
+    assert_eq!(allocate(1).address(), first);
 }
 
-#[test]
-fn too_large_an_allocation_leaves_the_device_usable() {
-    on_device(|device| {
-        for size in [u64::MAX, u64::MAX - 4096, 1 << 50] {
-            let error = device.allocate(size, MemoryKind::Device).err();
-            assert_eq!(error, Some(Error::OutOfMemory { size }));
-        }
-        let pinned = device.allocate(1, MemoryKind::Pinned).unwrap();
-        assert_eq!(pinned.host().unwrap().as_ptr() as u64, pinned.address());
-    });
+fn too_large_an_allocation_leaves_the_device_usable(device: &Device) {
+    for size in [u64::MAX, u64::MAX - 4096, 1 << 50] {
+        let error = device.allocate(size, MemoryKind::Device).err();
+        assert_eq!(error, Some(Error::OutOfMemory { size }));
+    }
+    let pinned = device.allocate(1, MemoryKind::Pinned).unwrap();
+    assert_eq!(pinned.host().unwrap().as_ptr() as u64, pinned.address());
 }
 
-#[test]
-fn fills_write_exactly_their_range() {
+fn fills_write_exactly_their_range(device: &Device) {
     const SIZE: u64 = 20_000;
-    on_device(|device| {
-        let queue = queue(device);
-        let target = device.allocate(SIZE, MemoryKind::Device).unwrap();
-        let result = device.allocate(SIZE, MemoryKind::Pinned).unwrap();
-        for length in [1, 2, 4, 8, 128] {
-            let pattern: Vec<u8> = (1..=length).collect();
-            for (offset, count) in [(0, 4), (1, 1), (1, 7), (2, 1), (2, 64), (3, 2), (3, 151)] {
-                let bytes = pattern.repeat(count);
-                fill(&*queue, target.address(), SIZE, &[0xee]);
-                fill(
-                    &*queue,
-                    target.address() + offset,
-                    bytes.len() as u64,
-                    &pattern,
-                );
-                let tick = copy(&*queue, result.address(), target.address(), SIZE);
-                assert_eq!(queue.wait(tick, None), Ok(true));
-
-                let mut expected = vec![0xee; SIZE as usize];
-                expected[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
-                assert!(
-                    read(&*result, SIZE) == expected,
-                    "{count} of {length} at {offset}"
-                );
-            }
-        }
-    });
-}
-
-#[test]
-fn batched_commands_run_with_no_further_call() {
-    on_device(|device| {
-        let queue = queue(device);
-        let memory = device.allocate(1, MemoryKind::Pinned).unwrap();
-        fill(&*queue, memory.address(), 1, &[0]);
-        let ticks = (1..=201).map(|value| fill(&*queue, memory.address(), 1, &[value]));
-        let last = ticks.last().unwrap();
-        let deadline = Instant::now() + Duration::from_secs(30);
-        while read(&*memory, 1) != [201] {
-            assert!(
-                Instant::now() < deadline,
-                "the last batch was never submitted"
+    let queue = queue(device);
+    let target = device.allocate(SIZE, MemoryKind::Device).unwrap();
+    let result = device.allocate(SIZE, MemoryKind::Pinned).unwrap();
+    for length in [1, 2, 4, 8, 128] {
+        let pattern: Vec<u8> = (1..=length).collect();
+        for (offset, count) in [(0, 4), (1, 1), (1, 7), (2, 1), (2, 64), (3, 2), (3, 151)] {
+            let bytes = pattern.repeat(count);
+            fill(&*queue, target.address(), SIZE, &[0xee]);
+            fill(
+                &*queue,
+                target.address() + offset,
+                bytes.len() as u64,
+                &pattern,
             );
-            std::thread::sleep(Duration::from_millis(1));
+            let tick = copy(&*queue, result.address(), target.address(), SIZE);
+            assert_eq!(queue.wait(tick, None), Ok(true));
+
+            let mut expected = vec![0xee; SIZE as usize];
+            expected[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
+            assert!(
+                read(&*result, SIZE) == expected,
+                "{count} of {length} at {offset}"
+            );
         }
-        assert_eq!(queue.wait(last, None), Ok(true));
-    });
+    }
 }
 
-#[test]
-fn a_queue_waits_for_another_that_has_not_flushed() {
-    const SIZE: u64 = 1 << 16;
-    on_device(|device| {
-        let (writer, reader) = (queue(device), queue(device));
-        let middle = device.allocate(SIZE, MemoryKind::Device).unwrap();
-        let result = device.allocate(SIZE, MemoryKind::Pinned).unwrap();
-        let ticks = (1..=7).map(|value| fill(&*writer, middle.address(), SIZE, &[value]));
-        assert_eq!(reader.wait_for(&*writer, ticks.last().unwrap()), Ok(true));
-        let tick = copy(&*reader, result.address(), middle.address(), SIZE);
-        assert_eq!(reader.wait(tick, None), Ok(true));
-        assert!(read(&*result, SIZE).iter().all(|&byte| byte == 7));
-        drop(writer);
-    });
-}
-
-#[test]
-fn registered_neighbours_share_a_page() {
-    on_device(|device| {
-        let queue = queue(device);
-        let mut bytes = vec![0u8; 300];
-        let start = NonNull::new(bytes.as_mut_ptr()).unwrap();
-        // SAFETY: both ranges are in `bytes`, which outlives them.
-        let [first, second] = [3, 103].map(|at| unsafe { device.register(start.add(at), 100) });
-        let (first, second) = (first.unwrap(), second.unwrap());
-        fill(&*queue, first.address(), 100, &[5]);
-        let tick = copy(&*queue, second.address(), first.address(), 100);
-        assert_eq!(queue.wait(tick, None), Ok(true));
-        drop((first, second));
-        assert_eq!(bytes, [&[0; 3][..], &[5; 200], &[0; 97]].concat());
-    });
-}
-
-#[test]
-fn timestamps_are_on_the_hosts_clock() {
-    const SLACK: u64 = 50_000_000;
-    on_device(|device| {
-        let queue = queue(device);
-        let before = ironstone_core::now();
-        // SAFETY: a timestamp names no memory.
-        let ticks = [0, 200].map(|slot| unsafe { queue.submit(&Command::Timestamp { slot }) });
-        assert_eq!(queue.wait(ticks[1].clone().unwrap(), None), Ok(true));
-        let [first, second] = [0, 200].map(|slot| queue.timestamp(slot).unwrap());
-        assert!([before - SLACK, first, second, ironstone_core::now() + SLACK].is_sorted());
-    });
-}
-
-#[test]
-fn a_lost_device_fails_its_queues_and_opens_again() {
-    on_device(|device| {
-        let old = queue(device);
-        let memory = device.allocate(4, MemoryKind::Pinned).unwrap();
-        let tick = fill(&*old, memory.address(), 4, &[1]);
-        let heaps = device.heaps().unwrap();
-        let _ = heaps.gpu.watch::<()>(Err(crate::error::Error::DeviceLost));
-        for _ in 0..2 {
-            assert!(matches!(old.wait(tick, None), Err(Error::DeviceLost(_))));
-        }
-        drop(old);
-
-        let new = queue(device);
-        let memory = device.allocate(4, MemoryKind::Pinned).unwrap();
-        assert_eq!(
-            new.wait(fill(&*new, memory.address(), 4, &[2]), None),
-            Ok(true)
+fn batched_commands_run_with_no_further_call(device: &Device) {
+    let queue = queue(device);
+    let memory = device.allocate(1, MemoryKind::Pinned).unwrap();
+    fill(&*queue, memory.address(), 1, &[0]);
+    let ticks = (1..=201).map(|value| fill(&*queue, memory.address(), 1, &[value]));
+    let last = ticks.last().unwrap();
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while read(&*memory, 1) != [201] {
+        assert!(
+            Instant::now() < deadline,
+            "the last batch was never submitted"
         );
-        assert_eq!(read(&*memory, 4), [2; 4]);
-    });
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    assert_eq!(queue.wait(last, None), Ok(true));
+}
+
+fn a_queue_waits_for_another_that_has_not_flushed(device: &Device) {
+    const SIZE: u64 = 1 << 16;
+    let (writer, reader) = (queue(device), queue(device));
+    let middle = device.allocate(SIZE, MemoryKind::Device).unwrap();
+    let result = device.allocate(SIZE, MemoryKind::Pinned).unwrap();
+    let ticks = (1..=7).map(|value| fill(&*writer, middle.address(), SIZE, &[value]));
+    assert_eq!(reader.wait_for(&*writer, ticks.last().unwrap()), Ok(true));
+    let tick = copy(&*reader, result.address(), middle.address(), SIZE);
+    assert_eq!(reader.wait(tick, None), Ok(true));
+    assert!(read(&*result, SIZE).iter().all(|&byte| byte == 7));
+    drop(writer);
+}
+
+fn registered_neighbours_share_a_page(device: &Device) {
+    let queue = queue(device);
+    let mut bytes = vec![0u8; 300];
+    let start = NonNull::new(bytes.as_mut_ptr()).unwrap();
+    // SAFETY: both ranges are in `bytes`, which outlives them.
+    let [first, second] = [3, 103].map(|at| unsafe { device.register(start.add(at), 100) });
+    let (first, second) = (first.unwrap(), second.unwrap());
+    fill(&*queue, first.address(), 100, &[5]);
+    let tick = copy(&*queue, second.address(), first.address(), 100);
+    assert_eq!(queue.wait(tick, None), Ok(true));
+    drop((first, second));
+    assert_eq!(bytes, [&[0; 3][..], &[5; 200], &[0; 97]].concat());
+}
+
+fn timestamps_are_on_the_hosts_clock(device: &Device) {
+    const SLACK: u64 = 50_000_000;
+    let queue = queue(device);
+    let before = ironstone_core::now();
+    // SAFETY: a timestamp names no memory.
+    let ticks = [0, 200].map(|slot| unsafe { queue.submit(&Command::Timestamp { slot }) });
+    assert_eq!(queue.wait(ticks[1].clone().unwrap(), None), Ok(true));
+    let [first, second] = [0, 200].map(|slot| queue.timestamp(slot).unwrap());
+    assert!([before - SLACK, first, second, ironstone_core::now() + SLACK].is_sorted());
+}
+
+fn a_lost_device_fails_its_queues_and_opens_again(device: &Device) {
+    let old = queue(device);
+    let memory = device.allocate(4, MemoryKind::Pinned).unwrap();
+    let tick = fill(&*old, memory.address(), 4, &[1]);
+    let heaps = device.heaps().unwrap();
+    let _ = heaps.gpu.watch::<()>(Err(crate::error::Error::DeviceLost));
+    for _ in 0..2 {
+        assert!(matches!(old.wait(tick, None), Err(Error::DeviceLost(_))));
+    }
+    drop(old);
+
+    let new = queue(device);
+    let memory = device.allocate(4, MemoryKind::Pinned).unwrap();
+    assert_eq!(
+        new.wait(fill(&*new, memory.address(), 4, &[2]), None),
+        Ok(true)
+    );
+    assert_eq!(read(&*memory, 4), [2; 4]);
 }

@@ -1,6 +1,8 @@
 //! `cargo xtask`: set-up, packaging, tests, outside suites and benchmarks.
 
+mod bench;
 mod demo;
+mod suites;
 mod test;
 
 use anyhow::Result;
@@ -16,6 +18,10 @@ enum Task {
     Demo(demo::Args),
     /// Run the tests
     Test(test::Args),
+    /// Time kernels beside PoCL on the CPU, and beside CUDA on a GPU
+    Bench(bench::Args),
+    /// Run prebuilt outside libraries, and check their results
+    Suites(suites::Args),
     /// Package Ironstone into target/dist
     Dist {
         /// Package an unoptimised build into target/dist-dev
@@ -30,6 +36,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo(args) => demo::run(&args)?,
         Task::Test(args) => test::run(&args)?,
+        Task::Bench(args) => bench::run(&args)?,
+        Task::Suites(args) => suites::run(&args)?,
         Task::Dist { dev } => {
             let dist = Dist::build(if dev { Profile::Dev } else { Profile::Release })?;
             println!("{}", dist.root().display());
