@@ -164,7 +164,7 @@ impl Adapter {
                     floats.shader_signed_zero_inf_nan_preserve_float32,
                     floats.shader_signed_zero_inf_nan_preserve_float64,
                 ]),
-                lockstep_subgroups: self.is_software(),
+                software: self.is_software(),
                 denormals_f32: independent && on(&[floats.shader_denorm_preserve_float32]),
                 denormals_f64: independent && on(&[floats.shader_denorm_preserve_float64]),
             },

@@ -13,6 +13,7 @@ use std::path::Path;
 const LAUNCH: Launch = Launch {
     workgroup_size: [256, 1, 1],
     active_size: [256, 1, 1],
+    has_partial_groups: false,
     dynamic_shared_bytes: 0,
     private_bytes: 0,
     pointer_alignment: 16,

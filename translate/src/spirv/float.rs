@@ -6,7 +6,7 @@ use super::module::{Module, Ty, Val};
 use crate::ir::{self, Approx, FloatCond};
 use rspirv::spirv::{Decoration, GLOp, Op};
 use smallvec::smallvec;
-use std::f64::consts::{LOG2_E, TAU};
+use std::f64::consts::{LN_2, LOG2_E, TAU};
 
 const MANTISSA_BITS: u64 = 23;
 const ONE_BITS: u64 = 0x3f80_0000;
@@ -34,7 +34,7 @@ impl Module {
             ir::Op::Ceil => self.glsl(GLOp::Ceil, ty, args),
             ir::Op::Trunc => self.glsl(GLOp::Trunc, ty, args),
             ir::Op::RoundEven => self.glsl(GLOp::RoundEven, ty, args),
-            ir::Op::Approx(function) => self.approximate(function, a),
+            ir::Op::Approx(function) => self.approximate(function, a, features),
             ir::Op::FCmp(cond) => self.compare_floats(cond, a, args[1]),
             ir::Op::IntToFloat { signed } => self.op(
                 if signed {
@@ -177,7 +177,7 @@ impl Module {
         )[0]
     }
 
-    fn approximate(&self, function: Approx, a: Val) -> Val {
+    fn approximate(&self, function: Approx, a: Val, features: &Features) -> Val {
         let of_turns = |op| {
             let fraction = self.exact(Op::FSub, a, self.glsl(GLOp::RoundEven, a.ty, &[a]));
             self.glsl(op, a.ty, &[self.exact(Op::FMul, fraction, TAU)])
@@ -191,6 +191,7 @@ impl Module {
             Approx::Rcp => self.reciprocal(a),
             Approx::Rsq => self.glsl(GLOp::InverseSqrt, a.ty, &[a]),
             Approx::Sqrt => self.glsl(GLOp::Sqrt, a.ty, &[a]),
+            Approx::Exp2 if features.software => self.exp2(a),
             Approx::Exp2 => self.glsl(GLOp::Exp2, a.ty, &[a]),
             Approx::Log2 => self.log2(a),
             Approx::SinTurns => of_turns(GLOp::Sin),
@@ -198,10 +199,51 @@ impl Module {
         }
     }
 
+    /// lavapipe's `Exp2` is off by up to 4 ulp. With `a = n + f`, this is `2^n (1 + f P(f))`.
+    fn exp2(&self, a: Val) -> Val {
+        const P: [f64; 6] = [
+            0.000154532,
+            0.001339086,
+            0.009618083,
+            0.055503571,
+            0.240226508,
+            LN_2,
+        ];
+        let bounded = self.glsl(
+            GLOp::NClamp,
+            a.ty,
+            &[a, (-150.0).into_val(self, a.ty), 150.0.into_val(self, a.ty)],
+        );
+        let n = self.glsl(GLOp::RoundEven, a.ty, &[bounded]);
+        let f = self.exact(Op::FSub, bounded, n);
+        // Half of `n` at a time is always a normal number's exponent.
+        let biased = self.add(self.op(Op::ConvertFToS, Ty::U32, &[n]), 2 * 127);
+        let half = self.shr(biased, 1);
+        let scale = |x, exponent| {
+            self.exact(
+                Op::FMul,
+                x,
+                self.bitcast(Ty::F32, self.shl(exponent, MANTISSA_BITS)),
+            )
+        };
+        let power = scale(
+            scale(self.fma(self.polynomial(&P, f), f, 1.0), half),
+            self.sub(biased, half),
+        );
+        self.select(self.is_nan(a), a, power)
+    }
+
+    /// The terms, highest power first, are interpolated at the Chebyshev nodes.
+    fn polynomial(&self, terms: &[f64], x: Val) -> Val {
+        let highest = terms[0].into_val(self, x.ty);
+        terms[1..]
+            .iter()
+            .fold(highest, |sum, &term| self.fma(sum, x, term))
+    }
+
     /// Near 1, Vulkan bounds only the absolute error of `Log2`. With `a = 2^e (1 + f)` and `1 + f`
     /// within √2 of 1, this is `e + f log2(e) + f² P(f)`.
     fn log2(&self, a: Val) -> Val {
-        // Interpolated at the Chebyshev nodes; the highest power first.
         const P: [f64; 9] = [
             -0.110707245,
             0.183549369,
@@ -220,11 +262,7 @@ impl Module {
             !0 << MANTISSA_BITS,
         );
         let f = self.exact(Op::FSub, self.bitcast(Ty::F32, self.sub(bits, scale)), 1.0);
-        let sum = P[1..]
-            .iter()
-            .fold(P[0].into_val(self, Ty::F32), |sum, &term| {
-                self.fma(sum, f, term)
-            });
+        let sum = self.polynomial(&P, f);
         let tail = self.exact(
             Op::FMul,
             self.fma(sum, f, LOG2_E - f64::from(LOG2_E as f32)),

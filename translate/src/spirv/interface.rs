@@ -23,9 +23,8 @@ pub struct Target {
 /// Optional device features. A kernel that cannot do without a missing one fails to translate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Features {
-    /// A subgroup is one SIMD thread, so its invocations need no control barrier between them.
-    /// Set it for CPU devices, where such a barrier also counts as one of the workgroup.
-    pub lockstep_subgroups: bool,
+    /// The device is a CPU, and gets the workarounds that lavapipe needs.
+    pub software: bool,
     /// `shaderFloat64`.
     pub float64: bool,
     /// `shaderBufferInt64Atomics`.
@@ -57,6 +56,8 @@ pub struct Launch {
     /// `workgroup_size` only for the last groups of a grid that the size does not divide,
     /// which the backend dispatches apart.
     pub active_size: [u32; 3],
+    /// Whether the grid has any such group, in this dispatch or another.
+    pub has_partial_groups: bool,
     /// Shared memory beyond the kernel's own. It may be rounded up, to need fewer modules.
     pub dynamic_shared_bytes: u32,
     /// Private memory for each work-item, a dynamic stack included.

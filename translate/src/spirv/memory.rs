@@ -183,6 +183,7 @@ impl Emitter<'_> {
             access.align.into(),
             part,
         );
+        let place = self.seeming_to_vary(place);
         let flags = Flags {
             ordered: self.orders(access.space),
             coherent: access.coherent && access.space != Space::Private,
@@ -238,6 +239,22 @@ impl Emitter<'_> {
                     self.store_words(place, &words, flags)
                 });
             }
+        }
+    }
+
+    /// lavapipe runs a short branch even when no invocation takes it, and a load in it is masked
+    /// only if its address varies. So this adds a zero that seems to.
+    fn seeming_to_vary(&self, place: Place) -> Place {
+        let m = self.module;
+        if !self.target.features.software || place.memory != Memory::Buffer || !m.is_conditional() {
+            return place;
+        }
+        let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups]
+            .map(|built_in| m.extract(m.built_in(built_in, Ty::Words(3)), 0));
+        let zero = m.select(m.below(id, count), m.u32(0), self.invocation());
+        Place {
+            base: m.add(place.base, m.resize(Ty::U64, zero)),
+            ..place
         }
     }
 

@@ -62,8 +62,7 @@ pub fn translate(
         });
     }
     let assumptions = Assumptions {
-        workgroup_size: (launch.active_size == launch.workgroup_size)
-            .then_some(launch.workgroup_size),
+        workgroup_size: (!launch.has_partial_groups).then_some(launch.workgroup_size),
         full_waves: launch.work_items().is_multiple_of(function.facts.wave_size),
     };
     opt::optimise(&mut function, &assumptions);

@@ -79,6 +79,7 @@ const FIRST_LABEL: Word = 3;
 pub(super) struct Module {
     last_id: Cell<Word>,
     label: Cell<Word>,
+    open_constructs: Cell<u32>,
     sections: RefCell<dr::Module>,
     locals: RefCell<Vec<Word>>,
     code: RefCell<Vec<Word>>,
@@ -299,8 +300,14 @@ impl Module {
         );
     }
 
+    /// Whether the code being appended is inside a selection or a loop.
+    pub fn is_conditional(&self) -> bool {
+        self.open_constructs.get() > 0
+    }
+
     /// Opens a selection on `cond`, at its first arm.
     pub fn begin_if(&self, cond: Val) -> Selection {
+        self.open_constructs.update(|open| open + 1);
         let [then, otherwise, merge] = [(); 3].map(|()| self.id());
         self.effect(
             Op::SelectionMerge,
@@ -331,6 +338,7 @@ impl Module {
 
     /// Closes a selection, and merges the values that its arms give.
     pub fn end_if(&self, selection: Selection, then: &[Val], otherwise: &[Val]) -> Vals {
+        self.open_constructs.update(|open| open - 1);
         let else_end = self.label.get();
         self.jump(selection.merge, selection.merge);
         let phi = |(a, b): (&Val, &Val)| {
@@ -380,6 +388,7 @@ impl Module {
 
     /// Opens a loop whose body runs at least once.
     pub fn begin_loop(&self) -> Loop {
+        self.open_constructs.update(|open| open + 1);
         let [header, body, latch, merge] = [(); 4].map(|()| self.id());
         self.jump(header, header);
         self.effect(
@@ -399,6 +408,7 @@ impl Module {
     }
 
     pub fn end_loop(&self, open: Loop, again: Val) {
+        self.open_constructs.update(|open| open - 1);
         self.effect(
             Op::BranchConditional,
             [again.id, open.latch, open.merge]

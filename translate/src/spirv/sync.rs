@@ -116,7 +116,8 @@ impl Emitter<'_> {
 
     /// A memory barrier that all the wave's lanes pass together.
     fn converge(&self, scope: Scope, semantics: MemorySemantics) {
-        if self.target.features.lockstep_subgroups {
+        // On lavapipe a subgroup is one SIMD thread, and any control barrier is the workgroup's.
+        if self.target.features.software {
             self.module.effect(
                 Op::MemoryBarrier,
                 ids(&[self.scope(scope), self.module.u32(semantics.bits())]).collect(),

@@ -14,7 +14,7 @@ const WIDE: Target = Target {
     max_shared_bytes: 48 << 10,
     max_push_constant_bytes: 256,
     features: Features {
-        lockstep_subgroups: false,
+        software: false,
         float64: true,
         buffer_int64_atomics: true,
         shared_int64_atomics: true,
@@ -33,7 +33,7 @@ const NARROW: Target = Target {
     max_shared_bytes: 32 << 10,
     max_push_constant_bytes: 128,
     features: Features {
-        lockstep_subgroups: true,
+        software: true,
         float32_atomic_add: false,
         explicit_shared_layout: false,
         subgroup_clock: false,
@@ -44,6 +44,7 @@ const NARROW: Target = Target {
 const FULL: Launch = Launch {
     workgroup_size: [128, 1, 1],
     active_size: [128, 1, 1],
+    has_partial_groups: false,
     dynamic_shared_bytes: 0,
     private_bytes: 0,
     pointer_alignment: 16,
@@ -52,6 +53,7 @@ const FULL: Launch = Launch {
 const PARTIAL: Launch = Launch {
     workgroup_size: [8, 8, 4],
     active_size: [5, 7, 3],
+    has_partial_groups: true,
     pointer_alignment: 1,
     ..FULL
 };
