@@ -114,7 +114,7 @@ impl Context {
         impl<F: FnOnce()> Drop for OnDrop<F> {
             fn drop(&mut self) {
                 if let Some(action) = self.0.get_mut().take() {
-                    action();
+                    process::release(action);
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use crate::{Context, Error, Result};
 
@@ -13,6 +13,8 @@ const EXIT_GRACE: Duration = Duration::from_secs(5);
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
+/// Read while a resource is given back to its driver, so that an exit can wait for that to end.
+static RELEASING: RwLock<()> = RwLock::new(());
 static CONTEXTS: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
 
 /// Fails in a child that was forked after the first [`Context`] was made.
@@ -30,6 +32,15 @@ pub fn check_process() -> Result<()> {
 /// Whether resources must be leaked: they are a parent's, or their driver may be gone.
 pub(crate) fn must_leak() -> bool {
     FORKED.load(Ordering::Relaxed) || EXITING.load(Ordering::Relaxed)
+}
+
+/// Runs what gives resources back to a driver, on any thread, unless they must be leaked.
+pub(crate) fn release(action: impl FnOnce()) {
+    let releasing = (!must_leak()).then(|| RELEASING.read_recursive());
+    if releasing.is_none() || must_leak() {
+        return std::mem::forget(action);
+    }
+    action();
 }
 
 /// Nanoseconds on the clock of [`Times`](crate::Times).
@@ -71,6 +82,7 @@ pub(crate) fn drain_at_exit() {
             queue.drain(deadline);
         }
         EXITING.store(true, Ordering::Relaxed);
+        drop(RELEASING.try_write_for(EXIT_GRACE));
     }
     AT_EXIT.call_once(|| {
         // SAFETY: the handler stays mapped, since the libraries are linked with `-z nodelete`.

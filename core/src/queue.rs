@@ -5,6 +5,7 @@
 //! the lock, since it blocks and runs the application's code.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -55,8 +56,8 @@ struct TimestampSlots {
 }
 
 pub(crate) struct Queue {
-    pub(crate) gpu: Box<dyn VirtualGpu>,
-    pub(crate) context: Arc<Context>,
+    pub(crate) gpu: ManuallyDrop<Box<dyn VirtualGpu>>,
+    pub(crate) context: ManuallyDrop<Arc<Context>>,
     last_tick: AtomicU64,
     /// A tick that is known to have been reached, to save asking the backend.
     reached: AtomicU64,
@@ -67,6 +68,19 @@ pub(crate) struct Queue {
     watched: Mutex<Watched>,
     watched_changed: Condvar,
     slots: Mutex<TimestampSlots>,
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: neither field is used again.
+        let owned = unsafe {
+            (
+                ManuallyDrop::take(&mut self.gpu),
+                ManuallyDrop::take(&mut self.context),
+            )
+        };
+        process::release(move || drop(owned));
+    }
 }
 
 /// An operation that has been checked, and routed for one queue.
@@ -125,8 +139,8 @@ impl<'a> Plan<'a> {
 impl Queue {
     pub(crate) fn new(context: &Arc<Context>, priority: Priority) -> Result<Arc<Self>> {
         let queue = Arc::new(Self {
-            gpu: context.device.create_virtual_gpu(priority)?,
-            context: context.clone(),
+            gpu: ManuallyDrop::new(context.device.create_virtual_gpu(priority)?),
+            context: ManuallyDrop::new(context.clone()),
             last_tick: AtomicU64::new(0),
             reached: AtomicU64::new(0),
             last_hostcall_tick: AtomicU64::new(0),
@@ -304,7 +318,7 @@ impl Queue {
         let same_device = Arc::ptr_eq(&queue.context.device, &self.context.device);
         Ok(Arc::ptr_eq(&queue, self)
             || queue.reached(tick, Some(Duration::ZERO))?
-            || (same_device && self.gpu.wait_for(&*queue.gpu, tick)?)
+            || (same_device && self.gpu.wait_for(&**queue.gpu, tick)?)
             || (block && queue.reached(tick, None)?))
     }
 

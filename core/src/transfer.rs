@@ -428,7 +428,7 @@ unsafe fn relay(queue: &Queue, to: &Place, from: &Place, rows: Rows) -> Result<(
     let open = |place: &Place| -> Result<(Stream, Address)> {
         let (owner, address) = match &place.remote {
             Some((owner, address)) => (owner, Some(*address)),
-            None => (&queue.context, place.device.or(place.host)),
+            None => (&*queue.context, place.device.or(place.host)),
         };
         let stream = Stream::new(owner, Priority::Normal)?;
         Ok((stream, address.unwrap_or_default()))

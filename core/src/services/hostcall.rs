@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::printf;
-use crate::{Address, Context, Error, Memory, MemoryKind, Result, Tick};
+use crate::{Address, Context, Error, Memory, MemoryKind, Result, Tick, process};
 
 const SERVICE_PRINTF: u32 = 2;
 const SERVICE_DEVICE_MEMORY: u32 = 3;
@@ -179,7 +179,7 @@ impl Server {
             // A launch either sees this flag, or is seen by the check below.
             asleep.store(drowsy, Ordering::SeqCst);
             let busy = may_be_called(&context);
-            drop(context);
+            process::release(move || drop(context));
             if busy {
                 last_busy = Instant::now();
             }
@@ -190,6 +190,7 @@ impl Server {
                 std::thread::sleep(POLL_INTERVAL);
             }
         }
+        process::release(move || drop(self));
     }
 
     /// Answers the packets that are ready, and says whether there were any.

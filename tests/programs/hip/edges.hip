@@ -1,0 +1,199 @@
+// Modules, what the host does for kernels, bad input, and the ends of a process.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cassert>
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+
+#include "check.h"
+
+hipError_t launch_foreign_kernel(int *out);
+
+__global__ void store(int *out, int value) { out[threadIdx.x] = value; }
+
+static void require_working_device() {
+  Buffer<int> out(8);
+  LAUNCH(store<<<1, 8>>>(out.data, 7));
+  EACH(out.read(), 7);
+}
+
+static std::vector<char> module_image() {
+  const char *path = getenv("HIP_TEST_MODULE");
+  REQUIRE(path != nullptr);
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+CASE(modules) {
+  hipModule_t module, second;
+  hipFunction_t scale;
+  // The image is gone before the module is used.
+  HIP(hipModuleLoadData(&module, module_image().data()));
+  HIP(hipModuleLoad(&second, getenv("HIP_TEST_MODULE")));
+  EXPECT(hipErrorNotFound, hipModuleGetFunction(&scale, module, "missing"));
+  HIP(hipModuleGetFunction(&scale, module, "scale"));
+
+  Buffer<int> values(table<int>(40, [](size_t i) { return i; }));
+  struct {
+    short factor;
+    int *values;
+  } packed{-2, values.data};
+  void *separate[] = {&packed.factor, &packed.values};
+  HIP(hipModuleLaunchKernel(scale, 1, 1, 1, 40, 1, 1, 0, nullptr, separate, nullptr));
+  EACH(values.read(), 100 - 2 * i);
+
+  hipDeviceptr_t offset;
+  size_t size;
+  int value = 1;
+  HIP(hipModuleGetGlobal(&offset, &size, module, "offset"));
+  HIP(hipMemcpyHtoD(offset, &value, size));
+  HIP(hipModuleGetGlobal(&offset, &size, second, "offset"));
+  HIP(hipMemcpyDtoH(&value, offset, size));
+  REQUIRE(value == 100);
+
+  size = sizeof packed;
+  void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &packed, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                   HIP_LAUNCH_PARAM_END};
+  HIP(hipModuleLaunchKernel(scale, 1, 1, 1, 40, 1, 1, 0, nullptr, nullptr, extra));
+  HIP(hipModuleUnload(module));
+  EACH(values.read(), 4 * i - 199);
+  EXPECT(hipErrorInvalidHandle, hipModuleLaunchKernel(scale, 1, 1, 1, 1, 1, 1, 0, nullptr, separate, nullptr));
+  HIP(hipModuleUnload(second));
+}
+
+CASE(bad_modules) {
+  hipModule_t module;
+  EXPECT(hipErrorFileNotFound, hipModuleLoad(&module, "no such file"));
+  EXPECT(hipErrorInvalidImage, hipModuleLoadData(&module, std::string(200, 'x').c_str()));
+  auto image = module_image();
+  // The bundle's directory survives, and the code object in it does not.
+  std::fill(image.begin() + 4096 + 16, image.end(), 0xff);
+  EXPECT(hipErrorInvalidImage, hipModuleLoadData(&module, image.data()));
+}
+
+CASE(binary_with_no_code_for_the_device) {
+  Buffer<int> out(1);
+  EXPECT(hipErrorNoBinaryForGpu, launch_foreign_kernel(out.data));
+  EACH(out.read(), 0);
+  require_working_device();
+}
+
+CASE(bad_launches) {
+  Buffer<int> out(1);
+  auto launch = [&](dim3 grid, dim3 block, size_t shared) {
+    store<<<grid, block, shared>>>(out.data, 1);
+    return hipGetLastError();
+  };
+  EXPECT(hipErrorInvalidConfiguration, launch(0, 1, 0));
+  EXPECT(hipErrorInvalidConfiguration, launch(1, 0, 0));
+  EXPECT(hipErrorInvalidConfiguration, launch(1, dim3(64, 17), 0));
+  // 2^32 + 256 threads must not become 256.
+  EXPECT(hipErrorInvalidConfiguration, launch((1 << 24) + 1, 256, 0));
+  EXPECT(hipErrorInvalidValue, launch(1, 1, 1 << 20));
+  EXPECT(hipErrorInvalidValue, hipLaunchKernel((const void *)store, 1, 1, nullptr));
+  EXPECT(hipErrorInvalidDeviceFunction, hipLaunchKernel((const void *)module_image, 1, 1, nullptr));
+  HIP(hipGetLastError() == hipErrorInvalidDeviceFunction ? hipGetLastError() : hipErrorUnknown);
+  EACH(out.read(), 0);
+}
+
+CASE(bad_handles_and_pointers) {
+  hipStream_t stream;
+  hipEvent_t event;
+  char *memory, plain[16];
+  HIP(hipStreamCreate(&stream));
+  HIP(hipEventCreate(&event));
+  EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)stream));
+  EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)plain));
+  EXPECT(hipErrorInvalidHandle, hipEventRecord(nullptr));
+  HIP(hipEventDestroy(event));
+  EXPECT(hipErrorInvalidHandle, hipEventDestroy(event));
+  HIP(hipStreamDestroy(stream));
+  EXPECT(hipErrorContextIsDestroyed, hipStreamDestroy(stream));
+  EXPECT(hipErrorInvalidDevice, hipSetDevice(-1));
+
+  EXPECT(hipErrorInvalidValue, hipMalloc((void **)nullptr, 8));
+  EXPECT(hipErrorOutOfMemory, hipMalloc(&memory, SIZE_MAX));
+  HIP(hipMalloc(&memory, 8));
+  EXPECT(hipErrorInvalidValue, hipMemcpy(memory, plain, 9, hipMemcpyHostToDevice));
+  EXPECT(hipErrorInvalidValue, hipMemcpy(memory, nullptr, 8, hipMemcpyHostToDevice));
+  EXPECT(hipErrorInvalidValue, hipMemset(memory + 4, 0, SIZE_MAX));
+  EXPECT(hipErrorInvalidMemcpyDirection, hipMemcpy(memory, plain, 8, hipMemcpyKind(7)));
+  EXPECT(hipErrorInvalidSymbol, hipMemcpyToSymbol((const void *)plain, plain, 1));
+  EXPECT(hipErrorInvalidValue, hipFree(memory + 1));
+  EXPECT(hipErrorInvalidValue, hipFree(plain));
+  HIP(hipFree(memory));
+  EXPECT(hipErrorInvalidValue, hipFree(memory));
+  EXPECT(hipErrorNotSupported, hipGraphicsUnregisterResource(nullptr));
+  require_working_device();
+}
+
+CASE(forked_child) {
+  require_working_device();
+  pid_t child = fork();
+  if (child == 0) exit(hipDeviceSynchronize() == hipErrorNotInitialized ? 0 : 1);
+  int status;
+  REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+  require_working_device();
+}
+
+__global__ void print(int *length) {
+  unsigned thread = threadIdx.x;
+  if (thread % 40 == 1) printf("thread %u of block %u\n", thread, thread_index() / 64);
+  if (thread_index() != 0) return;
+  *length = printf("%s|%5d|%-4x|%.2f|%lld|%c|%%\n", "a string that takes more than one message to carry",
+                   -42, 255, 2.5, -(1ll << 40), 'z');
+}
+
+// The runner checks the text.
+CASE(device_printf) {
+  Buffer<int> length(1);
+  LAUNCH(print<<<2, 64>>>(length.data));
+  EACH(length.read(), 86);
+}
+
+#if HIP_VERSION_MAJOR >= 6
+__global__ void use_heap(int *out) {
+  unsigned count = threadIdx.x == 5 ? 10000 : threadIdx.x + 1;
+  int *volatile own = new int[count];
+  for (unsigned k = 0; k < count; ++k) own[k] = threadIdx.x;
+  __syncthreads();
+  out[threadIdx.x] = own[0] + own[count - 1];
+  delete[] own;
+}
+
+CASE(device_malloc) {
+  Buffer<int> out(64);
+  LAUNCH(use_heap<<<1, 64>>>(out.data));
+  EACH(out.read(), 2 * i);
+}
+#endif
+
+__global__ void insist(int value) { assert(value == 42); }
+
+CASE(device_assert) {
+  LAUNCH(insist<<<1, 1>>>(42));
+  HIP(hipDeviceSynchronize());
+  LAUNCH(insist<<<1, 1>>>(0));
+  EXPECT(hipErrorLaunchFailure, hipDeviceSynchronize());
+  HIP(hipDeviceReset());
+  require_working_device();
+}
+
+// It is made before the runtime starts, and so destroyed after the runtime's exit handlers.
+static struct Late {
+  int *memory = nullptr;
+  ~Late() {
+    if (memory && owner == getpid() && hipFree(memory) != hipSuccess) _exit(3);
+  }
+  pid_t owner = getpid();
+} late;
+
+int main(int argc, char **argv) {
+  int status = run_cases(argc, argv);
+  // The process ends with work in flight.
+  if (hipMalloc(&late.memory, 4096) == hipSuccess)
+    for (int round = 0; round < 100; ++round) store<<<64, 1024>>>(late.memory, round);
+  return status;
+}
