@@ -46,7 +46,8 @@ impl Module {
                 args,
             ),
             ir::Op::FloatToInt { signed } => self.saturate(a, signed),
-            ir::Op::FloatCast => self.op(Op::FConvert, ty, args),
+            // Mesa would cancel a narrowing against the widening that follows it.
+            ir::Op::FloatCast => self.uncontracted(self.op(Op::FConvert, ty, args)),
             ir::Op::HalfToFloat => self.widen_half(a),
             ir::Op::FloatToHalf => self.narrow_to_half(a),
             _ => return None,
