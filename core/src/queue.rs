@@ -308,7 +308,7 @@ impl Queue {
     }
 
     /// Makes later commands follow `event`. Returns false where that needs a wait on the host and
-    /// `block` forbids one.
+    /// `block` forbids one. The caller is the only submitter.
     fn order_after(self: &Arc<Self>, event: &Event, block: bool) -> Result<bool> {
         let Position { queue, tick } = match event.position(block) {
             Dependency::Unsubmitted => return Ok(false),
@@ -316,10 +316,15 @@ impl Queue {
             Dependency::At(position) => position,
         };
         let same_device = Arc::ptr_eq(&queue.context.device, &self.context.device);
-        Ok(Arc::ptr_eq(&queue, self)
-            || queue.reached(tick, Some(Duration::ZERO))?
-            || (same_device && self.gpu.wait_for(&**queue.gpu, tick)?)
-            || (block && queue.reached(tick, None)?))
+        if Arc::ptr_eq(&queue, self) || queue.reached(tick, Some(Duration::ZERO))? {
+            return Ok(true);
+        }
+        if same_device && self.gpu.wait_for(&**queue.gpu, tick)? {
+            // The wait needs a tick of its own, for what the host does next in this stream.
+            // SAFETY: the caller is the only submitter, and a marker names no memory.
+            return unsafe { self.send(&Command::Marker) }.map(|_| true);
+        }
+        Ok(block && queue.reached(tick, None)?)
     }
 
     /// # Safety
