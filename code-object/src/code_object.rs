@@ -8,8 +8,10 @@ use bytes::Bytes;
 use crate::elf::{self, Image};
 use crate::error::{Error, Result, malformed, within_limit};
 use crate::metadata::{self, IndexedKernel};
+use crate::metadata_v2;
 use crate::{Kernel, KernelDescriptor, Relocation, Segment, Symbol, SymbolKind, TargetId};
 
+const NT_AMD_HSA_METADATA: u32 = 10;
 const NT_AMDGPU_METADATA: u32 = 32;
 const MAX_KERNARG_SIZE: u64 = 1 << 20;
 
@@ -59,16 +61,19 @@ impl CodeObject {
     pub fn parse(file: impl Into<Bytes>) -> Result<Self> {
         let file: Bytes = file.into();
         let version = elf::version(&file)?;
-        if version == 2 {
-            return Err(Error::Unsupported("code object v2".into()));
-        }
         let target = elf::target(&file)?;
         let image = Image::read(&file)?;
-        let note = elf::note(&file, "AMDGPU", NT_AMDGPU_METADATA)?;
-        let index = note
-            .map(metadata::Index::read)
-            .transpose()?
-            .unwrap_or_default();
+        let (note, read): (_, fn(&[u8]) -> _) = match version {
+            2 => (
+                elf::note(&file, "AMD", NT_AMD_HSA_METADATA)?,
+                metadata_v2::read,
+            ),
+            _ => (
+                elf::note(&file, "AMDGPU", NT_AMDGPU_METADATA)?,
+                metadata::Index::read,
+            ),
+        };
+        let index = note.map(read).transpose()?.unwrap_or_default();
         let lazy = |entry| LazyKernel {
             entry,
             decoded: OnceLock::new(),
@@ -239,12 +244,8 @@ impl CodeObject {
 
     fn decoded(&self, kernel: &LazyKernel) -> Result<Arc<Kernel>> {
         let decode = || {
-            let described = metadata::decode_kernel(&self.0.note[kernel.entry.range.clone()])?;
-            self.complete(Kernel {
-                index: kernel.entry.index,
-                ..described
-            })
-            .map(Arc::new)
+            self.complete(kernel.entry.decode(&self.0.note)?)
+                .map(Arc::new)
         };
         kernel.decoded.get_or_init(decode).clone()
     }
@@ -259,6 +260,17 @@ impl CodeObject {
         let bytes = self.bytes_at(address).and_then(<[u8]>::first_chunk);
         kernel.descriptor =
             KernelDescriptor::decode(bytes.ok_or_else(|| damaged("has no descriptor"))?);
+        if self.version() == 2 {
+            // Its longer descriptor agrees with the later one but for these fields.
+            kernel.descriptor = KernelDescriptor {
+                group_segment_fixed_size: kernel.group_segment_fixed_size,
+                private_segment_fixed_size: kernel.private_segment_fixed_size,
+                kernarg_size: kernel.kernarg_segment_size,
+                rsrc3: 0,
+                kernarg_preload: 0,
+                ..kernel.descriptor
+            };
+        }
         kernel.descriptor_address = address;
         kernel.entry_address = address.wrapping_add_signed(kernel.descriptor.entry_offset);
         if self.code_at(kernel.entry_address).is_none() {

@@ -15,6 +15,7 @@ mod error;
 mod kernel;
 mod loader;
 mod metadata;
+mod metadata_v2;
 mod occupancy;
 mod processor;
 mod reader;

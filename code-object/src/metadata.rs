@@ -17,13 +17,30 @@ pub(crate) struct Index {
     pub(crate) printf_formats: Vec<String>,
 }
 
-#[derive(Default)]
 pub(crate) struct IndexedKernel {
     pub(crate) index: usize,
     pub(crate) name: String,
     pub(crate) has_runtime_handle: bool,
-    /// Where its map lies in the note.
-    pub(crate) range: Range<usize>,
+    pub(crate) description: Description,
+}
+
+pub(crate) enum Description {
+    /// Where the kernel's map lies in the note.
+    Packed(Range<usize>),
+    Decoded(Box<Kernel>),
+}
+
+impl IndexedKernel {
+    pub(crate) fn decode(&self, note: &[u8]) -> Result<Kernel> {
+        let kernel = match &self.description {
+            Description::Packed(range) => unpack(&note[range.clone()])?,
+            Description::Decoded(kernel) => Kernel::clone(kernel),
+        };
+        Ok(Kernel {
+            index: self.index,
+            ..kernel
+        })
+    }
 }
 
 impl Index {
@@ -49,7 +66,7 @@ impl Index {
     }
 }
 
-pub(crate) fn decode_kernel(map: &[u8]) -> Result<Kernel> {
+fn unpack(map: &[u8]) -> Result<Kernel> {
     let mut deserializer = rmp_serde::Deserializer::from_read_ref(map);
     deserializer.set_max_depth(MAX_DEPTH);
     serde::Deserialize::deserialize(&mut deserializer)
@@ -136,23 +153,24 @@ impl<'a> Values<'a> {
 
     fn kernel(&mut self, index: usize) -> Result<IndexedKernel> {
         let start = self.0.position();
-        let mut kernel = IndexedKernel {
-            index,
-            ..Default::default()
-        };
+        let (mut name, mut has_runtime_handle) = (String::new(), false);
         for _ in 0..self.map()? {
             match self.string()? {
-                b".name" => kernel.name = self.text()?,
+                b".name" => name = self.text()?,
                 key => {
-                    kernel.has_runtime_handle |= key == b".device_enqueue_symbol";
+                    has_runtime_handle |= key == b".device_enqueue_symbol";
                     self.skip()?;
                 }
             }
         }
-        if kernel.name.is_empty() {
+        if name.is_empty() {
             return Err(malformed("a kernel has no name"));
         }
-        kernel.range = start..self.0.position();
-        Ok(kernel)
+        Ok(IndexedKernel {
+            index,
+            name,
+            has_runtime_handle,
+            description: Description::Packed(start..self.0.position()),
+        })
     }
 }
