@@ -91,6 +91,11 @@ impl ProgramBinary {
         Ok(binary)
     }
 
+    /// The code object in `bytes`, if that is a program binary with one, whatever its target.
+    pub fn executable_in(bytes: &Bytes) -> Option<Bytes> {
+        section(bytes, "executable")
+    }
+
     fn parse_sections(file: &Bytes) -> Option<Self> {
         let text = |name| String::from_utf8(section(file, name)?.into()).ok();
         let source = match section(file, "source") {

@@ -9,8 +9,8 @@ use ironstone_code_object::{Bytes, CodeObject, FatBinary, TargetId};
 use crate::error::{Error, Result};
 use crate::includes::Includes;
 use crate::pipeline::Pipeline;
-use crate::toolchain::Installation;
-use crate::{Cache, CacheKey, Options};
+use crate::toolchain::{Installation, path_variable};
+use crate::{Cache, CacheKey, Options, dump};
 
 const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 
@@ -24,6 +24,17 @@ pub enum Language {
     Hip,
     /// AMDGPU assembly.
     Assembly,
+}
+
+impl Language {
+    /// The usual extension of its files.
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::OpenClC => "cl",
+            Self::Hip => "hip",
+            Self::Assembly => "s",
+        }
+    }
 }
 
 /// How far a build goes.
@@ -177,6 +188,13 @@ impl Build {
     /// Builds up to `stage`, or takes the result from the cache.
     pub fn run(&self, stage: Stage) -> Result<Output> {
         self.check()?;
+        match path_variable("IRONSTONE_DUMP_DIR") {
+            Some(folder) => dump::run_through(&folder, self.clone(), stage),
+            None => self.run_cached(stage),
+        }
+    }
+
+    pub(crate) fn run_cached(&self, stage: Stage) -> Result<Output> {
         let installations = Installation::all()?;
         let key = self.key(stage, &installations);
         if let Some(output) = self.cache.get(&key).and_then(decode_entry) {

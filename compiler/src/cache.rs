@@ -44,7 +44,7 @@ impl CacheKey {
         Self(blake3::keyed_hash(self.0.as_bytes(), field.as_ref()))
     }
 
-    pub(crate) fn to_hex(self) -> String {
+    fn to_hex(self) -> String {
         self.0.to_string()
     }
 

@@ -15,6 +15,7 @@
 mod binary;
 mod build;
 mod cache;
+mod dump;
 mod error;
 mod host;
 mod includes;

@@ -134,17 +134,17 @@ impl<'a> Pipeline<'a> {
             Format::Archive => self.add(FileKind::Archive, "a", &input.bytes),
             Format::Relocatable => self.add(FileKind::Relocatable, "o", &input.bytes),
             Format::Source(Language::Assembly) => {
-                let source = self.add_source(input, "s", "#")?;
+                let source = self.add_source(input, Language::Assembly)?;
                 self.act(Action::Assemble, vec![source], self.code_options())
             }
             Format::Source(Language::OpenClC) => {
                 let (action, options) = self.opencl_options();
-                let source = self.add_source(input, "cl", "#line")?;
+                let source = self.add_source(input, Language::OpenClC)?;
                 self.compile(action, source, options)
             }
             Format::Source(Language::Hip) => {
                 let options = self.hip_options()?;
-                let source = self.add_source(input, "hip", "#line")?;
+                let source = self.add_source(input, Language::Hip)?;
                 self.compile(Action::CompileHip, source, options)
             }
         }
@@ -287,7 +287,7 @@ impl<'a> Pipeline<'a> {
     }
 
     /// A line marker gives the text its name, which so never has to be a path.
-    fn add_source(&mut self, input: &Input, extension: &str, marker: &str) -> Result<File> {
+    fn add_source(&mut self, input: &Input, language: Language) -> Result<File> {
         let escape = |character: char| match character {
             '"' | '\\' | '?' => format!("\\{character}"),
             _ if character.is_control() => " ".to_owned(),
@@ -298,10 +298,14 @@ impl<'a> Pipeline<'a> {
             .bytes
             .strip_prefix(BYTE_ORDER_MARK)
             .unwrap_or(&input.bytes);
-        let marker = format!("{marker} 1 \"{name}\"\n");
+        let marker = match language {
+            // The assembler heeds a marker only from the second line on.
+            Language::Assembly => format!("\n# 1 \"{name}\"\n"),
+            Language::OpenClC | Language::Hip => format!("#line 1 \"{name}\"\n"),
+        };
         self.add(
             FileKind::Source,
-            extension,
+            language.extension(),
             &[marker.as_bytes(), text].concat(),
         )
     }
