@@ -1,6 +1,8 @@
 //! The `ironstone` command.
 
+mod compile;
 mod info;
+mod inspect;
 mod run;
 
 use std::process::ExitCode;
@@ -15,12 +17,18 @@ enum Command {
     Run(run::Args),
     /// List the devices, and say what is missing
     Info(info::Args),
+    /// Build device code for any AMD GPU, with none present
+    Compile(compile::Args),
+    /// List the targets and kernels of a binary, with their registers and occupancy
+    Inspect(inspect::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::run(&args),
         Command::Info(args) => info::run(&args),
+        Command::Compile(args) => compile::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("ironstone: {error:#}");

@@ -1,0 +1,155 @@
+//! `ironstone inspect`: the targets and kernels of any file that holds AMD GPU code.
+
+mod report;
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use ironstone_code_object::{BundleEntry, Bytes, FatBinary, TargetId};
+use ironstone_compiler::{ProgramBinary, toolchain};
+
+use report::ObjectReport;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A code object, offload bundle, program binary, executable or shared library
+    file: PathBuf,
+    /// Show only the code that runs on this GPU
+    #[arg(long, short, value_name = "ISA")]
+    target: Option<TargetId>,
+    /// Show only the kernels whose name, mangled or not, contains this
+    #[arg(long, short, value_name = "TEXT")]
+    kernel: Option<String>,
+    /// Translate each kernel, to see whether it runs on the cpu and vulkan devices
+    #[arg(long)]
+    translate: bool,
+    /// Print the machine code
+    #[arg(long, conflicts_with = "json")]
+    disassemble: bool,
+    /// Write each code object to this folder
+    #[arg(long, value_name = "FOLDER")]
+    extract: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let inspected = inspect(args, &mut out).and_then(|()| Ok(out.flush()?));
+    match inspected {
+        // The reader, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => {}
+        other => other.with_context(|| args.file.display().to_string())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn is_broken_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// Holds one code object at a time, since a library can be larger than the memory.
+fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
+    let file = map(&args.file)?;
+    let file = ProgramBinary::executable_in(&file).unwrap_or(file);
+    let (mut held, mut shown) = (Vec::<String>::new(), 0);
+    for (bundle, binary) in FatBinary::parse_all(file)?.enumerate() {
+        for entry in binary?.entries() {
+            if !held.iter().any(|name| name == entry.target_name()) {
+                held.push(entry.target_name().to_owned());
+            }
+            if args
+                .target
+                .is_some_and(|wanted| !entry.target().is_some_and(|target| fits(target, wanted)))
+            {
+                continue;
+            }
+            let report = ObjectReport::new(bundle, entry, args.kernel.as_deref(), args.translate)?;
+            if args.json {
+                let opening = if shown == 0 {
+                    "{\"code_objects\":["
+                } else {
+                    ","
+                };
+                write!(out, "{opening}\n{}", serde_json::to_string(&report)?)?;
+            } else {
+                write!(out, "{}{report}", if shown == 0 { "" } else { "\n" })?;
+            }
+            shown += 1;
+            if let Some(folder) = &args.extract {
+                extract(folder, bundle, entry, &report)?;
+            }
+            if args.disassemble {
+                out.flush()?;
+                disassemble(entry, &report, args.kernel.is_some())?;
+            }
+        }
+    }
+    ensure!(!held.is_empty(), "it holds no AMD GPU code");
+    ensure!(
+        shown > 0,
+        "it has no code for that target, only for {}",
+        held.join(", ")
+    );
+    if args.json {
+        writeln!(out, "\n],\"targets\":{}}}", serde_json::to_string(&held)?)?;
+    }
+    Ok(())
+}
+
+/// A plain processor name stands for every setting of its features.
+fn fits(code: TargetId, wanted: TargetId) -> bool {
+    let plain = |target: TargetId| TargetId::from(target.processor());
+    code.runs_on(&wanted) || wanted == plain(wanted) && plain(code).runs_on(&wanted)
+}
+
+fn map(path: &Path) -> Result<Bytes> {
+    let file = File::open(path)?;
+    if !file.metadata()?.is_file() {
+        let mut bytes = Vec::new();
+        file.take(1 << 32).read_to_end(&mut bytes)?;
+        return Ok(bytes.into());
+    }
+    // SAFETY: the mapping is only read. As with any binary tool, the file must not change meanwhile.
+    Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }?))
+}
+
+fn extract(folder: &Path, bundle: usize, entry: &BundleEntry, report: &ObjectReport) -> Result<()> {
+    // An unknown target's name comes from the file, and may hold anything.
+    let plain = |c: char| c.is_ascii_alphanumeric() || "+-".contains(c);
+    let target = entry.target_name().replace(|c| !plain(c), "_");
+    let path = folder.join(format!("{bundle}-{target}.{}", report.extension()));
+    let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, entry.bytes()));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn disassemble(entry: &BundleEntry, report: &ObjectReport, only_listed: bool) -> Result<()> {
+    let symbols: Vec<_> = report.kernel_names().collect();
+    if symbols.is_empty() {
+        return Ok(());
+    }
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, entry.bytes())?;
+    let mut objdump = Command::new(toolchain::llvm_tool("llvm-objdump")?);
+    objdump
+        .args(["--disassemble", "--symbolize-operands", "-"])
+        .stdin(file.reopen()?);
+    if only_listed {
+        objdump.args(
+            symbols
+                .iter()
+                .map(|symbol| format!("--disassemble-symbols={symbol}")),
+        );
+    }
+    let output = objdump.output().context("cannot start llvm-objdump")?;
+    ensure!(
+        output.status.success(),
+        "llvm-objdump failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(io::stdout().write_all(&output.stdout)?)
+}

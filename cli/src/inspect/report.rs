@@ -1,0 +1,256 @@
+//! What `inspect` says of one code object, as JSON or as a table.
+
+use std::fmt;
+
+use anyhow::Result;
+use ironstone_code_object::{Argument, BundleEntry, CodeObject, Kernel, Limiter};
+use ironstone_translate::decode::Family;
+use ironstone_translate::lift::{KernelCode, lift};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct ObjectReport {
+    /// Which fat binary of the file holds it: there is one for each source file.
+    bundle: usize,
+    target: String,
+    format: Format,
+    size: usize,
+    code_object_version: Option<u32>,
+    /// Whether the cpu and vulkan devices translate this ISA.
+    isa_translated: bool,
+    kernels: Vec<KernelReport>,
+    variables: Vec<VariableReport>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    CodeObject,
+    /// Bitcode, an object that is not linked, or code for a processor newer than this release.
+    Other,
+}
+
+#[derive(Serialize)]
+struct VariableReport {
+    name: String,
+    size: u64,
+}
+
+#[derive(Serialize)]
+struct KernelReport {
+    name: String,
+    demangled: String,
+    wavefront_size: u32,
+    vgpr_count: u32,
+    agpr_count: u32,
+    sgpr_count: u32,
+    vgpr_spill_count: u32,
+    sgpr_spill_count: u32,
+    group_segment_fixed_size: u32,
+    private_segment_fixed_size: u32,
+    uses_dynamic_stack: bool,
+    kernarg_segment_size: u32,
+    max_flat_workgroup_size: u32,
+    reqd_workgroup_size: Option<[u32; 3]>,
+    /// Waves on one SIMD.
+    occupancy: u32,
+    max_occupancy: u32,
+    occupancy_limiter: &'static str,
+    /// Unknown unless the ISA is not translated, or translation was asked for.
+    translates: Option<bool>,
+    translation_error: Option<String>,
+    arguments: Vec<ArgumentReport>,
+}
+
+#[derive(Serialize)]
+struct ArgumentReport {
+    name: Option<String>,
+    type_name: Option<String>,
+    offset: u32,
+    size: u32,
+}
+
+impl ObjectReport {
+    pub fn new(
+        bundle: usize,
+        entry: &BundleEntry,
+        filter: Option<&str>,
+        translate: bool,
+    ) -> Result<Self> {
+        let mut report = Self {
+            bundle,
+            target: entry.target_name().to_owned(),
+            format: Format::Other,
+            size: entry.bytes().len(),
+            code_object_version: None,
+            isa_translated: entry
+                .target()
+                .is_some_and(|target| Family::of(target.processor().name()).is_some()),
+            kernels: Vec::new(),
+            variables: Vec::new(),
+        };
+        use ironstone_code_object::Error::{UnknownFormat, Unsupported};
+        let object = match CodeObject::parse(entry.bytes().clone()) {
+            Err(UnknownFormat | Unsupported(_)) => return Ok(report),
+            parsed => parsed?,
+        };
+        report.format = Format::CodeObject;
+        report.code_object_version = Some(object.version());
+        for kernel in object.kernels() {
+            let mut kernel = KernelReport::new(&object, &*kernel?);
+            if filter
+                .is_some_and(|text| !kernel.name.contains(text) && !kernel.demangled.contains(text))
+            {
+                continue;
+            }
+            if !report.isa_translated {
+                kernel.translates = Some(false);
+            } else if translate {
+                let lifted = KernelCode::new(&object, &kernel.name).and_then(|code| lift(&code));
+                kernel.translates = Some(lifted.is_ok());
+                kernel.translation_error = lifted.err().map(|error| error.to_string());
+            }
+            report.kernels.push(kernel);
+        }
+        let variables = object.variables().map(|symbol| VariableReport {
+            name: symbol.name.clone(),
+            size: symbol.size,
+        });
+        report.variables = variables.collect();
+        Ok(report)
+    }
+
+    pub fn extension(&self) -> &'static str {
+        match self.format {
+            Format::CodeObject => "co",
+            Format::Other => "bin",
+        }
+    }
+
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().map(|kernel| kernel.name.as_str())
+    }
+}
+
+impl KernelReport {
+    fn new(object: &CodeObject, kernel: &Kernel) -> Self {
+        let occupancy = object.target().processor().occupancy(kernel);
+        let argument = |argument: &Argument| ArgumentReport {
+            name: argument.name.clone(),
+            type_name: argument.type_name.clone(),
+            offset: argument.offset,
+            size: argument.size,
+        };
+        Self {
+            name: kernel.name.clone(),
+            demangled: demangle(&kernel.name),
+            wavefront_size: kernel.wavefront_size,
+            vgpr_count: kernel.vgpr_count,
+            agpr_count: kernel.agpr_count,
+            sgpr_count: kernel.sgpr_count,
+            vgpr_spill_count: kernel.vgpr_spill_count,
+            sgpr_spill_count: kernel.sgpr_spill_count,
+            group_segment_fixed_size: kernel.group_segment_fixed_size,
+            private_segment_fixed_size: kernel.private_segment_fixed_size,
+            uses_dynamic_stack: kernel.uses_dynamic_stack,
+            kernarg_segment_size: kernel.kernarg_segment_size,
+            max_flat_workgroup_size: kernel.max_flat_workgroup_size,
+            reqd_workgroup_size: kernel.required_workgroup_size,
+            occupancy: occupancy.waves,
+            max_occupancy: occupancy.max_waves,
+            occupancy_limiter: match occupancy.limiter {
+                Limiter::Vgprs => "vgprs",
+                Limiter::Sgprs => "sgprs",
+                Limiter::WorkgroupSize => "workgroup",
+                Limiter::Lds => "lds",
+                _ => "none",
+            },
+            translates: None,
+            translation_error: None,
+            arguments: kernel.arguments.iter().map(argument).collect(),
+        }
+    }
+}
+
+/// Without the check for `_Z`, a kernel called `f` would be read as the type `float`.
+fn demangle(name: &str) -> String {
+    let symbol = name
+        .starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(name).ok());
+    let demangled = symbol.flatten().and_then(|symbol| symbol.demangle().ok());
+    demangled.unwrap_or_else(|| name.to_owned())
+}
+
+/// Names come from the file, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "?")
+}
+
+impl fmt::Display for ObjectReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} (bundle {}): {} bytes, ",
+            printable(&self.target),
+            self.bundle,
+            self.size
+        )?;
+        let Some(version) = self.code_object_version else {
+            return writeln!(f, "not a linked code object");
+        };
+        let runs = if self.isa_translated {
+            "also runs on cpu and vulkan"
+        } else {
+            "runs on AMD GPUs only"
+        };
+        writeln!(f, "code object v{version}, {runs}")?;
+        if !self.kernels.is_empty() {
+            writeln!(
+                f,
+                "  wave  VGPRs  SGPRs   spills    LDS  scratch  occupancy  limit      kernel"
+            )?;
+        }
+        for kernel in &self.kernels {
+            let dynamic = if kernel.uses_dynamic_stack { "+" } else { "" };
+            writeln!(
+                f,
+                "  {:>4} {:>6} {:>6} {:>8} {:>6} {:>8} {:>10}  {:<10} {}",
+                kernel.wavefront_size,
+                kernel.vgpr_count,
+                kernel.sgpr_count,
+                format!("{}v {}s", kernel.vgpr_spill_count, kernel.sgpr_spill_count),
+                kernel.group_segment_fixed_size,
+                format!("{}{dynamic}", kernel.private_segment_fixed_size),
+                format!("{}/{}", kernel.occupancy, kernel.max_occupancy),
+                kernel.occupancy_limiter,
+                printable(&kernel.demangled),
+            )?;
+            if let Some(error) = &kernel.translation_error {
+                writeln!(f, "        does not translate: {}", printable(error))?;
+            }
+        }
+        for variable in &self.variables {
+            writeln!(
+                f,
+                "  variable {}: {} bytes",
+                printable(&demangle(&variable.name)),
+                variable.size
+            )?;
+        }
+        let count = |outcome| {
+            self.kernels
+                .iter()
+                .filter(|kernel| kernel.translates == Some(outcome))
+                .count()
+        };
+        if self.isa_translated && count(true) + count(false) > 0 {
+            writeln!(
+                f,
+                "  {} of {} kernels translate",
+                count(true),
+                self.kernels.len()
+            )?;
+        }
+        Ok(())
+    }
+}
