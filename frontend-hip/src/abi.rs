@@ -198,6 +198,8 @@ pub(crate) enum Tag {
     Node,
     GraphExec,
     UserObject,
+    RtcProgram,
+    RtcLink,
 }
 
 /// The live objects of one handle type, which knows the error for a handle that is none of them.

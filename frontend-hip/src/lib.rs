@@ -20,6 +20,7 @@ mod launch;
 mod memory;
 mod module;
 mod registry;
+mod rtc;
 mod stream;
 mod version;
 mod work;

@@ -1,0 +1,112 @@
+//! Linking bitcode, bundles of it and archives of those into a code object.
+
+use std::ffi::{c_int, c_uint};
+
+use ironstone_code_object::Bytes;
+use ironstone_compiler::{Build, Error, Input, Options, Stage};
+use parking_lot::Mutex;
+
+use super::{Failure, Result, target, texts};
+use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
+use crate::error::{self, Code};
+
+/// `hiprtcJIT_option`s. The others are CUDA's, and ignored.
+const COMPILER_OPTIONS: c_int = 10_000;
+const COMPILER_OPTION_COUNT: c_int = 10_001;
+/// The `hiprtcJITInputType`s of LLVM bitcode: plain, bundled, and archived.
+const BITCODE_INPUTS: std::ops::RangeInclusive<c_int> = 100..=102;
+
+static LINKS: Table<Mutex<Link>> = Table::new(Tag::RtcLink, Code::InvalidValue);
+
+#[derive(Default)]
+struct Link {
+    options: Options,
+    inputs: Vec<Bytes>,
+    /// Each stays valid until the link is destroyed.
+    outputs: Vec<Bytes>,
+}
+
+impl Link {
+    fn complete(&mut self) -> Result<&[u8], Error> {
+        let target = target(&self.options)?;
+        let mut build = Build::new(target).options(self.options.clone());
+        for bytes in &self.inputs {
+            build = build.input(Input::compiled(bytes.clone(), &target)?);
+        }
+        Ok(self.outputs.push_mut(build.run(Stage::Executable)?.bytes))
+    }
+}
+
+fn add(link: Handle, kind: c_int, bytes: Vec<u8>) -> Result {
+    require(BITCODE_INPUTS.contains(&kind) && !bytes.is_empty())?;
+    LINKS.get(link)?.lock().inputs.push(bytes.into());
+    Ok(())
+}
+
+rtc_api!(
+    fn hiprtcLinkCreate(
+        count: c_uint,
+        keys: In<c_int>,
+        values: In<In<Text>>,
+        link: Out<Handle>,
+    ) -> Result {
+        link.check()?;
+        let keys = keys.to_vec(count as usize)?;
+        let value = |key| {
+            keys.iter()
+                .position(|&other| other == key)
+                .map(|index| values.at(index))
+        };
+        let words = match (value(COMPILER_OPTIONS), value(COMPILER_OPTION_COUNT)) {
+            // The count is passed in place of a pointer.
+            (Some(words), Some(count)) => texts(words?, count?.address() as usize)?,
+            _ => Vec::new(),
+        };
+        let options = Options::from_words(words).or(Err(Failure::InvalidOption))?;
+        Ok(link.write(LINKS.insert(Mutex::new(Link {
+            options,
+            ..Link::default()
+        }))?)?)
+    }
+
+    fn hiprtcLinkAddData(
+        link: Handle,
+        kind: c_int,
+        image: In<u8>,
+        size: usize,
+        _name: Text,
+        _option_count: c_uint,
+        _keys: In<c_int>,
+        _values: In<u64>,
+    ) -> Result {
+        add(link, kind, image.bytes(size)?.to_vec())
+    }
+
+    fn hiprtcLinkAddFile(
+        link: Handle,
+        kind: c_int,
+        path: Text,
+        _option_count: c_uint,
+        _keys: In<c_int>,
+        _values: In<u64>,
+    ) -> Result {
+        let bytes = std::fs::read(path.to_path()?).or(Err(Failure::ProgramCreation))?;
+        add(link, kind, bytes)
+    }
+
+    fn hiprtcLinkComplete(link: Handle, code: Out<*const u8>, size: Out<usize>) -> Result {
+        let link = LINKS.get(link)?;
+        let mut link = link.lock();
+        // The API has no log for a link.
+        let linked = link.complete().map_err(|error| {
+            error::report(format!("hiprtcLinkComplete: {error}"));
+            Failure::Linking
+        })?;
+        code.write(linked.as_ptr())?;
+        Ok(size.write(linked.len())?)
+    }
+
+    fn hiprtcLinkDestroy(link: Handle) -> Result {
+        Ok(LINKS.remove(link).map(drop)?)
+    }
+);
