@@ -84,6 +84,16 @@ pub enum Terminator {
 }
 
 impl Terminator {
+    pub(crate) fn map_successors(&mut self, map: impl Fn(Block) -> Block) {
+        match self {
+            Terminator::Jump(to) => *to = map(*to),
+            Terminator::Branch {
+                then, otherwise, ..
+            } => (*then, *otherwise) = (map(*then), map(*otherwise)),
+            Terminator::Return | Terminator::Trap { .. } => {}
+        }
+    }
+
     pub fn successors(&self) -> SmallVec<[Block; 2]> {
         match *self {
             Terminator::Jump(to) => smallvec::smallvec![to],

@@ -21,9 +21,13 @@ mod retype;
 mod rewrite;
 mod rules;
 mod spills;
+mod threading;
 mod words;
 
 use crate::ir::{Function, Op, verify};
+
+/// Each round undoes one level of nested `else`s and `break`s.
+const MAX_THREADING_ROUNDS: usize = 4;
 
 /// What is known of every launch that the result will serve.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
@@ -67,12 +71,21 @@ pub fn to_single_lane(function: &mut Function) {
         let inst = &rewriter.function[value];
         matches!(inst.op, Op::Any | Op::ReadFirstLane).then(|| inst.args[inst.args.len() - 1])
     });
-    // Folding an outer region's mask exposes the inner ones, and then a loop's.
-    for _ in 0..2 {
+    let tidy = |function: &mut Function| {
         paths::fold_decided_masks(function);
         clean::run(function);
         rewrite::simplify(function, &assumptions);
         clean::run(function);
+    };
+    // Folding an outer region's mask exposes the inner ones, and then a loop's.
+    tidy(function);
+    tidy(function);
+    for _ in 0..MAX_THREADING_ROUNDS {
+        if !threading::run(function) {
+            break;
+        }
+        clean::run(function);
+        tidy(function);
     }
     clean::renumber(function);
 }

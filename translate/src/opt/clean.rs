@@ -96,16 +96,12 @@ fn order_blocks(function: &mut Function) {
         .iter()
         .map(|&block| take(function, block))
         .collect();
-    let update = |block: &mut Block| *block = numbers[block.index()];
     for data in &mut function.blocks {
-        data.preds.iter_mut().for_each(update);
-        match &mut data.terminator {
-            Terminator::Jump(to) => update(to),
-            Terminator::Branch {
-                then, otherwise, ..
-            } => [then, otherwise].into_iter().for_each(update),
-            Terminator::Return | Terminator::Trap { .. } => {}
-        }
+        data.preds
+            .iter_mut()
+            .for_each(|pred| *pred = numbers[pred.index()]);
+        data.terminator
+            .map_successors(|block| numbers[block.index()]);
     }
 }
 

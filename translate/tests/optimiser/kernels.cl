@@ -19,6 +19,15 @@ kernel void escapes(int limit, global const float *c, global int *rounds) {
     rounds[ID] = round;
 }
 
+kernel void chooses(global int *data, global int *out) {
+    int x = data[ID];
+    if (x > 0)
+        x = out[x] * out[x + 9];
+    else
+        out[ID * 3] = x / data[ID + 1];
+    data[ID] = x;
+}
+
 kernel void compares_uniform_floats(float a, float b, global int *out) {
     if (ID & 1) {
         if (a < b)

@@ -96,6 +96,20 @@ fn one_lane_branches_on_its_own_conditions() {
 }
 
 #[test]
+fn one_lane_tests_once_for_if_and_else() {
+    let branches = |function: &Function| {
+        let blocks = function.blocks.iter();
+        blocks
+            .filter(|data| matches!(data.terminator, Terminator::Branch { .. }))
+            .count()
+    };
+    let mut function = optimised("chooses", Some([64, 1, 1]));
+    assert_eq!(branches(&function), 2, "in\n{function}");
+    to_single_lane(&mut function);
+    assert_eq!(branches(&function), 1, "in\n{function}");
+}
+
+#[test]
 fn only_the_programs_own_exchanges_tie_lanes_together() {
     for (kernel, needs_other_lanes, exchanges_registers) in [
         ("guarded", false, false),
