@@ -12,6 +12,7 @@ mod flat;
 mod independence;
 mod known_bits;
 mod launch;
+mod ldexp;
 mod logic;
 mod lower;
 mod masks;
@@ -40,6 +41,17 @@ pub struct Assumptions {
 
 /// Simplifies `function`, and removes flat accesses and the lifter's own operations.
 pub fn optimise(function: &mut Function, assumptions: &Assumptions) {
+    optimise_for(function, assumptions, Native::default());
+}
+
+/// The optional operations that a target has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Native {
+    pub ldexp: bool,
+}
+
+/// Like [`optimise`], but keeps the operations that are `native`.
+pub fn optimise_for(function: &mut Function, assumptions: &Assumptions, native: Native) {
     let mut passes = Passes {
         function,
         assumptions,
@@ -56,6 +68,9 @@ pub fn optimise(function: &mut Function, assumptions: &Assumptions) {
     passes.run("pairs", retype::pair_phis);
     passes.run("floats", retype::floats);
     passes.run("flat", flat::run);
+    if !native.ldexp {
+        ldexp::spell_out(passes.function);
+    }
     passes.run("lowering", lower::run);
     passes.run("independence", independence::run);
     passes.run("paths", paths::fold_decided_masks);

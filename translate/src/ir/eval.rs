@@ -66,6 +66,7 @@ pub fn evaluate(op: Op, ty: Type, operand: Type, args: &[u64]) -> Option<u64> {
         Op::IntToFloat { signed: true } => narrow(ty, signed(a) as f64),
         Op::IntToFloat { signed: false } => narrow(ty, a as f64),
         Op::HalfToFloat => f16::from_bits(a as u16).to_f32().to_bits().into(),
+        Op::Ldexp => narrow(ty, ldexp(widen(ty, a), b as i32)),
         Op::FNeg => a ^ 1 << (ty.bits() - 1),
         Op::FAbs => a & ty.ones() >> 1,
         _ if operand.is_float() => float(op, ty, [a, b, c].map(|bits| widen(operand, bits)))?,
@@ -98,6 +99,17 @@ fn narrow(ty: Type, value: f64) -> u64 {
     } else {
         value.to_bits()
     }
+}
+
+/// The largest step comes last: a product that was rounded before it is too small to leave anything.
+fn ldexp(value: f64, exponent: i32) -> f64 {
+    let step = |exponent: i32| exponent.clamp(-1022, 1023);
+    let last = step(exponent);
+    let middle = step(exponent - last);
+    let steps = [step(exponent - last - middle), middle, last];
+    steps.into_iter().fold(value, |value, step| {
+        value * f64::from_bits(((step + 1023) as u64) << 52)
+    })
 }
 
 /// Doubles have enough digits that rounding twice gives the right `f32`, for all but `Fma`.

@@ -266,6 +266,9 @@ pub enum Op {
     Ceil,
     Trunc,
     RoundEven,
+    /// `(x, exponent: I32)`: `x * 2^exponent`, rounded once. The optimiser spells it out unless
+    /// it is told that the target has it.
+    Ldexp,
     Approx(Approx),
     /// `(a, b)`, both `F32` or both `F64`, giving `Bool`.
     FCmp(FloatCond),

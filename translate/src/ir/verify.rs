@@ -158,6 +158,7 @@ impl Verifier<'_> {
             Op::Not => same(1) && !ty.is_float(),
             Op::Shl | Op::ShrU | Op::ShrS => is(&[ty, I32], ty) && ty.is_int(),
             Op::PopCount | Op::LeadingZeros | Op::TrailingZeros | Op::BitReverse => is(&[I32], I32),
+            Op::Ldexp => is(&[ty, I32], ty) && ty.is_float(),
             Op::ICmp(_) => is(&[first, first], Bool) && first.is_int(),
             Op::FCmp(_) => is(&[first, first], Bool) && first.is_float(),
             Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FMin | Op::FMax => {

@@ -11,6 +11,7 @@ impl Rewriter<'_> {
             Op::And | Op::Or | Op::Xor => self.bitwise_rule(op, ty, first, args[1]),
             Op::Add | Op::Sub | Op::Mul => self.arithmetic_rule(op, ty, first, args[1]),
             Op::Shl | Op::ShrU | Op::ShrS => self.shift_rule(op, ty, first, args[1]),
+            Op::Ldexp => self.ldexp_rule(first, args[1]),
             Op::ICmp(cond) => self.compare_rule(cond, first, args[1]),
             Op::Not | Op::FNeg | Op::Bitcast if self.op(first) == op => Some(self.arg(first, 0)),
             Op::Bitcast | Op::Word(_) | Op::Lo | Op::Hi | Op::LaneBit | Op::Ballot

@@ -1,0 +1,70 @@
+//! Scaling by a power of two, as multiplications.
+
+use super::Assumptions;
+use super::rewrite::{Rewriter, with_rule};
+use crate::ir::{Function, Op, Type, Value};
+
+pub fn spell_out(function: &mut Function) {
+    if !function
+        .values()
+        .any(|value| function[value].op == Op::Ldexp)
+    {
+        return;
+    }
+    // Three normal powers of two span every exponent that matters. The largest step comes last:
+    // a product that was rounded before it is too small to leave anything.
+    with_rule(function, &Assumptions::default(), |rewriter, value| {
+        let [x, mut exponent] = rewriter.operands(value, Op::Ldexp)?;
+        let bias = bias(rewriter.ty(x));
+        let steps = [(); 3].map(|()| {
+            let floored = rewriter.with_constant(Op::MaxS, exponent, (1 - bias) as u64);
+            let step = rewriter.with_constant(Op::MinS, floored, bias as u64);
+            exponent = rewriter.apply(Op::Sub, &[exponent, step]);
+            step
+        });
+        Some(steps.into_iter().rev().fold(x, |x, step| {
+            let factor = rewriter.power_of_two(rewriter.ty(x), step);
+            rewriter.apply(Op::FMul, &[x, factor])
+        }))
+    });
+}
+
+fn bias(ty: Type) -> i32 {
+    if ty == Type::F32 { 127 } else { 1023 }
+}
+
+impl Rewriter<'_> {
+    /// The math library mostly scales by a constant, or by one of two.
+    pub(super) fn ldexp_rule(&mut self, x: Value, exponent: Value) -> Option<Value> {
+        let ty = self.ty(x);
+        let is_normal = |exponent: Value| {
+            let constant = self.function.constant(exponent);
+            constant.is_some_and(|bits| (1 - bias(ty)..=bias(ty)).contains(&(bits as i32)))
+        };
+        let factor = match self.operands(exponent, Op::Select) {
+            Some([cond, then, otherwise]) if is_normal(then) && is_normal(otherwise) => {
+                let [then, otherwise] =
+                    [then, otherwise].map(|exponent| self.power_of_two(ty, exponent));
+                self.select(cond, then, otherwise)
+            }
+            _ if is_normal(exponent) => self.power_of_two(ty, exponent),
+            _ => return None,
+        };
+        Some(self.apply(Op::FMul, &[x, factor]))
+    }
+
+    /// `exponent` is that of a normal number.
+    fn power_of_two(&mut self, ty: Type, exponent: Value) -> Value {
+        let biased = self.with_constant(Op::Add, exponent, bias(ty) as u64);
+        let bits = if ty == Type::F32 {
+            self.with_constant(Op::Shl, biased, 23)
+        } else {
+            let words = [
+                self.constant(Type::I32, 0),
+                self.with_constant(Op::Shl, biased, 20),
+            ];
+            self.emit(Op::Pack, Type::I64, &words)
+        };
+        self.emit(Op::Bitcast, ty, &[bits])
+    }
+}
