@@ -8,6 +8,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use ironstone::Selector;
+use ironstone_code_object::TargetId;
 
 const AUDIT_MODULE: &str = "lib/ironstone/libironstone_audit.so";
 
@@ -18,7 +19,7 @@ pub struct Args {
     device: Option<Selector>,
     /// The ISA that the device presents, such as gfx1030 [default: one that the program holds]
     #[arg(long, env = "IRONSTONE_ISA")]
-    isa: Option<String>,
+    isa: Option<TargetId>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -44,7 +45,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 .iter()
                 .map(|device| ("IRONSTONE_DEVICE", device.to_string())),
         )
-        .envs(args.isa.iter().map(|isa| ("IRONSTONE_ISA", isa)));
+        .envs(
+            args.isa
+                .iter()
+                .map(|isa| ("IRONSTONE_ISA", isa.to_string())),
+        );
 
     let error = command.exec();
     eprintln!("ironstone: cannot run {}: {error}", program.display());

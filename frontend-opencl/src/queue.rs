@@ -56,7 +56,9 @@ impl Lanes {
     /// A lane where a command that waits for `events` waits for nothing else that is held back.
     fn choose(&mut self, queue: &Queue, events: &[core::Event]) -> core::Result<&mut Lane> {
         let is_clear = |lane: &Lane| {
-            lane.last.as_ref().is_none_or(|last| { let _ = events; last.status() } != Status::Queued)
+            lane.last
+                .as_ref()
+                .is_none_or(|last| events.contains(last) || last.status() != Status::Queued)
         };
         let index = self
             .lanes

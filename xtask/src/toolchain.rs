@@ -51,6 +51,7 @@ pub const TOOLCHAIN: Environment = Environment {
         "libclang13=19",
         "lld=19",
         "llvm-tools=19",
+        "llvm-spirv-19",
         "mesa-lavapipe>=26",
         "libvulkan-loader",
         "vulkan-validation-layers",
@@ -220,6 +221,8 @@ impl Toolchain {
             output,
         );
         clang.arg(format!("--hip-version={HIP_VERSION}"));
+        // Left to itself, this clang emits version 5 but links version 4's device library.
+        clang.arg("-mcode-object-version=5");
         clang.arg(joined(
             "--rocm-device-lib-path=",
             &self.prefix.join(DEVICE_LIBRARIES),

@@ -74,6 +74,7 @@ fn language(device: &Device, name: cl_device_info) -> Option<Value> {
             toolchain::comgr().is_ok().into()
         }
         CL_DEVICE_OPENCL_C_VERSION => Value::text("OpenCL C 1.2 "),
+        CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR => version(1, 2).into(),
         CL_DEVICE_OPENCL_C_ALL_VERSIONS => Value::names(
             [(1, 0), (1, 1), (1, 2), (3, 0)]
                 .map(|(major, minor)| ("OpenCL C", version(major, minor))),

@@ -1,0 +1,181 @@
+//! Builds, separate compilation, binaries and offline devices.
+
+use std::ffi::CStr;
+
+use crate::driver::*;
+
+const SCALE: &CStr = c"kernel void k(global uint *x) { x[get_global_id(0)] *= FACTOR; }";
+
+fn binary_of(program: cl_program, index: usize) -> Vec<u8> {
+    let sizes = query_bytes!(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES));
+    let sizes = sizes.as_chunks().0;
+    let mut binary = vec![0u8; usize::from_ne_bytes(sizes[index])];
+    let mut places = vec![null_mut(); sizes.len()];
+    places[index] = binary.as_mut_ptr();
+    ok!(clGetProgramInfo(
+        program,
+        CL_PROGRAM_BINARIES,
+        8 * places.len(),
+        places.as_mut_ptr().cast(),
+        null_mut()
+    ));
+    binary
+}
+
+fn from_binary(cl: &Session, binary: &[u8]) -> Result<cl_program, cl_int> {
+    try_create!(clCreateProgramWithBinary(
+        cl.context,
+        1,
+        cl.devices.as_ptr(),
+        &binary.len(),
+        &mut binary.as_ptr(),
+        null_mut()
+    ))
+}
+
+#[test]
+fn a_failed_build_leaves_a_log_and_can_be_tried_again() {
+    on(&["cpu:0"], |cl| {
+        let program = cl.source(SCALE);
+        assert_eq!(build(program, c"-no-such-option"), CL_INVALID_BUILD_OPTIONS);
+        assert_eq!(build(program, c""), CL_BUILD_PROGRAM_FAILURE);
+        assert!(
+            cl.log(program).contains("undeclared identifier 'FACTOR'"),
+            "{}",
+            cl.log(program)
+        );
+        assert_eq!(
+            try_create!(clCreateKernel(program, c"k".as_ptr())),
+            Err(CL_INVALID_PROGRAM_EXECUTABLE)
+        );
+
+        assert_eq!(build(program, c"-D FACTOR=3"), CL_SUCCESS);
+        assert_eq!(
+            try_create!(clCreateKernel(program, c"other".as_ptr())),
+            Err(CL_INVALID_KERNEL_NAME)
+        );
+        let kernel = create!(clCreateKernel(program, c"k".as_ptr()));
+        assert_eq!(build(program, c"-D FACTOR=4"), CL_INVALID_OPERATION);
+        assert_eq!(cl.apply(kernel, &[1, 2]), [3, 6]);
+    });
+}
+
+#[test]
+fn objects_headers_and_a_stored_library_link_into_a_program() {
+    on_each_device(|cl| {
+        let header = cl.source(c"uint twice(uint);");
+        let compile = |text| {
+            let (program, mut name) = (cl.source(text), c"nested/twice.h".as_ptr());
+            let status = call!(clCompileProgram(
+                program,
+                0,
+                null(),
+                null(),
+                1,
+                &header,
+                &mut name,
+                None,
+                null_mut()
+            ));
+            assert_eq!(status, CL_SUCCESS, "{}", cl.log(program));
+            program
+        };
+        let link = |options: &CStr, inputs: &[cl_program]| {
+            let (mut code, count) = (1, inputs.len() as u32);
+            let program = call!(clLinkProgram(
+                cl.context,
+                0,
+                null(),
+                options.as_ptr(),
+                count,
+                inputs.as_ptr(),
+                None,
+                null_mut(),
+                &mut code
+            ));
+            (program, code)
+        };
+        let main = compile(
+            c"#include \"nested/twice.h\"\nkernel void k(global uint *x) { *x = twice(*x); }",
+        );
+        let (failed, code) = link(c"", &[main]);
+        assert_eq!(code, CL_LINK_PROGRAM_FAILURE);
+        assert!(cl.log(failed).contains("twice"), "{}", cl.log(failed));
+
+        let (library, _) = link(
+            c"-create-library",
+            &[compile(c"uint twice(uint x) { return 2 * x; }")],
+        );
+        let library = from_binary(&cl, &binary_of(library, 0)).unwrap();
+        let kind = query!(
+            u32,
+            clGetProgramBuildInfo(library, cl.devices[0], CL_PROGRAM_BINARY_TYPE)
+        );
+        assert_eq!(kind, CL_PROGRAM_BINARY_TYPE_LIBRARY);
+        let (program, code) = link(c"", &[main, library]);
+        assert_eq!(code, CL_SUCCESS, "{}", cl.log(program));
+        assert_eq!(
+            cl.apply(create!(clCreateKernel(program, c"k".as_ptr())), &[21]),
+            [42]
+        );
+    });
+}
+
+#[test]
+fn an_offline_devices_binary_runs_where_its_isa_does() {
+    on_each_device(|cl| {
+        const CL_CONTEXT_OFFLINE_DEVICES_AMD: isize = 0x403f;
+        let properties = [CL_CONTEXT_OFFLINE_DEVICES_AMD, 1, 0];
+        let context = create!(clCreateContextFromType(
+            properties.as_ptr(),
+            CL_DEVICE_TYPE_ALL,
+            None,
+            null_mut()
+        ));
+        let devices = devices_of(context);
+        let program = create!(clCreateProgramWithSource(
+            context,
+            1,
+            &mut SCALE.as_ptr(),
+            null()
+        ));
+        let build_for = |isa: &str| {
+            let is_named = |&device: &cl_device_id| {
+                query_text!(clGetDeviceInfo(device, CL_DEVICE_NAME)).starts_with(isa)
+            };
+            let index = devices.iter().rposition(is_named).unwrap();
+            assert_eq!(
+                try_create!(clCreateCommandQueue(context, devices[index], 0)),
+                Err(CL_INVALID_DEVICE)
+            );
+            ok!(clBuildProgram(
+                program,
+                1,
+                &devices[index],
+                c"-DFACTOR=5".as_ptr(),
+                None,
+                null_mut()
+            ));
+            binary_of(program, index)
+        };
+        assert_eq!(
+            from_binary(&cl, &build_for("gfx700")),
+            Err(CL_INVALID_BINARY)
+        );
+        let binary = build_for("gfx1030");
+        assert_eq!(
+            from_binary(&cl, &binary[..binary.len() / 2]),
+            Err(CL_INVALID_BINARY)
+        );
+        let program = from_binary(&cl, &binary).unwrap();
+        assert_eq!(build(program, c""), CL_SUCCESS);
+        assert_eq!(
+            query_text!(clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES)),
+            "k"
+        );
+        assert_eq!(
+            cl.apply(create!(clCreateKernel(program, c"k".as_ptr())), &[1, 2]),
+            [5, 10]
+        );
+    });
+}
