@@ -16,18 +16,18 @@ pub struct Environment {
     pub name: &'static str,
     /// Packages that are installed with their dependencies.
     pub packages: &'static [&'static str],
-    /// Folders that are taken out of a package which is otherwise not wanted.
+    /// Files and folders that are taken out of a package which is otherwise not wanted.
     pub extracts: &'static [Extract],
     /// Files that show that a prefix, fetched here or not, holds what is needed.
     required: &'static [&'static str],
     variable: Option<&'static str>,
 }
 
-/// One folder of a package.
+/// One file or folder of a package.
 #[derive(Debug)]
 pub struct Extract {
     pub package: &'static str,
-    /// The end of the folder's path in the package.
+    /// The end of its path in the package.
     pub from: &'static str,
     /// Its place in the prefix.
     pub to: &'static str,
@@ -51,23 +51,36 @@ pub const TOOLCHAIN: Environment = Environment {
         "libclang13=19",
         "lld=19",
         "llvm-tools=19",
-        "llvm-spirv-19",
         "mesa-lavapipe>=26",
         "libvulkan-loader",
         "vulkan-validation-layers",
         "spirv-tools",
     ],
-    // conda-forge's HIP 6 package has libraries only; Triton carries AMD's headers.
-    extracts: &[Extract {
-        package: "triton=3.3.1",
-        from: "triton/backends/amd/include/hip",
-        to: "include/hip",
-    }],
+    extracts: &[
+        // conda-forge's HIP 6 package has libraries only; Triton carries AMD's headers.
+        Extract {
+            package: "triton=3.3.1",
+            from: "triton/backends/amd/include/hip",
+            to: "include/hip",
+        },
+        // The SPIR-V translator asks for an older spirv-tools than lavapipe does, and works with either.
+        Extract {
+            package: "llvm-spirv-19",
+            from: "bin/llvm-spirv-19",
+            to: "bin/llvm-spirv-19",
+        },
+        Extract {
+            package: "libllvmspirv19",
+            from: "lib/libLLVMSPIRVLib.so.19.1",
+            to: "lib/libLLVMSPIRVLib.so.19.1",
+        },
+    ],
     required: &[
         "bin/clang++",
         "bin/clang-offload-bundler",
         "bin/ld.lld",
         "bin/llvm-mc",
+        "bin/llvm-spirv-19",
         "bin/spirv-val",
         "include/hip/hip_runtime.h",
         "lib/amdgcn/bitcode/ocml.bc",

@@ -34,7 +34,7 @@ pub async fn install(
     let packages = conda.solve(environment.packages).await?;
     let mut carriers = Vec::new();
     for extract in environment.extracts {
-        carriers.push(conda.smallest(extract.package).await?);
+        carriers.push(conda.newest(extract.package).await?);
     }
     conda
         .download_all(carriers.iter().chain(&packages).collect())
@@ -148,11 +148,11 @@ impl Conda {
         Ok(resolvo::Solver.solve(task)?.records)
     }
 
-    /// The smallest build that matches `spec`, whatever it depends on.
-    async fn smallest(&self, spec: &str) -> Result<RepoDataRecord> {
+    /// The newest build that matches `spec`, whatever it depends on.
+    async fn newest(&self, spec: &str) -> Result<RepoDataRecord> {
         let builds = self.candidates(&[parse(spec)?], false).await?;
-        let smallest = builds.into_iter().min_by_key(megabytes);
-        smallest.with_context(|| format!("{CHANNEL} has no {spec}"))
+        let newest = builds.into_iter().max();
+        newest.with_context(|| format!("{CHANNEL} has no {spec}"))
     }
 
     async fn download_all(&self, mut records: Vec<&RepoDataRecord>) -> Result<()> {
