@@ -63,10 +63,24 @@ impl fmt::Display for Instruction {
                 vector,
                 offset,
             } => {
-                vec![index, vector, descriptor, offset]
+                vec![
+                    if index == Operand::Null {
+                        vector
+                    } else {
+                        index
+                    },
+                    descriptor,
+                    offset,
+                ]
             }
         };
-        let sources = self.src.map(|source| source.operand);
+        let mut sources = self.src.map(|source| source.operand);
+        if matches!(self.opcode.op, Op::Atomic(_))
+            && !matches!(self.address, Address::Shared(_) | Address::DeviceShared(_))
+        {
+            // One tuple holds both operands.
+            sources[1] = Operand::Null;
+        }
         let operands = [self.dst, self.carry]
             .into_iter()
             .chain(address)

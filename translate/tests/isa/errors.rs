@@ -1,0 +1,107 @@
+//! Code that cannot be translated is refused before it runs, with its place.
+
+use ironstone_code_object::CodeObject;
+use ironstone_translate::interpret::Fault;
+use ironstone_translate::ir;
+use ironstone_translate::lift::{KernelCode, lift};
+
+use crate::harness::{self, Random, TARGETS, Target};
+
+#[test]
+fn an_error_names_the_kernel_the_offset_and_the_opcode() {
+    let cases = [
+        ("s_setkill 1", "`s_setkill"),
+        ("ds_add_u32 v0, v1 gds", "`ds_add_u32 v0, v1`"),
+        (
+            "tbuffer_load_format_x v0, off, s[0:3], 0",
+            "starts no compute instruction",
+        ),
+        (
+            "buffer_load_format_x v0, off, s[0:3], 0",
+            "`buffer_load_format_x",
+        ),
+        (".long 0xbe80ff00", "SOP1 opcode 255 is unknown"),
+        (
+            "s_branch 0x7000",
+            "leaves the code object's code with `s_branch",
+        ),
+    ];
+    let object = harness::assemble(
+        TARGETS[0],
+        &cases.map(|(line, _)| format!("s_nop 0\n{line}")),
+    );
+    for (index, (_, wanted)) in cases.iter().enumerate() {
+        let code = KernelCode::new(&object, &format!("k{index}")).unwrap();
+        let message = lift(&code).unwrap_err().to_string();
+        let offset = format!("offset {:#x}", code.kernel().entry_address + 4);
+        for part in [&format!("kernel k{index} "), &offset, *wanted] {
+            assert!(message.contains(part), "{message:?} lacks {part:?}");
+        }
+    }
+}
+
+#[test]
+fn another_isa_is_refused_with_those_that_would_do() {
+    let object = harness::build(
+        &harness::source("programs/floats.cpp"),
+        Target("gfx906", 64),
+        &["-nogpulib"],
+    );
+    let message = KernelCode::new(&object, "exact_f32")
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("gfx906") && message.contains("gfx1030"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_trap_or_a_call_to_nowhere_fails_the_dispatch() {
+    let bodies = [
+        "s_trap 2",
+        "s_mov_b64 s[4:5], 0\ns_swappc_b64 s[30:31], s[4:5]",
+        "s_trap 3",
+    ];
+    let object = harness::assemble(TARGETS[0], &bodies.map(String::from));
+    let outcomes = ["k0", "k1", "k2"]
+        .map(|name| harness::run(&object, &harness::translate(&object, name)[1], 1, &[], 0));
+    assert_eq!(
+        outcomes,
+        [Err(Fault::Trap(2)), Err(Fault::Trap(0xffff)), Ok(vec![])]
+    );
+}
+
+#[test]
+fn any_words_give_valid_ir_or_an_error() {
+    const MARK: u32 = 0x1234_5678;
+    let mut random = Random(3);
+    for target in TARGETS {
+        let template =
+            harness::assemble(target, &[format!(".long {MARK}, 0, 0\ns_endpgm\ns_endpgm")]);
+        let place = 4 * harness::words(template.bytes())
+            .iter()
+            .position(|&word| word == MARK)
+            .unwrap();
+        let mut lifted = 0;
+        for _ in 0..2000 {
+            let encoding = random.pick(&[
+                0x7e, 0xbe, 0xcc, 0xd4, 0xd5, 0xd6, 0xd7, 0xd8, 0xdc, 0xe0, 0xf4, 0,
+            ]);
+            let first = random.word() >> if encoding == 0 { 0 } else { 8 } | encoding << 24;
+            let mut file = template.bytes().to_vec();
+            file[place..][..12].copy_from_slice(&harness::bytes(&[
+                first,
+                random.word(),
+                0xbf80_0000,
+            ]));
+            let object = CodeObject::parse(file).unwrap();
+            if let Ok(function) = lift(&KernelCode::new(&object, "k0").unwrap()) {
+                ir::verify(&function)
+                    .unwrap_or_else(|error| panic!("{first:#x} on {target:?}: {error}"));
+                lifted += 1;
+            }
+        }
+        assert!(lifted > 200);
+    }
+}

@@ -1,0 +1,208 @@
+//! Instructions that move data between lanes, with some lanes inactive.
+
+use half::f16;
+
+use crate::harness::{TARGETS, Target};
+use crate::instructions::run_each;
+
+const EXEC: u64 = 0xfdff_7ffe_bfff_f7de;
+/// What the destination holds beforehand.
+const OLD: u32 = 7;
+
+fn is_active(lane: usize) -> bool {
+    EXEC >> lane & 1 != 0
+}
+
+/// v1 in a lane.
+fn data(lane: usize) -> u32 {
+    100 + lane as u32
+}
+
+/// v2 in a lane: the byte address of another.
+fn address(lane: usize) -> u32 {
+    4 * (lane as u32 * 5 + 3)
+}
+
+fn active_data(lane: usize) -> Option<u32> {
+    is_active(lane).then(|| data(lane))
+}
+
+fn row_lane(lane: usize, index: usize) -> usize {
+    lane / 16 * 16 + index % 16
+}
+
+/// The instruction, and an active lane's result in a wave of this size.
+type Case = (&'static str, fn(usize, usize) -> u32);
+
+const CASES: [Case; 24] = [
+    ("v_mov_b32 v0, v1 quad_perm:[1,1,3,0]", |l, _| {
+        active_data(l / 4 * 4 + [1, 1, 3, 0][l % 4]).unwrap_or(OLD)
+    }),
+    ("v_mov_b32 v0, v1 row_shr:3", |l, _| {
+        if l % 16 < 3 {
+            OLD
+        } else {
+            active_data(l - 3).unwrap_or(OLD)
+        }
+    }),
+    ("v_mov_b32 v0, v1 row_shl:2 bound_ctrl:1", |l, _| {
+        if l % 16 > 13 {
+            0
+        } else {
+            active_data(l + 2).unwrap_or(0)
+        }
+    }),
+    ("v_mov_b32 v0, v1 row_ror:5 fi:1", |l, _| {
+        data(row_lane(l, l + 11))
+    }),
+    ("v_mov_b32 v0, v1 row_mirror fi:1", |l, _| {
+        data(row_lane(l, 15 - l % 16))
+    }),
+    ("v_mov_b32 v0, v1 row_half_mirror fi:1", |l, _| {
+        data(l / 8 * 8 + 7 - l % 8)
+    }),
+    ("v_mov_b32 v0, v1 row_share:9 fi:1", |l, _| {
+        data(row_lane(l, 9))
+    }),
+    (
+        "v_add_nc_u32 v0, v1, v1 row_xmask:6 row_mask:0xa bank_mask:0x3 fi:1",
+        |l, _| {
+            if l / 16 % 2 == 1 && l % 16 < 8 {
+                data(l ^ 6) + data(l)
+            } else {
+                OLD
+            }
+        },
+    ),
+    ("v_mov_b32 v0, v1 dpp8:[7,0,0,5,1,2,6,3]", |l, _| {
+        active_data(l / 8 * 8 + [7, 0, 0, 5, 1, 2, 6, 3][l % 8]).unwrap_or(0)
+    }),
+    (
+        "s_mov_b32 s0, 0x87654321; s_mov_b32 s1, 0x0fedcba9; v_permlane16_b32 v0, v1, s0, s1",
+        |l, _| active_data(row_lane(l, l + 1)).unwrap_or(OLD),
+    ),
+    ("v_permlanex16_b32 v0, v1, -1, -1 op_sel:[1,0]", |l, _| {
+        data(row_lane(l ^ 16, 15))
+    }),
+    ("v_permlanex16_b32 v0, v1, 0, 0 op_sel:[0,1]", |l, _| {
+        active_data(row_lane(l ^ 16, 0)).unwrap_or(0)
+    }),
+    ("ds_swizzle_b32 v0, v1 offset:swizzle(SWAP,16)", |l, _| {
+        active_data(l ^ 16).unwrap_or(0)
+    }),
+    (
+        "ds_swizzle_b32 v0, v1 offset:swizzle(BROADCAST,8,3)",
+        |l, _| active_data(l / 8 * 8 + 3).unwrap_or(0),
+    ),
+    (
+        "ds_swizzle_b32 v0, v1 offset:swizzle(QUAD_PERM,3,2,1,0)",
+        |l, _| active_data(l ^ 3).unwrap_or(0),
+    ),
+    ("ds_swizzle_b32 v0, v1 offset:0xc020", |l, _| {
+        active_data(l / 32 * 32 + (l + 1) % 32).unwrap_or(0)
+    }),
+    ("ds_bpermute_b32 v0, v2, v1 offset:4", |l, _| {
+        active_data(l / 32 * 32 + (l * 5 + 4) % 32).unwrap_or(0)
+    }),
+    ("ds_permute_b32 v0, v2, v1", |l, _| {
+        let mut half = l / 32 * 32..l / 32 * 32 + 32;
+        half.find(|from| (from * 5 + 3) % 32 == l % 32)
+            .and_then(active_data)
+            .unwrap_or(0)
+    }),
+    ("v_readfirstlane_b32 s0, v1; v_mov_b32 v0, s0", |_, _| {
+        data(1)
+    }),
+    (
+        "s_mov_b32 s0, 37; v_readlane_b32 s0, v1, s0; v_mov_b32 v0, s0",
+        |_, size| data(37 % size),
+    ),
+    (
+        "v_writelane_b32 v3, 55, 5; v_readlane_b32 s0, v3, 5; v_writelane_b32 v0, s0, 2",
+        |l, _| if l == 2 { 55 } else { OLD },
+    ),
+    (
+        "v_mbcnt_lo_u32_b32 v0, exec_lo, 0; v_mbcnt_hi_u32_b32 v0, exec_hi, v0",
+        |l, _| (0..l).filter(|&l| is_active(l)).count() as u32,
+    ),
+    (
+        "v_mbcnt_lo_u32_b32 v0, -1, 0; v_mbcnt_hi_u32_b32 v0, -1, v0",
+        |l, _| l as u32,
+    ),
+    (
+        "s_mov_b32 m0, 0; v_mov_b32 v3, 0; ds_write_b32 v3, v3; ds_append v0; ds_consume v0",
+        |_, size| (0..size).filter(|&l| is_active(l)).count() as u32,
+    ),
+];
+
+#[test]
+fn lanes_read_the_lanes_they_should() {
+    for target @ Target(_, size) in TARGETS {
+        let high = if size == 64 { EXEC >> 32 } else { 0 };
+        let start = format!(
+            "v_mov_b32 v0, {OLD}; s_mov_b32 exec_lo, {}; s_mov_b32 exec_hi, {high}",
+            EXEC as u32
+        );
+        let input: Vec<_> = (0..size as usize)
+            .map(|lane| [data(lane), address(lane), 0, 0, 0, 0, 0, 0])
+            .collect();
+        let results = run_each(
+            target,
+            &CASES.map(|(code, _)| (format!("{start}; {code}"), input.clone())),
+        );
+        for ((code, expected), lanes) in CASES.iter().zip(results) {
+            let expected = (0..lanes.len()).map(|lane| {
+                if is_active(lane) {
+                    expected(lane, lanes.len())
+                } else {
+                    OLD
+                }
+            });
+            let actual = lanes.iter().map(|registers| registers[0]);
+            assert_eq!(
+                Vec::from_iter(actual),
+                Vec::from_iter(expected),
+                "{code} on {target:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_wave_multiplies_matrices() {
+    let a = |row: usize, k: usize| ((row * 3 + k * k) % 11) as f32 - 5.0;
+    let half = |value| u32::from(f16::from_f32(value).to_bits());
+    for (target, result) in [(TARGETS[2], "v[0:7]"), (TARGETS[3], "v[0:3]")] {
+        let size = target.1 as usize;
+        let input = (0..size).map(|lane| {
+            std::array::from_fn(|at| {
+                half(a(lane % 16, 2 * at + 1)) << 16 | half(a(lane % 16, 2 * at))
+            })
+        });
+        // The second matrix is the first one's transpose, with each row turned by two places.
+        let copies: String = (0..8)
+            .map(|at| {
+                format!(
+                    "v_mov_b32 v{}, v{}; v_mov_b32 v{}, v{}; ",
+                    10 + at,
+                    1 + at,
+                    20 + at,
+                    1 + (at + 1) % 8
+                )
+            })
+            .collect();
+        let code = format!("{copies}v_wmma_f32_16x16x16_f16 {result}, v[10:17], v[20:27], 1.0");
+        for (lane, registers) in run_each(target, &[(code, input.collect())])[0]
+            .iter()
+            .enumerate()
+        {
+            for (at, &bits) in registers[..256 / size].iter().enumerate() {
+                let row = at * size / 16 + lane / 16;
+                let expected: f32 = (0..16)
+                    .map(|k| a(row, k) * a(lane % 16, (k + 2) % 16))
+                    .sum();
+                assert_eq!(f32::from_bits(bits), expected + 1.0);
+            }
+        }
+    }
+}

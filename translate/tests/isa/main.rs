@@ -1,0 +1,10 @@
+//! Holds the decoder and the instruction semantics to oracles that share nothing with them.
+
+mod decoder;
+mod errors;
+mod generated;
+mod harness;
+mod instructions;
+mod lanes;
+mod math;
+mod programs;
