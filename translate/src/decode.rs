@@ -14,7 +14,7 @@ mod vector;
 pub use instruction::Instruction;
 pub(crate) use instruction::{Address, Dpp, EXEC, Fill, Lanes, M0, Operand, Select, Source, VCC};
 
-use opcode::Opcode;
+use opcode::{Op, Opcode};
 use tables::Table;
 
 /// ISAs that share their encodings.
@@ -23,12 +23,12 @@ use tables::Table;
 pub enum Family {
     /// RDNA 2.
     Gfx10,
-    /// RDNA 3.
+    /// RDNA 3 and 3.5.
     Gfx11,
 }
 
 /// The processors whose code can be translated, the best tested first.
-pub const ISAS: [(&str, Family); 13] = [
+pub const ISAS: [(&str, Family); 16] = [
     ("gfx1030", Family::Gfx10),
     ("gfx1031", Family::Gfx10),
     ("gfx1032", Family::Gfx10),
@@ -41,6 +41,9 @@ pub const ISAS: [(&str, Family); 13] = [
     ("gfx1101", Family::Gfx11),
     ("gfx1102", Family::Gfx11),
     ("gfx1103", Family::Gfx11),
+    ("gfx1150", Family::Gfx11),
+    ("gfx1151", Family::Gfx11),
+    ("gfx1152", Family::Gfx11),
     ("gfx11-generic", Family::Gfx11),
 ];
 
@@ -140,6 +143,19 @@ impl Reader<'_> {
             self.literal = Some(self.word()?.0);
         }
         self.literal.ok_or(DecodeError::Truncated)
+    }
+
+    /// Supplies the source of a multiply-add that has no field.
+    fn implied_source(&mut self, inst: &mut Instruction) -> Decoded<()> {
+        match inst.opcode.op {
+            Op::Accumulate(_) | Op::PackedAccumulate(_) => inst.src[2] = inst.dst.into(),
+            Op::FmaLiteral(index) => {
+                inst.src[2] = inst.src[1];
+                inst.src[usize::from(index)] = Operand::Literal(self.literal()?).into();
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     fn opcode(&self, table: Table, number: u32) -> Decoded<&'static Opcode> {

@@ -71,7 +71,7 @@ impl Reader<'_> {
         let has_vector = match (segment, self.family) {
             (1, Family::Gfx10) => base == Operand::Null && base_code != NO_BASE,
             (1, Family::Gfx11) => second.bit(23),
-            _ => base == Operand::Null || !matches!(opcode.op, Op::LoadByLane | Op::StoreByLane),
+            _ => !matches!(opcode.op, Op::LoadByLane | Op::StoreByLane),
         };
         let vector = if has_vector {
             second.vgpr(0)
@@ -118,7 +118,10 @@ impl Reader<'_> {
             } else {
                 Operand::Null
             },
-            offset: self.operand(second.bits(31, 24))?,
+            offset: match opcode.op {
+                Op::Invalidate(_) => Operand::Null,
+                _ => self.operand(second.bits(31, 24))?,
+            },
         };
         Ok(inst)
     }

@@ -269,6 +269,7 @@ pub(crate) enum Alu {
     Cube(Cube),
     ConvertFloor,
     ConvertHalfUp,
+    ConvertHighHalf,
     ConvertNibble,
     ConvertByte(u8),
     ConvertNormalized,

@@ -28,6 +28,7 @@ impl Reader<'_> {
                         inst.src[index] = self.operand(word.bits(low + 7, low))?.into();
                     }
                 }
+                self.implied_source(&mut inst)?;
             }
         }
         Ok(inst)

@@ -127,15 +127,10 @@ impl Reader<'_> {
                 }
             }
         }
-        match opcode.op {
-            Op::Accumulate(_) | Op::PackedAccumulate(_) => inst.src[2] = inst.dst.into(),
-            Op::FmaLiteral(index) => {
-                inst.src[2] = inst.src[1];
-                inst.src[usize::from(index)] = Operand::Literal(self.literal()?).into();
-            }
-            _ if opcode.src[2] == Ty::Mask => inst.src[2] = Operand::Sgpr(VCC).into(),
-            _ => {}
+        if opcode.src[2] == Ty::Mask {
+            inst.src[2] = Operand::Sgpr(VCC).into();
         }
+        self.implied_source(&mut inst)?;
         Ok(inst)
     }
 
@@ -148,9 +143,7 @@ impl Reader<'_> {
                 inst.src[index] = self.operand(second.bits(low + 8, low))?.into();
             }
         }
-        if let Op::Accumulate(_) | Op::PackedAccumulate(_) = opcode.op {
-            inst.src[2] = inst.dst.into();
-        }
+        self.implied_source(&mut inst)?;
         for (source, index) in inst.src.iter_mut().zip(0..) {
             source.neg = second.bit(29 + index);
         }

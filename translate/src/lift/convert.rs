@@ -20,6 +20,7 @@ pub(super) fn apply<'a>(
         Alu::Convert => convert(a, from, dst, rounding),
         Alu::ConvertFloor => to_integer(a.unary(Op::Floor), dst),
         Alu::ConvertHalfUp => to_integer((a + 0.5).unary(Op::Floor), dst),
+        Alu::ConvertHighHalf => half_to_float(a >> 16),
         Alu::ConvertNibble => to_single(a.field(0, 4, true), true) * 0.0625,
         Alu::ConvertByte(index) => to_single(a.field(8 * u32::from(index), 8, false), true),
         Alu::ConvertNormalized => normalized(a, dst),

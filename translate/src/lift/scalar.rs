@@ -1,7 +1,7 @@
 //! The scalar unit: arithmetic with SCC, EXEC, and the hardware registers.
 
 use super::expr::Expr;
-use super::integer::{self, add_with_carry, logic};
+use super::integer::{add_with_carry, logic};
 use super::vector::compare;
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::opcode::{Alu, Op, Scc, Ty};
@@ -47,12 +47,12 @@ const QUERY_REAL_TIME: i32 = 0x83;
 impl<'a> Wave<'a> {
     pub(super) fn scalar(&self, address: u64, inst: &Instruction) -> Lifted {
         let opcode = inst.opcode;
-        let [a, b] = [0, 1].map(|index| self.read(&inst.src[index], opcode.src[index]));
+        let [a, b, c] = [0, 1, 2].map(|index| self.read(&inst.src[index], opcode.src[index]));
         let set_scc = |value| self.set(self.registers.scc, value);
         let old = || self.read(&inst.dst.into(), opcode.dst);
         let result = match opcode.op {
             Op::Scalar(alu, scc) => {
-                let result = integer::apply(alu, opcode.dst, opcode.src[0], [a, b, b])?;
+                let result = self.finish(inst, self.apply(inst, alu, false, [a, b, c])?);
                 match scc {
                     Scc::Keep => {}
                     Scc::NonZero => set_scc(result.ne(0)),
@@ -63,6 +63,9 @@ impl<'a> Wave<'a> {
                     }
                 }
                 result
+            }
+            Op::Accumulate(_) | Op::FmaLiteral(_) => {
+                self.finish(inst, self.apply(inst, Alu::Mad, false, [a, b, c])?)
             }
             Op::ScalarCarry(carry) => {
                 let carry_in = if opcode.src[2] == Ty::None {

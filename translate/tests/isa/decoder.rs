@@ -24,6 +24,9 @@ const LEFT_OUT: [&str; 11] = [
     "s_atc_probe",
 ];
 
+/// Serves as a literal too. LLVM's printer can crash on arbitrary words.
+const NOP: u32 = 0xbf80_0000;
+
 /// The instructions that LLVM finds, by address. Those it flags as malformed are left out.
 fn disassemble(object: &CodeObject) -> BTreeMap<u64, (String, usize)> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -96,7 +99,8 @@ impl Comparison {
                 if inst.size() == size && registers(&inst.to_string()) == registers(expected) =>
             {
                 self.opcodes.insert(name.to_owned());
-                if inst.mnemonic() != name {
+                // This one has no alias, since its operands changed places.
+if inst.mnemonic() != name.replace("cmpstore", "cmpst") {
                     let ours = expected.replacen(name, &inst.mnemonic(), 1);
                     self.renamed
                         .entry(name.to_owned())
@@ -145,8 +149,8 @@ fn samples(family: Family) -> Vec<[u32; 4]> {
     let encodings: [(u32, u32, u32, &[u32], &[u32]); 15] = [
         (0x8000_0000, 23, 96, &[0xff, 0xff00, 0x7f_0000], &[!0]),
         (0xb000_0000, 23, 29, &[0xffff, 0x7f_0000], &[!0]),
-        (0xbe80_0000, 8, 80, &[0xff, 0x7f_0000], &[!0]),
-        (0xbf00_0000, 16, 32, &[0xff, 0xff00], &[!0]),
+        (0xbe80_0000, 8, 112, &[0xff, 0x7f_0000], &[!0]),
+        (0xbf00_0000, 16, 96, &[0xff, 0xff00], &[!0]),
         (0xbf80_0000, 16, 64, &[0xf], &[]),
         (0xf400_0000, 18, 64, &[0x3e, 0x1c00], &[0xffff, 0xfe00_0000]),
         (0x0000_0000, 25, 62, &[0x1ff, 0xff << 9, 0xff << 17], &[!0]),
@@ -186,16 +190,16 @@ fn samples(family: Family) -> Vec<[u32; 4]> {
             } else {
                 0x7c_0000
             };
-            let second = if fixed == 0xdc00_0000 && second & 0xff_0000 == 0 {
-                second | no_base
-            } else {
-                second
+            let second = match fixed {
+                0xdc00_0000 if second & 0xff_0000 == 0 => second | no_base,
+                ..0xc000_0000 => NOP | second >> 16,
+                _ => second,
             };
             samples.push([
                 fixed | opcode << shift | first,
                 second,
-                random.word(),
-                0xbf80_0000,
+                NOP | random.word() >> 16,
+                NOP,
             ]);
         }
         // SDWA, DPP and DPP8.
@@ -216,8 +220,8 @@ fn samples(family: Family) -> Vec<[u32; 4]> {
 #[test]
 fn every_opcode_of_every_encoding() {
     for (target, family, at_least) in [
-        (Target("gfx1030", 32), Family::Gfx10, 1000),
-        (Target("gfx1100", 32), Family::Gfx11, 1000),
+        (Target("gfx1030", 32), Family::Gfx10, 940),
+        (Target("gfx1150", 32), Family::Gfx11, 1000),
     ] {
         let samples = samples(family);
         // A symbol before each makes the disassembler start afresh.

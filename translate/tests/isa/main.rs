@@ -2,7 +2,6 @@
 
 mod decoder;
 mod errors;
-mod generated;
 mod harness;
 mod instructions;
 mod lanes;

@@ -101,7 +101,11 @@ fn integers() {
 
 #[test]
 fn floats() {
-    check("floats.cpp", &OPTIMISED);
+    // gfx1150 has scalar floats.
+    check(
+        "floats.cpp",
+        &[OPTIMISED[0], (Target("gfx1150", 64), "-O3")],
+    );
 }
 
 #[test]

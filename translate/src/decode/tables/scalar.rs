@@ -2,8 +2,8 @@
 
 use super::{Row, rows};
 use crate::decode::opcode::{
-    Alu::*, Carry::*, EQ, Flag, Flow::*, GE, GT, LE, LT, Logic::*, NE, Op::*, Part::*, Relative,
-    Scc::*,
+    Alu::*, Carry::*, Condition, EQ, Flag, Flow::*, GE, GT, LE, LT, Logic::*, NE, Op::*, Part::*,
+    Relative, Scc::*, Ty,
 };
 
 pub(super) const SOP2: &[Row] = rows! {
@@ -59,6 +59,23 @@ pub(super) const SOP2: &[Row] = rows! {
       -  53 s_pack_hl_b32_b16          U32(U32, U32)        Scalar(Join(High, Low), Keep);
      53  45 s_mul_hi_u32               U32(U32, U32)        Scalar(MulHigh, Keep);
      54  46 s_mul_hi_i32               I32(I32, I32)        Scalar(MulHigh, Keep);
+
+    // From gfx1150 on.
+      -  64 s_add_f32                  F32(F32, F32)        Scalar(Add, Keep);
+      -  65 s_sub_f32                  F32(F32, F32)        Scalar(Sub, Keep);
+      -  66 s_min_f32                  F32(F32, F32)        Scalar(Min, Keep);
+      -  67 s_max_f32                  F32(F32, F32)        Scalar(Max, Keep);
+      -  68 s_mul_f32                  F32(F32, F32)        Scalar(Mul, Keep);
+      -  69 s_fmaak_f32                F32(F32, F32, F32)   FmaLiteral(2);
+      -  70 s_fmamk_f32                F32(F32, F32, F32)   FmaLiteral(1);
+      -  71 s_fmac_f32                 F32(F32, F32, F32)   Accumulate(Mad);
+      -  72 s_cvt_pk_rtz_f16_f32       U32(F32, F32)        Scalar(PackConverted(Ty::F16), Keep);
+      -  73 s_add_f16                  F16(F16, F16)        Scalar(Add, Keep);
+      -  74 s_sub_f16                  F16(F16, F16)        Scalar(Sub, Keep);
+      -  75 s_min_f16                  F16(F16, F16)        Scalar(Min, Keep);
+      -  76 s_max_f16                  F16(F16, F16)        Scalar(Max, Keep);
+      -  77 s_mul_f16                  F16(F16, F16)        Scalar(Mul, Keep);
+      -  78 s_fmac_f16                 F16(F16, F16, F16)   Accumulate(Mad);
 };
 
 pub(super) const SOPK: &[Row] = rows! {
@@ -159,6 +176,23 @@ pub(super) const SOP1: &[Row] = rows! {
      73  68 s_movrelsd_2_b32           U32(U32)             MoveRelative(Relative::Split);
       -  76 s_sendmsg_rtn_b32          U32()                Query;
       -  77 s_sendmsg_rtn_b64          U64()                Query;
+
+    // From gfx1150 on.
+      -  96 s_ceil_f32                 F32(F32)             Scalar(Ceil, Keep);
+      -  97 s_floor_f32                F32(F32)             Scalar(Floor, Keep);
+      -  98 s_trunc_f32                F32(F32)             Scalar(Truncate, Keep);
+      -  99 s_rndne_f32                F32(F32)             Scalar(RoundEven, Keep);
+      - 100 s_cvt_f32_i32              F32(I32)             Scalar(Convert, Keep);
+      - 101 s_cvt_f32_u32              F32(U32)             Scalar(Convert, Keep);
+      - 102 s_cvt_i32_f32              I32(F32)             Scalar(Convert, Keep);
+      - 103 s_cvt_u32_f32              U32(F32)             Scalar(Convert, Keep);
+      - 104 s_cvt_f16_f32              F16(F32)             Scalar(Convert, Keep);
+      - 105 s_cvt_f32_f16              F32(F16)             Scalar(Convert, Keep);
+      - 106 s_cvt_hi_f32_f16           F32(U32)             Scalar(ConvertHighHalf, Keep);
+      - 107 s_ceil_f16                 F16(F16)             Scalar(Ceil, Keep);
+      - 108 s_floor_f16                F16(F16)             Scalar(Floor, Keep);
+      - 109 s_trunc_f16                F16(F16)             Scalar(Truncate, Keep);
+      - 110 s_rndne_f16                F16(F16)             Scalar(RoundEven, Keep);
 };
 
 pub(super) const SOPC: &[Row] = rows! {
@@ -180,6 +214,36 @@ pub(super) const SOPC: &[Row] = rows! {
      15  15 s_bitcmp1_b64              None(U64, U32)       ScalarTestBit(true);
      18  16 s_cmp_eq_u64               None(U64, U64)       ScalarCompare(EQ);
      19  17 s_cmp_lg_u64               None(U64, U64)       ScalarCompare(NE);
+
+    // From gfx1150 on.
+      -  65 s_cmp_lt_f32               None(F32, F32)       ScalarCompare(Condition(1));
+      -  66 s_cmp_eq_f32               None(F32, F32)       ScalarCompare(Condition(2));
+      -  67 s_cmp_le_f32               None(F32, F32)       ScalarCompare(Condition(3));
+      -  68 s_cmp_gt_f32               None(F32, F32)       ScalarCompare(Condition(4));
+      -  69 s_cmp_lg_f32               None(F32, F32)       ScalarCompare(Condition(5));
+      -  70 s_cmp_ge_f32               None(F32, F32)       ScalarCompare(Condition(6));
+      -  71 s_cmp_o_f32                None(F32, F32)       ScalarCompare(Condition(7));
+      -  72 s_cmp_u_f32                None(F32, F32)       ScalarCompare(Condition(8));
+      -  73 s_cmp_nge_f32              None(F32, F32)       ScalarCompare(Condition(9));
+      -  74 s_cmp_nlg_f32              None(F32, F32)       ScalarCompare(Condition(10));
+      -  75 s_cmp_ngt_f32              None(F32, F32)       ScalarCompare(Condition(11));
+      -  76 s_cmp_nle_f32              None(F32, F32)       ScalarCompare(Condition(12));
+      -  77 s_cmp_neq_f32              None(F32, F32)       ScalarCompare(Condition(13));
+      -  78 s_cmp_nlt_f32              None(F32, F32)       ScalarCompare(Condition(14));
+      -  81 s_cmp_lt_f16               None(F16, F16)       ScalarCompare(Condition(1));
+      -  82 s_cmp_eq_f16               None(F16, F16)       ScalarCompare(Condition(2));
+      -  83 s_cmp_le_f16               None(F16, F16)       ScalarCompare(Condition(3));
+      -  84 s_cmp_gt_f16               None(F16, F16)       ScalarCompare(Condition(4));
+      -  85 s_cmp_lg_f16               None(F16, F16)       ScalarCompare(Condition(5));
+      -  86 s_cmp_ge_f16               None(F16, F16)       ScalarCompare(Condition(6));
+      -  87 s_cmp_o_f16                None(F16, F16)       ScalarCompare(Condition(7));
+      -  88 s_cmp_u_f16                None(F16, F16)       ScalarCompare(Condition(8));
+      -  89 s_cmp_nge_f16              None(F16, F16)       ScalarCompare(Condition(9));
+      -  90 s_cmp_nlg_f16              None(F16, F16)       ScalarCompare(Condition(10));
+      -  91 s_cmp_ngt_f16              None(F16, F16)       ScalarCompare(Condition(11));
+      -  92 s_cmp_nle_f16              None(F16, F16)       ScalarCompare(Condition(12));
+      -  93 s_cmp_neq_f16              None(F16, F16)       ScalarCompare(Condition(13));
+      -  94 s_cmp_nlt_f16              None(F16, F16)       ScalarCompare(Condition(14));
 };
 
 pub(super) const SOPP: &[Row] = rows! {
@@ -224,4 +288,7 @@ pub(super) const SOPP: &[Row] = rows! {
      17  55 s_sendmsghalt              None()               Unsupported;
      27  49 s_endpgm_saved             None()               Unsupported;
      30   - s_endpgm_ordered_ps_done   None()               Unsupported;
+
+    // From gfx1150 on.
+      -  19 s_singleuse_vdst           None()               Nop;
 };

@@ -41,6 +41,19 @@ struct Thread {
 template <class T> INLINE T min(T a, T b) { return a < b ? a : b; }
 template <class T> INLINE T max(T a, T b) { return a > b ? a : b; }
 
+// Runs `body` on the scalar unit for several inputs, and keeps a digest of each result.
+template <class F> INLINE void uniformly(Thread &t, F body) {
+#pragma nounroll
+  for (int round = 0; round < 6; round++) {
+    u32 results[OUTPUTS] = {};
+    Thread scalar{t.uniform + round * INPUTS, results, t.uniform};
+    body(scalar);
+    if (round % 3 == t.in[0] % 3)
+#pragma unroll
+      for (int index = 0; index < 48; index++) t.out[index] = t.out[index] * 31 + results[index];
+  }
+}
+
 #ifdef __AMDGPU__
 
 #define CASE(name)                                                                        \

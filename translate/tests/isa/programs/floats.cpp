@@ -65,3 +65,15 @@ CASE(packed_and_mixed_halves) {
   for (V result : results) t.put(f16(result.x)), t.put(f16(result.y));
   t.put(__builtin_fmaf(a.x, -b.y, t.get<float>(2))), t.put(__builtin_fmaf(magnitude(a.y), t.get<float>(3), b.x));
 }
+
+CASE(scalar_f16) { uniformly(t, arithmetic<f16>); }
+CASE(scalar_f32) { uniformly(t, arithmetic<float>); }
+CASE(scalar_conversions) { uniformly(t, conversions<float>); }
+
+CASE(scalar_multiply_adds) {
+  uniformly(t, [](Thread &s) {
+    float a = s.get<float>(0), b = s.get<float>(1), c = s.get<float>(2);
+    s.put(__builtin_fmaf(a, b, c)), s.put(__builtin_fmaf(a, 1.3f, c)), s.put(__builtin_fmaf(a, b, 1.7f));
+    s.put(float(s.get<Vector<f16, 2>>(3).y));
+  });
+}

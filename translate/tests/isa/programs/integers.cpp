@@ -37,19 +37,6 @@ INLINE void bits(Thread &t, u32 a, u32 b, u64 wide) {
 
 CASE(vector_bits) { bits(t, t.get<u32>(0), t.get<u32>(1), t.get<u64>(1)); }
 
-// Runs `body` on the scalar unit for several inputs, and keeps a digest of each result.
-template <class F> INLINE void uniformly(Thread &t, F body) {
-#pragma nounroll
-  for (int round = 0; round < 6; round++) {
-    u32 results[OUTPUTS] = {};
-    Thread scalar{t.uniform + round * INPUTS, results, t.uniform};
-    body(scalar);
-    if (round % 3 == t.in[0] % 3)
-#pragma unroll
-      for (int index = 0; index < 48; index++) t.out[index] = t.out[index] * 31 + results[index];
-  }
-}
-
 #define SCALAR(T)                                                                              \
   CASE(scalar_##T) {                                                                           \
     uniformly(t, [](Thread &s) { arithmetic(s, s.get<T>(0), s.get<T>(1), s.get<T>(2)); });     \
