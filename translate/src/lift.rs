@@ -20,7 +20,7 @@ mod routine;
 mod scalar;
 mod vector;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, Kernel};
@@ -29,6 +29,7 @@ use crate::Error;
 use crate::decode::opcode::Op;
 use crate::decode::{self, Address, Family, Instruction, Operand};
 use crate::ir::{Function, Type};
+use division::Divisions;
 use expr::{Emitter, Expr};
 use known::Facts;
 use registers::Registers;
@@ -90,7 +91,7 @@ pub fn lift(code: &KernelCode) -> Result<Function, Error> {
         exec: Cell::new(ir.truth(true)),
         writing: Cell::new(ir.truth(true)),
         facts: Cell::default(),
-        divides: Cell::new(false),
+        divisions: RefCell::default(),
     };
     wave.start();
     calls::lift_kernel(&wave)?;
@@ -108,8 +109,7 @@ struct Wave<'a> {
     /// The lanes that take the current instruction's result: DPP can leave some active ones out.
     writing: Cell<Expr<'a>>,
     facts: Cell<Facts>,
-    /// Whether a division sequence has been seen.
-    divides: Cell<bool>,
+    divisions: RefCell<Divisions<'a>>,
 }
 
 /// The instruction, or this form of it, has no translation.

@@ -2,12 +2,73 @@
 //!
 //! `v_div_scale`, a reciprocal, several multiply-adds, `v_div_fmas` and `v_div_fixup` together give
 //! the correctly rounded quotient. The last of them names both operands, so it becomes one IR
-//! division and the steps before it fall away unused.
+//! division and the steps before it fall away unused. Where 2.5 ulps will do, as in OpenCL C, the
+//! compiler divides the mantissas and subtracts the exponents. That becomes a division too.
+
+use rustc_hash::FxHashMap;
 
 use super::expr::Expr;
 use super::float::{Format, biased_exponent, frexp, ldexp};
 use super::rounding::Rounding;
-use crate::ir::{Op, Type};
+use crate::decode::opcode::Alu;
+use crate::ir::{Approx, Op, Type, Value};
+
+/// What has been seen of division sequences so far.
+#[derive(Default)]
+pub(super) struct Divisions<'a> {
+    pub has_fmas: bool,
+    /// The float that each mantissa or exponent was taken from.
+    wholes: FxHashMap<(Value, bool), Expr<'a>>,
+}
+
+impl<'a> Divisions<'a> {
+    pub fn note(&mut self, alu: Alu, source: Expr<'a>, result: Expr<'a>) {
+        if matches!(alu, Alu::Mantissa | Alu::Exponent) {
+            self.wholes
+                .insert((result.value, alu == Alu::Mantissa), source);
+        }
+    }
+
+    /// `ldexp(value, exponent)`, if it ends a division of mantissas. The compiler has already
+    /// taken a constant operand apart.
+    pub fn scaled_quotient(&self, value: Expr<'a>, exponent: Expr<'a>) -> Option<Expr<'a>> {
+        let [a, b] = value.made_by(Op::FMul).unwrap_or([value.like(1.0), value]);
+        [[a, b], [b, a]].into_iter().find_map(|[top, bottom]| {
+            if let Some([mantissa]) = bottom.made_by(Op::Approx(Approx::Rcp)) {
+                let [up, down] = exponent.made_by(Op::Sub)?;
+                return Some(self.whole(top, up)? / self.whole(mantissa, down)?);
+            }
+            let [x, y] = exponent
+                .made_by(Op::Add)
+                .filter(|_| bottom.constant().is_some())?;
+            let [up, down] = if y.constant().is_some() {
+                [x, y]
+            } else {
+                [y, x]
+            };
+            Some(self.whole(top, up)? * self.whole(bottom, down)?)
+        })
+    }
+
+    fn whole(&self, mantissa: Expr<'a>, exponent: Expr<'a>) -> Option<Expr<'a>> {
+        if mantissa.constant().and(exponent.constant()).is_some() {
+            let whole = ldexp(mantissa, exponent);
+            return f32::from_bits(whole.constant()? as u32)
+                .is_normal()
+                .then_some(whole);
+        }
+        let whole = *self.wholes.get(&(mantissa.value, true))?;
+        let same = *self.wholes.get(&(exponent.value, false))?;
+        (without_sign(whole).value == without_sign(same).value).then_some(whole)
+    }
+}
+
+fn without_sign(value: Expr) -> Expr {
+    value
+        .made_by(Op::FNeg)
+        .or(value.made_by(Op::FAbs))
+        .map_or(value, |[inner]| without_sign(inner))
+}
 
 pub(super) fn divide<'a>(
     numerator: Expr<'a>,

@@ -101,7 +101,7 @@ impl<'a> Wave<'a> {
                 scaled
             }
             Op::DivFmas => {
-                self.divides.set(true);
+                self.divisions.borrow_mut().has_fmas = true;
                 division::fma_and_rescale(a, b, c, self.read(&Operand::Sgpr(VCC).into(), Ty::Mask))
             }
             Op::Swap => {
@@ -146,18 +146,28 @@ impl<'a> Wave<'a> {
             args.swap(0, 1);
         }
         let [a, b, c] = args;
-        match alu {
-            Alu::CountBelow(half) => Ok(integer::count_below(a, b, half, self.size)),
-            Alu::DivFixup if self.divides.get() && ty != Ty::F16 => {
-                Ok(division::divide(c, b, self.rounding(dst)))
+        let rounding = self.rounding(dst);
+        let mut divisions = self.divisions.borrow_mut();
+        let result = match (alu, ty) {
+            (Alu::CountBelow(half), _) => integer::count_below(a, b, half, self.size),
+            (Alu::DivFixup, Ty::F32 | Ty::F64) if divisions.has_fmas => {
+                division::divide(c, b, rounding)
             }
-            _ if dst == ty && ty.is_float() => float::apply(alu, ty, args, self.rounding(dst)),
-            _ if dst.is_float() || ty.is_float() => {
-                convert::apply(alu, dst, args, ty, self.rounding(dst))
+            (Alu::Ldexp, Ty::F32)
+                if let (Rounding::Nearest, Some(quotient)) =
+                    (rounding, divisions.scaled_quotient(a, b)) =>
+            {
+                quotient
             }
-            _ if inst.clamp => integer::apply_saturating(alu, dst, ty, args),
-            _ => integer::apply(alu, dst, ty, args),
+            _ if dst == ty && ty.is_float() => float::apply(alu, ty, args, rounding)?,
+            _ if dst.is_float() || ty.is_float() => convert::apply(alu, dst, args, ty, rounding)?,
+            _ if inst.clamp => integer::apply_saturating(alu, dst, ty, args)?,
+            _ => integer::apply(alu, dst, ty, args)?,
+        };
+        if ty == Ty::F32 {
+            divisions.note(alu, a, result);
         }
+        Ok(result)
     }
 
     /// How results of this type are rounded.

@@ -100,7 +100,7 @@ impl Comparison {
             {
                 self.opcodes.insert(name.to_owned());
                 // This one has no alias, since its operands changed places.
-if inst.mnemonic() != name.replace("cmpstore", "cmpst") {
+                if inst.mnemonic() != name.replace("cmpstore", "cmpst") {
                     let ours = expected.replacen(name, &inst.mnemonic(), 1);
                     self.renamed
                         .entry(name.to_owned())

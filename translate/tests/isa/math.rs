@@ -1,11 +1,14 @@
 //! AMD's math library, translated, stays within OpenCL's error bounds of the host's.
 
-use crate::harness::{self, Random, TARGETS};
+use ironstone_code_object::CodeObject;
+use ironstone_translate::ir::Op;
+
+use crate::harness::{self, Random, TARGETS, Target};
 
 /// A name, the bound in ulps, and the function.
 type Function = (&'static str, u64, fn(f64) -> f64);
 
-const FUNCTIONS: [Function; 17] = [
+const FUNCTIONS: [Function; 20] = [
     ("sin", 4, f64::sin),
     ("cos", 4, f64::cos),
     ("tan", 5, f64::tan),
@@ -22,6 +25,9 @@ const FUNCTIONS: [Function; 17] = [
     ("cbrt", 2, f64::cbrt),
     ("sqrt", 3, f64::sqrt),
     ("power", 16, |x| x.powf(2.5)),
+    ("quotient", 3, |x| -(x + 1.0) / (x - 2.0)),
+    ("inverse", 2, |x| 3.0 / x),
+    ("third", 2, |x| x / 3.0),
     ("modulo", 0, |x| x % 3.0),
 ];
 
@@ -29,17 +35,9 @@ const THREADS: usize = 128;
 
 #[test]
 fn the_math_library_is_accurate() {
-    let libraries = format!(
-        "--rocm-device-lib-path={}",
-        harness::toolchain("lib/amdgcn/bitcode").display()
-    );
     let mut random = Random(5);
     for target in [TARGETS[0], TARGETS[3]] {
-        let object = harness::build(
-            &harness::source("programs/math.cl"),
-            target,
-            &["-O2", &libraries],
-        );
+        let object = library(target);
         for (name, bound, function) in FUNCTIONS {
             for (ty, words) in [("float", 1), ("double", 2)] {
                 let input: Vec<u32> = (0..words * THREADS).map(|_| random.edge()).collect();
@@ -76,4 +74,34 @@ fn value(words: &[u32]) -> f64 {
         [low, high] => f64::from_bits(u64::from(high) << 32 | u64::from(low)),
         _ => f32::from_bits(words[0]).into(),
     }
+}
+
+#[test]
+fn a_division_sequence_becomes_one_division() {
+    let object = library(TARGETS[0]);
+    for name in ["quotient_float", "inverse_float", "quotient_double"] {
+        let [_, kernel] = harness::translate(&object, name);
+        let floats = kernel
+            .values()
+            .map(|value| &kernel[value])
+            .filter(|inst| inst.ty.is_float());
+        let is_step = |op: &Op| matches!(op, Op::FDiv | Op::FMul | Op::Fma | Op::Approx(_));
+        assert_eq!(
+            Vec::from_iter(floats.map(|inst| inst.op).filter(is_step)),
+            [Op::FDiv],
+            "{kernel}"
+        );
+    }
+}
+
+fn library(target: Target) -> CodeObject {
+    let libraries = format!(
+        "--rocm-device-lib-path={}",
+        harness::toolchain("lib/amdgcn/bitcode").display()
+    );
+    harness::build(
+        &harness::source("programs/math.cl"),
+        target,
+        &["-O2", &libraries],
+    )
 }
