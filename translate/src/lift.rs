@@ -136,6 +136,7 @@ impl Wave<'_> {
             Op::Nop => Ok(()),
             Op::Unsupported | Op::Flow(_) => Err(Unsupported),
             Op::WaitForStores | Op::Invalidate(_) | Op::Barrier => self.synchronise(inst),
+            Op::GridBarrier => self.grid_barrier(inst),
             Op::Swizzle
             | Op::PermuteForward
             | Op::PermuteBackward

@@ -147,6 +147,8 @@ pub(crate) enum Op {
     StoreByLane,
     /// Adds (or subtracts) the number of active lanes to a counter in shared memory.
     Append(bool),
+    /// Waits until the number of waves in the address operand, plus one, have arrived.
+    GridBarrier,
     Swizzle,
     PermuteForward,
     PermuteBackward,

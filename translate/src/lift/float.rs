@@ -136,46 +136,7 @@ pub(super) fn frexp(value: Expr) -> (Expr, Expr) {
 
 /// `value * 2^exponent`, rounded once.
 pub(super) fn ldexp<'a>(value: Expr<'a>, exponent: Expr<'a>) -> Expr<'a> {
-    let format = Format::of(value);
-    let step = |exponent: Expr<'a>| exponent.clamp(1 - format.bias, format.bias);
-    let power = |step: Expr<'a>| {
-        let top = (step + format.bias) << (format.fraction_bits % 32);
-        if value.ty() == Type::F64 {
-            top.like(0).pack(top)
-        } else {
-            top
-        }
-        .float()
-    };
-    // Compilers scale denormals by one of two constants.
-    if let Some((cond, choices)) = constant_choices(exponent)
-        && choices
-            .iter()
-            .all(|&choice| step(choice).constant() == choice.constant())
-    {
-        return value * cond.select(power(choices[0]), power(choices[1]));
-    }
-    // Three normal powers of two span every exponent that matters. The largest step comes last:
-    // a product that was rounded before it is too small to leave anything.
-    let last = step(exponent);
-    let middle = step(exponent - last);
-    let first = step(exponent - last - middle);
-    let steps = [first, middle, last]
-        .into_iter()
-        .filter(|step| step.constant() != Some(0));
-    steps.fold(value, |value, step| value * power(step))
-}
-
-/// The condition and the two values of a choice between constants.
-fn constant_choices(value: Expr) -> Option<(Expr, [Expr; 2])> {
-    let (choice, shift) = value
-        .made_by(Op::Shl)
-        .map_or((value, value.like(0)), |[choice, shift]| (choice, shift));
-    let [cond, then, otherwise] = choice.made_by(Op::Select)?;
-    let is_constant = [then, otherwise, shift]
-        .iter()
-        .all(|part| part.constant().is_some());
-    is_constant.then(|| (cond, [then << shift, otherwise << shift]))
+    value.ir.emit(Op::Ldexp, value.ty(), &[value, exponent])
 }
 
 /// Bits 0 and 1 of `classes` are the signalling and the quiet NaNs. The next eight run from minus

@@ -4,7 +4,11 @@ use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::opcode::{Atomic, Op, Part, Scope, Ty};
 use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
-use crate::ir::{self, Access, AtomicOp, FenceKind, Space, Type, Width};
+use crate::ir::{self, Access, AtomicOp, FenceKind, Input, Space, Type, Width};
+
+/// A reserved word of `amd_queue_t` stands in for the hardware's barrier across workgroups. It
+/// starts as zero.
+const GRID_BARRIER_OFFSET: i64 = 0x58;
 
 /// Where each lane accesses memory.
 #[derive(Clone, Copy)]
@@ -343,24 +347,59 @@ impl<'a> Wave<'a> {
     fn update(&self, place: Place<'a>, ty: Type, new: &dyn Fn(Expr<'a>) -> Expr<'a>) -> Expr<'a> {
         let ir = self.ir;
         let (guess, waiting) = (ir.variable(ty), ir.variable(Type::Bool));
-        let (again, done) = (ir.new_block(), ir.new_block());
         ir.set(guess, ir.constant(ty, 0));
         ir.set(waiting, place.lanes_for(ty.bits() / 8));
-        ir.terminate(ir::Terminator::Jump(again));
+        self.repeat(|| {
+            let (expected, lanes) = (ir.get(guess), ir.get(waiting));
+            let found =
+                Place { lanes, ..place }.atomic(AtomicOp::CompareSwap, &[new(expected), expected]);
+            ir.set(guess, lanes.select(found, expected));
+            ir.set(waiting, lanes & found.ne(expected));
+            ir.get(waiting)
+        });
+        ir.get(guess)
+    }
 
-        ir.switch_to(again);
-        self.exec.get().to(ir::Op::Exec, Type::Void);
-        let (expected, lanes) = (ir.get(guess), ir.get(waiting));
-        let found =
-            Place { lanes, ..place }.atomic(AtomicOp::CompareSwap, &[new(expected), expected]);
-        let (old, failed) = (lanes.select(found, expected), lanes & found.ne(expected));
-        ir.set(guess, old);
-        ir.set(waiting, failed);
-        ir.branch(failed.unary(ir::Op::Any), again, done);
+    /// The low half of the word counts arrivals, and the high half the times all have arrived.
+    pub(super) fn grid_barrier(&self, inst: &Instruction) -> Lifted {
+        let Address::DeviceShared(others) = inst.address else {
+            return Err(Unsupported);
+        };
+        let (ir, exec) = (self.ir, self.exec.get());
+        let others = self.first_lane(exec, self.word(others));
+        let address = ir.input(Input::QueueAddress) + GRID_BARRIER_OFFSET;
+        let place = Place {
+            space: Space::Global,
+            address,
+            lanes: self.leader(),
+            align: 4,
+            room: None,
+        };
+        let before = self.first_lane(exec, place.atomic(AtomicOp::Add, &[ir.word(1)]));
+        let lanes = place.lanes & (before & 0xffff).eq(others);
+        Place { lanes, ..place }.atomic(AtomicOp::Add, &[ir.word(0xffff) - others]);
+        self.repeat(|| {
+            ir.emit(ir::Op::Sleep, Type::Void, &[]);
+            place.lanes & (place.load(4, true)[0] >> 16).eq(before >> 16)
+        });
+        Ok(())
+    }
 
-        ir.switch_to(done);
+    /// The first active lane.
+    fn leader(&self) -> Expr<'a> {
+        let exec = self.exec.get();
+        exec & self.first_lane(exec, self.lane()).eq(self.lane())
+    }
+
+    /// Runs `body` until it leaves no lane waiting.
+    fn repeat(&self, body: impl FnOnce() -> Expr<'a>) {
+        let (again, done) = (self.ir.new_block(), self.ir.new_block());
+        self.ir.terminate(ir::Terminator::Jump(again));
+        self.ir.switch_to(again);
         self.exec.get().to(ir::Op::Exec, Type::Void);
-        old
+        self.ir.branch(body().unary(ir::Op::Any), again, done);
+        self.ir.switch_to(done);
+        self.exec.get().to(ir::Op::Exec, Type::Void);
     }
 
     /// One lane moves the counter for the whole wave.
@@ -370,7 +409,7 @@ impl<'a> Wave<'a> {
             self.mask_bits(Operand::Sgpr(EXEC)).widen(false),
         );
         let count = bits.low().unary(ir::Op::PopCount) + bits.high().unary(ir::Op::PopCount);
-        let lanes = exec & self.first_lane(exec, self.lane()).eq(self.lane());
+        let lanes = self.leader();
         let old = Place { lanes, ..place }
             .atomic(if up { AtomicOp::Add } else { AtomicOp::Sub }, &[count]);
         self.write(inst.dst, self.first_lane(exec, old));

@@ -10,7 +10,7 @@ use ironstone_translate::lift::{KernelCode, lift};
 use crate::harness::{self, Random, Target};
 
 /// What only graphics and trap handlers use, and opcodes whose register no result depends on.
-const LEFT_OUT: [&str; 11] = [
+const LEFT_OUT: [&str; 12] = [
     "v_interp",
     "_format_",
     "_lds_",
@@ -22,6 +22,7 @@ const LEFT_OUT: [&str; 11] = [
     "s_waitcnt_",
     "s_subvector",
     "s_atc_probe",
+    "ds_gws",
 ];
 
 /// Serves as a literal too. LLVM's printer can crash on arbitrary words.

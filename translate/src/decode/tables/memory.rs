@@ -136,6 +136,8 @@ pub(super) const DS: &[Row] = rows! {
      52  52 ds_wrap_rtn_b32            U32(U32, U32)        Atomic(Wrap);
      61  61 ds_consume                 U32()                Append(false);
      62  62 ds_append                  U32()                Append(true);
+     25  25 ds_gws_init                None()               Nop;
+     29  29 ds_gws_barrier             None()               GridBarrier;
      53  53 ds_swizzle_b32             U32()                Swizzle;
     178 178 ds_permute_b32             U32(U32)             PermuteForward;
     179 179 ds_bpermute_b32            U32(U32)             PermuteBackward;
