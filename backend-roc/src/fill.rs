@@ -1,4 +1,8 @@
 //! Fills, which HSA offers only as a blocking call that repeats a word.
+//!
+//! That call suits the host alone. ROCr runs it on the queue that also serves its asynchronous
+//! copies, where it could end up behind a copy that waits for it. So on a GPU a fill is copies: a
+//! tile of the pattern, and then [`doublings`].
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -12,6 +16,14 @@ use crate::signal::Signal;
 
 /// The most bytes that are written out on the host. Every pattern's length divides it.
 pub(crate) const TILE_BYTES: usize = 4096;
+
+/// The copies from the destination's start that spread its first tile over `size` bytes, each as
+/// its offset and size.
+pub(crate) fn doublings(size: u64) -> impl Iterator<Item = (u64, u64)> {
+    std::iter::successors(Some(TILE_BYTES as u64), |filled| filled.checked_mul(2))
+        .take_while(move |&filled| filled < size)
+        .map(move |filled| (filled, filled.min(size - filled)))
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Fill {
@@ -60,9 +72,7 @@ impl Fill {
                 )
             }
         };
-        // In system memory, ROCr repeats only a word's lowest byte.
-        let period = if runtime.is_on_host() { 4 } else { 1 };
-        if self.size > TILE_BYTES as u64 && self.repeats_every(period) {
+        if self.size > TILE_BYTES as u64 && self.repeats_every(4) {
             let head = self.destination.next_multiple_of(4) - self.destination;
             let words = (self.size - head) / 4;
             let body = &self.bytes[head as usize..];
@@ -73,14 +83,9 @@ impl Fill {
             copy(0, self.bytes.as_ptr(), head)?;
             return copy(head + words * 4, body.as_ptr(), (self.size - head) % 4);
         }
-        let mut done = self.size.min(TILE_BYTES as u64);
-        copy(0, self.tile().as_ptr(), done)?;
-        while done < self.size {
-            let next = done.min(self.size - done);
-            copy(done, self.destination as *const u8, next)?;
-            done += next;
-        }
-        Ok(())
+        copy(0, self.tile().as_ptr(), self.size.min(TILE_BYTES as u64))?;
+        doublings(self.size)
+            .try_for_each(|(offset, size)| copy(offset, self.destination as _, size))
     }
 
     /// Has the runtime's own thread run the fill when `ready` reaches 0, then set `done` to 0.

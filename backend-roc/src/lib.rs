@@ -53,12 +53,15 @@ fn load_rocr() -> Result<Api> {
         let reason = "no AMD GPU: /dev/kfd is missing, so the amdgpu driver is not loaded";
         return Err(Error::Unavailable(reason.into()));
     }
-    let prefixes = std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter();
-    let installed = prefixes
-        .chain(["/opt/rocm".into()])
-        .map(|prefix| prefix.join("lib").join(ROCR));
+    let within = |prefix: PathBuf| prefix.join("lib").join(ROCR);
+    let candidates = [
+        std::env::var_os("ROCM_PATH").map(|prefix| within(prefix.into())),
+        Some(within("/opt/rocm".into())),
+        Some(ROCR.into()),
+        ironstone_compiler::toolchain::fetched_prefix().map(within),
+    ];
     let mut failures = Vec::new();
-    for path in installed.chain([ROCR.into()]) {
+    for path in candidates.into_iter().flatten() {
         // SAFETY: a library of this name is an HSA runtime.
         match unsafe { Api::from_library(&path) } {
             Ok(api) => {

@@ -334,3 +334,15 @@ fn a_fault_names_its_kernel_and_stops_its_queue_only() {
     rig.finish();
     assert_eq!(values.bytes(), 7u32.to_le_bytes().repeat(64));
 }
+
+/// The real library has every function that the table cannot do without.
+#[test]
+fn the_table_is_filled_from_amds_library() {
+    let prefix = ironstone_compiler::toolchain::fetched_prefix().unwrap();
+    // SAFETY: this is an HSA runtime, and the call takes no pointer that it could follow.
+    let status = unsafe {
+        let api = Api::from_library(prefix.join("lib").join(crate::ROCR)).unwrap();
+        api.hsa_signal_destroy(Default::default())
+    };
+    assert_eq!(status, ironstone_hsa_sys::HSA_STATUS_ERROR_NOT_INITIALIZED);
+}

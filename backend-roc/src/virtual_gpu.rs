@@ -13,7 +13,7 @@ use ironstone_hsa_sys::*;
 use parking_lot::Mutex;
 
 use crate::agent::Agent;
-use crate::fill::{Fill, TILE_BYTES};
+use crate::fill::{Fill, TILE_BYTES, doublings};
 use crate::hardware_queue::{HardwareQueue, QueuePool};
 use crate::kernarg::KernargRing;
 use crate::memory::copy_agents;
@@ -275,9 +275,13 @@ impl Producer {
         unsafe {
             if self.can_run_directly(size)? {
                 fill.run(runtime)
-            } else if size <= TILE_BYTES as u64 {
-                let source = self.stage(&fill.tile()[..size as usize], 1)?;
-                self.queue_copy(destination, source, size)
+            } else if size <= TILE_BYTES as u64 || !runtime.is_on_host() {
+                let tile = &fill.tile()[..TILE_BYTES.min(size as usize)];
+                let source = self.stage(tile, 1)?;
+                self.queue_copy(destination, source, tile.len() as u64)?;
+                doublings(size).try_for_each(|(offset, size)| {
+                    self.queue_copy(destination + offset, destination, size)
+                })
             } else {
                 self.bracketed(|Bracket { ready, done }, queue| {
                     fill.run_after(runtime, ready, Arc::clone(done), Arc::clone(&queue.health))
