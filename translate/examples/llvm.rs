@@ -2,13 +2,14 @@
 //!
 //! `cargo run -p ironstone-translate --example llvm -- CODE_OBJECT KERNEL [X Y Z]`
 //!
-//! With a workgroup size, the code is for that size alone.
+//! With a workgroup size, the code is for that size alone. `VECTORS=avx2` or `VECTORS=avx512` names
+//! another processor.
 
 use std::error::Error;
 
 use ironstone_code_object::CodeObject;
 use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::{cpu, opt};
+use ironstone_translate::cpu;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<_> = std::env::args().skip(1).collect();
@@ -17,19 +18,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         [path, name, x, y, z] => (path, name, Some([x.parse()?, y.parse()?, z.parse()?])),
         _ => return Err("usage: llvm CODE_OBJECT KERNEL [X Y Z]".into()),
     };
-    let object = CodeObject::parse(std::fs::read(path)?)?;
+    let host = match std::env::var("VECTORS").as_deref() {
+ Ok("avx2") => cpu::Host::Avx2,
+ Ok("avx512") => cpu::Host::Avx512,
+ _ => cpu::Host::detect(),
+};
+let object = CodeObject::parse(std::fs::read(path)?)?;
     let mut function = lift(&KernelCode::new(&object, name)?)?;
-    let assumptions = opt::Assumptions {
-        workgroup_size,
-        full_waves: false,
-    };
-    opt::optimise(&mut function, &assumptions);
-    for line in function.to_string().lines() {
+    host.optimise(&mut function, workgroup_size);
+for line in function.to_string().lines() {
         println!("; {line}");
     }
     print!(
         "{}",
-        cpu::generate(&function, cpu::Host::detect(), workgroup_size)?
+        cpu::generate(&function, host, workgroup_size)?
     );
     Ok(())
 }

@@ -19,10 +19,12 @@ mod rules;
 mod scatter;
 mod schedule;
 mod shape;
+mod stride;
 mod suspend;
 mod values;
 
 use crate::ir::{Function, Op, Space};
+use crate::opt;
 
 /// The vector instructions of the processor that the code is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -51,6 +53,21 @@ impl Host {
         Host::Portable
     }
 
+    /// Optimises a lifted function for [`generate`], keeping the operations that this host has.
+    pub fn optimise(self, function: &mut Function, workgroup_size: Option<[u32; 3]>) {
+        let assumptions = opt::Assumptions {
+            workgroup_size,
+            full_waves: false,
+        };
+        opt::optimise_for(
+            function,
+            &assumptions,
+            opt::Native {
+                ldexp: self == Host::Avx512,
+            },
+        );
+    }
+
     /// The 32-bit lanes of one register.
     fn lanes(self) -> usize {
         match self {
@@ -65,7 +82,7 @@ impl Host {
     }
 }
 
-/// The function still holds an operation that [`crate::opt::optimise`] removes.
+/// The function still holds an operation that [`Host::optimise`] removes.
 #[derive(Debug, thiserror::Error)]
 #[error("the operation {0:?} must be optimised away before code is generated")]
 pub struct NotOptimised(Op);
@@ -81,7 +98,7 @@ pub fn generate(
     if let Some(op) = function
         .values()
         .map(|value| function[value].op)
-        .find(|&op| is_for_the_optimiser(op))
+        .find(|&op| is_for_the_optimiser(op, host))
     {
         return Err(NotOptimised(op));
     }
@@ -98,9 +115,10 @@ pub fn generate(
     Ok(emit::module(&flow, &shapes, layout, host))
 }
 
-fn is_for_the_optimiser(op: Op) -> bool {
+fn is_for_the_optimiser(op: Op, host: Host) -> bool {
     use Op::{Active, AddCarry, BorrowOut, CarryOut, Exec, SubBorrow, WriteLane};
     op.space() == Some(Space::Flat)
+        || (op == Op::Ldexp && host != Host::Avx512)
         || matches!(
             op,
             Exec | Active | WriteLane | AddCarry | CarryOut | SubBorrow | BorrowOut

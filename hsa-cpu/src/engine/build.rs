@@ -7,7 +7,7 @@ use ironstone_code_object::CodeObject;
 use ironstone_compiler::{Cache, CacheKey, compile_host_library};
 use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs};
 use ironstone_translate::cpu::{self, Host};
-use ironstone_translate::{lift, opt};
+use ironstone_translate::lift;
 use libloading::Library;
 
 use super::Error;
@@ -70,11 +70,7 @@ fn compile(
 ) -> Result<Vec<u8>, Failure> {
     let start = Instant::now();
     let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
-    let assumptions = opt::Assumptions {
-        workgroup_size: size,
-        full_waves: false,
-    };
-    opt::optimise(&mut function, &assumptions);
+    host.optimise(&mut function, size);
     let llvm_ir = cpu::generate(&function, host, size)?;
     let translating = start.elapsed();
     let library = compile_host_library(&llvm_ir, &CLANG_FLAGS)?;

@@ -90,6 +90,7 @@ unsafe extern "C" fn enter(call: *mut Call) -> u32 {
         "mov r9, [rax + 40]",
         "call [rax + {entry}]",
         "2:",
+    "sfence",
         "ldmxcsr [rsp]",
         "add rsp, 8",
         ".irp register, r15, r14, r13, r12, rbx, rbp",

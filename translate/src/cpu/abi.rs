@@ -22,6 +22,8 @@ pub const PRIVATE_SLACK: u32 = 128;
 
 /// Runs the workgroups `first..end`, at least one, with x fastest. The three memories belong to the
 /// calling thread and are aligned to 64 bytes. Returns 0, or [`TRAPPED`] plus the trap's code.
+///
+/// Some stores bypass the caches. The caller makes them visible with an `sfence`.
 pub type Entry = unsafe extern "C" fn(
     launch: *const Launch,
     shared: *mut u8,

@@ -4,9 +4,12 @@
 //! is moved as whole registers and shuffled.
 
 use super::Host;
-use super::llvm::{I1, I32, Operand, PTR, Ty, Writer};
+use super::llvm::{I1, I32, I64, Operand, PTR, Ty, Writer};
 use super::shape::MIN_PART;
+use std::collections::BTreeSet;
 use std::ops::Range;
+
+const CACHE_LINE: i64 = 64;
 
 /// No gap in a window this long can hide an unmapped page.
 const MAX_WINDOW_BYTES: i64 = 4096;
@@ -43,6 +46,9 @@ pub(super) fn declare_nowhere(w: &mut Writer) {
     w.global("@nowhere = internal global [64 x i8] zeroinitializer, align 64");
 }
 
+/// The lane and field, if any, that use one element of a window.
+type User = Option<(usize, usize)>;
+
 struct Piece {
     lanes: Range<usize>,
     /// The offset of its lowest address from the pointer of its part.
@@ -60,8 +66,8 @@ impl Piece {
         transfer.fields == 1 && self.positions.iter().copied().eq(0..self.lanes.len())
     }
 
-    /// For each element of the window, padded to whole chunks: the lane and field that use it.
-    fn users(&self, transfer: Transfer) -> (Vec<Option<(usize, usize)>>, usize) {
+    /// The users of the window, padded to whole chunks, and the length of a chunk.
+    fn users(&self, transfer: Transfer) -> (Vec<User>, usize) {
         let length = self.positions.iter().max().unwrap_or(&0) + transfer.fields;
         let chunk = length.next_power_of_two().min(transfer.register());
         let mut users = vec![None; length.next_multiple_of(chunk)];
@@ -107,6 +113,8 @@ pub(super) struct Plan {
     /// The passes, each of which moves the next `transfer.fields` fields.
     passes: usize,
     cost: usize,
+    /// Whether the dispatch is large enough for whole cache lines to be stored past the caches.
+    bypasses_caches: Option<Operand>,
 }
 
 impl Plan {
@@ -181,6 +189,7 @@ impl Plan {
             pieces,
             passes,
             cost: cost * passes,
+            bypasses_caches: None,
         })
     }
 
@@ -192,8 +201,75 @@ impl Plan {
         Plan::new(transfer, &offsets, parts, true)
     }
 
+    /// Has no effect unless each piece is a run of whole cache lines.
+    pub fn bypass_caches_if(&mut self, cond: Operand) {
+        let fills_lines = |piece: &Piece| {
+            let (users, _) = piece.users(self.transfer);
+            users.iter().all(Option::is_some)
+                && users.len() as i64 * self.transfer.element_bytes() % CACHE_LINE == 0
+        };
+        self.bypasses_caches =
+            (self.passes == 1 && self.pieces.iter().all(fills_lines)).then_some(cond);
+    }
+
+    /// Asks for the cache lines that are `distance` bytes past those that the plan reaches.
+    pub fn prefetch(&self, w: &mut Writer, pointers: &[Operand], distance: &Operand) {
+        let [read, keep, data] = [0, 3, 1].map(|flag| I32.constant(flag));
+        for piece in self
+            .pieces
+            .iter()
+            .filter(|piece| !piece.is_single_address())
+        {
+            let line =
+                |&position: &usize| position as i64 * self.transfer.element_bytes() / CACHE_LINE;
+            for line in piece.positions.iter().map(line).collect::<BTreeSet<_>>() {
+                let pointer = &pointers[piece.lanes.start / self.part_length];
+                let pointer = w.offset_by(pointer, piece.start.wrapping_add(line * CACHE_LINE));
+                let pointer = w.offset(&pointer, distance);
+                w.call_void("llvm.prefetch.p0", &[&pointer, &read, &keep, &data]);
+            }
+        }
+    }
+
     /// Stores `data`, or loads and returns a vector for each field. No `mask` means every lane.
     pub fn run(
+        &self,
+        w: &mut Writer,
+        pointers: &[Operand],
+        mask: Option<&Operand>,
+        data: &[Operand],
+    ) -> Vec<Operand> {
+        let Some(is_large) = &self.bypasses_caches else {
+            return self.run_cached(w, pointers, mask, data);
+        };
+        let (mut join, cached) = (w.new_join(), w.label());
+        w.require(is_large, cached);
+        let start = |piece: &Piece| {
+            w.offset_by(&pointers[piece.lanes.start / self.part_length], piece.start)
+        };
+        let starts: Vec<_> = self.pieces.iter().map(start).collect();
+        let mixed = starts.iter().fold(I64.constant(0), |mixed, start| {
+            let address = w.cast("ptrtoint", start, I64);
+            w.binary("or", &mixed, &address)
+        });
+        let excess = w.immediate("and", &mixed, CACHE_LINE as u64 - 1);
+        let is_aligned = w.compare_to("icmp eq", &excess, 0);
+        for cond in mask.map(|mask| w.all(mask)).iter().chain([&is_aligned]) {
+            w.require(cond, cached);
+        }
+        for (piece, start) in self.pieces.iter().zip(&starts) {
+            for (pointer, value, _) in chunks_to_store(w, self.transfer, piece, start, data) {
+                w.store_streaming(&value, &pointer);
+            }
+        }
+        w.arrive(&mut join, Vec::new());
+        w.begin(cached);
+        self.run_cached(w, pointers, mask, data);
+        w.arrive(&mut join, Vec::new());
+        w.join(join)
+    }
+
+    fn run_cached(
         &self,
         w: &mut Writer,
         pointers: &[Operand],
@@ -330,7 +406,7 @@ fn store_one(
 }
 
 /// The elements of a chunk that active lanes use.
-fn chunk_mask(w: &mut Writer, users: &[Option<(usize, usize)>], mask: Option<&Operand>) -> Operand {
+fn chunk_mask(w: &mut Writer, users: &[User], mask: Option<&Operand>) -> Operand {
     match mask {
         Some(mask) => w.pick(
             mask,
@@ -383,6 +459,32 @@ fn load_window(
         .collect()
 }
 
+/// The pointer, contents and users of each chunk of a window that some lane uses.
+fn chunks_to_store(
+    w: &mut Writer,
+    transfer: Transfer,
+    piece: &Piece,
+    pointer: &Operand,
+    data: &[Operand],
+) -> Vec<(Operand, Operand, Vec<User>)> {
+    let (users, chunk) = piece.users(transfer);
+    let (lanes, fields) = (data[0].ty.count(), w.concat(data));
+    let used = users
+        .chunks(chunk)
+        .enumerate()
+        .filter(|(_, users)| users.iter().any(Option::is_some));
+    let describe = |(index, users): (usize, &[User])| {
+        let pointer = w.offset_by(pointer, (index * chunk) as i64 * transfer.element_bytes());
+        let source = |user: &User| user.map_or(usize::MAX, |(lane, field)| field * lanes + lane);
+        (
+            pointer,
+            w.pick(&fields, users.iter().map(source)),
+            users.to_vec(),
+        )
+    };
+    used.map(describe).collect()
+}
+
 fn store_window(
     w: &mut Writer,
     transfer: Transfer,
@@ -391,25 +493,12 @@ fn store_window(
     mask: Option<&Operand>,
     data: &[Operand],
 ) {
-    let (users, chunk) = piece.users(transfer);
-    let (lanes, fields) = (data[0].ty.count(), w.concat(data));
-    for (index, users) in users
-        .chunks(chunk)
-        .enumerate()
-        .filter(|(_, users)| users.iter().any(Option::is_some))
-    {
-        let pointer = w.offset_by(pointer, (index * chunk) as i64 * transfer.element_bytes());
-        let value = w.pick(
-            &fields,
-            users
-                .iter()
-                .map(|user| user.map_or(usize::MAX, |(lane, field)| field * lanes + lane)),
-        );
+    for (pointer, value, users) in chunks_to_store(w, transfer, piece, pointer, data) {
         if mask.is_none() && users.iter().all(Option::is_some) {
             w.store(&value, &pointer);
             continue;
         }
-        let mask = chunk_mask(w, users, mask);
+        let mask = chunk_mask(w, &users, mask);
         if transfer.is_local && transfer.host != Host::Avx512 {
             let old = w.load(value.ty, &pointer);
             let value = w.select(&mask, &value, &old);

@@ -58,6 +58,7 @@ pub(super) fn operate(
                 !inst.args.iter().any(is_nonzero),
             )
         }
+        Op::Ldexp => elementary::scale(w, a, &args[1]),
         Op::Approx(function) => elementary::approximate(w, host, function, a),
         Op::Bitcast => w.cast("bitcast", a, ty),
         Op::ZeroExtend | Op::Lo => w.resize(a, ty),
@@ -70,7 +71,9 @@ pub(super) fn operate(
         Op::HalfToFloat => {
             let bits = w.resize(a, Ty::int(16));
             let half = w.cast("bitcast", &bits, HALF);
-            w.cast("fpext", &half, ty)
+            let float = w.cast("fpext", &half, ty);
+            // Otherwise LLVM does what follows in halves, which it can only do lane by lane.
+            w.intrinsic("arithmetic.fence", &[&float])
         }
         Op::FloatToHalf => {
             let half = w.cast("fptrunc", a, HALF);

@@ -1,7 +1,7 @@
 //! The functions that a GPU approximates in one instruction, each to about one ulp.
 
 use super::Host;
-use super::llvm::{F32, I32, Operand, Writer};
+use super::llvm::{F32, I32, Operand, Ty, Writer};
 use crate::ir::Approx;
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
 
@@ -35,6 +35,48 @@ pub(super) fn approximate(w: &mut Writer, host: Host, function: Approx, x: &Oper
         vec![define(w, host, &args[0])]
     })
     .remove(0)
+}
+
+/// `x` times two to the power of `exponent`, with AVX-512.
+pub(super) fn scale(w: &mut Writer, x: &Operand, exponent: &Operand) -> Operand {
+    const CURRENT_ROUNDING: u64 = 4;
+    let (width, kind) = if x.ty.bits() == 32 {
+        (16, "ps")
+    } else {
+        (8, "pd")
+    };
+    let exponent = w.cast("sitofp", exponent, x.ty);
+    let operands = [x, &exponent].map(|operand| {
+        if x.ty.lanes.is_some() {
+            operand.clone()
+        } else {
+            w.splat(operand, width)
+        }
+    });
+    let scale_register = |start: usize| {
+        let [x, exponent] = operands
+            .each_ref()
+            .map(|operand| w.pick(operand, start..start + width));
+        let (every_lane, rounding) = (
+            Ty::int(width as u32).constant(u64::MAX),
+            I32.constant(CURRENT_ROUNDING),
+        );
+        w.call(
+            x.ty,
+            &format!("llvm.x86.avx512.mask.scalef.{kind}.512"),
+            &[&x, &exponent, &x, &every_lane, &rounding],
+        )
+    };
+    let registers: Vec<_> = (0..x.ty.count())
+        .step_by(width)
+        .map(scale_register)
+        .collect();
+    let result = w.concat(&registers);
+    if x.ty.lanes.is_some() {
+        result
+    } else {
+        w.extract(&result, &I32.constant(0))
+    }
 }
 
 fn fma(w: &mut Writer, a: &Operand, b: &Operand, c: &Operand) -> Operand {
@@ -92,7 +134,7 @@ fn inverse_root(w: &mut Writer, host: Host, x: &Operand) -> Operand {
     }
     let estimates = (0..x.ty.count()).step_by(host.lanes()).map(|start| {
         let part = w.pick(x, start..start + host.lanes());
-        let every_lane = super::llvm::Ty::int(16).constant(u64::MAX);
+        let every_lane = Ty::int(16).constant(u64::MAX);
         w.call(
             part.ty,
             "llvm.x86.avx512.rsqrt14.ps.512",

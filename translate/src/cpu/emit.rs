@@ -25,6 +25,7 @@ pub(super) struct Emitter<'a> {
     pub paired_loads: FxHashSet<Value>,
     /// Whether accesses at varying addresses are few enough to be written out at each place.
     pub inlines_scatters: bool,
+    pub loaded_addresses: Option<FxHashSet<Value>>,
     polls_global_memory: bool,
     labels: Vec<Label>,
     phis: Vec<(Mark, Value, Form, Operand)>,
@@ -49,7 +50,9 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
         values: Values::default(),
         block: Block::ENTRY,
         paired_loads: memory::paired_loads(function),
-        inlines_scatters: memory::has_few_scatters(function, shapes, host),
+        inlines_scatters: shapes.scattered_accesses(function) * layout.lanes
+            <= memory::INLINED_LANES,
+        loaded_addresses: memory::loaded_addresses(function),
         polls_global_memory: function.values().any(polls),
         phis: Vec::new(),
         phi_arms: FxHashMap::default(),

@@ -46,11 +46,18 @@ impl Layout {
         if function.exchanges_registers {
             return natural;
         }
-        let live = peak_live_words(function, &Shapes::new(function, natural));
+        let shapes = Shapes::new(function, natural);
+        let live = peak_live_words(function, &shapes);
+        // Going lane by lane gains nothing from width, and loses by the lanes that are idle.
+        let most_registers = if shapes.scattered_accesses(function) == 0 {
+            4
+        } else {
+            1
+        };
         let suits = |lanes: usize| {
             let registers = lanes / host.lanes();
             lanes <= widest
-                && registers <= 4
+                && registers <= most_registers
                 && 2 * registers * live <= 3 * host.registers()
                 && registers * function.insts.len() <= 2 * LARGE_KERNEL
                 && natural.threads().is_none_or(|threads| {

@@ -200,7 +200,7 @@ struct Body {
 
 impl Writer {
     pub fn finish(self) -> String {
-        self.module + "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n"
+        self.module + "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n!1 = !{i32 1}\n"
     }
 
     pub fn global(&mut self, text: &str) {
@@ -565,6 +565,14 @@ impl Writer {
 
     pub fn store(&mut self, value: &Operand, pointer: &Operand) {
         self.line(format_args!("store {value}, {pointer}, align 1"));
+    }
+
+    /// Stores a whole, aligned register past the caches.
+    pub fn store_streaming(&mut self, value: &Operand, pointer: &Operand) {
+        let bytes = value.ty.count() * value.ty.bits() as usize / 8;
+        self.line(format_args!(
+            "store {value}, {pointer}, align {bytes}, !nontemporal !1"
+        ));
     }
 
     /// Stack memory. Write it in a function's first block.

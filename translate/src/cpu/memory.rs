@@ -7,13 +7,26 @@ use super::arithmetic::pack;
 use super::emit::Emitter;
 use super::llvm::{I64, Operand, PTR, Ty};
 use super::scatter::{Scatter, pointer_at};
-use super::shape::{Linear, Shape, Shapes};
+use super::shape::Linear;
+use super::stride;
 use super::values::Form;
 use crate::ir::{Access, Function, Op, Space, Type, Value, Width};
 use rustc_hash::FxHashSet;
 
 /// The attributes of a call that is seldom made.
 pub(super) const COLD: &str = "cold noinline";
+
+/// The most lanes, over all of a kernel's scattered accesses, that are written out at each place.
+pub(super) const INLINED_LANES: usize = 512;
+
+/// An output this large would not stay in the caches, so reading it in to write it is a waste.
+const STREAMING_BYTES: u64 = 16 << 20;
+
+/// How many bytes ahead each row of a tile is prefetched.
+const PREFETCH_DISTANCE: u64 = 512;
+
+/// How many rounds ahead a loop is prefetched.
+const PREFETCH_ROUNDS: u64 = 8;
 
 /// Whether an access can be made of 64-bit elements. Private memory interleaves its words.
 fn can_pair(access: Access) -> bool {
@@ -44,11 +57,22 @@ pub(super) fn paired_loads(function: &Function) -> FxHashSet<Value> {
     function.values().filter_map(paired).collect()
 }
 
-pub(super) fn has_few_scatters(function: &Function, shapes: &Shapes, host: Host) -> bool {
-    let scatters = |&value: &Value| {
-        function[value].op.space().is_some() && shapes[function[value].args[1]] == Shape::Varying
-    };
-    function.values().filter(scatters).count() <= if host == Host::Avx512 { 32 } else { 8 }
+/// The global addresses that the kernel reads, or `None` if it synchronises with other workgroups.
+pub(super) fn loaded_addresses(function: &Function) -> Option<FxHashSet<Value>> {
+    let mut addresses = FxHashSet::default();
+    for inst in function.values().map(|value| &function[value]) {
+        match inst.op {
+            Op::Atomic(Space::Global, _) => return None,
+            Op::Load(access) | Op::Store(access)
+                if access.coherent && access.space == Space::Global =>
+            {
+                return None;
+            }
+            Op::Load(_) => addresses.extend([inst.args[1]]),
+            _ => {}
+        }
+    }
+    Some(addresses)
 }
 
 impl Emitter<'_> {
@@ -188,16 +212,32 @@ impl Emitter<'_> {
         let is_masked = self.function.constant(mask) != Some(1);
         let plan = Plan::new(transfer, &linear.offsets, linear.parts, is_masked)
             .filter(|_| linear.offsets.iter().all(is_near));
-        let Some(plan) = plan else {
+        let Some(mut plan) = plan else {
             return self.scatter(transfer, mask, address, None, inlining, data);
         };
 
+        let pointers = self.pointers(access.space, address, &linear);
+        let is_one_pass = !transfer.is_local && !self.flow.is_in_loop[self.block.index()];
+        if is_one_pass && transfer.is_store && self.may_bypass_caches(address) {
+            let least_threads = STREAMING_BYTES / transfer.bytes() as u64;
+            plan.bypass_caches_if(self.w.compare_to(
+                "icmp uge",
+                &self.schedule.grid_threads,
+                least_threads,
+            ));
+        } else if is_one_pass && self.layout.row() < self.layout.lanes {
+            // The next workgroups go on from here, but in more rows than the hardware follows.
+            plan.prefetch(&mut self.w, &pointers, &I64.constant(PREFETCH_DISTANCE));
+        } else if !transfer.is_local
+            && !is_one_pass
+            && let Some(distance) = self.rounds_ahead(address)
+        {
+            plan.prefetch(&mut self.w, &pointers, &distance);
+        }
         let lanes = self.lanes_of(mask);
         let Some(holds) = self.holds(address) else {
-            let pointers = self.pointers(access.space, address, &linear);
             return plan.run(&mut self.w, &pointers, lanes.as_ref(), data);
         };
-        let pointers = self.pointers(access.space, address, &linear);
         let (mut join, planned, fallback) = (self.w.new_join(), self.w.label(), self.w.label());
         self.w.branch_likely(&holds, planned, fallback);
         self.w.begin(planned);
@@ -207,6 +247,31 @@ impl Emitter<'_> {
         let fields = self.aside(|this| this.scatter(transfer, mask, address, None, COLD, data));
         self.w.arrive(&mut join, fields);
         self.w.join(join)
+    }
+
+    /// How far `address` will have moved some rounds from now. In a grid-stride loop each round is
+    /// on another page, where the hardware does not look. Tiles are mostly in the caches already.
+    fn rounds_ahead(&mut self, address: Value) -> Option<Operand> {
+        let stride::Stride { step, shift } = stride::of(self.function, address)?;
+        let is_line = self
+            .layout
+            .workgroup_size
+            .is_none_or(|[_, y, z]| y * z == 1);
+        if !is_line || !self.shapes.is_uniform(step) || !self.flow.precedes(step, self.block) {
+            return None;
+        }
+        let step = self.scalar(step);
+        let step = self.w.cast("sext", &step, I64);
+        Some(self.w.immediate("mul", &step, PREFETCH_ROUNDS << shift))
+    }
+
+    /// Such stores are weakly ordered, and slow if the kernel reads the same lines.
+    fn may_bypass_caches(&self, address: Value) -> bool {
+        self.host != Host::Portable
+            && self
+                .loaded_addresses
+                .as_ref()
+                .is_some_and(|loaded| !loaded.contains(&address))
     }
 
     fn scatter(

@@ -4,7 +4,7 @@
 //! comes from a division. Comparing them costs far less than going lane by lane.
 
 use super::access::{Plan, Transfer};
-use super::llvm::{I32, Operand, PTR, Writer};
+use super::llvm::{I32, Operand, PTR, Ty, Writer};
 
 /// An access, given as a vector of offsets from one pointer.
 pub(super) struct Scatter<'a> {
@@ -58,6 +58,11 @@ impl Scatter<'_> {
 
     fn define(&self, w: &mut Writer, data: &[Operand]) -> Vec<Operand> {
         let (transfer, lanes) = (self.transfer, self.offsets.ty.count());
+        let slots = Slots {
+            offsets: w.alloca(PTR.times(lanes)),
+            data: w.alloca(transfer.element.times(lanes * transfer.fields)),
+            spare: w.alloca(transfer.element.times(transfer.fields)),
+        };
         let mut join = w.new_join();
         if let Some(row) = self.row {
             let leaders = w.pick(self.offsets, (0..lanes).map(|lane| lane - lane % row));
@@ -89,44 +94,84 @@ impl Scatter<'_> {
                 w.begin(next);
             }
         }
-        let fields = self.lane_by_lane(w, data);
+        let fields = self.lane_by_lane(w, &slots, data);
         w.arrive(&mut join, fields);
         w.join(join)
     }
 
-    fn lane_by_lane(&self, w: &mut Writer, data: &[Operand]) -> Vec<Operand> {
+    /// Scalar moves, with no branch: inactive lanes go to a spare slot. These beat the gather and
+    /// scatter instructions on AMD's processors, and move all of a lane's fields at once.
+    fn lane_by_lane(&self, w: &mut Writer, slots: &Slots, data: &[Operand]) -> Vec<Operand> {
         let (transfer, lanes) = (self.transfer, self.offsets.ty.count());
-        let (ty, alignment) = (transfer.element.times(lanes), I32.constant(1));
-        let types = format!("{}.{}", ty.suffix(), PTR.times(lanes).suffix());
-        let every_lane = self.mask.ty.constant(1);
-        let mut loaded = Vec::new();
-        for field in 0..transfer.fields {
-            let offsets = w.immediate(
-                "add",
-                self.offsets,
-                field as u64 * transfer.element_bytes() as u64,
-            );
+        let mut offsets = self.offsets.clone();
+        if transfer.is_store || !transfer.is_local {
             let pointers = pointer_at(w, transfer.is_local, self.origin, &offsets);
-            if let Some(value) = data.get(field) {
-                w.call_void(
-                    &format!("llvm.masked.scatter.{types}"),
-                    &[value, &pointers, &alignment, self.mask],
-                );
+            let spare = w.splat(&slots.spare, lanes);
+            offsets = w.select(self.mask, &pointers, &spare);
+        }
+        w.store(&offsets, &slots.offsets);
+        let (fields, lane_ty) = (transfer.fields, transfer.element.times(transfer.fields));
+        if transfer.is_store {
+            let by_field = w.concat(data);
+            let by_lane = w.pick(
+                &by_field,
+                (0..lanes * fields).map(|at| at % fields * lanes + at / fields),
+            );
+            w.store(&by_lane, &slots.data);
+        }
+        // Loading a lane back is cheaper than the extraction that LLVM would make of it.
+        let reload = |w: &mut Writer, ty: Ty, slot: &Operand, lane: usize| {
+            let pointer = w.offset_by(slot, (lane * ty.count()) as i64 * i64::from(ty.bits() / 8));
+            w.inst(ty, format_args!("load volatile {ty}, {pointer}, align 1"))
+        };
+        let mut loaded = Vec::new();
+        for lane in 0..lanes {
+            let offset = reload(w, offsets.ty.one(), &slots.offsets, lane);
+            let pointer = if offset.ty == PTR {
+                offset
             } else {
-                let mask = if transfer.is_local {
-                    &every_lane
-                } else {
-                    self.mask
-                };
-                loaded.push(w.call(
-                    ty,
-                    &format!("llvm.masked.gather.{types}"),
-                    &[&pointers, &alignment, mask, &ty.constant(0)],
+                w.offset(self.origin, &offset)
+            };
+            if transfer.is_store {
+                let value = reload(w, lane_ty, &slots.data, lane);
+                w.store(&value, &pointer);
+            } else {
+                loaded.push(w.load(
+                    if fields == 1 {
+                        transfer.element
+                    } else {
+                        lane_ty
+                    },
+                    &pointer,
                 ));
             }
         }
-        loaded
+        if transfer.is_store {
+            return Vec::new();
+        }
+        if fields == 1 {
+            let insert = |vector, (element, lane)| w.insert(&vector, element, &I32.constant(lane));
+            return vec![
+                loaded
+                    .iter()
+                    .zip(0..)
+                    .fold(transfer.element.times(lanes).constant(0), insert),
+            ];
+        }
+        let padded = fields.next_power_of_two();
+        let loaded: Vec<_> = loaded.iter().map(|lane| w.pick(lane, 0..padded)).collect();
+        let by_lane = w.concat(&loaded);
+        (0..fields)
+            .map(|field| w.pick(&by_lane, (0..lanes).map(|lane| lane * padded + field)))
+            .collect()
     }
+}
+
+/// The stack memory of [`Scatter::lane_by_lane`].
+struct Slots {
+    offsets: Operand,
+    data: Operand,
+    spare: Operand,
 }
 
 /// LLVM takes a pointer that is derived from null to be invalid, so addresses are converted.

@@ -26,6 +26,7 @@ pub(super) struct Schedule {
     pub shared: Operand,
 
     pub private_size: Operand,
+    pub grid_threads: Operand,
 
     group: [Operand; 3],
     /// The size of this workgroup, which is smaller at the edge of the grid.
@@ -78,6 +79,9 @@ impl Schedule {
         let outer = w.begin_function();
         let variables = Variables::new(w, layout);
         let private_size = launch_field(w, I32, offset_of!(Launch, private_size));
+        let grid = launch_triple(w, offset_of!(Launch, grid)).map(|extent| w.resize(&extent, I64));
+        let grid_area = w.binary("mul", &grid[0], &grid[1]);
+        let grid_threads = w.binary("mul", &grid_area, &grid[2]);
         let prologue = w.mark();
         let labels = Labels {
             group: w.fall_through(),
@@ -119,6 +123,7 @@ impl Schedule {
             prologue,
             shared: PTR.named("%shared"),
             private_size,
+            grid_threads,
             group,
             size,
             threads,

@@ -149,6 +149,17 @@ impl Shapes {
         }
     }
 
+    /// The number of accesses whose addresses are varying.
+    pub fn scattered_accesses(&self, function: &Function) -> usize {
+        let accesses = function
+            .values()
+            .map(|value| &function[value])
+            .filter(|inst| inst.op.space().is_some());
+        accesses
+            .filter(|inst| self[inst.args[1]] == Shape::Varying)
+            .count()
+    }
+
     pub fn root(&self, value: Value) -> Option<Value> {
         match &self[value] {
             Shape::Linear(linear) => linear.root,

@@ -83,10 +83,13 @@ pub(super) struct Flow {
     pub starts: Vec<Block>,
     /// For each block, some of the `starts` that lead to it with no stop on the way.
     pub origins: Vec<Origins>,
+    pub is_in_loop: Vec<bool>,
     /// Whether there are other waves to run at a stop.
     pub suspends: bool,
     /// The graph in which a wave can also start at each stop. Its blocks are numbered from 1.
     resumable: Cfg,
+    cfg: Cfg,
+    homes: Vec<Block>,
 }
 
 impl Flow {
@@ -111,8 +114,13 @@ impl Flow {
             .filter(|block| *block == Block::ENTRY || (suspends && stops.contains_key(block)));
         let starts: Vec<_> = starts.collect();
         let resumable = with_starts(&function, &starts);
+        let cfg = Cfg::new(&function);
+        let order = cfg.order().to_vec();
         Flow {
-            order: Cfg::new(&function).order().to_vec(),
+            is_in_loop: loop_membership(&function, &order),
+            order,
+            cfg,
+            homes: function.defining_blocks(),
             origins: origins(&function, &starts),
             starts,
             function,
@@ -128,9 +136,34 @@ impl Flow {
             .dominates(Block(earlier.0 + 1), Block(block.0 + 1))
     }
 
+    /// Whether `value` is defined on every path to the start of `block`.
+    pub fn precedes(&self, value: Value, block: Block) -> bool {
+        let home = self.homes[value.index()];
+        home != block && self.cfg.dominates(home, block)
+    }
+
     pub fn waits(&self) -> bool {
         self.stops.values().any(|&stop| stop == Stop::Waiting)
     }
+}
+
+/// Whether each block lies between the ends of a back edge, in `order`.
+fn loop_membership(function: &Function, order: &[Block]) -> Vec<bool> {
+    let mut rank = vec![usize::MAX; function.blocks.len()];
+    for (position, block) in order.iter().enumerate() {
+        rank[block.index()] = position;
+    }
+    let (mut is_in_loop, mut earliest_header) = (vec![false; function.blocks.len()], usize::MAX);
+    for (position, &block) in order.iter().enumerate().rev() {
+        let targets = function[block]
+            .terminator
+            .successors()
+            .into_iter()
+            .map(|to| rank[to.index()]);
+        earliest_header = targets.fold(earliest_header, usize::min);
+        is_in_loop[block.index()] = earliest_header <= position;
+    }
+    is_in_loop
 }
 
 fn origins(function: &Function, starts: &[Block]) -> Vec<Origins> {

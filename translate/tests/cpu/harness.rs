@@ -4,11 +4,11 @@ use std::sync::atomic::AtomicBool;
 
 use ironstone_translate::cpu::abi::{self, Entry, Launch, Needs};
 use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::interpret;
 use ironstone_translate::ir::{
     self, Access, Builder, Function, Input, IntCond, KernelFacts, Op, Space, Terminator, Type,
     Value, Width,
 };
-use ironstone_translate::{interpret, opt};
 
 pub const SHARED_BYTES: u32 = 8192;
 pub const PRIVATE_BYTES: u32 = 64;
@@ -193,18 +193,11 @@ impl Kernel {
         self.op(Op::Any, &[below])
     }
 
-    /// The optimised function, and the workgroup size that it is for.
+    /// The function, and the workgroup size that it is for.
     pub fn finish(mut self, workgroup_size: Option<[u32; 3]>) -> Built {
         self.ir.terminate(Terminator::Return);
-        let mut function = self.ir.finish();
+        let function = self.ir.finish();
         ir::verify(&function).unwrap();
-        opt::optimise(
-            &mut function,
-            &opt::Assumptions {
-                workgroup_size,
-                full_waves: false,
-            },
-        );
         Built {
             function,
             workgroup_size,
@@ -278,7 +271,9 @@ impl Built {
         extern "C" fn pause(_: &Launch) -> bool {
             false
         }
-        let llvm_ir = cpu::generate(&self.function, host, self.workgroup_size).unwrap();
+        let mut function = self.function.clone();
+        host.optimise(&mut function, self.workgroup_size);
+        let llvm_ir = cpu::generate(&function, host, self.workgroup_size).unwrap();
         let processor = if host == Host::Avx2 {
             "-march=haswell"
         } else {

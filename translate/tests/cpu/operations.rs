@@ -82,6 +82,7 @@ fn exact_operations_give_the_same_bits() {
     let results = |k: &mut Kernel, words: [Value; 2]| {
         let floats = words.map(|word| k.ir.emit(Op::Bitcast, Type::F32, &[word]));
         let double = k.ir.emit(Op::FloatCast, Type::F64, &floats[..1]);
+        let exponent = k.with(Op::ShrS, words[1], 22);
         let mut results = Vec::new();
         let mut add = |ops: &[Op], ty, args: &[Value]| {
             results.extend(ops.iter().map(|&op| (op, k.ir.emit(op, ty, args))))
@@ -98,6 +99,8 @@ fn exact_operations_give_the_same_bits() {
             Type::Bool,
             &floats,
         );
+        add(&[Op::Ldexp], Type::F32, &[floats[0], exponent]);
+        add(&[Op::Ldexp], Type::F32, &[floats[0], words[1]]);
         add(&to_int, Type::I32, &floats[..1]);
         add(&to_int, Type::I32, &[double]);
         add(&[Op::FloatToHalf], Type::I32, &floats[..1]);
