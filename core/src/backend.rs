@@ -37,6 +37,19 @@ pub trait Device: Send + Sync {
         Err(Error::NotSupported("registering host memory".into()))
     }
 
+    /// Opens device memory of `size` bytes that another process has [shared](Memory::share).
+    fn open_shared(&self, key: &SharingKey, size: u64) -> Result<Box<dyn Memory>> {
+        let _ = (key, size);
+        Err(Error::NotSupported(
+            "memory shared between processes".into(),
+        ))
+    }
+
+    /// Addresses and memory as separate resources, if the device has them.
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
+
     /// Bytes of device memory still free, if the driver can tell.
     fn available_memory(&self) -> Option<u64> {
         None
@@ -66,6 +79,38 @@ pub trait Memory: Send + Sync {
     /// Where the host can read and write the bytes coherently, at the speed of its own RAM.
     /// Pinned and registered memory always has such a place.
     fn host(&self) -> Option<NonNull<u8>>;
+
+    /// A key with which other processes open this device memory, while it lives.
+    fn share(&self) -> Result<SharingKey> {
+        Err(Error::NotSupported(
+            "memory shared between processes".into(),
+        ))
+    }
+}
+
+/// What one process sends another, to share memory.
+pub type SharingKey = [u8; 32];
+
+/// Sizes, offsets and addresses here are multiples of the granularity.
+pub trait VirtualMemory: Send + Sync {
+    /// A power of two.
+    fn granularity(&self) -> u64;
+
+    /// Reserves addresses, at `hint` if that is not 0 and they are free. Copies and fills may name
+    /// any range of the result that is mapped, across mappings too. It has no host address.
+    fn reserve(&self, size: u64, alignment: u64, hint: Address) -> Result<Box<dyn Memory>>;
+
+    /// Allocates device memory that has no address.
+    fn create(&self, size: u64) -> Result<Box<dyn Pages>>;
+}
+
+/// Device memory with no address of its own. It outlives its mappings.
+pub trait Pages: Send + Sync {
+    /// Maps all of it for the device to read and write, until the result is dropped.
+    ///
+    /// # Safety
+    /// The range is reserved, not mapped, and stays reserved while the result lives.
+    unsafe fn map(&self, address: Address) -> Result<Box<dyn Memory>>;
 }
 
 /// A loaded code object, with its own copy of the global variables. Unloaded on drop.

@@ -44,6 +44,11 @@ impl Grid {
         }
     }
 
+    pub(crate) fn work_groups(&self) -> u64 {
+        let count = |i: usize| self.size[i].div_ceil(self.work_group[i].into());
+        (0..3).map(count).fold(1, u64::saturating_mul)
+    }
+
     fn check(&self, function: &Function) -> Result<()> {
         let (info, group) = (function.work_group_info(), self.work_group);
         let invalid = |reason: String| {
@@ -207,8 +212,7 @@ impl Launch {
                 device.name
             )));
         }
-        let count = |i: usize| self.grid.size[i].div_ceil(self.grid.work_group[i].into());
-        let groups = (0..3).map(count).fold(1, u64::saturating_mul);
+        let groups = self.grid.work_groups();
         if groups > device.compute_units.into() {
             return Err(Error::OutOfResources(format!(
                 "{groups} workgroups cannot all be resident on {} compute units",
@@ -235,9 +239,9 @@ impl Launch {
         ))
     }
 
-    /// Whether [`execute`](Self::execute) waits for the kernel, to print what it buffered.
+    /// Whether [`execute`](Self::execute) waits for the kernel, to which it lends memory.
     pub(crate) fn needs_host(&self) -> bool {
-        self.function.hidden.printf
+        self.function.hidden.printf || self.cooperative
     }
 
     /// # Safety
@@ -245,17 +249,35 @@ impl Launch {
     pub(crate) unsafe fn execute(&self, queue: &Queue) -> Result<()> {
         if !self.needs_host() {
             // SAFETY: the caller's promise is the same.
-            return unsafe { self.dispatch(queue, 0) }.map(drop);
+            return unsafe { self.dispatch(queue, 0, 0) }.map(drop);
         }
-        let buffer = PrintfBuffer::take(&queue.context)?;
-        // SAFETY: as above, and the buffer is kept until the kernel has ended.
-        let tick = unsafe { self.dispatch(queue, buffer.address()) }?;
-        let result = queue.finish(tick);
-        buffer.print(&queue.context, self.function.code_object().printf_formats());
+        let context = &queue.context;
+        let printf = self
+            .function
+            .hidden
+            .printf
+            .then(|| PrintfBuffer::take(context))
+            .transpose()?;
+        let barrier = self
+            .cooperative
+            .then(|| services::grid_barrier(context, &self.grid))
+            .transpose()?;
+        let printf_buffer = printf.as_ref().map_or(0, PrintfBuffer::address);
+        let grid_barrier = barrier.as_ref().map_or(0, |memory| memory.address());
+        // SAFETY: as above, and both loans are kept until the kernel has ended.
+        let result = queue.finish(unsafe { self.dispatch(queue, printf_buffer, grid_barrier) }?);
+        if let Some(buffer) = printf {
+            buffer.print(context, self.function.code_object().printf_formats());
+        }
         result
     }
 
-    unsafe fn dispatch(&self, queue: &Queue, printf_buffer: Address) -> Result<Tick> {
+    unsafe fn dispatch(
+        &self,
+        queue: &Queue,
+        printf_buffer: Address,
+        grid_barrier: Address,
+    ) -> Result<Tick> {
         let (context, function) = (&queue.context, &*self.function);
         let (kernel, info) = (function.metadata(), function.work_group_info());
         let mut arguments: SmallVec<[u8; 1024]> = SmallVec::from_slice(&self.arguments);
@@ -266,6 +288,7 @@ impl Launch {
         for argument in &kernel.hidden_arguments {
             let value = match argument.kind {
                 ArgumentKind::HiddenPrintfBuffer => printf_buffer,
+                ArgumentKind::HiddenMultigridSyncArg => grid_barrier,
                 ArgumentKind::HiddenHostcallBuffer => services::hostcall_buffer(context)?,
                 ArgumentKind::HiddenHeapV1 => services::heap(context)?,
                 kind => self.hidden_value(kind),

@@ -18,10 +18,11 @@ mod queue;
 mod services;
 mod stream;
 mod transfer;
+mod virtual_memory;
 
 pub use backend::{
-    ALLOCATION_ALIGNMENT, Address, Command, Device, Dispatch, Kernel, Memory, MemoryKind, Priority,
-    Program, Tick, VirtualGpu,
+    ALLOCATION_ALIGNMENT, Address, Command, Device, Dispatch, Kernel, Memory, MemoryKind, Pages,
+    Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
 };
 pub use context::{Context, Limit};
 pub use error::{Error, Result};
@@ -35,3 +36,4 @@ pub use module::{Function, Module};
 pub use process::{check_process, now};
 pub use stream::{Operation, Record, Stream};
 pub use transfer::{Fill, Region, Transfer};
+pub use virtual_memory::{PhysicalMemory, Reservation};

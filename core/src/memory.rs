@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
-use crate::{Address, Context, Error, Memory, MemoryKind, Result, process};
+use crate::{
+    Address, Context, Error, Memory, MemoryKind, Result, SharingKey, VirtualMemory, process,
+};
 
 /// Keyed by device address and, where it differs, by host address too.
 static SPANS: RwLock<BTreeMap<Address, Span>> = RwLock::new(BTreeMap::new());
@@ -20,6 +22,10 @@ pub enum Origin {
     Registered,
     /// A global variable of a module.
     Variable,
+    /// Another process's device memory.
+    Shared,
+    /// Addresses, at which [`Pages`](crate::Pages) may be mapped.
+    Reserved,
 }
 
 /// A range of memory that the runtime knows.
@@ -88,7 +94,12 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    fn new(context: &Arc<Context>, origin: Origin, memory: Box<dyn Memory>, size: u64) -> Self {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        origin: Origin,
+        memory: Box<dyn Memory>,
+        size: u64,
+    ) -> Self {
         let host = memory.host().map(|host| host.as_ptr() as Address);
         let span = Span::new(context, origin, memory.address(), host, size);
         span.track();
@@ -112,6 +123,14 @@ impl Allocation {
 
     pub fn size(&self) -> u64 {
         self.span.size
+    }
+
+    /// A key with which other processes can open this device memory.
+    pub fn share(&self) -> Result<SharingKey> {
+        match (&self.memory, self.span.origin) {
+            (Some(memory), Origin::Allocated(MemoryKind::Device)) => memory.share(),
+            _ => Err(Error::InvalidValue("only device memory is shared".into())),
+        }
     }
 
     pub fn span(&self) -> &Span {
@@ -155,6 +174,17 @@ impl Context {
         }
         let memory = self.device.allocate(size, kind)?;
         Ok(Allocation::new(self, Origin::Allocated(kind), memory, size))
+    }
+
+    /// Opens an allocation of `size` bytes that another process has shared.
+    pub fn open_shared(self: &Arc<Self>, key: &SharingKey, size: u64) -> Result<Allocation> {
+        let memory = self.device.open_shared(key, size)?;
+        Ok(Allocation::new(self, Origin::Shared, memory, size))
+    }
+
+    pub(crate) fn virtual_memory(&self) -> Result<&dyn VirtualMemory> {
+        let missing = || Error::NotSupported(format!("virtual memory on {}", self.info().name));
+        self.device.virtual_memory().ok_or_else(missing)
     }
 
     /// Makes the application's own memory reachable by the device.

@@ -1,4 +1,4 @@
-//! What the host does for running kernels: `printf`, `assert` and `malloc`.
+//! What the host does for running kernels: `printf`, `assert`, `malloc` and grid barriers.
 
 mod format;
 mod hostcall;
@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::{Address, Command, Context, Memory, MemoryKind, Priority, Result};
+use crate::{Address, Command, Context, Grid, Memory, MemoryKind, Priority, Result};
 pub(crate) use printf::PrintfBuffer;
 
 /// The size of the bookkeeping of the device library's `malloc`, which starts as zeros. The memory
@@ -69,4 +69,29 @@ pub(crate) fn heap(context: &Context) -> Result<Address> {
         Ok(heap)
     })?;
     Ok(heap.address())
+}
+
+/// What the device library reads, and counts in, to make a cooperative grid wait for itself.
+#[derive(Default)]
+#[repr(C)]
+struct GridBarrier {
+    other_grids: Address,
+    grid_index: u32,
+    grid_count: u32,
+    items_before: u64,
+    items: u64,
+    counters: [u32; 2],
+    work_groups: u32,
+}
+
+pub(crate) fn grid_barrier(context: &Context, grid: &Grid) -> Result<Box<dyn Memory>> {
+    let size = size_of::<GridBarrier>() as u64;
+    let memory = context.device.allocate(size, MemoryKind::Pinned)?;
+    let barrier = GridBarrier {
+        work_groups: grid.work_groups() as u32,
+        ..GridBarrier::default()
+    };
+    // SAFETY: pinned memory has the same address on the host, and no kernel knows it yet.
+    unsafe { (memory.address() as *mut GridBarrier).write(barrier) };
+    Ok(memory)
 }

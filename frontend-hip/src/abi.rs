@@ -55,6 +55,14 @@ impl<T> Out<T> {
         Out(self.0.cast())
     }
 
+    pub(crate) fn skip(self, count: usize) -> Self {
+        Self(self.0.wrapping_add(count))
+    }
+
+    pub(crate) fn as_input(self) -> In<T> {
+        In(self.0)
+    }
+
     /// For a parameter that is also an input.
     pub(crate) fn read(self) -> Result<T>
     where
@@ -99,6 +107,10 @@ impl<T: Copy> In<T> {
 
     pub(crate) fn is_null(self) -> bool {
         self.0.is_null()
+    }
+
+    pub(crate) fn skip(self, count: usize) -> Self {
+        Self(self.0.wrapping_add(count))
     }
 
     pub(crate) fn address(self) -> u64 {
@@ -194,6 +206,7 @@ pub(crate) enum Tag {
     Binary,
     Context,
     Pool,
+    PhysicalMemory,
     Graph,
     Node,
     GraphExec,

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::abi::{Dim3, Handle, In, Out, require};
 use crate::device::Device;
-use crate::error::{Code, Result};
+use crate::error::{self, Code, Result};
 use crate::event::EVENTS;
 use crate::function::{self, FUNCTIONS};
 use crate::stream::Stream;
@@ -103,7 +103,9 @@ impl<'a> Request<'a> {
 
     #[inline]
     pub(crate) fn prepare(&self, device: &Device) -> Result<Work> {
-        let mut launch = Launch::new(function::resolve(self.function, device)?, self.grid)?;
+        let function = function::resolve(self.function, device)?;
+        let mut launch =
+            Launch::new(function, self.grid).map_err(|error| self.refusal(error, device))?;
         launch
             .add_shared_memory(self.shared_memory)
             .or(Err(Code::InvalidValue))?;
@@ -123,6 +125,29 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// The code that AMD's runtime gives, before HIP 7, for a launch of the wrong shape.
+    #[cold]
+    fn refusal(&self, error: Error, device: &Device) -> Code {
+        let threads = self
+            .grid
+            .work_group
+            .iter()
+            .fold(1u32, |n, &axis| n.saturating_mul(axis));
+        let impossible = self.grid.size.contains(&0) || threads > device.info().max_work_group_size;
+        let whole = |i: usize| self.grid.size[i].is_multiple_of(self.grid.work_group[i].into());
+        match error {
+            Error::InvalidWorkGroupSize(_) | Error::InvalidGridSize(_) if impossible => {
+                Code::InvalidValue
+            }
+            Error::InvalidWorkGroupSize(_) if !(0..3).all(whole) => Code::InvalidValue,
+            Error::InvalidWorkGroupSize(_) => {
+                error::report(error.to_string());
+                Code::LaunchFailure
+            }
+            error => error.into(),
+        }
+    }
+
     #[inline]
     fn launch(&self, stream: Handle) -> Result {
         let stream = Stream::get(stream)?;
@@ -140,11 +165,10 @@ impl<'a> Request<'a> {
     }
 }
 
-/// The module API has other codes for a bad function or shape.
+/// The module API has another code for a bad function.
 fn in_module_api(function: Handle, launch: impl FnOnce() -> Result) -> Result {
     launch().map_err(|code| match code {
         Code::InvalidDeviceFunction if FUNCTIONS.get(function).is_err() => Code::InvalidHandle,
-        Code::InvalidConfiguration => Code::InvalidValue,
         code => code,
     })
 }

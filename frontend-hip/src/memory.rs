@@ -3,13 +3,14 @@
 mod attributes;
 pub(crate) mod copy;
 pub(crate) mod fill;
+mod mapping;
 pub(crate) mod pool;
 
 use std::ffi::{c_int, c_uint};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Allocation, MemoryKind, Span};
+use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Allocation, MemoryKind, SharingKey, Span};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -45,6 +46,8 @@ enum Kind {
     /// Pinned host memory, which kernels reach in place.
     Managed,
     ManagedVariable,
+    /// Opened from another process.
+    Shared,
 }
 
 #[derive(Clone)]
@@ -115,6 +118,7 @@ pub(crate) fn reset(device: &Device) {
     let blocks: Vec<_> = BLOCKS.lock().extract_if(doomed).collect();
     drop(blocks);
     device.pools.reset();
+    mapping::reset(device);
 }
 
 fn allocate(pointer: Out<Address>, size: u64, kind: Kind, flags: c_uint) -> Result {
@@ -155,7 +159,47 @@ fn allocate_rows(pointer: Out<Address>, width: u64, rows: Option<u64>) -> Result
     pitch.ok_or(Code::InvalidValue)
 }
 
+/// `hipIpcMemHandle_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct SharedHandle {
+    key: SharingKey,
+    size: u64,
+    /// Where the shared pointer is in the allocation.
+    offset: u64,
+    process: u32,
+    reserved: [u8; 12],
+}
+
 api!(
+    fn hipIpcGetMemHandle(handle: Out<SharedHandle>, address: Address) -> Result {
+        let (block, offset) = Block::find(address).ok_or(Code::InvalidValue)?;
+        handle.check()?.write(SharedHandle {
+            key: block.allocation.share()?,
+            size: block.allocation.size(),
+            offset,
+            process: std::process::id(),
+            reserved: [0; 12],
+        })
+    }
+
+    /// The one flag enables peer access when it is needed.
+    fn hipIpcOpenMemHandle(pointer: Out<Address>, handle: SharedHandle, flags: c_uint) -> Result {
+        require(!pointer.is_null() && flags <= 1 && handle.offset < handle.size)?;
+        if handle.process == std::process::id() {
+            return Err(Code::InvalidContext);
+        }
+        let allocation = Device::current()?
+            .context
+            .open_shared(&handle.key, handle.size)?;
+        pointer.write(Block::publish(allocation, Kind::Shared, 0) + handle.offset)
+    }
+
+    fn hipIpcCloseMemHandle(address: Address) -> Result {
+        let (span, _) = Span::find(address).ok_or(Code::InvalidValue)?;
+        free(span.address, |kind| matches!(kind, Kind::Shared))
+    }
+
     fn hipMalloc(pointer: Out<Address>, size: u64) -> Result {
         allocate(pointer, size, Kind::Device, 0)
     }
@@ -219,7 +263,10 @@ api!(
 
     fn hipFree(address: Address) -> Result {
         free(address, |kind| {
-            !matches!(kind, Kind::Registered | Kind::ManagedVariable)
+            !matches!(
+                kind,
+                Kind::Registered | Kind::ManagedVariable | Kind::Shared
+            )
         })
     }
 

@@ -10,6 +10,9 @@ use super::layouts::{LegacyProperties, Properties};
 use crate::abi::{In, Out};
 use crate::error::{Code, Result};
 
+const VIRTUAL_MEMORY: c_int = 89;
+const STREAM_WAIT_VALUE: c_int = 10013;
+
 /// The rate of `wall_clock64()`.
 const WALL_CLOCK_KHZ: c_int = 100_000;
 
@@ -110,7 +113,8 @@ fn properties(device: &Device) -> Properties {
 }
 
 /// The value of a `hipDeviceAttribute_t`.
-fn attribute(p: &Properties, name: c_int) -> Result<c_int> {
+fn attribute(device: &Device, name: c_int) -> Result<c_int> {
+    let p = properties(device);
     Ok(match name {
         0 => p.ecc_enabled,
         2 => p.async_engine_count,
@@ -171,6 +175,8 @@ fn attribute(p: &Properties, name: c_int) -> Result<c_int> {
         10015 => p.multi_processor_count,
         10016 => p.host_native_atomic_supported,
         10017 => WALL_CLOCK_KHZ,
+        VIRTUAL_MEMORY => device.context.mapping_granularity().is_ok().into(),
+        STREAM_WAIT_VALUE => 1,
         // Textures, surfaces and the other features that no device has.
         0..=91 | 10000..=10016 => 0,
         _ => return Err(Code::InvalidValue),
@@ -214,7 +220,7 @@ api!(
     fn hipDeviceGetAttribute(value: Out<c_int>, name: c_int, ordinal: c_int) -> Result {
         value
             .check()?
-            .write(attribute(&properties(Device::get(ordinal)?), name)?)
+            .write(attribute(Device::get(ordinal)?, name)?)
     }
 
     fn hipDeviceComputeCapability(major: Out<c_int>, minor: Out<c_int>, ordinal: c_int) -> Result {

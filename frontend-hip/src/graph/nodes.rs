@@ -12,9 +12,11 @@ use crate::error::{Code, Result};
 use crate::event::{EVENTS, Event};
 use crate::launch::{Arguments, Pointers, Request};
 use crate::memory::copy::{Copy3d, DriverCopy3d};
-use crate::memory::fill::FillParameters;
+use crate::memory::fill::{DriverFillParameters, FillParameters};
 use crate::memory::pool;
 use crate::work::{Call, HostParameters, Work};
+
+const UNION_OFFSET: usize = 16;
 
 /// `hipKernelNodeParams`.
 #[derive(Clone, Copy)]
@@ -80,7 +82,67 @@ fn with_event(call: fn(Handle, Arc<Event>) -> Call, handle: Handle) -> Result<Wo
     Ok(Work::of(call(handle, event)))
 }
 
+/// The work of a `hipGraphNodeParams`: a type, then from byte 16 that type's own parameters.
+fn any_work(parameters: In<u8>) -> Result<Work> {
+    let own = parameters.skip(UNION_OFFSET);
+    match parameters.cast::<c_uint>().read()? {
+        0 => own.cast::<KernelParameters>().read()?.work(),
+        1 => own.skip(16).cast::<Copy3d>().read()?.work(),
+        2 => own.cast::<FillParameters>().read()?.work(),
+        3 => Work::host(own.cast().read()?),
+        4 => child_work(own.cast().read()?, 0),
+        5 => Ok(Work::of(Call::Empty)),
+        6 => with_event(Call::WaitForEvent, own.cast().read()?),
+        7 => with_event(Call::RecordEvent, own.cast().read()?),
+        8 | 9 => Err(Code::NotSupported),
+        11 => release(own.cast().read()?),
+        _ => Err(Code::InvalidValue),
+    }
+}
+
 api!(
+    fn hipGraphAddNode(
+        node: Out<Handle>,
+        graph: Handle,
+        after: In<Handle>,
+        count: usize,
+        parameters: Out<u8>,
+    ) -> Result {
+        const ALLOCATION: c_uint = 10;
+        if parameters.cast::<c_uint>().read()? == ALLOCATION {
+            return hipGraphAddMemAllocNode(
+                node,
+                graph,
+                after,
+                count,
+                parameters.skip(UNION_OFFSET).cast(),
+            );
+        }
+        add(node, graph, after, count, any_work(parameters.as_input())?)
+    }
+
+    fn hipGraphExecNodeSetParams(exec: Handle, node: Handle, parameters: In<u8>) -> Result {
+        exec::set(exec, node, any_work(parameters)?)
+    }
+
+    fn hipDrvGraphAddMemsetNode(
+        node: Out<Handle>,
+        graph: Handle,
+        after: In<Handle>,
+        count: usize,
+        fill: In<DriverFillParameters>,
+    ) -> Result {
+        add(node, graph, after, count, fill.read()?.work()?)
+    }
+
+    fn hipDrvGraphExecMemsetNodeSetParams(
+        exec: Handle,
+        node: Handle,
+        fill: In<DriverFillParameters>,
+    ) -> Result {
+        exec::set(exec, node, fill.read()?.work()?)
+    }
+
     fn hipGraphAddKernelNode(
         node: Out<Handle>,
         graph: Handle,
@@ -465,7 +527,7 @@ api!(
         parameters: Out<AllocationParameters>,
     ) -> Result {
         let wanted = parameters.read()?;
-        let (work, address) = allocation(wanted.pool.device()?, wanted.size)?;
+        let (work, address) = allocation(wanted.pool.placement.device()?, wanted.size)?;
         add(node, graph, after, count, work)?;
         parameters.write(AllocationParameters { address, ..wanted })
     }

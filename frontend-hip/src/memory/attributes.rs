@@ -149,7 +149,9 @@ pub(super) fn check_location(ordinal: c_int) -> Result {
 }
 
 fn host_block(address: Address) -> Result<(Block, u64)> {
-    let on_host = |(block, _): &(Block, u64)| !matches!(block.kind, Kind::Device | Kind::Pooled(_));
+    let on_host = |(block, _): &(Block, u64)| {
+        !matches!(block.kind, Kind::Device | Kind::Pooled(_) | Kind::Shared)
+    };
     Block::find(address)
         .filter(on_host)
         .ok_or(Code::InvalidValue)

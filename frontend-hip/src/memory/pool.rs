@@ -25,7 +25,7 @@ const USED_HIGH: c_int = 8;
 
 const PINNED: c_int = 1;
 const ON_DEVICE: c_int = 1;
-const READ_WRITE: c_uint = 3;
+pub(super) const READ_WRITE: c_uint = 3;
 
 static POOLS: Table<Pool> = Table::new(Tag::Pool, Code::InvalidValue);
 
@@ -38,7 +38,7 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    fn device(self) -> Result<&'static Device> {
+    pub(super) fn device(self) -> Result<&'static Device> {
         require(self.kind == ON_DEVICE)?;
         Device::get(self.ordinal).or(Err(Code::InvalidValue))
     }
@@ -48,17 +48,24 @@ impl Location {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Access {
+    pub(super) location: Location,
+    pub(super) flags: c_uint,
+}
+
+/// How `hipMemPoolProps` and `hipMemAllocationProp` both begin.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Placement {
+    allocation_type: c_int,
+    shareable_handle_types: c_int,
     location: Location,
-    flags: c_uint,
 }
 
 /// `hipMemPoolProps`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Properties {
-    allocation_type: c_int,
-    shareable_handle_types: c_int,
-    location: Location,
+    pub(crate) placement: Placement,
     security_attributes: usize,
     max_size: u64,
     reserved: [u8; 56],
@@ -67,15 +74,23 @@ pub(crate) struct Properties {
 impl Properties {
     pub(crate) fn of(device: &Device) -> Self {
         Self {
+            placement: Placement::on(device),
+            security_attributes: 0,
+            max_size: 0,
+            reserved: [0; 56],
+        }
+    }
+}
+
+impl Placement {
+    pub(super) fn on(device: &Device) -> Self {
+        Self {
             allocation_type: PINNED,
             shareable_handle_types: 0,
             location: Location {
                 kind: ON_DEVICE,
                 ordinal: device.ordinal as c_int,
             },
-            security_attributes: 0,
-            max_size: 0,
-            reserved: [0; 56],
         }
     }
 
@@ -326,7 +341,7 @@ api!(
     fn hipMemPoolCreate(pool: Out<Handle>, properties: In<Properties>) -> Result {
         let properties = properties.read()?;
         pool.check()?
-            .write(Pool::create(properties.device()?, properties.max_size)?.handle())
+            .write(Pool::create(properties.placement.device()?, properties.max_size)?.handle())
     }
 
     /// Its blocks stay until they are freed.

@@ -3,6 +3,9 @@
 #include <chrono>
 #include <thread>
 
+#include <hip/hip_runtime.h>
+
+#include <hip/hip_cooperative_groups.h>
 #include <hip/hip_ext.h>
 
 #include "check.h"
@@ -243,6 +246,21 @@ CASE(work_outlives_its_stream) {
   EACH(values.read(), 4);
 }
 
+CASE(stream_values) {
+  Stream waiter(hipStreamNonBlocking), writer(hipStreamNonBlocking);
+  Buffer<uint32_t> values(64);
+  uint64_t *word;
+  HIP(hipExtMallocWithFlags((void **)&word, 8, hipMallocSignalMemory));
+  *word = 1;
+  HIP(hipStreamWaitValue64(waiter, word, 1ull << 40, hipStreamWaitValueGte));
+  HIP(hipStreamWriteValue32(waiter, values.data, 3, 0));
+  EXPECT(hipErrorNotReady, hipStreamQuery(waiter));
+  HIP(hipStreamWriteValue64(writer, word, 1ull << 41, 0));
+  HIP(hipStreamSynchronize(waiter));
+  EACH(values.read(), i == 0 ? 3 : 0);
+  HIP(hipFree(word));
+}
+
 CASE(timing) {
   hipEvent_t start, stop;
   HIP(hipEventCreate(&start));
@@ -289,6 +307,33 @@ CASE(other_ways_to_launch) {
   HIP(hipSetupArgument(&step, 4, 8));
   HIP(hipLaunchByPtr((const void *)advance));
   EACH(values.read(), 4);
+}
+
+__global__ void rotate_blocks(uint32_t *values) {
+  auto grid = cooperative_groups::this_grid();
+  for (int round = 0; round < 3; ++round) {
+    uint32_t next = values[(thread_index() + blockDim.x) % grid.size()];
+    grid.sync();
+    values[thread_index()] = next + grid.is_valid();
+    grid.sync();
+  }
+}
+
+CASE(cooperative_launch) {
+  hipDeviceProp_t p;
+  HIP(hipGetDeviceProperties(&p, 0));
+  int per_unit;
+  HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, rotate_blocks, 64, 0));
+  unsigned blocks = p.multiProcessorCount;
+  Buffer<uint32_t> values(table<uint32_t>(blocks * 64, mix));
+  void *arguments[] = {&values.data};
+  auto launch = [&](unsigned count) {
+    return hipLaunchCooperativeKernel((const void *)rotate_blocks, count, 64, arguments, 0, nullptr);
+  };
+  EXPECT(p.cooperativeLaunch ? hipErrorCooperativeLaunchTooLarge : hipErrorNotSupported, launch(blocks * per_unit + 1));
+  if (!p.cooperativeLaunch) return;
+  HIP(launch(blocks));
+  EACH(values.read(), mix((i + 3 * 64) % values.count) + 3);
 }
 
 __global__ __launch_bounds__(128) void bounded(float *out) {
@@ -436,6 +481,42 @@ CASE(explicit_graph) {
   HIP(hipGraphAddDependencies(graph, &host, &memset, 1));
   EXPECT(hipErrorInvalidValue, hipGraphInstantiate(&nested, graph, nullptr, nullptr, 0));
 }
+
+#if HIP_VERSION_MAJOR >= 6
+CASE(graph_with_memory_of_its_own) {
+  Stream stream;
+  Buffer<uint32_t> values(64);
+  uint32_t *temporary;
+  hipGraph_t graph;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  HIP(hipMallocAsync((void **)&temporary, 256, stream));
+  HIP(hipMemcpyAsync(temporary, values.data, 256, hipMemcpyDefault, stream));
+  LAUNCH(advance<<<1, 64, 0, stream>>>(temporary, 1));
+  HIP(hipMemcpyAsync(values.data, temporary, 256, hipMemcpyDefault, stream));
+  HIP(hipFreeAsync(temporary, stream));
+  HIP(hipStreamEndCapture(stream, &graph));
+
+  hipGraphNodeParams fill{};
+  fill.type = hipGraphNodeTypeMemset, fill.memset = {values.data, 4, 1, 0, 0, 1};
+  hipGraphNode_t node, last = nodes_of(graph).back();
+  HIP(hipGraphAddNode(&node, graph, &last, 1, &fill));
+  std::atomic<bool> destroyed{false};
+  hipUserObject_t object;
+  auto destroy = [](void *flag) { *static_cast<std::atomic<bool> *>(flag) = true; };
+  HIP(hipUserObjectCreate(&object, &destroyed, destroy, 1, hipUserObjectNoDestructorSync));
+  HIP(hipGraphRetainUserObject(graph, object, 1, hipGraphUserObjectMove));
+
+  hipGraphExec_t exec;
+  HIP(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
+  HIP(hipGraphDestroy(graph));
+  HIP(hipGraphLaunch(exec, stream));
+  HIP(hipGraphLaunch(exec, stream));
+  REQUIRE(!destroyed);
+  HIP(hipGraphExecDestroy(exec));
+  EACH(values.read(), i == 0 ? 0 : 4);
+  while (!destroyed) std::this_thread::yield();
+}
+#endif
 
 CASE(reset) {
   void *memory;
