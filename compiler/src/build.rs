@@ -12,6 +12,7 @@ use crate::pipeline::Pipeline;
 use crate::toolchain::{Installation, path_variable};
 use crate::{Cache, CacheKey, Options, dump};
 
+const SPIRV_MAGIC: u32 = 0x0723_0203;
 const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 
 /// What source text is written in.
@@ -55,6 +56,7 @@ pub enum Stage {
 pub(crate) enum Format {
     Source(Language),
     Bitcode,
+    SpirV,
     Archive,
     Relocatable,
 }
@@ -77,15 +79,17 @@ impl Input {
         }
     }
 
-    /// Compiled input, told apart by its contents: LLVM bitcode, an archive of it, an ELF
-    /// object, or a bundle of these, of which the entry for `target` is taken.
+    /// Compiled input, told apart by its contents: LLVM bitcode, SPIR-V, an ELF object, an
+    /// archive, or a bundle, of which the entry for `target` is taken. With the option `-x spir`,
+    /// bitcode is SPIR.
     pub fn compiled(bytes: impl Into<Bytes>, target: &TargetId) -> Result<Self> {
         let bytes: Bytes = bytes.into();
         let bytes = match Self::format_of(&bytes) {
             Some(_) => bytes,
             None => FatBinary::parse(bytes)?.entry_for(target)?.bytes().clone(),
         };
-        let unknown = || Error::InvalidInput("the input is neither bitcode nor an object".into());
+        let unknown =
+            || Error::InvalidInput("the input is not bitcode, SPIR-V or an object".into());
         Ok(Self {
             format: Self::format_of(&bytes).ok_or_else(unknown)?,
             name: String::new(),
@@ -96,6 +100,8 @@ impl Input {
     pub(crate) fn format_of(bytes: &[u8]) -> Option<Format> {
         if BITCODE_MAGICS.iter().any(|magic| bytes.starts_with(magic)) {
             Some(Format::Bitcode)
+        } else if bytes.starts_with(&SPIRV_MAGIC.to_le_bytes()) {
+            Some(Format::SpirV)
         } else if bytes.starts_with(b"!<arch>\n") {
             Some(Format::Archive)
         } else {

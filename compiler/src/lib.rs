@@ -22,6 +22,7 @@ mod includes;
 mod options;
 mod pipeline;
 mod protocol;
+mod spir;
 pub mod toolchain;
 mod worker;
 

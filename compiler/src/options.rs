@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 
 const OPENCL_VERSIONS: [&str; 5] = ["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0"];
 /// Accepted for the sake of programs written for other compilers; they change nothing here.
-const IGNORED: [&str; 9] = [
+const IGNORED: [&str; 8] = [
     "-enable-link-options",
     "-cl-no-subgroup-ifp",
     "-cl-strict-aliasing",
@@ -13,7 +13,6 @@ const IGNORED: [&str; 9] = [
     "-legacy",
     "-spir-std=1.2",
     "-xclc",
-    "-xspir",
 ];
 
 /// The options of `clBuildProgram`, `hiprtcCompileProgram` or the command line.
@@ -27,6 +26,8 @@ pub struct Options {
     pub(crate) opencl_version: Option<String>,
     /// They change the log, not the code.
     pub(crate) warnings: Vec<String>,
+    /// Whether bitcode input is for SPIR, not for AMDGPU.
+    pub(crate) spir: bool,
     create_library: bool,
     save_temps: bool,
     target: Option<String>,
@@ -81,6 +82,8 @@ impl Options {
             self.target = Some(target);
         } else if starts(&["-save-temps", "--save-temps"]) {
             self.save_temps = true;
+        } else if word == "-xspir" {
+            self.spir = true;
         } else if word == "-create-library" {
             self.create_library = true;
         } else if word == "-cl-opt-disable" {

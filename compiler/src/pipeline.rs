@@ -12,11 +12,24 @@ use crate::error::{Error, Result, failed_to};
 use crate::protocol::{Action, FileKind, LOG_FILE, Request};
 use crate::toolchain::{Installation, build_folder, joined};
 use crate::worker::Worker;
-use crate::{Build, Input, Language, Stage, includes};
+use crate::{Build, Input, Language, Stage, includes, spir};
 
 const HEADER_FOLDER: &str = "include";
 const DEPENDENCY_FILE: &str = "dependencies";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The optional features of OpenCL C 3.0 that AMD GPUs have, but clang does not enable for them.
+const OPENCL_3_FEATURES: [&str; 9] = [
+    "__opencl_c_atomic_order_acq_rel",
+    "__opencl_c_atomic_order_seq_cst",
+    "__opencl_c_atomic_scope_all_devices",
+    "__opencl_c_atomic_scope_device",
+    "__opencl_c_generic_address_space",
+    "__opencl_c_program_scope_global_variables",
+    "__opencl_c_read_write_images",
+    "__opencl_c_subgroups",
+    "__opencl_c_work_group_collective_functions",
+];
 
 /// A file in the build's folder.
 type File = (FileKind, PathBuf);
@@ -27,6 +40,8 @@ pub(crate) struct Pipeline<'a> {
     folder: TempDir,
     files: usize,
     included: Vec<PathBuf>,
+    /// Each source's file here, and the name that the user knows it by.
+    source_names: Vec<(PathBuf, &'a str)>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -37,6 +52,7 @@ impl<'a> Pipeline<'a> {
             worker: Worker::acquire(installations)?,
             files: 0,
             included: Vec::new(),
+            source_names: Vec::new(),
         })
     }
 
@@ -109,9 +125,26 @@ impl<'a> Pipeline<'a> {
     /// Gives the worker back, and returns the log without the build folder's name.
     pub(crate) fn finish(self) -> String {
         let log = fs::read(self.path(LOG_FILE)).unwrap_or_default();
-        let headers = self.path(HEADER_FOLDER).join("");
+        let (folder, headers) = (self.path("comgr-"), self.path(HEADER_FOLDER).join(""));
+        let log = String::from_utf8_lossy(&log).replace(&*headers.to_string_lossy(), "");
+        // comgr works on copies, in `comgr-RANDOM/input/`.
+        let folder = folder.to_string_lossy();
+        let mut pieces = log.split(&*folder);
+        let mut tidy = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let piece = piece.splitn(3, '/').last().unwrap_or(piece);
+            let renamed = |(file, name): &(PathBuf, &'a str)| {
+                Some([*name, piece.strip_prefix(file.to_str()?)?])
+            };
+            tidy.extend(
+                self.source_names
+                    .iter()
+                    .find_map(renamed)
+                    .unwrap_or(["", piece]),
+            );
+        }
         self.worker.release();
-        String::from_utf8_lossy(&log).replace(&*headers.to_string_lossy(), "")
+        tidy
     }
 
     fn check_target(&self) -> Result<()> {
@@ -128,8 +161,18 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Brings one input to bitcode or an object.
-    fn first_stage(&mut self, input: &Input) -> Result<File> {
+    fn first_stage(&mut self, input: &'a Input) -> Result<File> {
         match input.format {
+            Format::SpirV => {
+                let (_, file) = self.add(FileKind::Source, "spv", &input.bytes)?;
+                let bitcode = self.new_name("bc");
+                spir::from_spirv(&self.path(file), &self.path(&bitcode))?;
+                self.compile_spir(bitcode)
+            }
+            Format::Bitcode if self.build.options.spir => {
+                let (_, bitcode) = self.add(FileKind::Bitcode, "bc", &input.bytes)?;
+                self.compile_spir(bitcode)
+            }
             Format::Bitcode => self.add(FileKind::Bitcode, "bc", &input.bytes),
             Format::Archive => self.add(FileKind::Archive, "a", &input.bytes),
             Format::Relocatable => self.add(FileKind::Relocatable, "o", &input.bytes),
@@ -150,6 +193,23 @@ impl<'a> Pipeline<'a> {
         }
     }
 
+    /// The OpenCL action is the one that links the built-in functions, whatever it is given.
+    fn compile_spir(&mut self, bitcode: PathBuf) -> Result<File> {
+        let text = spir::retarget(&self.path(bitcode))?;
+        let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
+        let mut options = words(&["-x", "ir", "-Wno-override-module"]);
+        options.extend(self.code_options());
+        options.extend(self.build.options.front_end.iter().map(Into::into));
+        self.act(
+            Action::CompileOpenCl {
+                version_2: true,
+                builtin_header: false,
+            },
+            vec![source],
+            options,
+        )
+    }
+
     fn opencl_options(&self) -> (Action, Vec<OsString>) {
         let version = self
             .build
@@ -158,13 +218,22 @@ impl<'a> Pipeline<'a> {
             .as_deref()
             .unwrap_or("CL1.2");
         let mut options = words(&[&format!("-cl-std={version}"), "-D__OPENCL_VERSION__=300"]);
-        let features = self.build.opencl_features.as_deref();
-        if let Some(features) = features {
-            let enabled: String = features.iter().flat_map(|name| [",+", name]).collect();
-            options.extend(words(&["-Xclang", &format!("-cl-ext=-all{enabled}")]));
-        }
-        if features.is_none_or(|features| features.iter().any(|name| name == "__opencl_c_images")) {
+        let limited = self.build.opencl_features.as_ref();
+        let (start, features): (_, Vec<&str>) = match limited {
+            Some(features) => ("-all", features.iter().map(String::as_str).collect()),
+            None => ("+__opencl_c_images", OPENCL_3_FEATURES.into()),
+        };
+        let enabled: String = features.iter().flat_map(|name| [",+", name]).collect();
+        options.extend(words(&["-Xclang", &format!("-cl-ext={start}{enabled}")]));
+        if limited.is_none() || features.contains(&"__opencl_c_images") {
             options.push("-D__IMAGE_SUPPORT__=1".into());
+        }
+        if matches!(version, "CL3.0" | "CLC++2021") {
+            // Some exist only as macros, which clang's header defines only for SPIR.
+            let macros = features
+                .iter()
+                .filter(|name| name.starts_with("__opencl_c_"));
+            options.extend(macros.map(|name| format!("-D{name}=1").into()));
         }
         // comgr's precompiled header is broken in some builds, and slower than these flags.
         let headers = self.worker.installation.clang_headers();
@@ -287,7 +356,7 @@ impl<'a> Pipeline<'a> {
     }
 
     /// A line marker gives the text its name, which so never has to be a path.
-    fn add_source(&mut self, input: &Input, language: Language) -> Result<File> {
+    fn add_source(&mut self, input: &'a Input, language: Language) -> Result<File> {
         let escape = |character: char| match character {
             '"' | '\\' | '?' => format!("\\{character}"),
             _ if character.is_control() => " ".to_owned(),
@@ -299,15 +368,16 @@ impl<'a> Pipeline<'a> {
             .strip_prefix(BYTE_ORDER_MARK)
             .unwrap_or(&input.bytes);
         let marker = match language {
-            // The assembler heeds a marker only from the second line on.
-            Language::Assembly => format!("\n# 1 \"{name}\"\n"),
+            Language::Assembly => String::new(),
             Language::OpenClC | Language::Hip => format!("#line 1 \"{name}\"\n"),
         };
-        self.add(
+        let (kind, file) = self.add(
             FileKind::Source,
             language.extension(),
             &[marker.as_bytes(), text].concat(),
-        )
+        )?;
+        self.source_names.push((file.clone(), &input.name));
+        Ok((kind, file))
     }
 
     fn add(&mut self, kind: FileKind, extension: &str, bytes: &[u8]) -> Result<File> {

@@ -68,6 +68,16 @@ pub fn llvm_tool(name: &str) -> Result<PathBuf> {
     find(name, &prefixes(), &places)
 }
 
+/// The SPIRV-LLVM translator, which builds from SPIR-V need.
+pub fn spirv_translator() -> Result<PathBuf> {
+    let unversioned = |error| {
+        llvm_tool("llvm-spirv")
+            .or_else(|_| llvm_tool("amd-llvm-spirv"))
+            .or(Err(error))
+    };
+    llvm_tool("llvm-spirv-19").or_else(unversioned)
+}
+
 /// The comgr library that builds try first.
 pub fn comgr() -> Result<PathBuf> {
     Ok(Installation::all()?.swap_remove(0).comgr)

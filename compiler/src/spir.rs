@@ -1,0 +1,182 @@
+//! SPIR-V kernels and SPIR bitcode, retargeted to AMDGPU.
+//!
+//! Both become LLVM IR text for `spir64`, which differs from AMDGPU's in its address spaces and
+//! calling conventions. SPIR's private pointers become flat ones, and the optimiser narrows
+//! them again.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::toolchain::{self, llvm_tool, run_tool};
+
+/// Turns the SPIR-V in `file` into a file of SPIR bitcode.
+pub(crate) fn from_spirv(file: &Path, bitcode: &Path) -> Result<()> {
+    let mut command = toolchain::command(toolchain::spirv_translator()?);
+    command
+        .args(["-r", "--spirv-target-env=CL2.0"])
+        .arg(file)
+        .arg("-o")
+        .arg(bitcode);
+    run_tool(&mut command, bitcode).map(drop)
+}
+
+/// The IR text, for AMDGPU, of the SPIR bitcode in `file`.
+pub(crate) fn retarget(file: &Path) -> Result<String> {
+    let text = file.with_extension("spir.ll");
+    let mut command = toolchain::command(llvm_tool("opt")?);
+    // With every value named, lines can be added without renumbering.
+    command
+        .args(["-S", "-passes=instnamer", "-strip-debug"])
+        .arg(file)
+        .arg("-o")
+        .arg(&text);
+    let text = run_tool(&mut command, &text)?;
+    let text = String::from_utf8_lossy(&text);
+    if !text.contains("\ntarget triple = \"spir64") {
+        return Err(Error::InvalidInput(
+            "only 64-bit SPIR and SPIR-V kernels can be built".into(),
+        ));
+    }
+    if !text.lines().any(|line| line.starts_with("define ")) {
+        return Err(Error::InvalidInput(
+            "the module defines no kernel or function".into(),
+        ));
+    }
+    Ok(rewrite(&text))
+}
+
+fn rewrite(module: &str) -> String {
+    let mut lines = vec!["target triple = \"amdgcn-amd-amdhsa\"".to_owned()];
+    let mut declared = HashSet::new();
+    // What must stand at the start of the function that is being read.
+    let mut prologue = Vec::new();
+    for line in module.lines().filter(|line| !line.starts_with("target ")) {
+        let line = outside_quotes(line, respell);
+        if line.starts_with("declare ") {
+            // The private and the generic overload of a built-in function are now one.
+            let name = line
+                .split_once('@')
+                .and_then(|(_, rest)| rest.split('(').next());
+            if declared.insert(name.map(str::to_owned)) {
+                lines.push(without_byval(&line));
+            }
+        } else if line.starts_with("define ") {
+            lines.push(copy_by_value_arguments(&line, &mut prologue));
+        } else if let Some((value, rest)) = line
+            .split_once(" = alloca ")
+            .filter(|_| line.starts_with("  %"))
+        {
+            lines.extend(flat_alloca(
+                value.trim_start(),
+                rest.split(", !").next().unwrap_or(rest),
+            ));
+        } else {
+            lines.push(without_byval(&line));
+            // The line after `define` is the entry block's label.
+            lines.append(&mut prologue);
+        }
+    }
+    lines.join("\n")
+}
+
+/// Applies `change` to all but string constants and quoted names, which never hold a quote.
+fn outside_quotes(line: &str, change: impl Fn(&str) -> String) -> String {
+    let parts = line.split('"').enumerate();
+    let parts = parts.map(|(index, part)| {
+        if index % 2 == 0 {
+            change(part)
+        } else {
+            part.to_owned()
+        }
+    });
+    parts.collect::<Vec<_>>().join("\"")
+}
+
+/// SPIR's generic space, 4, is AMDGPU's 0; its constant space, 2, is AMDGPU's 4.
+fn respell(code: &str) -> String {
+    let code = code
+        .replace(" addrspace(4)", "")
+        .replace("addrspace(2)", "addrspace(4)")
+        .replace("PU3AS4", "P")
+        .replace("PU3AS2", "PU3AS4")
+        .replace(" spir_func ", " ")
+        .replace(" spir_kernel ", " amdgpu_kernel ");
+    // A cast between private and generic now changes nothing.
+    match code.split_once(" = addrspacecast ") {
+        Some((value, cast)) if !cast.contains("addrspace(") => format!("{value} = bitcast {cast}"),
+        _ => code.replace("addrspacecast (ptr null to ptr)", "null"),
+    }
+}
+
+/// The name of a new value that belongs to `value`.
+fn derived(value: &str, suffix: &str) -> String {
+    format!(
+        "%\"{}.{suffix}\"",
+        value.trim_start_matches('%').trim_matches('"')
+    )
+}
+
+fn flat_alloca(value: &str, type_and_alignment: &str) -> [String; 2] {
+    let private = derived(value, "private");
+    [
+        format!("  {private} = alloca {type_and_alignment}, addrspace(5)"),
+        format!("  {value} = addrspacecast ptr addrspace(5) {private} to ptr"),
+    ]
+}
+
+/// Splits at the first `byval(TYPE)`, and gives what lies before it, the type, and the rest.
+fn split_byval(line: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = line.split_once(" byval(")?;
+    let mut depth = 1;
+    let end = rest.find(|character| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        depth == 0
+    })?;
+    Some((before, &rest[..end], &rest[end + 1..]))
+}
+
+fn without_byval(line: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), line);
+    while let Some((before, _, after)) = split_byval(rest).filter(|_| !line.starts_with(['@', '!']))
+    {
+        plain += before;
+        rest = after;
+    }
+    plain + rest
+}
+
+/// AMDGPU has no flat `byval`. A function takes a plain pointer instead, a kernel a reference
+/// into its argument block, and each makes its own copy.
+fn copy_by_value_arguments(definition: &str, prologue: &mut Vec<String>) -> String {
+    let is_kernel = definition.contains(" amdgpu_kernel ");
+    let (mut changed, mut rest) = (String::new(), definition);
+    while let Some((before, pointee, after)) = split_byval(rest) {
+        let (attributes, after) = after.split_at(after.find('%').unwrap_or(0));
+        let (value, after) = after.split_at(after.find([',', ')']).unwrap_or(0));
+        let (original, contents) = (derived(value, "original"), derived(value, "contents"));
+        let (pointer, passing) = match is_kernel {
+            true => ("ptr addrspace(4)", format!(" byref({pointee})")),
+            false => ("ptr", String::new()),
+        };
+        let before = before
+            .rsplit_once("ptr")
+            .map_or(before, |(before, _)| before);
+        changed += &format!("{before}{pointer}{passing}{attributes}{original}");
+        let alignment = attributes
+            .split_once("align ")
+            .and_then(|(_, rest)| rest.split(' ').next());
+        let aligned = alignment
+            .map(|bytes| format!(", align {bytes}"))
+            .unwrap_or_default();
+        prologue.extend(flat_alloca(value, &format!("{pointee}{aligned}")));
+        prologue.push(format!(
+            "  {contents} = load {pointee}, {pointer} {original}{aligned}"
+        ));
+        prologue.push(format!(
+            "  store {pointee} {contents}, ptr {value}{aligned}"
+        ));
+        rest = after;
+    }
+    changed + rest
+}

@@ -1,0 +1,103 @@
+//! Program binaries.
+
+use ironstone_compiler::{BinaryKind, Error, Input, Language, ProgramBinary, Stage};
+
+use crate::{empty_build, opencl, target};
+
+/// Written by the first release, from [`with_source`]. Every later one must read it.
+const VERSION_1: &[u8] = include_bytes!("../fixtures/version1.bin");
+const SOURCE: &str = "kernel void NAME(global int *x) { *x = 1; }";
+
+fn with_source() -> ProgramBinary {
+    let code = opencl(SOURCE, "-DNAME=first")
+        .run(Stage::Executable)
+        .unwrap()
+        .bytes;
+    let mut binary = ProgramBinary::new(BinaryKind::Executable, target("gfx1030"), code);
+    binary.options = "-DNAME=first".into();
+    binary.source = Some(Input::source(Language::OpenClC, "test.cl", SOURCE));
+    binary
+}
+
+/// The kernel's name and the target that a build from `binary` gives.
+fn built(binary: &ProgramBinary, isa: &str, options: &str) -> String {
+    let object = binary
+        .build(empty_build(isa, options))
+        .unwrap()
+        .code_object()
+        .unwrap();
+    format!(
+        "{} {}",
+        object.kernel_names().collect::<String>(),
+        object.target()
+    )
+}
+
+#[test]
+fn a_binary_round_trips() {
+    let binary = with_source();
+    assert_eq!(
+        ProgramBinary::parse(binary.to_bytes(), &binary.target).unwrap(),
+        binary
+    );
+}
+
+#[test]
+fn a_stored_binary_is_built_again_only_when_it_must_be() {
+    let mut binary = ProgramBinary::parse(VERSION_1, &target("gfx1030")).unwrap();
+    let reused = binary
+        .build(empty_build("gfx1030", "-w -D NAME=first"))
+        .unwrap()
+        .bytes;
+    assert_eq!(
+        reused.as_ptr(),
+        binary.executable.as_ref().unwrap().as_ptr()
+    );
+    assert_eq!(built(&binary, "gfx1030", "-DNAME=second"), "second gfx1030");
+    assert_eq!(built(&binary, "gfx90a", "-DNAME=first"), "first gfx90a");
+
+    binary.source = None;
+    assert_eq!(built(&binary, "gfx1030", "-DNAME=second"), "first gfx1030");
+    let message = ProgramBinary::parse(binary.to_bytes(), &target("gfx90a"))
+        .unwrap_err()
+        .to_string();
+    assert!(message.contains("holds code for gfx1030"), "{message}");
+}
+
+#[test]
+fn bare_code_is_a_binary_too() {
+    for (stage, kind) in [
+        (Stage::Bitcode, BinaryKind::Object),
+        (Stage::Executable, BinaryKind::Executable),
+    ] {
+        let code = opencl(SOURCE, "").run(stage).unwrap().bytes;
+        let binary = ProgramBinary::parse(code, &target("gfx1030")).unwrap();
+        assert_eq!(
+            (binary.kind, built(&binary, "gfx1030", "").as_str()),
+            (kind, "NAME gfx1030")
+        );
+    }
+}
+
+#[test]
+fn other_bytes_are_refused() {
+    let parse = |bytes: &[u8]| ProgramBinary::parse(bytes.to_vec(), &target("gfx1030"));
+    for length in (0..VERSION_1.len()).step_by(61) {
+        assert!(
+            matches!(parse(&VERSION_1[..length]), Err(Error::Binary(_))),
+            "{length}"
+        );
+    }
+    let mut newer = VERSION_1.to_vec();
+    newer[64] = b'2';
+    for (bytes, named) in [
+        (&newer[..], "newer Ironstone"),
+        (b"HSA BRIG....", "HSAIL"),
+        (b"il_cs_2_0\n", "AMDIL"),
+    ] {
+        assert!(
+            parse(bytes).unwrap_err().to_string().contains(named),
+            "{named}"
+        );
+    }
+}
