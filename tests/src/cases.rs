@@ -19,7 +19,7 @@ mod waves;
 mod workgroups;
 
 use crate::program::Program;
-use crate::{Case, Variant};
+use crate::Case;
 
 const PROGRAMS: [&Program; 9] = [
     &calls::PROGRAM,
@@ -34,17 +34,25 @@ const PROGRAMS: [&Program; 9] = [
 ];
 
 pub(crate) fn all() -> Vec<Case> {
-    let of_kernels = [
+    let in_opencl = [
         integers::cases(),
         floats::cases(),
         control::cases(),
         memory::cases(),
         workgroups::cases(),
-        waves::cases(),
-        calls::cases(),
     ];
-    let in_each_variant = |case: Case| Variant::ALL.map(|variant| Case { variant, ..case });
-    let of_kernels = of_kernels.into_iter().flatten().flat_map(in_each_variant);
+    let in_hip = [waves::cases(), calls::cases()];
+    let from_source = in_hip.into_iter().flatten().map(Case::source_only);
+    let in_each_variant = |case: Case| {
+        case.variants
+            .iter()
+            .map(move |&variant| Case { variant, ..case })
+    };
+    let of_kernels = in_opencl
+        .into_iter()
+        .flatten()
+        .chain(from_source)
+        .flat_map(in_each_variant);
     let of_the_runtime = [programs::cases(), transfers::cases(), streams::cases()];
     of_the_runtime
         .into_iter()

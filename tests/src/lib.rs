@@ -24,6 +24,7 @@ pub struct Case {
     name: &'static str,
     body: fn(&Rig) -> Result<()>,
     variant: Variant,
+    variants: &'static [Variant],
     /// The variants that are quick and telling enough for every run.
     routine_variants: &'static [Variant],
     features: Features,
@@ -72,6 +73,12 @@ impl Case {
             name,
             body,
             variant: Variant::Usual,
+            variants: &[
+                Variant::Usual,
+                Variant::Wave64,
+                Variant::Unoptimised,
+                Variant::Spirv,
+            ],
             routine_variants: &[],
             features: Features::empty(),
             applies: |info| info.kind != DeviceKind::Offline,
@@ -81,6 +88,14 @@ impl Case {
     fn also(self, routine_variants: &'static [Variant]) -> Self {
         Self {
             routine_variants,
+            ..self
+        }
+    }
+
+    /// For a kernel that has no SPIR-V form.
+    fn source_only(self) -> Self {
+        Self {
+            variants: &[Variant::Usual, Variant::Wave64, Variant::Unoptimised],
             ..self
         }
     }

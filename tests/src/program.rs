@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ironstone_code_object::{CodeObject, TargetId};
-use ironstone_compiler::{Build, Input, Language, Options, Stage};
+use ironstone_compiler::{Build, Cache, CacheKey, Input, Language, Options, Stage, toolchain};
 
 /// A way to build the same source into very different machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,22 +17,23 @@ pub enum Variant {
     Wave64,
     /// Full of calls, spills and flat pointers.
     Unoptimised,
+    /// OpenCL C by way of a SPIR-V module.
+    Spirv,
 }
 
 impl Variant {
-    pub(crate) const ALL: [Self; 3] = [Self::Usual, Self::Wave64, Self::Unoptimised];
-
     pub(crate) fn suffix(self) -> &'static str {
         match self {
             Self::Usual => "",
             Self::Wave64 => ".wave64",
+            Self::Spirv => ".spirv",
             Self::Unoptimised => ".unoptimised",
         }
     }
 
     fn options(self) -> &'static str {
         match self {
-            Self::Usual => "",
+            Self::Usual | Self::Spirv => "",
             Self::Wave64 => "-mwavefrontsize64",
             Self::Unoptimised => "-O0",
         }
@@ -72,8 +74,12 @@ impl Program {
             true => Language::Hip,
             false => Language::OpenClC,
         };
+        let input = match variant {
+            Variant::Spirv => Input::compiled(self.spirv()?, &target)?,
+            _ => Input::source(language, self.name, self.source),
+        };
         let output = Build::new(target)
-            .input(Input::source(language, self.name, self.source))
+            .input(input)
             .options(Options::parse(&format!(
                 "{} {}",
                 self.options,
@@ -85,5 +91,42 @@ impl Program {
             fs::write(folder.join(name), &output.bytes)?;
         }
         Ok(output.code_object()?)
+    }
+
+    /// As an application's own build would make it.
+    fn spirv(&self) -> Result<Vec<u8>> {
+        let make = || {
+            let folder = tempfile::tempdir()?;
+            fs::write(folder.path().join(self.name), self.source)?;
+            let mut clang = Command::new(toolchain::llvm_tool("clang")?);
+            clang.args([
+                "--target=spir64",
+                "-O0",
+                "-Xclang",
+                "-disable-O0-optnone",
+                "-c",
+                "-emit-llvm",
+                "-o",
+                "module.bc",
+                self.name,
+            ]);
+            clang.args(self.options.split_whitespace());
+            let mut translator = Command::new(toolchain::spirv_translator()?);
+            translator.arg("module.bc");
+            for mut step in [clang, translator] {
+                ensure!(
+                    step.current_dir(&folder).status()?.success(),
+                    "{step:?} failed"
+                );
+            }
+            Ok(fs::read(folder.path().join("module.spv"))?)
+        };
+        let key = CacheKey::new("conformance-spirv")
+            .with(self.source)
+            .with(self.options);
+        Ok(Cache::global()
+            .file_or_insert_with(&key, make)?
+            .contents()
+            .to_vec())
     }
 }

@@ -51,7 +51,12 @@ kernel void to_integers(global const float *in, global long *out) {
     *out++ = convert_int_sat((double)a * 1.5);
     int with_sign;
     uint without;
+#ifdef __AMDGCN__
     __asm__("v_cvt_i32_f32 %0, %2\nv_cvt_u32_f32 %1, %2" : "=&v"(with_sign), "=v"(without) : "v"(b));
+#else
+    with_sign = isnan(b) ? 0 : convert_int_sat(b);
+    without = isnan(b) ? 0 : convert_uint_sat(b);
+#endif
     *out++ = with_sign;
     *out++ = without;
 }
@@ -67,6 +72,7 @@ kernel void from_integers(global const long *in, global float *out) {
     *out++ = convert_float_rtn((int)a);
 }
 
+#ifdef __AMDGCN__
 // The math library changes the MODE register for directed rounding.
 kernel void rounding_modes(global const float *in, global float *out) {
     OPERANDS(float, 4);
@@ -81,6 +87,7 @@ kernel void rounding_modes(global const float *in, global float *out) {
                      : "v"(a), "v"(b));
     out[3] = a + b;
 }
+#endif
 
 kernel void halves(global const half *in, global half *out) {
     OPERANDS(half, 6);

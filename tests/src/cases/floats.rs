@@ -18,7 +18,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(denormals),
         case!(to_integers).needs(Features::FP64),
         case!(from_integers).needs(Features::FP64),
-        case!(rounding_modes),
+        case!(rounding_modes).source_only(),
         case!(halves).needs(Features::FP16),
         case!(library32),
         case!(library64).needs(Features::FP64),

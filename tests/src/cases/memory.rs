@@ -18,9 +18,9 @@ pub(super) fn cases() -> Vec<Case> {
         case!(unaligned),
         case!(scatter),
         case!(private_arrays).also(&[Variant::Wave64]),
-        case!(generic_pointers).also(&[Variant::Wave64, Variant::Unoptimised]),
-        case!(program_data),
-        case!(large_arguments),
+        case!(generic_pointers).also(&[Variant::Wave64, Variant::Unoptimised, Variant::Spirv]),
+        case!(program_data).also(&[Variant::Spirv]),
+        case!(large_arguments).also(&[Variant::Spirv]),
     ]
 }
 

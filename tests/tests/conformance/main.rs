@@ -18,6 +18,8 @@ use ironstone_core::{Device, DeviceKind};
 use ironstone_tests::Case;
 use libtest_mimic::{Arguments, Completion, Trial};
 
+use expectations::Failure;
+
 /// A case that takes longer has hung, and holds its device for good.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -98,6 +100,10 @@ impl Subject {
         if devices.is_empty() {
             return Ok(Completion::ignored_with("it does not apply to the device"));
         }
+        let expectation = expectations::of(self.name, &case.name());
+        if let Some((Failure::Hangs, reason)) = expectation {
+            return Ok(Completion::ignored_with(format!("it would hang: {reason}")));
+        }
         let known_messages = validation_messages().len();
         let isa = env::var("IRONSTONE_ISA")
             .ok()
@@ -112,9 +118,9 @@ impl Subject {
             "the validation layer reported:\n{}",
             messages.join("\n")
         );
-        match (outcome, expectations::failure(self.name, &case.name())) {
+        match (outcome, expectation) {
             (outcome, None) => outcome.map(|()| Completion::Completed),
-            (Err(_), Some(reason)) => Ok(Completion::ignored_with(format!(
+            (Err(_), Some((_, reason))) => Ok(Completion::ignored_with(format!(
                 "expected to fail: {reason}"
             ))),
             (Ok(()), Some(_)) => bail!("it passes; take it off the list of expected failures"),

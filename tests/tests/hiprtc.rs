@@ -1,0 +1,277 @@
+//! hipRTC, with the same checks on Ironstone's library and on AMD's, which needs no GPU.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::LazyLock;
+
+use ironstone_code_object::CodeObject;
+use ironstone_xtask::dist::Dist;
+use ironstone_xtask::toolchain::Toolchain;
+use libloading::Library;
+
+const INVALID_INPUT: c_int = 3;
+const INVALID_PROGRAM: c_int = 4;
+const COMPILATION: c_int = 6;
+const NO_NAME_EXPRESSIONS_AFTER_COMPILATION: c_int = 8;
+const NAME_EXPRESSION_NOT_VALID: c_int = 10;
+const LINKING: c_int = 100;
+const LLVM_BITCODE: c_int = 100;
+const TARGET: &str = "--offload-arch=gfx1030";
+
+type Handle = *mut c_void;
+
+static IRONSTONE: LazyLock<Library> = LazyLock::new(|| open(Dist::for_tests().unwrap().root()));
+static AMD: LazyLock<Library> = LazyLock::new(|| open(Toolchain::locate().unwrap().prefix()));
+
+fn open(root: &std::path::Path) -> Library {
+    // SAFETY: loading either library only registers things.
+    unsafe { Library::new(root.join("lib/libhiprtc.so.6")) }.unwrap()
+}
+
+/// Calls a hipRTC function, given the C type of each argument, and gives its result code.
+macro_rules! rtc {
+    ($library:expr, $name:ident($($argument:expr => $type:ty),*)) => {{
+        // SAFETY: each use follows hiprtc.h, and passes pointers that are null or valid.
+        unsafe {
+            let function = $library.get::<unsafe extern "C" fn($($type),*) -> c_int>(stringify!($name).as_bytes());
+            function.unwrap()($($argument),*)
+        }
+    }};
+}
+
+fn c_strings<'a>(texts: impl IntoIterator<Item = &'a str>) -> (Vec<CString>, Vec<*const c_char>) {
+    let owned: Vec<_> = texts
+        .into_iter()
+        .map(|text| CString::new(text).unwrap())
+        .collect();
+    let pointers = owned.iter().map(|text| text.as_ptr()).collect();
+    (owned, pointers)
+}
+
+struct Program {
+    library: &'static Library,
+    handle: Handle,
+}
+
+impl Program {
+    fn new(library: &'static Library, source: &CStr, headers: &[(&str, &str)]) -> Self {
+        let (_names, names) = c_strings(headers.iter().map(|header| header.0));
+        let (_texts, texts) = c_strings(headers.iter().map(|header| header.1));
+        let mut handle = null_mut();
+        let result = rtc!(library, hiprtcCreateProgram(
+            &mut handle => *mut Handle, source.as_ptr() => *const c_char, c"test.hip".as_ptr() => *const c_char,
+            headers.len() as c_int => c_int, texts.as_ptr() => *const *const c_char, names.as_ptr() => *const *const c_char
+        ));
+        assert_eq!(result, 0);
+        Self { library, handle }
+    }
+
+    fn compile(&self, options: &[&str]) -> c_int {
+        let (_options, options) = c_strings(options.iter().copied());
+        rtc!(self.library, hiprtcCompileProgram(
+            self.handle => Handle, options.len() as c_int => c_int, options.as_ptr() => *const *const c_char
+        ))
+    }
+
+    fn add_name(&self, expression: &CStr) -> c_int {
+        rtc!(self.library, hiprtcAddNameExpression(self.handle => Handle, expression.as_ptr() => *const c_char))
+    }
+
+    fn lowered(&self, expression: &CStr) -> Result<&str, c_int> {
+        let mut name = null();
+        let result = rtc!(self.library, hiprtcGetLoweredName(
+            self.handle => Handle, expression.as_ptr() => *const c_char, &mut name => *mut *const c_char
+        ));
+        // SAFETY: on success it is a C string that lives as long as the program.
+        (result == 0)
+            .then(|| unsafe { CStr::from_ptr(name) }.to_str().unwrap())
+            .ok_or(result)
+    }
+
+    /// `what` is `Code`, `Bitcode` or `ProgramLog`.
+    fn get(&self, what: &str) -> Vec<u8> {
+        let mut size = 0;
+        // SAFETY: all three pairs of functions have these signatures, and the buffer has the size.
+        unsafe {
+            let get = |suffix| {
+                self.library
+                    .get::<unsafe extern "C" fn(Handle, *mut c_void) -> c_int>(
+                        format!("hiprtcGet{what}{suffix}").as_bytes(),
+                    )
+            };
+            assert_eq!(get("Size").unwrap()(self.handle, (&raw mut size).cast()), 0);
+            let mut bytes = vec![0u8; size];
+            assert_eq!(get("").unwrap()(self.handle, bytes.as_mut_ptr().cast()), 0);
+            bytes
+        }
+    }
+
+    fn log(&self) -> String {
+        String::from_utf8(self.get("ProgramLog")).unwrap()
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        rtc!(self.library, hiprtcDestroyProgram(&mut self.handle => *mut Handle));
+    }
+}
+
+/// Makes each function a test of both libraries.
+macro_rules! on_both {
+    ($($name:ident),*) => {$(
+        mod $name {
+            #[test]
+            fn ironstone() {
+                super::$name(&super::IRONSTONE);
+            }
+
+            #[test]
+            fn amd() {
+                super::$name(&super::AMD);
+            }
+        }
+    )*};
+}
+on_both!(
+    names_are_lowered,
+    errors_are_logged,
+    bitcode_links,
+    bad_arguments_are_refused
+);
+
+fn names_are_lowered(library: &'static Library) {
+    let source = c"#include \"factor.h\"
+        namespace space {
+            __device__ int counter;
+            template <class T, int N> __global__ void scale(T *x) { x[threadIdx.x] *= N * FACTOR + EXTRA + counter; }
+        }
+        extern \"C\" __global__ void plain() {}";
+    let program = Program::new(library, source, &[("factor.h", "#define FACTOR 2")]);
+    let names = [
+        (c"space::scale<float, 3>", "_ZN5space5scaleIfLi3EEEvPT_"),
+        (c"&space::counter", "_ZN5space7counterE"),
+        (c"plain", "plain"),
+    ];
+    for (expression, _) in names {
+        assert_eq!(program.add_name(expression), 0);
+    }
+    assert_eq!(
+        program.compile(&[TARGET, "-DEXTRA=1"]),
+        0,
+        "{}",
+        program.log()
+    );
+    let object = CodeObject::parse(program.get("Code")).unwrap();
+    assert_eq!(object.target().to_string(), "gfx1030");
+    for (expression, symbol) in names {
+        assert_eq!(program.lowered(expression), Ok(symbol));
+        assert!(object.symbol(symbol).is_some(), "{symbol}");
+    }
+    assert_eq!(program.lowered(c"other"), Err(NAME_EXPRESSION_NOT_VALID));
+}
+
+fn errors_are_logged(library: &'static Library) {
+    let program = Program::new(library, c"__global__ void k() {\n missing; }", &[]);
+    assert_eq!(program.compile(&[TARGET]), COMPILATION);
+    assert!(
+        program
+            .log()
+            .contains("test.hip:2:2: error: use of undeclared"),
+        "{}",
+        program.log()
+    );
+    assert_eq!(
+        Program::new(library, c"", &[]).compile(&[TARGET, "-fbogus"]),
+        COMPILATION
+    );
+}
+
+/// The link's target comes from its options, since there may be no device.
+fn link(library: &Library, modules: &[Vec<u8>]) -> Result<CodeObject, c_int> {
+    let (_options, options) = c_strings([TARGET]);
+    let (keys, values) = ([10_000, 10_001], [options.as_ptr() as usize, options.len()]);
+    let (mut state, mut code, mut size) = (null_mut(), null(), 0);
+    let created = rtc!(library, hiprtcLinkCreate(
+        2 => u32, keys.as_ptr() => *const c_int, values.as_ptr() => *const usize, &mut state => *mut Handle
+    ));
+    assert_eq!(created, 0);
+    for (module, name) in modules.iter().zip([c"first", c"second"]) {
+        let added = rtc!(library, hiprtcLinkAddData(
+            state => Handle, LLVM_BITCODE => c_int, module.as_ptr() => *const u8, module.len() => usize,
+            name.as_ptr() => *const c_char, 0 => u32, null_mut() => Handle, null_mut() => Handle
+        ));
+        assert_eq!(added, 0);
+    }
+    let result = rtc!(library, hiprtcLinkComplete(state => Handle, &mut code => *mut *const u8, &mut size => *mut usize));
+    // SAFETY: on success these bytes live until the state is destroyed.
+    let code = (result == 0).then(|| unsafe { std::slice::from_raw_parts(code, size) }.to_vec());
+    assert_eq!(rtc!(library, hiprtcLinkDestroy(state => Handle)), 0);
+    Ok(CodeObject::parse(code.ok_or(result)?).unwrap())
+}
+
+fn bitcode_links(library: &'static Library) {
+    let sources = [
+        c"__device__ float f(float); extern \"C\" __global__ void user(float *x) { *x = f(*x); }",
+        c"__device__ float f(float x) { return sinf(x); }",
+    ];
+    let modules = sources.map(|source| {
+        let program = Program::new(library, source, &[]);
+        assert_eq!(
+            program.compile(&[TARGET, "-fgpu-rdc"]),
+            0,
+            "{}",
+            program.log()
+        );
+        program.get("Bitcode")
+    });
+    assert!(link(library, &modules).unwrap().kernel_names().eq(["user"]));
+    assert_eq!(link(library, &modules[..1]).err(), Some(LINKING));
+}
+
+fn bad_arguments_are_refused(library: &'static Library) {
+    let create = |handle: *mut Handle, headers| {
+        rtc!(library, hiprtcCreateProgram(
+            handle => *mut Handle, c"".as_ptr() => *const c_char, null() => *const c_char,
+            headers => c_int, null_mut() => Handle, null_mut() => Handle
+        ))
+    };
+    assert_eq!(create(null_mut(), 0), INVALID_PROGRAM);
+    assert_eq!(create(&mut null_mut(), -1), INVALID_INPUT);
+    assert_eq!(create(&mut null_mut(), 1), INVALID_INPUT);
+    assert_eq!(
+        rtc!(library, hiprtcDestroyProgram(null_mut() => *mut Handle)),
+        INVALID_INPUT
+    );
+    assert_eq!(
+        rtc!(library, hiprtcGetCodeSize(Program::new(library, c"", &[]).handle => Handle, null_mut() => Handle)),
+        INVALID_INPUT
+    );
+    let (mut major, mut minor) = (-1, -1);
+    assert_eq!(
+        rtc!(library, hiprtcVersion(&mut major => *mut c_int, &mut minor => *mut c_int)),
+        0
+    );
+    assert_eq!((major, minor), (9, 0));
+}
+
+/// AMD's library reads freed memory for a stale handle, and takes a name too late to lower it.
+#[test]
+fn ironstone_checks_what_amd_does_not() {
+    let program = Program::new(
+        &IRONSTONE,
+        c"#include <hip/hip_runtime.h>\nstatic __global__ void k() {}",
+        &[],
+    );
+    assert_eq!(program.add_name(c"k"), 0);
+    assert_eq!(program.compile(&[TARGET]), 0, "{}", program.log());
+    let object = CodeObject::parse(program.get("Code")).unwrap();
+    assert!(object.kernel(program.lowered(c"k").unwrap()).is_ok());
+    assert_eq!(
+        program.add_name(c"k"),
+        NO_NAME_EXPRESSIONS_AFTER_COMPILATION
+    );
+    let stale = Program { ..program };
+    drop(program);
+    assert_eq!(stale.compile(&[TARGET]), INVALID_PROGRAM);
+}
