@@ -5,21 +5,23 @@ use std::sync::Arc;
 
 use ironstone_core::{
     CodeObject, Device, DeviceInfo, Error, Memory, MemoryKind, Priority, Program, Result,
-    VirtualGpu,
+    SharingKey, VirtualGpu, VirtualMemory,
 };
 use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
 
 use crate::agent::Agent;
 use crate::hardware_queue::QueuePool;
-use crate::memory::{Allocation, Registration};
+use crate::memory::{Allocation, Attachment, Registration};
 use crate::program::Executable;
 use crate::runtime::Runtime;
 use crate::virtual_gpu::AqlGpu;
+use crate::virtual_memory::AddressSpace;
 
 struct HsaDevice {
     agent: Agent,
     info: DeviceInfo,
     queues: Arc<QueuePool>,
+    address_space: Option<AddressSpace>,
 }
 
 /// The runtime's GPUs. One that cannot be used does not hide the others.
@@ -31,6 +33,7 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
             Ok((agent, info)) => {
                 let queues = Arc::new(QueuePool::new(agent));
                 devices.push(Arc::new(HsaDevice {
+                    address_space: AddressSpace::of(agent),
                     agent,
                     info,
                     queues,
@@ -72,6 +75,14 @@ impl Device for HsaDevice {
         Ok(Box::new(unsafe {
             Registration::new(&self.agent, host, size)
         }?))
+    }
+
+    fn open_shared(&self, key: &SharingKey, size: u64) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(Attachment::new(&self.agent, key, size)?))
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        self.address_space.as_ref().map(|space| space as _)
     }
 
     fn available_memory(&self) -> Option<u64> {

@@ -16,6 +16,7 @@ mod signal;
 mod tests;
 mod timeline;
 mod virtual_gpu;
+mod virtual_memory;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};

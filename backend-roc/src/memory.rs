@@ -1,17 +1,33 @@
-//! Allocations from memory pools, and locked application memory.
+//! Allocations from memory pools, those of other processes, and locked application memory.
 
 use std::ffi::c_void;
 use std::ptr::{NonNull, null, null_mut};
 
-use ironstone_core::{Address, Error, Memory, Result};
+use ironstone_core::{Address, Error, Memory, Result, SharingKey};
 use ironstone_hsa_sys::*;
 
 use crate::agent::Agent;
 use crate::runtime::{Runtime, call};
 
+/// The outcome of a call that allocates `size` bytes.
+pub(crate) fn check_allocation(
+    runtime: &Runtime,
+    call: &'static str,
+    status: hsa_status_t,
+    size: u64,
+) -> Result<()> {
+    match status {
+        HSA_STATUS_ERROR_OUT_OF_RESOURCES | HSA_STATUS_ERROR_INVALID_ALLOCATION => {
+            Err(Error::OutOfMemory { size })
+        }
+        _ => runtime.check(call, status),
+    }
+}
+
 pub(crate) struct Allocation {
     runtime: &'static Runtime,
     address: Address,
+    size: u64,
     host_accessible: bool,
 }
 
@@ -23,17 +39,14 @@ impl Allocation {
     ) -> Result<Self> {
         let mut pointer = null_mut();
         // SAFETY: `pointer` is writable.
-        match unsafe {
+        let status = unsafe {
             runtime
                 .api
                 .hsa_amd_memory_pool_allocate(pool, size as usize, 0, &mut pointer)
-        } {
-            HSA_STATUS_ERROR_OUT_OF_RESOURCES | HSA_STATUS_ERROR_INVALID_ALLOCATION => {
-                return Err(Error::OutOfMemory { size });
-            }
-            status => runtime.check("hsa_amd_memory_pool_allocate", status)?,
-        }
+        };
+        check_allocation(runtime, "hsa_amd_memory_pool_allocate", status, size)?;
         Ok(Allocation {
+            size,
             runtime,
             address: pointer as Address,
             host_accessible: runtime.is_on_host(),
@@ -68,6 +81,19 @@ impl Memory for Allocation {
     fn host(&self) -> Option<NonNull<u8>> {
         NonNull::new(self.address as *mut u8).filter(|_| self.host_accessible)
     }
+
+    fn share(&self) -> Result<SharingKey> {
+        let mut shared = hsa_amd_ipc_memory_t::default();
+        // SAFETY: this is the whole of a live allocation.
+        unsafe {
+            call!(
+                self.runtime,
+                hsa_amd_ipc_memory_create(self.address as _, self.size as usize, &mut shared)
+            )
+        }?;
+        let words = shared.handle.map(u32::to_ne_bytes);
+        Ok(std::array::from_fn(|index| words.as_flattened()[index]))
+    }
 }
 
 impl Drop for Allocation {
@@ -77,6 +103,53 @@ impl Drop for Allocation {
             self.runtime
                 .api
                 .hsa_amd_memory_pool_free(self.address as *mut c_void)
+        };
+    }
+}
+
+/// Another process's allocation.
+pub(crate) struct Attachment {
+    runtime: &'static Runtime,
+    address: Address,
+}
+
+impl Attachment {
+    pub(crate) fn new(agent: &Agent, key: &SharingKey, size: u64) -> Result<Self> {
+        let handle = std::array::from_fn(|index| u32::from_ne_bytes(key.as_chunks().0[index]));
+        let (runtime, shared, mut pointer) =
+            (agent.runtime, hsa_amd_ipc_memory_t { handle }, null_mut());
+        // SAFETY: the runtime checks the handle, and the list has one agent.
+        unsafe {
+            call!(
+                runtime,
+                hsa_amd_ipc_memory_attach(&shared, size as usize, 1, &agent.handle, &mut pointer)
+            )
+        }
+        .map_err(|error| Error::InvalidValue(format!("the key names no shared memory: {error}")))?;
+        Ok(Attachment {
+            runtime,
+            address: pointer as Address,
+        })
+    }
+}
+
+impl Memory for Attachment {
+    fn address(&self) -> Address {
+        self.address
+    }
+
+    fn host(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.address as *mut u8).filter(|_| self.runtime.is_on_host())
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and no command uses it any more.
+        unsafe {
+            self.runtime
+                .api
+                .hsa_amd_ipc_memory_detach(self.address as *mut c_void)
         };
     }
 }

@@ -112,7 +112,7 @@ impl Runtime {
         })
     }
 
-    fn system_info<T: Plain>(&self, attribute: hsa_system_info_t) -> Result<T> {
+    pub(crate) fn system_info<T: Plain>(&self, attribute: hsa_system_info_t) -> Result<T> {
         // SAFETY: `query` gives room for any attribute.
         query(|value| unsafe { call!(self, hsa_system_get_info(attribute, value)) })
     }

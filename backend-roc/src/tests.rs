@@ -346,3 +346,47 @@ fn the_table_is_filled_from_amds_library() {
     };
     assert_eq!(status, ironstone_hsa_sys::HSA_STATUS_ERROR_NOT_INITIALIZED);
 }
+
+#[test]
+fn shared_and_mapped_memory_are_second_addresses_for_the_same_bytes() {
+    for device in both_devices() {
+        let original = device.allocate(1000, MemoryKind::Device).unwrap();
+        let opened = device
+            .open_shared(&original.share().unwrap(), 1000)
+            .unwrap();
+        assert!(matches!(
+            device.open_shared(&[0; 32], 1000),
+            Err(Error::InvalidValue(_))
+        ));
+
+        let space = device.virtual_memory().unwrap();
+        let page = space.granularity();
+        let (range, pages) = (
+            space.reserve(2 * page, 1 << 24, 0).unwrap(),
+            space.create(page).unwrap(),
+        );
+        assert_eq!(range.address() % (1 << 24), 0);
+        // SAFETY: both halves are reserved, and the mappings are dropped first.
+        let [low, high] =
+            [0, page].map(|offset| unsafe { pages.map(range.address() + offset) }.unwrap());
+
+        let (result, rig) = (Buffer::zeroed(&*device, 8), Rig::new(&*device));
+        rig.submit(Command::Fill {
+            destination: original.address(),
+            size: 8,
+            pattern: &[5, 6],
+        });
+        for (destination, source) in [
+            (low.address(), opened.address()),
+            (result.at(0), high.address()),
+        ] {
+            rig.submit(Command::Copy {
+                destination,
+                source,
+                size: 8,
+            });
+        }
+        rig.finish();
+        assert_eq!(result.bytes(), [5, 6].repeat(4));
+    }
+}

@@ -42,7 +42,8 @@ pub(crate) struct Queue {
     on_error: Mutex<Option<(ErrorCallback, usize)>>,
 }
 
-// SAFETY: after construction, only the indices of `public` are used, and only as atomics.
+// SAFETY: after construction, `public` changes only by atomics: its indices, and the unused doorbell
+// lock, where translated kernels count their arrivals at a barrier across workgroups.
 unsafe impl Sync for Queue {}
 // SAFETY: the pointer in `public` leads to `ring`, which moves with it.
 unsafe impl Send for Queue {}

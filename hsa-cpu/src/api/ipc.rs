@@ -14,6 +14,7 @@ use super::memory::check_agents;
 use super::virtual_memory::memory_file;
 use super::{Out, read};
 use crate::heap::{HEAP, Sharing};
+use crate::host;
 use crate::mapping::{Mapping, READ_WRITE};
 use crate::status::{INVALID_ARGUMENT, OUT_OF_RESOURCES, Result, explain, require};
 use crate::topology::AGENTS;
@@ -35,8 +36,12 @@ pub(crate) unsafe fn hsa_amd_ipc_memory_create(
         .allocation_at(pointer as usize)
         .ok_or(INVALID_ARGUMENT)?;
     let mapping = &allocation.mapping;
+    let whole = [
+        allocation.size,
+        allocation.size.next_multiple_of(host::page_size()),
+    ];
     require(
-        mapping.pointer() == pointer && size <= mapping.size(),
+        mapping.pointer() == pointer && whole.contains(&size),
         INVALID_ARGUMENT,
     )?;
     if let Sharing::Private = allocation.sharing {
