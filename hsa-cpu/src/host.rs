@@ -28,9 +28,13 @@ pub(crate) fn page_size() -> usize {
     configuration(libc::_SC_PAGESIZE)
 }
 
+/// The machine's memory, or the container's share of it.
 pub(crate) fn memory_size() -> usize {
-    static SIZE: LazyLock<usize> =
-        LazyLock::new(|| configuration(libc::_SC_PHYS_PAGES) * page_size());
+    static SIZE: LazyLock<usize> = LazyLock::new(|| {
+        let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+        let physical = configuration(libc::_SC_PHYS_PAGES) * page_size();
+        physical.min(limit.trim().parse().unwrap_or(usize::MAX))
+    });
     *SIZE
 }
 
