@@ -2,7 +2,7 @@
 
 use super::Assumptions;
 use super::rewrite::{Rewriter, with_rule};
-use crate::ir::{Function, Op, Type, Value};
+use crate::ir::{Approx, Function, Op, Type, Value};
 
 pub fn spell_out(function: &mut Function) {
     if !function
@@ -15,6 +15,9 @@ pub fn spell_out(function: &mut Function) {
     // a product that was rounded before it is too small to leave anything.
     with_rule(function, &Assumptions::default(), |rewriter, value| {
         let [x, mut exponent] = rewriter.operands(value, Op::Ldexp)?;
+        if let Some(scaled) = finish_exponential(rewriter, x, exponent) {
+            return Some(scaled);
+        }
         let bias = bias(rewriter.ty(x));
         let steps = [(); 3].map(|()| {
             let floored = rewriter.with_constant(Op::MaxS, exponent, (1 - bias) as u64);
@@ -27,6 +30,44 @@ pub fn spell_out(function: &mut Function) {
             rewriter.apply(Op::FMul, &[x, factor])
         }))
     });
+}
+
+/// `expf` ends in `exp2(p - round(p)) * 2^round(p)`. The first factor is near one, or a NaN if the
+/// exponent is, so two steps do; and adding a large constant converts the exponent to an integer.
+fn finish_exponential(rewriter: &mut Rewriter<'_>, x: Value, exponent: Value) -> Option<Value> {
+    const UNITS_IN_LAST_PLACE: f32 = 12_582_912.0;
+    let [reduced] = rewriter.operands(x, Op::Approx(Approx::Exp2))?;
+    let [whole] = rewriter.operands(exponent, Op::FloatToInt { signed: true })?;
+    if rewriter.op(whole) != Op::RoundEven || !is_term_of(rewriter, whole, reduced, 4) {
+        return None;
+    }
+    let steps = [
+        (Op::FMax, -252.0),
+        (Op::FMin, 254.0),
+        (Op::FAdd, UNITS_IN_LAST_PLACE + 254.0),
+    ];
+    let biased = steps.into_iter().fold(whole, |value, (op, constant)| {
+        rewriter.with_constant(op, value, constant.to_bits().into())
+    });
+    let bits = rewriter.emit(Op::Bitcast, Type::I32, &[biased]);
+    let [halved, both] = [22, 23].map(|count| rewriter.with_constant(Op::Shl, bits, count));
+    let first = rewriter.with_constant(Op::And, halved, f32::INFINITY.to_bits().into());
+    let second = rewriter.apply(Op::Sub, &[both, first]);
+    Some([first, second].into_iter().fold(x, |x, bits| {
+        let factor = rewriter.emit(Op::Bitcast, Type::F32, &[bits]);
+        rewriter.apply(Op::FMul, &[x, factor])
+    }))
+}
+
+fn is_term_of(rewriter: &Rewriter<'_>, term: Value, sum: Value, depth: u32) -> bool {
+    let inst = &rewriter.function[sum];
+    let is_sum = depth > 0 && matches!(inst.op, Op::FAdd | Op::FSub | Op::FNeg | Op::Fma);
+    sum == term
+        || is_sum
+            && inst
+                .args
+                .iter()
+                .any(|&arg| is_term_of(rewriter, term, arg, depth - 1))
 }
 
 fn bias(ty: Type) -> i32 {
