@@ -16,3 +16,12 @@ kernel void release(volatile global unsigned *gate) { __atomic_store_n(gate, 1, 
 kernel void trap(void) { __builtin_trap(); }
 
 kernel void untranslatable(void) { __asm__ volatile(".long 0xbfff0000"); }
+
+// Each workgroup reads what the next one wrote before a barrier across the grid.
+kernel void rotate(volatile global unsigned *values, unsigned groups) {
+    unsigned group = __builtin_amdgcn_workgroup_id_x();
+    if (__builtin_amdgcn_workitem_id_x() != 0) return;
+    values[group] = group + 1;
+    __builtin_amdgcn_ds_gws_barrier(groups - 1, 0);
+    values[groups + group] = values[(group + 1) % groups];
+}

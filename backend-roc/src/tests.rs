@@ -107,7 +107,7 @@ impl Rig {
             shared_memory_size: 0,
             private_size: 0,
             arguments: &arguments.map(u64::to_le_bytes).concat(),
-            cooperative: false,
+            cooperative: name == "rotate",
         };
         // SAFETY: each test waits before it drops its buffers.
         unsafe { self.gpu.submit(&Command::Dispatch(dispatch)) }
@@ -388,5 +388,30 @@ fn shared_and_mapped_memory_are_second_addresses_for_the_same_bytes() {
         }
         rig.finish();
         assert_eq!(result.bytes(), [5, 6].repeat(4));
+    }
+}
+
+#[test]
+fn one_workgroup_for_each_compute_unit_is_resident() {
+    let device = host_device();
+    let groups = device.info().compute_units;
+    let (values, rig) = (
+        Buffer::zeroed(&*device, groups as usize * 8),
+        Rig::new(&*device),
+    );
+    for _ in 0..3 {
+        rig.submit(Command::Fill {
+            destination: values.at(0),
+            size: values.1 as u64,
+            pattern: &[0],
+        });
+        rig.launch("rotate", groups * 64, [values.at(0), groups.into()])
+            .unwrap();
+        rig.finish();
+        let expected = (1..=groups).chain(2..=groups).chain([1]);
+        assert_eq!(
+            values.bytes(),
+            expected.flat_map(u32::to_le_bytes).collect::<Vec<_>>()
+        );
     }
 }
