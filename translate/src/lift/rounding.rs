@@ -83,7 +83,7 @@ impl<'a> Rounding<'a> {
         )
     }
 
-    /// `error` has the sign of the exact result minus `nearest`. It is zero or a NaN if there is none.
+    /// `error` has the sign of the exact result minus `nearest`: zero or a NaN if they are equal.
     pub fn adjust(self, nearest: Expr<'a>, error: impl FnOnce() -> Expr<'a>) -> Expr<'a> {
         match self {
             Rounding::Nearest => nearest,

@@ -136,7 +136,10 @@ impl Comparison {
     }
 }
 
-/// Words of every opcode number of every encoding, with random fields. Many fields are left clear, as
+/// Fixed bits, the opcode's position and count, and the fields of both words.
+type Encoding<'a> = (u32, u32, u32, &'a [u32], &'a [u32]);
+
+/// Words of every opcode number of every encoding, with random fields. Many are left clear, as
 /// LLVM insists on that for those that an opcode does not use.
 fn samples(family: Family) -> Vec<[u32; 4]> {
     let vector_fields = [0xff, 0xff00, 0xff_0000, 0xff00_0000];
@@ -146,8 +149,7 @@ fn samples(family: Family) -> Vec<[u32; 4]> {
     } else {
         [0x1fff, 0x3_0000, 1 << 14]
     };
-    // Fixed bits, the opcode's position and count, and the fields of both words.
-    let encodings: [(u32, u32, u32, &[u32], &[u32]); 15] = [
+    let encodings: [Encoding; 15] = [
         (0x8000_0000, 23, 96, &[0xff, 0xff00, 0x7f_0000], &[!0]),
         (0xb000_0000, 23, 29, &[0xffff, 0x7f_0000], &[!0]),
         (0xbe80_0000, 8, 112, &[0xff, 0x7f_0000], &[!0]),
