@@ -26,6 +26,9 @@ use crate::timeline::Timeline;
 /// On the host, the caller moves this much in about the time that waking a queue would take.
 const DIRECT_BYTES: u64 = 256 << 10;
 
+/// On the host, a queue fills this much by copies sooner than the handlers' thread could wake.
+const COPIED_FILL_BYTES: u64 = 512 << 10;
+
 pub(crate) struct AqlGpu {
     agent: Agent,
     timeline: Arc<Timeline>,
@@ -275,7 +278,7 @@ impl Producer {
         unsafe {
             if self.can_run_directly(size)? {
                 fill.run(runtime)
-            } else if size <= TILE_BYTES as u64 || !runtime.is_on_host() {
+            } else if size <= COPIED_FILL_BYTES || !runtime.is_on_host() {
                 let tile = &fill.tile()[..TILE_BYTES.min(size as usize)];
                 let source = self.stage(tile, 1)?;
                 self.queue_copy(destination, source, tile.len() as u64)?;
