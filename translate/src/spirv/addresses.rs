@@ -1,6 +1,7 @@
 //! What is known of addresses: how they are aligned, and how large they can be.
 
 use super::interface::Launch;
+use super::trips::{induction, most_repeats};
 use crate::ir::{Function, Input, Inst, Op, Space, Type, Value, Width};
 
 const WORD_MAX: u64 = u32::MAX as u64;
@@ -20,12 +21,19 @@ impl Addresses {
             trailing_zeros: vec![u64::BITS; count],
             greatest: vec![WORD_MAX; count],
         };
-        for value in function
-            .values()
-            .filter(|&value| function[value].ty == Type::I32)
-        {
-            this.greatest[value.index()] =
-                this.bound(function, &function[value], launch).min(WORD_MAX);
+        for block in function.block_ids() {
+            let repeats = most_repeats(function, block);
+            for value in function[block]
+                .values()
+                .filter(|&value| function[value].ty == Type::I32)
+            {
+                let counted = repeats
+                    .zip(induction(function, value))
+                    .map(|(repeats, (start, step))| this.greatest(start) + step * repeats);
+                let bound =
+                    counted.unwrap_or_else(|| this.bound(function, &function[value], launch));
+                this.greatest[value.index()] = bound.min(WORD_MAX);
+            }
         }
         let mut changed = true;
         while changed {

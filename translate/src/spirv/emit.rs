@@ -13,7 +13,7 @@ use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
 use super::uses::{Uses, find_uses};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
-use rspirv::spirv::{self, Capability, ExecutionMode, Scope};
+use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -60,7 +60,12 @@ pub(super) fn emit(
     target: &Target,
     launch: &Launch,
 ) -> Shader {
-    let module = Module::new();
+    // lavapipe takes time that grows with the whole shader for each loop that it unrolls.
+    let module = Module::new(if target.features.software {
+        LoopControl::DONT_UNROLL
+    } else {
+        LoopControl::NONE
+    });
     let mut emitter = Emitter::new(&module, function, structure, lowering, target, launch);
     if let Some(attendance) = emitter.attendance {
         module.set(attendance.count, module.u32(0));

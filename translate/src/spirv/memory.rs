@@ -147,22 +147,17 @@ impl Emitter<'_> {
             return m.at_address(ty, self.address(place));
         }
         let (array, length) = self.storage.array(m, place.memory, ty);
-        let index = if place.offset.is_multiple_of(ty.bytes()) {
-            m.add(
-                m.div(place.base, ty.bytes()),
-                u64::from(place.offset / ty.bytes()),
-            )
-        } else {
-            m.div(self.address(place), ty.bytes())
+        let size = ty.bytes();
+        let last = u64::from((length - 1) * size);
+        let index = match place.in_range {
+            true if place.offset.is_multiple_of(size) => {
+                m.add(m.div(place.base, size), u64::from(place.offset / size))
+            }
+            true => m.div(self.address(place), size),
+            false if length.is_power_of_two() => m.div(m.and(self.address(place), last), size),
+            false => m.div(m.min(self.address(place), last), size),
         };
-        m.element(
-            array,
-            if place.in_range {
-                index
-            } else {
-                m.min(index, u64::from(length - 1))
-            },
-        )
+        m.element(array, index)
     }
 
     /// Whether `memory` can only be seen as an array of words.

@@ -18,6 +18,7 @@ mod ordering;
 mod storage;
 mod structure;
 mod sync;
+mod trips;
 mod uses;
 
 pub use interface::{Features, Input, Launch, Lowering, PushConstant, Shader, Target};
@@ -94,8 +95,33 @@ pub fn translate(
     {
         return Err(Error::Unsupported { kernel, what });
     }
+    if lowering == Lowering::WholeWave
+        && let Some((threads, structure)) = as_threads_of_a_wave(&function, target)
+    {
+        tracing::debug!(kernel, "branching per thread");
+        return Ok(emit::emit(&threads, &structure, lowering, target, launch));
+    }
     let structure = Structure::new(&function).ok_or(Error::NestedTooDeep { kernel })?;
     Ok(emit::emit(&function, &structure, lowering, target, launch))
+}
+
+/// A kernel whose lanes meet only in memory can branch per thread, if a subgroup holds its whole
+/// wave and no thread can skip a barrier. The subgroup then diverges and meets again as EXEC did.
+fn as_threads_of_a_wave(function: &Function, target: &Target) -> Option<(Function, Structure)> {
+    let waits_on_memory = function
+        .insts
+        .iter()
+        .any(|inst| matches!(inst.op, Op::Load(access) if access.coherent));
+    if function.exchanges_registers
+        || waits_on_memory
+        || target.subgroup_size != function.facts.wave_size
+    {
+        return None;
+    }
+    let mut threads = function.clone();
+    opt::to_single_lane(&mut threads);
+    let structure = Structure::new(&threads)?;
+    ordering::barriers_are_convergent(&threads, &structure.nodes).then_some((threads, structure))
 }
 
 fn missing_feature(inst: &Inst, features: &Features) -> Option<&'static str> {

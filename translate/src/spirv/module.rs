@@ -77,6 +77,7 @@ const FIRST_LABEL: Word = 3;
 
 #[derive(Default)]
 pub(super) struct Module {
+    loop_control: u32,
     last_id: Cell<Word>,
     label: Cell<Word>,
     open_constructs: Cell<u32>,
@@ -92,8 +93,9 @@ pub(super) struct Module {
 }
 
 impl Module {
-    pub fn new() -> Self {
+    pub fn new(loop_control: LoopControl) -> Self {
         let module = Module {
+            loop_control: loop_control.bits(),
             last_id: Cell::new(FIRST_LABEL),
             label: Cell::new(FIRST_LABEL),
             ..Module::default()
@@ -396,7 +398,7 @@ impl Module {
             vec![
                 Operand::IdRef(merge),
                 Operand::IdRef(latch),
-                Operand::LoopControl(LoopControl::NONE),
+                Operand::LiteralBit32(self.loop_control),
             ],
         );
         self.jump(body, body);

@@ -106,7 +106,7 @@ pub(super) fn fence_scopes(
     scopes
 }
 
-/// Whether every wave of a workgroup provably passes the same barriers.
+/// Whether every wave of a workgroup, or every thread if branches are per thread, provably passes the same barriers.
 pub(super) fn barriers_are_convergent(function: &Function, nodes: &[Node]) -> bool {
     let mut divergence = Divergence {
         function,
@@ -187,7 +187,10 @@ impl Divergence<'_> {
             let inst = &self.function[value];
             let is_source = match inst.op {
                 Op::Input(input) => {
-                    matches!(input, Input::WaveId | Input::LocalId(_) | Input::LaneLive)
+                    matches!(
+                        input,
+                        Input::WaveId | Input::LocalId(_) | Input::LaneId | Input::LaneLive
+                    )
                 }
                 Op::Load(access) => access.coherent || access.space != Space::Global,
                 Op::Atomic(..) | Op::Clock => true,
