@@ -28,6 +28,12 @@ pub trait Device: Send + Sync {
     /// Allocates `size` bytes, never 0, with undefined contents.
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>>;
 
+    /// Allocates memory with one address, in which a running kernel and the host see each other's
+    /// loads and stores. The host may be slow to read it, and cannot read and write it atomically.
+    fn allocate_mailbox(&self, size: u64) -> Result<Box<dyn Memory>> {
+        self.allocate(size, MemoryKind::Pinned)
+    }
+
     /// Makes the application's own memory, of any alignment, reachable by the device.
     ///
     /// # Safety

@@ -213,7 +213,13 @@ impl Launch {
             )));
         }
         let groups = self.grid.work_groups();
-        if groups > device.compute_units.into() {
+        let fixed = self.function.work_group_info().shared_memory_size;
+        let (size, dynamic) = (
+            self.grid.work_group.iter().product(),
+            self.shared_memory_size - fixed,
+        );
+        let resident = self.function.resident_work_groups(size, dynamic.into());
+        if groups > u64::from(device.compute_units) * u64::from(resident) {
             return Err(Error::OutOfResources(format!(
                 "{groups} workgroups cannot all be resident on {} compute units",
                 device.compute_units

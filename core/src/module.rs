@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use crate::launch::HiddenArguments;
 use crate::{
-    Address, CodeObject, Context, Error, Grid, Kernel, Launch, Origin, Priority, Program, Result,
-    Span, Stream, WorkGroupInfo, process,
+    Address, CodeObject, Context, DeviceKind, Error, Grid, Kernel, Launch, Origin, Priority,
+    Program, Result, Span, Stream, WorkGroupInfo, process,
 };
 
 /// What a module's functions share, and keep loaded.
@@ -131,8 +131,7 @@ impl Module {
     fn construct_globals(&self) -> Result<()> {
         const NAME: &str = "amdgcn.device.init";
         let role = self.image.object.kernel(NAME).map(|kernel| kernel.role);
-        if role != Ok(KernelRole::Init) || self.context().info().kind == crate::DeviceKind::Offline
-        {
+        if role != Ok(KernelRole::Init) || self.context().info().kind == DeviceKind::Offline {
             return Ok(());
         }
         let launch = Launch::new(self.function(NAME)?, Grid::linear(1, 1))?;
@@ -201,7 +200,7 @@ impl Function {
         &self.info
     }
 
-    /// How many workgroups of this size one compute unit holds, as waves and shared memory limit it.
+    /// How many workgroups of this size run at once on one compute unit.
     pub fn resident_work_groups(&self, size: u32, dynamic_shared_memory: u64) -> u32 {
         let device = self.context().info();
         if size == 0 || size > self.info.max_size {
@@ -210,7 +209,22 @@ impl Function {
         let shared = u64::from(self.info.shared_memory_size).saturating_add(dynamic_shared_memory);
         let by_memory = u64::from(device.shared_memory_size).checked_div(shared);
         let threads = device.max_waves_per_compute_unit * device.wave_size;
-        let by_waves = (threads / size.next_multiple_of(self.info.wave_size)).max(1);
-        by_memory.map_or(by_waves, |groups| by_waves.min(groups as u32))
+        let by_waves = match device.kind {
+            // A thread runs one workgroup to its end. Kernels that wait for each other rely on this.
+            DeviceKind::Cpu => 1,
+            _ => (threads / size.next_multiple_of(self.info.wave_size)).max(1),
+        };
+        let groups = by_memory.map_or(by_waves, |groups| by_waves.min(groups as u32));
+        if device.kind != DeviceKind::AmdGpu {
+            return groups;
+        }
+        // Registers take their share of the wave slots.
+        let simd = self
+            .code_object()
+            .target()
+            .processor()
+            .occupancy(&self.metadata);
+        let waves = device.max_waves_per_compute_unit * simd.waves / simd.max_waves;
+        groups.min((waves / size.div_ceil(self.info.wave_size)).max(1))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The programs are in `programs/hip`, and check their own results.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -23,7 +23,7 @@ enum Compiler {
 }
 
 impl Compiler {
-    fn compile(self, source: &str, isa: &str, flags: &[&OsStr]) -> PathBuf {
+    fn compile(self, source: &str, isa: &str, flags: &[&str]) -> PathBuf {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("hip-{self:?}"));
         fs::create_dir_all(&folder).unwrap();
         let output = folder.join(source);
@@ -59,19 +59,12 @@ impl Compiler {
     fn programs(self) -> &'static Programs {
         static BUILT: [OnceLock<Programs>; 2] = [const { OnceLock::new() }; 2];
         BUILT[self as usize].get_or_init(|| {
-            let build = |source, isa, flags: &[&str]| {
-                self.compile(
-                    source,
-                    isa,
-                    &flags.iter().map(OsStr::new).collect::<Vec<_>>(),
-                )
-            };
-            build("foreign", "gfx90a", &["-c", "-fPIC"]);
+            self.compile("foreign", "gfx90a", &["-c", "-fPIC"]);
             Programs {
-                kernels: build("kernels", "gfx1030", &[]),
-                runtime: build("runtime", "gfx1030", &[]),
-                edges: build("edges", "gfx1030", &["-Wl,foreign"]),
-                module: build("module", "gfx1030", &["-c", "--cuda-device-only"]),
+                kernels: self.compile("kernels", "gfx1030", &[]),
+                runtime: self.compile("runtime", "gfx1030", &[]),
+                edges: self.compile("edges", "gfx1030", &["-Wl,foreign"]),
+                module: self.compile("module", "gfx1030", &["-c", "--cuda-device-only"]),
             }
         })
     }
@@ -238,4 +231,24 @@ fn a_missing_compiler_is_named() {
     let run = Run::of(&command);
     // A machine with a ROCm of its own has a compiler after all.
     assert!(run.stdout.contains("ok saxpy") || run.stderr.contains("clang"));
+}
+
+/// The symbols that a library defines, each with its version.
+fn exports(library: &Path) -> BTreeSet<String> {
+    let mut nm = Command::new("nm");
+    let output = nm.args(["-D", "--defined-only"]).arg(library).output();
+    let text = String::from_utf8(output.unwrap().stdout).unwrap();
+    let names = text.lines().filter_map(|line| line.split(' ').next_back());
+    names.map(str::to_owned).collect()
+}
+
+#[test]
+fn every_symbol_of_amds_libraries_is_exported_at_its_version() {
+    let (dist, toolchain) = (Dist::for_tests().unwrap(), Toolchain::locate().unwrap());
+    for name in ["lib/libamdhip64.so.6", "lib/libhiprtc.so.6"] {
+        let theirs = exports(&toolchain.prefix().join(name));
+        let ours = exports(&dist.root().join(name));
+        let missing: Vec<_> = theirs.difference(&ours).collect();
+        assert!(!theirs.is_empty() && missing.is_empty(), "{missing:?}");
+    }
 }

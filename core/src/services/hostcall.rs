@@ -18,7 +18,6 @@ use crate::{Address, Context, Error, Memory, MemoryKind, Result, Tick, process};
 const SERVICE_PRINTF: u32 = 2;
 const SERVICE_DEVICE_MEMORY: u32 = 3;
 
-const READY: u32 = 1;
 const MESSAGE_BEGIN: u64 = 1;
 const MESSAGE_END: u64 = 2;
 
@@ -103,6 +102,7 @@ impl Drop for Listener {
 struct Server {
     memory: Box<dyn Memory>,
     packets: u64,
+    last_served: u64,
     /// Messages longer than one payload, as they arrive.
     messages: FxHashMap<u64, Vec<u8>>,
     last_message: u64,
@@ -114,8 +114,9 @@ impl Server {
         let packet_size = (size_of::<Header>() + size_of::<Payload>()) as u64;
         let size = size_of::<Buffer>() as u64 + packets * packet_size;
         let server = Self {
-            memory: context.device.allocate(size, MemoryKind::Pinned)?,
+            memory: context.device.allocate_mailbox(size)?,
             packets,
+            last_served: 0,
             messages: FxHashMap::default(),
             last_message: 0,
             blocks: FxHashMap::default(),
@@ -132,7 +133,7 @@ impl Server {
             // Its kind is "user", and it has no mailbox.
             signal: [1, 0, 0, 0, 0, 0, 0, 0],
         };
-        // SAFETY: pinned memory has the same address on the host, and no kernel knows it yet.
+        // SAFETY: a mailbox has the same address on the host, and no kernel knows it yet.
         unsafe { (base as *mut Buffer).write(buffer) };
         for index in 0..packets {
             // 0 ends the stack, so the link to packet 0 carries a tag above the index.
@@ -198,11 +199,14 @@ impl Server {
         let buffer = self.memory.address() as *const Buffer;
         // SAFETY: the buffer lives as long as `self`, and both sides use this field atomically.
         let ready = unsafe { &(*buffer).ready_stack };
-        if ready.load(Ordering::Relaxed) == 0 {
+        // The host cannot swap atomically in every mailbox, so it never pops: it walks down to what
+        // it saw last. A packet's tag rises with each use, so no entry comes twice.
+        let mut packet = ready.load(Ordering::Acquire);
+        let served = std::mem::replace(&mut self.last_served, packet);
+        if packet == served {
             return false;
         }
-        let mut packet = ready.swap(0, Ordering::Acquire);
-        while packet != 0 {
+        while packet != served && packet != 0 {
             // SAFETY: the index is masked, and every field is atomic.
             let header = unsafe { &*self.header(packet) };
             // SAFETY: the wave leaves the payload alone until its flag is cleared.
@@ -217,7 +221,7 @@ impl Server {
                     _ => tracing::error!("a kernel called unknown host service {service}"),
                 }
             }
-            header.control.fetch_and(!READY, Ordering::Release);
+            header.control.store(0, Ordering::Release);
         }
         true
     }

@@ -324,13 +324,13 @@ CASE(cooperative_launch) {
   HIP(hipGetDeviceProperties(&p, 0));
   int per_unit;
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, rotate_blocks, 64, 0));
-  unsigned blocks = p.multiProcessorCount;
+  unsigned blocks = p.multiProcessorCount * per_unit;
   Buffer<uint32_t> values(table<uint32_t>(blocks * 64, mix));
   void *arguments[] = {&values.data};
   auto launch = [&](unsigned count) {
     return hipLaunchCooperativeKernel((const void *)rotate_blocks, count, 64, arguments, 0, nullptr);
   };
-  EXPECT(p.cooperativeLaunch ? hipErrorCooperativeLaunchTooLarge : hipErrorNotSupported, launch(blocks * per_unit + 1));
+  EXPECT(p.cooperativeLaunch ? hipErrorCooperativeLaunchTooLarge : hipErrorNotSupported, launch(blocks + 1));
   if (!p.cooperativeLaunch) return;
   HIP(launch(blocks));
   EACH(values.read(), mix((i + 3 * 64) % values.count) + 3);
@@ -349,7 +349,9 @@ CASE(occupancy) {
   REQUIRE(attributes.maxThreadsPerBlock == 128 && attributes.sharedSizeBytes == 16384);
   int blocks, grid, block;
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 64, 16384));
-  REQUIRE(blocks == 2);
+  REQUIRE(blocks == 1 || blocks == 2);
+  HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 64, 50000));
+  REQUIRE(blocks == 0);
   HIP(hipOccupancyMaxPotentialBlockSize(&grid, &block, bounded));
   REQUIRE(block == 128 && grid > 0);
 }
