@@ -198,16 +198,17 @@ impl<'a> Pipeline<'a> {
         let text = spir::retarget(&self.path(bitcode))?;
         let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
         let mut options = words(&["-x", "ir", "-Wno-override-module"]);
+        // For IR input, clang links the device libraries before optimising, or not at all.
+        options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
         options.extend(self.code_options());
         options.extend(self.build.options.front_end.iter().map(Into::into));
-        self.act(
-            Action::CompileOpenCl {
-                version_2: true,
-                builtin_header: false,
-            },
-            vec![source],
-            options,
-        )
+        let action = Action::CompileOpenCl {
+            version_2: true,
+            builtin_header: false,
+        };
+        let (_, module) = self.act(action, vec![source], options.clone())?;
+        // Optimising brings in more calls, such as printf's, so the libraries are linked again.
+        self.act(action, vec![(FileKind::Source, module)], options)
     }
 
     fn opencl_options(&self) -> (Action, Vec<OsString>) {

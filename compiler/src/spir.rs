@@ -10,6 +10,15 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::toolchain::{self, llvm_tool, run_tool};
 
+/// What every module starts with. A private pointer is flat here, unlike the device library's.
+const PREAMBLE: &str = r#"target triple = "amdgcn-amd-amdhsa"
+declare i1 @llvm.amdgcn.is.private(ptr)
+define internal ptr @spir.to_private(ptr %pointer) {
+  %is_private = call i1 @llvm.amdgcn.is.private(ptr %pointer)
+  %result = select i1 %is_private, ptr %pointer, ptr null
+  ret ptr %result
+}"#;
+
 /// Turns the SPIR-V in `file` into a file of SPIR bitcode.
 pub(crate) fn from_spirv(file: &Path, bitcode: &Path) -> Result<()> {
     let mut command = toolchain::command(toolchain::spirv_translator()?);
@@ -47,8 +56,8 @@ pub(crate) fn retarget(file: &Path) -> Result<String> {
 }
 
 fn rewrite(module: &str) -> String {
-    let mut lines = vec!["target triple = \"amdgcn-amd-amdhsa\"".to_owned()];
-    let mut declared = HashSet::new();
+    let mut lines = vec![PREAMBLE.to_owned()];
+    let mut declared = HashSet::from([Some("spir.to_private".to_owned())]);
     // What must stand at the start of the function that is being read.
     let mut prologue = Vec::new();
     for line in module.lines().filter(|line| !line.starts_with("target ")) {
@@ -71,6 +80,8 @@ fn rewrite(module: &str) -> String {
                 value.trim_start(),
                 rest.split(", !").next().unwrap_or(rest),
             ));
+        } else if let Some(through_flat) = local_as_integer(&line) {
+            lines.extend(through_flat);
         } else {
             lines.push(without_byval(&line));
             // The line after `define` is the entry block's label.
@@ -95,18 +106,82 @@ fn outside_quotes(line: &str, change: impl Fn(&str) -> String) -> String {
 
 /// SPIR's generic space, 4, is AMDGPU's 0; its constant space, 2, is AMDGPU's 4.
 fn respell(code: &str) -> String {
-    let code = code
+    let code = remangle(code)
         .replace(" addrspace(4)", "")
         .replace("addrspace(2)", "addrspace(4)")
-        .replace("PU3AS4", "P")
-        .replace("PU3AS2", "PU3AS4")
         .replace(" spir_func ", " ")
         .replace(" spir_kernel ", " amdgpu_kernel ");
+    let code = local_nulls(&code).replace("@__to_private(", "@spir.to_private(");
     // A cast between private and generic now changes nothing.
     match code.split_once(" = addrspacecast ") {
         Some((value, cast)) if !cast.contains("addrspace(") => format!("{value} = bitcast {cast}"),
         _ => code.replace("addrspacecast (ptr null to ptr)", "null"),
     }
+}
+
+/// On AMDGPU zero is a valid address of local memory, and the null pointer is another value.
+fn local_nulls(code: &str) -> String {
+    const NULL: &str = "addrspacecast (ptr null to ptr addrspace(3))";
+    let code = code.replace("addrspace(3) null", &format!("addrspace(3) {NULL}"));
+    // These name their operands' type once.
+    let untyped =
+        ["phi", "icmp eq", "icmp ne"].map(|operation| format!("= {operation} ptr addrspace(3) "));
+    match untyped.iter().any(|operation| code.contains(operation)) {
+        true => code
+            .replace(", null", &format!(", {NULL}"))
+            .replace("[ null", &format!("[ {NULL}")),
+        false => code,
+    }
+}
+
+/// A local pointer becomes an integer, and back, by way of its flat address, whose null is zero.
+fn local_as_integer(line: &str) -> Option<[String; 2]> {
+    let (value, operation) = line.strip_prefix("  ")?.split_once(" = ")?;
+    let flat = derived(value, "flat");
+    let (first, second) = match operation.strip_prefix("ptrtoint ptr addrspace(3) %") {
+        Some(operands) => {
+            let (pointer, integer) = operands.split_once(" to ")?;
+            (
+                format!("addrspacecast ptr addrspace(3) %{pointer} to ptr"),
+                format!("ptrtoint ptr {flat} to {integer}"),
+            )
+        }
+        None => {
+            let integer = operation
+                .strip_prefix("inttoptr ")?
+                .strip_suffix(" to ptr addrspace(3)")?;
+            (
+                format!("inttoptr {integer} to ptr"),
+                format!("addrspacecast ptr {flat} to ptr addrspace(3)"),
+            )
+        }
+    };
+    Some([
+        format!("  {flat} = {first}"),
+        format!("  {value} = {second}"),
+    ])
+}
+
+/// Renumbers the address spaces of the pointer parameters in each mangled name.
+fn remangle(code: &str) -> String {
+    let mut pieces = code.split("@_Z");
+    let mut changed = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let end = piece
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(piece.len());
+        let digits = piece.find(|c: char| !c.is_ascii_digit()).unwrap_or(end);
+        let name_end = piece[..digits]
+            .parse::<u16>()
+            .map_or(end, |length| end.min(digits + usize::from(length)));
+        let parameters = piece[name_end..end]
+            .replace('P', "PU3AS0")
+            .replace("PU3AS0U3AS", "PU3AS")
+            .replace("PU3AS4", "PU3AS0")
+            .replace("PU3AS2", "PU3AS4");
+        changed.extend(["@_Z", &piece[..name_end], &parameters, &piece[end..]]);
+    }
+    changed
 }
 
 /// The name of a new value that belongs to `value`.
