@@ -18,8 +18,8 @@ mod transfers;
 mod waves;
 mod workgroups;
 
-use crate::program::Program;
 use crate::Case;
+use crate::program::Program;
 
 const PROGRAMS: [&Program; 9] = [
     &calls::PROGRAM,

@@ -66,7 +66,14 @@ impl Program {
         variant: Variant,
         prebuilt: Option<&Path>,
     ) -> Result<CodeObject> {
-        let name = format!("{}{}.{target}.co", self.name, variant.suffix());
+        // The hash keeps a file built from older source from being taken for this one.
+        let hash = blake3::hash(format!("{} {}", self.options, self.source).as_bytes());
+        let name = format!(
+            "{}{}.{target}.{:.8}.co",
+            self.name,
+            variant.suffix(),
+            hash.to_hex().as_str()
+        );
         if let Some(bytes) = prebuilt.and_then(|folder| fs::read(folder.join(&name)).ok()) {
             return Ok(CodeObject::parse(bytes)?);
         }

@@ -136,7 +136,6 @@ macro_rules! on_both {
 on_both!(
     names_are_lowered,
     errors_are_logged,
-    bitcode_links,
     bad_arguments_are_refused
 );
 
@@ -182,7 +181,7 @@ fn errors_are_logged(library: &'static Library) {
         program.log()
     );
     assert_eq!(
-        Program::new(library, c"", &[]).compile(&[TARGET, "-fbogus"]),
+        Program::new(library, c";", &[]).compile(&[TARGET, "-fbogus"]),
         COMPILATION
     );
 }
@@ -210,12 +209,14 @@ fn link(library: &Library, modules: &[Vec<u8>]) -> Result<CodeObject, c_int> {
     Ok(CodeObject::parse(code.ok_or(result)?).unwrap())
 }
 
-fn bitcode_links(library: &'static Library) {
+/// AMD's library links only for a device that is present, so it just makes one of the modules.
+#[test]
+fn bitcode_links() {
     let sources = [
         c"__device__ float f(float); extern \"C\" __global__ void user(float *x) { *x = f(*x); }",
         c"__device__ float f(float x) { return sinf(x); }",
     ];
-    let modules = sources.map(|source| {
+    let modules = [(&AMD, sources[0]), (&IRONSTONE, sources[1])].map(|(library, source)| {
         let program = Program::new(library, source, &[]);
         assert_eq!(
             program.compile(&[TARGET, "-fgpu-rdc"]),
@@ -225,14 +226,19 @@ fn bitcode_links(library: &'static Library) {
         );
         program.get("Bitcode")
     });
-    assert!(link(library, &modules).unwrap().kernel_names().eq(["user"]));
-    assert_eq!(link(library, &modules[..1]).err(), Some(LINKING));
+    assert!(
+        link(&IRONSTONE, &modules)
+            .unwrap()
+            .kernel_names()
+            .eq(["user"])
+    );
+    assert_eq!(link(&IRONSTONE, &modules[..1]).err(), Some(LINKING));
 }
 
 fn bad_arguments_are_refused(library: &'static Library) {
     let create = |handle: *mut Handle, headers| {
         rtc!(library, hiprtcCreateProgram(
-            handle => *mut Handle, c"".as_ptr() => *const c_char, null() => *const c_char,
+            handle => *mut Handle, c";".as_ptr() => *const c_char, null() => *const c_char,
             headers => c_int, null_mut() => Handle, null_mut() => Handle
         ))
     };
@@ -244,7 +250,7 @@ fn bad_arguments_are_refused(library: &'static Library) {
         INVALID_INPUT
     );
     assert_eq!(
-        rtc!(library, hiprtcGetCodeSize(Program::new(library, c"", &[]).handle => Handle, null_mut() => Handle)),
+        rtc!(library, hiprtcGetCodeSize(Program::new(library, c";", &[]).handle => Handle, null_mut() => Handle)),
         INVALID_INPUT
     );
     let (mut major, mut minor) = (-1, -1);
