@@ -181,8 +181,14 @@ fn chosen(program: &Program, count: u32, devices: &In<cl_device_id>) -> Result<V
     }
 }
 
-fn source_input(source: &[u8]) -> Input {
-    Input::source(Language::OpenClC, SOURCE_NAME, source)
+/// The program's source or SPIR-V, as the compiler takes it.
+fn input_of(program: &Program) -> Result<Input> {
+    match &program.origin {
+        Origin::Source(source) => Ok(Input::source(Language::OpenClC, SOURCE_NAME, source)),
+        Origin::SpirV(module) => Input::compiled(module.clone(), &target_of(&program.devices[0])?)
+            .map_err(|_| CL_INVALID_PROGRAM),
+        Origin::Binaries(_) | Origin::Link => Err(CL_INVALID_OPERATION),
+    }
 }
 
 pub(crate) fn build(
@@ -197,16 +203,18 @@ pub(crate) fn build(
     let job = Job::new(BUILD, options, callback, data)?;
     let indices = chosen(&program, count, &devices)?;
     let result = match &program.origin {
-        Origin::Source(source) => job.run(&program, &indices, &|_, _, build, _| {
-            Ok((
-                BinaryKind::Executable,
-                build.input(source_input(source)).run(Stage::Executable)?,
-            ))
-        }),
         Origin::Binaries(binaries) => job.run(&program, &indices, &|index, _, build, _| {
             Ok((BinaryKind::Executable, binaries[index].build(build)?))
         }),
-        Origin::Link => Err(CL_INVALID_OPERATION),
+        _ => {
+            let input = input_of(&program)?;
+            job.run(&program, &indices, &|_, _, build, _| {
+                Ok((
+                    BinaryKind::Executable,
+                    build.input(input.clone()).run(Stage::Executable)?,
+                ))
+            })
+        }
     };
     job.notify(&program, result)
 }
@@ -246,16 +254,14 @@ pub(crate) fn compile(
         .zip(&headers)
         .map(named)
         .collect::<Result<Vec<_>>>()?;
-    let Origin::Source(source) = &program.origin else {
-        return Err(CL_INVALID_OPERATION);
-    };
+    let input = input_of(&program)?;
     let result = job.run(&program, &indices, &|_, _, build, _| {
         let build = headers
             .iter()
             .fold(build, |build, (name, text)| build.header(name, text));
         Ok((
             BinaryKind::Object,
-            build.input(source_input(source)).run(Stage::Bitcode)?,
+            build.input(input.clone()).run(Stage::Bitcode)?,
         ))
     });
     job.notify(&program, result)

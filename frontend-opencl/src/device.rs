@@ -74,7 +74,8 @@ impl Device {
     }
 
     pub(crate) fn extensions(&self) -> impl Iterator<Item = &'static str> {
-        self.supported(EXTENSIONS)
+        let il = spirv_versions().first().map(|_| "cl_khr_il_program");
+        self.supported(EXTENSIONS).chain(il)
     }
 
     pub(crate) fn language_features(&self) -> impl Iterator<Item = &'static str> {
@@ -87,6 +88,13 @@ impl Device {
             .filter(|(_, needs)| self.has(*needs))
             .map(|(name, _)| *name)
     }
+}
+
+/// The minor versions of SPIR-V 1 that programs can be made from: none without the translator.
+pub(crate) fn spirv_versions() -> &'static [u32] {
+    static FOUND: LazyLock<bool> =
+        LazyLock::new(|| ironstone_compiler::toolchain::spirv_translator().is_ok());
+    if *FOUND { &[0, 1, 2] } else { &[] }
 }
 
 fn wrap(contexts: core::Result<Vec<Arc<core::Context>>>) -> Vec<Ref<Device>> {

@@ -153,6 +153,8 @@ pub(crate) fn set_argument(id: Id<Kernel>, index: u32, size: usize, value: In<c_
             require(size > 0, CL_INVALID_ARG_SIZE)?;
             Argument::Shared(size as u64)
         }
+        _ if size != size_of::<cl_mem>() => return Err(CL_INVALID_ARG_SIZE),
+        _ if value.is_null() => return Err(CL_INVALID_ARG_VALUE),
         // No object of these types exists.
         ArgumentKind::Sampler => return Err(CL_INVALID_SAMPLER),
         ArgumentKind::Queue => return Err(CL_INVALID_DEVICE_QUEUE),

@@ -1,6 +1,6 @@
 //! Program objects and their queries (sections 5.8.1 and 5.8.9).
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, KernelRole, TargetId};
@@ -10,7 +10,7 @@ use opencl_sys::*;
 use parking_lot::Mutex;
 
 use crate::context::Context;
-use crate::device::Device;
+use crate::device::{Device, spirv_versions};
 use crate::error::{Result, report, require};
 use crate::icd::{Id, In, Kind, Object, Out, Ref, Value};
 
@@ -30,6 +30,7 @@ impl Kind for Program {
 
 pub(crate) enum Origin {
     Source(Vec<u8>),
+    SpirV(Vec<u8>),
     /// One for each device.
     Binaries(Vec<ProgramBinary>),
     Link,
@@ -165,6 +166,28 @@ pub(crate) fn create_with_source(
     Ok(Program::new(context, devices, Origin::Source(source)))
 }
 
+pub(crate) fn create_with_il(
+    context: Id<Context>,
+    il: In<c_void>,
+    length: usize,
+) -> Result<Ref<Program>> {
+    const MAGIC: [u8; 4] = 0x0723_0203u32.to_le_bytes();
+    const HEADER_SIZE: usize = 20;
+    let context = context.get()?;
+    let module = il
+        .cast::<u8>()
+        .slice(length)
+        .ok_or(CL_INVALID_VALUE)?
+        .to_vec();
+    require(
+        module.starts_with(&MAGIC) && length >= HEADER_SIZE && length.is_multiple_of(4),
+        CL_INVALID_VALUE,
+    )?;
+    require(!spirv_versions().is_empty(), CL_INVALID_OPERATION)?;
+    let devices = context.devices.clone();
+    Ok(Program::new(context, devices, Origin::SpirV(module)))
+}
+
 pub(crate) fn create_with_binary(
     context: Id<Context>,
     count: u32,
@@ -218,7 +241,10 @@ pub(crate) fn info(id: Id<Program>, name: cl_program_info) -> Result<Value> {
             Origin::Source(source) => Value::text(source),
             _ => Value::text(""),
         },
-        CL_PROGRAM_IL => Value::Bytes(Vec::new()),
+        CL_PROGRAM_IL => match &program.origin {
+            Origin::SpirV(module) => Value::Bytes(module.clone()),
+            _ => Value::Bytes(Vec::new()),
+        },
         CL_PROGRAM_BINARY_SIZES => Value::array(program.binaries().iter().map(Vec::len)),
         CL_PROGRAM_BINARIES => Value::Scattered(program.binaries()),
         CL_PROGRAM_NUM_KERNELS => program.kernel_names()?.len().into(),

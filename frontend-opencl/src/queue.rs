@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ironstone_core::{self as core, Operation, Priority, Record, Status, Stream};
 use opencl_sys::*;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use crate::buffer::Buffer;
@@ -53,12 +53,38 @@ struct Lane {
 }
 
 impl Lanes {
-    /// A lane where a command that waits for `events` waits for nothing else that is held back.
-    fn choose(&mut self, queue: &Queue, events: &[core::Event]) -> core::Result<&mut Lane> {
+    /// The lanes, and which of their last commands were seen not to be held back.
+    fn lock(lanes: &Mutex<Self>) -> (MutexGuard<'_, Self>, Vec<core::Event>) {
+        // Polling an event can run the application's callbacks, which may use this queue.
+        let (mut released, barrier) = {
+            let lanes = lanes.lock();
+            (
+                lanes.last_events().collect::<Vec<_>>(),
+                lanes.barrier.clone(),
+            )
+        };
+        released.retain(|event| event.status() != Status::Queued);
+        let passed = barrier
+            .filter(|barrier| matches!(barrier.status(), Status::Complete | Status::Failed(_)));
+
+        let mut lanes = lanes.lock();
+        // A barrier's failure is not handed on to commands that are queued after it is known.
+        if lanes.barrier == passed {
+            lanes.barrier = None;
+        }
+        (lanes, released)
+    }
+
+    fn last_events(&self) -> impl Iterator<Item = core::Event> {
+        self.lanes.iter().filter_map(|lane| lane.last.clone())
+    }
+
+    /// A lane that is empty or ends in one of `harmless`, or else a new one.
+    fn choose(&mut self, queue: &Queue, harmless: &[core::Event]) -> core::Result<&mut Lane> {
         let is_clear = |lane: &Lane| {
             lane.last
                 .as_ref()
-                .is_none_or(|last| events.contains(last) || last.status() != Status::Queued)
+                .is_none_or(|last| harmless.contains(last))
         };
         let index = self
             .lanes
@@ -183,20 +209,16 @@ impl Command {
                 }
             }
             Order::Out(lanes) => {
-                let mut lanes = lanes.lock();
+                let (mut lanes, mut harmless) = Lanes::lock(lanes);
                 if matches!(self.kind, CL_COMMAND_MARKER | CL_COMMAND_BARRIER)
                     && self.after.is_empty()
                 {
-                    self.after
-                        .extend(lanes.lanes.iter().filter_map(|lane| lane.last.clone()));
+                    self.after.extend(lanes.last_events());
                 }
-                // A failure is not handed on to commands that are queued after it is known.
-                lanes.barrier.take_if(|barrier| {
-                    matches!(barrier.status(), Status::Complete | Status::Failed(_))
-                });
                 self.after.extend(lanes.barrier.clone());
 
-                let lane = lanes.choose(queue, &self.after)?;
+                harmless.extend(self.after.iter().cloned());
+                let lane = lanes.choose(queue, &harmless)?;
                 self.bring_buffers(&lane.stream)?;
                 // SAFETY: the caller's promise.
                 let event = unsafe { lane.stream.submit_after(&self.after, operation, record) }?;

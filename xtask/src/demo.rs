@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use ironstone_xtask::dist::{Dist, Profile};
+use ironstone_xtask::dist::Dist;
 use ironstone_xtask::process::{self, target_dir, workspace_root};
 use ironstone_xtask::toolchain::{Rocm, Toolchain};
 use serde::Deserialize;
@@ -23,9 +23,9 @@ pub struct Args {
     /// Where to write the picture [default: target/demo/spheres.png]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Use an unoptimised build of Ironstone
-    #[arg(long)]
-    dev: bool,
+    /// Use this packaged tree, in place of a fresh release build
+    #[arg(long, value_name = "FOLDER")]
+    dist: Option<PathBuf>,
 }
 
 /// The parts of `ironstone info --json` that the demo reads.
@@ -45,11 +45,7 @@ struct Device {
 pub fn run(args: &Args) -> Result<()> {
     let rocm = Rocm::find();
     let toolchain = rocm.is_none().then(Toolchain::ensure).transpose()?;
-    let dist = Dist::build(if args.dev {
-        Profile::Dev
-    } else {
-        Profile::Release
-    })?;
+    let dist = Dist::at_or_release(args.dist.as_deref())?;
     let device = selected_device(&dist, args.device.as_deref())?;
 
     let folder = target_dir().join("demo");

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, io};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::process::{cargo, run, target_dir, workspace_root};
 
@@ -116,6 +116,21 @@ impl Dist {
             .args(["--profile", profile.name()])
             .args(packages))?;
         Self::package(profile)
+    }
+
+    /// The tree at `root` if one is named, or else a fresh optimised build.
+    pub fn at_or_release(root: Option<&Path>) -> Result<Self> {
+        let Some(root) = root else {
+            return Self::build(Profile::Release);
+        };
+        ensure!(
+            root.join("bin/ironstone").exists(),
+            "{} is not a tree that `cargo xtask dist` made",
+            root.display()
+        );
+        Ok(Self {
+            root: root.canonicalize()?,
+        })
     }
 
     /// The tree that `cargo xtask test` made, or else a development build, made once.

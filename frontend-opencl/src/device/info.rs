@@ -4,7 +4,7 @@ use ironstone_compiler::toolchain;
 use ironstone_core::{DeviceKind, Features, Limit};
 use opencl_sys::*;
 
-use super::Device;
+use super::{Device, spirv_versions};
 use crate::buffer::BASE_ALIGNMENT;
 use crate::error::Result;
 use crate::icd::{Id, Value, version};
@@ -82,6 +82,17 @@ fn language(device: &Device, name: cl_device_info) -> Option<Value> {
         CL_DEVICE_OPENCL_C_FEATURES => {
             Value::names(device.language_features().map(|name| (name, version(3, 0))))
         }
+        CL_DEVICE_IL_VERSION => {
+            let names = spirv_versions()
+                .iter()
+                .map(|minor| format!("SPIR-V_1.{minor}"));
+            Value::text(names.collect::<Vec<_>>().join(" "))
+        }
+        CL_DEVICE_ILS_WITH_VERSION => Value::names(
+            spirv_versions()
+                .iter()
+                .map(|&minor| ("SPIR-V", version(1, minor))),
+        ),
         CL_DEVICE_ADDRESS_BITS => 64u32.into(),
         CL_DEVICE_ENDIAN_LITTLE
         | CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT
@@ -219,10 +230,10 @@ fn absent(name: cl_device_info) -> Option<Value> {
         CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES
         | CL_DEVICE_PARTITION_AFFINITY_DOMAIN => 0u64.into(),
-        CL_DEVICE_IL_VERSION | CL_DEVICE_BUILT_IN_KERNELS => Value::text(""),
-        CL_DEVICE_ILS_WITH_VERSION
-        | CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION
-        | CL_DEVICE_PARTITION_TYPE => Value::Bytes(Vec::new()),
+        CL_DEVICE_BUILT_IN_KERNELS => Value::text(""),
+        CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION | CL_DEVICE_PARTITION_TYPE => {
+            Value::Bytes(Vec::new())
+        }
         _ => return None,
     })
 }

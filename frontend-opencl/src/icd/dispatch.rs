@@ -96,6 +96,7 @@ fn fill() -> cl_icd_dispatch {
         clEnqueueSVMMigrateMem: svm::migrate.status(),
 
         clCreateProgramWithSource: program::create_with_source.create(),
+        clCreateProgramWithIL: program::create_with_il.create(),
         clCreateProgramWithBinary: program::create_with_binary.create(),
         clCreateProgramWithBuiltInKernels: program::create_with_built_in_kernels.create(),
         clRetainProgram: retain::<Program>.status(),
@@ -144,7 +145,6 @@ fn fill() -> cl_icd_dispatch {
         clCreatePipe: unsupported(),
         clGetPipeInfo: refuse::<CL_INVALID_MEM_OBJECT, _>(),
         clCreateSamplerWithProperties: unsupported(),
-        clCreateProgramWithIL: unsupported(),
         clSetDefaultDeviceCommandQueue: unsupported(),
         clSetProgramReleaseCallback: unsupported(),
         clSetProgramSpecializationConstant: unsupported(),
@@ -210,9 +210,12 @@ unsafe extern "C" fn svm_free(context: cl_context, pointer: *mut c_void) {
 }
 
 unsafe extern "C" fn extension_function_for_platform(
-    _: cl_platform_id,
+    id: cl_platform_id,
     name: *const c_char,
 ) -> *mut c_void {
+    if guard(|| Id::<platform::Platform>::new(id).get()).is_err() {
+        return std::ptr::null_mut();
+    }
     // SAFETY: the application's promise is the same.
     unsafe { extension_function(name) }
 }
@@ -238,6 +241,7 @@ unsafe extern "C" fn extension_function(name: *const c_char) -> *mut c_void {
         b"clCreateCommandQueueWithPropertiesKHR" => table
             .clCreateCommandQueueWithProperties
             .map(|f| f as *mut c_void),
+        b"clCreateProgramWithILKHR" => table.clCreateProgramWithIL.map(|f| f as *mut c_void),
         b"clGetKernelSubGroupInfoKHR" => table.clGetKernelSubGroupInfoKHR.map(|f| f as *mut c_void),
         _ => None,
     };

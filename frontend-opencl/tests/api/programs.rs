@@ -1,6 +1,11 @@
 //! Builds, separate compilation, binaries and offline devices.
 
 use std::ffi::CStr;
+use std::fs;
+use std::process::Command;
+
+use ironstone_xtask::process;
+use ironstone_xtask::toolchain::Toolchain;
 
 use crate::driver::*;
 
@@ -176,6 +181,46 @@ fn an_offline_devices_binary_runs_where_its_isa_does() {
         assert_eq!(
             cl.apply(create!(clCreateKernel(program, c"k".as_ptr())), &[1, 2]),
             [5, 10]
+        );
+    });
+}
+
+#[test]
+fn a_spirv_module_builds_and_runs() {
+    on_each_device(|cl| {
+        let (tools, folder) = (
+            Toolchain::locate().unwrap().prefix().join("bin"),
+            tempfile::tempdir().unwrap(),
+        );
+        let run = |tool: &str, arguments: &str| {
+            let mut command = Command::new(tools.join(tool));
+            process::run(command.current_dir(&folder).args(arguments.split(' '))).unwrap();
+        };
+        fs::write(folder.path().join("k.cl"), SCALE.to_bytes()).unwrap();
+        run(
+            "clang",
+            "--no-default-config --target=spir64 -DFACTOR=7 -emit-llvm -c k.cl -o k.bc",
+        );
+        run("llvm-spirv-19", "--spirv-max-version=1.2 k.bc -o k.spv");
+        let module = fs::read(folder.path().join("k.spv")).unwrap();
+        let new = |module: &[u8]| {
+            try_create!(clCreateProgramWithIL(
+                cl.context,
+                module.as_ptr().cast(),
+                module.len()
+            ))
+        };
+
+        assert_eq!(new(&module[4..]), Err(CL_INVALID_VALUE));
+        assert_eq!(
+            build(new(&module[..64]).unwrap(), c""),
+            CL_BUILD_PROGRAM_FAILURE
+        );
+        let program = new(&module).unwrap();
+        assert_eq!(build(program, c""), CL_SUCCESS, "{}", cl.log(program));
+        assert_eq!(
+            cl.apply(create!(clCreateKernel(program, c"k".as_ptr())), &[1, 2]),
+            [7, 14]
         );
     });
 }
