@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::engine;
-use crate::mapping::{Mapping, READ_WRITE};
+use crate::mapping::Mapping;
 use crate::status::{OUT_OF_RESOURCES, Result, explain};
 use crate::topology::{Agent, ISAS};
 
@@ -39,12 +39,8 @@ impl LoaderContext for HostLoader {
     }
 
     fn segment_allocate(&self, size: u64, align: u64) -> code_object::Result<Mapping> {
-        let allocate = || {
-            let mapping = Mapping::reserve(0, size as usize, align as usize)?;
-            mapping.protect(mapping.address(), mapping.size(), READ_WRITE)?;
-            Result::Ok(mapping)
-        };
-        allocate().or(Err(code_object::Error::OutOfMemory(size)))
+        Mapping::aligned(size as usize, align as usize)
+            .or(Err(code_object::Error::OutOfMemory(size)))
     }
 
     fn segment_copy(

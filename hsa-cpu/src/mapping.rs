@@ -34,13 +34,22 @@ unsafe fn map(
 }
 
 impl Mapping {
-    /// Zeroed memory.
+    /// Zeroed memory. As in ROCr, 2 MiB or more start at a multiple of 2 MiB: the device library's
+    /// `malloc` finds a slab by masking a pointer.
     pub(crate) fn new(size: usize) -> Result<Self> {
-        let mapping = Self::anonymous(0, size, READ_WRITE, ANONYMOUS)?;
-        if size >= HUGE_PAGE {
-            // SAFETY: advice on our own range, which the kernel is free to refuse.
-            unsafe { libc::madvise(mapping.pointer(), mapping.size, libc::MADV_HUGEPAGE) };
+        if size < HUGE_PAGE {
+            return Self::anonymous(0, size, READ_WRITE, ANONYMOUS);
         }
+        let mapping = Self::aligned(size, HUGE_PAGE)?;
+        // SAFETY: advice on our own range, which the kernel is free to refuse.
+        unsafe { libc::madvise(mapping.pointer(), mapping.size, libc::MADV_HUGEPAGE) };
+        Ok(mapping)
+    }
+
+    /// Zeroed memory at a multiple of `alignment`.
+    pub(crate) fn aligned(size: usize, alignment: usize) -> Result<Self> {
+        let mapping = Self::reserve(0, size, alignment)?;
+        mapping.protect(mapping.address, mapping.size, READ_WRITE)?;
         Ok(mapping)
     }
 

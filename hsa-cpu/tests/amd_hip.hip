@@ -31,7 +31,12 @@ __global__ void sum(const int *values, unsigned long long *total) {
     if (threadIdx.x == 0) atomicAdd(total, (unsigned long long)partial[0]);
 }
 
-__global__ void greet(int number) { printf("hostcall %d\n", number); }
+__global__ void greet(int number) {
+    auto copy = (volatile int *)malloc(sizeof number);
+    *copy = number;
+    printf("hostcall %d\n", *copy);
+    free((void *)copy);
+}
 
 int main() {
     int devices = 0;
