@@ -65,7 +65,15 @@ impl Module {
             let origin = Origin::Variable;
             Some(Span::new(context, origin, address, None, symbol.size))
         };
-        let sized = object.variables().filter(|symbol| symbol.size > 0);
+        // Local variables count too. Of several with one name, only one can be asked for.
+        let sized = object.symbols().iter().filter(|&symbol| {
+            let is_named = || {
+                object
+                    .symbol(&symbol.name)
+                    .is_some_and(|found| std::ptr::eq(found, symbol))
+            };
+            symbol.kind == SymbolKind::Variable && symbol.size > 0 && is_named()
+        });
         let variables: Vec<_> = sized.filter_map(locate).collect();
         variables.iter().for_each(Span::track);
         let module = Self {
