@@ -61,6 +61,11 @@ impl ironstone_core::Device for Device {
         Ok(Box::new(memory.map_err(|error| error.allocating(size))?))
     }
 
+    fn allocate_mailbox(&self, size: u64) -> Result<Box<dyn Memory>> {
+        let memory = self.heaps()?.allocate(Heap::Mailbox, size, 1);
+        Ok(Box::new(memory.map_err(|error| error.allocating(size))?))
+    }
+
     unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
         let start = host.as_ptr() as u64;
         // SAFETY: the caller's promise is the same.
@@ -153,10 +158,8 @@ fn features(adapter: &Adapter) -> Features {
         adapter.is_software() || is_integrated,
     );
     features.set(Features::HOST_REGISTER, imports);
-    // Vulkan does not promise this of a GPU, whose atomics may not cross the bus whole.
+    // A GPU may keep host memory in its cache until the kernel ends, as NVIDIA's does.
     features.set(Features::HOST_ATOMICS, adapter.is_software());
-    let queues = adapter.queue_properties.queue_count;
-    features.set(Features::CONCURRENT_KERNELS, queues > 1);
     features
 }
 
@@ -167,6 +170,10 @@ fn differences(adapter: &Adapter) -> Vec<String> {
             .to_string(),
         "A wild access is not caught: it can corrupt memory or lose the device.".to_string(),
     ];
+    differences.push("Kernels of different streams may run one after another.".into());
+    if !adapter.is_software() {
+        differences.push("A running kernel may not see the host's writes to pinned memory.".into());
+    }
     if !target.features.denormals_f32 {
         differences.push("Single-precision denormals are flushed to zero.".into());
     }

@@ -54,6 +54,9 @@ fn adapters_of(loader: &OsStr, search: Search) -> Result<Vec<Adapter>> {
             }
         }
     }
+    if !adapters.iter().all(Adapter::is_software) {
+        crate::fork::skip_driver_exit_in_children();
+    }
     adapters.sort_by_key(Adapter::rank);
     match (adapters.is_empty(), refusals.is_empty()) {
         (false, _) => Ok(adapters),

@@ -8,6 +8,7 @@ mod device;
 mod discover;
 mod error;
 mod features;
+mod fork;
 mod gpu;
 mod instance;
 mod memory;

@@ -33,16 +33,19 @@ pub(crate) enum Heap {
     Staging,
     /// Written by the host and read by kernels, so near the device where it can be.
     Arguments,
+    /// One address on host and device, in the device's memory. A running kernel sees
+    /// the host's writes there; those to the host's own memory can stay behind the GPU's cache.
+    Mailbox,
 }
 
 impl Heap {
-    const COUNT: usize = 4;
+    const COUNT: usize = 5;
 
     fn shared_block_bytes(self) -> u64 {
         match self {
             Self::Device => 64 << 20,
             Self::Pinned => 8 << 20,
-            Self::Staging | Self::Arguments => 2 << 20,
+            Self::Staging | Self::Arguments | Self::Mailbox => 2 << 20,
         }
     }
 }

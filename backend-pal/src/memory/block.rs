@@ -198,7 +198,7 @@ impl Block {
         self.host = match heap {
             Heap::Device => None,
             Heap::Staging | Heap::Arguments => Some(self.map()?),
-            Heap::Pinned => Some(self.map_at_device_address()?),
+            Heap::Pinned | Heap::Mailbox => Some(self.map_at_device_address()?),
         };
         Ok(true)
     }
@@ -270,6 +270,7 @@ fn memory_types(memory: &vk::PhysicalDeviceMemoryProperties, heap: Heap, allowed
         Heap::Device => (Property::DEVICE_LOCAL, Property::empty()),
         Heap::Pinned | Heap::Staging => (coherent, Property::HOST_CACHED),
         Heap::Arguments => (coherent, Property::DEVICE_LOCAL),
+        Heap::Mailbox => (coherent | Property::DEVICE_LOCAL, Property::empty()),
     };
     let ordinary = coherent | Property::DEVICE_LOCAL | Property::HOST_CACHED;
     let flags = |index: u32| memory.memory_types[index as usize].property_flags;
