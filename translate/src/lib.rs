@@ -16,6 +16,3 @@ pub mod opt;
 pub mod spirv;
 
 pub use error::*;
-
-/// Changes whenever the translator does. It belongs in the key of every cached translation.
-pub const FINGERPRINT: &str = env!("TRANSLATOR_FINGERPRINT");

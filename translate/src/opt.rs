@@ -76,6 +76,7 @@ pub fn optimise_for(function: &mut Function, assumptions: &Assumptions, native: 
     passes.run("paths", paths::fold_decided_masks);
     barriers::run(function);
     clean::renumber(function);
+    check(function, "the last pass");
 }
 
 /// Rewrites an optimised function whose [`Function::exchanges_registers`] is false for waves of
@@ -115,17 +116,18 @@ impl Passes<'_> {
     fn run(&mut self, name: &str, pass: fn(&mut Function)) {
         pass(self.function);
         clean::run(self.function);
-        self.check(name);
+        if cfg!(debug_assertions) {
+            check(self.function, name);
+        }
         rewrite::simplify(self.function, self.assumptions);
         clean::run(self.function);
         tracing::trace!("after {name}:\n{}", self.function);
     }
+}
 
-    fn check(&self, name: &str) {
-        if cfg!(debug_assertions)
-            && let Err(error) = verify(self.function)
-        {
-            panic!("after {name}: {error}");
-        }
+/// A broken invariant is the translator's own fault, and would otherwise give wrong results in silence.
+fn check(function: &Function, pass: &str) {
+    if let Err(error) = verify(function) {
+        panic!("after {pass}: {error}");
     }
 }

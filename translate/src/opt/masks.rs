@@ -1,7 +1,7 @@
 //! Turns arithmetic on masks in scalar registers back into logic on each lane's own `Bool`.
 
 use super::edit::{Insertions, Replacements, spread};
-use crate::ir::{Function, IntCond, Op, Type, Value};
+use crate::ir::{Function, IntCond, Op, Type, Uniformity, Value};
 
 pub fn run(function: &mut Function) {
     let mask_type = function.mask_type();
@@ -14,12 +14,16 @@ pub fn run(function: &mut Function) {
             )
     };
     let from_ballot = spread(function, |value| function[value].op == Op::Ballot, is_logic);
+    // A lane may also compute an integer of its own from a ballot.
+    let uniformity = Uniformity::new(function);
     let is_consumer = |&value: &Value| {
         let inst = &function[value];
         match inst.op {
             Op::LaneBit => true,
             Op::ICmp(IntCond::Eq | IntCond::Ne) => {
-                from_ballot[inst.args[0].index()] && function.constant(inst.args[1]) == Some(0)
+                from_ballot[inst.args[0].index()]
+                    && uniformity.is_uniform(value)
+                    && function.constant(inst.args[1]) == Some(0)
             }
             _ => false,
         }

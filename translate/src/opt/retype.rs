@@ -3,11 +3,12 @@
 use super::Assumptions;
 use super::edit::{Insertions, Replacements, append, spread};
 use super::rewrite::with_rule;
-use crate::ir::{Function, Op, Type, Value};
+use crate::ir::{Function, Op, Type, Uniformity, Value};
 use rustc_hash::FxHashSet;
 
 /// Makes one `I64` phi of two that are used as a pair.
 pub fn pair_phis(function: &mut Function) {
+    let uniformity = Uniformity::new(function);
     let mut insertions = Insertions::new(function);
     let mut replacements = Replacements::default();
     let mut pending: Vec<(Value, Value)> = function
@@ -17,7 +18,10 @@ pub fn pair_phis(function: &mut Function) {
         .collect();
     let mut seen = FxHashSet::default();
     while let Some((low, high)) = pending.pop() {
-        if low == high || function[low].op != function[high].op || !seen.insert((low, high)) {
+        // A uniform half must stay uniform: a branch may depend on it.
+        let are_alike = function[low].op == function[high].op
+            && uniformity.is_uniform(low) == uniformity.is_uniform(high);
+        if low == high || !are_alike || !seen.insert((low, high)) {
             continue;
         }
         let halves: Vec<_> = function[low]

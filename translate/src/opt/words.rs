@@ -105,7 +105,7 @@ impl Rewriter<'_> {
         let operands = [self.pack(low_a, args[0]), self.pack(low_b, args[1])];
         let wide = self.apply(op, &operands);
         let narrow = self.apply(op, &[low_a, low_b]);
-        if self.op(narrow) == op {
+        if self.op(narrow) == op && self.is_uniform(narrow) == self.is_uniform(wide) {
             let low = self.emit(Op::Lo, Type::I32, &[wide]);
             self.supersede(narrow, low);
         }

@@ -51,6 +51,12 @@ kernel void votes_on_a_branch(global int *data, global int *out) {
         data[ID] = 7;
 }
 
+// Each lane makes an integer of its own from the ballot, as a radix sort does.
+kernel void matches(global uint *data) {
+    uint own = data[ID];
+    data[ID] = (__builtin_amdgcn_ballot_w32(own & 1) ^ own) & data[ID + 64] ? 5 : 9;
+}
+
 // One wave, so the compiler drops the barrier.
 kernel __attribute__((reqd_work_group_size(32, 1, 1))) void reverses(global int *data) {
     local int shared[32];

@@ -130,6 +130,13 @@ fn only_the_programs_own_exchanges_tie_lanes_together() {
 }
 
 #[test]
+fn a_lanes_own_use_of_a_ballot_is_no_vote() {
+    let function = optimised("matches", None);
+    assert_count(&function, 1, |op| op == Op::Ballot);
+    assert_count(&function, 0, |op| matches!(op, Op::Any | Op::LaneBit));
+}
+
+#[test]
 fn a_flat_pointer_is_global_where_the_kernel_makes_no_other() {
     let function = optimised("chases", None);
     assert_count(&function, 3, |op| op.space() == Some(Space::Global));
