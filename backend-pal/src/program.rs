@@ -1,5 +1,6 @@
 //! Loaded code objects, and their kernels, which are translated when first launched.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, LoadedImage};
@@ -142,10 +143,15 @@ impl Kernel {
     }
 
     fn translate(&self, target: &Target, launch: &Launch) -> Result<Shader> {
-        let code = KernelCode::new(self.image.loaded.code_object(), &self.name);
-        let function = code.and_then(|code| lift(&code));
-        let function = function.map_err(|error| self.failure(error))?;
-        spirv::translate(function, target, launch).map_err(|error| self.failure(error))
+        let translate = || {
+            let code = KernelCode::new(self.image.loaded.code_object(), &self.name);
+            let function = code.and_then(|code| lift(&code));
+            let function = function.map_err(|error| self.failure(error))?;
+            spirv::translate(function, target, launch).map_err(|error| self.failure(error))
+        };
+        // A fault in the translator fails this launch, and leaves the stream and the process alive.
+        catch_unwind(AssertUnwindSafe(translate))
+            .unwrap_or_else(|_| Err(self.failure("the translator failed; please report this bug")))
     }
 
     fn failure(&self, reason: impl ToString) -> Error {
