@@ -101,9 +101,19 @@ impl Context {
     }
 
     /// Waits for the work of every stream, dropped ones included, and returns the first error.
+    /// A dropped stream's fault is reported at most once.
     pub fn synchronize(&self) -> Result<()> {
         let queues = self.queues();
-        let results = queues.iter().map(Queue::synchronize);
+        let results = queues.iter().map(|queue| {
+            let orphaned = queue.orphaned.load(Ordering::Acquire);
+            let result = queue.synchronize();
+            if orphaned {
+                self.queues
+                    .lock()
+                    .retain(|other| other.as_ptr() != Arc::as_ptr(queue));
+            }
+            result
+        });
         results.fold(Ok(()), Result::and)
     }
 

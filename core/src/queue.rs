@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -63,6 +63,8 @@ pub(crate) struct Queue {
     reached: AtomicU64,
     /// The last launch that may call the host.
     pub(crate) last_hostcall_tick: AtomicU64,
+    /// Its stream has been dropped.
+    pub(crate) orphaned: AtomicBool,
     backlog: Mutex<Backlog>,
     backlog_changed: Condvar,
     watched: Mutex<Watched>,
@@ -144,6 +146,7 @@ impl Queue {
             last_tick: AtomicU64::new(0),
             reached: AtomicU64::new(0),
             last_hostcall_tick: AtomicU64::new(0),
+            orphaned: AtomicBool::new(false),
             backlog: Mutex::default(),
             backlog_changed: Condvar::new(),
             watched: Mutex::default(),

@@ -1,6 +1,7 @@
 //! Streams: in-order queues of operations, as frontends see them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use crate::queue::Queue;
 use crate::{Context, Event, Fill, Launch, Priority, Result, Transfer, process};
@@ -145,6 +146,7 @@ impl Drop for Stream {
         if process::must_leak() {
             return std::mem::forget(queue);
         }
+        queue.orphaned.store(true, Ordering::Release);
         if let Some(end) = queue.pending_work() {
             end.on_complete(move |_| drop(queue));
         }

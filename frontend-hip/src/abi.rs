@@ -156,6 +156,10 @@ impl In<u8> {
 #[repr(transparent)]
 pub(crate) struct Text(In<c_char>);
 
+#[expect(
+    clippy::wrong_self_convention,
+    reason = "the results borrow from `self`"
+)]
 impl Text {
     pub(crate) fn to_c_str(&self) -> Result<&CStr> {
         require(!self.0.is_null())?;

@@ -84,6 +84,8 @@ impl Device {
         let _ = self.context.synchronize();
         event::reset(self);
         stream::reset(self);
+        // The runtime's threads may hold on to a stream for a while. This forgets its fault.
+        let _ = self.context.synchronize();
         module::reset(self);
         registry::reset(self);
         memory::reset(self);

@@ -131,33 +131,54 @@ fn runtime(compiler: Compiler, device: &str) {
     assert_eq!(run.stderr, "");
 }
 
+/// The cases of `edges` in which a kernel calls the host.
+const SERVICES: [&str; 3] = ["device_printf", "device_malloc", "device_assert"];
+
 fn edges(compiler: Compiler, device: &str) {
     let Programs { edges, module, .. } = compiler.programs();
-    let Run { stdout, stderr, .. } = Run::passing(on(device, edges).env("HIP_TEST_MODULE", module));
-    let mut threads: Vec<_> = stdout
-        .lines()
-        .filter(|line| line.starts_with("thread"))
-        .collect();
-    threads.sort_unstable();
-    let expected = [(1, 0), (1, 1), (41, 0), (41, 1)];
-    assert_eq!(
-        threads,
-        expected.map(|(t, b)| format!("thread {t} of block {b}"))
-    );
-    assert!(stdout.contains("one message to carry|  -42|ff  |2.50|-1099511627776|z|%\n"));
-    assert!(
-        [&stdout, &stderr]
-            .iter()
-            .any(|text| text.contains("value == 42"))
-    );
+    let mut command = on(device, edges);
+    command.env("HIP_TEST_MODULE", module);
+    let run = Run::passing(command.arg("--except").args(SERVICES));
     for message in [
         "it holds gfx90a",
         "--offload-arch=gfx1030",
         "hipGraphicsUnregisterResource is not supported",
         "forked child",
     ] {
-        assert!(stderr.contains(message), "no `{message}`");
+        assert!(run.stderr.contains(message), "no `{message}`");
     }
+}
+
+fn services(compiler: Compiler, device: &str) {
+    let run = Run::passing(on(device, &compiler.programs().edges).args(SERVICES));
+    let lines = run.stdout.lines();
+    let mut threads: Vec<_> = lines.filter(|line| line.starts_with("thread")).collect();
+    threads.sort_unstable();
+    let expected = [(1, 0), (1, 1), (41, 0), (41, 1)];
+    assert_eq!(
+        threads,
+        expected.map(|(t, b)| format!("thread {t} of block {b}"))
+    );
+    let formatted = "one message to carry|  -42|ff  |2.50|-1099511627776|z|%\n";
+    assert!(run.stdout.contains(formatted));
+    assert!((run.stdout + &run.stderr).contains("value == 42"));
+}
+
+#[test]
+fn kernels_call_the_host_on_cpu() {
+    services(Compiler::Clang, "cpu");
+}
+
+#[test]
+#[ignore = "debian: needs hipcc"]
+fn debian_hipcc_kernels_call_the_host_on_cpu() {
+    services(Compiler::Hipcc, "cpu");
+}
+
+#[test]
+#[ignore = "long: lavapipe takes half a minute to compile each of these kernels"]
+fn kernels_call_the_host_on_vulkan() {
+    services(Compiler::Clang, "vulkan");
 }
 
 macro_rules! suite {
@@ -229,8 +250,8 @@ fn a_missing_compiler_is_named() {
         command.env(variable, empty.path());
     }
     let run = Run::of(&command);
-    // A machine with a ROCm of its own has a compiler after all.
-    assert!(run.stdout.contains("ok saxpy") || run.stderr.contains("clang"));
+    // A machine with a clang of its own has a compiler after all.
+    assert!(run.succeeded || run.stderr.contains("clang"));
 }
 
 /// The symbols that a library defines, each with its version.

@@ -1,5 +1,6 @@
 // The harness of the self-checking programs. A program runs the cases that its arguments name, or
-// all of them, prints "ok NAME" or "FAILED NAME: why" for each, and fails if any did.
+// all but those after `--except`, or all. It prints "ok NAME" or "FAILED NAME: why" for each, and
+// fails if any did.
 #pragma once
 
 #include <hip/hip_runtime.h>
@@ -104,9 +105,9 @@ template <class T, class F> std::vector<T> table(size_t count, F value) {
 inline int run_cases(int argc, char **argv) {
   int failed = 0, run = 0;
   for (const Case &test : cases()) {
-    bool wanted = argc == 1;
-    for (int i = 1; i < argc; ++i) wanted |= !strcmp(argv[i], test.name);
-    if (!wanted) continue;
+    bool named = false, all_but = argc == 1 || !strcmp(argv[1], "--except");
+    for (int i = 1; i < argc; ++i) named |= !strcmp(argv[i], test.name);
+    if (named == all_but) continue;
     ++run;
     try {
       test.run();

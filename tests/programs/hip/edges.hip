@@ -230,6 +230,8 @@ CASE(device_assert) {
   LAUNCH(insist<<<1, 1>>>(42));
   HIP(hipDeviceSynchronize());
   LAUNCH(insist<<<1, 1>>>(0));
+  // The fault may be known already.
+  (void)hipStreamAddCallback(nullptr, [](hipStream_t, hipError_t, void *) {}, nullptr, 0);
   EXPECT(hipErrorLaunchFailure, hipDeviceSynchronize());
   HIP(hipDeviceReset());
   require_working_device();
