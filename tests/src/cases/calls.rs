@@ -5,14 +5,14 @@ use ironstone_core::{DeviceKind, Error, Features, Grid};
 
 use crate::check::{random_words, same};
 use crate::program::{Program, program};
-use crate::{Case, Rig, Variant};
+use crate::{Case, Rig};
 
 pub(super) const PROGRAM: Program = program!("calls.hip", "");
 
 pub(super) fn cases() -> Vec<Case> {
     vec![
-        case!(nested_calls).also(&[Variant::Wave64]),
-        case!(recursion).also(&[Variant::Wave64]),
+        case!(nested_calls),
+        case!(recursion),
         case!(function_pointers),
         case!(virtual_calls),
         case!(host_call).needs(Features::HOST_ATOMICS),

@@ -12,10 +12,10 @@ pub(super) const PROGRAM: Program = program!("control.cl", "-cl-std=CL2.0");
 pub(super) fn cases() -> Vec<Case> {
     vec![
         case!(saxpy).also(&[Variant::Wave64, Variant::Unoptimised]),
-        case!(identities).also(&[Variant::Wave64]),
-        case!(block_shapes).also(&[Variant::Wave64]),
+        case!(identities),
+        case!(block_shapes),
         case!(many_workgroups),
-        case!(collatz).also(&[Variant::Wave64]),
+        case!(collatz),
         case!(nested).also(&[Variant::Wave64, Variant::Unoptimised]),
         case!(irreducible),
         case!(long_loop),

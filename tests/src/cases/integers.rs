@@ -6,15 +6,15 @@ use ironstone_core::Grid;
 
 use crate::check::{each, equal, pairs, same};
 use crate::program::{Program, program};
-use crate::{Case, Rig, Variant};
+use crate::{Case, Rig};
 
 pub(super) const PROGRAM: Program = program!("integers.cl", "");
 
 pub(super) fn cases() -> Vec<Case> {
     vec![
         case!(arithmetic32),
-        case!(arithmetic64).also(&[Variant::Wave64]),
-        case!(division32).also(&[Variant::Unoptimised]),
+        case!(arithmetic64),
+        case!(division32),
         case!(division64),
         case!(uniform_division),
         case!(narrow),

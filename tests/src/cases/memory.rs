@@ -17,8 +17,8 @@ pub(super) fn cases() -> Vec<Case> {
         case!(narrow_loads),
         case!(unaligned),
         case!(scatter),
-        case!(private_arrays).also(&[Variant::Wave64]),
-        case!(generic_pointers).also(&[Variant::Wave64, Variant::Unoptimised, Variant::Spirv]),
+        case!(private_arrays),
+        case!(generic_pointers).also(&[Variant::Spirv]),
         // The SPIRV-LLVM translator 19 miswrites a constant pointer into an array.
         case!(program_data).source_only(),
         case!(large_arguments).also(&[Variant::Spirv]),

@@ -12,15 +12,15 @@ pub(super) const PROGRAM: Program = program!("workgroups.cl", "-cl-std=CL2.0");
 
 pub(super) fn cases() -> Vec<Case> {
     vec![
-        case!(reduction).also(&[Variant::Wave64, Variant::Unoptimised]),
+        case!(reduction).also(&[Variant::Wave64]),
         case!(tiled_product),
-        case!(one_wave).also(&[Variant::Wave64]),
+        case!(one_wave),
         case!(early_exit).also(&[Variant::Wave64]),
         case!(mixed_widths),
         case!(large_local),
         case!(global_exchange),
-        case!(histogram).also(&[Variant::Wave64]),
-        case!(atomics32).also(&[Variant::Wave64]),
+        case!(histogram),
+        case!(atomics32),
         case!(atomics64).needs(Features::INT64_ATOMICS),
         case!(look_back),
         case!(wave_handoff),

@@ -1,24 +1,23 @@
 //! The cases that are known to fail on a device.
 
-#[derive(Clone, Copy)]
-pub enum Failure {
-    /// The case is run, and it is an error if it passes.
-    Fails,
-    /// The case is not run.
-    Hangs,
+pub struct Failure {
+    device: &'static str,
+    /// A case in all its variants, or in the one that is named.
+    case: &'static str,
+    /// A case that hangs is not run. Any other is, and it is an error if it passes.
+    pub hangs: bool,
+    pub reason: &'static str,
 }
 
-/// A device, a case in all its variants or in a named one, and how and why it fails there.
-const FAILURES: &[(&str, &str, Failure, &str)] = &[(
-    "lavapipe",
-    "workgroups::wave_handoff",
-    Failure::Hangs,
-    "lavapipe switches between a workgroup's subgroups only at barriers",
-)];
+const FAILURES: &[Failure] = &[Failure {
+    device: "lavapipe",
+    case: "workgroups::wave_handoff",
+    hangs: true,
+    reason: "lavapipe switches between a workgroup's subgroups only at barriers",
+}];
 
-pub fn of(device: &str, case: &str) -> Option<(Failure, &'static str)> {
+pub fn of(device: &str, case: &str) -> Option<&'static Failure> {
     let base = case.split('.').next().unwrap_or(case);
-    let mut rows = FAILURES.iter();
-    let row = rows.find(|(subject, name, ..)| *subject == device && [case, base].contains(name));
-    row.map(|&(.., failure, reason)| (failure, reason))
+    let mut failures = FAILURES.iter();
+    failures.find(|failure| failure.device == device && [case, base].contains(&failure.case))
 }

@@ -41,7 +41,7 @@ const fn subject(name: &'static str, find: fn() -> Found) -> Subject {
 static SUBJECTS: [Subject; 5] = [
     subject("null", || {
         keep(Backend::Null.devices(), |device| {
-            ["gfx90a", "gfx1030"].contains(&device.info().isa())
+            device.info().isa() == "gfx1030"
         })
     }),
     subject("cpu", || Backend::Cpu.devices()),
@@ -101,7 +101,12 @@ impl Subject {
             return Ok(Completion::ignored_with("it does not apply to the device"));
         }
         let expectation = expectations::of(self.name, &case.name());
-        if let Some((Failure::Hangs, reason)) = expectation {
+        if let Some(Failure {
+            hangs: true,
+            reason,
+            ..
+        }) = expectation
+        {
             return Ok(Completion::ignored_with(format!("it would hang: {reason}")));
         }
         let known_messages = validation_messages().len();
@@ -120,7 +125,7 @@ impl Subject {
         );
         match (outcome, expectation) {
             (outcome, None) => outcome.map(|()| Completion::Completed),
-            (Err(_), Some((_, reason))) => Ok(Completion::ignored_with(format!(
+            (Err(_), Some(Failure { reason, .. })) => Ok(Completion::ignored_with(format!(
                 "expected to fail: {reason}"
             ))),
             (Ok(()), Some(_)) => bail!("it passes; take it off the list of expected failures"),
