@@ -58,6 +58,10 @@ pub(crate) enum Error {
     OutOfMemory { kernel: String },
     #[error("kernel {kernel} trapped with code {code}: an assertion failed, or it called abort")]
     Trap { kernel: String, code: u16 },
+    #[error(
+        "kernel {kernel} overflowed its stack of {size} bytes a thread; raise the stack size limit"
+    )]
+    StackOverflow { kernel: String, size: u32 },
     #[error("kernel {kernel} made an invalid memory access at address {address:#x}")]
     MemoryFault { kernel: String, address: u64 },
 }

@@ -46,7 +46,7 @@ pub(crate) fn of_engine(error: engine::Error) -> hsa_status_t {
         SegmentTooLarge { .. } => HSA_STATUS_ERROR_INVALID_ALLOCATION,
         OutOfMemory { .. } => OUT_OF_RESOURCES,
         Trap { .. } => HSA_STATUS_ERROR_EXCEPTION,
-        MemoryFault { .. } => HSA_STATUS_ERROR_MEMORY_FAULT,
+        MemoryFault { .. } | StackOverflow { .. } => HSA_STATUS_ERROR_MEMORY_FAULT,
     };
     explain(status, error)
 }

@@ -1,14 +1,15 @@
 //! Generates LLVM IR that runs a kernel on the host's vector units.
 //!
-//! The analyses come first: [`layout`] deals threads to lanes, [`shape`] finds the values that
-//! scalars can stand for, and [`suspend`] finds where a wave must let the others run. Then
-//! [`schedule`] writes the loops over workgroups and waves, and [`emit`] the kernel inside them.
+//! The analyses come first: `layout` deals threads to lanes, `shape` finds the values that
+//! scalars can stand for, and `suspend` finds where a wave must let the others run. Then
+//! `schedule` writes the loops over workgroups and waves, and `emit` the kernel inside them.
 
 pub mod abi;
 mod access;
 mod arithmetic;
 mod atomic;
 mod bits;
+mod coalesce;
 mod elementary;
 mod emit;
 mod layout;
@@ -66,6 +67,7 @@ impl Host {
                 ldexp: self == Host::Avx512,
             },
         );
+        coalesce::run(function);
     }
 
     /// The 32-bit lanes of one register.

@@ -1,6 +1,7 @@
 //! From a kernel's machine code to a function in this process.
 
 use std::arch::x86_64::__cpuid_count;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use ironstone_code_object::CodeObject;
@@ -34,7 +35,12 @@ pub(super) fn build(
     name: &str,
     size: Option<[u32; 3]>,
 ) -> Result<Build, Error> {
-    load(object, name, size).map_err(|reason| Error::Build {
+    // A fault of the translator's costs this launch, not the queue's thread.
+    let loaded = catch_unwind(AssertUnwindSafe(|| load(object, name, size)));
+    let loaded = loaded.unwrap_or_else(|_| {
+        Err("the translator met an internal error, which is a bug in Ironstone".into())
+    });
+    loaded.map_err(|reason| Error::Build {
         kernel: name.to_owned(),
         reason: reason.to_string(),
     })

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
+use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK, STACK_OVERFLOW};
 
 use super::build::{Build, build};
 use super::pool::{self, Pieces};
@@ -22,12 +22,15 @@ const WORTH_SHARING: Duration = Duration::from_micros(5);
 
 type LazyBuild = OnceLock<Result<Build, Error>>;
 
+/// The build for one workgroup size.
+type SizedBuild = ([u32; 3], LazyBuild);
+
 /// One kernel of a loaded code object. It is translated when it is first run.
 pub(crate) struct Kernel {
     object: CodeObject,
     image_base: u64,
     name: String,
-    special: [OnceLock<Box<([u32; 3], LazyBuild)>>; SPECIAL_BUILDS],
+    special: [OnceLock<Box<SizedBuild>>; SPECIAL_BUILDS],
     general: LazyBuild,
     /// What a workgroup cost in the last dispatch.
     nanoseconds_per_group: AtomicU64,
@@ -196,6 +199,10 @@ impl Run<'_> {
         // `Kernel::run` vouches for the launch.
         match unsafe { fault::call(self.build.entry, &self.launch, memories, groups) } {
             Ok(0) => Ok(()),
+            Ok(status) if status as u16 == STACK_OVERFLOW => Err(Error::StackOverflow {
+                kernel: kernel(),
+                size: self.launch.private_size,
+            }),
             Ok(status) => Err(Error::Trap {
                 kernel: kernel(),
                 code: status as u16,

@@ -36,6 +36,9 @@ pub type Entry = unsafe extern "C" fn(
 /// Set in the result of an [`Entry`] that met a trap.
 pub const TRAPPED: u32 = 1 << 16;
 
+/// The code of the trap that a kernel with a dynamic stack meets when that is full.
+pub const STACK_OVERFLOW: u16 = 0xfffe;
+
 /// What a generated kernel needs in order to run.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -63,7 +63,13 @@ impl Piece {
     }
 
     fn is_in_order(&self, transfer: Transfer) -> bool {
-        transfer.fields == 1 && self.positions.iter().copied().eq(0..self.lanes.len())
+        transfer.fields == 1 && self.is_packed(transfer)
+    }
+
+    /// Whether the lanes follow each other with no gap, each with a power of two of fields.
+    fn is_packed(&self, transfer: Transfer) -> bool {
+        let packed = (0..self.lanes.len()).map(|lane| lane * transfer.fields);
+        transfer.fields.is_power_of_two() && self.positions.iter().copied().eq(packed)
     }
 
     /// The users of the window, padded to whole chunks, and the length of a chunk.
@@ -96,8 +102,8 @@ impl Piece {
         let shuffles = transfer.fields * moves.max(self.lanes.len().div_ceil(transfer.register()));
         Some(
             moves
-                + if self.is_in_order(transfer) {
-                    0
+                + if self.is_packed(transfer) {
+                    moves * transfer.fields.ilog2() as usize
                 } else {
                     shuffles
                 },
@@ -180,10 +186,11 @@ impl Plan {
         };
         let lengths = std::iter::successors(Some(part_length), |length| Some(length / 2));
         let (cost, pieces) = lengths
-            .take_while(|&length| length >= MIN_PART)
+            .take_while(|&length| length >= MIN_PART.min(lanes))
             .filter_map(cut)
             .min_by_key(|(cost, _)| *cost)?;
-        (cost <= 2 * lanes * transfer.fields).then_some(Plan {
+        let lane_by_lane = 2 * lanes + lanes * transfer.fields / 4;
+        (cost * passes <= lane_by_lane).then_some(Plan {
             transfer,
             part_length,
             pieces,
@@ -449,6 +456,9 @@ fn load_window(
     };
     let chunks: Vec<_> = all_users.chunks(chunk).enumerate().map(load).collect();
     let window = w.concat(&chunks);
+    if piece.is_packed(transfer) {
+        return w.deinterleave(&window, transfer.fields, transfer.host);
+    }
     (0..transfer.fields)
         .map(|field| {
             w.pick(

@@ -23,8 +23,8 @@ pub(super) struct Emitter<'a> {
     pub block: Block,
     /// The loads that are read as 64-bit elements.
     pub paired_loads: FxHashSet<Value>,
-    /// Whether accesses at varying addresses are few enough to be written out at each place.
-    pub inlines_scatters: bool,
+    /// How many more lanes of scattered accesses may be written out in place.
+    pub inlining_budget: usize,
     pub loaded_addresses: Option<FxHashSet<Value>>,
     polls_global_memory: bool,
     labels: Vec<Label>,
@@ -50,8 +50,7 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
         values: Values::default(),
         block: Block::ENTRY,
         paired_loads: memory::paired_loads(function),
-        inlines_scatters: shapes.scattered_accesses(function) * layout.lanes
-            <= memory::INLINED_LANES,
+        inlining_budget: memory::INLINED_LANES,
         loaded_addresses: memory::loaded_addresses(function),
         polls_global_memory: function.values().any(polls),
         phis: Vec::new(),

@@ -2,7 +2,8 @@
 
 use super::Host;
 use super::shape::{Shape, Shapes};
-use crate::ir::{Function, Type};
+use super::suspend;
+use crate::ir::{Function, Op, Terminator, Type};
 
 /// The widest mask that fits an integer register.
 const MAX_LANES: usize = 64;
@@ -47,6 +48,13 @@ impl Layout {
             return natural;
         }
         let shapes = Shapes::new(function, natural);
+        let may_part = !function.needs_other_lanes && !waits && workgroup_size.is_some();
+        if natural.threads() == Some(1) || (may_part && walks_lists(function, &shapes)) {
+            return Layout {
+                lanes: 1,
+                workgroup_size,
+            };
+        }
         let live = peak_live_words(function, &shapes);
         // Going lane by lane gains nothing from width, and loses by the lanes that are idle.
         let most_registers = if shapes.scattered_accesses(function) == 0 {
@@ -113,6 +121,43 @@ impl Layout {
                 .collect(),
         )
     }
+}
+
+/// Whether the kernel's loops do little but follow indices in memory, each lane for its own number
+/// of rounds, as over a sparse matrix or a graph. Vectors would only be taken apart again.
+fn walks_lists(function: &Function, shapes: &Shapes) -> bool {
+    /// The operations per scattered access at which vectors begin to pay.
+    const BREAK_EVEN: usize = 8;
+    let is_in_loop = suspend::loop_membership(function, &function.block_ids().collect::<Vec<_>>());
+    let mut from_memory = vec![false; function.insts.len()];
+    let (mut scattered, mut operations, mut rounds_vary) = (0, 0, false);
+    for (block, is_in_loop) in function.block_ids().zip(is_in_loop) {
+        for value in function[block].values() {
+            let inst = &function[value];
+            let varies = shapes[value] == Shape::Varying;
+            from_memory[value.index()] = (varies && matches!(inst.op, Op::Load(_)))
+                || inst.args.iter().any(|arg| from_memory[arg.index()]);
+            match inst.op {
+                _ if !is_in_loop => {}
+                Op::Load(_) | Op::Store(_) | Op::Atomic(..)
+                    if from_memory[inst.args[1].index()] =>
+                {
+                    scattered += 1
+                }
+                Op::Phi | Op::Bitcast | Op::Word(_) => {}
+                _ => operations += usize::from(varies),
+            }
+        }
+        if let Terminator::Branch {
+            cond,
+            then,
+            otherwise,
+        } = function[block].terminator
+        {
+            rounds_vary |= then.min(otherwise) <= block && from_memory[cond.index()];
+        }
+    }
+    rounds_vary && operations < BREAK_EVEN * scattered
 }
 
 /// An estimate of the most 32-bit vectors that are live at once.

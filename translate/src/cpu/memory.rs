@@ -192,20 +192,9 @@ impl Emitter<'_> {
         if access.space == Space::Private {
             return self.move_private(access, transfer, mask, address, data);
         }
-        let inlining = if self.inlines_scatters {
-            "alwaysinline"
-        } else {
-            "noinline"
-        };
         let Some(linear) = self.shapes.linear(address) else {
-            return self.scatter(
-                transfer,
-                mask,
-                address,
-                Some(self.layout.row()),
-                inlining,
-                data,
-            );
+            let (row, inlining) = (Some(self.layout.row()), self.inlining());
+            return self.scatter(transfer, mask, address, row, inlining, data);
         };
         let is_near =
             |offset: &i64| !transfer.is_local || offset.abs() < SHARED_DISPLACEMENT_LIMIT / 2;
@@ -213,6 +202,7 @@ impl Emitter<'_> {
         let plan = Plan::new(transfer, &linear.offsets, linear.parts, is_masked)
             .filter(|_| linear.offsets.iter().all(is_near));
         let Some(mut plan) = plan else {
+            let inlining = self.inlining();
             return self.scatter(transfer, mask, address, None, inlining, data);
         };
 
@@ -247,6 +237,21 @@ impl Emitter<'_> {
         let fields = self.aside(|this| this.scatter(transfer, mask, address, None, COLD, data));
         self.w.arrive(&mut join, fields);
         self.w.join(join)
+    }
+
+    /// The attributes for the call of a scattered access. A call spills every vector, but inlining
+    /// takes time to compile, so the second half of the budget is kept for loops.
+    pub fn inlining(&mut self) -> &'static str {
+        let reserve = if self.flow.is_in_loop[self.block.index()] {
+            0
+        } else {
+            INLINED_LANES / 2
+        };
+        if self.inlining_budget < reserve + self.layout.lanes {
+            return "noinline";
+        }
+        self.inlining_budget -= self.layout.lanes;
+        "alwaysinline"
     }
 
     /// How far `address` will have moved some rounds from now. In a grid-stride loop each round is

@@ -1,6 +1,7 @@
 //! Private memory. A wave's lanes interleave their words, so that one offset in every lane is a
 //! plain vector.
 
+use super::abi::STACK_OVERFLOW;
 use super::access::{Plan, Transfer};
 use super::emit::Emitter;
 use super::llvm::{I8, Operand, Writer};
@@ -17,6 +18,9 @@ impl Emitter<'_> {
         address: Value,
         data: &[Operand],
     ) -> Vec<Operand> {
+        if transfer.is_store && self.function.facts.dynamic_stack {
+            self.check_stack(transfer, mask, address);
+        }
         let misalignment = transfer.element_bytes() as u64 - 1;
         if self.shapes.bits(address) & misalignment == 0 || u64::from(access.align) > misalignment {
             return self.move_aligned(transfer, mask, address, data);
@@ -42,6 +46,25 @@ impl Emitter<'_> {
         let fields = self.aside(|this| this.move_misaligned(transfer, mask, address, data));
         self.w.arrive(&mut join, fields);
         self.w.join(join)
+    }
+
+    /// Traps if an active lane stores past the end of its memory.
+    fn check_stack(&mut self, transfer: Transfer, mask: Value, address: Value) {
+        let last = self
+            .w
+            .immediate("sub", &self.schedule.private_size, transfer.bytes() as u64);
+        let (last, offsets, mask) = (
+            self.w.splat(&last, self.layout.lanes),
+            self.vector(address),
+            self.vector(mask),
+        );
+        let is_past = self.w.compare("icmp sgt", &offsets, &last);
+        let is_past = self.w.binary("and", &is_past, &mask);
+        let (overflows, overflow, fits) = (self.w.any(&is_past), self.w.label(), self.w.label());
+        self.w.branch(&overflows, overflow, fits);
+        self.w.begin(overflow);
+        self.schedule.trap(&mut self.w, STACK_OVERFLOW);
+        self.w.begin(fits);
     }
 
     /// An offset, or a vector of them, with those out of range moved to the slack at the end.
@@ -78,11 +101,6 @@ impl Emitter<'_> {
         let plan = Plan::strided(one_word, lanes, 1, 4).filter(|_| self.shapes.is_uniform(address));
         let offset = self.confined(address, plan.is_none());
         let place = interleave(&mut self.w, &offset, lanes);
-        let inlining = if self.inlines_scatters {
-            "alwaysinline"
-        } else {
-            "noinline"
-        };
         let private = self.schedule.private(&mut self.w);
         let move_word = |word: usize| {
             let origin = self.w.offset_by(&private, (4 * lanes * word) as i64);
@@ -95,6 +113,7 @@ impl Emitter<'_> {
                 self.vector(mask),
                 (transfer.element_bytes() == 4).then_some(lanes),
             );
+            let inlining = self.inlining();
             Scatter {
                 transfer: one_word,
                 origin: &origin,

@@ -161,9 +161,9 @@ impl Scatter<'_> {
         let padded = fields.next_power_of_two();
         let loaded: Vec<_> = loaded.iter().map(|lane| w.pick(lane, 0..padded)).collect();
         let by_lane = w.concat(&loaded);
-        (0..fields)
-            .map(|field| w.pick(&by_lane, (0..lanes).map(|lane| lane * padded + field)))
-            .collect()
+        let mut by_field = w.deinterleave(&by_lane, padded, transfer.host);
+        by_field.truncate(fields);
+        by_field
     }
 }
 

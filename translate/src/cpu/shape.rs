@@ -239,7 +239,7 @@ impl Shapes {
 
     /// The numbers of parts to try, fewest first.
     fn part_counts(&self, least: usize) -> impl Iterator<Item = usize> + use<> {
-        let most = MAX_PARTS.min(self.layout.lanes / MIN_PART);
+        let most = (self.layout.lanes / MIN_PART).clamp(1, MAX_PARTS);
         std::iter::successors(Some(least), |parts| Some(2 * parts))
             .take_while(move |&parts| parts <= most)
     }

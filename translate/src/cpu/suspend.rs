@@ -148,7 +148,7 @@ impl Flow {
 }
 
 /// Whether each block lies between the ends of a back edge, in `order`.
-fn loop_membership(function: &Function, order: &[Block]) -> Vec<bool> {
+pub(super) fn loop_membership(function: &Function, order: &[Block]) -> Vec<bool> {
     let mut rank = vec![usize::MAX; function.blocks.len()];
     for (position, block) in order.iter().enumerate() {
         rank[block.index()] = position;

@@ -265,6 +265,11 @@ impl Built {
     }
 
     pub fn run(&self, host: Host, data: &Data) -> Vec<u32> {
+        self.try_run(host, data).unwrap()
+    }
+
+    /// The output, or the entry's status if the kernel traps.
+    pub fn try_run(&self, host: Host, data: &Data) -> Result<Vec<u32>, u32> {
         extern "C" fn clock() -> u64 {
             0
         }
@@ -320,19 +325,19 @@ impl Built {
                 .into_iter()
                 .filter(|(first, end)| first < end)
             {
-                assert_eq!(
-                    entry(
-                        &launch,
-                        shared,
-                        private.as_mut_ptr(),
-                        frames.as_mut_ptr(),
-                        first,
-                        end
-                    ),
-                    0
-                );
+                match entry(
+                    &launch,
+                    shared,
+                    private.as_mut_ptr(),
+                    frames.as_mut_ptr(),
+                    first,
+                    end,
+                ) {
+                    0 => {}
+                    status => return Err(status),
+                }
             }
         }
-        output
+        Ok(output)
     }
 }

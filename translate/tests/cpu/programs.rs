@@ -6,9 +6,11 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use crate::harness::{Data, Grid, Kernel, PRIVATE_BYTES, access, hosts};
 
-const INPUT_WORDS: u32 = 1 << 16;
+const INPUT_WORDS: u32 = 1 << 17;
 /// The output words of each thread that one store may use.
-const SLOT_WORDS: u32 = 6;
+const SLOT_WORDS: u32 = 10;
+/// The words at the start of the output, which atomics use.
+const ATOMIC_WORDS: u32 = 64;
 
 /// Numbers near the places where a sum carries, wraps or changes sign.
 const EDGES: [u32; 20] = [
@@ -33,7 +35,7 @@ const EDGES: [u32; 20] = [
     !15,
     !0,
 ];
-const WORKGROUPS: [[u32; 3]; 10] = [
+const WORKGROUPS: [[u32; 3]; 11] = [
     [64, 1, 1],
     [128, 1, 1],
     [16, 8, 1],
@@ -44,6 +46,7 @@ const WORKGROUPS: [[u32; 3]; 10] = [
     [10, 7, 1],
     [50, 1, 1],
     [1, 64, 1],
+    [1, 1, 1],
 ];
 const WIDTHS: [Width; 7] = [
     Width::Byte,
@@ -155,34 +158,40 @@ impl Generator {
         let address = k.element(
             k.input,
             index,
-            self.pick(&[width.bytes(), width.bytes(), 1, 4, 8, 36])
+            self.pick(&[width.bytes(), width.bytes(), 1, 4, 8, 36, 64])
                 .into(),
         );
-        self.data
-            .extend(k.load(access(Space::Global, width), mask, address));
+        // Neighbouring accesses, in either order, as for a structure or a long vector.
+        for step in self.pick(&[&[0][..], &[0], &[0, 1], &[2, 0, 1], &[0, 1, 2, 3]]) {
+            let address = k.with(Op::Add, address, (step * width.bytes()).into());
+            self.data
+                .extend(k.load(access(Space::Global, width), mask, address));
+        }
     }
 
     /// Stores to a part of the output that nothing else does.
     fn store_global(&mut self, k: &mut Kernel, width: Width, mask: Value, words: &[Value]) {
         let threads = self.grid.threads();
+        let start = ATOMIC_WORDS + SLOT_WORDS * threads * self.slots;
         self.slots += 1;
-        let slot = k.with(
-            Op::Add,
-            k.output,
-            (4 * SLOT_WORDS * threads * self.slots).into(),
-        );
+        let slot = k.with(Op::Add, k.output, (4 * start).into());
         let last = k.word(threads - 1);
         let index = if self.below(4) == 0 {
             k.op(Op::Sub, &[last, k.global])
         } else {
             k.global
         };
-        let address = k.element(
-            slot,
-            index,
-            (width.bytes() + self.pick(&[0, 0, 0, 1, 4, 8])).into(),
-        );
-        k.store(access(Space::Global, width), mask, address, words);
+        let steps = self.pick(&[&[0][..], &[0], &[0, 1], &[1, 0]]);
+        let stride = steps.len() as u32 * width.bytes() + self.pick(&[0, 0, 0, 1, 4, 8]);
+        let address = k.element(slot, index, stride.into());
+        for &step in steps {
+            let address = k.with(Op::Add, address, (step * width.bytes()).into());
+            let words: Vec<_> = words
+                .iter()
+                .map(|&word| k.with(Op::Add, word, step.into()))
+                .collect();
+            k.store(access(Space::Global, width), mask, address, &words);
+        }
     }
 
     fn data_of(&mut self, width: Width) -> Vec<Value> {
@@ -377,7 +386,7 @@ fn check(seed: u8, round: u8) {
         random.random_ratio(1, 5),
         if random.random_ratio(1, 4) { 64 } else { 32 },
     );
-    let shares = random.random_ratio(1, 2);
+    let shares = workgroup != [1; 3] && random.random_ratio(1, 2);
     let cut = if is_general && !shares {
         workgroup[0] / 3
     } else {
@@ -409,7 +418,7 @@ fn check(seed: u8, round: u8) {
         grid,
         input: &input,
         arguments: &[generator.pick(&EDGES), generator.pick(&EDGES)],
-        output_words: (SLOT_WORDS * grid.threads() * (generator.slots + 1)) as usize,
+        output_words: (ATOMIC_WORDS + SLOT_WORDS * grid.threads() * generator.slots) as usize,
     };
     let host = generator.pick(&hosts());
     let (expected, actual) = (built.interpret(&data), built.run(host, &data));
@@ -430,7 +439,7 @@ fn random_kernels_agree_with_the_interpreter() {
 }
 
 #[test]
-#[ignore = "takes minutes; run it after changing the shape analysis"]
+#[ignore = "long: run it after changing the shape analysis"]
 fn many_random_kernels_agree_with_the_interpreter() {
     (0..250).for_each(|seed| check(seed, 1));
 }

@@ -1,9 +1,11 @@
-//! Waves that wait for each other.
+//! Waves that wait for each other or trap, and lanes that part.
 
-use ironstone_translate::cpu::Host;
-use ironstone_translate::ir::{Access, AtomicOp, Input, Op, Space, Terminator, Type, Width};
+use ironstone_translate::cpu::{Host, abi};
+use ironstone_translate::ir::{
+    Access, AtomicOp, Input, IntCond, Op, Space, Terminator, Type, Width,
+};
 
-use crate::harness::{Data, Grid, Kernel, access};
+use crate::harness::{Data, Grid, Kernel, PRIVATE_BYTES, access, hosts};
 
 fn run(k: Kernel, grid: Grid, output_words: usize) -> Vec<u32> {
     k.finish(Some(grid.workgroup)).run(
@@ -75,4 +77,68 @@ fn a_wave_can_spin_on_a_later_one_while_others_are_at_a_barrier() {
         .chain((0..128).map(|ticket| 128 + ticket / 32))
         .collect();
     assert_eq!(run(k, grid, 129), expected);
+}
+
+#[test]
+fn lanes_that_follow_lists_find_their_own_ends() {
+    let grid = Grid::line(2, 48);
+    let mut k = Kernel::new(32, grid);
+    let (node, walking) = (k.ir.new_variable(Type::I32), k.ir.new_variable(Type::Bool));
+    let word = access(Space::Global, Width::Words(1));
+    let head = k.element(k.input, k.global, 4);
+    let head = k.load(word, k.live, head)[0];
+    k.ir.set(node, head);
+    k.ir.set(walking, k.live);
+    k.repeat(|k| {
+        let (at, mask) = (k.ir.get(node), k.ir.get(walking));
+        let (link, visits) = (k.element(k.input, at, 4), k.element(k.output, at, 4));
+        let next = k.load(word, mask, link)[0];
+        k.store(word, mask, visits, &[next]);
+        let goes_on = k.with(Op::ICmp(IntCond::Ne), next, 0);
+        let mask = k.op(Op::And, &[goes_on, mask]);
+        k.ir.set(node, next);
+        k.ir.set(walking, mask);
+        k.op(Op::Any, &[mask])
+    });
+    let input: Vec<u32> = (0..96).map(|node| node * 2 / 3).collect();
+    let data = Data {
+        grid,
+        input: &input,
+        arguments: &[],
+        output_words: 96,
+    };
+    let expected = [&input[..64], &[0; 32]].concat();
+    let built = k.finish(Some(grid.workgroup));
+    for host in hosts() {
+        assert_eq!(built.run(host, &data), expected, "{host:?}");
+    }
+}
+
+#[test]
+fn a_store_past_a_dynamic_stack_traps() {
+    let grid = Grid::line(1, 32);
+    let mut k = Kernel::new(32, grid);
+    let offset = k.ir.emit(Op::Argument(16), Type::I32, &[]);
+    let word = access(Space::Private, Width::Words(1));
+    k.store(word, k.live, offset, &[k.global]);
+    let found = k.load(word, k.live, offset)[0];
+    k.write(k.global, found);
+    let mut built = k.finish(Some(grid.workgroup));
+    built.function.facts.dynamic_stack = true;
+    let run = |offset| {
+        built.try_run(
+            Host::detect(),
+            &Data {
+                grid,
+                input: &[],
+                arguments: &[offset],
+                output_words: 32,
+            },
+        )
+    };
+    assert_eq!(run(PRIVATE_BYTES - 4), Ok((0..32).collect()));
+    assert_eq!(
+        run(PRIVATE_BYTES),
+        Err(abi::TRAPPED | u32::from(abi::STACK_OVERFLOW))
+    );
 }
