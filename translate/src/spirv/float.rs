@@ -200,7 +200,7 @@ impl Module {
         }
     }
 
-    /// lavapipe's `Exp2` is off by up to 4 ulp. With `a = n + f`, this is `2^n (1 + f P(f))`.
+    /// lavapipe's `Exp2` can be off by more than 2.5 ulp. With `a = n + f`, this is `2^n (1 + f P(f))`.
     fn exp2(&self, a: Val) -> Val {
         const P: [f64; 6] = [
             0.000154532,

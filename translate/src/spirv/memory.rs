@@ -81,6 +81,8 @@ impl Emitter<'_> {
         let region = match space {
             Space::Shared => self.storage.shared,
             Space::Private => self.storage.private,
+            // A CPU takes any alignment, and testing for it is most of lavapipe's time to compile.
+            Space::Global if self.target.features.software => return place.assuming(align.max(8)),
             Space::Global | Space::Flat => return place,
         };
         place.in_range = self.addresses.greatest(address) + u64::from(bytes) <= region.bytes.into();

@@ -106,7 +106,8 @@ pub(super) fn fence_scopes(
     scopes
 }
 
-/// Whether every wave of a workgroup, or every thread if branches are per thread, provably passes the same barriers.
+/// Whether every wave of a workgroup, or every thread if branches are per thread, provably
+/// passes the same barriers.
 pub(super) fn barriers_are_convergent(function: &Function, nodes: &[Node]) -> bool {
     let mut divergence = Divergence {
         function,
