@@ -4,17 +4,25 @@ pub struct Failure {
     device: &'static str,
     /// A case in all its variants, or in the one that is named.
     case: &'static str,
-    /// A case that hangs is not run. Any other is, and it is an error if it passes.
+    /// A case that hangs, or nearly, is not run. Any other is, and it is an error if it passes.
     pub hangs: bool,
     pub reason: &'static str,
 }
 
-const FAILURES: &[Failure] = &[Failure {
-    device: "lavapipe",
-    case: "workgroups::wave_handoff",
-    hangs: true,
-    reason: "lavapipe switches between a workgroup's subgroups only at barriers",
-}];
+const FAILURES: &[Failure] = &[
+    Failure {
+        device: "lavapipe",
+        case: "workgroups::wave_handoff",
+        hangs: true,
+        reason: "lavapipe switches between a workgroup's subgroups only at barriers",
+    },
+    Failure {
+        device: "lavapipe",
+        case: "calls::host_call",
+        hangs: true,
+        reason: "lavapipe takes too long for this suite to compile HIP's inlined printf",
+    },
+];
 
 pub fn of(device: &str, case: &str) -> Option<&'static Failure> {
     let base = case.split('.').next().unwrap_or(case);

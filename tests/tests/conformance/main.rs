@@ -107,7 +107,7 @@ impl Subject {
             ..
         }) = expectation
         {
-            return Ok(Completion::ignored_with(format!("it would hang: {reason}")));
+            return Ok(Completion::ignored_with(format!("not run: {reason}")));
         }
         let known_messages = validation_messages().len();
         let isa = env::var("IRONSTONE_ISA")
