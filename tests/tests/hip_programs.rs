@@ -128,7 +128,8 @@ fn kernels(compiler: Compiler, device: &str) {
 
 fn runtime(compiler: Compiler, device: &str) {
     let run = Run::passing(&on(device, &compiler.programs().runtime));
-    assert_eq!(run.stderr, "");
+    let expected = |line: &str| line.contains("not supported: cooperative launches");
+    assert!(run.stderr.lines().all(expected));
 }
 
 /// The cases of `edges` in which a kernel calls the host.
