@@ -1,7 +1,7 @@
 //! A device with the state that the runtime keeps for it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
 
@@ -31,6 +31,7 @@ pub struct Context {
     pub(crate) allocated: AtomicU64,
     pub(crate) staging: StagingPool,
     pub(crate) services: Services,
+    pub(crate) at_exit: Once,
 }
 
 impl Context {
@@ -63,6 +64,7 @@ impl Context {
             allocated: AtomicU64::new(0),
             staging: StagingPool::default(),
             services: Services::default(),
+            at_exit: Once::new(),
         });
         process::watch(&context);
         context

@@ -69,11 +69,11 @@ pub(crate) fn watch(context: &Arc<Context>) {
 }
 
 /// Exit handlers run last in, first out, so this is called once a driver is open: the work then
-/// ends before that driver's own handlers take it apart.
-pub(crate) fn drain_at_exit() {
-    static AT_EXIT: Once = Once::new();
+/// ends before that driver's own handlers take it apart. Each context registers, since each may
+/// have opened another driver; the latest registration does the work for all.
+pub(crate) fn drain_at_exit(context: &Context) {
     extern "C" fn drain() {
-        if check_process().is_err() {
+        if must_leak() {
             return;
         }
         let deadline = Instant::now() + EXIT_GRACE;
@@ -84,7 +84,7 @@ pub(crate) fn drain_at_exit() {
         EXITING.store(true, Ordering::Relaxed);
         drop(RELEASING.try_write_for(EXIT_GRACE));
     }
-    AT_EXIT.call_once(|| {
+    context.at_exit.call_once(|| {
         // SAFETY: the handler stays mapped, since the libraries are linked with `-z nodelete`.
         unsafe { libc::atexit(drain) };
     });

@@ -63,7 +63,7 @@ impl Stream {
     pub fn new(context: &Arc<Context>, priority: Priority) -> Result<Self> {
         process::check_process()?;
         let queue = Queue::new(context, priority)?;
-        process::drain_at_exit();
+        process::drain_at_exit(context);
         Ok(Self { queue })
     }
 
