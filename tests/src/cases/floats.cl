@@ -98,6 +98,12 @@ kernel void halves(global const half *in, global half *out) {
     out[3] = fma(a, b, a);
 }
 
+kernel void half_conversions(global const float *in, global float *out) {
+    OPERANDS(float, 2);
+    *out++ = (half)a;
+    *out++ = as_half((ushort)b);
+}
+
 #define LIBRARY(NAME, T) \
     kernel void NAME(global const T *in, global T *out) { \
         OPERANDS(T, 8); \

@@ -20,6 +20,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(from_integers).needs(Features::FP64),
         case!(rounding_modes).source_only(),
         case!(halves).needs(Features::FP16),
+        case!(half_conversions).needs(Features::FP16),
         case!(library32),
         case!(library64).needs(Features::FP64),
     ]
@@ -225,6 +226,21 @@ fn halves(rig: &Rig) -> Result<()> {
     };
     let accepts = |column, got, expected| identical(column, f16::from_bits(got), expected);
     each::<_, u16, f16, 6>(&inputs, &got, reference, accepts)
+}
+
+/// Every half is widened, and a single at or beside the tie above each is narrowed.
+fn half_conversions(rig: &Rig) -> Result<()> {
+    let widen = |bits: u16| f16::from_bits(bits).to_f32();
+    let near_tie = |bits: u16| {
+        let tie = (widen(bits) + widen(bits.wrapping_add(1))) / 2.0;
+        [tie, tie.next_up(), tie.next_down()][usize::from(bits % 3)]
+    };
+    let inputs: Vec<[f32; 2]> = (0..=u16::MAX)
+        .map(|bits| [near_tie(bits), bits.into()])
+        .collect();
+    let got = rig.map(&PROGRAM, "half_conversions", 64, &inputs)?;
+    let reference = |[a, b]: [f32; 2]| [f16::from_f32(a).to_f32(), widen(b as u16)];
+    each::<_, f32, f32, 2>(&inputs, &got, reference, identical)
 }
 
 /// Rounds once: the way through a single is rounded to odd, which keeps the sticky bit.

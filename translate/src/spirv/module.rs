@@ -23,6 +23,8 @@ pub(super) enum Ty {
     F64,
     /// A vector of `U32`.
     Words(u32),
+    /// A vector of two `F32`.
+    FloatPair,
 }
 
 impl Ty {
@@ -31,7 +33,7 @@ impl Ty {
             Ty::Bool | Ty::U8 => 1,
             Ty::U16 => 2,
             Ty::U32 | Ty::F32 => 4,
-            Ty::U64 | Ty::F64 => 8,
+            Ty::U64 | Ty::F64 | Ty::FloatPair => 8,
             Ty::Words(count) => 4 * count,
         }
     }
@@ -510,6 +512,11 @@ impl Module {
                 Op::TypeVector,
                 None,
                 vec![Operand::IdRef(self.type_id(Ty::U32)), count.into()],
+            ),
+            Ty::FloatPair => self.declare(
+                Op::TypeVector,
+                None,
+                vec![Operand::IdRef(self.type_id(Ty::F32)), 2u32.into()],
             ),
             _ => self.declare(Op::TypeInt, None, vec![bits, 0u32.into()]),
         };
