@@ -242,17 +242,12 @@ fn a_device_that_cannot_be_had_is_explained() {
 fn a_missing_compiler_is_named() {
     let empty = tempfile::tempdir().unwrap();
     let mut command = saxpy("cpu");
-    for variable in [
-        "IRONSTONE_TOOLCHAIN",
-        "IRONSTONE_CACHE_DIR",
-        "ROCM_PATH",
-        "XDG_DATA_HOME",
-    ] {
+    for variable in ["IRONSTONE_TOOLCHAIN", "IRONSTONE_CACHE_DIR"] {
         command.env(variable, empty.path());
     }
     let run = Run::of(&command);
-    // A machine with a clang of its own has a compiler after all.
-    assert!(run.succeeded || run.stderr.contains("clang"));
+    assert!(!run.succeeded);
+    assert!(run.stderr.contains("clang was not found"), "{}", run.stderr);
 }
 
 /// The symbols that a library defines, each with its version.

@@ -8,8 +8,8 @@
 use std::error::Error;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::cpu;
+use ironstone_translate::lift::{KernelCode, lift};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<_> = std::env::args().skip(1).collect();
@@ -19,19 +19,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         _ => return Err("usage: llvm CODE_OBJECT KERNEL [X Y Z]".into()),
     };
     let host = match std::env::var("VECTORS").as_deref() {
- Ok("avx2") => cpu::Host::Avx2,
- Ok("avx512") => cpu::Host::Avx512,
- _ => cpu::Host::detect(),
-};
-let object = CodeObject::parse(std::fs::read(path)?)?;
+        Ok("avx2") => cpu::Host::Avx2,
+        Ok("avx512") => cpu::Host::Avx512,
+        _ => cpu::Host::detect(),
+    };
+    let object = CodeObject::parse(std::fs::read(path)?)?;
     let mut function = lift(&KernelCode::new(&object, name)?)?;
     host.optimise(&mut function, workgroup_size);
-for line in function.to_string().lines() {
+    for line in function.to_string().lines() {
         println!("; {line}");
     }
-    print!(
-        "{}",
-        cpu::generate(&function, host, workgroup_size)?
-    );
+    print!("{}", cpu::generate(&function, host, workgroup_size)?);
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use ironstone_xtask::dist::{Dist, Profile};
+use ironstone_xtask::dist::Dist;
 use ironstone_xtask::process::target_dir;
 
 use self::folder::Folder;
@@ -52,17 +52,21 @@ pub fn run(args: &Args) -> Result<()> {
     if let Some(root) = &args.packaged {
         return compare(args, &Folder::packaged(root)?, Device::Vulkan);
     }
+    let dist = Dist::at_or_release(args.dist.as_deref())?;
+    if let Some(root) = &args.packaged {
+        return compare(args, &Folder::packaged(root)?, Device::Vulkan);
+    }
     let dist = match &args.dist {
         Some(root) => root.clone(),
         None => Dist::build(Profile::Release)?.root().to_owned(),
     };
     if let Some(root) = &args.package {
-        let script = Folder::new(root, &dist)?.package()?;
+        let script = Folder::new(root, dist.root())?.package()?;
         println!("On the GPU host, run {}", script.display());
         return Ok(());
     }
 
-    let folder = Folder::new(&target_dir().join("bench"), &dist)?;
+    let folder = Folder::new(&target_dir().join("bench"), dist.root())?;
     let has_nvcc = || Command::new("nvcc").arg("--version").output().is_ok();
     let mut outcome = Ok(());
     if args.device != Some(Device::Vulkan) {
