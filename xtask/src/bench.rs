@@ -53,13 +53,6 @@ pub fn run(args: &Args) -> Result<()> {
         return compare(args, &Folder::packaged(root)?, Device::Vulkan);
     }
     let dist = Dist::at_or_release(args.dist.as_deref())?;
-    if let Some(root) = &args.packaged {
-        return compare(args, &Folder::packaged(root)?, Device::Vulkan);
-    }
-    let dist = match &args.dist {
-        Some(root) => root.clone(),
-        None => Dist::build(Profile::Release)?.root().to_owned(),
-    };
     if let Some(root) = &args.package {
         let script = Folder::new(root, dist.root())?.package()?;
         println!("On the GPU host, run {}", script.display());
