@@ -165,6 +165,7 @@ impl Adapter {
                     floats.shader_signed_zero_inf_nan_preserve_float64,
                 ]),
                 software: self.is_software(),
+                exact_half_conversions: self.is_software() && on(&[enabled.v12.shader_float16]),
                 denormals_f32: independent && on(&[floats.shader_denorm_preserve_float32]),
                 denormals_f64: independent && on(&[floats.shader_denorm_preserve_float64]),
             },

@@ -4,7 +4,6 @@ use super::integer::IntoVal;
 use super::interface::Features;
 use super::module::{Module, Ty, Val};
 use crate::ir::{self, Approx, FloatCond};
-use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, GLOp, Op};
 use smallvec::smallvec;
 use std::f64::consts::{LN_2, LOG2_E, TAU};
@@ -49,9 +48,8 @@ impl Module {
             ir::Op::FloatToInt { signed } => self.saturate(a, signed),
             // Mesa would cancel a narrowing against the widening that follows it.
             ir::Op::FloatCast => self.uncontracted(self.op(Op::FConvert, ty, args)),
-            // lavapipe's own conversions are exact, and it compiles long chains of ours for minutes.
-            ir::Op::HalfToFloat if features.software => self.unpack_half(a),
-            ir::Op::FloatToHalf if features.software => self.pack_half(a),
+            ir::Op::HalfToFloat if features.exact_half_conversions => self.convert_from_half(a),
+            ir::Op::FloatToHalf if features.exact_half_conversions => self.convert_to_half(a),
             ir::Op::HalfToFloat => self.widen_half(a),
             ir::Op::FloatToHalf => self.narrow_to_half(a),
             _ => return None,
@@ -311,22 +309,14 @@ impl Module {
         }
     }
 
-    fn unpack_half(&self, half: Val) -> Val {
-        let pair = self.uncontracted(self.glsl(GLOp::UnpackHalf2x16, Ty::FloatPair, &[half]));
-        self.instruction(
-            Op::CompositeExtract,
-            Ty::F32,
-            vec![Operand::IdRef(pair.id), 0u32.into()],
-        )
+    fn convert_from_half(&self, bits: Val) -> Val {
+        let half = self.bitcast(Ty::F16, self.op(Op::UConvert, Ty::U16, &[bits]));
+        self.uncontracted(self.op(Op::FConvert, Ty::F32, &[half]))
     }
 
-    fn pack_half(&self, a: Val) -> Val {
-        let pair = self.op(
-            Op::CompositeConstruct,
-            Ty::FloatPair,
-            &[a, self.constant(Ty::F32, 0)],
-        );
-        self.uncontracted(self.glsl(GLOp::PackHalf2x16, Ty::U32, &[pair]))
+    fn convert_to_half(&self, a: Val) -> Val {
+        let half = self.uncontracted(self.op(Op::FConvert, Ty::F16, &[a]));
+        self.op(Op::UConvert, Ty::U32, &[self.bitcast(Ty::U16, half)])
     }
 
     /// Vulkan may flush denormal halves, so this moves the bits.

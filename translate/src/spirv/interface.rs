@@ -25,6 +25,9 @@ pub struct Target {
 pub struct Features {
     /// The device is a CPU, and gets the workarounds that lavapipe needs.
     pub software: bool,
+    /// `shaderFloat16`, with conversions known to round to nearest even and keep denormals.
+    /// Vulkan promises neither, but lavapipe does both, and is very slow without them.
+    pub exact_half_conversions: bool,
     /// `shaderFloat64`.
     pub float64: bool,
     /// `shaderBufferInt64Atomics`.

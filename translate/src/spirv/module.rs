@@ -19,21 +19,20 @@ pub(super) enum Ty {
     U16,
     U32,
     U64,
+    F16,
     F32,
     F64,
     /// A vector of `U32`.
     Words(u32),
-    /// A vector of two `F32`.
-    FloatPair,
 }
 
 impl Ty {
     pub fn bytes(self) -> u32 {
         match self {
             Ty::Bool | Ty::U8 => 1,
-            Ty::U16 => 2,
+            Ty::U16 | Ty::F16 => 2,
             Ty::U32 | Ty::F32 => 4,
-            Ty::U64 | Ty::F64 | Ty::FloatPair => 8,
+            Ty::U64 | Ty::F64 => 8,
             Ty::Words(count) => 4 * count,
         }
     }
@@ -500,6 +499,7 @@ impl Module {
         match ty {
             Ty::U8 => self.require(Capability::Int8),
             Ty::U16 => self.require(Capability::Int16),
+            Ty::F16 => self.require(Capability::Float16),
             Ty::U64 => self.require(Capability::Int64),
             Ty::F64 => self.require(Capability::Float64),
             _ => {}
@@ -507,16 +507,11 @@ impl Module {
         let bits = Operand::LiteralBit32(8 * ty.bytes());
         let id = match ty {
             Ty::Bool => self.declare(Op::TypeBool, None, vec![]),
-            Ty::F32 | Ty::F64 => self.declare(Op::TypeFloat, None, vec![bits]),
+            Ty::F16 | Ty::F32 | Ty::F64 => self.declare(Op::TypeFloat, None, vec![bits]),
             Ty::Words(count) => self.declare(
                 Op::TypeVector,
                 None,
                 vec![Operand::IdRef(self.type_id(Ty::U32)), count.into()],
-            ),
-            Ty::FloatPair => self.declare(
-                Op::TypeVector,
-                None,
-                vec![Operand::IdRef(self.type_id(Ty::F32)), 2u32.into()],
             ),
             _ => self.declare(Op::TypeInt, None, vec![bits, 0u32.into()]),
         };

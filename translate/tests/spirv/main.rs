@@ -15,6 +15,7 @@ const WIDE: Target = Target {
     max_push_constant_bytes: 256,
     features: Features {
         software: false,
+        exact_half_conversions: false,
         float64: true,
         buffer_int64_atomics: true,
         shared_int64_atomics: true,
@@ -34,6 +35,7 @@ const NARROW: Target = Target {
     max_push_constant_bytes: 128,
     features: Features {
         software: true,
+        exact_half_conversions: true,
         float32_atomic_add: false,
         explicit_shared_layout: false,
         subgroup_clock: false,
