@@ -23,7 +23,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(atomics32),
         case!(atomics64).needs(Features::INT64_ATOMICS),
         case!(look_back),
-        case!(wave_handoff),
+        case!(wave_handoff).also(&[Variant::Unoptimised]),
     ]
 }
 

@@ -42,15 +42,19 @@ fn may_wait(function: &Function, blocks: &[BlockData]) -> bool {
         has(|op| matches!(op, Op::Store(_))),
     );
     let (mut changing, mut polled) = (FxHashSet::default(), FxHashSet::default());
+    let mut spills_polled = false;
     loop {
         let known = polled.len();
         for value in values() {
             let inst = &function[value];
-            if !inst.op.is_pure() || inst.args.iter().any(|arg| changing.contains(arg)) {
+            // Unoptimised code keeps the address and the polled value in private memory.
+            let is_private = inst.op.space() == Some(Space::Private);
+            let is_source = !inst.op.is_pure() && !is_private;
+            if is_source || !is_private && inst.args.iter().any(|arg| changing.contains(arg)) {
                 changing.insert(value);
             }
             let polls = match inst.op {
-                Op::Load(access) if access.space == Space::Private => false,
+                Op::Load(_) if is_private => spills_polled,
                 Op::Load(access) if access.coherent => true,
                 // Shared memory has no coherent loads. The compiler would have hoisted this one,
                 // had it not been volatile or had a store been able to change it.
@@ -63,6 +67,7 @@ fn may_wait(function: &Function, blocks: &[BlockData]) -> bool {
             };
             if polls || inst.args.iter().any(|arg| polled.contains(arg)) {
                 polled.insert(value);
+                spills_polled |= is_private && matches!(inst.op, Op::Store(_));
             }
         }
         if polled.len() == known {
