@@ -41,8 +41,8 @@ pub(crate) fn all() -> Vec<Case> {
         memory::cases(),
         workgroups::cases(),
     ];
-    let in_hip = [waves::cases(), calls::cases()];
-    let from_source = in_hip.into_iter().flatten().map(Case::source_only);
+    let of_waves = waves::cases().into_iter().map(Case::optimised_only);
+    let from_source = of_waves.chain(calls::cases().into_iter().map(Case::source_only));
     let in_each_variant = |case: Case| {
         case.variants
             .iter()

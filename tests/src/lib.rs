@@ -92,6 +92,14 @@ impl Case {
         }
     }
 
+    /// For HIP source that LLVM cannot build at `-O0`.
+    fn optimised_only(self) -> Self {
+        Self {
+            variants: &[Variant::Usual, Variant::Wave64],
+            ..self
+        }
+    }
+
     /// For a kernel that has no SPIR-V form.
     fn source_only(self) -> Self {
         Self {
