@@ -16,6 +16,7 @@ mod layout;
 mod llvm;
 mod memory;
 mod private;
+pub mod probe;
 mod rules;
 mod scatter;
 mod schedule;
@@ -26,6 +27,7 @@ mod values;
 
 use crate::ir::{Function, Op, Space};
 use crate::opt;
+pub use suspend::waiting_loops;
 
 /// The vector instructions of the processor that the code is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]

@@ -56,6 +56,7 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
         phis: Vec::new(),
         phi_arms: FxHashMap::default(),
     };
+    emitter.prepare_probes();
     for &block in &flow.order {
         emitter.write_block(block);
     }
@@ -167,6 +168,7 @@ impl Emitter<'_> {
             Op::Load(access) => self.load(value, access),
             Op::Store(access) => self.store(value, access),
             Op::Atomic(space, op) => self.atomic(value, space, op),
+            Op::Probe(code) => self.probe(value, code),
             // The kernel may store a flag, fence, and poll another: only a full fence orders those.
             Op::Fence(FenceKind::Acquire) if self.polls_global_memory => {
                 self.w.line(format_args!("fence seq_cst"))

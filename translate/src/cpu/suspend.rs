@@ -18,7 +18,7 @@ pub(super) enum Stop {
 
 /// The back edges of the loops that can be waiting for another wave or for the host. Blocks are in
 /// reverse postorder.
-pub(super) fn waiting_loops(function: &Function) -> Vec<(Block, Block)> {
+pub fn waiting_loops(function: &Function) -> Vec<(Block, Block)> {
     let edges = function.block_ids().flat_map(|from| {
         function[from]
             .terminator

@@ -331,6 +331,10 @@ pub enum Op {
     Sleep,
     /// A uniform `I64` counter that never runs backwards.
     Clock,
+    /// `(mask: Bool, operands…)`: shows the operands, `I32`s and at most one `I64`, to the host
+    /// along with this code, and gives the [`Type::Words`] that it answers, if any. One that
+    /// gives nothing is skipped when `mask` is empty. Only the CPU's generator takes it.
+    Probe(u64),
 
     // The rest carry what the lifter knows to the optimiser, which removes them.
     /// `(mask: Bool)`: says that `mask` is EXEC from here on. One starts each block that holds
@@ -357,7 +361,7 @@ impl Op {
         matches!(
             self,
             Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier | Op::Sleep | Op::Exec
-        )
+        ) || matches!(self, Op::Probe(_))
     }
 
     /// Whether its result depends on its operands alone, so that it can be moved or repeated.

@@ -212,6 +212,7 @@ impl Verifier<'_> {
             }
             Op::Fence(_) | Op::Barrier | Op::Sleep => is(&[], Void),
             Op::Clock => is(&[], I64),
+            Op::Probe(_) => first == Bool && args[1..].iter().all(|arg| arg.is_int()),
             Op::Exec => is(&[Bool], Void),
             Op::Active => is(&[Bool, ty], ty),
             Op::WriteLane => is(&[I32, I32, I32], I32),
