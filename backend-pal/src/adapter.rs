@@ -1,7 +1,7 @@
 //! Decides whether a physical device can run kernels, and says why not.
 
 use std::ffi::CStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use ash::{amd, ext, nv, vk};
 use ironstone_core::PciAddress;
@@ -15,6 +15,12 @@ const OLDEST_LAVAPIPE: (u32, u32) = (26, 0);
 
 /// The smallest wave. A subgroup runs one wave, so it cannot be wider.
 const WIDEST_SUBGROUP: u32 = 32;
+
+/// Whether the user wants `f32` denormals kept even where that costs speed.
+static EXACT_DENORMALS: LazyLock<bool> = LazyLock::new(|| {
+    std::env::var_os("IRONSTONE_EXACT_DENORMALS")
+        .is_some_and(|value| !value.is_empty() && value != "0")
+});
 
 /// A physical device that can run kernels.
 pub(crate) struct Adapter {
@@ -139,12 +145,14 @@ impl Adapter {
         let layout = &enabled.shared_layout;
         let independent =
             floats.denorm_behavior_independence == vk::ShaderFloatControlsIndependence::ALL;
+        let denormals_f32 = independent && on(&[floats.shader_denorm_preserve_float32]);
+        let float64 = on(&[enabled.v10.shader_float64]);
         Target {
             subgroup_size: self.subgroup_size,
             max_shared_bytes: self.limits().max_compute_shared_memory_size,
             max_push_constant_bytes: self.limits().max_push_constants_size.min(256),
             features: Features {
-                float64: on(&[enabled.v10.shader_float64]),
+                float64,
                 buffer_int64_atomics: on(&[enabled.v12.shader_buffer_int64_atomics]),
                 shared_int64_atomics: on(&[enabled.v12.shader_shared_int64_atomics]),
                 float32_atomic_add: on(&[
@@ -166,7 +174,8 @@ impl Adapter {
                 ]),
                 software: self.is_software(),
                 exact_half_conversions: self.is_software() && on(&[enabled.v12.shader_float16]),
-                denormals_f32: independent && on(&[floats.shader_denorm_preserve_float32]),
+                denormals_f32,
+                emulate_denormals: *EXACT_DENORMALS && !denormals_f32 && float64,
                 denormals_f64: independent && on(&[floats.shader_denorm_preserve_float64]),
             },
         }

@@ -152,7 +152,7 @@ fn features(adapter: &Adapter) -> Features {
     let mut features = Features::FP16;
     features.set(Features::FP64, shader.float64);
     features.set(Features::INT64_ATOMICS, atomics);
-    features.set(Features::FP32_DENORMALS, shader.denormals_f32);
+    features.set(Features::FP32_DENORMALS, shader.keeps_f32_denormals());
     features.set(
         Features::UNIFIED_MEMORY,
         adapter.is_software() || is_integrated,
@@ -174,8 +174,11 @@ fn differences(adapter: &Adapter) -> Vec<String> {
     if !adapter.is_software() {
         differences.push("A running kernel may not see the host's writes to pinned memory.".into());
     }
-    if !target.features.denormals_f32 {
-        differences.push("Single-precision denormals are flushed to zero.".into());
+    if !target.features.keeps_f32_denormals() {
+        differences.push(
+            "Single-precision denormals are flushed to zero, unless IRONSTONE_EXACT_DENORMALS=1."
+                .into(),
+        );
     }
     if target.max_shared_bytes < 64 << 10 {
         differences.push(format!(

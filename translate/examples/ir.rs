@@ -41,7 +41,7 @@ fn translate(object: &CodeObject, name: &str, quiet: bool) -> Result<(), Box<dyn
         println!("; lifted\n{function}");
     }
     ir::verify(&function)?;
-    opt::optimise(&mut function, &opt::Assumptions::default());
+    opt::optimise(&mut function, &opt::Assumptions::default())?;
     if !quiet {
         println!("; optimised\n{function}");
     }

@@ -25,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let object = CodeObject::parse(std::fs::read(path)?)?;
     let mut function = lift(&KernelCode::new(&object, name)?)?;
-    host.optimise(&mut function, workgroup_size);
+    host.optimise(&mut function, workgroup_size)?;
     for line in function.to_string().lines() {
         println!("; {line}");
     }

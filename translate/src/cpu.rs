@@ -57,7 +57,11 @@ impl Host {
     }
 
     /// Optimises a lifted function for [`generate`], keeping the operations that this host has.
-    pub fn optimise(self, function: &mut Function, workgroup_size: Option<[u32; 3]>) {
+    pub fn optimise(
+        self,
+        function: &mut Function,
+        workgroup_size: Option<[u32; 3]>,
+    ) -> Result<(), opt::Error> {
         let assumptions = opt::Assumptions {
             workgroup_size,
             full_waves: false,
@@ -67,9 +71,11 @@ impl Host {
             &assumptions,
             opt::Native {
                 ldexp: self == Host::Avx512,
+                flushing: false,
             },
-        );
+        )?;
         coalesce::run(function);
+        Ok(())
     }
 
     /// The 32-bit lanes of one register.
@@ -125,6 +131,6 @@ fn is_for_the_optimiser(op: Op, host: Host) -> bool {
         || (op == Op::Ldexp && host != Host::Avx512)
         || matches!(
             op,
-            Exec | Active | WriteLane | AddCarry | CarryOut | SubBorrow | BorrowOut
+            Exec | Active | WriteLane | AddCarry | CarryOut | SubBorrow | BorrowOut | Op::Flush
         )
 }

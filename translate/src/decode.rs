@@ -3,6 +3,7 @@
 //! A family of ISAs decides where an instruction's fields lie and how its opcodes are numbered.
 //! An [`Instruction`] shows neither, so its meaning is written once for all families.
 
+mod catalogue;
 mod instruction;
 mod memory;
 pub(crate) mod opcode;
@@ -11,6 +12,7 @@ mod scalar;
 mod tables;
 mod vector;
 
+pub use catalogue::{Treatment, opcodes};
 pub use instruction::Instruction;
 pub(crate) use instruction::{Address, Dpp, EXEC, Fill, Lanes, M0, Operand, Select, Source, VCC};
 

@@ -134,8 +134,6 @@ pub struct KernelFacts {
     /// Whether the kernel needs more private memory than `private_size`, as a launch provides.
     pub dynamic_stack: bool,
     pub kernarg_size: u32,
-    /// Whether the kernel asks for `f32` denormals to be flushed.
-    pub flush_f32_denormals: bool,
     /// The offsets of the hidden 16-bit arguments that hold the workgroup size (code object v5).
     pub hidden_group_size: [Option<u32>; 3],
     /// The offsets of the hidden 16-bit arguments that hold the size of a partial last workgroup.

@@ -5,6 +5,7 @@
 
 mod calls;
 mod convert;
+mod denormals;
 mod division;
 mod entry;
 mod expr;
@@ -122,7 +123,7 @@ impl Wave<'_> {
     fn execute(&self, address: u64, inst: &Instruction, facts: Facts) -> Result<(), Error> {
         self.ir.set_origin(address);
         self.facts.set(facts);
-        for half in std::iter::once(inst).chain(inst.second.as_deref()) {
+        for half in inst.halves() {
             self.writing.set(self.exec.get());
             self.dispatch(address, half)
                 .map_err(|_| self.code.unsupported(address, half))?;

@@ -7,6 +7,7 @@
 mod barriers;
 mod bdd;
 mod clean;
+mod denormals;
 mod edit;
 mod flat;
 mod independence;
@@ -25,7 +26,7 @@ mod spills;
 mod threading;
 mod words;
 
-use crate::ir::{Function, Op, verify};
+use crate::ir::{Function, Op, VerifyError, verify};
 
 /// Each round undoes one level of nested `else`s and `break`s.
 const MAX_THREADING_ROUNDS: usize = 4;
@@ -40,43 +41,50 @@ pub struct Assumptions {
 }
 
 /// Simplifies `function`, and removes flat accesses and the lifter's own operations.
-pub fn optimise(function: &mut Function, assumptions: &Assumptions) {
-    optimise_for(function, assumptions, Native::default());
+pub fn optimise(function: &mut Function, assumptions: &Assumptions) -> Result<(), Error> {
+    optimise_for(function, assumptions, Native::default())
 }
 
 /// The optional operations that a target has.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Native {
     pub ldexp: bool,
+    /// `F32` arithmetic takes and gives denormals as zeros, whatever the kernel asks for.
+    pub flushing: bool,
 }
 
 /// Like [`optimise`], but keeps the operations that are `native`.
-pub fn optimise_for(function: &mut Function, assumptions: &Assumptions, native: Native) {
+pub fn optimise_for(
+    function: &mut Function,
+    assumptions: &Assumptions,
+    native: Native,
+) -> Result<(), Error> {
     let mut passes = Passes {
         function,
         assumptions,
     };
-    passes.run("lifting", clean::run);
-    passes.run("spills", spills::run);
+    passes.run("lifting", clean::run)?;
+    passes.run("spills", spills::run)?;
     if passes.function.facts.wave_size == 64 {
-        passes.run("mask pairs", retype::pair_phis);
+        passes.run("mask pairs", retype::pair_phis)?;
     }
-    passes.run("masks", masks::run);
-    passes.run("merges", merges::run);
-    passes.run("equal masks", paths::merge_equal_masks);
-    passes.run("narrowing", retype::narrow_arithmetic);
-    passes.run("pairs", retype::pair_phis);
-    passes.run("floats", retype::floats);
-    passes.run("flat", flat::run);
+    passes.run("masks", masks::run)?;
+    passes.run("merges", merges::run)?;
+    passes.run("equal masks", paths::merge_equal_masks)?;
+    passes.run("narrowing", retype::narrow_arithmetic)?;
+    passes.run("pairs", retype::pair_phis)?;
+    passes.run("floats", retype::floats)?;
+    passes.run("flat", flat::run)?;
+    denormals::spell_out(passes.function, native.flushing);
     if !native.ldexp {
         ldexp::spell_out(passes.function);
     }
-    passes.run("lowering", lower::run);
-    passes.run("independence", independence::run);
-    passes.run("paths", paths::fold_decided_masks);
+    passes.run("lowering", lower::run)?;
+    passes.run("independence", independence::run)?;
+    passes.run("paths", paths::fold_decided_masks)?;
     barriers::run(function);
     clean::renumber(function);
-    check(function, "the last pass");
+    check(function, "the last pass")
 }
 
 /// Rewrites an optimised function whose [`Function::exchanges_registers`] is false for waves of
@@ -113,21 +121,27 @@ struct Passes<'a> {
 
 impl Passes<'_> {
     /// Runs a pass, and tidies up after it.
-    fn run(&mut self, name: &str, pass: fn(&mut Function)) {
+    fn run(&mut self, name: &'static str, pass: fn(&mut Function)) -> Result<(), Error> {
         pass(self.function);
         clean::run(self.function);
         if cfg!(debug_assertions) {
-            check(self.function, name);
+            check(self.function, name)?;
         }
         rewrite::simplify(self.function, self.assumptions);
         clean::run(self.function);
         tracing::trace!("after {name}:\n{}", self.function);
+        Ok(())
     }
 }
 
 /// A broken invariant is the translator's own fault, and would otherwise give wrong results in silence.
-fn check(function: &Function, pass: &str) {
-    if let Err(error) = verify(function) {
-        panic!("after {pass}: {error}");
-    }
+#[derive(Debug, thiserror::Error)]
+#[error("after {pass}: {cause}; this is a bug in Ironstone, please report it")]
+pub struct Error {
+    pass: &'static str,
+    cause: VerifyError,
+}
+
+fn check(function: &Function, pass: &'static str) -> Result<(), Error> {
+    verify(function).map_err(|cause| Error { pass, cause })
 }

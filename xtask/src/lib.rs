@@ -2,5 +2,6 @@
 
 pub mod dist;
 mod hip_libraries;
+pub mod kernels;
 pub mod process;
 pub mod toolchain;

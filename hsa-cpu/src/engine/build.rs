@@ -76,7 +76,7 @@ fn compile(
 ) -> Result<Vec<u8>, Failure> {
     let start = Instant::now();
     let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
-    host.optimise(&mut function, size);
+    host.optimise(&mut function, size)?;
     let llvm_ir = cpu::generate(&function, host, size)?;
     let translating = start.elapsed();
     let library = compile_host_library(&llvm_ir, &CLANG_FLAGS)?;

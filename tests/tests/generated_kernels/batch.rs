@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use ironstone_core::CodeObject;
-use ironstone_xtask::toolchain::Toolchain;
+use ironstone_xtask::kernels;
 use tempfile::TempDir;
 
 use crate::generator;
@@ -178,31 +178,24 @@ fn native_main(cases: &[Case], input: &[u32]) -> String {
 const STRICT: [&str; 4] = ["-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"];
 
 fn compile_for_device(folder: &Path, variant: Variant) -> Result<CodeObject> {
-    let mut clang = Command::new(Toolchain::locate()?.prefix().join("bin/clang"));
-    clang.current_dir(folder).args(STRICT).args([
-        "--no-default-config",
-        "-target",
-        "amdgcn-amd-amdhsa",
+    let opencl = [
         "-nogpulib",
-    ]);
-    clang.args([
         "-x",
         "cl",
         "-cl-std=CL2.0",
         "-cl-no-stdinc",
         "-cl-fp32-correctly-rounded-divide-sqrt",
-    ]);
-    clang.arg(format!("-mcpu={}", variant.isa)).args([
         variant.optimisation,
-        "kernels.c",
-        "-o",
-        "kernels.co",
-    ]);
-    clang.args((variant.wave_size == 64).then_some("-mwavefrontsize64"));
-    ironstone_xtask::process::run(&mut clang)?;
-    Ok(CodeObject::parse(std::fs::read(
-        folder.join("kernels.co"),
-    )?)?)
+    ];
+    let flags = [&STRICT[..], &opencl].concat();
+    let bytes = kernels::code_object(
+        &folder.join("kernels.c"),
+        variant.isa,
+        variant.wave_size,
+        &flags,
+    )?;
+    std::fs::write(folder.join("kernels.co"), &bytes)?;
+    Ok(CodeObject::parse(bytes)?)
 }
 
 /// With the system's C compiler, which shares nothing with the device's.

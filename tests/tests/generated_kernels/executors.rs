@@ -8,7 +8,7 @@ use ironstone_core::{Context, Grid, Launch, MemoryKind, Module, Priority, Stream
 use ironstone_translate::interpret::{self, Dispatch, Memory};
 use ironstone_translate::ir::Function;
 use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::{ir, opt};
+use ironstone_translate::opt;
 
 use crate::batch::{Batch, Case};
 
@@ -20,8 +20,7 @@ pub fn interpreter(batch: &Batch, case: &Case) -> Result<()> {
         workgroup_size: Some(case.workgroup()),
         full_waves: false,
     };
-    opt::optimise(&mut function, &assumptions);
-    ir::verify(&function)?;
+    opt::optimise(&mut function, &assumptions)?;
     interpret_and_check(&function, batch, case).context("as optimised")?;
     if !function.needs_other_lanes {
         opt::to_single_lane(&mut function);

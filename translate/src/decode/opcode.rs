@@ -120,6 +120,8 @@ pub(crate) enum Op {
     VectorCarry(Carry),
     /// A 32 by 32 to 64-bit multiply-add, with a carry out.
     WideMad,
+    /// Like [`Alu::SadQuad`] with its mask, but each sum has a whole word.
+    WideSums,
     VectorSelect,
     Compare(Test, Writes),
     DivScale,

@@ -112,3 +112,7 @@ pub(super) fn lookup(family: Family, table: Table, number: u32) -> Option<&'stat
         .get(number as usize)?
         .as_ref()
 }
+
+pub(super) fn all(family: Family) -> impl Iterator<Item = &'static Opcode> {
+    INDEXES[family as usize].iter().flatten().flatten()
+}

@@ -68,6 +68,8 @@ pub fn evaluate(op: Op, ty: Type, operand: Type, args: &[u64]) -> Option<u64> {
         Op::HalfToFloat => f16::from_bits(a as u16).to_f32().to_bits().into(),
         Op::Ldexp => narrow(ty, ldexp(widen(ty, a), b as i32)),
         Op::FNeg => a ^ 1 << (ty.bits() - 1),
+        Op::Flush if a & narrow(ty, f64::INFINITY) == 0 => a & 1 << (ty.bits() - 1),
+        Op::Flush => a,
         Op::FAbs => a & ty.ones() >> 1,
         _ if operand.is_float() => float(op, ty, [a, b, c].map(|bits| widen(operand, bits)))?,
         _ => return None,

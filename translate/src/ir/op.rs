@@ -343,6 +343,8 @@ pub enum Op {
     /// `(mask: Bool, x)`: `x` in the lanes of `mask`, and unspecified in the others. It wraps each
     /// read of a vector register that is for the reading lane's own use.
     Active,
+    /// A float, or a zero of its sign if it is a denormal.
+    Flush,
     /// `(old: I32, x: I32, lane: I32)`: `old`, with the uniform `x` in the uniform `lane`.
     WriteLane,
     /// `(a: I32, b: I32, carry: Bool)`: `a + b + carry`.

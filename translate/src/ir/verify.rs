@@ -166,6 +166,7 @@ impl Verifier<'_> {
             }
             Op::Fma => same(3) && ty.is_float(),
             Op::Sqrt
+            | Op::Flush
             | Op::FNeg
             | Op::FAbs
             | Op::Floor

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::Wave;
-use super::known::Facts;
+use super::known::{Facts, FloatMode};
 use super::routine::{self, Exit, Routine, Target, WILD_JUMP};
 use crate::Error;
 use crate::decode::opcode::Flag;
@@ -37,7 +37,7 @@ pub(super) fn lift_kernel(wave: &Wave) -> Result<(), Error> {
         lifted: 0,
     };
     let facts = Facts {
-        rounding: kernel.descriptor.float_mode() & 0xf,
+        mode: FloatMode::exactly(kernel.descriptor.float_mode()),
         scratch: kernel
             .descriptor
             .properties

@@ -85,6 +85,7 @@ pub(super) fn divide<'a>(
 /// Whether `value` is the divisor of a 64-bit integer division, whose steps take the reciprocal
 /// to be no further off than the hardware's.
 pub(super) fn is_integer_divisor(value: Expr) -> bool {
+    let [value] = value.made_by(Op::Flush).unwrap_or([value]);
     let two_to_the_32 = Some(4_294_967_296_f32.to_bits().into());
     let joins_words = |factors: [Expr; 2]| {
         factors

@@ -27,7 +27,6 @@ pub(super) fn facts(kernel: &Kernel) -> KernelFacts {
         private_size: kernel.private_segment_fixed_size,
         dynamic_stack: kernel.uses_dynamic_stack,
         kernarg_size: kernel.kernarg_segment_size,
-        flush_f32_denormals: kernel.descriptor.float_mode() >> 4 & 3 == 0,
         hidden_group_size: [HiddenGroupSizeX, HiddenGroupSizeY, HiddenGroupSizeZ].map(offset),
         hidden_remainder: [HiddenRemainderX, HiddenRemainderY, HiddenRemainderZ].map(offset),
     }

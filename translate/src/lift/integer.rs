@@ -261,7 +261,7 @@ fn permuted_byte<'a>(high: Expr<'a>, low: Expr<'a>, selector: Expr<'a>) -> Expr<
         & 0xff
 }
 
-fn differences<'a>(a: Expr<'a>, b: Expr<'a>, width: u32, skip_zeros: bool) -> Expr<'a> {
+pub(super) fn differences<'a>(a: Expr<'a>, b: Expr<'a>, width: u32, skip_zeros: bool) -> Expr<'a> {
     (0..32 / width).fold(a.like(0), |sum, index| {
         let [x, y] = [a, b].map(|word| word.field(index * width, width, false));
         let difference = x.binary(Op::MaxU, y) - x.binary(Op::MinU, y);

@@ -1,5 +1,5 @@
 //! Follows the few values that decide how code is lifted: addresses in the image, the scratch
-//! descriptor and the rounding mode.
+//! descriptor and the float mode.
 //!
 //! A call is taken to change none of them. Compiled code reads a register after a call only if
 //! the callee preserves it.
@@ -15,10 +15,32 @@ use crate::decode::{Address, Instruction, Operand};
 /// What is known where an instruction runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Facts {
-    /// Which of MODE's four rounding bits may be set. With none, floats round to nearest.
-    pub rounding: u8,
+    pub mode: FloatMode,
     /// The instruction's buffer descriptor is the one for scratch; at a call, `s[0:3]` is.
     pub scratch: bool,
+}
+
+/// What each bit of MODE's low byte may be: four for rounding, then four for denormals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct FloatMode {
+    pub may_be_set: u8,
+    pub may_be_clear: u8,
+}
+
+impl FloatMode {
+    pub fn exactly(bits: u8) -> Self {
+        FloatMode {
+            may_be_set: bits,
+            may_be_clear: !bits,
+        }
+    }
+
+    /// Gives the bits in `mask` those of `bits`, if they are known.
+    fn write(&mut self, mask: i64, bits: Option<i64>) {
+        let merge = |old: u8, new: i64| (i64::from(old) & !mask | new & mask) as u8;
+        self.may_be_set = merge(self.may_be_set, bits.unwrap_or(-1));
+        self.may_be_clear = merge(self.may_be_clear, !bits.unwrap_or(0));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +63,7 @@ enum Holder {
 pub(super) struct State {
     /// By holder and lane; a scalar register has lane 0 alone.
     values: BTreeMap<(Holder, i32), Known>,
-    rounding: u8,
+    mode: FloatMode,
 }
 
 impl State {
@@ -51,17 +73,18 @@ impl State {
             .then_some(((Holder::Sgpr(3), 0), Known::Scratch));
         State {
             values: scratch.into_iter().collect(),
-            rounding: facts.rounding,
+            mode: facts.mode,
         }
     }
 
     /// Keeps what `other` knows too. Returns whether anything was lost.
     pub fn meet(&mut self, other: &State) -> bool {
-        let before = (self.values.len(), self.rounding);
+        let before = (self.values.len(), self.mode);
         self.values
             .retain(|place, value| other.values.get(place) == Some(value));
-        self.rounding |= other.rounding;
-        before != (self.values.len(), self.rounding)
+        self.mode.may_be_set |= other.mode.may_be_set;
+        self.mode.may_be_clear |= other.mode.may_be_clear;
+        before != (self.values.len(), self.mode)
     }
 
     pub fn facts(&self, inst: &Instruction) -> Facts {
@@ -70,7 +93,7 @@ impl State {
             _ => Operand::Sgpr(0),
         };
         Facts {
-            rounding: self.rounding,
+            mode: self.mode,
             scratch: self.get(descriptor.plus(3), 0) == Some(Known::Scratch),
         }
     }
@@ -90,7 +113,8 @@ impl State {
             |lane, known: Option<Known>| dst.zip(known).map(|(dst, known)| ((dst, lane), known));
         let mut learnt = Vec::new();
         match (inst.opcode.op, b) {
-            (Op::SetRoundMode, _) => self.rounding = inst.immediate as u8 & 0xf,
+            (Op::SetRoundMode, _) => self.mode.write(0xf, Some(inst.immediate.into())),
+            (Op::SetDenormMode, _) => self.mode.write(0xf0, Some(i64::from(inst.immediate) << 4)),
             (Op::SetRegister, _) => self.set_register(inst),
             (Op::GetPc, _) => learnt.extend(in_dst(0, Some(Known::Address(next)))),
             (Op::ScalarCarry(carry), _) if inst.opcode.src[2] == Ty::None => {
@@ -128,7 +152,7 @@ impl State {
             _ => {}
         }
         // A pointer's low word is in an even register, so a mask's width does not matter.
-        for half in std::iter::once(inst).chain(inst.second.as_deref()) {
+        for half in inst.halves() {
             (0..half.opcode.dst.registers())
                 .for_each(|word| self.forget(holder(half.dst.plus(word))));
             self.forget(holder(half.carry));
@@ -165,9 +189,8 @@ impl State {
     fn set_register(&mut self, inst: &Instruction) {
         let field = HardwareField::of(inst);
         if field.register == HardwareField::MODE {
-            let bits = constant(inst.src[0].operand).unwrap_or(-1) << field.offset;
-            self.rounding =
-                ((i64::from(self.rounding) & !field.mask()) | (bits & field.mask())) as u8 & 0xf;
+            let bits = constant(inst.src[0].operand).map(|bits| bits << field.offset);
+            self.mode.write(field.mask(), bits);
         }
     }
 

@@ -25,7 +25,7 @@ impl<'a> Wave<'a> {
             }
             Op::SwapWaveHalves if self.size == 32 => return Ok(()),
             Op::SwapWaveHalves => self.raw(a).binary(ir::Op::Shuffle, self.lane() ^ 32),
-            Op::Swizzle => self.shuffle_active(vector, self.swizzled_lane(inst.immediate.into())?),
+            Op::Swizzle => self.shuffle_active(vector, self.swizzled_lane(inst.immediate.into())),
             Op::PermuteBackward => self.shuffle_active(a, addressed_lane()),
             Op::PermuteForward => {
                 // Of the lanes that send to one place, the highest wins.
@@ -145,17 +145,20 @@ impl<'a> Wave<'a> {
         (lane & !mask) | ((lane.like(picks) >> ((lane & mask) * bits)) & mask)
     }
 
-    fn swizzled_lane(&self, pattern: i64) -> Lifted<Expr<'a>> {
+    fn swizzled_lane(&self, pattern: i64) -> Expr<'a> {
         let lane = self.lane();
         let [first, second, third] = [0, 5, 10].map(|shift| pattern >> shift & 31);
-        Ok(match pattern {
+        match pattern {
             ..0x8000 => self.within_32(((lane & first) | second) ^ third),
             0x8000..0xc000 => self.picked_lane(pattern & 0xff, 2),
             0xc000..0xe000 => {
                 let rotated = lane + if third & 1 == 0 { second } else { -second };
                 self.within_32((lane & first) | (rotated & !first))
             }
-            _ => return Err(Unsupported),
-        })
+            _ => {
+                let reversed = lane.unary(ir::Op::BitReverse) >> 27;
+                self.within_32((reversed >> i64::from(first.count_ones())) | (lane & first))
+            }
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::convert::{brain_half_to_float, float_to_brain_half};
 use super::expr::Expr;
-use super::integer::saturate;
+use super::integer::{differences, saturate};
 use super::registers::interpret;
 use super::{Lifted, Wave, float};
 use crate::decode::opcode::{Alu, Element, Part, Ty};
@@ -24,16 +24,12 @@ impl<'a> Wave<'a> {
     pub(super) fn mixed(&self, inst: &Instruction, part: Part) -> Lifted {
         let args = [0, 1, 2].map(|index| {
             let source = &inst.src[index];
-            self.source(
-                inst,
-                index,
-                source,
-                if source.select == Select::Whole {
-                    Ty::F32
-                } else {
-                    Ty::F16
-                },
-            )
+            let ty = if source.select == Select::Whole {
+                Ty::F32
+            } else {
+                Ty::F16
+            };
+            self.flush_source(self.source(inst, index, source, ty), ty)
         });
         let result = self.finish(
             inst,
@@ -68,6 +64,18 @@ impl<'a> Wave<'a> {
             })
         });
         sum_products(inst, element, a, b, addend)
+    }
+
+    /// Four masked sums of differences over a sliding window, each added to a word of its own.
+    pub(super) fn wide_sums(&self, inst: &Instruction) {
+        let window = self.read(&inst.src[0], Ty::U64);
+        let reference = self.read(&inst.src[1], Ty::U32);
+        for at in 0..4 {
+            let sum = differences((window >> (8 * i64::from(at))).low(), reference, 8, true);
+            let addend = self.word(inst.src[2].operand.plus(at));
+            let room = if inst.clamp { !addend } else { addend.like(-1) };
+            self.write(inst.dst.plus(at), addend + sum.binary(Op::MinU, room));
+        }
     }
 
     /// Lane `i` holds row `i` of the first matrix and column `i` of the second. Each register of

@@ -265,8 +265,7 @@ fn taken_address(code: &KernelCode, address: u64, mut text: &[u8]) -> Option<u64
         .filter(|inst| inst.opcode.op == Op::GetPc)?
         .dst;
     let reads_pointer = |inst: &Instruction| {
-        let halves = std::iter::once(inst).chain(inst.second.as_deref());
-        halves
+        inst.halves()
             .flat_map(|half| half.src)
             .any(|source| source.operand == pointer)
     };

@@ -133,7 +133,11 @@ impl<'a> Wave<'a> {
             )
         };
         match inst.opcode.op {
-            Op::ScalarCompare(condition) => set_scc(compare(condition, inst.opcode.src[0], a, b)),
+            Op::ScalarCompare(condition) => {
+                let ty = inst.opcode.src[0];
+                let [a, b] = [a, b].map(|source| self.flush_source(source, ty));
+                set_scc(compare(condition, ty, a, b));
+            }
             Op::ScalarTestBit(true) => set_scc(a.bit(b)),
             Op::ScalarTestBit(false) => set_scc(!a.bit(b)),
             Op::SetRegister => {

@@ -30,6 +30,10 @@ impl<'a> Wave<'a> {
                 self.matrix(inst, element);
                 return Ok(());
             }
+            Op::WideSums => {
+                self.wide_sums(inst);
+                return Ok(());
+            }
             Op::PermuteRows(cross) => self.permute_rows(inst, cross)?,
             Op::Compare(test, writes) => {
                 let dst = if writes == Writes::Exec {
@@ -116,6 +120,10 @@ impl<'a> Wave<'a> {
         [0, 1, 2].map(|index| self.source(inst, index, &inst.src[index], inst.opcode.src[index]))
     }
 
+    fn flush_sources(&self, inst: &Instruction, sources: [Expr<'a>; 3]) -> [Expr<'a>; 3] {
+        [0, 1, 2].map(|index| self.flush_source(sources[index], inst.opcode.src[index]))
+    }
+
     /// Reads `source` in the place of the instruction's source number `index`.
     pub(super) fn source(
         &self,
@@ -142,6 +150,7 @@ impl<'a> Wave<'a> {
         mut args: [Expr<'a>; 3],
     ) -> Lifted<Expr<'a>> {
         let (dst, ty) = (inst.opcode.dst, inst.opcode.src[usize::from(reversed)]);
+        args = self.flush_sources(inst, args);
         if reversed {
             args.swap(0, 1);
         }
@@ -173,7 +182,7 @@ impl<'a> Wave<'a> {
     /// How results of this type are rounded.
     pub(super) fn rounding(&self, ty: Ty) -> Rounding<'a> {
         let offset = if ty == Ty::F32 { 0 } else { 2 };
-        match self.facts.get().rounding >> offset & 3 {
+        match self.facts.get().mode.may_be_set >> offset & 3 {
             0 => Rounding::Nearest,
             _ => Rounding::Mode(self.ir.get(self.registers.mode).field(offset, 2, false)),
         }
@@ -194,16 +203,20 @@ impl<'a> Wave<'a> {
                 .unless(result.is_nan() & i64::from(keeps_nan), result);
         }
         if inst.opcode.dst == Ty::F16 {
-            self.rounding(Ty::F16).to_half(result)
-        } else {
-            result.bits()
+            result = self.rounding(Ty::F16).to_half(result);
         }
+        self.flush_result(result, inst.opcode.dst).bits()
     }
 
     fn test(&self, inst: &Instruction, test: Test) -> Expr<'a> {
         let [a, b, _] = self.sources(inst);
         match (test, inst.opcode.src[0]) {
-            (Test::Order(condition), ty) => compare(condition, ty, a, b),
+            (Test::Order(condition), ty) => compare(
+                condition,
+                ty,
+                self.flush_source(a, ty),
+                self.flush_source(b, ty),
+            ),
             (Test::Class, Ty::F16) => float::is_in_classes(half_bits(a), Ty::F16, b),
             (Test::Class, ty) => float::is_in_classes(a.bits(), ty, b),
         }

@@ -5,7 +5,7 @@ use super::memory::{Memory, Place, widest_scope};
 use super::module::{Pointer, Ty, Val, ids};
 use crate::ir::{self, AtomicOp, IntCond, Space, Value};
 use rspirv::dr::Operand;
-use rspirv::spirv::{Capability, GLOp, Op};
+use rspirv::spirv::{Capability, Op};
 
 impl Emitter<'_> {
     /// One part of the atomic `value`. Gives what memory held.
@@ -39,6 +39,7 @@ impl Emitter<'_> {
             AtomicOp::FAdd
                 if ty == Ty::F32
                     && self.target.features.float32_atomic_add
+                    && !self.target.features.emulate_denormals
                     && !self.has_only_words(place.memory) =>
             {
                 m.require_extension(
@@ -111,9 +112,9 @@ impl Emitter<'_> {
             AtomicOp::DecWrap => {
                 return m.select(m.below(m.add(old, u64::MAX), x), m.add(old, u64::MAX), x);
             }
-            AtomicOp::FAdd => return m.exact(Op::FAdd, old, x),
-            AtomicOp::FMin => return m.glsl(GLOp::NMin, x.ty, &[old, x]),
-            AtomicOp::FMax => return m.glsl(GLOp::NMax, x.ty, &[old, x]),
+            AtomicOp::FAdd => ir::Op::FAdd,
+            AtomicOp::FMin => ir::Op::FMin,
+            AtomicOp::FMax => ir::Op::FMax,
             AtomicOp::Add => ir::Op::Add,
             AtomicOp::Sub => ir::Op::Sub,
             AtomicOp::And => ir::Op::And,
@@ -125,6 +126,7 @@ impl Emitter<'_> {
             AtomicOp::MaxU => ir::Op::MaxU,
         };
         m.integer_op(plain, x.ty, &[old, x])
-            .expect("these are integer operations")
+            .or_else(|| m.float_op(plain, x.ty, &[old, x], &self.target.features))
+            .expect("these operations work within a lane")
     }
 }

@@ -236,10 +236,8 @@ impl<'a> Emitter<'a> {
     fn execution_modes(&self) {
         let (m, features) = (self.module, &self.target.features);
         m.execution_mode(ExecutionMode::LocalSize, &[self.shape.invocations(), 1, 1]);
-        let keeps_f32_denormals =
-            features.denormals_f32 && !self.function.facts.flush_f32_denormals;
         for (ty, keeps_denormals) in [
-            (Type::F32, keeps_f32_denormals),
+            (Type::F32, features.denormals_f32),
             (Type::F64, features.denormals_f64),
         ] {
             let is_used = self.function.insts.iter().any(|inst| inst.ty == ty);
@@ -397,7 +395,10 @@ impl<'a> Emitter<'a> {
             (_, Some(input)) => self.input(input),
             (Op::Input(input), _) => self.position(input, part),
             (Op::Word(index), _) => self.word(inst.args[0], part, index.into()),
-            (Op::FNeg | Op::FAbs, _) if self.uses[value.index()].bits_matter => {
+            (Op::FNeg | Op::FAbs, _)
+                if self.uses[value.index()].bits_matter
+                    || self.target.features.emulate_denormals =>
+            {
                 m.change_sign(inst.op, args()[0])
             }
             (op, _) => {

@@ -8,14 +8,30 @@ use rspirv::spirv::{Decoration, GLOp, Op};
 use smallvec::smallvec;
 use std::f64::consts::{LN_2, LOG2_E, TAU};
 
-const MANTISSA_BITS: u64 = 23;
+pub(super) const MANTISSA_BITS: u64 = 23;
 const ONE_BITS: u64 = 0x3f80_0000;
 const INFINITY_BITS: u64 = 0x7f80_0000;
-const MAGNITUDE: u64 = 0x7fff_ffff;
+pub(super) const MAGNITUDE: u64 = 0x7fff_ffff;
 
 impl Module {
     /// One lane of an operation on floats, or `None` if `op` is not one.
     pub fn float_op(&self, op: ir::Op, ty: Ty, args: &[Val], features: &Features) -> Option<Val> {
+        let emulated = features
+            .emulate_denormals
+            .then(|| self.keeping_denormals(op, ty, args, features));
+        emulated
+            .flatten()
+            .or_else(|| self.device_float_op(op, ty, args, features))
+    }
+
+    /// Like [`Self::float_op`], with denormals left to the device.
+    pub fn device_float_op(
+        &self,
+        op: ir::Op,
+        ty: Ty,
+        args: &[Val],
+        features: &Features,
+    ) -> Option<Val> {
         let a = *args.first()?;
         Some(match op {
             ir::Op::FAdd => self.exact(Op::FAdd, a, args[1]),
@@ -85,7 +101,7 @@ impl Module {
         ))
     }
 
-    fn uncontracted(&self, result: Val) -> Val {
+    pub fn uncontracted(&self, result: Val) -> Val {
         self.decorate(result.id, Decoration::NoContraction, None);
         result
     }
@@ -98,7 +114,7 @@ impl Module {
         self.op(Op::IsNan, Ty::Bool, &[a])
     }
 
-    fn compare_floats(&self, cond: FloatCond, a: Val, b: impl IntoVal) -> Val {
+    pub fn compare_floats(&self, cond: FloatCond, a: Val, b: impl IntoVal) -> Val {
         let b = b.into_val(self, a.ty);
         let op = match cond {
             FloatCond::Eq => Op::FOrdEqual,

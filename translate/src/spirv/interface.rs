@@ -20,6 +20,30 @@ pub struct Target {
     pub features: Features,
 }
 
+impl Target {
+    /// A current discrete GPU, for when no device is at hand.
+    pub const TYPICAL_GPU: Target = Target {
+        subgroup_size: 32,
+        max_shared_bytes: 48 << 10,
+        max_push_constant_bytes: 256,
+        features: Features {
+            software: false,
+            exact_half_conversions: false,
+            float64: true,
+            buffer_int64_atomics: true,
+            shared_int64_atomics: true,
+            float32_atomic_add: true,
+            explicit_shared_layout: true,
+            subgroup_clock: true,
+            device_clock: true,
+            preserve_special_floats: true,
+            denormals_f32: false,
+            denormals_f64: false,
+            emulate_denormals: false,
+        },
+    };
+}
+
 /// Optional device features. A kernel that cannot do without a missing one fails to translate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Features {
@@ -48,6 +72,14 @@ pub struct Features {
     pub denormals_f32: bool,
     /// `shaderDenormPreserveFloat64`, settable apart from the other widths.
     pub denormals_f64: bool,
+    /// Keep `f32` denormals by computing with them in double precision. It needs `float64`.
+    pub emulate_denormals: bool,
+}
+
+impl Features {
+    pub fn keeps_f32_denormals(&self) -> bool {
+        self.denormals_f32 || self.emulate_denormals
+    }
 }
 
 /// The part of a launch that a module is specialised for.
@@ -70,6 +102,18 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Whole workgroups of this size, with aligned pointers and no memory but the kernel's own.
+    pub const fn whole(workgroup_size: [u32; 3]) -> Self {
+        Launch {
+            workgroup_size,
+            active_size: workgroup_size,
+            has_partial_groups: false,
+            dynamic_shared_bytes: 0,
+            private_bytes: 0,
+            pointer_alignment: 16,
+        }
+    }
+
     pub(super) fn work_items(&self) -> u32 {
         self.active_size.into_iter().fold(1, u32::saturating_mul)
     }

@@ -5,6 +5,7 @@
 
 mod addresses;
 mod atomics;
+mod denormals;
 mod emit;
 mod float;
 mod graph;
@@ -34,6 +35,8 @@ const MAX_WORK_ITEMS: u32 = 1024;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    #[error(transparent)]
+    Optimiser(#[from] opt::Error),
     #[error(
         "kernel {kernel} needs {what}, which this Vulkan device lacks; run it on the cpu device"
     )]
@@ -66,7 +69,11 @@ pub fn translate(
         workgroup_size: (!launch.has_partial_groups).then_some(launch.workgroup_size),
         full_waves: launch.work_items().is_multiple_of(function.facts.wave_size),
     };
-    opt::optimise(&mut function, &assumptions);
+    let native = opt::Native {
+        ldexp: false,
+        flushing: !target.features.keeps_f32_denormals(),
+    };
+    opt::optimise_for(&mut function, &assumptions, native)?;
     let lowering = if function.needs_other_lanes {
         Lowering::WholeWave
     } else {

@@ -277,7 +277,7 @@ impl Built {
             false
         }
         let mut function = self.function.clone();
-        host.optimise(&mut function, self.workgroup_size);
+        host.optimise(&mut function, self.workgroup_size).unwrap();
         let llvm_ir = cpu::generate(&function, host, self.workgroup_size).unwrap();
         let processor = if host == Host::Avx2 {
             "-march=haswell"

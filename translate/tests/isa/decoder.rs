@@ -1,12 +1,14 @@
 //! The decoder reads what `llvm-objdump` reads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
 use std::process::Command;
 
-use ironstone_code_object::{CodeObject, FatBinary};
+use ironstone_code_object::CodeObject;
 use ironstone_translate::decode::{Family, decode};
 use ironstone_translate::lift::{KernelCode, lift};
 
+use crate::corpus;
 use crate::harness::{self, Random, Target};
 
 /// What only graphics and trap handlers use, and opcodes whose register no result depends on.
@@ -254,22 +256,57 @@ fn every_opcode_of_every_encoding() {
     }
 }
 
+/// Compares each distinct instruction in the files' functions. If all have LLVM's length, the
+/// decoder also splits the functions where LLVM does. Gives the number of opcodes seen.
+fn compare_libraries(files: &[PathBuf]) -> usize {
+    let (mut distinct, mut total) = (corpus::ISAS.map(|_| HashSet::new()), 0);
+    for object in files.iter().flat_map(|file| corpus::objects(file)) {
+        let isa = corpus::ISAS
+            .iter()
+            .position(|&isa| isa == object.target().processor().name());
+        for function in object.functions() {
+            for (_, bytes) in corpus::instructions(&object, function.address) {
+                distinct[isa.unwrap()].insert(bytes.to_vec());
+                total += 1;
+            }
+        }
+    }
+    let mut opcodes = 0;
+    for (isa, encodings) in corpus::ISAS.into_iter().zip(distinct) {
+        let (target, family) = (Target(isa, 32), Family::of(isa).unwrap());
+        let encodings = Vec::from_iter(encodings);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, encodings.concat()).unwrap();
+        let object = harness::assemble(target, &[format!(".incbin {:?}", file.path())]);
+        let listing = disassemble(&object);
+        let mut address = object.kernel("k0").unwrap().entry_address;
+        let mut comparison = Comparison::default();
+        for bytes in &encodings {
+            let listed = listing.get(&address);
+            let (text, size) = listed.unwrap_or_else(|| panic!("LLVM refuses {bytes:x?} on {isa}"));
+            comparison.add(family, bytes, text, *size);
+            address += bytes.len() as u64;
+        }
+        opcodes += comparison.finish(target).len();
+        eprintln!("{isa}: {} distinct instructions", encodings.len());
+    }
+    eprintln!("{total} instructions, {opcodes} opcodes");
+    opcodes
+}
+
 #[test]
 #[ignore = "debian: needs librocrand1"]
 fn debian_rocrand_decodes_and_lifts() {
-    let library = std::fs::read("/usr/lib/x86_64-linux-gnu/librocrand.so.1").unwrap();
-    let mut comparison = Comparison::default();
-    for binary in FatBinary::parse_all(library).unwrap() {
-        let object = binary
-            .unwrap()
-            .code_object_for(&"gfx1030".parse().unwrap())
-            .unwrap();
-        for (address, (text, size)) in disassemble(&object) {
-            comparison.add(Family::Gfx10, object.code_at(address).unwrap(), &text, size);
-        }
+    assert!(compare_libraries(&[corpus::ROCRAND.into()]) > 100);
+    for object in corpus::objects(corpus::ROCRAND.as_ref()) {
         for name in object.kernel_names() {
             lift(&KernelCode::new(&object, name).unwrap()).unwrap();
         }
     }
-    assert!(comparison.finish(Target("gfx1030", 32)).len() > 100);
+}
+
+#[test]
+#[ignore = "long: needs librocrand1 and librocsparse0, or CORPUS"]
+fn long_every_instruction_decodes() {
+    assert!(compare_libraries(&corpus::files()) > 0);
 }

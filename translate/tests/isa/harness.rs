@@ -12,6 +12,7 @@ use ironstone_translate::interpret::{self, Dispatch, Fault, Memory};
 use ironstone_translate::ir::{self, Function};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt;
+use ironstone_xtask::kernels;
 use ironstone_xtask::toolchain::Toolchain;
 
 /// A processor and a wave size.
@@ -47,17 +48,7 @@ pub fn output_of(command: &mut Command) -> Vec<u8> {
 
 /// Compiles or assembles a file, as its extension says.
 pub fn build(file: &Path, Target(processor, wave_size): Target, flags: &[&str]) -> CodeObject {
-    let output = tempfile::NamedTempFile::new().unwrap();
-    output_of(
-        Command::new(toolchain("bin/clang"))
-            .args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={processor}")])
-            .args((wave_size == 64).then_some("-mwavefrontsize64"))
-            .args(flags)
-            .arg(file)
-            .arg("-o")
-            .arg(output.path()),
-    );
-    CodeObject::parse(std::fs::read(output.path()).unwrap()).unwrap()
+    CodeObject::parse(kernels::code_object(file, processor, wave_size, flags).unwrap()).unwrap()
 }
 
 /// Assembles one kernel from each body. They are named `k0`, `k1` and so on, and start with
@@ -95,8 +86,7 @@ pub fn translate(object: &CodeObject, name: &str) -> [Function; 2] {
         lift(&KernelCode::new(object, name).unwrap()).unwrap_or_else(|error| panic!("{error}"));
     ir::verify(&lifted).unwrap();
     let mut optimised = lifted.clone();
-    opt::optimise(&mut optimised, &opt::Assumptions::default());
-    ir::verify(&optimised).unwrap();
+    opt::optimise(&mut optimised, &opt::Assumptions::default()).unwrap();
     [lifted, optimised]
 }
 

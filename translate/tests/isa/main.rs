@@ -1,5 +1,6 @@
 //! Holds the decoder and the instruction semantics to oracles that share nothing with them.
 
+mod corpus;
 mod decoder;
 mod errors;
 mod harness;

@@ -95,13 +95,5 @@ fn a_division_sequence_becomes_one_division() {
 }
 
 fn library(target: Target) -> CodeObject {
-    let libraries = format!(
-        "--rocm-device-lib-path={}",
-        harness::toolchain("lib/amdgcn/bitcode").display()
-    );
-    harness::build(
-        &harness::source("programs/math.cl"),
-        target,
-        &["-O2", &libraries],
-    )
+    harness::build(&harness::source("programs/math.cl"), target, &["-O2"])
 }

@@ -1,35 +1,21 @@
 //! What the optimiser recovers from compiled kernels. That it keeps their meaning is checked
 //! by the generated kernels of the `tests` crate.
 
-use std::process::Command;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
-use ironstone_compiler::toolchain;
 use ironstone_translate::ir::{
     Builder, Function, Input, KernelFacts, Op, Space, Terminator, Type, verify,
 };
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
+use ironstone_xtask::kernels;
 
 static OBJECT: LazyLock<CodeObject> = LazyLock::new(|| {
-    let output = tempfile::NamedTempFile::new().unwrap();
-    let status = Command::new(toolchain::llvm_tool("clang").unwrap())
-        .args([
-            "-O2",
-            "--target=amdgcn-amd-amdhsa",
-            "-mcpu=gfx1030",
-            "-nogpulib",
-            "-cl-std=CL2.0",
-        ])
-        .args([
-            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/optimiser/kernels.cl"),
-            "-o",
-        ])
-        .arg(output.path())
-        .status();
-    assert!(status.unwrap().success());
-    CodeObject::parse(std::fs::read(output.path()).unwrap()).unwrap()
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/optimiser/kernels.cl");
+    let flags = ["-O2", "-nogpulib", "-cl-std=CL2.0"];
+    CodeObject::parse(kernels::code_object(&source, "gfx1030", 32, &flags).unwrap()).unwrap()
 });
 
 fn optimised(kernel: &str, workgroup_size: Option<[u32; 3]>) -> Function {
@@ -40,8 +26,8 @@ fn optimised(kernel: &str, workgroup_size: Option<[u32; 3]>) -> Function {
             workgroup_size,
             full_waves: false,
         },
-    );
-    verify(&function).unwrap();
+    )
+    .unwrap();
     function
 }
 

@@ -4,30 +4,14 @@ use ironstone_code_object::CodeObject;
 use ironstone_compiler::toolchain;
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Error, Features, Input, Launch, Lowering, Shader, Target};
+use ironstone_xtask::kernels;
 use rspirv::dr::{Operand, load_words};
 use rspirv::spirv::{MemoryAccess, Op};
+use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
-const WIDE: Target = Target {
-    subgroup_size: 32,
-    max_shared_bytes: 48 << 10,
-    max_push_constant_bytes: 256,
-    features: Features {
-        software: false,
-        exact_half_conversions: false,
-        float64: true,
-        buffer_int64_atomics: true,
-        shared_int64_atomics: true,
-        float32_atomic_add: true,
-        explicit_shared_layout: true,
-        subgroup_clock: true,
-        device_clock: true,
-        preserve_special_floats: true,
-        denormals_f32: true,
-        denormals_f64: true,
-    },
-};
+const WIDE: Target = Target::TYPICAL_GPU;
 
 const NARROW: Target = Target {
     subgroup_size: 8,
@@ -39,18 +23,13 @@ const NARROW: Target = Target {
         float32_atomic_add: false,
         explicit_shared_layout: false,
         subgroup_clock: false,
+        denormals_f64: true,
+        emulate_denormals: true,
         ..WIDE.features
     },
 };
 
-const FULL: Launch = Launch {
-    workgroup_size: [128, 1, 1],
-    active_size: [128, 1, 1],
-    has_partial_groups: false,
-    dynamic_shared_bytes: 0,
-    private_bytes: 0,
-    pointer_alignment: 16,
-};
+const FULL: Launch = Launch::whole([128, 1, 1]);
 
 const PARTIAL: Launch = Launch {
     workgroup_size: [8, 8, 4],
@@ -60,30 +39,12 @@ const PARTIAL: Launch = Launch {
     ..FULL
 };
 
-static WAVE32: LazyLock<CodeObject> = LazyLock::new(|| compile("-mno-wavefrontsize64"));
+static WAVE32: LazyLock<CodeObject> = LazyLock::new(|| compile(32));
 
-fn compile(wave_size: &str) -> CodeObject {
-    let output = tempfile::NamedTempFile::new().unwrap();
-    let status = Command::new(toolchain::llvm_tool("clang").unwrap())
-        .args([
-            "-O2",
-            "--target=amdgcn-amd-amdhsa",
-            "-mcpu=gfx1030",
-            wave_size,
-        ])
-        .arg(format!(
-            "--rocm-device-lib-path={}",
-            toolchain::device_libraries().unwrap().display()
-        ))
-        .arg(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/tests/spirv/kernels.cl"
-        ))
-        .arg("-o")
-        .arg(output.path())
-        .status();
-    assert!(status.unwrap().success());
-    CodeObject::parse(std::fs::read(output.path()).unwrap()).unwrap()
+fn compile(wave_size: u32) -> CodeObject {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/spirv/kernels.cl");
+    CodeObject::parse(kernels::code_object(&source, "gfx1030", wave_size, &["-O2"]).unwrap())
+        .unwrap()
 }
 
 fn translate(
@@ -160,7 +121,7 @@ fn wave32_modules_are_valid() {
 
 #[test]
 fn wave64_modules_are_valid() {
-    let object = compile("-mwavefrontsize64");
+    let object = compile(64);
     assert_all_valid(&object, &WIDE, &PARTIAL);
     assert_all_valid(&object, &NARROW, &FULL);
 }

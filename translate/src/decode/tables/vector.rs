@@ -204,7 +204,7 @@ pub(super) const VOP3: &[Row] = rows! {
     369 569 v_msad_u8                  U32(U32, U32, U32)   Vector(SadMasked);
     370 570 v_qsad_pk_u16_u8           U64(U64, U32, U64)   Vector(SadQuad(false));
     371 571 v_mqsad_pk_u16_u8          U64(U64, U32, U64)   Vector(SadQuad(true));
-    373 573 v_mqsad_u32_u8             B128(U64, U32, B128) Unsupported;
+    373 573 v_mqsad_u32_u8             B128(U64, U32, B128) WideSums;
     365 764 v_div_scale_f32            F32(F32, F32, F32)   DivScale;
     366 765 v_div_scale_f64            F64(F64, F64, F64)   DivScale;
     367 567 v_div_fmas_f32             F32(F32, F32, F32)   DivFmas;

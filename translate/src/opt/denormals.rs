@@ -1,0 +1,66 @@
+//! Removes the flushes of denormals that change nothing, and spells out the rest.
+
+use super::Assumptions;
+use super::edit::spread;
+use super::rewrite::with_rule;
+use crate::ir::{Function, IntCond, Op, Type, Value, evaluate};
+
+/// `target_flushes` says that the target's `F32` arithmetic flushes by itself.
+pub fn spell_out(function: &mut Function, target_flushes: bool) {
+    if !function
+        .values()
+        .any(|value| function[value].op == Op::Flush)
+    {
+        return;
+    }
+    let may_be_denormal = spread(
+        function,
+        |value| may_make_denormal(function, value),
+        |value| copies(function[value].op),
+    );
+    let is_needed = |flush: Value| {
+        let inst = &function[flush];
+        inst.op == Op::Flush
+            && may_be_denormal[inst.args[0].index()]
+            && !(target_flushes && inst.ty == Type::F32)
+    };
+    let needed: Vec<bool> = (0..function.insts.len() as u32)
+        .map(|index| is_needed(Value(index)))
+        .collect();
+    with_rule(function, &Assumptions::default(), |rewriter, value| {
+        let [x] = rewriter.operands(value, Op::Flush)?;
+        if !needed[value.index()] {
+            return Some(x);
+        }
+        let ty = rewriter.ty(x);
+        let (integer, exponent) = match ty {
+            Type::F32 => (Type::I32, f32::INFINITY.to_bits().into()),
+            _ => (Type::I64, f64::INFINITY.to_bits()),
+        };
+        let bits = rewriter.emit(Op::Bitcast, integer, &[x]);
+        let field = rewriter.with_constant(Op::And, bits, exponent);
+        let is_tiny = rewriter.with_constant(Op::ICmp(IntCond::Eq), field, 0);
+        let sign = rewriter.with_constant(Op::And, bits, 1 << (ty.bits() - 1));
+        let flushed = rewriter.select(is_tiny, sign, bits);
+        Some(rewriter.emit(Op::Bitcast, ty, &[flushed]))
+    });
+}
+
+/// Whether the result is a denormal only if an operand is.
+fn copies(op: Op) -> bool {
+    matches!(
+        op,
+        Op::Phi | Op::Select | Op::FNeg | Op::FAbs | Op::FMin | Op::FMax
+    )
+}
+
+fn may_make_denormal(function: &Function, value: Value) -> bool {
+    let inst = &function[value];
+    match inst.op {
+        _ if !inst.ty.is_float() => false,
+        Op::Const(bits) => evaluate(Op::Flush, inst.ty, inst.ty, &[bits]) != Some(bits),
+        Op::Flush | Op::Undef | Op::IntToFloat { .. } | Op::HalfToFloat => false,
+        Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven => false,
+        op => !copies(op),
+    }
+}

@@ -1,0 +1,33 @@
+//! Device code for tests, built by the toolchain's clang with no runtime involved.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::toolchain::Toolchain;
+
+/// The code object of `source`, which is compiled or assembled as its extension says.
+///
+/// AMD's device libraries are linked unless `flags` has `-nogpulib`.
+pub fn code_object(source: &Path, isa: &str, wave_size: u32, flags: &[&str]) -> Result<Vec<u8>> {
+    let toolchain = Toolchain::locate()?;
+    let output = tempfile::NamedTempFile::new()?;
+    let mut clang = Command::new(toolchain.prefix().join("bin/clang"));
+    clang
+        .args(["--no-default-config", "--target=amdgcn-amd-amdhsa"])
+        .arg(format!("-mcpu={isa}"))
+        .args((wave_size == 64).then_some("-mwavefrontsize64"))
+        .arg(format!(
+            "--rocm-device-lib-path={}/lib/amdgcn/bitcode",
+            toolchain.prefix().display()
+        ))
+        .args(flags)
+        .arg(source)
+        .arg("-o")
+        .arg(output.path());
+    let run = clang.output()?;
+    let messages = String::from_utf8_lossy(&run.stderr);
+    ensure!(run.status.success(), "{clang:?} failed:\n{messages}");
+    Ok(std::fs::read(output.path())?)
+}
