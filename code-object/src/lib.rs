@@ -12,6 +12,7 @@ mod compressed;
 mod descriptor;
 mod elf;
 mod error;
+pub mod image;
 mod kernel;
 mod loader;
 mod metadata;

@@ -36,20 +36,6 @@ pub trait LoaderContext {
 
     /// Where the host sees the segment or its backing store, if anywhere.
     fn segment_host_address(&self, segment: &Self::Segment) -> Option<NonNull<u8>>;
-
-    /// Creates a program's static sampler from its descriptor; returns its device address.
-    fn sampler_create(&self, _descriptor: &[u32; 4]) -> Result<u64> {
-        Err(Error::Unsupported("a sampler created at load".into()))
-    }
-
-    fn sampler_destroy(&self, _sampler: u64) {}
-
-    /// Creates a program's static image from its descriptor; returns its device address.
-    fn image_create(&self, _descriptor: &[u32; 8]) -> Result<u64> {
-        Err(Error::Unsupported("an image created at load".into()))
-    }
-
-    fn image_destroy(&self, _image: u64) {}
 }
 
 /// A code object in a device's memory, relocated and frozen. Dropping it frees the memory.

@@ -4,6 +4,7 @@
 //! An [`Instruction`] shows neither, so its meaning is written once for all families.
 
 mod catalogue;
+pub(crate) mod image;
 mod instruction;
 mod memory;
 pub(crate) mod opcode;

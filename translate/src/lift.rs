@@ -10,6 +10,7 @@ mod division;
 mod entry;
 mod expr;
 mod float;
+mod image;
 mod integer;
 mod known;
 mod lanes;
@@ -145,6 +146,7 @@ impl Wave<'_> {
             | Op::ReadLane
             | Op::WriteLane
             | Op::SwapWaveHalves => self.cross_lane(inst),
+            Op::Image(op) => self.image(inst, op),
             _ if inst.address != Address::None => self.access(inst),
             Op::MoveRelative(relative) => {
                 self.move_relative(inst, relative);

@@ -199,4 +199,5 @@ pub(crate) enum Address {
         vector: Operand,
         offset: Operand,
     },
+    Image(super::image::ImageOperands),
 }

@@ -125,17 +125,6 @@ impl Reader<'_> {
         };
         Ok(inst)
     }
-
-    pub(super) fn image(&mut self, first: Word) -> Decoded {
-        let (number, more_words) = match self.family {
-            Family::Gfx10 => (first.bits(24, 18) | first.bits(0, 0) << 7, first.bits(2, 1)),
-            Family::Gfx11 => (first.bits(25, 18), first.bits(0, 0)),
-        };
-        for _ in 0..=more_words {
-            self.word()?;
-        }
-        Ok(Instruction::new(self.opcode(Table::Image, number)?))
-    }
 }
 
 fn with_data(opcode: &'static Opcode, dst: Operand, data: [Operand; 2]) -> Instruction {
@@ -152,7 +141,12 @@ fn with_data(opcode: &'static Opcode, dst: Operand, data: [Operand; 2]) -> Instr
 }
 
 /// The GLC bit makes a load coherent, and an atomic return the old value.
-fn vector_memory(opcode: &'static Opcode, dst: Operand, data: Operand, glc: bool) -> Instruction {
+pub(super) fn vector_memory(
+    opcode: &'static Opcode,
+    dst: Operand,
+    data: Operand,
+    glc: bool,
+) -> Instruction {
     let mut inst = with_data(opcode, dst, [data, data.plus(opcode.src[0].registers())]);
     match opcode.op {
         Op::Atomic(_) if !glc => inst.dst = Operand::Null,

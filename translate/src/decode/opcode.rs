@@ -140,6 +140,7 @@ pub(crate) enum Op {
     ScalarBufferLoad,
     Store(Part),
     Atomic(Atomic),
+    Image(super::image::ImageOp),
     /// Shared memory at two offsets, in units of this many elements.
     LoadPair(u8),
     StorePair(u8),

@@ -52,6 +52,7 @@ impl fmt::Display for Instruction {
         let address = match self.address {
             _ if self.opcode.dst == Ty::None && self.opcode.src[0] == Ty::None => vec![],
             Address::None => vec![],
+            Address::Image(operands) => operands.listed(self.opcode.op),
             Address::Shared(at) | Address::DeviceShared(at) | Address::Flat(at) => vec![at],
             Address::Scalar { base, offset } => vec![base, offset],
             Address::Global { base, vector } | Address::Scratch { base, vector } => {

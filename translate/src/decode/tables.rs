@@ -1,5 +1,6 @@
 //! Opcode numbers. Each encoding has one table, with a column for each family.
 
+mod image;
 mod memory;
 mod scalar;
 mod vector;
@@ -88,7 +89,7 @@ fn index(family: Family) -> Index {
         (Table::Ds, memory::DS),
         (Table::Vmem, memory::VMEM),
         (Table::Buffer, memory::BUFFER),
-        (Table::Image, memory::IMAGE),
+        (Table::Image, image::IMAGE),
     ];
     let mut index = vec![Vec::new(); tables.len()];
     for (table, rows) in tables {

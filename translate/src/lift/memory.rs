@@ -249,6 +249,13 @@ impl<'a> Wave<'a> {
                     ..at(Space::Private, self.word(vector) + frame)
                 }
             }
+            Address::Image(operands) => {
+                let (address, lanes) = self.image_word(&operands);
+                Place {
+                    lanes,
+                    ..at(Space::Global, address)
+                }
+            }
             Address::Buffer { .. } if self.facts.get().scratch => return Err(Unsupported),
             Address::Buffer {
                 descriptor,
@@ -392,7 +399,7 @@ impl<'a> Wave<'a> {
     }
 
     /// Runs `body` until it leaves no lane waiting.
-    fn repeat(&self, body: impl FnOnce() -> Expr<'a>) {
+    pub(super) fn repeat(&self, body: impl FnOnce() -> Expr<'a>) {
         let (again, done) = (self.ir.new_block(), self.ir.new_block());
         self.ir.terminate(ir::Terminator::Jump(again));
         self.ir.switch_to(again);

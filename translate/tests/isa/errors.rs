@@ -17,8 +17,8 @@ fn an_error_names_the_kernel_the_offset_and_the_opcode() {
             "starts no compute instruction",
         ),
         (
-            "buffer_load_format_x v0, off, s[0:3], 0",
-            "`buffer_load_format_x",
+            "image_load v0, v0, s[0:7] dmask:0 dim:SQ_RSRC_IMG_1D",
+            "`image_load v0, v0, s0`",
         ),
         (".long 0xbe80ff00", "SOP1 opcode 255 is unknown"),
         (
@@ -86,7 +86,7 @@ fn any_words_give_valid_ir_or_an_error() {
         let mut lifted = 0;
         for _ in 0..2000 {
             let encoding = random.pick(&[
-                0x7e, 0xbe, 0xcc, 0xd4, 0xd5, 0xd6, 0xd7, 0xd8, 0xdc, 0xe0, 0xf4, 0,
+                0x7e, 0xbe, 0xcc, 0xd4, 0xd5, 0xd6, 0xd7, 0xd8, 0xdc, 0xe0, 0xf0, 0xf4, 0,
             ]);
             let first = random.word() >> if encoding == 0 { 0 } else { 8 } | encoding << 24;
             let mut file = template.bytes().to_vec();

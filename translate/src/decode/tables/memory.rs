@@ -1,6 +1,7 @@
 //! The memory encodings. The sources listed are the data; the encoding gives the address.
 
 use super::{Row, rows};
+use crate::decode::image::{ImageOp::*, Packing::*};
 use crate::decode::opcode::{Atomic::*, Op::*, Part::*, Scope::*};
 
 pub(super) const SMEM: &[Row] = rows! {
@@ -210,25 +211,22 @@ pub(super) const VMEM: &[Row] = rows! {
 pub(super) const BUFFER: &[Row] = rows! {
     113  43 gl0_inv                    None()               Invalidate(Workgroup);
     114  44 gl1_inv                    None()               Invalidate(Device);
-      0   0 load_format_x              None()               Unsupported;
-      1   1 load_format_xy             None()               Unsupported;
-      2   2 load_format_xyz            None()               Unsupported;
-      3   3 load_format_xyzw           None()               Unsupported;
-      4   4 store_format_x             None()               Unsupported;
-      5   5 store_format_xy            None()               Unsupported;
-      6   6 store_format_xyz           None()               Unsupported;
-      7   7 store_format_xyzw          None()               Unsupported;
-};
-
-/// The image opcodes that OpenCL C and HIP compile to.
-pub(super) const IMAGE: &[Row] = rows! {
-      0   0 image_load                 None()               Unsupported;
-      1   1 image_load_mip             None()               Unsupported;
-      8   6 image_store                None()               Unsupported;
-      9   7 image_store_mip            None()               Unsupported;
-     14  23 image_get_resinfo          None()               Unsupported;
-     32  27 image_sample               None()               Unsupported;
-     34  28 image_sample_d             None()               Unsupported;
-     36  29 image_sample_l             None()               Unsupported;
-     39  31 image_sample_lz            None()               Unsupported;
+      0   0 load_format_x              U32()                Image(ReadElement(1, Words));
+      1   1 load_format_xy             U32()                Image(ReadElement(2, Words));
+      2   2 load_format_xyz            U32()                Image(ReadElement(3, Words));
+      3   3 load_format_xyzw           U32()                Image(ReadElement(4, Words));
+      4   4 store_format_x             None(U32)            Image(WriteElement(1, Words));
+      5   5 store_format_xy            None(U32)            Image(WriteElement(2, Words));
+      6   6 store_format_xyz           None(U32)            Image(WriteElement(3, Words));
+      7   7 store_format_xyzw          None(U32)            Image(WriteElement(4, Words));
+    128   8 load_format_d16_x          U32()                Image(ReadElement(1, Halves));
+    129   9 load_format_d16_xy         U32()                Image(ReadElement(2, Halves));
+    130  10 load_format_d16_xyz        U32()                Image(ReadElement(3, Halves));
+    131  11 load_format_d16_xyzw       U32()                Image(ReadElement(4, Halves));
+    132  12 store_format_d16_x         None(U32)            Image(WriteElement(1, Halves));
+    133  13 store_format_d16_xy        None(U32)            Image(WriteElement(2, Halves));
+    134  14 store_format_d16_xyz       None(U32)            Image(WriteElement(3, Halves));
+    135  15 store_format_d16_xyzw      None(U32)            Image(WriteElement(4, Halves));
+     38  38 load_format_d16_hi_x       U32()                Image(ReadElement(1, HighHalf));
+     39  39 store_format_d16_hi_x      None(U32)            Image(WriteElement(1, HighHalf));
 };
