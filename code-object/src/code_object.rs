@@ -162,6 +162,13 @@ impl CodeObject {
         kernels.map(|kernel| self.decoded(kernel))
     }
 
+    /// The most static scratch that a work-item of any kernel needs. This decodes them all.
+    pub fn largest_private_segment_size(&self) -> Result<u32> {
+        self.kernels().try_fold(0, |largest, kernel| {
+            Ok(kernel?.private_segment_fixed_size.max(largest))
+        })
+    }
+
     /// The formats of buffered printf, each as `ID:COUNT:SIZE:…:FORMAT`.
     pub fn printf_formats(&self) -> &[String] {
         &self.0.printf_formats

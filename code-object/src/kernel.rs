@@ -1,6 +1,6 @@
 //! What a code object's metadata says of a kernel.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::KernelDescriptor;
 
@@ -81,6 +81,13 @@ pub struct Kernel {
     pub entry_address: u64,
 }
 
+impl Kernel {
+    /// What a runtime aligns the block of arguments to, so that no two launches share a cache line.
+    pub fn argument_alignment(&self) -> u32 {
+        self.kernarg_segment_align.max(128)
+    }
+}
+
 fn nonzero<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     u32::deserialize(deserializer).map(|value| value != 0)
 }
@@ -135,7 +142,9 @@ pub struct Argument {
 }
 
 /// What an argument holds: the metadata's `.value_kind`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize,
+)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ArgumentKind {

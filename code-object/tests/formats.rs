@@ -1,15 +1,16 @@
 //! The readers and the loader, on files that clang wrote and on damaged copies of them.
 
-use std::cell::Cell;
+mod runtime;
+
 use std::ptr::NonNull;
 
 use ironstone_code_object::{
-    ArgumentKind, CodeObject, Error, Extent, FatBinary, LoadedImage, LoaderContext, Result,
-    TargetId, measure, write_bundle,
+    ArgumentKind, CodeObject, Error, FatBinary, LoadedImage, TargetId, write_bundle,
 };
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
+use runtime::{BASE, Device, exercise, measured};
 
 const V2: &[u8] = include_bytes!("fixtures/v2.co");
 const V3: &[u8] = include_bytes!("fixtures/v3.co");
@@ -17,7 +18,6 @@ const V4: &[u8] = include_bytes!("fixtures/v4.co");
 const V5: &[u8] = include_bytes!("fixtures/v5.co");
 const V6: &[u8] = include_bytes!("fixtures/v6.co");
 const COMPRESSED: &[u8] = include_bytes!("fixtures/compressed.bundle");
-const BASE: u64 = 0x7_0000_0000;
 
 fn target(name: &str) -> TargetId {
     name.parse().unwrap()
@@ -66,69 +66,6 @@ fn compressed_bundles() -> Vec<Vec<u8>> {
         &miniz_oxide::deflate::compress_to_vec_zlib(&plain, 1),
     ));
     bundles
-}
-
-/// As HIP does with a bare pointer. `None` if it would read past the end.
-fn measured(image: &[u8]) -> Option<Result<usize>> {
-    let mut known = 0;
-    loop {
-        match measure(image.get(..known)?) {
-            Ok(Extent::Needs(more)) => {
-                assert!(more > known);
-                known = more;
-            }
-            Ok(Extent::Total(size)) => return Some(Ok(size)),
-            Err(error) => return Some(Err(error)),
-        }
-    }
-}
-
-/// A device of one megabyte that counts its live segments.
-#[derive(Default)]
-struct Device {
-    live: Cell<u32>,
-    fails_to_freeze: bool,
-}
-
-impl LoaderContext for &Device {
-    type Segment = Vec<u8>;
-
-    fn isa_supported(&self, isa: &TargetId) -> bool {
-        isa.processor().name() != "gfx10-3-generic"
-    }
-
-    fn segment_allocate(&self, size: u64, _align: u64) -> Result<Vec<u8>> {
-        if size > 1 << 20 {
-            return Err(Error::OutOfMemory(size));
-        }
-        self.live.update(|live| live + 1);
-        Ok(vec![0; size as usize])
-    }
-
-    fn segment_copy(&self, segment: &mut Vec<u8>, offset: u64, bytes: &[u8]) -> Result<()> {
-        segment[offset as usize..][..bytes.len()].copy_from_slice(bytes);
-        Ok(())
-    }
-
-    fn segment_freeze(&self, _segment: &mut Vec<u8>) -> Result<()> {
-        if self.fails_to_freeze {
-            Err(Error::Context("no".into()))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn segment_free(&self, _segment: Vec<u8>) {
-        self.live.update(|live| live - 1);
-    }
-
-    fn segment_device_address(&self, _segment: &Vec<u8>) -> u64 {
-        BASE
-    }
-
-    fn segment_host_address(&self, segment: &Vec<u8>) -> Option<NonNull<u8>> {
-        Some(NonNull::from(&segment[0]))
-    }
 }
 
 #[test]
@@ -353,28 +290,6 @@ fn stated_sizes_are_not_believed() {
         let wrong = compressed(3, 1, size, &COMPRESSED[24..]);
         assert!(matches!(FatBinary::parse(wrong), Err(Error::Malformed(_))));
     }
-}
-
-/// Calls everything that a runtime would. Any error will do; a panic will not.
-fn exercise(file: Vec<u8>) -> Result<()> {
-    measured(&file);
-    for binary in FatBinary::parse_all(file)? {
-        for entry in binary?.entries() {
-            let object = CodeObject::parse(entry.bytes().clone())?;
-            let loaded = LoadedImage::load(&Device::default(), &object, |_| Some(8)).map(drop);
-            for kernel in object.kernels() {
-                let kernel = kernel?;
-                object.function_at(kernel.entry_address);
-                object.target().processor().occupancy(&kernel);
-            }
-            loaded.or_else(|error| {
-                matches!(error, Error::IsaNotSupported(_))
-                    .then_some(())
-                    .ok_or(error)
-            })?;
-        }
-    }
-    Ok(())
 }
 
 fn files() -> impl Strategy<Value = Vec<u8>> {

@@ -64,6 +64,16 @@ impl ProgramBinary {
         }
     }
 
+    /// What a build made, with the earlier stages that `-fbin-source` and `-fbin-llvmir` ask for.
+    pub fn of(kind: BinaryKind, target: TargetId, output: &Output) -> Self {
+        let binary = Self::new(kind, target, output.bytes.clone());
+        Self {
+            bitcode: binary.bitcode.clone().or(output.bitcode.clone()),
+            source: output.source.clone(),
+            ..binary
+        }
+    }
+
     /// Reads a program binary, a bare code object, bitcode, or a bundle's entry for `device`.
     /// It is an error if nothing in it can be run on, or built for, `device`.
     pub fn parse(bytes: impl Into<Bytes>, device: &TargetId) -> Result<Self> {
@@ -149,9 +159,9 @@ impl ProgramBinary {
         let input = match (&self.executable, &self.bitcode, &self.source) {
             (Some(executable), ..) if fits => {
                 return Ok(Output {
-                    bytes: executable.clone(),
-                    log: String::new(),
-                    cached: false,
+                    bitcode: self.bitcode.clone(),
+                    source: self.source.clone(),
+                    ..Output::new(executable.clone(), String::new(), Vec::new())
                 });
             }
             (_, Some(bitcode), _) if fits => Input::compiled(bitcode.clone(), &build.target)?,

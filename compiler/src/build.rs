@@ -1,10 +1,13 @@
 //! What a build is asked for, and the cache in front of it.
 
-use std::path::{Component, Path};
+use std::num::NonZero;
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
-use std::{fmt, fs};
+use std::{fmt, fs, thread};
 
 use ironstone_code_object::{Bytes, CodeObject, FatBinary, TargetId};
+use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::includes::Includes;
@@ -126,9 +129,25 @@ pub struct Output {
     pub log: String,
     /// Whether it came from the cache.
     pub cached: bool,
+    /// The headers on disk that it read.
+    pub included_files: Vec<PathBuf>,
+    /// The earlier stages that the options ask a program binary to keep.
+    pub(crate) bitcode: Option<Bytes>,
+    pub(crate) source: Option<Input>,
 }
 
 impl Output {
+    pub(crate) fn new(bytes: Bytes, log: String, included_files: Vec<PathBuf>) -> Self {
+        Self {
+            bytes,
+            log,
+            cached: false,
+            included_files,
+            bitcode: None,
+            source: None,
+        }
+    }
+
     /// Parses the output of [`Stage::Executable`].
     pub fn code_object(&self) -> Result<CodeObject> {
         Ok(CodeObject::parse(self.bytes.clone())?)
@@ -144,6 +163,7 @@ pub struct Build {
     pub(crate) headers: Vec<(String, Bytes)>,
     pub(crate) options: Options,
     pub(crate) opencl_features: Option<Vec<String>>,
+    pub(crate) host_code: bool,
     cache: Cache,
 }
 
@@ -155,6 +175,7 @@ impl Build {
             headers: Vec::new(),
             options: Options::default(),
             opencl_features: None,
+            host_code: false,
             cache: Cache::global().clone(),
         }
     }
@@ -185,6 +206,13 @@ impl Build {
         self
     }
 
+    /// Lets HIP source be a whole program, whose device code is built. By default it is device
+    /// code alone, as hipRTC takes it. This needs HIP's headers and clang beside comgr.
+    pub fn allow_host_code(mut self) -> Self {
+        self.host_code = true;
+        self
+    }
+
     /// Uses this cache in place of [`Cache::global`].
     pub fn cache(mut self, cache: Cache) -> Self {
         self.cache = cache;
@@ -194,10 +222,44 @@ impl Build {
     /// Builds up to `stage`, or takes the result from the cache.
     pub fn run(&self, stage: Stage) -> Result<Output> {
         self.check()?;
-        match path_variable("IRONSTONE_DUMP_DIR") {
+        let run = |stage| match path_variable("IRONSTONE_DUMP_DIR") {
             Some(folder) => dump::run_through(&folder, self.clone(), stage),
             None => self.run_cached(stage),
+        };
+        let mut output = run(stage)?;
+        if self.options.keeps_bitcode && stage == Stage::Executable {
+            // Assembly and objects have none.
+            output.bitcode = run(Stage::Bitcode).ok().map(|output| output.bytes);
         }
+        // A source that needs named headers or other inputs could not be built again.
+        if let ([source], []) = (&self.inputs[..], &self.headers[..])
+            && self.options.keeps_source
+            && matches!(source.format, Format::Source(_))
+        {
+            output.source = Some(source.clone());
+        }
+        Ok(output)
+    }
+
+    /// Runs several builds, as many at a time as there are cores.
+    pub fn run_all(builds: &[Self], stage: Stage) -> Vec<Result<Output>> {
+        let results: Vec<_> = builds.iter().map(|_| OnceLock::new()).collect();
+        let waiting = Mutex::new(builds.iter().zip(&results));
+        let next = || waiting.lock().next();
+        let work = || {
+            while let Some((build, result)) = next() {
+                result.get_or_init(|| build.run(stage));
+            }
+        };
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        thread::scope(|scope| {
+            for _ in 1..cores.min(builds.len()) {
+                // With fewer threads it only takes longer.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        results.into_iter().flat_map(OnceLock::into_inner).collect()
     }
 
     pub(crate) fn run_cached(&self, stage: Stage) -> Result<Output> {
@@ -209,18 +271,29 @@ impl Build {
         let started = SystemTime::now();
         let mut pipeline = Pipeline::new(self, &installations)?;
         let built = pipeline.run(stage);
-        let includes =
-            Includes::record(&pipeline.included_files(), &pipeline.search_path(), started);
+        let files = pipeline.included_files();
+        let includes = Includes::record(&files, &pipeline.search_path(), started);
         let log = pipeline.finish();
         let bytes = built.map_err(|error| with_log(error, &log))?;
-        if let Some(entry) = includes.and_then(|includes| rmp_serde::to_vec(&(includes, &log)).ok())
+        let includes = includes.filter(|_| self.is_repeatable());
+        if let Some(entry) =
+            includes.and_then(|includes| rmp_serde::to_vec(&(includes, &files, &log)).ok())
         {
             self.cache.put(&key, &[&entry[..], &bytes].concat());
         }
-        Ok(Output {
-            bytes: bytes.into(),
-            log,
-            cached: false,
+        Ok(Output::new(bytes.into(), log, files))
+    }
+
+    /// False if a source reads the clock, or files that the assembler does not list.
+    fn is_repeatable(&self) -> bool {
+        let holds = |text: &[u8], words: &[&str]| {
+            let text = String::from_utf8_lossy(text);
+            words.iter().any(|word| text.contains(word))
+        };
+        self.inputs.iter().all(|input| match input.format {
+            Format::Source(Language::Assembly) => !holds(&input.bytes, &[".include", ".incbin"]),
+            Format::Source(_) => !holds(&input.bytes, &["__DATE__", "__TIME__", "__TIMESTAMP__"]),
+            _ => true,
         })
     }
 
@@ -274,6 +347,7 @@ impl fmt::Debug for Build {
             .field("headers", &headers)
             .field("options", &self.options)
             .field("opencl_features", &self.opencl_features)
+            .field("host_code", &self.host_code)
             .finish_non_exhaustive()
     }
 }
@@ -282,11 +356,10 @@ impl fmt::Debug for Build {
 fn decode_entry(entry: Vec<u8>) -> Option<Output> {
     let entry = Bytes::from(entry);
     let mut rest = &entry[..];
-    let (includes, log): (Includes, String) = rmp_serde::from_read(&mut rest).ok()?;
+    let (includes, files, log): (Includes, _, _) = rmp_serde::from_read(&mut rest).ok()?;
     includes.unchanged().then(|| Output {
-        bytes: entry.slice_ref(rest),
-        log,
         cached: true,
+        ..Output::new(entry.slice_ref(rest), log, files)
     })
 }
 

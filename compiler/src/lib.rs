@@ -1,6 +1,6 @@
 //! Builds AMDGPU code with comgr and host code with clang, always in other processes.
 //!
-//! ```no_run
+//! ```
 //! use ironstone_compiler::{Build, Input, Language, Options, Stage};
 //!
 //! let source = "kernel void scale(global float *x) { x[get_global_id(0)] *= FACTOR; }";
@@ -8,10 +8,13 @@
 //!     .input(Input::source(Language::OpenClC, "scale.cl", source))
 //!     .options(Options::parse("-D FACTOR=2")?)
 //!     .run(Stage::Executable)?;
-//! std::fs::write("scale.co", &output.bytes)?;
+//! assert!(output.code_object()?.kernel_names().eq(["scale"]));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! `examples/build.rs` is a whole build script.
 
+mod archive;
 mod binary;
 mod build;
 mod cache;
@@ -21,7 +24,6 @@ mod host;
 mod includes;
 mod options;
 mod pipeline;
-mod protocol;
 mod spir;
 pub mod toolchain;
 mod worker;
@@ -31,4 +33,5 @@ pub use build::{Build, Input, Language, Output, Stage};
 pub use cache::{Cache, CacheKey, CachedFile};
 pub use error::{Error, Result};
 pub use host::compile_host_library;
+pub use ironstone_code_object::{TargetId, write_bundle};
 pub use options::Options;

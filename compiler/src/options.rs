@@ -4,7 +4,9 @@ use crate::error::{Error, Result};
 
 const OPENCL_VERSIONS: [&str; 5] = ["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0"];
 /// Accepted for the sake of programs written for other compilers; they change nothing here.
-const IGNORED: [&str; 8] = [
+const IGNORED: [&str; 10] = [
+    "-binary_is_spirv",
+    "-frontend=clang",
     "-enable-link-options",
     "-cl-no-subgroup-ifp",
     "-cl-strict-aliasing",
@@ -28,6 +30,9 @@ pub struct Options {
     pub(crate) warnings: Vec<String>,
     /// Whether bitcode input is for SPIR, not for AMDGPU.
     pub(crate) spir: bool,
+    /// What a program binary holds besides its code.
+    pub(crate) keeps_source: bool,
+    pub(crate) keeps_bitcode: bool,
     create_library: bool,
     save_temps: bool,
     target: Option<String>,
@@ -82,6 +87,20 @@ impl Options {
             self.target = Some(target);
         } else if starts(&["-save-temps", "--save-temps"]) {
             self.save_temps = true;
+        } else if let Some(part) = after(&["-fbin-", "-fno-bin-"]) {
+            // AMD's other parts belong to compilers that are gone, and the code is always kept.
+            match part.as_str() {
+                "source" => self.keeps_source = starts(&["-fbin-"]),
+                "llvmir" => self.keeps_bitcode = starts(&["-fbin-"]),
+                _ => {}
+            }
+        } else if let Some(list) = after(&["-Wf,"]) {
+            self.front_end.extend(list.split(',').map(str::to_owned));
+        } else if let Some(list) = after(&["-Wb,"]) {
+            let words = list.split(',').flat_map(|option| ["-mllvm", option]);
+            self.code.extend(words.map(str::to_owned));
+        } else if let Some(version) = after(&["-code-object-version="]) {
+            self.code.push(format!("-mcode-object-version={version}"));
         } else if word == "-xspir" {
             self.spir = true;
         } else if word == "-create-library" {

@@ -1,35 +1,24 @@
 //! The stages of one build: which comgr actions run, on what, with which options.
 
+mod hip;
+mod opencl;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use object::{Object, ObjectSection, ObjectSymbol};
 use tempfile::TempDir;
 
 use crate::build::Format;
 use crate::error::{Error, Result, failed_to};
-use crate::protocol::{Action, FileKind, LOG_FILE, Request};
 use crate::toolchain::{Installation, build_folder, joined};
 use crate::worker::Worker;
-use crate::{Build, Input, Language, Stage, includes, spir};
+use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
+use crate::{Build, Input, Language, Stage, archive, includes, spir};
 
 const HEADER_FOLDER: &str = "include";
 const DEPENDENCY_FILE: &str = "dependencies";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// The optional features of OpenCL C 3.0 that AMD GPUs have, but clang does not enable for them.
-const OPENCL_3_FEATURES: [&str; 9] = [
-    "__opencl_c_atomic_order_acq_rel",
-    "__opencl_c_atomic_order_seq_cst",
-    "__opencl_c_atomic_scope_all_devices",
-    "__opencl_c_atomic_scope_device",
-    "__opencl_c_generic_address_space",
-    "__opencl_c_program_scope_global_variables",
-    "__opencl_c_read_write_images",
-    "__opencl_c_subgroups",
-    "__opencl_c_work_group_collective_functions",
-];
 
 /// A file in the build's folder.
 type File = (FileKind, PathBuf);
@@ -63,14 +52,15 @@ impl<'a> Pipeline<'a> {
         }
         let (mut modules, mut objects) = (Vec::new(), Vec::new());
         for input in &self.build.inputs {
-            match self.first_stage(input)? {
-                object @ (FileKind::Relocatable, _) => objects.push(object),
-                module => modules.push(module),
+            for file in self.first_stage(input)? {
+                match file {
+                    (FileKind::Relocatable, _) => objects.push(file),
+                    _ => modules.push(file),
+                }
             }
         }
-        let module = match modules.as_slice() {
-            [] => None,
-            [(FileKind::Bitcode, _)] => modules.pop(),
+        let module = match modules.len() {
+            0 | 1 => modules.pop(),
             _ => Some(self.act(Action::LinkBitcode, modules, Vec::new())?),
         };
         let (_, output) = match (stage, module, objects.len()) {
@@ -126,7 +116,10 @@ impl<'a> Pipeline<'a> {
     pub(crate) fn finish(self) -> String {
         let log = fs::read(self.path(LOG_FILE)).unwrap_or_default();
         let (folder, headers) = (self.path("comgr-"), self.path(HEADER_FOLDER).join(""));
-        let log = String::from_utf8_lossy(&log).replace(&*headers.to_string_lossy(), "");
+        let mut log = String::from_utf8_lossy(&log).replace(&*headers.to_string_lossy(), "");
+        for (file, name) in &self.source_names {
+            log = log.replace(&*self.path(file).to_string_lossy(), name);
+        }
         // comgr works on copies, in `comgr-RANDOM/input/`.
         let folder = folder.to_string_lossy();
         let mut pieces = log.split(&*folder);
@@ -160,9 +153,9 @@ impl<'a> Pipeline<'a> {
         )))
     }
 
-    /// Brings one input to bitcode or an object.
-    fn first_stage(&mut self, input: &'a Input) -> Result<File> {
-        match input.format {
+    /// Brings one input to bitcode or objects.
+    fn first_stage(&mut self, input: &'a Input) -> Result<Vec<File>> {
+        let file = match input.format {
             Format::SpirV => {
                 let (_, file) = self.add(FileKind::Source, "spv", &input.bytes)?;
                 let bitcode = self.new_name("bc");
@@ -174,11 +167,20 @@ impl<'a> Pipeline<'a> {
                 self.compile_spir(bitcode)
             }
             Format::Bitcode => self.add(FileKind::Bitcode, "bc", &input.bytes),
-            Format::Archive => self.add(FileKind::Archive, "a", &input.bytes),
+            Format::Archive => {
+                let members = archive::members(&input.bytes, &self.build.target)?;
+                let add = |member: &Input| match member.format {
+                    Format::Bitcode => self.add(FileKind::Bitcode, "bc", &member.bytes),
+                    _ => self.add(FileKind::Relocatable, "o", &member.bytes),
+                };
+                return members.iter().map(add).collect();
+            }
             Format::Relocatable => self.add(FileKind::Relocatable, "o", &input.bytes),
             Format::Source(Language::Assembly) => {
                 let source = self.add_source(input, Language::Assembly)?;
-                self.act(Action::Assemble, vec![source], self.code_options())
+                let mut options = self.include_options();
+                options.extend(self.code_options());
+                self.act(Action::Assemble, vec![source], options)
             }
             Format::Source(Language::OpenClC) => {
                 let (action, options) = self.opencl_options();
@@ -186,11 +188,11 @@ impl<'a> Pipeline<'a> {
                 self.compile(action, source, options)
             }
             Format::Source(Language::Hip) => {
-                let options = self.hip_options()?;
                 let source = self.add_source(input, Language::Hip)?;
-                self.compile(Action::CompileHip, source, options)
+                self.compile_hip(source)
             }
-        }
+        };
+        Ok(vec![file?])
     }
 
     /// The OpenCL action is the one that links the built-in functions, whatever it is given.
@@ -211,110 +213,56 @@ impl<'a> Pipeline<'a> {
         self.act(action, vec![(FileKind::Source, module)], options)
     }
 
-    fn opencl_options(&self) -> (Action, Vec<OsString>) {
-        let version = self
-            .build
-            .options
-            .opencl_version
-            .as_deref()
-            .unwrap_or("CL1.2");
-        let mut options = words(&[&format!("-cl-std={version}"), "-D__OPENCL_VERSION__=300"]);
-        let limited = self.build.opencl_features.as_ref();
-        let (start, features): (_, Vec<&str>) = match limited {
-            Some(features) => ("-all", features.iter().map(String::as_str).collect()),
-            None => ("+__opencl_c_images", OPENCL_3_FEATURES.into()),
-        };
-        let enabled: String = features.iter().flat_map(|name| [",+", name]).collect();
-        options.extend(words(&["-Xclang", &format!("-cl-ext={start}{enabled}")]));
-        if limited.is_none() || features.contains(&"__opencl_c_images") {
-            options.push("-D__IMAGE_SUPPORT__=1".into());
-        }
-        if matches!(version, "CL3.0" | "CLC++2021") {
-            // Some exist only as macros, which clang's header defines only for SPIR.
-            let macros = features
-                .iter()
-                .filter(|name| name.starts_with("__opencl_c_"));
-            options.extend(macros.map(|name| format!("-D{name}=1").into()));
-        }
-        // comgr's precompiled header is broken in some builds, and slower than these flags.
-        let headers = self.worker.installation.clang_headers();
-        if let Some(headers) = &headers {
-            options.extend(words(&["-Xclang", "-finclude-default-header"]));
-            options.extend(words(&["-Xclang", "-fdeclare-opencl-builtins"]));
-            options.push(joined("-isystem", headers));
-        }
-        let action = Action::CompileOpenCl {
-            version_2: !version.starts_with("CL1"),
-            builtin_header: headers.is_none(),
-        };
-        (action, options)
-    }
-
-    fn hip_options(&self) -> Result<Vec<OsString>> {
-        let (header, version) = hiprtc_header(&self.worker.installation.hiprtc_builtins()?)?;
-        self.write(Path::new("hip/hiprtc_runtime.h"), &header)?;
-        // That header holds all of these.
-        for name in [
-            "hip_runtime.h",
-            "hip_fp16.h",
-            "hip_cooperative_groups.h",
-            "hip_vector_types.h",
-        ] {
-            self.write(&Path::new("hip/hip").join(name), b"")?;
-        }
-        let mut options = words(&[
-            "-D__HIPCC_RTC__",
-            "-D__HIP_PLATFORM_AMD__",
-            "-std=c++17",
-            "-nogpuinc",
-        ]);
-        options.extend(words(&["-Wno-gnu-line-marker", "-Wno-missing-prototypes"]));
-        options.push(format!("--hip-version={version}").into());
-        for (part, number) in ["MAJOR", "MINOR", "PATCH"]
-            .into_iter()
-            .zip(version.split('.'))
-        {
-            options.push(format!("-DHIP_VERSION_{part}={number}").into());
-        }
-        options.extend(["-include".into(), self.path("hip/hiprtc_runtime.h").into()]);
-        options.push(joined("-I", &self.path("hip")));
-        Ok(options)
-    }
-
     fn compile(&mut self, action: Action, source: File, language: Vec<OsString>) -> Result<File> {
-        let headers = self.path(HEADER_FOLDER);
-        let mut options = vec![
-            joined("-I", &headers),
-            joined("-ffile-prefix-map=", &headers.join("=")),
-        ];
-        options.extend(language);
-        options.extend(self.search_path().iter().map(|folder| joined("-I", folder)));
+        let module = self.act(action, vec![source], self.front_end_options(language))?;
+        self.note_included_files()?;
+        Ok(module)
+    }
+
+    fn include_options(&self) -> Vec<OsString> {
+        let folders = [self.path(HEADER_FOLDER)]
+            .into_iter()
+            .chain(self.search_path());
+        folders.map(|folder| joined("-I", &folder)).collect()
+    }
+
+    fn front_end_options(&self, language: Vec<OsString>) -> Vec<OsString> {
+        let mut options = self.include_options();
+        // A language's own headers come after the named ones, and before those on disk.
+        options.splice(1..1, language);
+        let headers = self.path(HEADER_FOLDER).join("=");
+        options.push(joined("-ffile-prefix-map=", &headers));
         options.extend(self.code_options());
         options.extend(self.build.options.front_end.iter().map(Into::into));
-        options.extend([
-            "-MD".into(),
-            "-MF".into(),
-            self.path(DEPENDENCY_FILE).into(),
-        ]);
-        let module = self.act(action, vec![source], options)?;
+        options.extend(words(&["-MD", "-MF"]));
+        options.push(self.path(DEPENDENCY_FILE).into());
+        options
+    }
+
+    fn note_included_files(&mut self) -> Result<()> {
         let rule = fs::read(self.path(DEPENDENCY_FILE))
             .map_err(failed_to("read the list of included files"))?;
         self.included
             .extend(includes::parse_rule(&String::from_utf8_lossy(&rule)));
-        Ok(module)
+        Ok(())
     }
 
     fn code_options(&self) -> Vec<OsString> {
         let options = &self.build.options;
         // Unless the version is stated, some drivers link HIP with the device library for v4 and
         // then emit v5, whose hidden arguments lie elsewhere.
-        let version = if self.worker.compiler.version >= (2, 6) {
-            5
-        } else {
-            4
+        let is_generic = self.build.target.processor().is_generic();
+        let version = match self.worker.compiler.version {
+            _ if is_generic => 6,
+            (2, ..6) => 4,
+            _ => 5,
         };
         let version = format!("-mcode-object-version={version}");
         let mut all = words(&["-O3", &version, "-Wno-unused-command-line-argument"]);
+        // comgr 2.8 misspells the names of its own copies of the generic device libraries.
+        if is_generic && let Ok(libraries) = self.worker.installation.device_libraries() {
+            all.push(joined("--rocm-device-lib-path=", &libraries));
+        }
         all.extend(options.code.iter().chain(&options.warnings).map(Into::into));
         all
     }
@@ -343,17 +291,18 @@ impl<'a> Pipeline<'a> {
             working_directory: env::current_dir().unwrap_or_default().into(),
         };
         if !self.worker.run(&request)? {
-            let silent = !fs::metadata(self.path(LOG_FILE)).is_ok_and(|log| log.len() > 0);
-            let log = if silent {
-                "error: the compiler rejected its input\n"
-            } else {
-                ""
-            };
-            return Err(Error::Failed {
-                log: log.to_owned(),
-            });
+            return Err(self.rejection());
         }
         Ok((kind, request.output))
+    }
+
+    /// The error for a stage that failed. The log usually says why.
+    fn rejection(&self) -> Error {
+        let log = match fs::metadata(self.path(LOG_FILE)) {
+            Ok(log) if log.len() > 0 => "",
+            _ => "error: the compiler rejected its input\n",
+        };
+        Error::Failed { log: log.into() }
     }
 
     /// A line marker gives the text its name, which so never has to be a path.
@@ -406,25 +355,4 @@ impl<'a> Pipeline<'a> {
 
 fn words(words: &[&str]) -> Vec<OsString> {
     words.iter().map(Into::into).collect()
-}
-
-/// The header in `libhiprtc-builtins`, read without loading it, and the HIP version in its name.
-fn hiprtc_header(library: &Path) -> Result<(Vec<u8>, String)> {
-    let library = fs::canonicalize(library).map_err(failed_to("find libhiprtc-builtins"))?;
-    let bytes = fs::read(&library).map_err(failed_to("read libhiprtc-builtins"))?;
-    let read = || {
-        let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&*bytes).ok()?;
-        let data = |name: &str, size: u64| {
-            let symbol = file
-                .dynamic_symbols()
-                .find(|symbol| symbol.name() == Ok(name))?;
-            let section = file.section_by_index(symbol.section_index()?).ok()?;
-            section.data_range(symbol.address(), size).ok()?
-        };
-        let size = u32::from_le_bytes(data("__hipRTC_header_size", 4)?.try_into().ok()?);
-        let header = data("__hipRTC_header", size.into())?;
-        let (_, version) = library.to_str()?.rsplit_once(".so.")?;
-        Some((header.to_vec(), version.split('-').next()?.to_owned()))
-    };
-    read().ok_or_else(|| Error::Unavailable(format!("{} holds no HIP header", library.display())))
 }

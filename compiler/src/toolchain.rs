@@ -140,6 +140,26 @@ impl Installation {
             .max()
     }
 
+    /// The folder that holds `hip/hip_runtime.h`.
+    pub(crate) fn hip_headers(&self) -> Option<PathBuf> {
+        let headers = self.prefix.join("include");
+        headers
+            .join("hip/hip_runtime.h")
+            .exists()
+            .then_some(headers)
+    }
+
+    /// A program of the same LLVM as this comgr.
+    pub(crate) fn tool(&self, name: &str) -> Result<PathBuf> {
+        let places = LLVM_FOLDERS.map(|llvm| Path::new(llvm).join("bin").join(name));
+        find(name, std::slice::from_ref(&self.prefix), &places)
+    }
+
+    pub(crate) fn device_libraries(&self) -> Result<PathBuf> {
+        let prefix = std::slice::from_ref(&self.prefix);
+        find("rocm-device-libs", prefix, &DEVICE_LIBRARY_FOLDERS)
+    }
+
     /// The library that holds the header that HIP source is compiled with.
     pub(crate) fn hiprtc_builtins(&self) -> Result<PathBuf> {
         let name = "libhiprtc-builtins.so";

@@ -1,21 +1,22 @@
 //! The worker processes that hold comgr. Each concurrent build has its own.
 
-use std::ffi::{CStr, OsStr};
+mod comgr;
+mod program;
+pub(crate) mod protocol;
+mod server;
+
 use std::io::{self, BufReader};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::process::{Child, Stdio};
-use std::{env, mem, process};
+use std::os::unix::process::CommandExt;
+use std::process::{self, Child, Stdio};
 
 use parking_lot::Mutex;
 
+use self::protocol::{Compiler, Greeting, Request};
 use crate::error::{Error, Result, failed_to};
-use crate::protocol::{self, Compiler, Greeting, Request};
 use crate::toolchain::{self, Installation};
 
-const PROGRAM: &str = "ironstone-compiler-worker";
 /// LLVM never frees some of its memory, so a worker is replaced after this many requests.
 const MAX_REQUESTS: u32 = 300;
 
@@ -73,10 +74,11 @@ impl Worker {
     }
 
     fn start(installation: &Installation) -> Result<Self> {
-        let program = find_program()?;
+        let program = program::find()?;
         let (socket, theirs) = UnixStream::pair().map_err(failed_to("make a socket"))?;
         let child = toolchain::command(&program)
-            .arg(protocol::PROTOCOL)
+            .arg0(program::NAME)
+            .args([protocol::FLAG, protocol::VERSION])
             .arg(&installation.comgr)
             .env("AMD_COMGR_CACHE", "0")
             .stdin(OwnedFd::from(theirs))
@@ -137,37 +139,4 @@ impl Drop for Process {
             self.fate();
         }
     }
-}
-
-/// Looks around the library or executable that holds this code, then on the `PATH`.
-fn find_program() -> Result<PathBuf> {
-    let modules = [this_library(), env::current_exe().ok()]
-        .into_iter()
-        .flatten();
-    let near = modules.flat_map(|module| {
-        let folder = module.with_file_name("");
-        ["", "ironstone", "../lib/ironstone", ".."].map(|place| folder.join(place))
-    });
-    let path = env::var_os("PATH").unwrap_or_default();
-    let on_path = env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut programs = near.chain(on_path).map(|folder| folder.join(PROGRAM));
-    programs.find(|program| program.is_file()).ok_or_else(|| {
-        Error::Unavailable(format!(
-            "{PROGRAM} is neither beside Ironstone nor on the PATH; \
-             `cargo build -p ironstone-compiler` builds it"
-        ))
-    })
-}
-
-fn this_library() -> Option<PathBuf> {
-    // SAFETY: `Dl_info` is plain data that `dladdr` fills. On success a non-null `dli_fname` is a
-    // C string that lives as long as this code is loaded.
-    let name = unsafe {
-        let mut info: libc::Dl_info = mem::zeroed();
-        let found = libc::dladdr((&raw const IDLE).cast(), &mut info) != 0;
-        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))?
-    };
-    // For an executable this is `argv[0]`, and a bare name there says nothing.
-    let name = Some(name.to_bytes()).filter(|name| name.contains(&b'/'))?;
-    std::fs::canonicalize(OsStr::from_bytes(name)).ok()
 }

@@ -149,5 +149,9 @@ pub struct WorkGroupInfo {
     pub private_size: u32,
     pub uses_dynamic_stack: bool,
     pub used_sgprs: u32,
+    pub available_sgprs: u32,
     pub used_vgprs: u32,
+    pub available_vgprs: u32,
+    /// What the block of arguments is aligned to: at least 128, and a cache line.
+    pub argument_alignment: u32,
 }

@@ -107,7 +107,7 @@ impl Module {
         }
         let kernel: Arc<dyn Kernel> = self.program().kernel(metadata.index)?.into();
         self.image.kernels.lock().push(kernel.clone());
-        let mut info = work_group_info(self.context(), &metadata);
+        let mut info = work_group_info(self.context(), self.code_object(), &metadata);
         kernel.restrict(&mut info);
         let function = Arc::new(Function {
             hidden: HiddenArguments::of(&metadata, &self.image.object),
@@ -161,8 +161,12 @@ fn no_code(context: &Context, held: Vec<String>) -> Error {
     }
 }
 
-fn work_group_info(context: &Context, kernel: &code_object::Kernel) -> WorkGroupInfo {
-    let device = context.info();
+fn work_group_info(
+    context: &Context,
+    object: &CodeObject,
+    kernel: &code_object::Kernel,
+) -> WorkGroupInfo {
+    let (device, processor) = (context.info(), object.target().processor());
     let stated = |size: Option<[u32; 3]>| size.filter(|size| !size.contains(&0));
     WorkGroupInfo {
         max_size: match kernel.max_flat_workgroup_size {
@@ -177,7 +181,10 @@ fn work_group_info(context: &Context, kernel: &code_object::Kernel) -> WorkGroup
         private_size: kernel.private_segment_fixed_size,
         uses_dynamic_stack: kernel.uses_dynamic_stack,
         used_sgprs: kernel.sgpr_count,
+        available_sgprs: processor.addressable_sgprs(),
         used_vgprs: kernel.vgpr_count,
+        available_vgprs: processor.addressable_vgprs(),
+        argument_alignment: kernel.argument_alignment().max(device.cache_line_size),
     }
 }
 

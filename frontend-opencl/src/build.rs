@@ -135,7 +135,7 @@ impl Job {
         let module = module.map_err(|error| Error::Failed {
             log: format!("{}error: {error}", output.log),
         })?;
-        let mut binary = ProgramBinary::new(kind, target, output.bytes);
+        let mut binary = ProgramBinary::of(kind, target, &output);
         binary.options.clone_from(&self.options);
         Ok(DeviceBuild {
             status: CL_BUILD_SUCCESS,

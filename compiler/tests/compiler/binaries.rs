@@ -1,6 +1,6 @@
 //! Program binaries.
 
-use ironstone_compiler::{BinaryKind, Error, Input, Language, ProgramBinary, Stage};
+use ironstone_compiler::{BinaryKind, Error, ProgramBinary, Stage};
 
 use crate::{empty_build, opencl, target};
 
@@ -9,13 +9,13 @@ const VERSION_1: &[u8] = include_bytes!("../fixtures/version1.bin");
 const SOURCE: &str = "kernel void NAME(global int *x) { *x = 1; }";
 
 fn with_source() -> ProgramBinary {
-    let code = opencl(SOURCE, "-DNAME=first")
-        .run(Stage::Executable)
-        .unwrap()
-        .bytes;
-    let mut binary = ProgramBinary::new(BinaryKind::Executable, target("gfx1030"), code);
-    binary.options = "-DNAME=first".into();
-    binary.source = Some(Input::source(Language::OpenClC, "test.cl", SOURCE));
+    built_with("-DNAME=first -fbin-source")
+}
+
+fn built_with(options: &str) -> ProgramBinary {
+    let output = opencl(SOURCE, options).run(Stage::Executable).unwrap();
+    let mut binary = ProgramBinary::of(BinaryKind::Executable, target("gfx1030"), &output);
+    binary.options = options.into();
     binary
 }
 
@@ -40,6 +40,19 @@ fn a_binary_round_trips() {
         ProgramBinary::parse(binary.to_bytes(), &binary.target).unwrap(),
         binary
     );
+}
+
+#[test]
+fn earlier_stages_are_kept_on_request() {
+    for (options, expected) in [
+        ("", (false, false)),
+        ("-fbin-source -fno-bin-amdil", (true, false)),
+        ("-fbin-llvmir -fbin-source -fno-bin-source", (false, true)),
+    ] {
+        let binary = built_with(options);
+        let kept = (binary.source.is_some(), binary.bitcode.is_some());
+        assert_eq!(kept, expected, "{options}");
+    }
 }
 
 #[test]

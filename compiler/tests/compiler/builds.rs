@@ -1,9 +1,9 @@
 //! Stages, languages, options, headers and failures.
 
-use ironstone_code_object::{ArgumentKind, write_bundle};
+use ironstone_code_object::{ArgumentKind, LoadedImage, write_bundle};
 use ironstone_compiler::{Error, Input, Language, Options, Stage, compile_host_library};
 
-use crate::{SCALE, empty_build, executable, kernel_names, opencl, target};
+use crate::{SCALE, empty_build, executable, kernel_names, opencl, runtime, target};
 
 fn compiled(bytes: impl AsRef<[u8]>) -> Input {
     Input::compiled(bytes.as_ref().to_vec(), &target("gfx1030")).unwrap()
@@ -61,6 +61,50 @@ fn objects_link_through_a_library() {
         log.contains("undefined") && log.contains("symbol: f"),
         "{log}"
     );
+}
+
+#[test]
+fn an_archive_gives_its_members_for_the_target() {
+    let object = |source| opencl(source, "").run(Stage::Bitcode).unwrap().bytes;
+    let user = object("int f(int); kernel void user(global int *x) { *x = f(*x); }");
+    let f = object("int f(int x) { return x + 1; }");
+    let link = |members: &[&[u8]]| {
+        let mut archive = b"!<arch>\n".to_vec();
+        for member in members {
+            archive.extend(format!("{:<48}{:<10}`\n", "member/", member.len()).bytes());
+            archive.extend(*member);
+            archive.resize(archive.len().next_multiple_of(2), b'\n');
+        }
+        let build = empty_build("gfx1030", "").input(compiled(&user));
+        build.input(compiled(archive))
+    };
+    let [ours, foreign] = ["gfx1030", "gfx906"].map(|isa| write_bundle(&[(target(isa), &f)]));
+    assert_eq!(kernel_names(link(&[&foreign, &ours])), ["user"]);
+    assert_eq!(kernel_names(link(&[&f])), ["user"]);
+    for (member, complaint) in [(&foreign[..], "gfx906"), (b"text", "`member`")] {
+        let error = link(&[member]).run(Stage::Executable).unwrap_err();
+        assert!(error.to_string().contains(complaint), "{error}");
+    }
+}
+
+#[test]
+fn a_whole_hip_program_gives_its_device_code() {
+    let source = "#include <hip/hip_runtime.h>\n#include <cstdint>\n\
+        extern \"C\" __global__ void k(std::int64_t *x) { x[threadIdx.x] = VALUE; }\n\
+        int main() { k<<<1, 1>>>(nullptr); return hipDeviceSynchronize(); }";
+    let build = |options| {
+        let source = Input::source(Language::Hip, "whole.hip", source);
+        empty_build("gfx90a:xnack-", options)
+            .input(source)
+            .allow_host_code()
+    };
+    assert_eq!(kernel_names(build("-DVALUE=1")), ["k"]);
+    let log = failure_log(build(""));
+    assert!(
+        log.starts_with("whole.hip:3:66: error: use of undeclared"),
+        "{log}"
+    );
+    assert_eq!(log.matches("error:").count(), 1, "{log}");
 }
 
 #[test]
@@ -187,6 +231,32 @@ fn a_crashed_compiler_fails_one_build() {
         "{log}"
     );
     assert_eq!(kernel_names(opencl(SCALE, "")), ["scale"]);
+}
+
+#[test]
+fn a_kernel_that_is_enqueued_has_its_handle_filled_at_load() {
+    let source = "kernel void parent(global int *x) {
+        enqueue_kernel(get_default_queue(), CLK_ENQUEUE_FLAGS_NO_WAIT, ndrange_1D(1),
+                       ^{ volatile int a[8]; a[*x] = 1; });
+    }";
+    let object = executable(opencl(source, "-cl-std=CL2.0"));
+    let mut kernels = object.kernels().map(Result::unwrap);
+    let child = kernels
+        .find(|kernel| kernel.runtime_handle.is_some())
+        .unwrap();
+    let device = runtime::Device::default();
+    let image = LoadedImage::load(&device, &object, |_| None).unwrap();
+    let handle = object
+        .symbol(child.runtime_handle.as_ref().unwrap())
+        .unwrap();
+    let expected = [
+        image.kernel_object(&child),
+        child.private_segment_fixed_size.into(),
+    ];
+    assert_eq!(
+        image.segment()[handle.address as usize..][..16],
+        expected.map(u64::to_le_bytes).concat()
+    );
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use ironstone_compiler::{Cache, CacheKey, Error, Stage};
+use ironstone_compiler::{Cache, CacheKey, Error, Input, Language, Stage};
 
-use crate::opencl;
+use crate::{empty_build, opencl};
 
 fn key(name: impl ToString) -> CacheKey {
     CacheKey::new("test").with(name.to_string())
@@ -67,6 +67,23 @@ fn a_build_is_cached_until_something_it_read_changes() {
     assert_eq!(build(""), ("c".into(), false));
     assert_eq!(build("-Dc=d"), ("d".into(), false));
     assert_eq!(build(""), ("c".into(), true));
+}
+
+#[test]
+fn what_the_key_cannot_cover_is_not_cached() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::at(folder.path().join("cache"), 1 << 30);
+    fs::write(folder.path().join("more.s"), "s_nop 0").unwrap();
+    let assembly = Input::source(Language::Assembly, "k.s", ".include \"more.s\"");
+    let options = format!("-I \"{}\"", folder.path().display());
+    for build in [
+        empty_build("gfx1030", &options).input(assembly),
+        opencl("constant char when[] = __TIME__;", ""),
+    ] {
+        let build = build.cache(cache.clone());
+        let cached = || build.run(Stage::Relocatable).unwrap().cached;
+        assert_eq!([cached(), cached()], [false; 2]);
+    }
 }
 
 #[test]

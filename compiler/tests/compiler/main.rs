@@ -3,6 +3,9 @@
 mod binaries;
 mod builds;
 mod caching;
+#[expect(dead_code, reason = "only its device is used")]
+#[path = "../../../code-object/tests/runtime/mod.rs"]
+mod runtime;
 mod targets;
 
 use ironstone_code_object::{CodeObject, TargetId};

@@ -74,12 +74,20 @@ fn occupancy_agrees_with_llvm() {
 }
 
 #[test]
+fn a_generic_target_has_its_device_library() {
+    let source = "kernel void k(global float *x) { x[get_global_id(0)] = sin(*x); }";
+    let source = Input::source(Language::OpenClC, "k.cl", source);
+    let object = executable(empty_build("gfx10-3-generic", "").input(source));
+    assert_eq!(object.version(), 6);
+    assert!(object.target().runs_on(&crate::target("gfx1035")));
+}
+
+#[test]
 #[ignore = "long: two builds for each of some fifty processors"]
 fn long_every_processor_builds_opencl_and_hip() {
     let hip = "__global__ void scale(float *x) { x[threadIdx.x] *= sinf(x[0]); }";
     let mut unknown = Vec::new();
-    // The fetched comgr has no device library for a generic processor.
-    for processor in Processor::all().filter(|processor| !processor.is_generic()) {
+    for processor in Processor::all() {
         for input in [
             Input::source(Language::OpenClC, "k.cl", SCALE),
             Input::source(Language::Hip, "k.hip", hip),
@@ -96,5 +104,5 @@ fn long_every_processor_builds_opencl_and_hip() {
     }
     unknown.dedup();
     // They are newer than the fetched comgr.
-    assert_eq!(unknown, ["gfx950", "gfx1153"]);
+    assert_eq!(unknown, ["gfx950", "gfx1153", "gfx9-4-generic"]);
 }

@@ -172,6 +172,15 @@ fn an_offline_devices_binary_runs_where_its_isa_does() {
             from_binary(&cl, &binary[..binary.len() / 2]),
             Err(CL_INVALID_BINARY)
         );
+
+        // From here on there is no comgr, only the host compiler that the CPU device needs.
+        let (full, bare) = (Toolchain::locate().unwrap(), tempfile::tempdir().unwrap());
+        std::os::unix::fs::symlink(full.prefix().join("bin"), bare.path().join("bin")).unwrap();
+        // SAFETY: this process runs one test, and no command is in flight.
+        unsafe { std::env::set_var("IRONSTONE_TOOLCHAIN", bare.path()) };
+        let from_source = build(cl.source(SCALE), c"-DFACTOR=5");
+        assert_eq!(from_source, CL_COMPILER_NOT_AVAILABLE);
+
         let program = from_binary(&cl, &binary).unwrap();
         assert_eq!(build(program, c""), CL_SUCCESS);
         assert_eq!(

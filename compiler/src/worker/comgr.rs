@@ -8,9 +8,9 @@ use std::{fs, ptr};
 
 use libloading::Library;
 
-use crate::protocol::{Action, Compiler, FileKind, Request};
+use super::protocol::{Action, Compiler, FileKind, Request};
 
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 type Status = u32;
 const SUCCESS: Status = 0;
@@ -28,7 +28,6 @@ enum DataKind {
     Bitcode = 0x6,
     Relocatable = 0x7,
     Executable = 0x8,
-    Archive = 0x11,
 }
 
 const ADD_PRECOMPILED_HEADERS: u32 = 0x1;
@@ -56,7 +55,7 @@ macro_rules! call {
     };
 }
 
-pub struct Comgr {
+pub(super) struct Comgr {
     library: Library,
     version: (usize, usize),
 }
@@ -178,7 +177,6 @@ impl Comgr {
             let kind = match kind {
                 FileKind::Source => DataKind::Source,
                 FileKind::Bitcode => DataKind::Bitcode,
-                FileKind::Archive => DataKind::Archive,
                 FileKind::Relocatable => DataKind::Relocatable,
             };
             let bytes = fs::read(Path::new(&request.folder).join(name))?;

@@ -1,34 +1,25 @@
-//! Holds comgr, and so LLVM, outside the application. Its standard input is the socket.
+//! The worker's side: it holds comgr, and so LLVM. Its standard input is the socket.
 
-mod comgr;
-#[path = "../../protocol.rs"]
-mod protocol;
-
+use std::env;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
-use std::{env, process};
 
-use comgr::Comgr;
-use protocol::{Greeting, Request};
+use super::comgr::{self, Comgr};
+use super::protocol::{self, Greeting, Request};
 
 /// An application that has built its kernels does not keep a compiler's memory.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
 
-fn main() -> io::Result<()> {
-    let arguments: Vec<_> = env::args_os().collect();
-    let [_, protocol, library] = arguments.as_slice() else {
-        eprintln!(
-            "Ironstone starts this program itself. To build a kernel, use `ironstone compile`."
-        );
-        process::exit(2);
-    };
+/// Serves requests until the socket closes or falls idle. No other thread may be running.
+pub(super) fn run(version: &OsStr, library: &Path) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let comgr = match protocol == protocol::PROTOCOL {
-        true => Comgr::load(Path::new(library)),
+    let comgr = match version == protocol::VERSION {
+        true => Comgr::load(library),
         false => Err("the compiler worker is from another version of Ironstone".into()),
     };
     let described = comgr.and_then(|comgr| Ok((comgr.describe()?, comgr)));

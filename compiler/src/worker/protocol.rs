@@ -9,8 +9,10 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The worker's first argument. It changes with any message below.
-pub(crate) const PROTOCOL: &str = "--protocol=1";
+/// The worker's first argument. The second is [`VERSION`], and the third the path of comgr.
+pub(super) const FLAG: &str = "--ironstone-compiler-worker";
+/// It changes with any message below.
+pub(super) const VERSION: &str = "1";
 /// The file in a request's folder that gets the compiler's messages, a crash's included.
 pub(crate) const LOG_FILE: &str = "log";
 
@@ -42,7 +44,6 @@ pub(crate) enum Action {
 pub(crate) enum FileKind {
     Source,
     Bitcode,
-    Archive,
     Relocatable,
 }
 
