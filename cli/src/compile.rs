@@ -1,9 +1,8 @@
 //! `ironstone compile`: device code for any AMD GPU, with none present.
 
-use std::num::NonZero;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -77,7 +76,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         .collect::<Result<Vec<Bytes>>>()?;
     let options = options(args)?;
     let build_for = |&target: &TargetId| {
-        let mut build = Build::new(target).options(options.clone());
+        let mut build = Build::new(target)
+            .options(options.clone())
+            .allow_host_code();
         for (path, bytes) in args.files.iter().zip(&contents) {
             build = build.input(input(path, bytes, &target)?);
         }
@@ -85,7 +86,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     let builds = targets.iter().map(build_for).collect::<Result<Vec<_>>>()?;
 
-    let Some(outputs) = report(in_parallel(&builds, args.emit.into()), &targets)? else {
+    let Some(outputs) = report(Build::run_all(&builds, args.emit.into()), &targets)? else {
         return Ok(ExitCode::FAILURE);
     };
     let code: Vec<_> = targets
@@ -134,26 +135,6 @@ fn input(path: &Path, bytes: &Bytes, target: &TargetId) -> Result<Input> {
         }
     };
     Ok(Input::source(language, &path.to_string_lossy(), bytes))
-}
-
-fn in_parallel(builds: &[Build], stage: Stage) -> Vec<Result<Output, Error>> {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    thread::scope(|scope| {
-        let run_all = move |share: &[Build]| {
-            share
-                .iter()
-                .map(|build| build.run(stage))
-                .collect::<Vec<_>>()
-        };
-        let shares = builds.chunks(builds.len().div_ceil(cores));
-        let threads: Vec<_> = shares
-            .map(|share| scope.spawn(move || run_all(share)))
-            .collect();
-        let results = threads.into_iter().map(|thread| thread.join());
-        results
-            .flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
 }
 
 /// Prints each distinct log once. `None` if the compiler rejected the program.

@@ -164,24 +164,21 @@ fn mistakes_are_explained() {
     assert!(!folder.path().join("out").exists());
 }
 
-#[test]
-#[ignore = "debian: needs librocrand-dev"]
-fn debian_rocrand_is_read_as_llvm_reads_it() {
+/// Compares all that `inspect --json` says of a library's kernels with `llvm-readelf --notes`.
+fn compare_with_llvm(library: &str) {
     let (folder, toolchain) = (folder_with(&[]), Toolchain::locate().unwrap());
-    let library = "/usr/lib/x86_64-linux-gnu/librocrand.so.1";
-    let report = stdout(&mut ironstone(
-        folder.path(),
-        &["inspect", library, "--json", "--extract", "."],
-    ));
-    let report: Value = serde_json::from_str(&report).unwrap();
-    for object in report["code_objects"].as_array().unwrap() {
-        let file = format!(
-            "{}-{}.co",
-            object["bundle"],
-            object["target"].as_str().unwrap().replace(':', "_")
-        );
+    let arguments = ["inspect", library, "--json", "--extract", "."];
+    let report = stdout(&mut ironstone(folder.path(), &arguments));
+    // One code object stands on each line.
+    let objects = report.lines().filter(|line| line.starts_with("{\"bundle"));
+    let mut compared = 0;
+    for object in objects {
+        let object: Value = serde_json::from_str(object.trim_end_matches(',')).unwrap();
+        let target = object["target"].as_str().unwrap().replace(':', "_");
+        let file = format!("{}-{target}.co", object["bundle"]);
         let mut readelf = Command::new(toolchain.prefix().join("bin/llvm-readelf"));
-        let notes = stdout(readelf.arg("--notes").arg(folder.path().join(file)));
+        let notes = stdout(readelf.arg("--notes").arg(folder.path().join(&file)));
+        let kernels = object["kernels"].as_array().unwrap();
         for field in [
             "name",
             "vgpr_count",
@@ -192,24 +189,63 @@ fn debian_rocrand_is_read_as_llvm_reads_it() {
             "group_segment_fixed_size",
             "private_segment_fixed_size",
             "kernarg_segment_size",
+            "kernarg_segment_align",
             "max_flat_workgroup_size",
         ] {
             let prefix = format!("    .{field}:");
-            let theirs: Vec<_> = notes
-                .lines()
-                .filter_map(|line| Some(line.strip_prefix(&prefix)?.trim()))
-                .collect();
-            let kernels = object["kernels"].as_array().unwrap().iter();
-            let ours: Vec<_> = kernels
-                .map(|kernel| kernel[field].to_string().replace('"', ""))
-                .collect();
-            assert!(
-                !theirs.is_empty() && ours == theirs,
-                "{field} of {}",
-                object["target"]
-            );
+            let theirs = notes.lines().filter_map(|line| line.strip_prefix(&prefix));
+            let ours = kernels.iter().map(|kernel| kernel[field].to_string());
+            let ours = ours.map(|value| value.replace('"', ""));
+            assert!(ours.eq(theirs.map(str::trim)), "{field} of {file}");
         }
+        compared += kernels.len();
     }
+    assert!(compared > 0);
+    println!("{compared} kernels agree");
+}
+
+#[test]
+#[ignore = "debian: needs librocrand-dev"]
+fn debian_rocrand_is_read_as_llvm_reads_it() {
+    compare_with_llvm("/usr/lib/x86_64-linux-gnu/librocrand.so.1");
+}
+
+#[test]
+#[ignore = "long: needs Debian's librocsparse0, which is 1.3 GB"]
+fn long_rocsparse_is_read_as_llvm_reads_it() {
+    compare_with_llvm("/usr/lib/x86_64-linux-gnu/librocsparse.so.0");
+}
+
+#[test]
+fn a_kernel_reports_its_attributes() {
+    let source = "__attribute__((vec_type_hint(float4), work_group_size_hint(8, 4, 1)))
+        kernel void hinted(global int *x, local int *y) { printf(\"%d!\", *x); }
+        __attribute__((reqd_work_group_size(64, 1, 1)))
+        kernel void deep(int i) { volatile int a[100]; a[i] = 0; }";
+    let folder = folder_with(&[("k.cl", source)]);
+    let run = |arguments: &[&str]| stdout(&mut ironstone(folder.path(), arguments));
+    run(&["compile", "k.cl", "-t", "gfx906", "-o", "out"]);
+    let report: Value = serde_json::from_str(&run(&["inspect", "out", "--json"])).unwrap();
+    let object = &report["code_objects"][0];
+    for (path, expected) in [
+        ("/available_sgprs", json!(102)),
+        ("/available_vgprs", json!(256)),
+        ("/available_lds", json!(65_536)),
+        ("/printf_formats", json!(["1:1:4:%d!"])),
+        ("/kernels/0/vec_type_hint", json!("float4")),
+        ("/kernels/0/workgroup_size_hint", json!([8, 4, 1])),
+        ("/kernels/0/argument_alignment", json!(128)),
+        (
+            "/kernels/0/arguments/1/value_kind",
+            json!("dynamic_shared_pointer"),
+        ),
+        ("/kernels/1/reqd_workgroup_size", json!([64, 1, 1])),
+    ] {
+        assert_eq!(object.pointer(path), Some(&expected), "{path}");
+    }
+    let scratch = &object["kernels"][1]["private_segment_fixed_size"];
+    assert!(scratch.as_u64() >= Some(400));
+    assert_eq!(&object["largest_private_segment_size"], scratch);
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! hipRTC, with the same checks on Ironstone's library and on AMD's, which needs no GPU.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 use std::ptr::{null, null_mut};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use ironstone_code_object::CodeObject;
 use ironstone_xtask::dist::Dist;
+use ironstone_xtask::process;
 use ironstone_xtask::toolchain::Toolchain;
 use libloading::Library;
 
@@ -16,14 +20,28 @@ const NO_NAME_EXPRESSIONS_AFTER_COMPILATION: c_int = 8;
 const NAME_EXPRESSION_NOT_VALID: c_int = 10;
 const LINKING: c_int = 100;
 const LLVM_BITCODE: c_int = 100;
+const BUNDLED_BITCODE: c_int = 101;
+const ARCHIVE_OF_BUNDLES: c_int = 102;
 const TARGET: &str = "--offload-arch=gfx1030";
 
 type Handle = *mut c_void;
 
 static IRONSTONE: LazyLock<Library> = LazyLock::new(|| open(Dist::for_tests().unwrap().root()));
-static AMD: LazyLock<Library> = LazyLock::new(|| open(Toolchain::locate().unwrap().prefix()));
+/// It links only for a device that is present, so it gets the CPU's HSA runtime below it.
+static AMD: LazyLock<Library> = LazyLock::new(|| {
+    let dist = Dist::for_tests().unwrap();
+    let toolchain = Toolchain::locate().unwrap();
+    for library in [
+        dist.root().join("lib/hsa-cpu/libhsa-runtime64.so.1"),
+        toolchain.prefix().join("lib/libamdhip64.so.6"),
+    ] {
+        // SAFETY: as in `open`.
+        std::mem::forget(unsafe { Library::new(library) }.unwrap());
+    }
+    open(toolchain.prefix())
+});
 
-fn open(root: &std::path::Path) -> Library {
+fn open(root: &Path) -> Library {
     // SAFETY: loading either library only registers things.
     unsafe { Library::new(root.join("lib/libhiprtc.so.6")) }.unwrap()
 }
@@ -136,6 +154,9 @@ macro_rules! on_both {
 on_both!(
     names_are_lowered,
     errors_are_logged,
+    errors_have_names,
+    temporary_files_hold_the_listing,
+    bitcode_bundles_and_archives_link,
     bad_arguments_are_refused
 );
 
@@ -186,19 +207,54 @@ fn errors_are_logged(library: &'static Library) {
     );
 }
 
-/// The link's target comes from its options, since there may be no device.
-fn link(library: &Library, modules: &[Vec<u8>]) -> Result<CodeObject, c_int> {
-    let (_options, options) = c_strings([TARGET]);
-    let (keys, values) = ([10_000, 10_001], [options.as_ptr() as usize, options.len()]);
+fn errors_have_names(library: &'static Library) {
+    for (code, name) in [
+        (0, c"HIPRTC_SUCCESS"),
+        (COMPILATION, c"HIPRTC_ERROR_COMPILATION"),
+        (LINKING, c"HIPRTC_ERROR_LINKING"),
+    ] {
+        // SAFETY: this is the function's type, and it returns a static string.
+        let found = unsafe {
+            let get = library.get::<extern "C" fn(c_int) -> *const c_char>(b"hiprtcGetErrorString");
+            CStr::from_ptr(get.unwrap()(code))
+        };
+        assert_eq!(found, name);
+    }
+}
+
+fn temporary_files_hold_the_listing(library: &'static Library) {
+    static WORKING_DIRECTORY: Mutex<()> = Mutex::new(());
+    let _alone = WORKING_DIRECTORY.lock();
+    // Other tests run in it meanwhile, so it must outlive this one.
+    std::env::set_current_dir(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let listing = "test.hip-hip-amdgcn-amd-amdhsa--gfx1030.s";
+    let _ = fs::remove_file(listing);
+    let program = Program::new(library, c"__global__ void listed() {}", &[]);
+    assert_eq!(program.compile(&[TARGET, "-save-temps"]), 0);
+    let listing = fs::read_to_string(listing).unwrap();
+    assert!(listing.contains("_Z6listedv:") && listing.contains("s_endpgm"));
+}
+
+/// Links bitcode in memory with a file of this kind.
+fn link(
+    library: &Library,
+    bitcode: &[u8],
+    file: Option<(c_int, &Path)>,
+) -> Result<CodeObject, c_int> {
     let (mut state, mut code, mut size) = (null_mut(), null(), 0);
     let created = rtc!(library, hiprtcLinkCreate(
-        2 => u32, keys.as_ptr() => *const c_int, values.as_ptr() => *const usize, &mut state => *mut Handle
+        0 => u32, null() => *const c_int, null() => *const usize, &mut state => *mut Handle
     ));
-    assert_eq!(created, 0);
-    for (module, name) in modules.iter().zip([c"first", c"second"]) {
-        let added = rtc!(library, hiprtcLinkAddData(
-            state => Handle, LLVM_BITCODE => c_int, module.as_ptr() => *const u8, module.len() => usize,
-            name.as_ptr() => *const c_char, 0 => u32, null_mut() => Handle, null_mut() => Handle
+    let added = rtc!(library, hiprtcLinkAddData(
+        state => Handle, LLVM_BITCODE => c_int, bitcode.as_ptr() => *const u8, bitcode.len() => usize,
+        c"first".as_ptr() => *const c_char, 0 => u32, null_mut() => Handle, null_mut() => Handle
+    ));
+    assert_eq!([created, added], [0; 2]);
+    if let Some((kind, path)) = file {
+        let path = CString::new(path.to_str().unwrap()).unwrap();
+        let added = rtc!(library, hiprtcLinkAddFile(
+            state => Handle, kind => c_int, path.as_ptr() => *const c_char,
+            0 => u32, null_mut() => Handle, null_mut() => Handle
         ));
         assert_eq!(added, 0);
     }
@@ -209,30 +265,42 @@ fn link(library: &Library, modules: &[Vec<u8>]) -> Result<CodeObject, c_int> {
     Ok(CodeObject::parse(code.ok_or(result)?).unwrap())
 }
 
-/// AMD's library links only for a device that is present, so it just makes one of the modules.
-#[test]
-fn bitcode_links() {
-    let sources = [
-        c"__device__ float f(float); extern \"C\" __global__ void user(float *x) { *x = f(*x); }",
-        c"__device__ float f(float x) { return sinf(x); }",
-    ];
-    let modules = [(&AMD, sources[0]), (&IRONSTONE, sources[1])].map(|(library, source)| {
-        let program = Program::new(library, source, &[]);
-        assert_eq!(
-            program.compile(&[TARGET, "-fgpu-rdc"]),
-            0,
-            "{}",
-            program.log()
-        );
-        program.get("Bitcode")
+/// Each library links one module of its own with one of the other's.
+fn bitcode_bundles_and_archives_link(library: &'static Library) {
+    static MODULES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
+        let user = c"__device__ float f(float); extern \"C\" __global__ void user(float *x) { *x = f(*x); }";
+        let f = c"__device__ float f(float x) { return sinf(x); }";
+        [(&AMD, user), (&IRONSTONE, f)].map(|(library, source)| {
+            let program = Program::new(library, source, &[]);
+            assert_eq!(
+                program.compile(&[TARGET, "-fgpu-rdc"]),
+                0,
+                "{}",
+                program.log()
+            );
+            program.get("Bitcode")
+        })
     });
-    assert!(
-        link(&IRONSTONE, &modules)
-            .unwrap()
-            .kernel_names()
-            .eq(["user"])
-    );
-    assert_eq!(link(&IRONSTONE, &modules[..1]).err(), Some(LINKING));
+    let [user, f] = &*MODULES;
+    let (folder, toolchain) = (tempfile::tempdir().unwrap(), Toolchain::locate().unwrap());
+    fs::write(folder.path().join("f.bc"), f).unwrap();
+    for command in [
+        "clang-offload-bundler -type=bc -targets=hip-amdgcn-amd-amdhsa--gfx1030 -input=f.bc -output=bundle.bc",
+        "llvm-ar rc f.a bundle.bc",
+    ] {
+        let (tool, arguments) = command.split_once(' ').unwrap();
+        let mut tool = Command::new(toolchain.prefix().join("bin").join(tool));
+        process::run(tool.current_dir(&folder).args(arguments.split(' '))).unwrap();
+    }
+    for (kind, name) in [
+        (LLVM_BITCODE, "f.bc"),
+        (BUNDLED_BITCODE, "bundle.bc"),
+        (ARCHIVE_OF_BUNDLES, "f.a"),
+    ] {
+        let linked = link(library, user, Some((kind, &folder.path().join(name))));
+        assert!(linked.expect(name).kernel_names().eq(["user"]));
+    }
+    assert_eq!(link(library, user, None).err(), Some(LINKING));
 }
 
 fn bad_arguments_are_refused(library: &'static Library) {

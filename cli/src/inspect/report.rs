@@ -3,7 +3,9 @@
 use std::fmt;
 
 use anyhow::Result;
-use ironstone_code_object::{Argument, BundleEntry, CodeObject, Kernel, Limiter};
+use ironstone_code_object::{
+    Argument, ArgumentKind, BundleEntry, CodeObject, Kernel, Limiter, Processor,
+};
 use ironstone_translate::decode::Family;
 use ironstone_translate::lift::{KernelCode, lift};
 use serde::Serialize;
@@ -18,6 +20,13 @@ pub struct ObjectReport {
     code_object_version: Option<u32>,
     /// Whether the cpu and vulkan devices translate this ISA.
     isa_translated: bool,
+    /// What one wave, or for LDS one workgroup, can have on this target.
+    available_sgprs: Option<u32>,
+    available_vgprs: Option<u32>,
+    available_lds: Option<u32>,
+    /// The most that any kernel needs, listed or not.
+    largest_private_segment_size: u32,
+    printf_formats: Vec<String>,
     kernels: Vec<KernelReport>,
     variables: Vec<VariableReport>,
 }
@@ -50,8 +59,13 @@ struct KernelReport {
     private_segment_fixed_size: u32,
     uses_dynamic_stack: bool,
     kernarg_segment_size: u32,
+    kernarg_segment_align: u32,
+    /// What the runtime aligns the arguments to.
+    argument_alignment: u32,
     max_flat_workgroup_size: u32,
     reqd_workgroup_size: Option<[u32; 3]>,
+    workgroup_size_hint: Option<[u32; 3]>,
+    vec_type_hint: Option<String>,
     /// Waves on one SIMD.
     occupancy: u32,
     max_occupancy: u32,
@@ -66,6 +80,7 @@ struct KernelReport {
 struct ArgumentReport {
     name: Option<String>,
     type_name: Option<String>,
+    value_kind: ArgumentKind,
     offset: u32,
     size: u32,
 }
@@ -77,15 +92,19 @@ impl ObjectReport {
         filter: Option<&str>,
         translate: bool,
     ) -> Result<Self> {
+        let processor = entry.target().map(|target| target.processor());
         let mut report = Self {
             bundle,
             target: entry.target_name().to_owned(),
             format: Format::Other,
             size: entry.bytes().len(),
             code_object_version: None,
-            isa_translated: entry
-                .target()
-                .is_some_and(|target| Family::of(target.processor().name()).is_some()),
+            isa_translated: processor.is_some_and(|it| Family::of(it.name()).is_some()),
+            available_sgprs: processor.map(Processor::addressable_sgprs),
+            available_vgprs: processor.map(Processor::addressable_vgprs),
+            available_lds: processor.map(Processor::lds_size),
+            largest_private_segment_size: 0,
+            printf_formats: Vec::new(),
             kernels: Vec::new(),
             variables: Vec::new(),
         };
@@ -96,6 +115,8 @@ impl ObjectReport {
         };
         report.format = Format::CodeObject;
         report.code_object_version = Some(object.version());
+        report.largest_private_segment_size = object.largest_private_segment_size()?;
+        report.printf_formats = object.printf_formats().to_vec();
         for kernel in object.kernels() {
             let mut kernel = KernelReport::new(&object, &*kernel?);
             if filter
@@ -138,6 +159,7 @@ impl KernelReport {
         let argument = |argument: &Argument| ArgumentReport {
             name: argument.name.clone(),
             type_name: argument.type_name.clone(),
+            value_kind: argument.kind,
             offset: argument.offset,
             size: argument.size,
         };
@@ -154,8 +176,12 @@ impl KernelReport {
             private_segment_fixed_size: kernel.private_segment_fixed_size,
             uses_dynamic_stack: kernel.uses_dynamic_stack,
             kernarg_segment_size: kernel.kernarg_segment_size,
+            kernarg_segment_align: kernel.kernarg_segment_align,
+            argument_alignment: kernel.argument_alignment(),
             max_flat_workgroup_size: kernel.max_flat_workgroup_size,
             reqd_workgroup_size: kernel.required_workgroup_size,
+            workgroup_size_hint: kernel.workgroup_size_hint,
+            vec_type_hint: kernel.vec_type_hint.clone(),
             occupancy: occupancy.waves,
             max_occupancy: occupancy.max_waves,
             occupancy_limiter: match occupancy.limiter {
