@@ -1,6 +1,6 @@
 //! A GPU agent: its memory pools and its properties.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 
 use ironstone_code_object::TargetId;
 use ironstone_core::{DeviceInfo, DeviceKind, Error, Features, PciAddress, Result};
@@ -24,6 +24,8 @@ pub(crate) struct Agent {
     pub queue_limit: usize,
     /// Whether a queue can wait for a signal to pass a value, and not only to reach 0.
     pub has_barrier_value: bool,
+    /// How many of HSA's compute units a workgroup is scheduled on: a pair, from gfx10 on.
+    pub pairing: u32,
 }
 
 struct Pool {
@@ -146,6 +148,7 @@ impl Agent {
             // No query tells. These are the GPUs on which AMD's own runtime uses the packet.
             has_barrier_value: runtime.is_on_host()
                 || matches!(isas[0].processor().version(), (9, 0, 10) | (9, 4, _)),
+            pairing: 1 + u32::from(isas[0].processor().version().0 >= 10),
         };
         let shared = choose(&own, "shared", |pool| pool.segment == HSA_AMD_SEGMENT_GROUP)?;
         Ok((agent, agent.describe(&isas, shared)?))
@@ -172,9 +175,7 @@ impl Agent {
             .zip(digits)
             .for_each(|(byte, digit)| *byte = digit);
 
-        // From gfx10 on, a workgroup is scheduled on a pair of compute units.
-        let major = isas[0].processor().version().0;
-        let pairing = if major >= 10 { 2 } else { 1 };
+        let (major, pairing) = (isas[0].processor().version().0, self.pairing);
         info.compute_units = (number(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)? / pairing).max(1);
         info.max_waves_per_compute_unit = number(HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU)? * pairing;
         info.clock_mhz = number(HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY)?;
@@ -226,31 +227,48 @@ impl Agent {
 
     /// Whether each link on the way to the host's memory carries atomics.
     fn has_host_atomics(&self) -> Result<bool> {
-        let Agent {
-            runtime,
-            handle,
-            pinned_pool,
-            ..
-        } = *self;
-        let ask = |attribute, value| {
-            // SAFETY: each caller gives room for its attribute.
-            unsafe {
-                call!(
-                    runtime,
-                    hsa_amd_agent_memory_pool_get_info(handle, pinned_pool, attribute, value)
-                )
-            }
-        };
-        let hops: u32 = query(|value| ask(HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, value))?;
-        let mut links = vec![hsa_amd_memory_pool_link_info_t::default(); hops as usize];
-        if hops > 0 {
-            ask(
-                HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO,
-                links.as_mut_ptr().cast(),
-            )?;
+        let hops = self.hops_to(self.pinned_pool)?;
+        Ok((hops.iter()).all(|hop| hop.atomic_support_32bit && hop.atomic_support_64bit))
+    }
+
+    /// # Safety
+    /// `value` has room for the attribute.
+    unsafe fn ask_about(
+        &self,
+        pool: hsa_amd_memory_pool_t,
+        attribute: hsa_amd_agent_memory_pool_info_t,
+        value: *mut c_void,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            call!(
+                self.runtime,
+                hsa_amd_agent_memory_pool_get_info(self.handle, pool, attribute, value)
+            )
         }
-        Ok(links
-            .iter()
-            .all(|link| link.atomic_support_32bit && link.atomic_support_64bit))
+    }
+
+    pub(crate) fn may_reach(&self, pool: hsa_amd_memory_pool_t) -> bool {
+        let attribute = HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS;
+        // SAFETY: `query` gives room for any number.
+        let access = query::<u32>(|value| unsafe { self.ask_about(pool, attribute, value) });
+        access.is_ok_and(|access| access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED)
+    }
+
+    /// The links on the way to a pool.
+    pub(crate) fn hops_to(
+        &self,
+        pool: hsa_amd_memory_pool_t,
+    ) -> Result<Vec<hsa_amd_memory_pool_link_info_t>> {
+        let attribute = HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS;
+        // SAFETY: `query` gives room for any number.
+        let count: u32 = query(|value| unsafe { self.ask_about(pool, attribute, value) })?;
+        let mut hops = vec![hsa_amd_memory_pool_link_info_t::default(); count as usize];
+        if count > 0 {
+            let attribute = HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO;
+            // SAFETY: there is room for each hop.
+            unsafe { self.ask_about(pool, attribute, hops.as_mut_ptr().cast()) }?;
+        }
+        Ok(hops)
     }
 }

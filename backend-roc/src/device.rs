@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ironstone_core::{
-    CodeObject, Device, DeviceInfo, Error, Memory, MemoryKind, Priority, Program, Result,
+    CodeObject, Device, DeviceInfo, Error, Link, Memory, MemoryKind, Priority, Program, Result,
     SharingKey, VirtualGpu, VirtualMemory,
 };
 use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
@@ -12,6 +12,7 @@ use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
 use crate::agent::Agent;
 use crate::hardware_queue::QueuePool;
 use crate::memory::{Allocation, Attachment, Registration};
+use crate::peers::{Directory, Peers};
 use crate::program::Executable;
 use crate::runtime::Runtime;
 use crate::virtual_gpu::AqlGpu;
@@ -21,35 +22,37 @@ struct HsaDevice {
     agent: Agent,
     info: DeviceInfo,
     queues: Arc<QueuePool>,
+    peers: Arc<Peers>,
     address_space: Option<AddressSpace>,
 }
 
 /// The runtime's GPUs. One that cannot be used does not hide the others.
 pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
-    let mut devices: Vec<Arc<dyn Device>> = Vec::new();
+    let mut gpus = Vec::new();
     let mut failure = Error::Unavailable("the HSA runtime finds no GPU".into());
     for &handle in &runtime.gpus {
         match Agent::open(runtime, handle) {
-            Ok((agent, info)) => {
-                let queues = Arc::new(QueuePool::new(agent));
-                devices.push(Arc::new(HsaDevice {
-                    address_space: AddressSpace::of(agent),
-                    agent,
-                    info,
-                    queues,
-                }));
-            }
+            Ok(gpu) => gpus.push(gpu),
             Err(error) => {
                 tracing::warn!(%error, "skipped an HSA agent");
                 failure = error;
             }
         }
     }
-    if devices.is_empty() {
-        Err(failure)
-    } else {
-        Ok(devices)
+    if gpus.is_empty() {
+        return Err(failure);
     }
+    let directory = Directory::of(&gpus);
+    let device = |(agent, info)| -> Arc<dyn Device> {
+        Arc::new(HsaDevice {
+            agent,
+            info,
+            queues: Arc::new(QueuePool::new(agent)),
+            peers: Peers::new(agent, directory.clone()),
+            address_space: AddressSpace::of(agent, directory.clone()),
+        })
+    };
+    Ok(gpus.into_iter().map(device).collect())
 }
 
 impl Device for HsaDevice {
@@ -58,16 +61,11 @@ impl Device for HsaDevice {
     }
 
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>> {
-        let Agent {
-            runtime,
-            device_pool,
-            pinned_pool,
-            ..
-        } = self.agent;
-        Ok(Box::new(match kind {
-            MemoryKind::Device => Allocation::on_device(runtime, device_pool, size)?,
-            MemoryKind::Pinned => Allocation::on_host(runtime, pinned_pool, size)?,
-        }))
+        let (runtime, pinned_pool) = (self.agent.runtime, self.agent.pinned_pool);
+        match kind {
+            MemoryKind::Device => self.peers.allocate(size),
+            MemoryKind::Pinned => Ok(Box::new(Allocation::on_host(runtime, pinned_pool, size)?)),
+        }
     }
 
     unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
@@ -79,6 +77,14 @@ impl Device for HsaDevice {
 
     fn open_shared(&self, key: &SharingKey, size: u64) -> Result<Box<dyn Memory>> {
         Ok(Box::new(Attachment::new(&self.agent, key, size)?))
+    }
+
+    fn link_from(&self, peer: &DeviceInfo) -> Option<Link> {
+        self.peers.link_from(peer)
+    }
+
+    fn admit(&self, peer: &DeviceInfo) -> Result<()> {
+        self.peers.admit(peer)
     }
 
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
@@ -102,5 +108,10 @@ impl Device for HsaDevice {
             Arc::clone(&self.queues),
             priority,
         )?))
+    }
+
+    fn create_masked_virtual_gpu(&self, compute_units: &[u32]) -> Result<Box<dyn VirtualGpu>> {
+        let pool = Arc::new(QueuePool::masked(self.agent, compute_units)?);
+        Ok(Box::new(AqlGpu::new(self.agent, pool, Priority::Normal)?))
     }
 }

@@ -19,6 +19,9 @@ use crate::timeline::Timeline;
 /// The packets that a queue holds, unless the agent allows fewer.
 const QUEUE_SIZE: u32 = 4096;
 
+/// The most that are queued at once: half of the least that a queue holds.
+pub(crate) const MOST_PACKETS: usize = 32;
+
 /// No signal tells of room in a full queue. It holds far more work than this, so nothing stalls.
 const FULL_QUEUE_NAP: Duration = Duration::from_micros(100);
 
@@ -185,17 +188,16 @@ impl HardwareQueue {
     /// Queues the packets next to each other, and rings the doorbell. It fails only if the queue has.
     ///
     /// # Safety
-    /// What the packets name stays valid until they complete.
-    pub(crate) unsafe fn push<const N: usize>(&self, packets: [Packet; N]) -> Result<()> {
+    /// What the packets name stays valid until they complete. There are 1 to [`MOST_PACKETS`].
+    #[inline]
+    pub(crate) unsafe fn push(&self, packets: &[Packet]) -> Result<()> {
+        let count = packets.len() as u64;
         // SAFETY: the queue is live.
-        let first = unsafe {
-            self.api()
-                .hsa_queue_add_write_index_relaxed(self.queue, N as u64)
-        };
-        let last = first + N as u64 - 1;
+        let first = unsafe { (self.api()).hsa_queue_add_write_index_relaxed(self.queue, count) };
+        let last = first + count - 1;
         self.wait_for_slot(last)?;
         // From the last to the first, so that the processor finds them all at once.
-        for (offset, Packet([header, body @ ..])) in packets.into_iter().enumerate().rev() {
+        for (offset, &Packet([header, body @ ..])) in packets.iter().enumerate().rev() {
             let slot = (first as usize + offset) & (self.fixed.size as usize - 1);
             // SAFETY: the slot is reserved for us, and the processor has left it. It reads the
             // body only after it has seen the header.
@@ -256,6 +258,26 @@ impl QueuePool {
             agent,
             queues: Mutex::default(),
         }
+    }
+
+    /// A pool of one queue, which uses only some of the compute units that the core counts.
+    pub(crate) fn masked(agent: Agent, compute_units: &[u32]) -> Result<Self> {
+        let pairing = agent.pairing as usize;
+        let mut mask = vec![0u32; compute_units.len() * pairing];
+        for bit in 0..32 * mask.len() {
+            let unit = bit / pairing;
+            mask[bit / 32] |= (compute_units[unit / 32] >> (unit % 32) & 1) << (bit % 32);
+        }
+        let queue = HardwareQueue::new(agent, Priority::Normal)?;
+        // SAFETY: the queue is live, and the mask has this many bits.
+        unsafe {
+            call!(
+                agent.runtime,
+                hsa_amd_queue_cu_set_mask(queue.queue, 32 * mask.len() as u32, mask.as_ptr())
+            )
+        }?;
+        let queues = Mutex::new(vec![Arc::new(queue)]);
+        Ok(QueuePool { agent, queues })
     }
 
     /// A queue that nobody uses, or else a new one, or else the least shared.

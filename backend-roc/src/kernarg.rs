@@ -79,11 +79,10 @@ impl KernargRing {
         timeline: &Timeline,
     ) -> Result<()> {
         let mut free = None;
-        if let Some(oldest) = self.chunks.front() {
-            // A command that failed to be queued has claimed the tick that is still to come.
-            let last_use = oldest.last_use.min(tick - 1);
+        // One command may fill several chunks, which it keeps.
+        if let Some(oldest) = self.chunks.front().filter(|chunk| chunk.last_use < tick) {
             let must_wait = self.chunks.len() >= MAX_CHUNKS;
-            if timeline.wait(last_use, (!must_wait).then(Default::default))? {
+            if timeline.wait(oldest.last_use, (!must_wait).then(Default::default))? {
                 free = self.chunks.pop_front().filter(|chunk| chunk.size >= size);
             }
         }

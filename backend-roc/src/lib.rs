@@ -9,6 +9,7 @@ mod hardware_queue;
 mod kernarg;
 mod memory;
 mod packet;
+mod peers;
 mod program;
 mod runtime;
 mod signal;

@@ -15,10 +15,10 @@ const fn header(kind: hsa_packet_type_t) -> u16 {
         | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE) as u16
 }
 
+/// A dispatch that still lacks its arguments.
 pub(crate) fn dispatch(
     dispatch: &Dispatch<'_>,
     kernel_object: Address,
-    arguments: Address,
     completion_signal: hsa_signal_t,
 ) -> hsa_kernel_dispatch_packet_t {
     let [workgroup_size_x, workgroup_size_y, workgroup_size_z] = dispatch.work_group;
@@ -36,7 +36,7 @@ pub(crate) fn dispatch(
         private_segment_size: dispatch.private_size,
         group_segment_size: dispatch.shared_memory_size,
         kernel_object,
-        kernarg_address: arguments as _,
+        kernarg_address: std::ptr::null_mut(),
         reserved2: 0,
         completion_signal,
     }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::agent::Agent;
 use crate::fill::{Fill, TILE_BYTES, doublings};
-use crate::hardware_queue::{HardwareQueue, QueuePool};
+use crate::hardware_queue::{HardwareQueue, MOST_PACKETS, QueuePool};
 use crate::kernarg::KernargRing;
 use crate::memory::copy_agents;
 use crate::packet::{self, Packet};
@@ -110,11 +110,20 @@ impl VirtualGpu for AqlGpu {
                 } => producer.fill(destination, size, pattern)?,
                 Command::Timestamp { slot } => {
                     let stamp = packet::barrier(None, self.armed_stamp(slot)?);
-                    producer.push([stamp, packet::barrier(None, self.timeline.signal())])?;
+                    producer.push(&[stamp, packet::barrier(None, self.timeline.signal())])?;
                 }
                 // Every command has a tick of its own.
                 Command::Marker => {}
             }
+        }
+        Ok(producer.submitted)
+    }
+
+    unsafe fn submit_all(&self, dispatches: &[Dispatch<'_>]) -> Result<Tick> {
+        let mut producer = self.producer.lock();
+        for row in dispatches.chunks(MOST_PACKETS) {
+            // SAFETY: the caller keeps what the dispatches name valid.
+            unsafe { producer.dispatch_all(row) }?;
         }
         Ok(producer.submitted)
     }
@@ -175,7 +184,7 @@ impl Producer {
     ///
     /// # Safety
     /// What the packets name stays valid until the new tick.
-    unsafe fn push<const N: usize>(&mut self, packets: [Packet; N]) -> Result<()> {
+    unsafe fn push(&mut self, packets: &[Packet]) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.queue()?.push(packets) }?;
         self.submitted += 1;
@@ -183,6 +192,8 @@ impl Producer {
     }
 
     fn stage(&mut self, bytes: &[u8], alignment: usize) -> Result<Address> {
+        // Only a new tick frees the ring, and a failed queue has none.
+        self.queue()?;
         self.kernargs.place(
             bytes,
             alignment,
@@ -191,15 +202,32 @@ impl Producer {
         )
     }
 
-    unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+    #[inline]
+    fn packet(&mut self, dispatch: &Dispatch<'_>, completion: hsa_signal_t) -> Result<Packet> {
         let kernel: &HsaKernel = (dispatch.kernel as &dyn Any)
             .downcast_ref()
             .ok_or_else(|| Error::InvalidValue("the kernel belongs to another device".into()))?;
-        let arguments = self.stage(dispatch.arguments, kernel.argument_alignment)?;
-        let packet = packet::dispatch(dispatch, kernel.object, arguments, self.timeline.signal());
+        let mut packet = packet::dispatch(dispatch, kernel.object, completion);
         kernel.prepare(self.agent.runtime, &packet)?;
+        packet.kernarg_address = self.stage(dispatch.arguments, kernel.argument_alignment)? as _;
+        Ok(packet.into())
+    }
+
+    unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+        let packet = self.packet(dispatch, self.timeline.signal())?;
         // SAFETY: the ring keeps the arguments, and the caller the rest.
-        unsafe { self.push([packet.into()]) }
+        unsafe { self.push(&[packet]) }
+    }
+
+    /// Queues up to [`MOST_PACKETS`] dispatches as one command: one signal, and one doorbell.
+    unsafe fn dispatch_all(&mut self, dispatches: &[Dispatch<'_>]) -> Result<()> {
+        let mut packets = [Packet([0; 16]); MOST_PACKETS];
+        for (index, dispatch) in dispatches.iter().enumerate() {
+            let completion = (index + 1 == dispatches.len()).then(|| self.timeline.signal());
+            packets[index] = self.packet(dispatch, completion.unwrap_or_default())?;
+        }
+        // SAFETY: the ring keeps the arguments, and the caller the rest.
+        unsafe { self.push(&packets[..dispatches.len()]) }
     }
 
     /// Whether the calling thread should move `size` bytes itself, now.
@@ -234,7 +262,7 @@ impl Producer {
         let after = packet::barrier(Some(bracket.done.handle()), self.timeline.signal());
         self.brackets.push_back((self.submitted + 1, bracket));
         // SAFETY: the bracket is kept until the new tick.
-        unsafe { self.push([before, after]) }
+        unsafe { self.push(&[before, after]) }
     }
 
     unsafe fn copy(&mut self, destination: Address, source: Address, size: u64) -> Result<()> {
@@ -310,7 +338,7 @@ impl Producer {
             self.timeline.signal(),
         );
         // SAFETY: the other timeline is kept until the new tick.
-        unsafe { self.push([packet]) }
+        unsafe { self.push(&[packet]) }
     }
 }
 

@@ -6,6 +6,8 @@
 //! outlive its [`Device`].
 
 use std::any::Any;
+use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::time::Duration;
 
@@ -51,6 +53,17 @@ pub trait Device: Send + Sync {
         ))
     }
 
+    /// The way by which kernels of `peer` can reach this device's memory, if there is one.
+    fn link_from(&self, peer: &DeviceInfo) -> Option<Link> {
+        let _ = peer;
+        None
+    }
+
+    /// Lets kernels of a linked `peer` reach this device's allocations, present and future.
+    fn admit(&self, peer: &DeviceInfo) -> Result<()> {
+        Err(Error::NotSupported(format!("access by {}", peer.name)))
+    }
+
     /// Addresses and memory as separate resources, if the device has them.
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         None
@@ -67,6 +80,22 @@ pub trait Device: Send + Sync {
 
     /// Makes a queue. Applications make hundreds, so it shares hardware queues if those are few.
     fn create_virtual_gpu(&self, priority: Priority) -> Result<Box<dyn VirtualGpu>>;
+
+    /// Makes a queue that uses only the compute units whose bits are set, of which there is one at
+    /// least.
+    fn create_masked_virtual_gpu(&self, compute_units: &[u32]) -> Result<Box<dyn VirtualGpu>> {
+        let _ = compute_units;
+        Err(Error::NotSupported("compute unit masks".into()))
+    }
+}
+
+/// What lies between two devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link {
+    /// The GPUs have an interconnect of their own, and do not go through PCIe.
+    pub is_fabric: bool,
+    pub hops: u32,
+    pub atomics: bool,
 }
 
 /// Where an allocation lives.
@@ -108,6 +137,20 @@ pub trait VirtualMemory: Send + Sync {
 
     /// Allocates device memory that has no address.
     fn create(&self, size: u64) -> Result<Box<dyn Pages>>;
+
+    /// Opens memory that was [exported](Pages::export), and tells its size.
+    fn import(&self, file: BorrowedFd<'_>) -> Result<(Box<dyn Pages>, u64)>;
+
+    /// Sets what `device`, which is this one or a peer, may do with one whole mapping.
+    fn protect(&self, range: Range<Address>, device: &DeviceInfo, access: Access) -> Result<()>;
+}
+
+/// What a device may do with a mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    None,
+    Read,
+    ReadWrite,
 }
 
 /// Device memory with no address of its own. It outlives its mappings.
@@ -117,6 +160,9 @@ pub trait Pages: Send + Sync {
     /// # Safety
     /// The range is reserved, not mapped, and stays reserved while the result lives.
     unsafe fn map(&self, address: Address) -> Result<Box<dyn Memory>>;
+
+    /// A file that stands for the memory, in any process.
+    fn export(&self) -> Result<OwnedFd>;
 }
 
 /// A loaded code object, with its own copy of the global variables. Unloaded on drop.
@@ -164,6 +210,17 @@ pub trait VirtualGpu: Any + Send + Sync {
     /// # Safety
     /// The memory and the kernel that the command names stay valid until its tick.
     unsafe fn submit(&self, command: &Command<'_>) -> Result<Tick>;
+
+    /// Queues a graph's row of dispatches, and returns the tick of the last. Nobody waits for the
+    /// others, so they need no ticks. After an error, some of them may have been queued.
+    ///
+    /// # Safety
+    /// As for [`submit`](Self::submit), with which it never overlaps.
+    unsafe fn submit_all(&self, dispatches: &[Dispatch<'_>]) -> Result<Tick> {
+        // SAFETY: the caller's promise is the same.
+        let submit = |_, &dispatch| unsafe { self.submit(&Command::Dispatch(dispatch)) };
+        dispatches.iter().try_fold(0, submit)
+    }
 
     /// Makes later commands wait, on the device, for a tick that another queue of the same device
     /// has already returned. After `Ok(false)` the caller holds them back on the host instead.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::queue::Queue;
 use crate::services::Services;
 use crate::transfer::StagingPool;
-use crate::{Device, DeviceInfo, Error, Result, process};
+use crate::{Device, DeviceInfo, Error, Link, Result, process};
 
 /// A size, in bytes, that applications can tune.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +81,16 @@ impl Context {
         self.device
             .available_memory()
             .map_or(unused, |free| free.min(unused))
+    }
+
+    /// The way by which this context's kernels can reach the memory of `owner`, if there is one.
+    pub fn link_to(&self, owner: &Context) -> Option<Link> {
+        owner.device.link_from(self.info())
+    }
+
+    /// Lets this context's kernels reach the allocations of `owner`, present and future.
+    pub fn reach(&self, owner: &Context) -> Result<()> {
+        owner.device.admit(self.info())
     }
 
     pub fn limit(&self, limit: Limit) -> u64 {

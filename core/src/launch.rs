@@ -151,6 +151,14 @@ impl Launch {
         &self.grid
     }
 
+    pub fn is_cooperative(&self) -> bool {
+        self.cooperative
+    }
+
+    pub fn arguments(&self) -> &[u8] {
+        &self.arguments
+    }
+
     /// The declared arguments, laid out as the kernel reads them.
     pub fn arguments_mut(&mut self) -> &mut [u8] {
         &mut self.arguments
@@ -285,8 +293,39 @@ impl Launch {
         grid_barrier: Address,
     ) -> Result<Tick> {
         let (context, function) = (&queue.context, &*self.function);
-        let (kernel, info) = (function.metadata(), function.work_group_info());
-        let mut arguments: SmallVec<[u8; 1024]> = SmallVec::from_slice(&self.arguments);
+        let mut arguments = SmallVec::new();
+        let private_size = self.pack(context, [printf_buffer, grid_barrier], &mut arguments)?;
+        let command = Command::Dispatch(self.describe(&arguments, private_size));
+        if function.hidden.hostcall {
+            // The kernel may call before its tick is known.
+            queue.last_hostcall_tick.store(Tick::MAX, Ordering::SeqCst);
+            services::expect_hostcalls(context);
+        }
+        // SAFETY: the caller vouches for the arguments, and the module outlives its dispatches.
+        let result = unsafe { queue.send(&command) };
+        if function.hidden.hostcall {
+            let last = &queue.last_hostcall_tick;
+            last.store(queue.last_tick(), Ordering::Release);
+        }
+        result
+    }
+
+    /// Whether it needs nothing of the host, and is the same each time that it is submitted.
+    pub(crate) fn is_self_contained(&self) -> bool {
+        let has_stack = self.function.work_group_info().uses_dynamic_stack;
+        !(self.needs_host() || self.function.hidden.hostcall || has_stack)
+    }
+
+    /// Makes the empty `arguments` the whole kernarg segment, and returns a work-item's scratch.
+    #[inline]
+    pub(crate) fn pack(
+        &self,
+        context: &Arc<Context>,
+        [printf_buffer, grid_barrier]: [Address; 2],
+        arguments: &mut SmallVec<[u8; 1024]>,
+    ) -> Result<u32> {
+        let (kernel, info) = (self.function.metadata(), self.function.work_group_info());
+        arguments.extend_from_slice(&self.arguments);
         let hidden_size = (kernel.kernarg_segment_size as usize).saturating_sub(arguments.len());
         for part in (0..hidden_size).step_by(256) {
             arguments.extend_from_slice(&[0; 256][..(hidden_size - part).min(256)]);
@@ -312,28 +351,21 @@ impl Launch {
                 kernel.name
             )));
         }
-        let command = Command::Dispatch(Dispatch {
-            kernel: &*function.kernel,
+        Ok(needed.saturating_add(stack).min(most))
+    }
+
+    #[inline]
+    pub(crate) fn describe<'a>(&'a self, arguments: &'a [u8], private_size: u32) -> Dispatch<'a> {
+        Dispatch {
+            kernel: &*self.function.kernel,
             dimensions: self.grid.dimensions,
             grid: self.grid.size.map(|size| size as u32),
             work_group: self.grid.work_group.map(|size| size as u16),
             shared_memory_size: self.shared_memory_size,
-            private_size: needed.saturating_add(stack).min(most),
-            arguments: &arguments,
+            private_size,
+            arguments,
             cooperative: self.cooperative,
-        });
-        if function.hidden.hostcall {
-            // The kernel may call before its tick is known.
-            queue.last_hostcall_tick.store(Tick::MAX, Ordering::SeqCst);
-            services::expect_hostcalls(context);
         }
-        // SAFETY: the caller vouches for the arguments, and the module outlives its dispatches.
-        let result = unsafe { queue.send(&command) };
-        if function.hidden.hostcall {
-            let last = &queue.last_hostcall_tick;
-            last.store(queue.last_tick(), Ordering::Release);
-        }
-        result
     }
 
     /// The hidden arguments that follow from the launch's shape. The rest are zero.

@@ -8,6 +8,7 @@ mod backend;
 mod context;
 mod error;
 mod event;
+mod graph;
 mod handles;
 mod info;
 mod launch;
@@ -15,18 +16,20 @@ mod memory;
 mod module;
 mod process;
 mod queue;
+mod replay;
 mod services;
 mod stream;
 mod transfer;
 mod virtual_memory;
 
 pub use backend::{
-    ALLOCATION_ALIGNMENT, Address, Command, Device, Dispatch, Kernel, Memory, MemoryKind, Pages,
-    Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
+    ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
+    MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
 };
 pub use context::{Context, Limit};
 pub use error::{Error, Result};
 pub use event::{Event, Status, Times};
+pub use graph::{Graph, NodeId};
 pub use handles::Handles;
 pub use info::{DeviceInfo, DeviceKind, Features, PciAddress, WorkGroupInfo};
 pub use ironstone_code_object::{CodeObject, FatBinary, LoaderContext};
@@ -34,6 +37,7 @@ pub use launch::{Grid, Launch};
 pub use memory::{Allocation, Origin, Span};
 pub use module::{Function, Module};
 pub use process::{check_process, now};
+pub use replay::{Launches, Replay};
 pub use stream::{Operation, Record, Stream};
 pub use transfer::{Fill, Region, Transfer};
 pub use virtual_memory::{PhysicalMemory, Reservation};

@@ -15,7 +15,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::event::{Dependency, Position, Stamps};
 use crate::transfer::{CopyPlan, FillPlan};
 use crate::{
-    Command, Context, Error, Event, Launch, Operation, Priority, Result, Tick, VirtualGpu, process,
+    Command, Context, Dispatch, Error, Event, Launch, Launches, Operation, Result, Tick,
+    VirtualGpu, process,
 };
 
 /// How long a helper thread with nothing to do stays, in case more comes.
@@ -89,6 +90,7 @@ impl Drop for Queue {
 enum Plan<'a> {
     Nothing,
     Launch(&'a Launch),
+    Launches(&'a Launches),
     Copy(CopyPlan),
     Fill(FillPlan<'a>),
     Host(&'a (dyn Fn() -> Result<()> + Send + Sync)),
@@ -102,6 +104,10 @@ impl<'a> Plan<'a> {
                 launch.check_context(context)?;
                 Self::Launch(launch)
             }
+            Operation::Launches(launches) => {
+                launches.check_context(context)?;
+                Self::Launches(launches)
+            }
             Operation::Copy(transfer) => {
                 CopyPlan::new(context, transfer, caller_waits)?.map_or(Self::Nothing, Self::Copy)
             }
@@ -114,7 +120,7 @@ impl<'a> Plan<'a> {
 
     fn needs_host(&self) -> bool {
         match self {
-            Self::Nothing => false,
+            Self::Nothing | Self::Launches(_) => false,
             Self::Launch(launch) => launch.needs_host(),
             Self::Copy(copy) => copy.needs_host(),
             Self::Fill(fill) => fill.needs_host(),
@@ -130,6 +136,7 @@ impl<'a> Plan<'a> {
             match self {
                 Self::Nothing => Ok(()),
                 Self::Launch(launch) => launch.execute(queue),
+                Self::Launches(launches) => launches.execute(queue),
                 Self::Copy(copy) => copy.execute(queue),
                 Self::Fill(fill) => fill.execute(queue),
                 Self::Host(task) => queue.finish_submitted().and_then(|()| task()),
@@ -139,9 +146,9 @@ impl<'a> Plan<'a> {
 }
 
 impl Queue {
-    pub(crate) fn new(context: &Arc<Context>, priority: Priority) -> Result<Arc<Self>> {
+    pub(crate) fn new(context: &Arc<Context>, gpu: Box<dyn VirtualGpu>) -> Arc<Self> {
         let queue = Arc::new(Self {
-            gpu: ManuallyDrop::new(context.device.create_virtual_gpu(priority)?),
+            gpu: ManuallyDrop::new(gpu),
             context: ManuallyDrop::new(context.clone()),
             last_tick: AtomicU64::new(0),
             reached: AtomicU64::new(0),
@@ -154,7 +161,7 @@ impl Queue {
             slots: Mutex::default(),
         });
         context.adopt(&queue);
-        Ok(queue)
+        queue
     }
 
     /// # Safety
@@ -278,6 +285,19 @@ impl Queue {
         let tick = unsafe { self.gpu.submit(command) }?;
         self.last_tick.store(tick, Ordering::Release);
         Ok(tick)
+    }
+
+    /// # Safety
+    /// As for [`send`](Self::send).
+    pub(crate) unsafe fn send_all(&self, dispatches: &[Dispatch<'_>]) -> Result<()> {
+        // SAFETY: the caller's promise is the same, and a marker names no memory.
+        unsafe {
+            // Whatever was queued before a failure still needs a tick.
+            let tick = (self.gpu.submit_all(dispatches))
+                .inspect_err(|_| drop(self.send(&Command::Marker)))?;
+            self.last_tick.store(tick, Ordering::Release);
+        }
+        Ok(())
     }
 
     pub(crate) fn last_tick(&self) -> Tick {

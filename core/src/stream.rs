@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use crate::queue::Queue;
-use crate::{Context, Event, Fill, Launch, Priority, Result, Transfer, process};
+use crate::{
+    Context, Event, Fill, Launch, Launches, Priority, Result, Transfer, VirtualGpu, process,
+};
 
 /// One step of a [`Stream`]. It can be submitted any number of times.
 #[derive(Clone)]
@@ -14,6 +16,7 @@ pub enum Operation {
     /// Nothing: a place for dependencies and events.
     Marker,
     Launch(Launch),
+    Launches(Arc<Launches>),
     Copy(Transfer),
     Fill(Fill),
     /// Runs on the host after the operations before it, and before those after it.
@@ -62,9 +65,24 @@ pub struct Stream {
 impl Stream {
     pub fn new(context: &Arc<Context>, priority: Priority) -> Result<Self> {
         process::check_process()?;
-        let queue = Queue::new(context, priority)?;
+        Ok(Self::on(
+            context,
+            context.device.create_virtual_gpu(priority)?,
+        ))
+    }
+
+    /// A stream that uses only the compute units whose bits are set. Cooperative launches, which
+    /// need them all, must not be given to it.
+    pub fn masked(context: &Arc<Context>, compute_units: &[u32]) -> Result<Self> {
+        process::check_process()?;
+        let gpu = context.device.create_masked_virtual_gpu(compute_units)?;
+        Ok(Self::on(context, gpu))
+    }
+
+    fn on(context: &Arc<Context>, gpu: Box<dyn VirtualGpu>) -> Self {
+        let queue = Queue::new(context, gpu);
         process::drain_at_exit(context);
-        Ok(Self { queue })
+        Self { queue }
     }
 
     pub fn context(&self) -> &Arc<Context> {

@@ -1,11 +1,12 @@
 //! Addresses and device memory as separate resources, which the application maps by hand.
 
 use std::collections::BTreeMap;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Address, Allocation, Context, Error, Memory, Origin, Pages, Result};
+use crate::{Access, Address, Allocation, Context, Error, Memory, Origin, Pages, Result};
 
 impl Context {
     /// What the sizes and addresses of [`Reservation`]s and [`PhysicalMemory`] are multiples of.
@@ -44,6 +45,20 @@ impl PhysicalMemory {
         }))
     }
 
+    /// Opens what [`export`](Self::export) gave, in this process or another.
+    pub fn import(context: &Arc<Context>, file: BorrowedFd<'_>) -> Result<Arc<Self>> {
+        let (pages, size) = context.virtual_memory()?.import(file)?;
+        Ok(Arc::new(Self {
+            pages,
+            context: context.clone(),
+            size,
+        }))
+    }
+
+    pub fn export(&self) -> Result<OwnedFd> {
+        self.pages.export()
+    }
+
     pub fn context(&self) -> &Arc<Context> {
         &self.context
     }
@@ -57,6 +72,7 @@ impl PhysicalMemory {
 struct Mapping {
     _window: Box<dyn Memory>,
     memory: Arc<PhysicalMemory>,
+    grants: Vec<(Arc<Context>, Access)>,
 }
 
 /// A range of addresses. Touching a part that is not mapped is a fault.
@@ -92,28 +108,58 @@ impl Reservation {
         self.start..self.start + self.size
     }
 
-    /// Maps all of `memory`, for reading and writing, at a part that is not mapped.
+    /// Maps all of `memory`, for its own device to read and write, at a part that is not mapped.
     pub fn map(&self, address: Address, memory: &Arc<PhysicalMemory>) -> Result<()> {
         let mut mappings = self.mappings.lock();
         let end = address.saturating_add(memory.size);
         let overlaps = |(start, other): (&Address, &Mapping)| start + other.memory.size > address;
-        if !Arc::ptr_eq(&memory.context, &self.context)
+        let is_own = Arc::ptr_eq(&memory.context, &self.context);
+        if !(is_own || self.context.link_to(&memory.context).is_some())
             || !address.is_multiple_of(self.context.mapping_granularity()?)
             || address < self.start
             || end > self.range().end
             || mappings.range(..end).next_back().is_some_and(overlaps)
         {
             return Err(Error::InvalidValue(format!(
-                "{address:#x} is not a free, aligned part of a reservation on the memory's device"
+                "{address:#x} is not a free, aligned part of a reservation that reaches the memory"
             )));
         }
         let mapping = Mapping {
             // SAFETY: the part is reserved and free, and mappings are dropped before the range.
             _window: unsafe { memory.pages.map(address) }?,
             memory: memory.clone(),
+            grants: vec![(memory.context.clone(), Access::ReadWrite)],
         };
         mappings.insert(address, mapping);
         Ok(())
+    }
+
+    /// Sets what the kernels of `context` may do with whole mappings.
+    pub fn protect(
+        &self,
+        address: Address,
+        size: u64,
+        context: &Arc<Context>,
+        access: Access,
+    ) -> Result<()> {
+        self.mappings_of(address, size)?;
+        for (&start, mapping) in self.mappings.lock().range_mut(address..address + size) {
+            let (owner, range) = (&mapping.memory.context, start..start + mapping.memory.size);
+            (owner.virtual_memory()?).protect(range, context.info(), access)?;
+            let grants = &mut mapping.grants;
+            grants.retain(|(other, _)| !Arc::ptr_eq(other, context));
+            grants.push((context.clone(), access));
+        }
+        Ok(())
+    }
+
+    /// What the kernels of `context` may do at an address, if that is mapped.
+    pub fn access(&self, address: Address, context: &Arc<Context>) -> Option<Access> {
+        let (start, _) = self.mapped_at(address)?;
+        let mappings = self.mappings.lock();
+        let mut grants = mappings.get(&start)?.grants.iter();
+        let own = grants.find(|(other, _)| Arc::ptr_eq(other, context));
+        Some(own.map_or(Access::None, |&(_, access)| access))
     }
 
     /// The memory that is mapped at an address, and the start of its mapping.

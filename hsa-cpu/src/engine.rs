@@ -7,7 +7,7 @@ mod memory;
 mod pool;
 
 pub(crate) use kernel::Kernel;
-pub(crate) use pool::{parallel_for, thread_count};
+pub(crate) use pool::{limit_threads, parallel_for, thread_count};
 
 /// The most shared memory that a workgroup may have, in bytes.
 pub(crate) const MAX_SHARED_SIZE: u32 = 64 << 10;

@@ -130,6 +130,7 @@ impl Processor<'_> {
             dispatch_id: self.index,
             ..dispatch_of(packet)
         };
+        engine::limit_threads(self.queue.threads.load(Relaxed));
         // SAFETY: the packet's producer vouches for the kernel and its arguments.
         executable::with_kernel(packet.kernel_object, |kernel| unsafe {
             kernel.run(&dispatch)

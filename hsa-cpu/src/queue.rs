@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, AtomicUsize};
 
 use ironstone_hsa_sys::*;
 use ironstone_translate::ir::{PRIVATE_APERTURE, SHARED_APERTURE};
@@ -38,6 +38,8 @@ pub(crate) struct Queue {
     /// Falls to 0 when the queue is to process no more packets.
     pub active: &'static Signal,
     pub profiling: AtomicBool,
+    /// How many threads its compute unit mask leaves it.
+    pub threads: AtomicUsize,
     /// Cleared on destruction, after which the callback's data may be gone.
     on_error: Mutex<Option<(ErrorCallback, usize)>>,
 }
@@ -91,6 +93,7 @@ impl Queue {
             doorbell,
             active: Signal::create(AMD_SIGNAL_KIND_USER, 1),
             profiling: AtomicBool::new(false),
+            threads: AtomicUsize::new(usize::MAX),
             on_error: Mutex::new(on_error),
         });
         for index in 0..queue.size {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use ironstone_hsa_sys::*;
 
-use super::{Out, aliases};
+use super::{Out, aliases, array};
 use crate::queue::{ErrorCallback, MAX_SIZE, MIN_SIZE, Queue, read_index, write_index};
 use crate::signal::Signal;
 use crate::status::{INVALID_ARGUMENT, OUT_OF_RESOURCES, Result, require};
@@ -49,6 +49,24 @@ pub(crate) fn hsa_amd_queue_set_priority(
 ) -> Result {
     Queue::find(queue)?;
     require(priority <= HSA_AMD_QUEUE_PRIORITY_HIGH, INVALID_ARGUMENT)
+}
+
+/// A pair of compute units is a thread. The mask says how many work on a dispatch, and the host's
+/// scheduler says where.
+pub(crate) unsafe fn hsa_amd_queue_cu_set_mask(
+    queue: *const hsa_queue_t,
+    bit_count: u32,
+    mask: *const u32,
+) -> Result {
+    require(bit_count.is_multiple_of(32), INVALID_ARGUMENT)?;
+    // SAFETY: the caller's contract.
+    let mask = unsafe { array(mask, bit_count as usize / 32) }?;
+    let pairs = |word: &u32| ((word | word >> 1) & 0x5555_5555).count_ones() as usize;
+    let threads = match mask.iter().map(pairs).sum() {
+        0 => usize::MAX,
+        count => count,
+    };
+    Queue::find(queue).map(|queue| queue.threads.store(threads, Relaxed))
 }
 
 pub(crate) unsafe fn hsa_amd_queue_get_info(

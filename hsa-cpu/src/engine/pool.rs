@@ -2,6 +2,7 @@
 //!
 //! The caller always takes part, so every queue progresses whatever the helpers are doing.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
@@ -35,6 +36,15 @@ pub(crate) fn thread_count() -> usize {
     *COUNT
 }
 
+thread_local! {
+    static MOST_HELPERS: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// From now on, at most this many threads work on a range of the calling thread's.
+pub(crate) fn limit_threads(count: usize) {
+    MOST_HELPERS.set(count.saturating_sub(1));
+}
+
 /// Calls `work` once for each index below `count`, on all cores, and returns when all are done.
 pub(crate) fn parallel_for(count: usize, work: &(dyn Fn(usize) + Sync)) {
     share(0..count as u64, Pieces::Shrinking, &|piece| {
@@ -47,7 +57,8 @@ pub(super) fn share(range: Range<u64>, pieces: Pieces, work: &(dyn Fn(Range<u64>
     if range.is_empty() {
         return;
     }
-    let wanted_helpers = (range.end - range.start - 1).min(thread_count() as u64 - 1);
+    let most_helpers = MOST_HELPERS.get().min(thread_count() - 1);
+    let wanted_helpers = (range.end - range.start - 1).min(most_helpers as u64);
     if wanted_helpers == 0 {
         return work(range);
     }
@@ -57,6 +68,7 @@ pub(super) fn share(range: Range<u64>, pieces: Pieces, work: &(dyn Fn(Range<u64>
         pieces,
         work,
         helpers: AtomicUsize::new(0),
+        most_helpers,
         owner: thread::current(),
     };
     let _posting = POOL.post(&job, wanted_helpers as usize);
@@ -70,6 +82,7 @@ struct Job<'a> {
     work: &'a (dyn Fn(Range<u64>) + Sync),
     /// Helpers that hold a reference to this job. Raised only under the pool's lock.
     helpers: AtomicUsize,
+    most_helpers: usize,
     owner: Thread,
 }
 
@@ -171,7 +184,7 @@ impl Pool {
         let neediest = (board.jobs.iter())
             // SAFETY: a job is alive while it is on the board, and then while `helpers` counts us.
             .map(|job| unsafe { job.0.as_ref() })
-            .filter(|job| job.has_work())
+            .filter(|job| job.has_work() && job.helpers.load(Relaxed) < job.most_helpers)
             .min_by_key(|job| job.helpers.load(Relaxed));
         let Some(job) = neediest else { return false };
         job.helpers.fetch_add(1, Relaxed);
