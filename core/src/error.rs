@@ -37,6 +37,9 @@ pub enum Error {
         runs: Vec<String>,
         wanted: String,
     },
+    /// The compiler rejected a program. `log` holds all that it printed.
+    #[error("the build failed:\n{}", log.trim_end())]
+    Build { log: String },
     /// A program has no kernel or variable of this name.
     #[error("the program has no symbol `{0}`")]
     SymbolNotFound(String),

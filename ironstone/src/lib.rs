@@ -1,53 +1,78 @@
 //! Ironstone runs AMD GPU code on an AMD GPU, another vendor's GPU, or the CPU.
 //!
-//! This crate finds the devices. [`contexts`] gives those that the environment selects, and a
-//! [`Selector`] names others. The types that do the work are in [`runtime`].
+//! ```
+//! use ironstone::{Device, Grid, Source};
 //!
-//! Each backend is a cargo feature: `roc` (`amd` and `cpu`), `pal` (`vulkan`) and `null`.
+//! const SAXPY: &str = "
+//!     __global__ void saxpy(float a, const float *x, float *y, unsigned n) {
+//!         unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+//!         if (i < n) y[i] += a * x[i];
+//!     }";
+//!
+//! let device = Device::best()?;
+//! let saxpy = device.build(&Source::hip(SAXPY))?.kernel("saxpy")?;
+//! let x = device.buffer(&[1.0f32, 2.0, 3.0])?;
+//! let mut y = device.buffer(&[10.0f32, 20.0, 30.0])?;
+//!
+//! let stream = device.stream()?;
+//! // SAFETY: the kernel reads `x` and writes `y` below `n`, which is the length of both.
+//! unsafe { stream.launch(&saxpy, Grid::covering([3], [64]), (2.0f32, &x, &mut y, 3u32)) }?;
+//! assert_eq!(y.to_vec()?, [12.0, 24.0, 36.0]);
+//! # Ok::<(), ironstone::Error>(())
+//! ```
+//!
+//! A [`Device`] makes [`Program`]s, [`Buffer`]s and [`Stream`]s. Each frees itself when dropped,
+//! and can be shared between threads. Only [`Stream::launch`] is `unsafe`, since a kernel is C.
+//!
+//! Commands run in the background, and [buffers order them](Buffer#ordering): none can be read,
+//! overwritten or freed under a command that uses it, on any stream.
+//!
+//! # Cargo features
+//!
+//! All are on by default, and each builds alone. Other crates can add a [`backend`].
+//!
+//! | feature | devices |
+//! | --- | --- |
+//! | `roc` | `amd`: AMD GPUs, through ROCr. `cpu`: the host's processor. |
+//! | `pal` | `vulkan`: GPUs of any vendor. |
+//! | `null` | `null`: one for each AMD GPU, which builds programs and never runs them. |
+//!
+//! This crate is Ironstone's whole Rust interface. The `ironstone-*` crates are its
+//! implementation, and any release may change them.
 
+#![warn(missing_docs)]
+
+mod argument;
+pub mod backend;
+mod buffer;
+mod device;
+mod environment;
+mod grid;
+mod program;
 mod select;
+mod source;
+mod stream;
 
-use std::sync::{Arc, OnceLock};
-
-pub use ironstone_core as runtime;
-pub use ironstone_core::{Context, Error, Result};
+pub use argument::{Argument, Arguments, SharedMemory};
+pub use buffer::Buffer;
+#[doc(no_inline)]
+pub use bytemuck::Pod;
+pub use device::Device;
+pub use grid::Grid;
+pub use ironstone_core::{
+    DeviceInfo, DeviceKind, Error, Features, PciAddress, Result, WorkGroupInfo,
+};
+pub use program::{Kernel, Program};
 pub use select::{Backend, Selector};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+pub use source::Source;
+pub use stream::{Event, Stream};
 
-/// The process's devices, as `IRONSTONE_DEVICE` and `IRONSTONE_ISA` select them; never empty.
-///
-/// The first call finds them, and starts logging to standard error if `IRONSTONE_LOG` is set.
-pub fn contexts() -> Result<&'static [Arc<Context>]> {
-    static CONTEXTS: OnceLock<Result<Vec<Arc<Context>>>> = OnceLock::new();
-    ironstone_core::check_process()?;
-    let contexts = CONTEXTS.get_or_init(|| {
-        start_logging();
-        let selector = match variable("IRONSTONE_DEVICE") {
-            Some(text) => text.parse()?,
-            None => Selector::default(),
-        };
-        selector.open(variable("IRONSTONE_ISA").as_deref())
-    });
-    contexts.as_deref().map_err(Clone::clone)
-}
+// For Ironstone's own frontends and command.
+#[doc(hidden)]
+pub use environment::contexts;
+#[doc(hidden)]
+pub use ironstone_core::{self as runtime, Context};
 
-fn variable(name: &str) -> Option<String> {
-    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
-    Some(value.to_string_lossy().into_owned())
-}
-
-fn start_logging() {
-    let Some(filter) = variable("IRONSTONE_LOG") else {
-        return;
-    };
-    let filter = filter.parse().unwrap_or_else(|error| {
-        eprintln!("ironstone: IRONSTONE_LOG={filter}: {error}; using `info`");
-        Targets::new().with_default(tracing::Level::INFO)
-    });
-    let output = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
-    // A Rust program that has a subscriber of its own keeps it.
-    let _ = tracing_subscriber::registry()
-        .with(output.with_filter(filter))
-        .try_init();
-}
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

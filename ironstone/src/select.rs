@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use ironstone_core::{Context, Device, DeviceKind, Error, Result};
 
+use crate::backend::{REGISTERED, Registration};
+
 /// A way to reach devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,11 +20,21 @@ pub enum Backend {
     Cpu,
     /// A device for each ISA, which builds programs and never runs them.
     Null,
+    /// One that another crate added with [`register_backend!`](crate::register_backend).
+    Registered(&'static Registration),
 }
 
 impl Backend {
-    /// Every backend, in order of preference.
+    /// Ironstone's own backends, in order of preference.
     pub const ALL: &[Self] = &[Self::Amd, Self::Vulkan, Self::Cpu, Self::Null];
+
+    /// Ironstone's own backends, then the registered ones by name.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let mut registered = REGISTERED.lock().clone();
+        registered.sort_by_key(|registration| registration.name);
+        let registered = registered.into_iter().map(Self::Registered);
+        Self::ALL.iter().copied().chain(registered)
+    }
 
     /// Its name in a [`Selector`].
     pub fn name(self) -> &'static str {
@@ -31,10 +43,13 @@ impl Backend {
             Self::Vulkan => "vulkan",
             Self::Cpu => "cpu",
             Self::Null => "null",
+            Self::Registered(registration) => registration.name,
         }
     }
 
     /// Its devices, in the order of a [`Selector`]'s index, or the reason why it has none.
+    ///
+    /// These are for a backend that wraps another. Programs use [`Device`](crate::Device).
     pub fn devices(self) -> Result<Vec<Arc<dyn Device>>> {
         let devices: Result<Vec<_>> = match self {
             #[cfg(feature = "roc")]
@@ -45,9 +60,10 @@ impl Backend {
             Self::Vulkan => ironstone_backend_pal::devices(),
             #[cfg(feature = "null")]
             Self::Null => ironstone_backend_null::devices(),
+            Self::Registered(registration) => (registration.devices)(),
             #[allow(unreachable_patterns, reason = "it depends on the features")]
             _ => Err(Error::Unavailable(format!(
-                "this build of Ironstone has no `{self}` backend"
+                "this build of Ironstone has no `{self}` backend: its cargo feature is off"
             ))),
         };
         match devices? {
@@ -74,22 +90,37 @@ pub struct Selector {
     index: Option<usize>,
 }
 
+/// Devices, each with the selector that names it alone.
+type Found<T> = Vec<(Selector, T)>;
+
 impl Selector {
+    /// What `IRONSTONE_DEVICE` says, or else the default.
+    pub(crate) fn from_environment() -> Result<Self> {
+        crate::environment::variable("IRONSTONE_DEVICE")
+            .map_or_else(|| Ok(Self::default()), |text| text.parse())
+    }
+
     /// A new context for each selected device; at least one. With `isa`, only devices that run it
     /// are taken, and they present it.
+    #[doc(hidden)]
     pub fn open(&self, isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
+        let found = self.find(isa)?.into_iter();
+        Ok(found.map(|(_, context)| context).collect())
+    }
+
+    pub(crate) fn find(&self, isa: Option<&str>) -> Result<Found<Arc<Context>>> {
         let contexts = match self.backend {
             Some(backend) => with_isa(self.pick(backend)?, isa),
             None => best(isa),
         }?;
-        for info in contexts.iter().map(|context| context.info()) {
+        for info in contexts.iter().map(|(_, context)| context.info()) {
             tracing::info!("using {} as {}", info.name, info.isa());
         }
         Ok(contexts)
     }
 
-    fn pick(&self, backend: Backend) -> Result<Vec<Arc<dyn Device>>> {
-        let mut devices = backend.devices()?;
+    fn pick(&self, backend: Backend) -> Result<Found<Arc<dyn Device>>> {
+        let mut devices = numbered(backend, backend.devices()?);
         if let Some(index) = self.index {
             let device = devices.get(index).ok_or_else(|| {
                 Error::Unavailable(format!(
@@ -100,18 +131,26 @@ impl Selector {
             return Ok(vec![device.clone()]);
         }
         // A program that spreads its work over all devices should not wait for a software driver.
-        if devices.iter().any(is_hardware) {
-            devices.retain(is_hardware);
+        if devices.iter().any(|(_, device)| is_hardware(device)) {
+            devices.retain(|(_, device)| is_hardware(device));
         }
         Ok(devices)
     }
+}
+
+pub(crate) fn numbered(backend: Backend, devices: Vec<Arc<dyn Device>>) -> Found<Arc<dyn Device>> {
+    let selectors = (0..).map(|index| Selector {
+        backend: Some(backend),
+        index: Some(index),
+    });
+    selectors.zip(devices).collect()
 }
 
 fn is_hardware(device: &Arc<dyn Device>) -> bool {
     matches!(device.info().kind, DeviceKind::AmdGpu | DeviceKind::Gpu)
 }
 
-fn best(isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
+fn best(isa: Option<&str>) -> Result<Found<Arc<Context>>> {
     for backend in [Backend::Amd, Backend::Vulkan] {
         let hardware = match backend {
             // This does not load a software driver, which takes long.
@@ -119,20 +158,20 @@ fn best(isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
             Backend::Vulkan => ironstone_backend_pal::hardware_devices(),
             _ => backend.devices(),
         };
-        match hardware.and_then(|devices| with_isa(devices, isa)) {
+        match hardware.and_then(|devices| with_isa(numbered(backend, devices), isa)) {
             Ok(contexts) => return Ok(contexts),
             Err(reason) => tracing::info!("not using `{backend}`: {reason}"),
         }
     }
-    with_isa(Backend::Cpu.devices()?, isa)
+    with_isa(numbered(Backend::Cpu, Backend::Cpu.devices()?), isa)
 }
 
-fn with_isa(devices: Vec<Arc<dyn Device>>, isa: Option<&str>) -> Result<Vec<Arc<Context>>> {
+fn with_isa(devices: Found<Arc<dyn Device>>, isa: Option<&str>) -> Result<Found<Arc<Context>>> {
     let (mut contexts, mut refusal) = (Vec::new(), None);
-    for device in devices {
+    for (selector, device) in devices {
         match isa.map(|isa| Context::with_isa(device.clone(), isa)) {
-            None => contexts.push(Context::new(device)),
-            Some(Ok(context)) => contexts.push(context),
+            None => contexts.push((selector, Context::new(device))),
+            Some(Ok(context)) => contexts.push((selector, context)),
             Some(Err(error)) => refusal = refusal.or(Some(error)),
         }
     }
@@ -156,19 +195,25 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self> {
         let invalid = || {
+            let mut names: Vec<_> = Backend::all().map(Backend::name).collect();
+            let last = names.pop().unwrap_or_default();
             Error::InvalidValue(format!(
-                "`{text}` is not a device: use amd, vulkan, cpu or null, with an optional :INDEX"
+                "`{text}` is not a device: use {} or {last}, with an optional :INDEX",
+                names.join(", ")
             ))
         };
         let (name, index) = match text.split_once(':') {
             Some((name, index)) => (name, Some(index.parse().map_err(|_| invalid())?)),
             None => (text, None),
         };
-        let backend = Backend::ALL.iter().find(|backend| backend.name() == name);
-        Ok(Self {
-            backend: Some(*backend.ok_or_else(invalid)?),
-            index,
-        })
+        let mut named = Backend::all().filter(|backend| backend.name() == name);
+        let backend = Some(named.next().ok_or_else(invalid)?);
+        if named.next().is_some() {
+            return Err(Error::InvalidValue(format!(
+                "two backends are called `{name}`: register one under another name"
+            )));
+        }
+        Ok(Self { backend, index })
     }
 }
 

@@ -1,0 +1,49 @@
+//! The variables that choose the device and turn on logging.
+
+use std::sync::{Arc, Once, OnceLock};
+
+use ironstone_core::{Context, Result};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::Selector;
+
+/// The process's devices, as `IRONSTONE_DEVICE` and `IRONSTONE_ISA` select them; never empty.
+pub fn contexts() -> Result<&'static [Arc<Context>]> {
+    static CONTEXTS: OnceLock<Result<Vec<Arc<Context>>>> = OnceLock::new();
+    start()?;
+    let contexts = CONTEXTS.get_or_init(|| Selector::from_environment()?.open(isa().as_deref()));
+    contexts.as_deref().map_err(Clone::clone)
+}
+
+/// Comes before any search for devices.
+pub(crate) fn start() -> Result<()> {
+    static LOGGING: Once = Once::new();
+    ironstone_core::check_process()?;
+    LOGGING.call_once(start_logging);
+    Ok(())
+}
+
+pub(crate) fn isa() -> Option<String> {
+    variable("IRONSTONE_ISA")
+}
+
+pub(crate) fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned())
+}
+
+fn start_logging() {
+    let Some(filter) = variable("IRONSTONE_LOG") else {
+        return;
+    };
+    let filter = filter.parse().unwrap_or_else(|error| {
+        eprintln!("ironstone: IRONSTONE_LOG={filter}: {error}; using `info`");
+        Targets::new().with_default(tracing::Level::INFO)
+    });
+    let output = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    // A Rust program that has a subscriber of its own keeps it.
+    let _ = tracing_subscriber::registry()
+        .with(output.with_filter(filter))
+        .try_init();
+}
