@@ -54,7 +54,29 @@ impl Executable {
             )?;
             call!(runtime, hsa_executable_freeze(handle, null()))?;
         }
+        new.fill_runtime_handles()?;
         Ok(new)
+    }
+
+    /// ROCr's loader leaves the variables through which kernels queue kernels empty.
+    fn fill_runtime_handles(&self) -> Result<()> {
+        for kernel in self.object.kernels_with_runtime_handles() {
+            let kernel = kernel?;
+            let object =
+                self.address_of(&kernel.symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?;
+            let contents = kernel.runtime_handle_contents(object);
+            let name = kernel.runtime_handle.as_deref().unwrap_or_default();
+            let room = self.object.symbol(name).map_or(0, |symbol| symbol.size);
+            let (handle, size) = (self.variable(name)?, contents.len().min(room as usize));
+            // SAFETY: the copy stays within the variable and the contents.
+            unsafe {
+                call!(
+                    self.agent.runtime,
+                    hsa_memory_copy(handle as _, contents.as_ptr().cast(), size)
+                )
+            }?;
+        }
+        Ok(())
     }
 
     fn address_of(&self, name: &str, attribute: hsa_executable_symbol_info_t) -> Result<Address> {

@@ -156,7 +156,8 @@ impl CodeObject {
             .find_map(|symbol| self.kernel(&symbol.name).ok())
     }
 
-    pub(crate) fn kernels_with_runtime_handles(&self) -> impl Iterator<Item = Result<Arc<Kernel>>> {
+    /// The kernels that other kernels can queue.
+    pub fn kernels_with_runtime_handles(&self) -> impl Iterator<Item = Result<Arc<Kernel>>> {
         let kernels = self.0.kernels.iter();
         let kernels = kernels.filter(|kernel| kernel.entry.has_runtime_handle);
         kernels.map(|kernel| self.decoded(kernel))
@@ -339,4 +340,16 @@ fn find<'a, T>(
 ) -> Option<&'a T> {
     let first = order.partition_point(|&index| name_of(&items[index]).as_str() < name);
     Some(&items[*order.get(first)?]).filter(|item| name_of(item) == name)
+}
+
+impl Kernel {
+    /// What its runtime handle must hold, given the address of its loaded descriptor.
+    pub fn runtime_handle_contents(&self, descriptor: u64) -> Vec<u8> {
+        [
+            &descriptor.to_le_bytes()[..],
+            &self.private_segment_fixed_size.to_le_bytes(),
+            &self.group_segment_fixed_size.to_le_bytes(),
+        ]
+        .concat()
+    }
 }

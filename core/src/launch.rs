@@ -125,6 +125,7 @@ pub struct Launch {
     grid: Grid,
     shared_memory_size: u32,
     cooperative: bool,
+    device_queue: [Address; 2],
     arguments: SmallVec<[u8; 512]>,
 }
 
@@ -136,6 +137,7 @@ impl Launch {
             grid,
             shared_memory_size: 0,
             cooperative: false,
+            device_queue: [0; 2],
             arguments: SmallVec::from_elem(0, function.hidden.start),
             function,
         };
@@ -209,6 +211,11 @@ impl Launch {
         }
         self.shared_memory_size = total as u32;
         Ok(())
+    }
+
+    /// Names the queue to which the kernel adds kernels by default, and its own record there.
+    pub fn set_device_queue(&mut self, queue: Address, parent: Address) {
+        self.device_queue = [queue, parent];
     }
 
     /// Asks for all workgroups to be resident at once, so that they can wait for each other.
@@ -368,7 +375,7 @@ impl Launch {
         }
     }
 
-    /// The hidden arguments that follow from the launch's shape. The rest are zero.
+    /// The hidden arguments that the launch itself holds. The rest are zero.
     #[inline]
     fn hidden_value(&self, kind: ArgumentKind) -> u64 {
         use ArgumentKind::*;
@@ -389,6 +396,8 @@ impl Launch {
             HiddenRemainderX => remainder(0),
             HiddenRemainderY => remainder(1),
             HiddenRemainderZ => remainder(2),
+            HiddenDefaultQueue => self.device_queue[0],
+            HiddenCompletionAction => self.device_queue[1],
             HiddenGridDims => grid.dimensions.into(),
             HiddenDynamicLdsSize => (self.shared_memory_size - fixed_shared).into(),
             _ => 0,

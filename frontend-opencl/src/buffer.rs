@@ -11,6 +11,7 @@ use crate::context::{Context, DestructorCallback, Destructors};
 use crate::error::{Result, require};
 use crate::icd::{Id, In, Kind, Object, Ref, UserData, Value};
 use crate::map::Mapping;
+use crate::pipe::Pipe;
 use crate::storage::Storage;
 
 /// What a sub-buffer's origin is a multiple of: the size of a `long16`.
@@ -23,7 +24,15 @@ const HOST_ACCESS: cl_mem_flags =
 const HOST_POINTER: cl_mem_flags =
     CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
 
+/// What a memory object's bytes are for.
+pub(crate) enum Role {
+    Plain,
+    Pipe(Pipe),
+}
+
+/// Any memory object.
 pub(crate) struct Buffer {
+    pub(crate) role: Role,
     pub(crate) context: Ref<Context>,
     pub(crate) storage: Arc<Storage>,
     /// Where this buffer starts in `storage`.
@@ -41,7 +50,39 @@ impl Kind for Buffer {
     const INVALID: cl_int = CL_INVALID_MEM_OBJECT;
 }
 
+impl Id<Buffer> {
+    /// The memory object, if it is a buffer or a sub-buffer.
+    pub(crate) fn plain(&self) -> Result<Ref<Buffer>> {
+        let buffer = self.get()?;
+        require(matches!(buffer.role, Role::Plain), CL_INVALID_MEM_OBJECT)?;
+        Ok(buffer)
+    }
+}
+
 impl Buffer {
+    /// An object over the first `size` bytes of `storage`.
+    pub(crate) fn new(
+        context: Ref<Context>,
+        storage: Arc<Storage>,
+        size: usize,
+        flags: cl_mem_flags,
+        role: Role,
+    ) -> Self {
+        Self {
+            role,
+            context,
+            storage,
+            offset: 0,
+            size,
+            mappings: Mutex::default(),
+            flags,
+            host_pointer: None,
+            parent: None,
+            properties: Vec::new(),
+            destructors: Destructors::default(),
+        }
+    }
+
     pub(crate) fn check_range(&self, offset: usize, size: usize) -> Result {
         require(
             offset.checked_add(size).is_some_and(|end| end <= self.size),
@@ -139,20 +180,14 @@ pub(crate) fn create_with_properties(
     .map_err(|error| context.report(error))?;
     if let Some(contents) = contents {
         // SAFETY: the application's pointer leads to `size` bytes.
-        unsafe { storage.initialize(contents) }.map_err(|error| context.report(error))?;
+        unsafe { storage.initialize(contents, size as u64) }
+            .map_err(|error| context.report(error))?;
     }
-    Ok(Object::new(Buffer {
-        context,
-        storage: Arc::new(storage),
-        offset: 0,
-        size,
-        mappings: Mutex::default(),
-        flags: if flags == 0 { CL_MEM_READ_WRITE } else { flags },
-        host_pointer,
-        parent: None,
-        properties,
-        destructors: Destructors::default(),
-    }))
+    let flags = if flags == 0 { CL_MEM_READ_WRITE } else { flags };
+    let mut buffer = Buffer::new(context, Arc::new(storage), size, flags, Role::Plain);
+    buffer.host_pointer = host_pointer;
+    buffer.properties = properties;
+    Ok(Object::new(buffer))
 }
 
 pub(crate) fn create_sub_buffer(
@@ -161,7 +196,7 @@ pub(crate) fn create_sub_buffer(
     kind: cl_buffer_create_type,
     region: In<c_void>,
 ) -> Result<Ref<Buffer>> {
-    let parent = parent.get()?;
+    let parent = parent.plain()?;
     require(parent.parent.is_none(), CL_INVALID_MEM_OBJECT)?;
     check_flags(flags, KERNEL_ACCESS | HOST_ACCESS)?;
     // A sub-buffer can narrow its parent's access, and inherits what it does not state.
@@ -185,24 +220,21 @@ pub(crate) fn create_sub_buffer(
         origin.is_multiple_of(BASE_ALIGNMENT),
         CL_MISALIGNED_SUB_BUFFER_OFFSET,
     )?;
-    Ok(Object::new(Buffer {
-        context: parent.context.clone(),
-        storage: parent.storage.clone(),
-        offset: origin,
-        size,
-        mappings: Mutex::default(),
-        flags,
-        host_pointer: parent.host_pointer.map(|address| address + origin as u64),
-        parent: Some(parent),
-        properties: Vec::new(),
-        destructors: Destructors::default(),
-    }))
+    let (context, storage) = (parent.context.clone(), parent.storage.clone());
+    let mut buffer = Buffer::new(context, storage, size, flags, Role::Plain);
+    buffer.offset = origin;
+    buffer.host_pointer = parent.host_pointer.map(|address| address + origin as u64);
+    buffer.parent = Some(parent);
+    Ok(Object::new(buffer))
 }
 
 pub(crate) fn info(id: Id<Buffer>, name: cl_mem_info) -> Result<Value> {
     let buffer = id.get()?;
     Ok(match name {
-        CL_MEM_TYPE => CL_MEM_OBJECT_BUFFER.into(),
+        CL_MEM_TYPE => Value::from(match buffer.role {
+            Role::Plain => CL_MEM_OBJECT_BUFFER,
+            Role::Pipe(_) => CL_MEM_OBJECT_PIPE,
+        }),
         CL_MEM_FLAGS => buffer.flags.into(),
         CL_MEM_SIZE => buffer.size.into(),
         CL_MEM_HOST_PTR => (buffer.host_pointer.unwrap_or(0) as usize).into(),

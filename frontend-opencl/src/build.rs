@@ -185,8 +185,10 @@ fn chosen(program: &Program, count: u32, devices: &In<cl_device_id>) -> Result<V
 fn input_of(program: &Program) -> Result<Input> {
     match &program.origin {
         Origin::Source(source) => Ok(Input::source(Language::OpenClC, SOURCE_NAME, source)),
-        Origin::SpirV(module) => Input::compiled(module.clone(), &target_of(&program.devices[0])?)
-            .map_err(|_| CL_INVALID_PROGRAM),
+        Origin::SpirV(module) => {
+            Input::compiled(module.specialized(), &target_of(&program.devices[0])?)
+                .map_err(|_| CL_INVALID_PROGRAM)
+        }
         Origin::Binaries(_) | Origin::Link => Err(CL_INVALID_OPERATION),
     }
 }

@@ -7,6 +7,7 @@ use opencl_sys::*;
 use parking_lot::Mutex;
 
 use crate::device::{self, Device};
+use crate::device_queue::DeviceQueues;
 use crate::error::{Result, report, require};
 use crate::icd::{Id, In, Kind, Object, Out, Ref, UserData, Value};
 use crate::platform::Platform;
@@ -21,6 +22,8 @@ pub(crate) type DestructorCallback = unsafe extern "C" fn(*mut c_void, *mut c_vo
 pub(crate) struct Context {
     pub(crate) devices: Vec<Ref<Device>>,
     pub(crate) shared_memory: SharedMemory,
+    /// One for each of `devices`.
+    pub(crate) device_queues: Vec<DeviceQueues>,
     properties: Vec<cl_context_properties>,
     on_error: Option<(ErrorCallback, UserData)>,
     destructors: Destructors,
@@ -142,6 +145,7 @@ fn new(
     }
     require(!devices.is_empty(), CL_DEVICE_NOT_FOUND)?;
     Ok(Object::new(Context {
+        device_queues: devices.iter().map(|_| DeviceQueues::default()).collect(),
         devices,
         shared_memory: SharedMemory::default(),
         properties,

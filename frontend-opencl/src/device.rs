@@ -1,5 +1,6 @@
 //! Devices, and what each of them can do (section 4.2).
 
+mod amd;
 mod info;
 
 use std::sync::{Arc, LazyLock};
@@ -29,6 +30,14 @@ const EXTENSIONS: &[(&str, Features)] = &[
     ("cl_khr_local_int32_base_atomics", Features::empty()),
     ("cl_khr_local_int32_extended_atomics", Features::empty()),
     ("cl_khr_priority_hints", Features::empty()),
+    ("cl_khr_suggested_local_work_size", Features::empty()),
+];
+
+/// For devices that run AMD's machine code as it is.
+const AMD_EXTENSIONS: [&str; 3] = [
+    "cl_amd_device_attribute_query",
+    "cl_amd_media_ops",
+    "cl_amd_media_ops2",
 ];
 
 /// The optional parts of OpenCL C 3.0, each with the feature that it needs.
@@ -73,13 +82,45 @@ impl Device {
         self.info().kind != DeviceKind::Offline
     }
 
+    /// Whether it is, or builds for, an AMD GPU.
+    pub(crate) fn is_amd(&self) -> bool {
+        matches!(self.info().kind, DeviceKind::AmdGpu | DeviceKind::Offline)
+    }
+
+    /// A pipe's indices are 64-bit atomics.
+    pub(crate) fn has_pipes(&self) -> bool {
+        self.has(Features::INT64_ATOMICS)
+    }
+
+    /// Whether kernels can queue kernels. They share the queues' memory with the host.
+    pub(crate) fn has_queues(&self) -> bool {
+        self.has(Features::HOST_ATOMICS | Features::INT64_ATOMICS) || !self.is_online()
+    }
+
+    /// Whether a subgroup that waits for another lets it run. Vulkan makes no such promise.
+    pub(crate) fn subgroups_progress(&self) -> bool {
+        self.is_amd() || self.has(Features::COOPERATIVE_LAUNCH)
+    }
+
     pub(crate) fn extensions(&self) -> impl Iterator<Item = &'static str> {
-        let il = spirv_versions().first().map(|_| "cl_khr_il_program");
-        self.supported(EXTENSIONS).chain(il)
+        let optional = [
+            (!spirv_versions().is_empty()).then_some("cl_khr_il_program"),
+            self.info().pci.map(|_| "cl_khr_pci_bus_info"),
+            self.subgroups_progress().then_some("cl_khr_subgroups"),
+        ];
+        let amd = AMD_EXTENSIONS.into_iter().filter(|_| self.is_amd());
+        self.supported(EXTENSIONS)
+            .chain(optional.into_iter().flatten())
+            .chain(amd)
     }
 
     pub(crate) fn language_features(&self) -> impl Iterator<Item = &'static str> {
+        let optional = [
+            self.has_queues().then_some("__opencl_c_device_enqueue"),
+            self.has_pipes().then_some("__opencl_c_pipes"),
+        ];
         self.supported(LANGUAGE_FEATURES)
+            .chain(optional.into_iter().flatten())
     }
 
     fn supported(&self, names: &'static [(&str, Features)]) -> impl Iterator<Item = &'static str> {

@@ -9,15 +9,18 @@ use opencl_sys::*;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, Role};
 use crate::device::Device;
 use crate::error::{Result, report, require};
 use crate::icd::{Id, In, Kind, Object, Out, Ref, Value};
 use crate::program::Program;
+use crate::queue::Queue;
 
 pub(crate) struct Kernel {
     pub(crate) program: Ref<Program>,
     pub(crate) arguments: Mutex<Vec<Argument>>,
+    /// Whether it may queue commands or make events.
+    pub(crate) uses_device_queue: bool,
     /// One for each device that the program was built for; never empty.
     functions: Vec<(Ref<Device>, Arc<Function>)>,
     _counted: Arc<()>,
@@ -35,6 +38,13 @@ pub(crate) enum Argument {
     Buffer(Weak<Object<Buffer>>),
     /// The size of a `__local` pointer's memory.
     Shared(u64),
+    Queue(Weak<Object<Queue>>),
+}
+
+/// Whether `kernel` has this hidden argument.
+pub(crate) fn asks_for(kernel: &code_object::Kernel, kind: ArgumentKind) -> bool {
+    let mut arguments = kernel.hidden_arguments.iter();
+    arguments.any(|argument| argument.kind == kind)
 }
 
 impl Kernel {
@@ -62,6 +72,10 @@ impl Kernel {
         Ok(Object::new(Self {
             program: program.clone(),
             arguments,
+            uses_device_queue: asks_for(
+                functions[0].1.metadata(),
+                ArgumentKind::HiddenDefaultQueue,
+            ),
             functions,
             _counted: counted,
         }))
@@ -144,7 +158,7 @@ pub(crate) fn set_argument(id: Id<Kernel>, index: u32, size: usize, value: In<c_
                 .read()
                 .filter(|handle| !handle.is_null())
             {
-                Some(handle) => Argument::Buffer(Arc::downgrade(&Id::new(handle).get()?)),
+                Some(handle) => Argument::Buffer(Arc::downgrade(&Id::new(handle).plain()?)),
                 None => pointer_argument(0),
             }
         }
@@ -155,9 +169,18 @@ pub(crate) fn set_argument(id: Id<Kernel>, index: u32, size: usize, value: In<c_
         }
         _ if size != size_of::<cl_mem>() => return Err(CL_INVALID_ARG_SIZE),
         _ if value.is_null() => return Err(CL_INVALID_ARG_VALUE),
+        ArgumentKind::Pipe => {
+            let pipe = Id::<Buffer>::new(value.cast().read().unwrap_or_default()).get()?;
+            require(matches!(pipe.role, Role::Pipe(_)), CL_INVALID_MEM_OBJECT)?;
+            Argument::Buffer(Arc::downgrade(&pipe))
+        }
+        ArgumentKind::Queue => {
+            let queue = Id::<Queue>::new(value.cast().read().unwrap_or_default()).get();
+            let queue = queue.ok().filter(|queue| queue.on_device().is_some());
+            Argument::Queue(Arc::downgrade(&queue.ok_or(CL_INVALID_DEVICE_QUEUE)?))
+        }
         // No object of these types exists.
         ArgumentKind::Sampler => return Err(CL_INVALID_SAMPLER),
-        ArgumentKind::Queue => return Err(CL_INVALID_DEVICE_QUEUE),
         _ => return Err(CL_INVALID_MEM_OBJECT),
     };
     kernel.arguments.lock()[index as usize] = argument;

@@ -1,10 +1,12 @@
 //! Running kernels (section 5.10).
 
+use std::sync::Arc;
+
 use ironstone_core::{Function, Grid, Launch};
 use opencl_sys::*;
 
 use crate::error::{Result, require};
-use crate::icd::{Id, In, Out};
+use crate::icd::{Id, In, Out, Ref};
 use crate::kernel::{Argument, Kernel};
 use crate::queue::{Command, Queue};
 
@@ -31,22 +33,10 @@ pub(crate) fn range(
     )?;
     let item_limit = command.queue.device.info().max_work_group_size;
     submit(command, kernel, |function| {
-        require((1..=3).contains(&dimensions), CL_INVALID_WORK_DIMENSION)?;
-        let axes = |given: &In<usize>, rest: u64| {
-            let given = given.slice(dimensions as usize)?;
-            Some(std::array::from_fn::<_, 3, _>(|axis| {
-                given.get(axis).map_or(rest, |&value| value as u64)
-            }))
-        };
-        let Some(size) = axes(&global, 1).filter(|size| !size.contains(&0)) else {
+        let Some((size, offset)) = size_and_offset(dimensions, &global, &offset)? else {
             return Ok(None);
         };
-        let offset = axes(&offset, 0).unwrap_or_default();
-        require(
-            (0..3).all(|axis| offset[axis].checked_add(size[axis]).is_some()),
-            CL_INVALID_GLOBAL_OFFSET,
-        )?;
-        let work_group = match axes(&local, 1) {
+        let work_group = match axes(&local, dimensions, 1) {
             Some(local) if local.iter().any(|&items| items > item_limit.into()) => {
                 return Err(CL_INVALID_WORK_ITEM_SIZE);
             }
@@ -60,6 +50,63 @@ pub(crate) fn range(
             offset,
         }))
     })
+}
+
+/// The application's values, and `rest` on the axes past them.
+fn axes(given: &In<usize>, dimensions: u32, rest: u64) -> Option<[u64; 3]> {
+    let given = given.slice(dimensions as usize)?;
+    Some(std::array::from_fn(|axis| {
+        given.get(axis).map_or(rest, |&value| value as u64)
+    }))
+}
+
+/// `None` for a range with no work-items.
+fn size_and_offset(
+    dimensions: u32,
+    global: &In<usize>,
+    offset: &In<usize>,
+) -> Result<Option<([u64; 3], [u64; 3])>> {
+    require((1..=3).contains(&dimensions), CL_INVALID_WORK_DIMENSION)?;
+    let Some(size) = axes(global, dimensions, 1).filter(|size| !size.contains(&0)) else {
+        return Ok(None);
+    };
+    let offset = axes(offset, dimensions, 0).unwrap_or_default();
+    require(
+        (0..3).all(|axis| offset[axis].checked_add(size[axis]).is_some()),
+        CL_INVALID_GLOBAL_OFFSET,
+    )?;
+    Ok(Some((size, offset)))
+}
+
+fn function_in<'a>(kernel: &'a Kernel, queue: &Queue) -> Result<&'a Arc<Function>> {
+    require(kernel.program.context == queue.context, CL_INVALID_CONTEXT)?;
+    kernel
+        .function_on(&queue.device)
+        .ok_or(CL_INVALID_PROGRAM_EXECUTABLE)
+}
+
+/// From `cl_khr_suggested_local_work_size`: the size that a launch with none would take.
+pub(crate) fn suggest_work_group(
+    queue: Id<Queue>,
+    kernel: Id<Kernel>,
+    dimensions: u32,
+    offset: In<usize>,
+    global: In<usize>,
+    local: Out<usize>,
+) -> Result {
+    let (queue, kernel) = (queue.on_host()?, kernel.get()?);
+    let function = function_in(&kernel, &queue)?;
+    let is_unset = |argument: &Argument| matches!(argument, Argument::Unset);
+    require(
+        !kernel.arguments.lock().iter().any(is_unset),
+        CL_INVALID_KERNEL_ARGS,
+    )?;
+    let (size, _) =
+        size_and_offset(dimensions, &global, &offset)?.ok_or(CL_INVALID_GLOBAL_WORK_SIZE)?;
+    require(!local.is_null(), CL_INVALID_VALUE)?;
+    let group = default_work_group(function, size).map(|items| items as usize);
+    local.set_all(group.into_iter().take(dimensions as usize));
+    Ok(())
 }
 
 pub(crate) fn task(
@@ -81,10 +128,7 @@ fn submit(
 ) -> Result {
     let kernel = kernel.get()?;
     let context = &kernel.program.context;
-    require(*context == command.queue.context, CL_INVALID_CONTEXT)?;
-    let function = kernel
-        .function_on(&command.queue.device)
-        .ok_or(CL_INVALID_PROGRAM_EXECUTABLE)?;
+    let function = function_in(&kernel, &command.queue)?;
     let Some(grid) = grid(function)? else {
         return command.submit_marker(false);
     };
@@ -99,11 +143,32 @@ fn submit(
                     command.address_of(&buffer.upgrade().ok_or(CL_INVALID_MEM_OBJECT)?)?;
                 launch.set_argument(index, &address.to_le_bytes())
             }
+            Argument::Queue(queue) => {
+                let is_here = |queue: &Ref<Queue>| {
+                    queue.context == *context && queue.device == command.queue.device
+                };
+                let queue = queue.upgrade().filter(is_here);
+                let commands = queue.as_ref().and_then(|queue| queue.on_device());
+                let address = commands.ok_or(CL_INVALID_DEVICE_QUEUE)?.address();
+                launch.set_argument(index, &address.to_le_bytes())
+            }
         };
         set.map_err(|error| context.report(error))?;
     }
+    let queue = &command.queue;
+    let operation = if kernel.uses_device_queue && queue.device.has_queues() {
+        let module = kernel
+            .program
+            .module(kernel.program.index_of(&queue.device)?);
+        let module = module.ok_or(CL_INVALID_PROGRAM_EXECUTABLE)?;
+        context.device_queues[queue.device_index]
+            .with_children(&queue.device, module, launch)
+            .map_err(|error| context.report(error))?
+    } else {
+        launch.into()
+    };
     // SAFETY: the buffers were noted, and what else the kernel reaches is the application's concern.
-    unsafe { command.submit(&launch.into(), false) }
+    unsafe { command.submit(&operation, false) }
 }
 
 fn default_work_group(function: &Function, size: [u64; 3]) -> [u32; 3] {

@@ -37,7 +37,7 @@ pub(crate) fn map(
     event: Out<cl_event>,
 ) -> Result<*mut c_void> {
     let mut command = Command::new(CL_COMMAND_MAP_BUFFER, queue, wait_count, wait_list, event)?;
-    let buffer = buffer.get()?;
+    let buffer = buffer.plain()?;
     let device = command.address_of(&buffer)?;
     check_flags(flags)?;
     require(size > 0, CL_INVALID_VALUE)?;

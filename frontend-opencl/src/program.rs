@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::device::{Device, spirv_versions};
 use crate::error::{Result, report, require};
 use crate::icd::{Id, In, Kind, Object, Out, Ref, Value};
+use crate::spirv::SpirV;
 
 pub(crate) struct Program {
     pub(crate) context: Ref<Context>,
@@ -30,7 +31,7 @@ impl Kind for Program {
 
 pub(crate) enum Origin {
     Source(Vec<u8>),
-    SpirV(Vec<u8>),
+    SpirV(SpirV),
     /// One for each device.
     Binaries(Vec<ProgramBinary>),
     Link,
@@ -84,12 +85,22 @@ impl Program {
             .ok_or(CL_INVALID_DEVICE)
     }
 
+    /// The executable for the device at `index`. Programs written for Mesa or NVIDIA use a binary's
+    /// without building it.
+    pub(crate) fn module(&self, index: usize) -> Option<Arc<Module>> {
+        let build = &mut self.builds.lock()[index];
+        if build.module.is_none() && build.status == CL_BUILD_NONE {
+            let object = CodeObject::parse(build.binary.as_ref()?.executable.clone()?).ok()?;
+            let module = Module::load(&self.devices[index].core, &object).ok()?;
+            build.module = Some(Arc::new(module));
+        }
+        build.module.clone()
+    }
+
     /// The executable of each device that has one; at least one does.
     pub(crate) fn modules(&self) -> Result<Vec<(Ref<Device>, Arc<Module>)>> {
-        let builds = self.builds.lock();
-        let built = self.devices.iter().zip(&*builds);
-        let modules: Vec<_> = built
-            .filter_map(|(device, build)| Some((device.clone(), build.module.clone()?)))
+        let modules: Vec<_> = (self.devices.iter().enumerate())
+            .filter_map(|(index, device)| Some((device.clone(), self.module(index)?)))
             .collect();
         require(!modules.is_empty(), CL_INVALID_PROGRAM_EXECUTABLE)?;
         Ok(modules)
@@ -99,9 +110,9 @@ impl Program {
     pub(crate) fn kernel_names(&self) -> Result<Vec<String>> {
         let object = self.modules()?[0].1.code_object().clone();
         let is_declared = |name: &&str| {
-            object
-                .kernel(name)
-                .is_ok_and(|kernel| kernel.role == KernelRole::Normal)
+            object.kernel(name).is_ok_and(|kernel| {
+                kernel.role == KernelRole::Normal && kernel.runtime_handle.is_none()
+            })
         };
         Ok(object
             .kernel_names()
@@ -171,21 +182,20 @@ pub(crate) fn create_with_il(
     il: In<c_void>,
     length: usize,
 ) -> Result<Ref<Program>> {
-    const MAGIC: [u8; 4] = 0x0723_0203u32.to_le_bytes();
-    const HEADER_SIZE: usize = 20;
     let context = context.get()?;
-    let module = il
-        .cast::<u8>()
-        .slice(length)
-        .ok_or(CL_INVALID_VALUE)?
-        .to_vec();
-    require(
-        module.starts_with(&MAGIC) && length >= HEADER_SIZE && length.is_multiple_of(4),
-        CL_INVALID_VALUE,
-    )?;
+    let module = SpirV::new(il.cast().slice(length).ok_or(CL_INVALID_VALUE)?)?;
     require(!spirv_versions().is_empty(), CL_INVALID_OPERATION)?;
     let devices = context.devices.clone();
     Ok(Program::new(context, devices, Origin::SpirV(module)))
+}
+
+pub(crate) fn specialize(id: Id<Program>, constant: u32, size: usize, value: In<c_void>) -> Result {
+    let program = id.get()?;
+    require(!spirv_versions().is_empty(), CL_INVALID_OPERATION)?;
+    match &program.origin {
+        Origin::SpirV(module) => module.specialize(constant, value.cast().slice(size)),
+        _ => Err(CL_INVALID_PROGRAM),
+    }
 }
 
 pub(crate) fn create_with_binary(
@@ -242,7 +252,7 @@ pub(crate) fn info(id: Id<Program>, name: cl_program_info) -> Result<Value> {
             _ => Value::text(""),
         },
         CL_PROGRAM_IL => match &program.origin {
-            Origin::SpirV(module) => Value::Bytes(module.clone()),
+            Origin::SpirV(module) => Value::Bytes(module.original.clone()),
             _ => Value::Bytes(Vec::new()),
         },
         CL_PROGRAM_BINARY_SIZES => Value::array(program.binaries().iter().map(Vec::len)),

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::device::Device;
+use crate::device_queue::{self, Commands};
 use crate::error::{Result, require};
 use crate::event::Event;
 use crate::icd::{Id, In, Kind, Object, Out, Ref, Value};
@@ -33,9 +34,29 @@ impl Kind for Queue {
     const INVALID: cl_int = CL_INVALID_COMMAND_QUEUE;
 }
 
+impl Queue {
+    /// Its memory, if it is a queue on the device.
+    pub(crate) fn on_device(&self) -> Option<&Arc<Commands>> {
+        match &self.order {
+            Order::OnDevice(commands) => Some(commands),
+            _ => None,
+        }
+    }
+}
+
+impl Id<Queue> {
+    /// The queue, if the host can add commands to it.
+    pub(crate) fn on_host(&self) -> Result<Ref<Queue>> {
+        let queue = self.get()?;
+        require(queue.on_device().is_none(), CL_INVALID_COMMAND_QUEUE)?;
+        Ok(queue)
+    }
+}
+
 enum Order {
     In(Arc<Stream>),
     Out(Mutex<Lanes>),
+    OnDevice(Arc<Commands>),
 }
 
 /// An out-of-order queue is several streams, so that a command which is held back, for a user event
@@ -117,7 +138,7 @@ impl Command {
         wait_list: In<cl_event>,
         event: Out<cl_event>,
     ) -> Result<Self> {
-        let queue = queue.get()?;
+        let queue = queue.on_host()?;
         let mut after = SmallVec::new();
         for &handle in wait_list
             .optional_list(wait_count)
@@ -228,6 +249,7 @@ impl Command {
                 }
                 Ok(event)
             }
+            Order::OnDevice(_) => unreachable!("a command is made for a queue on the host"),
         }
     }
 
@@ -245,33 +267,54 @@ fn new(
     context: Id<Context>,
     device: Id<Device>,
     properties: cl_command_queue_properties,
-    priority: Priority,
+    priority: Option<Priority>,
+    size: Option<u64>,
     property_list: Vec<cl_queue_properties>,
 ) -> Result<Ref<Queue>> {
     let (context, device) = (context.get()?, device.get()?);
     let device_index = context.index_of(&device)?;
     require(device.is_online(), CL_INVALID_DEVICE)?;
-    let on_device = CL_QUEUE_ON_DEVICE | CL_QUEUE_ON_DEVICE_DEFAULT;
+    let has = |bits| properties & bits != 0;
+    let (on_device, is_default) = (has(CL_QUEUE_ON_DEVICE), has(CL_QUEUE_ON_DEVICE_DEFAULT));
+    let out_of_order = has(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    let is_consistent = match on_device {
+        true => out_of_order,
+        false => !is_default && size.is_none(),
+    };
     require(
-        properties & !(PROPERTIES | on_device) == 0,
+        is_consistent && !has(!(PROPERTIES | CL_QUEUE_ON_DEVICE | CL_QUEUE_ON_DEVICE_DEFAULT)),
         CL_INVALID_VALUE,
     )?;
-    require(properties & on_device == 0, CL_INVALID_QUEUE_PROPERTIES)?;
-    let order = match properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE {
-        0 => Order::In(Arc::new(
-            Stream::new(&device.core, priority).map_err(|error| context.report(error))?,
-        )),
-        _ => Order::Out(Mutex::default()),
+    let wrap = |order| {
+        Object::new(Queue {
+            context: context.clone(),
+            device: device.clone(),
+            device_index,
+            order,
+            priority: priority.unwrap_or_default(),
+            properties,
+            property_list,
+        })
     };
-    Ok(Object::new(Queue {
-        context,
-        device,
-        device_index,
-        order,
-        priority,
-        properties,
-        property_list,
-    }))
+    if on_device {
+        require(
+            device.has_queues() && priority.is_none(),
+            CL_INVALID_QUEUE_PROPERTIES,
+        )?;
+        let size = match size.map(u32::try_from) {
+            None | Some(Ok(0)) => device_queue::PREFERRED_SIZE,
+            Some(Ok(size @ ..=device_queue::MAX_SIZE)) => size,
+            Some(_) => return Err(CL_INVALID_VALUE),
+        };
+        let wrap = |commands| wrap(Order::OnDevice(commands));
+        context.device_queues[device_index].create(&context, &device, size, is_default, wrap)
+    } else if out_of_order {
+        Ok(wrap(Order::Out(Mutex::default())))
+    } else {
+        let stream = Stream::new(&device.core, priority.unwrap_or_default());
+        let stream = stream.map_err(|error| context.report(error))?;
+        Ok(wrap(Order::In(Arc::new(stream))))
+    }
 }
 
 pub(crate) fn create(
@@ -279,7 +322,9 @@ pub(crate) fn create(
     device: Id<Device>,
     properties: cl_command_queue_properties,
 ) -> Result<Ref<Queue>> {
-    new(context, device, properties, Priority::Normal, Vec::new())
+    context.get()?.index_of(&device.get()?)?;
+    require(properties & !PROPERTIES == 0, CL_INVALID_VALUE)?;
+    new(context, device, properties, None, None, Vec::new())
 }
 
 pub(crate) fn create_with_properties(
@@ -288,22 +333,31 @@ pub(crate) fn create_with_properties(
     list: In<cl_queue_properties>,
 ) -> Result<Ref<Queue>> {
     let list = list.properties();
-    let (mut properties, mut priority) = (None, None);
+    let (mut properties, mut priority, mut size) = (None, None, None);
     for &[name, value] in list.as_chunks().0 {
         let slot = match name {
             _ if name == u64::from(CL_QUEUE_PROPERTIES) => &mut properties,
+            _ if name == u64::from(CL_QUEUE_SIZE) => &mut size,
             CL_QUEUE_PRIORITY_KHR => &mut priority,
             _ => return Err(CL_INVALID_VALUE),
         };
         require(slot.replace(value).is_none(), CL_INVALID_VALUE)?;
     }
     let priority = match priority.map(u32::try_from) {
-        Some(Ok(CL_QUEUE_PRIORITY_HIGH_KHR)) => Priority::High,
-        Some(Ok(CL_QUEUE_PRIORITY_MED_KHR)) | None => Priority::Normal,
-        Some(Ok(CL_QUEUE_PRIORITY_LOW_KHR)) => Priority::Low,
+        Some(Ok(CL_QUEUE_PRIORITY_HIGH_KHR)) => Some(Priority::High),
+        Some(Ok(CL_QUEUE_PRIORITY_MED_KHR)) => Some(Priority::Normal),
+        Some(Ok(CL_QUEUE_PRIORITY_LOW_KHR)) => Some(Priority::Low),
+        None => None,
         Some(_) => return Err(CL_INVALID_VALUE),
     };
-    new(context, device, properties.unwrap_or(0), priority, list)
+    new(
+        context,
+        device,
+        properties.unwrap_or(0),
+        priority,
+        size,
+        list,
+    )
 }
 
 pub(crate) fn info(id: Id<Queue>, name: cl_command_queue_info) -> Result<Value> {
@@ -314,16 +368,22 @@ pub(crate) fn info(id: Id<Queue>, name: cl_command_queue_info) -> Result<Value> 
         CL_QUEUE_REFERENCE_COUNT => queue.reference_count().into(),
         CL_QUEUE_PROPERTIES => queue.properties.into(),
         CL_QUEUE_PROPERTIES_ARRAY => Value::array(queue.property_list.iter().copied()),
-        CL_QUEUE_DEVICE_DEFAULT => 0usize.into(),
-        // Only a queue on the device has a size.
-        CL_QUEUE_SIZE => return Err(CL_INVALID_COMMAND_QUEUE),
+        CL_QUEUE_DEVICE_DEFAULT => {
+            let queues = &queue.context.device_queues[queue.device_index];
+            queues.default_queue().as_ref().into()
+        }
+        CL_QUEUE_SIZE => queue
+            .on_device()
+            .ok_or(CL_INVALID_COMMAND_QUEUE)?
+            .size
+            .into(),
         _ => return Err(CL_INVALID_VALUE),
     })
 }
 
 /// Commands start without being flushed.
 pub(crate) fn flush(id: Id<Queue>) -> Result {
-    id.get().map(drop)
+    id.on_host().map(drop)
 }
 
 pub(crate) fn finish(id: Id<Queue>) -> Result {
@@ -344,6 +404,7 @@ pub(crate) fn finish(id: Id<Queue>) -> Result {
                 .collect();
             streams.iter().map(wait).fold(Ok(()), Result::and)
         }
+        Order::OnDevice(_) => Err(CL_INVALID_COMMAND_QUEUE),
     }
 }
 

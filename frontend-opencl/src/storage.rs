@@ -77,24 +77,24 @@ impl Storage {
         Ok(storage)
     }
 
-    /// Gives new storage its first contents.
+    /// Gives new storage its first `size` bytes.
     ///
     /// # Safety
-    /// `source` is readable for the storage's size.
-    pub(crate) unsafe fn initialize(&self, source: Address) -> Result<()> {
+    /// `source` is readable for `size` bytes, which the storage has.
+    pub(crate) unsafe fn initialize(&self, source: Address, size: u64) -> Result<()> {
         if self.in_place {
             return Ok(());
         }
         let home = &self.replicas[self.home];
         if let Some(host) = home.allocation.get().and_then(Allocation::host) {
-            // SAFETY: the caller's promise; the allocation has this size, and nothing uses it yet.
+            // SAFETY: the caller's promise; nothing uses the allocation yet.
             unsafe {
                 host.as_ptr()
-                    .copy_from_nonoverlapping(source as *const u8, self.size as usize)
+                    .copy_from_nonoverlapping(source as *const u8, size as usize)
             };
             return Ok(());
         }
-        let upload = Transfer::linear(self.address_on(self.home)?, source, self.size);
+        let upload = Transfer::linear(self.address_on(self.home)?, source, size);
         // SAFETY: the caller's promise, and the copy has ended on return.
         unsafe { Stream::new(&home.device, Priority::Normal)?.run(&upload.into()) }
     }

@@ -143,7 +143,7 @@ fn exchange(
     (pointer, in_host): (In<c_void>, Rectangle),
     blocking: bool,
 ) -> Result {
-    let buffer = buffer.get()?;
+    let buffer = buffer.plain()?;
     let device = in_buffer.at(command.address_of(&buffer)?)?;
     buffer.check_range(in_buffer.offset, in_buffer.reach)?;
     let host = in_host.at(pointer.address()?)?;
@@ -161,7 +161,7 @@ fn copy_between(
     destination: (Id<Buffer>, Rectangle),
 ) -> Result {
     let (from, to) = (source.1, destination.1);
-    let (source, destination) = (source.0.get()?, destination.0.get()?);
+    let (source, destination) = (source.0.plain()?, destination.0.plain()?);
     let regions = (
         to.at(command.address_of(&destination)?)?,
         from.at(command.address_of(&source)?)?,
@@ -419,7 +419,7 @@ pub(crate) fn fill(
     event: Out<cl_event>,
 ) -> Result {
     let mut command = Command::new(CL_COMMAND_FILL_BUFFER, queue, wait_count, wait_list, event)?;
-    let buffer = buffer.get()?;
+    let buffer = buffer.plain()?;
     let start = command.address_of(&buffer)?;
     buffer.check_range(offset, size)?;
     require(offset.is_multiple_of(pattern_size), CL_INVALID_VALUE)?;

@@ -4,11 +4,11 @@ use ironstone_compiler::toolchain;
 use ironstone_core::{DeviceKind, Features, Limit};
 use opencl_sys::*;
 
-use super::{Device, spirv_versions};
+use super::{Device, amd, spirv_versions};
 use crate::buffer::BASE_ALIGNMENT;
 use crate::error::Result;
 use crate::icd::{Id, Value, version};
-use crate::{platform, queue};
+use crate::{device_queue, pipe, platform, queue};
 
 /// What the compiler allows a kernel that does not state its workgroup size.
 const DEFAULT_MAX_WORK_GROUP_SIZE: u32 = 256;
@@ -29,6 +29,8 @@ pub(crate) fn info(id: Id<Device>, name: cl_device_info) -> Result<Value> {
         .or_else(|| language(&device, name))
         .or_else(|| execution(&device, name))
         .or_else(|| memory(&device, name))
+        .or_else(|| pipes_and_queues(&device, name))
+        .or_else(|| amd::attribute(&device, name))
         .or_else(|| absent(name))
         .ok_or(CL_INVALID_VALUE)
 }
@@ -36,9 +38,9 @@ pub(crate) fn info(id: Id<Device>, name: cl_device_info) -> Result<Value> {
 fn identity(device: &Device, name: cl_device_info) -> Option<Value> {
     let info = device.info();
     // Programs pick inline assembly by vendor, so a translating device never names its hardware's.
-    let (vendor, vendor_id) = match info.kind {
-        DeviceKind::AmdGpu | DeviceKind::Offline => ("Advanced Micro Devices, Inc.", 0x1002u32),
-        _ => (platform::NAME, 0),
+    let (vendor, vendor_id) = match device.is_amd() {
+        true => ("Advanced Micro Devices, Inc.", 0x1002u32),
+        false => (platform::NAME, 0),
     };
     Some(match name {
         CL_DEVICE_TYPE => CL_DEVICE_TYPE_GPU.into(),
@@ -57,6 +59,15 @@ fn identity(device: &Device, name: cl_device_info) -> Option<Value> {
         CL_DEVICE_EXTENSIONS => Value::text(device.extensions().collect::<Vec<_>>().join(" ")),
         CL_DEVICE_EXTENSIONS_WITH_VERSION => {
             Value::names(device.extensions().map(|name| (name, version(1, 0))))
+        }
+        CL_DEVICE_PCI_BUS_INFO_KHR => {
+            let pci = info.pci?;
+            Value::array([
+                pci.domain,
+                pci.bus.into(),
+                pci.device.into(),
+                pci.function.into(),
+            ])
         }
         CL_DEVICE_UUID_KHR => Value::array(info.uuid),
         CL_DRIVER_UUID_KHR => Value::array(*b"Ironstone driver"),
@@ -141,9 +152,7 @@ fn execution(device: &Device, name: cl_device_info) -> Option<Value> {
         CL_DEVICE_MAX_WORK_GROUP_SIZE => (work_group_size as usize).into(),
         CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => (info.wave_size as usize).into(),
         CL_DEVICE_MAX_NUM_SUB_GROUPS => info.max_work_group_size.div_ceil(info.wave_size).into(),
-        CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => {
-            (info.kind == DeviceKind::AmdGpu).into()
-        }
+        CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => device.subgroups_progress().into(),
         CL_DEVICE_MAX_PARAMETER_SIZE => 4096usize.into(),
         CL_DEVICE_EXECUTION_CAPABILITIES => CL_EXEC_KERNEL.into(),
         CL_DEVICE_QUEUE_ON_HOST_PROPERTIES => queue::PROPERTIES.into(),
@@ -200,23 +209,36 @@ fn memory(device: &Device, name: cl_device_info) -> Option<Value> {
     })
 }
 
+fn pipes_and_queues(device: &Device, name: cl_device_info) -> Option<Value> {
+    let pipes = |value: u32| Value::from(value * u32::from(device.has_pipes()));
+    let queues = |value: u32| Value::from(value * u32::from(device.has_queues()));
+    let queue_bits = |bits: u64| Value::from(bits * u64::from(device.has_queues()));
+    Some(match name {
+        CL_DEVICE_PIPE_SUPPORT => pipes(CL_TRUE),
+        CL_DEVICE_MAX_PIPE_ARGS | CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS => pipes(16),
+        CL_DEVICE_PIPE_MAX_PACKET_SIZE => pipes(pipe::MAX_PACKET_SIZE),
+        CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE => queues(device_queue::PREFERRED_SIZE),
+        CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE => queues(device_queue::MAX_SIZE),
+        CL_DEVICE_MAX_ON_DEVICE_QUEUES => queues(device_queue::MAX_QUEUES),
+        CL_DEVICE_MAX_ON_DEVICE_EVENTS => queues(device_queue::EVENTS),
+        CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES => queue_bits(queue::PROPERTIES),
+        CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES => {
+            queue_bits(CL_DEVICE_QUEUE_SUPPORTED | CL_DEVICE_QUEUE_REPLACEABLE_DEFAULT)
+        }
+        _ => return None,
+    })
+}
+
 /// The answers that appendix H gives for optional features that a device lacks.
 fn absent(name: cl_device_info) -> Option<Value> {
     Some(match name {
-        CL_DEVICE_IMAGE_SUPPORT | CL_DEVICE_PIPE_SUPPORT => false.into(),
+        CL_DEVICE_IMAGE_SUPPORT => false.into(),
         CL_DEVICE_MAX_READ_IMAGE_ARGS
         | CL_DEVICE_MAX_WRITE_IMAGE_ARGS
         | CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS
         | CL_DEVICE_MAX_SAMPLERS
         | CL_DEVICE_IMAGE_PITCH_ALIGNMENT
         | CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT
-        | CL_DEVICE_MAX_PIPE_ARGS
-        | CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS
-        | CL_DEVICE_PIPE_MAX_PACKET_SIZE
-        | CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
-        | CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
-        | CL_DEVICE_MAX_ON_DEVICE_QUEUES
-        | CL_DEVICE_MAX_ON_DEVICE_EVENTS
         | CL_DEVICE_PARTITION_MAX_SUB_DEVICES => 0u32.into(),
         CL_DEVICE_IMAGE2D_MAX_WIDTH
         | CL_DEVICE_IMAGE2D_MAX_HEIGHT
@@ -227,9 +249,7 @@ fn absent(name: cl_device_info) -> Option<Value> {
         | CL_DEVICE_IMAGE_MAX_ARRAY_SIZE
         | CL_DEVICE_PARENT_DEVICE
         | CL_DEVICE_PARTITION_PROPERTIES => 0usize.into(),
-        CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
-        | CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES
-        | CL_DEVICE_PARTITION_AFFINITY_DOMAIN => 0u64.into(),
+        CL_DEVICE_PARTITION_AFFINITY_DOMAIN => 0u64.into(),
         CL_DEVICE_BUILT_IN_KERNELS => Value::text(""),
         CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION | CL_DEVICE_PARTITION_TYPE => {
             Value::Bytes(Vec::new())

@@ -14,7 +14,7 @@ use crate::event::{self, Event};
 use crate::kernel::{self, Kernel};
 use crate::program::{self, Program};
 use crate::queue::{self, Queue};
-use crate::{build, device, launch, map, platform, svm, transfer};
+use crate::{build, device, device_queue, launch, map, pipe, platform, svm, transfer};
 
 pub(super) fn table() -> &'static cl_icd_dispatch {
     static TABLE: LazyLock<cl_icd_dispatch> = LazyLock::new(fill);
@@ -50,6 +50,7 @@ fn fill() -> cl_icd_dispatch {
         clRetainCommandQueue: retain::<Queue>.status(),
         clReleaseCommandQueue: release::<Queue>.status(),
         clGetCommandQueueInfo: queue::info.query(),
+        clSetDefaultDeviceCommandQueue: device_queue::set_default.status(),
         clFlush: queue::flush.status(),
         clFinish: queue::finish.status(),
         clEnqueueMarker: queue::legacy_marker.status(),
@@ -74,6 +75,8 @@ fn fill() -> cl_icd_dispatch {
         clReleaseMemObject: release::<Buffer>.status(),
         clGetMemObjectInfo: buffer::info.query(),
         clSetMemObjectDestructorCallback: buffer::on_destroy.status(),
+        clCreatePipe: pipe::create.create(),
+        clGetPipeInfo: pipe::info.query(),
 
         clEnqueueReadBuffer: transfer::read.status(),
         clEnqueueWriteBuffer: transfer::write.status(),
@@ -103,6 +106,7 @@ fn fill() -> cl_icd_dispatch {
         clReleaseProgram: release::<Program>.status(),
         clGetProgramInfo: program::info.query(),
         clGetProgramBuildInfo: program::build_info.query(),
+        clSetProgramSpecializationConstant: program::specialize.status(),
         clBuildProgram: build::build.status(),
         clCompileProgram: build::compile.status(),
         clLinkProgram: build::link.create(),
@@ -142,12 +146,8 @@ fn fill() -> cl_icd_dispatch {
         clEnqueueNativeKernel: unsupported(),
         clCreateImage: unsupported(),
         clEnqueueFillImage: unsupported(),
-        clCreatePipe: unsupported(),
-        clGetPipeInfo: refuse::<CL_INVALID_MEM_OBJECT, _>(),
         clCreateSamplerWithProperties: unsupported(),
-        clSetDefaultDeviceCommandQueue: unsupported(),
         clSetProgramReleaseCallback: unsupported(),
-        clSetProgramSpecializationConstant: unsupported(),
         clCreateImageWithProperties: unsupported(),
 
         // Extensions that no device reports. A loader calls whatever is in a slot, so none is empty.
@@ -243,6 +243,10 @@ unsafe extern "C" fn extension_function(name: *const c_char) -> *mut c_void {
             .map(|f| f as *mut c_void),
         b"clCreateProgramWithILKHR" => table.clCreateProgramWithIL.map(|f| f as *mut c_void),
         b"clGetKernelSubGroupInfoKHR" => table.clGetKernelSubGroupInfoKHR.map(|f| f as *mut c_void),
+        b"clGetKernelSuggestedLocalWorkSizeKHR" => {
+            let entry: clGetKernelSuggestedLocalWorkSizeKHR_t = launch::suggest_work_group.status();
+            entry.map(|f| f as *mut c_void)
+        }
         _ => None,
     };
     function.unwrap_or_default()

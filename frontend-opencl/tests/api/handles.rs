@@ -88,7 +88,7 @@ fn what_is_not_reported_is_refused() {
             CL_FILTER_NEAREST
         ));
         assert_eq!(sampler, Err(CL_INVALID_OPERATION));
-        let source = c"#if defined(__opencl_c_images) || defined(__opencl_c_pipes)\n#error reported\n#endif\nkernel void k() {}";
+        let source = c"#if defined(__opencl_c_images)\n#error reported\n#endif\nkernel void k() {}";
         cl.kernel(source, c"-cl-std=CL3.0");
     });
 }

@@ -4,8 +4,10 @@
 mod driver;
 
 mod buffers;
+mod device_queues;
 mod events;
 mod handles;
 mod kernels;
+mod pipes;
 mod programs;
 mod tools;

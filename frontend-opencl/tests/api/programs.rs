@@ -233,3 +233,69 @@ fn a_spirv_module_builds_and_runs() {
         );
     });
 }
+
+#[test]
+fn specialization_constants_take_the_values_set_before_each_build() {
+    const SOURCE: &str = r#"
+        OpCapability Addresses
+        OpCapability Kernel
+        OpCapability Int64
+        OpMemoryModel Physical64 OpenCL
+        OpEntryPoint Kernel %k "k"
+        OpDecorate %wide SpecId 4
+        OpDecorate %flag SpecId 9
+        %void = OpTypeVoid
+        %bool = OpTypeBool
+        %long = OpTypeInt 64 0
+        %pointer = OpTypePointer CrossWorkgroup %long
+        %signature = OpTypeFunction %void %pointer
+        %wide = OpSpecConstant %long 5
+        %flag = OpSpecConstantTrue %bool
+        %other = OpConstant %long 77
+        %k = OpFunction %void None %signature
+        %x = OpFunctionParameter %pointer
+        %entry = OpLabel
+        %value = OpSelect %long %flag %wide %other
+        OpStore %x %value
+        OpReturn
+        OpFunctionEnd"#;
+    on(&["cpu:0"], |cl| {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("k.txt"), SOURCE).unwrap();
+        let mut assembler =
+            Command::new(Toolchain::locate().unwrap().prefix().join("bin/spirv-as"));
+        let arguments = ["--target-env", "spv1.0", "k.txt"];
+        process::run(assembler.current_dir(&folder).args(arguments)).unwrap();
+        let module = fs::read(folder.path().join("out.spv")).unwrap();
+        let program = create!(clCreateProgramWithIL(
+            cl.context,
+            module.as_ptr().cast(),
+            module.len()
+        ));
+        let set = |id, value: &[u8]| {
+            call!(clSetProgramSpecializationConstant(
+                program,
+                id,
+                value.len(),
+                value.as_ptr().cast()
+            ))
+        };
+        let result = || {
+            assert_eq!(build(program, c""), CL_SUCCESS, "{}", cl.log(program));
+            let kernel = create!(clCreateKernel(program, c"k".as_ptr()));
+            let output = cl.apply(kernel, &[0, 0]);
+            ok!(clReleaseKernel(kernel));
+            output
+        };
+        assert_eq!(set(5, &[0]), CL_INVALID_SPEC_ID);
+        assert_eq!(set(4, &[0; 4]), CL_INVALID_VALUE);
+        assert_eq!(set(4, &0x2_0000_0101u64.to_le_bytes()), CL_SUCCESS);
+        assert_eq!(result(), [0x101, 2]);
+        assert_eq!(set(9, &[0]), CL_SUCCESS);
+        assert_eq!(result(), [77, 0]);
+        assert_eq!(
+            query_bytes!(clGetProgramInfo(program, CL_PROGRAM_IL)),
+            module
+        );
+    });
+}
