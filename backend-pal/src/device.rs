@@ -2,6 +2,7 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::{ext, vk};
 use ironstone_code_object::CodeObject;
@@ -25,6 +26,8 @@ pub(crate) struct Device {
     adapter: Arc<Adapter>,
     info: DeviceInfo,
     heaps: Mutex<Option<Arc<Heaps>>>,
+    /// How often the logical device has been opened.
+    generation: AtomicU64,
 }
 
 impl Device {
@@ -33,6 +36,7 @@ impl Device {
             info: describe(&adapter),
             adapter: Arc::new(adapter),
             heaps: Mutex::default(),
+            generation: AtomicU64::new(0),
         }
     }
 
@@ -43,6 +47,7 @@ impl Device {
             return Ok(heaps.clone());
         }
         let gpu = Arc::new(Gpu::new(self.adapter.clone())?);
+        self.generation.fetch_add(1, Ordering::Relaxed);
         Ok(heaps.insert(Heaps::new(gpu)).clone())
     }
 }
@@ -87,6 +92,10 @@ impl ironstone_core::Device for Device {
         }
         let heap = adapter.local_heap();
         Some(budget.heap_budget[heap].saturating_sub(budget.heap_usage[heap]))
+    }
+
+    fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
     }
 
     fn load(&self, object: &CodeObject) -> Result<Box<dyn ironstone_core::Program>> {

@@ -32,8 +32,8 @@ pub(crate) enum Error {
     Unsupported(&'static str),
     #[error("address {0:#x} is not in this Vulkan device's memory")]
     UnknownAddress(u64),
-    #[error("cannot start a thread: {0}")]
-    NoThread(std::io::ErrorKind),
+    #[error("cannot start a thread")]
+    NoThread,
     #[error("{call} failed: {result}")]
     Call {
         call: &'static str,
@@ -58,7 +58,7 @@ impl From<Error> for ironstone_core::Error {
             Error::NoLoader(_) | Error::NoValidationLayer | Error::NoDevice | Error::Refused(_) => {
                 Self::Unavailable(text)
             }
-            Error::OutOfMemory | Error::NoThread(_) => Self::OutOfResources(text),
+            Error::OutOfMemory | Error::NoThread => Self::OutOfResources(text),
             Error::DeviceLost => Self::DeviceLost(text),
             Error::Trap { .. } => Self::Trap(text),
             Error::Unsupported(_) => Self::NotSupported(text),

@@ -1,11 +1,10 @@
 //! Loaded code objects, and their kernels, which are translated when first launched.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, LoadedImage};
 use ironstone_compiler::{Cache, CacheKey};
-use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo};
+use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, threads};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Launch, Shader, Target};
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
@@ -13,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::gpu::Gpu;
 use crate::pipeline::Pipeline;
+use crate::queue::regions;
 use crate::segment::Loader;
 
 /// Dynamic shared memory is rounded up to this, so that similar launches share a shader.
@@ -63,6 +63,11 @@ pub(crate) struct Kernel {
 impl ironstone_core::Kernel for Kernel {
     fn restrict(&self, info: &mut WorkGroupInfo) {
         info.max_size = info.max_size.min(self.gpu().adapter.max_work_group_size());
+    }
+
+    fn prepare(&self, dispatch: &Dispatch<'_>) -> Result<()> {
+        let mut regions = regions(dispatch.grid, dispatch.work_group.map(u32::from));
+        regions.try_for_each(|(_, active_size)| self.pipeline(dispatch, active_size).map(drop))
     }
 }
 
@@ -149,9 +154,10 @@ impl Kernel {
             let function = function.map_err(|error| self.failure(error))?;
             spirv::translate(function, target, launch).map_err(|error| self.failure(error))
         };
-        // A fault in the translator fails this launch, and leaves the stream and the process alive.
-        catch_unwind(AssertUnwindSafe(translate))
-            .unwrap_or_else(|_| Err(self.failure("the translator failed; please report this bug")))
+        threads::isolate(translate).map_err(|error| match error {
+            Error::Internal(_) => self.failure(error),
+            error => error,
+        })?
     }
 
     fn failure(&self, reason: impl ToString) -> Error {

@@ -22,6 +22,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::batch::MAX_COMMANDS;
 use self::dispatch::Launch;
+pub(crate) use self::grid::regions;
 use self::recorder::Recorder;
 use self::timeline::Timeline;
 use self::timestamps::Timestamps;
@@ -115,9 +116,9 @@ impl Queue {
     fn wake_flusher(&self, state: &mut State) -> Result<()> {
         if state.flusher.is_none() {
             let shared = self.0.clone();
-            let thread = std::thread::Builder::new().name("ironstone-flush".into());
-            let thread = thread.spawn(move || shared.flush_late_batches());
-            state.flusher = Some(thread.map_err(|error| Error::NoThread(error.kind()))?);
+            let flush = move || shared.flush_late_batches();
+            let thread = ironstone_core::threads::spawn("ironstone-flush", flush);
+            state.flusher = Some(thread.or(Err(Error::NoThread))?);
         }
         self.0.batch_opened.notify_one();
         Ok(())

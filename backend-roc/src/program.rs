@@ -2,13 +2,14 @@
 
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ironstone_core::{Address, CodeObject, Error, Kernel, Program, Result};
+use ironstone_core::{Address, CodeObject, Dispatch, Error, Kernel, Program, Result};
 use ironstone_hsa_sys::*;
 
 use crate::agent::Agent;
+use crate::packet;
 use crate::runtime::{Runtime, call, query};
 
 pub(crate) struct Executable {
@@ -109,7 +110,8 @@ impl Program for Executable {
             object: self.address_of(&metadata.symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
             argument_alignment: metadata.kernarg_segment_align as usize,
             name: metadata.name.clone(),
-            prepared: AtomicBool::new(false),
+            runtime: self.agent.runtime,
+            prepared: Default::default(),
         }))
     }
 
@@ -134,33 +136,47 @@ pub(crate) struct HsaKernel {
     pub object: Address,
     pub argument_alignment: usize,
     name: String,
-    prepared: AtomicBool,
+    runtime: &'static Runtime,
+    /// The shapes of launch that have been built, then zeros.
+    prepared: [AtomicU64; 16],
 }
 
-impl Kernel for HsaKernel {}
-
-impl HsaKernel {
-    /// Has a translating runtime build the kernel before its first packet is queued, so that a
-    /// failure is this launch's error and the queue lives on.
-    pub(crate) fn prepare(
-        &self,
-        runtime: &Runtime,
-        packet: &hsa_kernel_dispatch_packet_t,
-    ) -> Result<()> {
-        if self.prepared.load(Relaxed) {
+impl Kernel for HsaKernel {
+    /// Has a translating runtime build the kernel before its packet is queued, so that a failure
+    /// is this launch's error and the queue lives on.
+    #[inline]
+    fn prepare(&self, dispatch: &Dispatch<'_>) -> Result<()> {
+        let translation = self.runtime.translation.as_ref();
+        let Some(prepare) = translation.and_then(|table| table.prepare_dispatch) else {
             return Ok(());
-        }
-        if let Some(prepare) = runtime.translation.and_then(|table| table.prepare_dispatch) {
-            // SAFETY: the packet is only read.
-            let status = unsafe { prepare(packet) };
-            if status != HSA_STATUS_SUCCESS {
+        };
+        // Grids that end in a partial workgroup share one build.
+        let sizes = dispatch.work_group.map(u32::from);
+        let is_whole = (0..3).all(|axis| dispatch.grid[axis].is_multiple_of(sizes[axis]));
+        let shape = match is_whole {
+            true => (sizes.iter()).fold(0, |shape, &size| shape << 16 | u64::from(size)),
+            false => u64::MAX,
+        };
+        let is_its_own = |slot: &&AtomicU64| [shape, 0].contains(&slot.load(Relaxed));
+        // With no slot left, the queue's thread builds what is still missing.
+        let slot = self.prepared.iter().find(is_its_own);
+        let Some(slot) = slot.filter(|slot| slot.load(Relaxed) != shape) else {
+            return Ok(());
+        };
+        let packet = packet::dispatch(dispatch, self.object, Default::default());
+        // SAFETY: the packet is only read.
+        match unsafe { prepare(&packet) } {
+            HSA_STATUS_SUCCESS => slot.store(shape, Relaxed),
+            status @ HSA_STATUS_ERROR_OUT_OF_RESOURCES => {
+                return Err(Error::OutOfResources(self.runtime.describe(status)));
+            }
+            status => {
                 return Err(Error::Translation {
                     kernel: self.name.clone(),
-                    reason: runtime.describe(status),
+                    reason: self.runtime.describe(status),
                 });
             }
         }
-        self.prepared.store(true, Relaxed);
         Ok(())
     }
 }

@@ -8,7 +8,9 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ironstone_core::{Address, Command, Dispatch, Error, Priority, Result, Tick, VirtualGpu};
+use ironstone_core::{
+    Address, Command, Dispatch, Error, Kernel, Priority, Result, Tick, VirtualGpu,
+};
 use ironstone_hsa_sys::*;
 use parking_lot::Mutex;
 
@@ -208,7 +210,7 @@ impl Producer {
             .downcast_ref()
             .ok_or_else(|| Error::InvalidValue("the kernel belongs to another device".into()))?;
         let mut packet = packet::dispatch(dispatch, kernel.object, completion);
-        kernel.prepare(self.agent.runtime, &packet)?;
+        kernel.prepare(dispatch)?;
         packet.kernarg_address = self.stage(dispatch.arguments, kernel.argument_alignment)? as _;
         Ok(packet.into())
     }

@@ -8,6 +8,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use ironstone::Selector;
+use ironstone::runtime::trace;
 use ironstone_code_object::TargetId;
 
 const AUDIT_MODULE: &str = "lib/ironstone/libironstone_audit.so";
@@ -20,6 +21,9 @@ pub struct Args {
     /// The ISA that the device presents, such as gfx1030 [default: one that the program holds]
     #[arg(long, env = "IRONSTONE_ISA")]
     isa: Option<TargetId>,
+    /// Write a timeline for Perfetto to FILE, and print the kernels that took longest
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -50,6 +54,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 .iter()
                 .map(|isa| ("IRONSTONE_ISA", isa.to_string())),
         );
+
+    if let Some(file) = &args.trace {
+        trace::create(file).with_context(|| format!("cannot write {}", file.display()))?;
+        command.env(trace::VARIABLE, std::path::absolute(file)?);
+    }
 
     let error = command.exec();
     eprintln!("ironstone: cannot run {}: {error}", program.display());

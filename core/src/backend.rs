@@ -74,6 +74,12 @@ pub trait Device: Send + Sync {
         None
     }
 
+    /// A number that changes when the device is opened again after it was lost. Memory from before
+    /// is of no use to queues made after.
+    fn generation(&self) -> u64 {
+        0
+    }
+
     /// Loads a code object built for one of [`DeviceInfo::isas`]. It does no work for each
     /// kernel, since a library can hold thousands.
     fn load(&self, object: &CodeObject) -> Result<Box<dyn Program>>;
@@ -180,6 +186,13 @@ pub trait Kernel: Any + Send + Sync {
     /// Lowers the limits that were read from the metadata, where the device cannot meet them.
     fn restrict(&self, info: &mut WorkGroupInfo) {
         let _ = info;
+    }
+
+    /// Builds the code for a dispatch that is about to be timed or held back, so that neither its
+    /// time nor its error has to wait. The hidden arguments are missing. It is cheap once done.
+    fn prepare(&self, dispatch: &Dispatch<'_>) -> Result<()> {
+        let _ = dispatch;
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::queue::Queue;
 use crate::services::Services;
-use crate::transfer::StagingPool;
+use crate::suspects::Roster;
 use crate::{Device, DeviceInfo, Error, Link, Result, process};
 
 /// A size, in bytes, that applications can tune.
@@ -22,6 +22,8 @@ pub enum Limit {
     HeapSize,
 }
 
+const DEFAULT_LIMITS: [u64; 3] = [1 << 10, 4 << 20, 8 << 20];
+
 /// A [`Device`] in use: the owner of allocations, modules and streams.
 pub struct Context {
     pub(crate) device: Arc<dyn Device>,
@@ -29,8 +31,9 @@ pub struct Context {
     queues: Mutex<Vec<Weak<Queue>>>,
     limits: [AtomicU64; 3],
     pub(crate) allocated: AtomicU64,
-    pub(crate) staging: StagingPool,
-    pub(crate) services: Services,
+    /// Those that new queues get, and the device's generation when they were made.
+    services: Mutex<(u64, Arc<Services>)>,
+    pub(crate) roster: Roster,
     pub(crate) at_exit: Once,
 }
 
@@ -60,10 +63,10 @@ impl Context {
             device,
             info,
             queues: Mutex::default(),
-            limits: [1 << 10, 4 << 20, 8 << 20].map(AtomicU64::new),
+            limits: DEFAULT_LIMITS.map(AtomicU64::new),
             allocated: AtomicU64::new(0),
-            staging: StagingPool::default(),
-            services: Services::default(),
+            services: Mutex::default(),
+            roster: Roster::default(),
             at_exit: Once::new(),
         });
         process::watch(&context);
@@ -112,6 +115,16 @@ impl Context {
         Ok(())
     }
 
+    /// Restores the limits, and gives later streams a new heap for kernels' `malloc`. The old one
+    /// goes with the last stream that has it.
+    pub fn reset(&self) {
+        for (limit, size) in self.limits.iter().zip(DEFAULT_LIMITS) {
+            limit.store(size, Ordering::Relaxed);
+        }
+        let old = std::mem::take(&mut self.services.lock().1);
+        process::release(move || drop(old));
+    }
+
     /// Waits for the work of every stream, dropped ones included, and returns the first error.
     /// A dropped stream's fault is reported at most once.
     pub fn synchronize(&self) -> Result<()> {
@@ -119,6 +132,7 @@ impl Context {
         let results = queues.iter().map(|queue| {
             let orphaned = queue.orphaned.load(Ordering::Acquire);
             let result = queue.synchronize();
+            queue.revive_watcher();
             if orphaned {
                 self.queues
                     .lock()
@@ -144,10 +158,22 @@ impl Context {
             return std::mem::forget(action);
         }
         let action = Arc::new(OnDrop(Mutex::new(Some(action))));
-        for end in self.queues().iter().filter_map(Queue::pending_work) {
+        let queues = self.queues();
+        queues.iter().for_each(Queue::revive_watcher);
+        for end in queues.iter().filter_map(Queue::pending_work) {
             let action = action.clone();
             end.on_complete(move |_| drop(action));
         }
+    }
+
+    /// The services for a queue that has just been made.
+    pub(crate) fn services(&self) -> Arc<Services> {
+        let generation = self.device.generation();
+        let mut services = self.services.lock();
+        if services.0 != generation {
+            *services = (generation, Arc::default());
+        }
+        services.1.clone()
     }
 
     pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {

@@ -70,6 +70,9 @@ pub enum Error {
     /// The process was forked after the runtime started, and its threads stayed with the parent.
     #[error("the GPU runtime cannot be used in a forked child; fork before first use, or exec")]
     Forked,
+    /// Ironstone's own code panicked.
+    #[error("internal error, which is a bug in Ironstone: {0}")]
+    Internal(String),
     /// Any other failure of a driver call.
     #[error("{call} failed: {reason}")]
     Driver { call: &'static str, reason: String },

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use crate::queue::Queue;
-use crate::{Error, Result, Tick, process};
+use crate::{Error, Result, Tick, process, threads};
 
 /// How far an event has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -244,7 +244,11 @@ impl Event {
         drop(state);
         drop(before);
         for callback in callbacks {
-            callback(result.clone());
+            // One that panics must not keep the others, or the thread that runs them, from running.
+            let _ = threads::contain(|| {
+                callback(result.clone());
+                Ok(())
+            });
         }
         true
     }

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use crate::queue::Queue;
 use crate::services::{self, PrintfBuffer};
 use crate::{
-    Address, CodeObject, Command, Context, Dispatch, Error, Features, Function, Limit, Result, Tick,
+    Address, CodeObject, Command, Context, Dispatch, Error, Features, Function, Limit, Result,
+    Tick, trace,
 };
 
 /// The work-items of a launch. Axes past `dimensions` have sizes of 1 and offsets of 0.
@@ -85,6 +86,7 @@ pub(crate) struct HiddenArguments {
     /// Where the declared arguments end.
     start: usize,
     hostcall: bool,
+    heap: bool,
     printf: bool,
 }
 
@@ -95,6 +97,7 @@ impl HiddenArguments {
         Self {
             start: ends.max().unwrap_or(0),
             hostcall: has(ArgumentKind::HiddenHostcallBuffer),
+            heap: has(ArgumentKind::HiddenHeapV1),
             printf: has(ArgumentKind::HiddenPrintfBuffer) && !object.printf_formats().is_empty(),
         }
     }
@@ -260,6 +263,24 @@ impl Launch {
         ))
     }
 
+    /// Has the backend build the kernel for this launch now.
+    pub(crate) fn prepare(&self) -> Result<()> {
+        let dispatch = self.describe(&self.arguments, self.private_size()?);
+        self.function.kernel.prepare(&dispatch)
+    }
+
+    pub(crate) fn work(&self) -> trace::Work {
+        trace::Work::Kernel {
+            kernel: self.function.metadata.clone(),
+            grid: self.grid,
+            shared_memory: self.shared_memory_size,
+        }
+    }
+
+    pub(crate) fn prints(&self) -> bool {
+        self.function.hidden.printf || self.function.hidden.hostcall
+    }
+
     /// Whether [`execute`](Self::execute) waits for the kernel, to which it lends memory.
     pub(crate) fn needs_host(&self) -> bool {
         self.function.hidden.printf || self.cooperative
@@ -277,7 +298,7 @@ impl Launch {
             .function
             .hidden
             .printf
-            .then(|| PrintfBuffer::take(context))
+            .then(|| PrintfBuffer::take(queue))
             .transpose()?;
         let barrier = self
             .cooperative
@@ -288,7 +309,7 @@ impl Launch {
         // SAFETY: as above, and both loans are kept until the kernel has ended.
         let result = queue.finish(unsafe { self.dispatch(queue, printf_buffer, grid_barrier) }?);
         if let Some(buffer) = printf {
-            buffer.print(context, self.function.code_object().printf_formats());
+            buffer.print(queue, self.function.code_object().printf_formats());
         }
         result
     }
@@ -299,17 +320,25 @@ impl Launch {
         printf_buffer: Address,
         grid_barrier: Address,
     ) -> Result<Tick> {
-        let (context, function) = (&queue.context, &*self.function);
+        let function = &*self.function;
+        let address_of = |service| match service {
+            ArgumentKind::HiddenPrintfBuffer => Ok(printf_buffer),
+            ArgumentKind::HiddenMultigridSyncArg => Ok(grid_barrier),
+            ArgumentKind::HiddenHostcallBuffer => services::hostcall_buffer(queue),
+            _ => services::heap(queue),
+        };
         let mut arguments = SmallVec::new();
-        let private_size = self.pack(context, [printf_buffer, grid_barrier], &mut arguments)?;
+        let private_size = self.pack(address_of, &mut arguments)?;
         let command = Command::Dispatch(self.describe(&arguments, private_size));
+        // The kernel may call the host, or fault, before its tick is known.
+        queue.launched.note(function.number, Tick::MAX);
         if function.hidden.hostcall {
-            // The kernel may call before its tick is known.
             queue.last_hostcall_tick.store(Tick::MAX, Ordering::SeqCst);
-            services::expect_hostcalls(context);
+            services::expect_hostcalls(queue);
         }
         // SAFETY: the caller vouches for the arguments, and the module outlives its dispatches.
         let result = unsafe { queue.send(&command) };
+        queue.launched.note(function.number, queue.last_tick());
         if function.hidden.hostcall {
             let last = &queue.last_hostcall_tick;
             last.store(queue.last_tick(), Ordering::Release);
@@ -320,18 +349,18 @@ impl Launch {
     /// Whether it needs nothing of the host, and is the same each time that it is submitted.
     pub(crate) fn is_self_contained(&self) -> bool {
         let has_stack = self.function.work_group_info().uses_dynamic_stack;
-        !(self.needs_host() || self.function.hidden.hostcall || has_stack)
+        let hidden = &self.function.hidden;
+        !(self.needs_host() || hidden.hostcall || hidden.heap || has_stack)
     }
 
     /// Makes the empty `arguments` the whole kernarg segment, and returns a work-item's scratch.
     #[inline]
     pub(crate) fn pack(
         &self,
-        context: &Arc<Context>,
-        [printf_buffer, grid_barrier]: [Address; 2],
+        address_of_service: impl Fn(ArgumentKind) -> Result<Address>,
         arguments: &mut SmallVec<[u8; 1024]>,
     ) -> Result<u32> {
-        let (kernel, info) = (self.function.metadata(), self.function.work_group_info());
+        let kernel = self.function.metadata();
         arguments.extend_from_slice(&self.arguments);
         let hidden_size = (kernel.kernarg_segment_size as usize).saturating_sub(arguments.len());
         for part in (0..hidden_size).step_by(256) {
@@ -339,14 +368,21 @@ impl Launch {
         }
         for argument in &kernel.hidden_arguments {
             let value = match argument.kind {
-                ArgumentKind::HiddenPrintfBuffer => printf_buffer,
-                ArgumentKind::HiddenMultigridSyncArg => grid_barrier,
-                ArgumentKind::HiddenHostcallBuffer => services::hostcall_buffer(context)?,
-                ArgumentKind::HiddenHeapV1 => services::heap(context)?,
+                ArgumentKind::HiddenPrintfBuffer
+                | ArgumentKind::HiddenMultigridSyncArg
+                | ArgumentKind::HiddenHostcallBuffer
+                | ArgumentKind::HiddenHeapV1 => address_of_service(argument.kind)?,
                 kind => self.hidden_value(kind),
             };
             store(&mut arguments[slot(argument)], value);
         }
+        self.private_size()
+    }
+
+    #[inline]
+    fn private_size(&self) -> Result<u32> {
+        let context = self.function.context();
+        let info = self.function.work_group_info();
         let stack = match info.uses_dynamic_stack {
             true => context.limit(Limit::StackSize) as u32,
             false => 0,
@@ -355,7 +391,7 @@ impl Launch {
         if needed > most {
             return Err(Error::OutOfResources(format!(
                 "kernel `{}` needs {needed} bytes of scratch for each work-item, over {most}",
-                kernel.name
+                self.function.metadata().name
             )));
         }
         Ok(needed.saturating_add(stack).min(most))

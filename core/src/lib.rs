@@ -4,6 +4,7 @@
 //! frontend wraps a device in a [`Context`], and works with [`Allocation`]s, [`Module`]s and their
 //! [`Function`]s, [`Stream`]s of [`Operation`]s, and [`Event`]s. Everything is validated here, once.
 
+mod allocator;
 mod backend;
 mod context;
 mod error;
@@ -19,9 +20,13 @@ mod queue;
 mod replay;
 mod services;
 mod stream;
+mod suspects;
+pub mod threads;
+pub mod trace;
 mod transfer;
 mod virtual_memory;
 
+pub use allocator::Allocator;
 pub use backend::{
     ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
     MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
@@ -35,8 +40,8 @@ pub use info::{DeviceInfo, DeviceKind, Features, PciAddress, WorkGroupInfo};
 pub use ironstone_code_object::{CodeObject, FatBinary, LoaderContext};
 pub use launch::{Grid, Launch};
 pub use memory::{Allocation, Origin, Span};
-pub use module::{Function, Module};
-pub use process::{check_process, now};
+pub use module::{Function, Module, demangle};
+pub use process::{check_process, is_exiting, now};
 pub use replay::{Launches, Replay};
 pub use stream::{Operation, Record, Stream};
 pub use transfer::{Fill, Region, Transfer};

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::launch::HiddenArguments;
 use crate::{
     Address, CodeObject, Context, DeviceKind, Error, Grid, Kernel, Launch, Origin, Priority,
-    Program, Result, Span, Stream, WorkGroupInfo, process,
+    Program, Result, Span, Stream, WorkGroupInfo, allocator, process,
 };
 
 /// What a module's functions share, and keep loaded.
@@ -43,14 +43,22 @@ pub struct Module {
 impl Module {
     /// Loads a copy of the code that suits the device best, so the binary may go away.
     pub fn load_best(context: &Arc<Context>, binary: &FatBinary) -> Result<Self> {
-        let info = context.info();
+        let held = || -> Vec<_> {
+            let entries = binary.entries().iter();
+            entries.map(|entry| entry.target_name().into()).collect()
+        };
         let entry = targets(context)
             .find_map(|target| binary.entry_for(&target).ok())
-            .ok_or_else(|| {
-                let held = binary.entries().iter().map(|entry| entry.target_name());
-                no_code(context, held.map(str::to_owned).collect())
-            })?;
-        tracing::info!("{} takes the code for {}", info.name, entry.target_name());
+            .ok_or_else(|| no_code(context, held()))?;
+        tracing::info!(
+            "{} takes the code for {}: the binary holds {}, and the device prefers {}, in that order",
+            context.info().name,
+            entry.target_name(),
+            held().join(", "),
+            context.info().isas.join(", ")
+        );
+        // There is this copy, and the backend's.
+        allocator::require_headroom(2 * entry.bytes().len())?;
         Self::load(context, &CodeObject::parse(entry.bytes().to_vec())?)
     }
 
@@ -112,6 +120,7 @@ impl Module {
         let function = Arc::new(Function {
             hidden: HiddenArguments::of(&metadata, &self.image.object),
             kernel,
+            number: self.context().roster.enrol(&metadata),
             image: self.image.clone(),
             metadata: metadata.clone(),
             info,
@@ -146,6 +155,14 @@ impl Module {
         // SAFETY: the kernel takes no arguments, and reaches only the module's own variables.
         unsafe { Stream::new(self.context(), Priority::Normal)?.run(&launch.into()) }
     }
+}
+
+/// A symbol's name as C++ source has it, or else as it is.
+pub fn demangle(symbol: &str) -> String {
+    // Without the check for `_Z`, a kernel called `f` would be read as the type `float`.
+    let mangled = symbol.starts_with("_Z").then_some(symbol);
+    let demangled = mangled.and_then(|name| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
+    demangled.unwrap_or_else(|| symbol.to_owned())
 }
 
 fn targets(context: &Context) -> impl Iterator<Item = TargetId> {
@@ -193,7 +210,9 @@ pub struct Function {
     // Dropped before `image`, whose own reference then outlives the kernel's last dispatch.
     pub(crate) kernel: Arc<dyn Kernel>,
     image: Arc<Image>,
-    metadata: Arc<code_object::Kernel>,
+    pub(crate) metadata: Arc<code_object::Kernel>,
+    /// Its number on the context's roster.
+    pub(crate) number: u64,
     info: WorkGroupInfo,
     pub(crate) hidden: HiddenArguments,
 }

@@ -1,15 +1,19 @@
 //! What happens to the runtime when the process forks or exits.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::{Context, Error, Result};
+use crate::queue::Queue;
+use crate::{Context, Error, Result, trace};
 
 /// How long an exiting process waits for work in flight.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
+/// How long it waits for a kernel that may still print, whose output would be lost.
+const PRINTING_EXIT_GRACE: Duration = Duration::from_secs(30);
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -29,9 +33,14 @@ pub fn check_process() -> Result<()> {
     Ok(())
 }
 
+/// Whether the process has begun to exit, and its work in flight has been waited for.
+pub fn is_exiting() -> bool {
+    EXITING.load(Ordering::Relaxed)
+}
+
 /// Whether resources must be leaked: they are a parent's, or their driver may be gone.
 pub(crate) fn must_leak() -> bool {
-    FORKED.load(Ordering::Relaxed) || EXITING.load(Ordering::Relaxed)
+    FORKED.load(Ordering::Relaxed) || is_exiting()
 }
 
 /// Runs what gives resources back to a driver, on any thread, unless they must be leaked.
@@ -72,29 +81,52 @@ pub(crate) fn watch(context: &Arc<Context>) {
 /// ends before that driver's own handlers take it apart. Each context registers, since each may
 /// have opened another driver; the latest registration does the work for all.
 pub(crate) fn drain_at_exit(context: &Context) {
-    extern "C" fn drain() {
-        if must_leak() {
-            return;
+    extern "C" fn before_drivers() {
+        if !must_leak() {
+            drain();
+            trace::flush();
+            EXITING.store(true, Ordering::Relaxed);
+            drop(RELEASING.try_write_for(EXIT_GRACE));
         }
-        let deadline = Instant::now() + EXIT_GRACE;
-        let contexts: Vec<_> = CONTEXTS.lock().iter().filter_map(Weak::upgrade).collect();
-        for queue in contexts.iter().flat_map(|context| context.queues()) {
-            queue.drain(deadline);
-        }
-        EXITING.store(true, Ordering::Relaxed);
-        drop(RELEASING.try_write_for(EXIT_GRACE));
     }
     context.at_exit.call_once(|| {
         // SAFETY: the handler stays mapped, since the libraries are linked with `-z nodelete`.
-        unsafe { libc::atexit(drain) };
+        unsafe { libc::atexit(before_drivers) };
     });
 }
 
-pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
-    match std::thread::Builder::new().name(name.into()).spawn(body) {
-        Ok(_) => Ok(()),
-        Err(error) => Err(Error::OutOfResources(format!(
-            "cannot start a thread: {error}"
-        ))),
+/// The dynamic loader calls this after every exit handler and static destructor, which may have
+/// queued work of their own.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static LAST_OF_ALL: extern "C" fn() = {
+    extern "C" fn after_destructors() {
+        if is_exiting() && check_process().is_ok() {
+            drain();
+        }
+        trace::finish();
+    }
+    after_destructors
+};
+
+/// Waits for the work in flight, unless it has been given up on already.
+fn drain() {
+    static GAVE_UP: AtomicBool = AtomicBool::new(false);
+    if GAVE_UP.load(Ordering::Relaxed) {
+        return;
+    }
+    let started = Instant::now();
+    let contexts: Vec<_> = CONTEXTS.lock().iter().filter_map(Weak::upgrade).collect();
+    let queues = contexts.iter().flat_map(|context| context.queues());
+    let is_stuck = |queue: &Arc<Queue>| {
+        let has_drained = queue.drain(started + EXIT_GRACE)
+            || (queue.may_print() && queue.drain(started + PRINTING_EXIT_GRACE));
+        !has_drained
+    };
+    if queues.filter(is_stuck).count() > 0 {
+        GAVE_UP.store(true, Ordering::Relaxed);
+        let waited = started.elapsed().as_secs();
+        let message = format!("ironstone: exiting with work still running after {waited} s\n");
+        let _ = std::io::stderr().write_all(message.as_bytes());
     }
 }

@@ -5,14 +5,18 @@
 //! the lock, since it blocks and runs the application's code.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::mem::{self, ManuallyDrop};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::event::{Dependency, Position, Stamps};
+use crate::services::Services;
+use crate::suspects::{self, Launched};
+use crate::threads::{self, contain};
+use crate::trace::{Track, Work};
 use crate::transfer::{CopyPlan, FillPlan};
 use crate::{
     Command, Context, Dispatch, Error, Event, Launch, Launches, Operation, Result, Tick,
@@ -38,6 +42,8 @@ struct Backlog {
     /// That thread is a blocking caller, and not the worker.
     lent: bool,
     has_worker: bool,
+    /// A launch that can print has joined `held` since the worker was last idle.
+    prints: bool,
     /// The first failure of a held operation that had no event to carry it.
     error: Option<Error>,
 }
@@ -59,11 +65,17 @@ struct TimestampSlots {
 pub(crate) struct Queue {
     pub(crate) gpu: ManuallyDrop<Box<dyn VirtualGpu>>,
     pub(crate) context: ManuallyDrop<Arc<Context>>,
+    pub(crate) services: ManuallyDrop<Arc<Services>>,
+    /// Present if the process is traced.
+    pub(crate) track: Option<Track>,
     last_tick: AtomicU64,
     /// A tick that is known to have been reached, to save asking the backend.
     reached: AtomicU64,
     /// The last launch that may call the host.
     pub(crate) last_hostcall_tick: AtomicU64,
+    pub(crate) launched: Launched,
+    /// A failure of the whole device, with the kernels that were in flight when it was first seen.
+    accusation: OnceLock<Error>,
     /// Its stream has been dropped.
     pub(crate) orphaned: AtomicBool,
     backlog: Mutex<Backlog>,
@@ -75,10 +87,11 @@ pub(crate) struct Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: neither field is used again.
+        // SAFETY: none of the fields is used again.
         let owned = unsafe {
             (
                 ManuallyDrop::take(&mut self.gpu),
+                ManuallyDrop::take(&mut self.services),
                 ManuallyDrop::take(&mut self.context),
             )
         };
@@ -128,9 +141,48 @@ impl<'a> Plan<'a> {
         }
     }
 
+    fn prepare(&self) -> Result<()> {
+        match self {
+            Self::Launch(launch) => launch.prepare(),
+            _ => Ok(()),
+        }
+    }
+
+    fn work(&self) -> Option<Work> {
+        match self {
+            // A traced replay keeps its launches apart.
+            Self::Nothing | Self::Launches(_) => None,
+            Self::Launch(launch) => Some(launch.work()),
+            Self::Copy(copy) => Some(copy.work()),
+            Self::Fill(fill) => Some(fill.work()),
+            Self::Host(_) => Some(Work::Host),
+        }
+    }
+
     /// # Safety
     /// The caller is the queue's only submitter, and has the promise of `Stream::submit`.
-    unsafe fn execute(&self, queue: &Queue) -> Result<()> {
+    #[inline]
+    unsafe fn execute(&self, queue: &Arc<Queue>) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            if let Some(track) = &queue.track
+                && let Some(work) = self.work()
+            {
+                let event = Event::new(true);
+                let result = queue.time(self, &event, || self.perform(queue));
+                if result.is_err() {
+                    event.end(result.clone());
+                }
+                track.add(work, event);
+                return result;
+            }
+            self.perform(queue)
+        }
+    }
+
+    /// # Safety
+    /// As for [`execute`](Self::execute).
+    unsafe fn perform(&self, queue: &Arc<Queue>) -> Result<()> {
         // SAFETY: the caller's promise is the same.
         unsafe {
             match self {
@@ -150,9 +202,13 @@ impl Queue {
         let queue = Arc::new(Self {
             gpu: ManuallyDrop::new(gpu),
             context: ManuallyDrop::new(context.clone()),
+            services: ManuallyDrop::new(context.services()),
+            track: Track::new(&context.info().name),
             last_tick: AtomicU64::new(0),
             reached: AtomicU64::new(0),
             last_hostcall_tick: AtomicU64::new(0),
+            launched: Launched::default(),
+            accusation: OnceLock::new(),
             orphaned: AtomicBool::new(false),
             backlog: Mutex::default(),
             backlog_changed: Condvar::new(),
@@ -186,8 +242,11 @@ impl Queue {
                 return unsafe { self.execute(&plan, event) };
             }
         }
+        // The caller hears of a kernel that cannot be built, and an exit need not wait for a build.
+        plan.prepare()?;
         self.wake_worker(&mut backlog)?;
         backlog.owned = true;
+        backlog.prints |= matches!(plan, Plan::Launch(launch) if launch.prints());
         backlog.held.push_back(Held {
             events: events.to_vec(),
             operation: operation.clone(),
@@ -211,7 +270,8 @@ impl Queue {
         }
         (backlog.owned, backlog.lent) = (true, true);
         // SAFETY: `lent` makes this the only submitter.
-        let result = MutexGuard::unlocked(&mut backlog, || unsafe { plan.execute(self) });
+        let execute = || unsafe { plan.execute(self) };
+        let result = MutexGuard::unlocked(&mut backlog, || contain(execute));
         let tick = self.last_tick();
         (backlog.owned, backlog.lent) = (!backlog.held.is_empty(), false);
         if backlog.owned {
@@ -261,20 +321,39 @@ impl Queue {
         Ok(!backlog.owned && self.reached(self.last_tick(), Some(Duration::ZERO))?)
     }
 
-    /// Waits until `deadline` at most, for an exiting process.
-    pub(crate) fn drain(self: &Arc<Self>, deadline: Instant) {
+    /// Waits until `deadline` at most, for an exiting process. False if work is still running.
+    pub(crate) fn drain(self: &Arc<Self>, deadline: Instant) -> bool {
         let Some(backlog) = self.backlog.try_lock_until(deadline) else {
-            return;
+            return false;
         };
         // What waits for a user event will never run, and the process need not stay for it.
         let gated = |held: &Held| held.events.iter().any(Event::is_closed_gate);
         let held_work_can_run = backlog.owned && !backlog.held.iter().any(gated);
         drop(backlog);
-        if held_work_can_run && let Ok(end) = self.record(false) {
-            let _ = end.wait_until(Some(deadline));
+        if held_work_can_run
+            && let Ok(end) = self.record(false)
+            && end.wait_until(Some(deadline)) == Ok(false)
+        {
+            return false;
         }
         let left = deadline.saturating_duration_since(Instant::now());
-        let _ = self.reached(self.last_tick(), Some(left));
+        self.reached(self.last_tick(), Some(left)) != Ok(false)
+    }
+
+    /// Whether a kernel that can call the host is on the device.
+    pub(crate) fn may_call_host(&self) -> bool {
+        let tick = self.last_hostcall_tick.load(Ordering::SeqCst);
+        tick == Tick::MAX || self.reached(tick, Some(Duration::ZERO)) == Ok(false)
+    }
+
+    pub(crate) fn may_print(&self) -> bool {
+        let holds_printer = self.backlog.try_lock().is_some_and(|held| held.prints);
+        holds_printer || self.may_call_host()
+    }
+
+    /// The numbers of the kernels that have not been seen to end.
+    pub(crate) fn unfinished_kernels(&self) -> impl Iterator<Item = u64> {
+        self.launched.after(self.reached.load(Ordering::Acquire))
     }
 
     /// # Safety
@@ -282,7 +361,7 @@ impl Queue {
     #[inline]
     pub(crate) unsafe fn send(&self, command: &Command<'_>) -> Result<Tick> {
         // SAFETY: the caller's promise is the same.
-        let tick = unsafe { self.gpu.submit(command) }?;
+        let tick = self.ask(|gpu| unsafe { gpu.submit(command) })?;
         self.last_tick.store(tick, Ordering::Release);
         Ok(tick)
     }
@@ -293,11 +372,29 @@ impl Queue {
         // SAFETY: the caller's promise is the same, and a marker names no memory.
         unsafe {
             // Whatever was queued before a failure still needs a tick.
-            let tick = (self.gpu.submit_all(dispatches))
+            let tick = self
+                .ask(|gpu| gpu.submit_all(dispatches))
                 .inspect_err(|_| drop(self.send(&Command::Marker)))?;
             self.last_tick.store(tick, Ordering::Release);
         }
         Ok(())
+    }
+
+    /// Calls the backend. A panic there is an error, on whichever thread.
+    #[inline]
+    fn ask<T>(&self, call: impl FnOnce(&dyn VirtualGpu) -> Result<T>) -> Result<T> {
+        contain(|| call(&**self.gpu)).map_err(|error| self.explain(error))
+    }
+
+    #[cold]
+    fn explain(&self, error: Error) -> Error {
+        let is_same_kind = |known: &&Error| mem::discriminant(*known) == mem::discriminant(&error);
+        if let Some(known) = self.accusation.get().filter(is_same_kind) {
+            return known.clone();
+        }
+        let accusation = suspects::accuse(&self.context, &error);
+        let remember = |accusation: &Error| _ = self.accusation.set(accusation.clone());
+        accusation.inspect(remember).unwrap_or(error)
     }
 
     pub(crate) fn last_tick(&self) -> Tick {
@@ -308,7 +405,7 @@ impl Queue {
         if tick <= self.reached.load(Ordering::Acquire) {
             return Ok(true);
         }
-        let reached = self.gpu.wait(tick, timeout)?;
+        let reached = self.ask(|gpu| gpu.wait(tick, timeout))?;
         if reached {
             self.reached.fetch_max(tick, Ordering::Release);
         }
@@ -342,7 +439,7 @@ impl Queue {
         if Arc::ptr_eq(&queue, self) || queue.reached(tick, Some(Duration::ZERO))? {
             return Ok(true);
         }
-        if same_device && self.gpu.wait_for(&**queue.gpu, tick)? {
+        if same_device && self.ask(|gpu| gpu.wait_for(&**queue.gpu, tick))? {
             // The wait needs a tick of its own, for what the host does next in this stream.
             // SAFETY: the caller is the only submitter, and a marker names no memory.
             return unsafe { self.send(&Command::Marker) }.map(|_| true);
@@ -358,26 +455,43 @@ impl Queue {
             let Some(event) = event else {
                 return plan.execute(self);
             };
-            if !event.is_timed() {
-                plan.execute(self)?;
-                event.submit(self.position(self.send(&Command::Marker)?), None);
-                return Ok(());
+            if event.is_timed() {
+                return self.time(plan, event, || plan.execute(self));
             }
-            let submitted = process::now();
-            let instant = matches!(plan, Plan::Nothing);
-            let first = self.take_slot();
-            let slots = [first, if instant { first } else { self.take_slot() }];
-            let mut result = self.send(&Command::Timestamp { slot: first });
-            if !instant {
-                result = result
-                    .and_then(|_| plan.execute(self))
-                    .and_then(|()| self.send(&Command::Timestamp { slot: slots[1] }));
-            }
-            let position = self.position(self.last_tick());
-            let stamps = Stamps { position, slots };
-            event.submit(self.position(result?), Some((submitted, stamps)));
+            plan.execute(self)?;
+            event.submit(self.position(self.send(&Command::Marker)?), None);
             Ok(())
         }
+    }
+
+    /// Has `execute` carry out `plan` between two timestamps, which go to `event`.
+    ///
+    /// # Safety
+    /// The caller is the queue's only submitter.
+    unsafe fn time(
+        self: &Arc<Self>,
+        plan: &Plan<'_>,
+        event: &Event,
+        execute: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        // Building a kernel is no part of its time.
+        plan.prepare()?;
+        // SAFETY: the caller's promise is the same, and a timestamp names no memory.
+        let stamp = |slot| unsafe { self.send(&Command::Timestamp { slot }) };
+        let submitted = process::now();
+        let instant = matches!(plan, Plan::Nothing);
+        let first = self.take_slot();
+        let slots = [first, if instant { first } else { self.take_slot() }];
+        let mut result = stamp(first);
+        if !instant {
+            result = result
+                .and_then(|_| execute())
+                .and_then(|()| stamp(slots[1]));
+        }
+        let position = self.position(self.last_tick());
+        let stamps = Stamps { position, slots };
+        event.submit(self.position(result?), Some((submitted, stamps)));
+        Ok(())
     }
 
     fn take_slot(&self) -> u32 {
@@ -403,7 +517,7 @@ impl Queue {
     fn wake_worker(self: &Arc<Self>, backlog: &mut Backlog) -> Result<()> {
         if !backlog.has_worker {
             let queue = self.clone();
-            process::spawn("ironstone-queue", move || queue.work_off_backlog())?;
+            threads::spawn("ironstone-queue", move || queue.work_off_backlog())?;
             backlog.has_worker = true;
         }
         self.backlog_changed.notify_one();
@@ -431,10 +545,11 @@ impl Queue {
                 continue;
             };
             let cancelled = ready.is_err();
-            let plan = ready.and_then(|_| Plan::new(&self.context, &held.operation, false));
+            let plan = || Plan::new(&self.context, &held.operation, false);
+            let plan = ready.and_then(|_| contain(plan));
             let result = plan.and_then(|plan| {
                 // SAFETY: `owned` makes this the only submitter, and `enqueue` had the promise.
-                let execute = || unsafe { self.execute(&plan, held.event.as_ref()) };
+                let execute = || contain(|| unsafe { self.execute(&plan, held.event.as_ref()) });
                 // Under the lock, whoever sees a marker's event end also finds the stream idle.
                 match plan {
                     Plan::Nothing => execute(),
@@ -445,12 +560,16 @@ impl Queue {
                 backlog.error.get_or_insert_with(|| error.clone());
             }
             backlog.owned = !backlog.held.is_empty();
+            backlog.prints &= backlog.owned;
             // Callbacks and destructors may call back in, so they run without the lock.
             MutexGuard::unlocked(&mut backlog, move || {
                 if let (Err(error), Some(event)) = (result, &held.event) {
                     event.end(Err(error));
                 }
-                drop((held, events));
+                let _ = contain(|| {
+                    drop((held, events));
+                    Ok(())
+                });
             });
         }
     }
@@ -460,10 +579,19 @@ impl Queue {
         let mut watched = self.watched.lock();
         watched.events.entry(tick).or_default().push(event);
         self.watched_changed.notify_one();
-        if !watched.has_watcher {
+        self.start_watcher(&mut watched);
+    }
+
+    /// Tries again to start a watcher that could not be started.
+    pub(crate) fn revive_watcher(self: &Arc<Self>) {
+        self.start_watcher(&mut self.watched.lock());
+    }
+
+    fn start_watcher(self: &Arc<Self>, watched: &mut Watched) {
+        if !watched.has_watcher && !watched.events.is_empty() {
             let queue = self.clone();
-            match process::spawn("ironstone-event", move || queue.end_watched_events()) {
-                Ok(()) => watched.has_watcher = true,
+            match threads::spawn("ironstone-event", move || queue.end_watched_events()) {
+                Ok(_) => watched.has_watcher = true,
                 Err(error) => {
                     tracing::warn!("callbacks wait until their event is queried: {error}")
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::queue::Queue;
-use crate::{Context, Launch, Operation, Result, Stream};
+use crate::{Context, Launch, Operation, Result, Stream, trace};
 
 /// How many dispatches a backend gets at once. The device starts on them while the rest are queued.
 const BATCH: usize = 64;
@@ -21,7 +21,7 @@ impl Replay {
     pub fn push(&mut self, operation: &Operation) -> Result<()> {
         let launch = match operation {
             Operation::Marker => return Ok(()),
-            Operation::Launch(launch) if launch.is_self_contained() => launch,
+            Operation::Launch(launch) if launch.is_self_contained() && !trace::is_on() => launch,
             other => {
                 self.operations.push(other.clone());
                 return Ok(());
@@ -65,7 +65,7 @@ struct Packed {
 impl Launches {
     fn push(&mut self, launch: &Launch) -> Result<()> {
         let (mut arguments, start) = (SmallVec::new(), self.arguments.len());
-        let private_size = launch.pack(launch.function().context(), [0; 2], &mut arguments)?;
+        let private_size = launch.pack(|_| Ok(0), &mut arguments)?;
         self.arguments.extend_from_slice(&arguments);
         self.launches.push(Packed {
             launch: launch.clone(),
@@ -89,7 +89,13 @@ impl Launches {
                 packed.launch.describe(arguments, packed.private_size)
             });
             // SAFETY: the caller vouches for the arguments, and modules outlive their dispatches.
-            unsafe { queue.send_all(&dispatches.collect::<SmallVec<[_; BATCH]>>()) }
+            let result = unsafe { queue.send_all(&dispatches.collect::<SmallVec<[_; BATCH]>>()) };
+            for Packed { launch, .. } in batch {
+                queue
+                    .launched
+                    .note(launch.function().number, queue.last_tick());
+            }
+            result
         })
     }
 }

@@ -4,10 +4,12 @@ mod format;
 mod hostcall;
 mod printf;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use crate::queue::Queue;
+use crate::transfer::StagingPool;
 use crate::{Address, Command, Context, Grid, Memory, MemoryKind, Priority, Result};
 pub(crate) use printf::PrintfBuffer;
 
@@ -15,13 +17,14 @@ pub(crate) use printf::PrintfBuffer;
 /// that it hands out comes from hostcalls.
 const HEAP_SIZE: u64 = 128 << 10;
 
-/// A device's services, each set up by the first launch that names it.
+/// What a device's queues share, each part set up by the first operation that needs it.
 #[derive(Default)]
 pub(crate) struct Services {
     set_up: Mutex<()>,
     hostcall: OnceLock<hostcall::Listener>,
     heap: OnceLock<Box<dyn Memory>>,
     idle_printf_buffer: Mutex<Option<PrintfBuffer>>,
+    pub(crate) staging: StagingPool,
 }
 
 impl Services {
@@ -41,21 +44,21 @@ impl Services {
     }
 }
 
-pub(crate) fn hostcall_buffer(context: &Arc<Context>) -> Result<Address> {
-    let services = &context.services;
+pub(crate) fn hostcall_buffer(queue: &Queue) -> Result<Address> {
+    let (services, context) = (&queue.services, &queue.context);
     let listener = services.get_or_make(&services.hostcall, || hostcall::Listener::new(context))?;
     Ok(listener.address())
 }
 
 /// Wakes the listener, which then stays awake until each queue is past its `last_hostcall_tick`.
-pub(crate) fn expect_hostcalls(context: &Context) {
-    if let Some(listener) = context.services.hostcall.get() {
+pub(crate) fn expect_hostcalls(queue: &Queue) {
+    if let Some(listener) = queue.services.hostcall.get() {
         listener.wake();
     }
 }
 
-pub(crate) fn heap(context: &Context) -> Result<Address> {
-    let services = &context.services;
+pub(crate) fn heap(queue: &Queue) -> Result<Address> {
+    let (services, context) = (&queue.services, &queue.context);
     let heap = services.get_or_make(&services.heap, || {
         let heap = context.device.allocate(HEAP_SIZE, MemoryKind::Device)?;
         let gpu = context.device.create_virtual_gpu(Priority::Normal)?;

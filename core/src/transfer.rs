@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use crate::queue::Queue;
 use crate::{
-    Address, Command, Context, Error, Features, Memory, MemoryKind, Priority, Result, Span, Stream,
+    Address, Command, Context, Error, Features, Memory, MemoryKind, Origin, Priority, Result, Span,
+    Stream, trace,
 };
 
 const STAGING_SIZE: u64 = 2 << 20;
@@ -120,7 +121,7 @@ impl Place {
         let host = span.host.map(|host| host + offset);
         if size > span.size - offset {
             // The application's own memory goes on past the part that it registered.
-            if span.origin == crate::Origin::Registered && host == Some(address) {
+            if span.origin == Origin::Registered && host == Some(address) {
                 return Ok(on_host(address));
             }
             return Err(Error::InvalidValue(format!(
@@ -174,6 +175,10 @@ impl Rows {
         self.height.saturating_mul(self.depth)
     }
 
+    fn bytes(&self) -> u64 {
+        self.width.saturating_mul(self.count())
+    }
+
     /// Each run's offset in both regions.
     fn offsets(self) -> impl Iterator<Item = [u64; 2]> {
         (0..self.depth).flat_map(move |z| {
@@ -211,7 +216,7 @@ impl CopyPlan {
         let to = Place::resolve(context, &transfer.destination, transfer.extent)?;
         let from = Place::resolve(context, &transfer.source, transfer.extent)?;
         let rows = Rows::new([transfer.destination, transfer.source], transfer.extent);
-        let small = rows.width.saturating_mul(rows.count()) <= MAX_INLINE_BYTES;
+        let small = rows.bytes() <= MAX_INLINE_BYTES;
         let host_is_faster = rows.count() > MAX_QUEUED_ROWS || (caller_waits && small);
         let on_device = to.device.zip(from.device);
         let overlap = on_device.is_some_and(|(to, from)| to.abs_diff(from) < rows.width);
@@ -226,6 +231,24 @@ impl CopyPlan {
             },
         };
         Ok(Some(Self { rows, route }))
+    }
+
+    pub(crate) fn work(&self) -> trace::Work {
+        let on_device = |region: Region| {
+            let origin = Span::find(region.address).map(|(span, _)| span.origin);
+            !matches!(
+                origin,
+                None | Some(Origin::Registered | Origin::Allocated(MemoryKind::Pinned))
+            )
+        };
+        let name = match self.rows.regions.map(on_device) {
+            [true, true] => "copy device to device",
+            [true, false] => "copy host to device",
+            [false, true] => "copy device to host",
+            [false, false] => "copy host to host",
+        };
+        let bytes = self.rows.bytes();
+        trace::Work::Copy { name, bytes }
     }
 
     /// Whether [`execute`](Self::execute) blocks.
@@ -276,6 +299,11 @@ impl<'a> FillPlan<'a> {
             rows: Rows::new([fill.destination; 2], fill.extent),
             pattern: &fill.pattern,
         }))
+    }
+
+    pub(crate) fn work(&self) -> trace::Work {
+        let bytes = self.rows.bytes();
+        trace::Work::Fill { bytes }
     }
 
     pub(crate) fn needs_host(&self) -> bool {
@@ -342,7 +370,7 @@ pub(crate) struct StagingPool(Mutex<Vec<Box<dyn Memory>>>);
 /// Lends the two halves of a staging buffer: the device works on one while the host does the other.
 fn with_staging(queue: &Queue, work: impl FnOnce([Address; 2]) -> Result<()>) -> Result<()> {
     let context = &queue.context;
-    let idle = context.staging.0.lock().pop();
+    let idle = queue.services.staging.0.lock().pop();
     let buffer = match idle {
         Some(buffer) => buffer,
         None => context
@@ -351,7 +379,7 @@ fn with_staging(queue: &Queue, work: impl FnOnce([Address; 2]) -> Result<()>) ->
     };
     let result = work([buffer.address(), buffer.address() + STAGING_SIZE]);
     let result = result.and(queue.finish_submitted());
-    let mut pool = context.staging.0.lock();
+    let mut pool = queue.services.staging.0.lock();
     if pool.len() < MAX_IDLE_STAGING_BUFFERS {
         pool.push(buffer);
     }

@@ -89,6 +89,7 @@ impl Device {
         module::reset(self);
         registry::reset(self);
         memory::reset(self);
+        self.context.reset();
         self.flags.store(0, Ordering::Relaxed);
     }
 
@@ -291,7 +292,7 @@ mod tests {
     fn the_visible_list_ends_at_its_first_bad_entry() {
         assert_eq!(visible_indices("2, 0,2", 3), [2, 0]);
         assert_eq!(visible_indices("1,-1,0", 3), [1]);
-        assert_eq!(visible_indices("3,0", 3), []);
-        assert_eq!(visible_indices("", 3), []);
+        assert!(visible_indices("3,0", 3).is_empty());
+        assert!(visible_indices("", 3).is_empty());
     }
 }

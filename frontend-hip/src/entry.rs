@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ironstone_core::trace;
+
 use crate::abi::Text;
 use crate::error::{self, Code, Result};
 
@@ -54,7 +56,9 @@ pub(crate) fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
 
 #[inline]
 pub(crate) fn call(name: &'static str, body: impl FnOnce() -> Result) -> c_int {
+    let traced = trace::Call::begin();
     let code = guard(body).err().unwrap_or(Code::Success);
+    traced.end(name, code as c_int);
     if code != Code::Success {
         log_failure(name, code);
     }

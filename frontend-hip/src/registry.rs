@@ -214,7 +214,8 @@ plain_api!(
     }
 
     fn __hipUnregisterFatBinary(handle: Handle) {
-        if ironstone_core::check_process().is_err() {
+        // At exit a binary stays mapped, and static destructors may still launch its kernels.
+        if ironstone_core::check_process().is_err() || ironstone_core::is_exiting() {
             return;
         }
         let _ = guard(|| {

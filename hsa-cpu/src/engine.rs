@@ -6,6 +6,7 @@ mod kernel;
 mod memory;
 mod pool;
 
+pub(crate) use fault::claim_signals;
 pub(crate) use kernel::Kernel;
 pub(crate) use pool::{limit_threads, parallel_for, thread_count};
 
@@ -54,8 +55,10 @@ pub(crate) enum Error {
         size: u32,
         limit: u32,
     },
-    #[error("the host has no memory for the shared and private data of kernel {kernel}")]
+    #[error("the host has no memory to run kernel {kernel}")]
     OutOfMemory { kernel: String },
+    #[error("kernel {kernel} was stopped: {reason}")]
+    Internal { kernel: String, reason: String },
     #[error("kernel {kernel} trapped with code {code}: an assertion failed, or it called abort")]
     Trap { kernel: String, code: u16 },
     #[error(

@@ -92,6 +92,8 @@ impl Processor<'_> {
             doorbell.value.swap(IDLE, SeqCst);
             if self.published().is_none() {
                 watch::sleep(&[rung, Condition::is_zero(active)], None);
+                // The application may have set a handler of its own meanwhile.
+                engine::claim_signals();
             }
         }
         None

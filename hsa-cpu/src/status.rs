@@ -45,6 +45,7 @@ pub(crate) fn of_engine(error: engine::Error) -> hsa_status_t {
         Dimensions { .. } => HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
         SegmentTooLarge { .. } => HSA_STATUS_ERROR_INVALID_ALLOCATION,
         OutOfMemory { .. } => OUT_OF_RESOURCES,
+        Internal { .. } => HSA_STATUS_ERROR_FATAL,
         Trap { .. } => HSA_STATUS_ERROR_EXCEPTION,
         MemoryFault { .. } | StackOverflow { .. } => HSA_STATUS_ERROR_MEMORY_FAULT,
     };

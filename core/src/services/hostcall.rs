@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::printf;
-use crate::{Address, Context, Error, Memory, MemoryKind, Result, Tick, process};
+use crate::{Address, Context, Memory, MemoryKind, Result, process, threads};
 
 const SERVICE_PRINTF: u32 = 2;
 const SERVICE_DEVICE_MEMORY: u32 = 3;
@@ -58,8 +58,14 @@ type Payload = [Slot; 64];
 
 pub(super) struct Listener {
     address: Address,
-    asleep: Arc<AtomicBool>,
+    flags: Arc<Flags>,
     thread: Thread,
+}
+
+#[derive(Default)]
+struct Flags {
+    asleep: AtomicBool,
+    closed: AtomicBool,
 }
 
 impl Listener {
@@ -69,15 +75,13 @@ impl Listener {
         let waves = u64::from(info.compute_units) * u64::from(info.max_waves_per_compute_unit);
         let server = Server::new(context, waves.max(1024).next_power_of_two())?;
         let address = server.memory.address();
-        let asleep = Arc::new(AtomicBool::new(false));
-        let (flag, context) = (asleep.clone(), Arc::downgrade(context));
-        let thread = std::thread::Builder::new()
-            .name("ironstone-hostcall".into())
-            .spawn(move || server.listen(&context, &flag))
-            .map_err(|error| Error::OutOfResources(format!("cannot start a thread: {error}")))?;
+        let flags = Arc::<Flags>::default();
+        let (shared, context) = (flags.clone(), Arc::downgrade(context));
+        let listen = move || server.listen(&context, &shared);
+        let thread = threads::spawn("ironstone-hostcall", listen)?;
         Ok(Self {
             address,
-            asleep,
+            flags,
             thread: thread.thread().clone(),
         })
     }
@@ -87,7 +91,7 @@ impl Listener {
     }
 
     pub(super) fn wake(&self) {
-        if self.asleep.load(Ordering::SeqCst) {
+        if self.flags.asleep.load(Ordering::SeqCst) {
             self.thread.unpark();
         }
     }
@@ -95,6 +99,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
+        self.flags.closed.store(true, Ordering::Release);
         self.thread.unpark();
     }
 }
@@ -166,9 +171,11 @@ impl Server {
         first.cast::<Payload>().wrapping_add(index as usize)
     }
 
-    fn listen(mut self, context: &Weak<Context>, asleep: &AtomicBool) {
+    fn listen(mut self, context: &Weak<Context>, flags: &Flags) {
         let (mut last_call, mut last_busy) = (Instant::now(), Instant::now());
-        while let Some(context) = context.upgrade() {
+        while !flags.closed.load(Ordering::Acquire)
+            && let Some(context) = context.upgrade()
+        {
             if self.serve(&context) {
                 last_call = Instant::now();
             }
@@ -178,8 +185,8 @@ impl Server {
             }
             let drowsy = last_busy.elapsed() > LINGER;
             // A launch either sees this flag, or is seen by the check below.
-            asleep.store(drowsy, Ordering::SeqCst);
-            let busy = may_be_called(&context);
+            flags.asleep.store(drowsy, Ordering::SeqCst);
+            let busy = context.queues().iter().any(|queue| queue.may_call_host());
             process::release(move || drop(context));
             if busy {
                 last_busy = Instant::now();
@@ -214,13 +221,17 @@ impl Server {
             packet = header.next.load(Ordering::Relaxed);
             let lanes = header.active_lanes.load(Ordering::Relaxed);
             let service = header.service.load(Ordering::Relaxed);
-            for (_, slot) in (0..64).zip(payload).filter(|(i, _)| lanes >> i & 1 == 1) {
-                match service {
-                    SERVICE_PRINTF => self.receive_message(slot),
-                    SERVICE_DEVICE_MEMORY => self.manage_memory(context, slot),
-                    _ => tracing::error!("a kernel called unknown host service {service}"),
+            // The wave gets its answer whatever happens, or it would spin for ever.
+            let _ = threads::contain(|| {
+                for (_, slot) in (0..64).zip(payload).filter(|(i, _)| lanes >> i & 1 == 1) {
+                    match service {
+                        SERVICE_PRINTF => self.receive_message(slot),
+                        SERVICE_DEVICE_MEMORY => self.manage_memory(context, slot),
+                        _ => tracing::error!("a kernel called unknown host service {service}"),
+                    }
                 }
-            }
+                Ok(())
+            });
             header.control.store(0, Ordering::Release);
         }
         true
@@ -257,11 +268,4 @@ impl Server {
             self.blocks.insert(slot[0], block);
         }
     }
-}
-
-fn may_be_called(context: &Context) -> bool {
-    context.queues().iter().any(|queue| {
-        let tick = queue.last_hostcall_tick.load(Ordering::SeqCst);
-        tick == Tick::MAX || queue.reached(tick, Some(Duration::ZERO)) == Ok(false)
-    })
 }

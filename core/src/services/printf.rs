@@ -2,7 +2,8 @@
 //! in a buffer that is read after the kernel has ended.
 
 use super::format::{self, Arguments, Conversion};
-use crate::{Address, Context, Limit, Memory, MemoryKind, Result};
+use crate::queue::Queue;
+use crate::{Address, Limit, Memory, MemoryKind, Result};
 
 /// The buffer starts with two words: the bytes used after them, and the bytes available.
 const HEADER_SIZE: u64 = 8;
@@ -130,9 +131,10 @@ pub(crate) struct PrintfBuffer {
 }
 
 impl PrintfBuffer {
-    pub(crate) fn take(context: &Context) -> Result<Self> {
+    pub(crate) fn take(queue: &Queue) -> Result<Self> {
+        let context = &queue.context;
         let capacity = context.limit(Limit::PrintfBufferSize);
-        let idle = context.services.idle_printf_buffer.lock().take();
+        let idle = queue.services.idle_printf_buffer.lock().take();
         let memory = match idle.filter(|buffer| buffer.capacity == capacity) {
             Some(buffer) => buffer.memory,
             None => context
@@ -149,7 +151,7 @@ impl PrintfBuffer {
     }
 
     /// Prints what a kernel, which has ended, wrote.
-    pub(crate) fn print(self, context: &Context, formats: &[String]) {
+    pub(crate) fn print(self, queue: &Queue, formats: &[String]) {
         // SAFETY: the kernel is done with the buffer, and the length is clamped to its size.
         let mut records = unsafe {
             let used = u64::from((self.address() as *const u32).read()).min(self.capacity);
@@ -163,7 +165,7 @@ impl PrintfBuffer {
         while let Some((text, to_stderr)) = decode(&mut records, &formats) {
             emit(&text, to_stderr);
         }
-        *context.services.idle_printf_buffer.lock() = Some(self);
+        *queue.services.idle_printf_buffer.lock() = Some(self);
     }
 }
 

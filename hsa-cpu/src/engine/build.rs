@@ -1,11 +1,11 @@
 //! From a kernel's machine code to a function in this process.
 
 use std::arch::x86_64::__cpuid_count;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use ironstone_code_object::CodeObject;
 use ironstone_compiler::{Cache, CacheKey, compile_host_library};
+use ironstone_core::{Error as RuntimeError, threads};
 use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs};
 use ironstone_translate::cpu::{self, Host};
 use ironstone_translate::lift;
@@ -21,7 +21,7 @@ const CLANG_FLAGS: [&str; 4] = [
     "-fno-unroll-loops",
 ];
 
-type Failure = Box<dyn std::error::Error>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A kernel as host code, for one workgroup size or for any.
 pub(super) struct Build {
@@ -35,14 +35,15 @@ pub(super) fn build(
     name: &str,
     size: Option<[u32; 3]>,
 ) -> Result<Build, Error> {
-    // A fault of the translator's costs this launch, not the queue's thread.
-    let loaded = catch_unwind(AssertUnwindSafe(|| load(object, name, size)));
-    let loaded = loaded.unwrap_or_else(|_| {
-        Err("the translator met an internal error, which is a bug in Ironstone".into())
-    });
-    loaded.map_err(|reason| Error::Build {
-        kernel: name.to_owned(),
-        reason: reason.to_string(),
+    let loaded = load(object, name, size);
+    loaded.map_err(|reason| match reason.downcast_ref() {
+        Some(RuntimeError::OutOfMemory { .. }) => Error::OutOfMemory {
+            kernel: name.to_owned(),
+        },
+        _ => Error::Build {
+            kernel: name.to_owned(),
+            reason: reason.to_string(),
+        },
     })
 }
 
@@ -75,9 +76,11 @@ fn compile(
     host: Host,
 ) -> Result<Vec<u8>, Failure> {
     let start = Instant::now();
-    let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
-    host.optimise(&mut function, size)?;
-    let llvm_ir = cpu::generate(&function, host, size)?;
+    let llvm_ir = threads::isolate(|| -> Result<_, Failure> {
+        let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
+        host.optimise(&mut function, size)?;
+        Ok(cpu::generate(&function, host, size)?)
+    })??;
     let translating = start.elapsed();
     let library = compile_host_library(&llvm_ir, &CLANG_FLAGS)?;
     let compiling = start.elapsed() - translating;

@@ -1,7 +1,9 @@
 //! Enters generated code, and turns a memory fault there into a result.
 //!
 //! The handler claims a fault only while its thread is inside a kernel. Any other goes to the
-//! handler that was there before.
+//! handler that was there before. If the application later sets its own, a new handler goes in
+//! front of that. It is another function, so that the application's can still pass a fault on to
+//! the one that it replaced, and the chain has an end.
 
 use std::arch::naked_asm;
 use std::cell::Cell;
@@ -11,6 +13,7 @@ use std::sync::OnceLock;
 use std::{mem, ptr};
 
 use ironstone_translate::cpu::abi::{Entry, Launch};
+use parking_lot::Mutex;
 
 use super::memory::Memories;
 
@@ -18,7 +21,18 @@ use super::memory::Memories;
 static KERNEL_MXCSR: u32 = 0x1f80;
 
 const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
-static PREVIOUS: OnceLock<[libc::sigaction; 2]> = OnceLock::new();
+
+type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+macro_rules! handlers {
+    ($($link:literal)*) => { [$(handle::<$link>),*] };
+}
+static HANDLERS: [Handler; LINKS] = handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+const LINKS: usize = 16;
+
+/// For each signal, the action that each handler replaced.
+static REPLACED: [[OnceLock<libc::sigaction>; LINKS]; 2] =
+    [const { [const { OnceLock::new() }; LINKS] }; 2];
 
 /// The state that [`enter`] shares with the handler. `enter` knows its layout.
 #[repr(C)]
@@ -44,7 +58,6 @@ pub(super) unsafe fn call(
     memories: Memories,
     groups: Range<u64>,
 ) -> Result<u32, u64> {
-    PREVIOUS.get_or_init(|| SIGNALS.map(install));
     let mut call = Call {
         arguments: [
             ptr::from_ref(launch) as u64,
@@ -90,7 +103,7 @@ unsafe extern "C" fn enter(call: *mut Call) -> u32 {
         "mov r9, [rax + 40]",
         "call [rax + {entry}]",
         "2:",
-    "sfence",
+        "sfence",
         "ldmxcsr [rsp]",
         "add rsp, 8",
         ".irp register, r15, r14, r13, r12, rbx, rbp",
@@ -104,20 +117,41 @@ unsafe extern "C" fn enter(call: *mut Call) -> u32 {
     )
 }
 
-/// Installs the handler, and returns the action that it replaces.
-fn install(signal: c_int) -> libc::sigaction {
-    // SAFETY: zeros are a valid `sigaction`, and `handle` has the type that `SA_SIGINFO` asks for.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        let mut previous = action;
-        action.sa_sigaction = handle as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        libc::sigaction(signal, &action, &mut previous);
-        previous
+/// Puts a handler first in line for each signal, unless one is. It costs two system calls.
+pub(crate) fn claim_signals() {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _alone = TURN.lock();
+    for (signal, replaced) in SIGNALS.into_iter().zip(&REPLACED) {
+        // SAFETY: zeros are a valid `sigaction`, and a null one only asks.
+        let (mut action, current) = unsafe {
+            let (action, mut current): (libc::sigaction, libc::sigaction) = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut current);
+            (action, current)
+        };
+        let addresses = HANDLERS.map(|handler| handler as usize);
+        // An application that sets the same handler again and again uses up only one link.
+        let fits = |link: &usize| {
+            let old = replaced[*link].get_or_init(|| current);
+            (old.sa_sigaction, old.sa_flags) == (current.sa_sigaction, current.sa_flags)
+        };
+        if !addresses.contains(&current.sa_sigaction)
+            && let Some(link) = (0..LINKS).find(fits)
+        {
+            action.sa_sigaction = addresses[link];
+            action.sa_mask = current.sa_mask;
+            let inherited = current.sa_flags & (libc::SA_NODEFER | libc::SA_RESTART);
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | inherited;
+            // SAFETY: the handler has the type that `SA_SIGINFO` asks for.
+            unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
+        }
     }
 }
 
-unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+unsafe extern "C" fn handle<const LINK: usize>(
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
     // SAFETY: the kernel passes a valid `info` and `context`. `CURRENT` is null, or points to the
     // `Call` of the `enter` that this thread is inside.
     unsafe {
@@ -129,24 +163,22 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
                 registers[libc::REG_RSP as usize] = call.stack as i64;
                 registers[libc::REG_RIP as usize] = call.landing as i64;
             }
-            _ => pass_on(signal, info, context, sent_by_a_process),
+            _ => pass_on(LINK, signal, info, context),
         }
     }
 }
 
 /// # Safety
 /// The arguments are those of a signal handler.
-unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void, sent: bool) {
+unsafe fn pass_on(link: usize, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     type Plain = unsafe extern "C" fn(c_int);
-    type Detailed = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-    // Until the old actions are stored, returning repeats the fault.
-    let Some(previous) = PREVIOUS.get() else {
+    let Some(previous) = REPLACED[usize::from(signal != SIGNALS[0])][link].get() else {
         return;
     };
-    let previous = &previous[usize::from(signal != SIGNALS[0])];
     // SAFETY: the flags say which of the two types the previous handler has.
     unsafe {
+        let sent = (*info).si_code <= 0;
         if previous.sa_flags & libc::SA_RESETHAND != 0 {
             libc::signal(signal, libc::SIG_DFL);
         }
@@ -159,7 +191,7 @@ unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_voi
                 }
             }
             handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
-                mem::transmute::<usize, Detailed>(handler)(signal, info, context);
+                mem::transmute::<usize, Handler>(handler)(signal, info, context);
             }
             handler => mem::transmute::<usize, Plain>(handler)(signal),
         }

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use ironstone_code_object::CodeObject;
+use ironstone_core::threads;
 use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK, STACK_OVERFLOW};
+use parking_lot::Mutex;
 
 use super::build::{Build, build};
 use super::pool::{self, Pieces};
@@ -20,7 +22,12 @@ const SPECIAL_BUILDS: usize = 8;
 /// Work that takes less than this is over before another core could help.
 const WORTH_SHARING: Duration = Duration::from_micros(5);
 
-type LazyBuild = OnceLock<Result<Build, Error>>;
+/// A failure is not kept: the host may have been short of memory, or the compiler interrupted.
+#[derive(Default)]
+struct LazyBuild {
+    built: OnceLock<Build>,
+    building: Mutex<()>,
+}
 
 /// The build for one workgroup size.
 type SizedBuild = ([u32; 3], LazyBuild);
@@ -45,7 +52,7 @@ impl Kernel {
             image_base,
             name: name.to_owned(),
             special: Default::default(),
-            general: OnceLock::new(),
+            general: LazyBuild::default(),
             nanoseconds_per_group: AtomicU64::new(u64::MAX),
         }
     }
@@ -130,15 +137,23 @@ impl Kernel {
         let all_whole = (0..3).all(|axis| dispatch.grid[axis].is_multiple_of(size[axis]));
         let special = all_whole.then(|| {
             (self.special.iter())
-                .map(|slot| slot.get_or_init(|| Box::new((size, OnceLock::new()))))
+                .map(|slot| slot.get_or_init(|| Box::new((size, LazyBuild::default()))))
                 .find(|slot| slot.0 == size)
         });
         let (size, lazy) = match special.flatten() {
             Some(slot) => (Some(size), &slot.1),
             None => (None, &self.general),
         };
-        let built = lazy.get_or_init(|| build(&self.object, &self.name, size));
-        built.as_ref().map_err(Error::clone)
+        if let Some(built) = lazy.built.get() {
+            return Ok(built);
+        }
+        let _alone = lazy.building.lock();
+        if let Some(built) = lazy.built.get() {
+            return Ok(built);
+        }
+        fault::claim_signals();
+        let built = build(&self.object, &self.name, size)?;
+        Ok(lazy.built.get_or_init(|| built))
     }
 }
 
@@ -180,8 +195,16 @@ impl Run<'_> {
     }
 
     fn some(&self, groups: Range<u64>) {
+        // A helper that unwound would leave the queue's thread waiting for it.
+        let panicked = |reason: ironstone_core::Error| {
+            Err(Error::Internal {
+                kernel: self.kernel.name.clone(),
+                reason: reason.to_string(),
+            })
+        };
         if !self.launch.abandoned.load(Relaxed)
-            && let Err(error) = self.try_some(groups)
+            && let Err(error) =
+                threads::contain(|| Ok(self.try_some(groups))).unwrap_or_else(panicked)
         {
             self.error.get_or_init(|| error);
             self.launch.abandoned.store(true, Relaxed);

@@ -12,13 +12,11 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
+use ironstone_core::threads;
 use parking_lot::{Condvar, Mutex};
 
 /// How long a thread with nothing to do spins before it sleeps.
 const SPIN: Duration = Duration::from_micros(100);
-
-/// Generated code keeps large kernels' spilled vectors on the stack.
-const HELPER_STACK_BYTES: usize = 8 << 20;
 
 /// How a range is cut up. Pieces are always handed out in ascending order.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -155,10 +153,8 @@ impl Pool {
 
     fn start_helpers(&'static self) {
         for index in 1..thread_count() {
-            let helper = thread::Builder::new()
-                .name(format!("ironstone-cpu{index}"))
-                .stack_size(HELPER_STACK_BYTES);
-            if let Err(error) = helper.spawn(|| self.help_for_ever()) {
+            let name = format!("ironstone-cpu{index}");
+            if let Err(error) = threads::spawn(&name, || self.help_for_ever()) {
                 tracing::warn!(%error, "cannot start a thread; kernels will use fewer cores");
                 break;
             }
