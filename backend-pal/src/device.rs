@@ -158,7 +158,7 @@ fn features(adapter: &Adapter) -> Features {
     let is_integrated = kind == vk::PhysicalDeviceType::INTEGRATED_GPU;
     let atomics = shader.buffer_int64_atomics && shader.shared_int64_atomics;
     let imports = adapter.features.has(ext::external_memory_host::NAME);
-    let mut features = Features::FP16;
+    let mut features = Features::IMAGES | Features::FP16;
     features.set(Features::FP64, shader.float64);
     features.set(Features::INT64_ATOMICS, atomics);
     features.set(Features::FP32_DENORMALS, shader.keeps_f32_denormals());

@@ -91,6 +91,10 @@ impl Device for HsaDevice {
         self.address_space.as_ref().map(|space| space as _)
     }
 
+    fn describer(&self) -> &dyn ironstone_core::image::Describer {
+        &self.agent
+    }
+
     fn available_memory(&self) -> Option<u64> {
         self.agent
             .runtime

@@ -11,7 +11,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use crate::{CodeObject, DeviceInfo, Error, Result, WorkGroupInfo};
+use crate::{CodeObject, DeviceInfo, Error, Result, WorkGroupInfo, image};
 
 /// An address as kernels see it.
 ///
@@ -67,6 +67,12 @@ pub trait Device: Send + Sync {
     /// Addresses and memory as separate resources, if the device has them.
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         None
+    }
+
+    /// Used only given [`Features::IMAGES`](crate::Features::IMAGES). The default suits a device
+    /// that translates kernels.
+    fn describer(&self) -> &dyn image::Describer {
+        &image::Translated
     }
 
     /// Bytes of device memory still free, if the driver can tell.

@@ -11,6 +11,7 @@ mod error;
 mod event;
 mod graph;
 mod handles;
+pub mod image;
 mod info;
 mod launch;
 mod memory;

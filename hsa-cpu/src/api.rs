@@ -8,6 +8,7 @@
 mod agent;
 mod copy;
 mod executable;
+mod image;
 mod ipc;
 mod loader;
 mod memory;
@@ -18,8 +19,8 @@ mod virtual_memory;
 
 pub(crate) mod functions {
     pub(crate) use super::{
-        agent::*, copy::*, executable::*, ipc::*, memory::*, queue::*, signal::*, system::*,
-        virtual_memory::*,
+        agent::*, copy::*, executable::*, image::*, ipc::*, memory::*, queue::*, signal::*,
+        system::*, virtual_memory::*,
     };
 }
 

@@ -119,7 +119,7 @@ pub(crate) unsafe fn hsa_agent_get_info(
             out.answer(1u64 << HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU)
         }
         HSA_AMD_AGENT_INFO_AQL_EXTENSIONS => out.answer(0u64),
-        _ => Err(INVALID_ARGUMENT),
+        _ => super::image::agent_info(attribute, out),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ironstone_hsa_sys::*;
 
-use super::{Out, loader, read};
+use super::{Out, image, loader, read};
 use crate::entry_points::guard;
 use crate::status::{self, INVALID_ARGUMENT, Result, require};
 use crate::topology::{Agent, ISAS};
@@ -38,6 +38,7 @@ pub(crate) unsafe fn hsa_status_string(status: hsa_status_t, text: *mut *const c
 pub(super) fn extension_mask() -> [u8; 128] {
     let mut mask = [0; 128];
     mask[HSA_EXTENSION_AMD_LOADER as usize / 8] = 1 << (HSA_EXTENSION_AMD_LOADER % 8);
+    mask[0] |= 1 << HSA_EXTENSION_IMAGES;
     mask
 }
 
@@ -75,6 +76,7 @@ fn latest_minor(extension: u16, major: u16) -> Option<u16> {
     match (extension, major) {
         (translation::EXTENSION, 1) => Some(0),
         (_, 1) if u32::from(extension) == HSA_EXTENSION_AMD_LOADER => Some(3),
+        (_, 1) if u32::from(extension) == HSA_EXTENSION_IMAGES => Some(0),
         _ => None,
     }
 }
@@ -137,6 +139,9 @@ pub(crate) unsafe fn hsa_system_get_major_extension_table(
     latest_minor(extension, major).ok_or(HSA_STATUS_ERROR)?;
     let (source, size) = match extension {
         translation::EXTENSION => ((&raw const TRANSLATION).cast(), size_of_val(&TRANSLATION)),
+        _ if u32::from(extension) == HSA_EXTENSION_IMAGES => {
+            ((&raw const image::TABLE).cast(), size_of_val(&image::TABLE))
+        }
         _ => (
             (&raw const loader::TABLE).cast(),
             size_of_val(&loader::TABLE),
