@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::context::{Context, DestructorCallback, Destructors};
 use crate::error::{Result, require};
 use crate::icd::{Id, In, Kind, Object, Ref, UserData, Value};
+use crate::image::Image;
 use crate::map::Mapping;
 use crate::pipe::Pipe;
 use crate::storage::Storage;
@@ -19,15 +20,16 @@ pub(crate) const BASE_ALIGNMENT: usize = 128;
 
 pub(crate) const KERNEL_ACCESS: cl_mem_flags =
     CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
-const HOST_ACCESS: cl_mem_flags =
+pub(crate) const HOST_ACCESS: cl_mem_flags =
     CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
-const HOST_POINTER: cl_mem_flags =
+pub(crate) const HOST_POINTER: cl_mem_flags =
     CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
 
 /// What a memory object's bytes are for.
 pub(crate) enum Role {
     Plain,
     Pipe(Pipe),
+    Image(Image),
 }
 
 /// Any memory object.
@@ -39,10 +41,10 @@ pub(crate) struct Buffer {
     pub(crate) offset: usize,
     pub(crate) size: usize,
     pub(crate) mappings: Mutex<Vec<Mapping>>,
-    flags: cl_mem_flags,
-    host_pointer: Option<Address>,
-    parent: Option<Ref<Buffer>>,
-    properties: Vec<cl_mem_properties>,
+    pub(crate) flags: cl_mem_flags,
+    pub(crate) host_pointer: Option<Address>,
+    pub(crate) parent: Option<Ref<Buffer>>,
+    pub(crate) properties: Vec<cl_mem_properties>,
     destructors: Destructors,
 }
 
@@ -83,6 +85,22 @@ impl Buffer {
         }
     }
 
+    /// A sub-buffer or an image can narrow its parent's access, and inherits what it does not state.
+    pub(crate) fn flags_for_part(&self, flags: cl_mem_flags) -> Result<cl_mem_flags> {
+        check_flags(flags, KERNEL_ACCESS | HOST_ACCESS)?;
+        let inherit = |group: cl_mem_flags, full: cl_mem_flags, none: cl_mem_flags| match (
+            flags & group,
+            self.flags & group,
+        ) {
+            (0, inherited) => Ok(inherited),
+            (own, inherited) if [0, full, own].contains(&inherited) || own == none => Ok(own),
+            _ => Err(CL_INVALID_VALUE),
+        };
+        Ok(inherit(KERNEL_ACCESS, CL_MEM_READ_WRITE, 0)?
+            | inherit(HOST_ACCESS, 0, CL_MEM_HOST_NO_ACCESS)?
+            | self.flags & HOST_POINTER)
+    }
+
     pub(crate) fn check_range(&self, offset: usize, size: usize) -> Result {
         require(
             offset.checked_add(size).is_some_and(|end| end <= self.size),
@@ -120,7 +138,7 @@ impl Drop for Buffer {
     }
 }
 
-fn check_flags(flags: cl_mem_flags, allowed: cl_mem_flags) -> Result {
+pub(crate) fn check_flags(flags: cl_mem_flags, allowed: cl_mem_flags) -> Result {
     let at_most_one = |group: cl_mem_flags| (flags & group).count_ones() <= 1;
     let host_pointer_is_clear = flags & CL_MEM_USE_HOST_PTR == 0 || at_most_one(HOST_POINTER);
     require(
@@ -198,19 +216,7 @@ pub(crate) fn create_sub_buffer(
 ) -> Result<Ref<Buffer>> {
     let parent = parent.plain()?;
     require(parent.parent.is_none(), CL_INVALID_MEM_OBJECT)?;
-    check_flags(flags, KERNEL_ACCESS | HOST_ACCESS)?;
-    // A sub-buffer can narrow its parent's access, and inherits what it does not state.
-    let inherit = |group: cl_mem_flags, full: cl_mem_flags, none: cl_mem_flags| match (
-        flags & group,
-        parent.flags & group,
-    ) {
-        (0, inherited) => Ok(inherited),
-        (own, inherited) if [0, full, own].contains(&inherited) || own == none => Ok(own),
-        _ => Err(CL_INVALID_VALUE),
-    };
-    let flags = inherit(KERNEL_ACCESS, CL_MEM_READ_WRITE, 0)?
-        | inherit(HOST_ACCESS, 0, CL_MEM_HOST_NO_ACCESS)?
-        | parent.flags & HOST_POINTER;
+    let flags = parent.flags_for_part(flags)?;
 
     require(kind == CL_BUFFER_CREATE_TYPE_REGION, CL_INVALID_VALUE)?;
     let cl_buffer_region { origin, size } = region.cast().read().ok_or(CL_INVALID_VALUE)?;
@@ -231,9 +237,10 @@ pub(crate) fn create_sub_buffer(
 pub(crate) fn info(id: Id<Buffer>, name: cl_mem_info) -> Result<Value> {
     let buffer = id.get()?;
     Ok(match name {
-        CL_MEM_TYPE => Value::from(match buffer.role {
+        CL_MEM_TYPE => Value::from(match &buffer.role {
             Role::Plain => CL_MEM_OBJECT_BUFFER,
             Role::Pipe(_) => CL_MEM_OBJECT_PIPE,
+            Role::Image(image) => image.kind,
         }),
         CL_MEM_FLAGS => buffer.flags.into(),
         CL_MEM_SIZE => buffer.size.into(),
@@ -242,6 +249,7 @@ pub(crate) fn info(id: Id<Buffer>, name: cl_mem_info) -> Result<Value> {
         CL_MEM_REFERENCE_COUNT => buffer.reference_count().into(),
         CL_MEM_CONTEXT => (&buffer.context).into(),
         CL_MEM_ASSOCIATED_MEMOBJECT => buffer.parent.as_ref().into(),
+        CL_MEM_OFFSET if !matches!(buffer.role, Role::Plain) => 0usize.into(),
         CL_MEM_OFFSET => buffer.offset.into(),
         CL_MEM_USES_SVM_POINTER => {
             let shared = buffer

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::device::{self, Device};
 use crate::device_queue::DeviceQueues;
 use crate::error::{Result, report, require};
-use crate::icd::{Id, In, Kind, Object, Out, Ref, UserData, Value};
+use crate::icd::{Id, In, Kind, Object, Ref, UserData, Value};
 use crate::platform::Platform;
 use crate::svm::SharedMemory;
 
@@ -204,19 +204,4 @@ pub(crate) fn on_destroy(
 ) -> Result {
     let context = id.get()?;
     context.destructors.add(callback, context.handle(), data)
-}
-
-/// No device has images, so there are no formats.
-pub(crate) fn image_formats(
-    id: Id<Context>,
-    _flags: cl_mem_flags,
-    _kind: cl_mem_object_type,
-    capacity: u32,
-    formats: Out<cl_image_format>,
-    count: Out<u32>,
-) -> Result {
-    id.get()?;
-    require(capacity > 0 || formats.is_null(), CL_INVALID_VALUE)?;
-    count.set(0);
-    Ok(())
 }

@@ -16,8 +16,10 @@ use crate::platform::{self, Platform};
 
 /// Each with the feature that it needs.
 const EXTENSIONS: &[(&str, Features)] = &[
+    ("cl_khr_3d_image_writes", Features::IMAGES),
     ("cl_khr_byte_addressable_store", Features::empty()),
     ("cl_khr_create_command_queue", Features::empty()),
+    ("cl_khr_depth_images", Features::IMAGES),
     ("cl_khr_device_uuid", Features::empty()),
     ("cl_khr_extended_versioning", Features::empty()),
     ("cl_khr_fp16", Features::FP16),
@@ -25,6 +27,7 @@ const EXTENSIONS: &[(&str, Features)] = &[
     ("cl_khr_global_int32_base_atomics", Features::empty()),
     ("cl_khr_global_int32_extended_atomics", Features::empty()),
     ("cl_khr_icd", Features::empty()),
+    ("cl_khr_image2d_from_buffer", Features::IMAGES),
     ("cl_khr_int64_base_atomics", Features::INT64_ATOMICS),
     ("cl_khr_int64_extended_atomics", Features::INT64_ATOMICS),
     ("cl_khr_local_int32_base_atomics", Features::empty()),
@@ -42,17 +45,20 @@ const AMD_EXTENSIONS: [&str; 3] = [
 
 /// The optional parts of OpenCL C 3.0, each with the feature that it needs.
 const LANGUAGE_FEATURES: &[(&str, Features)] = &[
+    ("__opencl_c_3d_image_writes", Features::IMAGES),
     ("__opencl_c_atomic_order_acq_rel", Features::empty()),
     ("__opencl_c_atomic_order_seq_cst", Features::empty()),
     ("__opencl_c_atomic_scope_all_devices", Features::empty()),
     ("__opencl_c_atomic_scope_device", Features::empty()),
     ("__opencl_c_fp64", Features::FP64),
     ("__opencl_c_generic_address_space", Features::empty()),
+    ("__opencl_c_images", Features::IMAGES),
     ("__opencl_c_int64", Features::empty()),
     (
         "__opencl_c_program_scope_global_variables",
         Features::empty(),
     ),
+    ("__opencl_c_read_write_images", Features::IMAGES),
     ("__opencl_c_subgroups", Features::empty()),
     (
         "__opencl_c_work_group_collective_functions",

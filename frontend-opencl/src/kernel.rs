@@ -13,6 +13,7 @@ use crate::buffer::{Buffer, Role};
 use crate::device::Device;
 use crate::error::{Result, report, require};
 use crate::icd::{Id, In, Kind, Object, Out, Ref, Value};
+use crate::image::sampler::Sampler;
 use crate::program::Program;
 use crate::queue::Queue;
 
@@ -39,6 +40,8 @@ pub(crate) enum Argument {
     /// The size of a `__local` pointer's memory.
     Shared(u64),
     Queue(Weak<Object<Queue>>),
+    Image(Weak<Object<Buffer>>),
+    Sampler(Ref<Sampler>),
 }
 
 /// Whether `kernel` has this hidden argument.
@@ -179,8 +182,14 @@ pub(crate) fn set_argument(id: Id<Kernel>, index: u32, size: usize, value: In<c_
             let queue = queue.ok().filter(|queue| queue.on_device().is_some());
             Argument::Queue(Arc::downgrade(&queue.ok_or(CL_INVALID_DEVICE_QUEUE)?))
         }
-        // No object of these types exists.
-        ArgumentKind::Sampler => return Err(CL_INVALID_SAMPLER),
+        ArgumentKind::Image => {
+            let image = Id::<Buffer>::new(value.cast().read().unwrap_or_default()).get()?;
+            image.check_image_argument(declared.access)?;
+            Argument::Image(Arc::downgrade(&image))
+        }
+        ArgumentKind::Sampler => {
+            Argument::Sampler(Id::new(value.cast().read().unwrap_or_default()).get()?)
+        }
         _ => return Err(CL_INVALID_MEM_OBJECT),
     };
     kernel.arguments.lock()[index as usize] = argument;

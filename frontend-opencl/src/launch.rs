@@ -7,6 +7,7 @@ use opencl_sys::*;
 
 use crate::error::{Result, require};
 use crate::icd::{Id, In, Out, Ref};
+use crate::image;
 use crate::kernel::{Argument, Kernel};
 use crate::queue::{Command, Queue};
 
@@ -142,6 +143,13 @@ fn submit(
                 let address =
                     command.address_of(&buffer.upgrade().ok_or(CL_INVALID_MEM_OBJECT)?)?;
                 launch.set_argument(index, &address.to_le_bytes())
+            }
+            Argument::Image(image) => {
+                let image = image.upgrade().ok_or(CL_INVALID_MEM_OBJECT)?;
+                launch.set_argument(index, &image::argument(&mut command, &image)?.to_le_bytes())
+            }
+            Argument::Sampler(sampler) => {
+                launch.set_argument(index, &sampler.argument(&command.queue)?.to_le_bytes())
             }
             Argument::Queue(queue) => {
                 let is_here = |queue: &Ref<Queue>| {

@@ -17,6 +17,7 @@ mod device_queue;
 mod error;
 mod event;
 mod icd;
+mod image;
 mod kernel;
 mod launch;
 mod map;

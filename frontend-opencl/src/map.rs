@@ -13,16 +13,26 @@ use crate::queue::{Command, Queue};
 const WRITES: cl_map_flags = CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION;
 
 pub(crate) struct Mapping {
-    pointer: Address,
-    offset: usize,
-    /// How many bytes must go back to the device.
-    write_back: usize,
+    pub(crate) pointer: Address,
+    /// The copy back to the device. Its destination counts from the start of the object.
+    pub(crate) write_back: Option<Transfer>,
 }
 
 pub(crate) fn check_flags(flags: cl_map_flags) -> Result {
     let is_valid =
         flags == CL_MAP_WRITE_INVALIDATE_REGION || flags & !(CL_MAP_READ | CL_MAP_WRITE) == 0;
     require(is_valid, CL_INVALID_VALUE)
+}
+
+pub(crate) fn check_access(buffer: &Buffer, flags: cl_map_flags) -> Result {
+    check_flags(flags)?;
+    if flags & CL_MAP_READ != 0 {
+        buffer.check_host_read()?;
+    }
+    if flags & WRITES != 0 {
+        buffer.check_host_write()?;
+    }
+    Ok(())
 }
 
 pub(crate) fn map(
@@ -39,15 +49,9 @@ pub(crate) fn map(
     let mut command = Command::new(CL_COMMAND_MAP_BUFFER, queue, wait_count, wait_list, event)?;
     let buffer = buffer.plain()?;
     let device = command.address_of(&buffer)?;
-    check_flags(flags)?;
     require(size > 0, CL_INVALID_VALUE)?;
     buffer.check_range(offset, size)?;
-    if flags & CL_MAP_READ != 0 {
-        buffer.check_host_read()?;
-    }
-    if flags & WRITES != 0 {
-        buffer.check_host_write()?;
-    }
+    check_access(&buffer, flags)?;
 
     let (view, is_direct) = buffer.storage.host_view().map_err(|_| CL_MAP_FAILURE)?;
     let pointer = view + (buffer.offset + offset) as u64;
@@ -58,14 +62,10 @@ pub(crate) fn map(
         // SAFETY: the range lies in the buffer, and so in its host view.
         unsafe { command.submit(&download.into(), blocking) }?;
     }
-    let write_back = if is_direct || flags == CL_MAP_READ {
-        0
-    } else {
-        size
-    };
+    let write_back = (!is_direct && flags != CL_MAP_READ)
+        .then(|| Transfer::linear(offset as u64, pointer, size as u64));
     buffer.mappings.lock().push(Mapping {
         pointer,
-        offset,
         write_back,
     });
     Ok(pointer as *mut c_void)
@@ -96,14 +96,10 @@ pub(crate) fn unmap(
             .rposition(|mapping| mapping.pointer == pointer);
         mappings.remove(index.ok_or(CL_INVALID_VALUE)?)
     };
-    if mapping.write_back == 0 {
+    let Some(mut upload) = mapping.write_back else {
         return command.submit_marker(false);
-    }
-    let upload = Transfer::linear(
-        device + mapping.offset as u64,
-        pointer,
-        mapping.write_back as u64,
-    );
+    };
+    upload.destination.address += device;
     // SAFETY: the range was checked when it was mapped.
     unsafe { command.submit(&upload.into(), false) }
 }

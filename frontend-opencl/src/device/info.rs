@@ -8,7 +8,7 @@ use super::{Device, amd, spirv_versions};
 use crate::buffer::BASE_ALIGNMENT;
 use crate::error::Result;
 use crate::icd::{Id, Value, version};
-use crate::{device_queue, pipe, platform, queue};
+use crate::{device_queue, image, pipe, platform, queue};
 
 /// What the compiler allows a kernel that does not state its workgroup size.
 const DEFAULT_MAX_WORK_GROUP_SIZE: u32 = 256;
@@ -30,6 +30,7 @@ pub(crate) fn info(id: Id<Device>, name: cl_device_info) -> Result<Value> {
         .or_else(|| execution(&device, name))
         .or_else(|| memory(&device, name))
         .or_else(|| pipes_and_queues(&device, name))
+        .or_else(|| image::device_info(&device, name))
         .or_else(|| amd::attribute(&device, name))
         .or_else(|| absent(name))
         .ok_or(CL_INVALID_VALUE)
@@ -232,23 +233,8 @@ fn pipes_and_queues(device: &Device, name: cl_device_info) -> Option<Value> {
 /// The answers that appendix H gives for optional features that a device lacks.
 fn absent(name: cl_device_info) -> Option<Value> {
     Some(match name {
-        CL_DEVICE_IMAGE_SUPPORT => false.into(),
-        CL_DEVICE_MAX_READ_IMAGE_ARGS
-        | CL_DEVICE_MAX_WRITE_IMAGE_ARGS
-        | CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS
-        | CL_DEVICE_MAX_SAMPLERS
-        | CL_DEVICE_IMAGE_PITCH_ALIGNMENT
-        | CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT
-        | CL_DEVICE_PARTITION_MAX_SUB_DEVICES => 0u32.into(),
-        CL_DEVICE_IMAGE2D_MAX_WIDTH
-        | CL_DEVICE_IMAGE2D_MAX_HEIGHT
-        | CL_DEVICE_IMAGE3D_MAX_WIDTH
-        | CL_DEVICE_IMAGE3D_MAX_HEIGHT
-        | CL_DEVICE_IMAGE3D_MAX_DEPTH
-        | CL_DEVICE_IMAGE_MAX_BUFFER_SIZE
-        | CL_DEVICE_IMAGE_MAX_ARRAY_SIZE
-        | CL_DEVICE_PARENT_DEVICE
-        | CL_DEVICE_PARTITION_PROPERTIES => 0usize.into(),
+        CL_DEVICE_PARTITION_MAX_SUB_DEVICES => 0u32.into(),
+        CL_DEVICE_PARENT_DEVICE | CL_DEVICE_PARTITION_PROPERTIES => 0usize.into(),
         CL_DEVICE_PARTITION_AFFINITY_DOMAIN => 0u64.into(),
         CL_DEVICE_BUILT_IN_KERNELS => Value::text(""),
         CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION | CL_DEVICE_PARTITION_TYPE => {

@@ -11,6 +11,10 @@ use super::{Id, release, retain};
 use crate::buffer::{self, Buffer};
 use crate::context::{self, Context};
 use crate::event::{self, Event};
+use crate::image::{
+    self,
+    sampler::{self, Sampler},
+};
 use crate::kernel::{self, Kernel};
 use crate::program::{self, Program};
 use crate::queue::{self, Queue};
@@ -89,6 +93,25 @@ fn fill() -> cl_icd_dispatch {
         clEnqueueMapBuffer: map::map.create(),
         clEnqueueUnmapMemObject: map::unmap.status(),
 
+        clCreateImage: image::create::any.create(),
+        clCreateImageWithProperties: image::create::with_properties.create(),
+        clCreateImage2D: image::create::plane.create(),
+        clCreateImage3D: image::create::volume.create(),
+        clGetSupportedImageFormats: image::format::list.status(),
+        clGetImageInfo: image::info.query(),
+        clEnqueueReadImage: image::commands::read.status(),
+        clEnqueueWriteImage: image::commands::write.status(),
+        clEnqueueCopyImage: image::commands::copy.status(),
+        clEnqueueCopyImageToBuffer: image::commands::copy_to_buffer.status(),
+        clEnqueueCopyBufferToImage: image::commands::copy_from_buffer.status(),
+        clEnqueueFillImage: image::commands::fill.status(),
+        clEnqueueMapImage: image::commands::map.create(),
+        clCreateSampler: sampler::create.create(),
+        clCreateSamplerWithProperties: sampler::create_with_properties.create(),
+        clRetainSampler: retain::<Sampler>.status(),
+        clReleaseSampler: release::<Sampler>.status(),
+        clGetSamplerInfo: sampler::info.query(),
+
         clSVMAlloc: Some(svm_allocate),
         clSVMFree: Some(svm_free),
         clEnqueueSVMFree: svm::enqueue_free.status(),
@@ -129,26 +152,8 @@ fn fill() -> cl_icd_dispatch {
 
         // Optional features that no device reports (appendix H).
         clSetCommandQueueProperty: unsupported(),
-        clCreateImage2D: unsupported(),
-        clCreateImage3D: unsupported(),
-        clGetSupportedImageFormats: context::image_formats.status(),
-        clGetImageInfo: refuse::<CL_INVALID_MEM_OBJECT, _>(),
-        clCreateSampler: unsupported(),
-        clRetainSampler: refuse::<CL_INVALID_SAMPLER, _>(),
-        clReleaseSampler: refuse::<CL_INVALID_SAMPLER, _>(),
-        clGetSamplerInfo: refuse::<CL_INVALID_SAMPLER, _>(),
-        clEnqueueReadImage: unsupported(),
-        clEnqueueWriteImage: unsupported(),
-        clEnqueueCopyImage: unsupported(),
-        clEnqueueCopyImageToBuffer: unsupported(),
-        clEnqueueCopyBufferToImage: unsupported(),
-        clEnqueueMapImage: unsupported(),
         clEnqueueNativeKernel: unsupported(),
-        clCreateImage: unsupported(),
-        clEnqueueFillImage: unsupported(),
-        clCreateSamplerWithProperties: unsupported(),
         clSetProgramReleaseCallback: unsupported(),
-        clCreateImageWithProperties: unsupported(),
 
         // Extensions that no device reports. A loader calls whatever is in a slot, so none is empty.
         clCreateFromGLBuffer: unsupported(),

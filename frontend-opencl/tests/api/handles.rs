@@ -73,22 +73,3 @@ fn a_query_never_writes_past_a_short_buffer() {
         );
     });
 }
-
-#[test]
-fn what_is_not_reported_is_refused() {
-    on_each_device(|cl| {
-        assert_eq!(
-            query!(u32, clGetDeviceInfo(cl.devices[0], CL_DEVICE_IMAGE_SUPPORT)),
-            CL_FALSE
-        );
-        let sampler = try_create!(clCreateSampler(
-            cl.context,
-            0,
-            CL_ADDRESS_NONE,
-            CL_FILTER_NEAREST
-        ));
-        assert_eq!(sampler, Err(CL_INVALID_OPERATION));
-        let source = c"#if defined(__opencl_c_images)\n#error reported\n#endif\nkernel void k() {}";
-        cl.kernel(source, c"-cl-std=CL3.0");
-    });
-}
