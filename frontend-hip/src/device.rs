@@ -86,6 +86,7 @@ impl Device {
         stream::reset(self);
         // The runtime's threads may hold on to a stream for a while. This forgets its fault.
         let _ = self.context.synchronize();
+        crate::image::reset(self);
         module::reset(self);
         registry::reset(self);
         memory::reset(self);

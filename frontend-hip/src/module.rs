@@ -58,6 +58,12 @@ fn publish(device: &'static Device, loaded: ironstone_core::Module) -> Result<Ha
     })
 }
 
+/// The address and size of a module's variable.
+pub(crate) fn variable(module: Handle, name: &str) -> Result<(Address, u64)> {
+    let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
+    Ok(module.loaded.variable(name)?)
+}
+
 pub(crate) fn reset(device: &Device) {
     MODULES
         .handles
@@ -114,8 +120,7 @@ api!(
     ) -> Result {
         let name = name.to_str()?;
         require(!name.is_empty())?;
-        let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
-        let variable = module.loaded.variable(name)?;
+        let variable = variable(module, name)?;
         address.write_if_wanted(variable.0);
         size.write_if_wanted(variable.1);
         Ok(())

@@ -9,12 +9,6 @@ use crate::error::{Code, Result};
 const HIP_5: c_int = 50_221_153;
 const HIP_6: c_int = 60_342_134;
 
-#[repr(C)]
-pub(crate) struct ChannelFormat {
-    bits: [c_int; 4],
-    kind: c_int,
-}
-
 /// The address of one of this library's own exports.
 fn own_export(name: &str) -> Option<*mut c_void> {
     let name = CString::new(format!("ironstone_{name}")).ok()?;
@@ -76,13 +70,6 @@ api!(
 );
 
 plain_api!(
-    fn hipCreateChannelDesc(x: c_int, y: c_int, z: c_int, w: c_int, kind: c_int) -> ChannelFormat {
-        ChannelFormat {
-            bits: [x, y, z, w],
-            kind,
-        }
-    }
-
     fn __gnu_h2f_ieee(bits: u16) -> f32 {
         half::f16::from_bits(bits).to_f32()
     }

@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_uint};
 
 use ironstone_code_object::TargetId;
-use ironstone_core::{ALLOCATION_ALIGNMENT, Features, PciAddress};
+use ironstone_core::image::{MAX_BUFFER_TEXELS, MAX_DEPTH, MAX_SIDE};
+use ironstone_core::{ALLOCATION_ALIGNMENT, DeviceKind, Features, PciAddress};
 
 use super::Device;
 use super::layouts::{LegacyProperties, Properties};
@@ -51,6 +52,9 @@ fn properties(device: &Device) -> Properties {
         info.max_work_group_size as c_int,
     );
     let pci = pci_address(device);
+    let [side, depth, texels] =
+        [MAX_SIDE, MAX_DEPTH, MAX_BUFFER_TEXELS].map(|most| most as c_int * has(Features::IMAGES));
+    let mipmap_side = side * c_int::from(info.kind != DeviceKind::AmdGpu);
     Properties {
         name: text(&info.name),
         gcn_arch_name: text(info.isa()),
@@ -85,6 +89,21 @@ fn properties(device: &Device) -> Properties {
         l2_cache_size: clamp(info.cache_size),
         global_l1_cache_supported: 1,
         local_l1_cache_supported: 1,
+        max_texture_1d: side,
+        max_texture_1d_linear: texels,
+        max_texture_1d_mipmap: mipmap_side,
+        max_texture_1d_layered: [side, depth],
+        max_texture_2d: [side; 2],
+        max_texture_2d_linear: [side, side, 16 * side],
+        max_texture_2d_mipmap: [mipmap_side; 2],
+        max_texture_2d_gather: [side; 2],
+        max_texture_2d_layered: [side, side, depth],
+        max_texture_3d: [side, side, depth],
+        max_surface_1d: side,
+        max_surface_1d_layered: [side, depth],
+        max_surface_2d: [side; 2],
+        max_surface_2d_layered: [side, side, depth],
+        max_surface_3d: [side, side, depth],
         texture_alignment: ALLOCATION_ALIGNMENT,
         texture_pitch_alignment: ALLOCATION_ALIGNMENT,
         surface_alignment: ALLOCATION_ALIGNMENT,
@@ -140,6 +159,10 @@ fn attribute(device: &Device, name: c_int) -> Result<c_int> {
         29 => p.max_grid_size[0],
         30 => p.max_grid_size[1],
         31 => p.max_grid_size[2],
+        32..=36 | 39 | 40 | 43..=47 | 49 | 50 => p.max_texture_1d,
+        41 => p.max_texture_1d_linear,
+        42 | 48 => p.max_texture_1d_mipmap,
+        51 => p.max_texture_3d[2],
         55 => p.max_threads_dim[0],
         56 => p.max_threads_per_block,
         57 => p.max_threads_per_multi_processor,
@@ -172,12 +195,13 @@ fn attribute(device: &Device, name: c_int) -> Result<c_int> {
         10000 => p.clock_instruction_rate,
         10002 => clamp(p.max_shared_memory_per_multi_processor),
         10011 => p.is_large_bar,
+        10014 => (p.max_texture_1d > 0).into(),
         10015 => p.multi_processor_count,
         10016 => p.host_native_atomic_supported,
         10017 => WALL_CLOCK_KHZ,
         VIRTUAL_MEMORY => device.context.mapping_granularity().is_ok().into(),
         STREAM_WAIT_VALUE => 1,
-        // Textures, surfaces and the other features that no device has.
+        // Cube maps and the other features that no device has.
         0..=91 | 10000..=10016 => 0,
         _ => return Err(Code::InvalidValue),
     })

@@ -19,6 +19,7 @@ const NO_DEVICE: c_int = -2;
 pub(super) struct MemoryTypes {
     pub(super) host: c_int,
     pub(super) device: c_int,
+    pub(super) array: c_int,
     pub(super) unified: c_int,
     managed: c_int,
     /// HIP 5 has an error instead.
@@ -28,6 +29,7 @@ pub(super) struct MemoryTypes {
 pub(super) const HIP_5: MemoryTypes = MemoryTypes {
     host: 0,
     device: 1,
+    array: 2,
     unified: 3,
     managed: 0,
     unregistered: None,
@@ -36,6 +38,7 @@ pub(super) const HIP_5: MemoryTypes = MemoryTypes {
 pub(super) const HIP_6: MemoryTypes = MemoryTypes {
     host: 1,
     device: 2,
+    array: 10,
     unified: 11,
     managed: 3,
     unregistered: Some(0),

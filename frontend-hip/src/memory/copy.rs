@@ -2,6 +2,8 @@
 //!
 //! Addresses are unique in the process, so they decide a copy's direction, and not its `kind`.
 
+mod array;
+
 use std::ffi::{c_int, c_uint};
 
 use ironstone_core::{Address, Region, Span, Transfer};
@@ -20,7 +22,7 @@ const DEVICE_TO_HOST: c_uint = 2;
 const DEFAULT: c_uint = 4;
 const WITHOUT_COMPUTE_UNITS: c_uint = 1024;
 
-/// `hipExtent`. The width is in bytes.
+/// `hipExtent`. The width is in bytes, or in elements where there is an array.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(crate) struct Extent {
@@ -141,13 +143,14 @@ impl Copy3d {
         if self.kind > DEFAULT && self.kind != WITHOUT_COMPUTE_UNITS {
             return Err(Code::InvalidMemcpyDirection);
         }
-        // No call makes an array, so no handle is one.
-        require(self.source.array == 0 && self.destination.array == 0)?;
         let region = |side: Side| side.pointer.region(side.position, self.extent);
-        let transfer = Transfer {
-            destination: region(self.destination)?,
-            source: region(self.source)?,
-            extent: [self.extent.width, self.extent.height, self.extent.depth],
+        let transfer = match self.source.array | self.destination.array {
+            0 => Transfer {
+                destination: region(self.destination)?,
+                source: region(self.source)?,
+                extent: [self.extent.width, self.extent.height, self.extent.depth],
+            },
+            _ => self.array_transfer()?,
         };
         Ok(Work {
             operation: transfer.into(),
@@ -163,7 +166,7 @@ impl Copy3d {
     /// is waited for.
     fn enqueue(self, stream: Handle) -> Result {
         let (stream, work) = (Stream::get(stream)?, self.work()?);
-        let known = |side: Side| Span::find(side.pointer.address).is_some();
+        let known = |side: Side| side.array != 0 || Span::find(side.pointer.address).is_some();
         if known(self.source) && known(self.destination) {
             stream.enqueue(&work)
         } else {
@@ -201,6 +204,13 @@ impl Memory {
         let address = match self.memory_type {
             kind if kind == types.host => self.host,
             kind if kind == types.device || kind == types.unified => self.device,
+            kind if kind == types.array && self.array != 0 => {
+                return Ok(Side {
+                    array: self.array,
+                    position,
+                    ..Side::default()
+                });
+            }
             _ => return Err(Code::InvalidValue),
         };
         Ok(Side {
@@ -265,7 +275,7 @@ impl<Size: Copy + Into<u64>> DriverCopy3d<Size> {
             };
             side.memory.side([x, y, z], pitch, rows, types)
         });
-        Ok(Copy3d {
+        Copy3d {
             source: source?,
             destination: destination?,
             extent: Extent {
@@ -274,7 +284,8 @@ impl<Size: Copy + Into<u64>> DriverCopy3d<Size> {
                 depth,
             },
             kind: DEFAULT,
-        })
+        }
+        .in_elements()
     }
 }
 
