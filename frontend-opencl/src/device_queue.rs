@@ -22,6 +22,7 @@ use crate::queue::Queue;
 
 pub(crate) const PREFERRED_SIZE: u32 = 256 << 10;
 pub(crate) const MAX_SIZE: u32 = 8 << 20;
+/// What is promised. Only memory limits them.
 pub(crate) const MAX_QUEUES: u32 = 16;
 
 /// The queues that one context has on one device.
@@ -78,10 +79,6 @@ impl DeviceQueues {
             return Ok(queue);
         }
         state.queues.retain(|queue| queue.strong_count() > 0);
-        require(
-            state.queues.len() < MAX_QUEUES as usize,
-            CL_OUT_OF_RESOURCES,
-        )?;
         let commands = state
             .shared(device)
             .and_then(|shared| Commands::new(&device.core, &shared.events, size));

@@ -1,0 +1,48 @@
+//! Debian's hashcat. It runs its kernel's self-test, and then finds which of three words was hashed.
+
+use std::fs;
+
+use anyhow::Result;
+
+use super::rig::{Case, Finished, Rig, debian_files};
+
+const WORD: &str = "granite";
+
+/// Each with hashcat's mode, and the hash of [`WORD`].
+const ALGORITHMS: [(&str, &str, &str); 3] = [
+    ("md5", "0", "bf3d3410b2bc149332279c8da3643fe3"),
+    (
+        "sha256",
+        "1400",
+        "ac7daf28fd6bfc7a5c3e4b83c7fc9fd51f92ddff10bdc848f99417eca6fafc7c",
+    ),
+    (
+        "bcrypt",
+        "3200",
+        "$2b$04$abcdefghijklmnopqrstuumeKc6LjL7XzbeWktT7x0EX325o7kgTm",
+    ),
+];
+
+pub fn cases(rig: &Rig) -> Result<Vec<Case>> {
+    debian_files("hashcat")?;
+    fs::write(
+        rig.scratch().join("words"),
+        ["basalt", WORD, "slate\n"].join("\n"),
+    )?;
+    let case = |(name, mode, hash): (&str, &'static str, &'static str)| {
+        Case::new(name, move |rig, device| {
+            let mut hashcat = rig.command(device, "hashcat")?;
+            hashcat.args(["--hash-type", mode, hash, "words"]);
+            hashcat.args([
+                "--potfile-disable",
+                "--restore-disable",
+                "--logfile-disable",
+            ]);
+            hashcat.args(["--backend-ignore-cuda", "--backend-ignore-hip"]);
+            // It would otherwise take its kernels from an earlier run.
+            hashcat.env("XDG_CACHE_HOME", rig.scratch());
+            Ok(Finished::of(&mut hashcat)?.expect(&format!("{hash}:{WORD}")))
+        })
+    };
+    Ok(ALGORITHMS.map(case).into())
+}
