@@ -1,5 +1,6 @@
 //! The `ironstone` command.
 
+mod check;
 mod compile;
 mod info;
 mod inspect;

@@ -24,12 +24,15 @@ pub struct Args {
     /// Write a timeline for Perfetto to FILE, and print the kernels that took longest
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    #[command(flatten)]
+    check: crate::check::Args,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
-/// Returns only if the program could not be started, with the status that a shell would give.
+/// Unless it is checked, returns only if the program could not be started, with
+/// the status that a shell would give.
 pub fn run(args: &Args) -> Result<ExitCode> {
     let root = installation()?;
     let (program, arguments) = args.command.split_first().context("no program to run")?;
@@ -60,7 +63,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         command.env(trace::VARIABLE, std::path::absolute(file)?);
     }
 
-    let error = command.exec();
+    let error = match crate::check::Session::begin(&args.check, args.device.as_ref(), &mut command)?
+    {
+        None => command.exec(),
+        Some(session) => match command.spawn() {
+            Ok(program) => return session.finish(program),
+            Err(error) => error,
+        },
+    };
     eprintln!("ironstone: cannot run {}: {error}", program.display());
     Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {
         127

@@ -61,6 +61,9 @@ impl Block {
     fn publish(allocation: impl Into<Arc<Allocation>>, kind: Kind, flags: c_uint) -> Address {
         let allocation = allocation.into();
         let (id, address) = (allocation.span().id, allocation.address());
+        if !matches!(kind, Kind::ManagedVariable) {
+            ironstone_check::note_allocated(address);
+        }
         let block = Self {
             allocation,
             kind,
@@ -80,7 +83,10 @@ impl Block {
     fn take(address: Address, wanted: impl Fn(&Kind) -> bool) -> Option<Self> {
         let (span, _) = Span::find(address).filter(|&(_, offset)| offset == 0)?;
         let mut blocks = BLOCKS.lock();
-        wanted(&blocks.get(&span.id)?.kind).then(|| blocks.remove(&span.id))?
+        wanted(&blocks.get(&span.id)?.kind).then(|| {
+            ironstone_check::note_released(address);
+            blocks.remove(&span.id)
+        })?
     }
 
     fn is_managed(&self) -> bool {

@@ -120,7 +120,8 @@ impl Job {
         target: TargetId,
         step: Step<'_>,
     ) -> compiler::Result<DeviceBuild> {
-        let options = Options::parse(&self.options)?;
+        let added = ironstone_check::build_options().join(" ");
+        let options = Options::parse(&format!("{added} {}", self.options))?;
         let features = device.extensions().chain(device.language_features());
         let build = Build::new(target)
             .options(options.clone())

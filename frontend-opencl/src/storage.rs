@@ -35,6 +35,14 @@ struct Residence {
     users: Vec<Arc<Stream>>,
 }
 
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Some(allocation) = self.replicas[self.home].allocation.get() {
+            ironstone_check::note_released(allocation.address());
+        }
+    }
+}
+
 impl Storage {
     /// `is_shared` says that `host_pointer` is shared virtual memory, which every device reaches.
     pub(crate) fn new(
@@ -73,7 +81,10 @@ impl Storage {
             }),
             shadow: OnceLock::new(),
         };
-        storage.address_on(home)?;
+        let address = storage.address_on(home)?;
+        if !in_place {
+            ironstone_check::note_allocated(address);
+        }
         Ok(storage)
     }
 

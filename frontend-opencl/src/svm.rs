@@ -51,7 +51,8 @@ impl SharedMemory {
     }
 
     fn take(&self, address: Address) -> Option<Allocation> {
-        self.0.lock().remove(&address)
+        let allocation = self.0.lock().remove(&address);
+        allocation.inspect(|_| ironstone_check::note_released(address))
     }
 }
 
@@ -91,6 +92,7 @@ pub(crate) fn allocate(
         .allocate(size as u64, MemoryKind::Pinned)
         .map_err(|error| context.report(error))?;
     let address = allocation.address();
+    ironstone_check::note_allocated(address);
     context.shared_memory.0.lock().insert(address, allocation);
     Ok(address as *mut c_void)
 }

@@ -1,6 +1,7 @@
 //! Compiles kernels for the host, and runs them on all its cores.
 
 mod build;
+mod checking;
 mod fault;
 mod kernel;
 mod memory;

@@ -60,6 +60,16 @@ impl Heap {
         require(possible, HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         require(size <= self.available(), OUT_OF_RESOURCES)?;
         let padded = (size + SLACK).next_multiple_of(host::page_size());
+        if pool.kind != PoolKind::Kernarg
+            && let Some(address) = ironstone_check::allocate(size)
+        {
+            return Ok(self.adopt(
+                Mapping::checked(address, padded),
+                size,
+                pool,
+                Sharing::Private,
+            ));
+        }
         let reusable = self
             .spare
             .iter()
@@ -102,7 +112,9 @@ impl Heap {
             .remove(&address)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         self.used -= freed.size;
-        if matches!(freed.sharing, Sharing::Private) && freed.mapping.size() <= SPARE_BYTES {
+        if ironstone_check::free(address) {
+            std::mem::forget(freed.mapping);
+        } else if matches!(freed.sharing, Sharing::Private) && freed.mapping.size() <= SPARE_BYTES {
             self.spare.push_back(freed.mapping);
         }
         while self.spare.len() > SPARE_COUNT

@@ -77,6 +77,11 @@ impl Mapping {
         Ok(Mapping { address, size })
     }
 
+    /// Pages that the checker lends. They go back to it, and the result must not be dropped.
+    pub(crate) fn checked(address: usize, size: usize) -> Self {
+        Mapping { address, size }
+    }
+
     fn split_off(&mut self, offset: usize) -> Self {
         let tail = Mapping {
             address: self.address + offset,

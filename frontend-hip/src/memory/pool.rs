@@ -252,6 +252,11 @@ impl Pool {
     ) {
         let mut state = self.state.lock();
         state.used = state.used.saturating_sub(allocation.size());
+        // Using the block again would hide its true size, and any use after this.
+        if ironstone_check::is_on() {
+            state.reserved = state.reserved.saturating_sub(allocation.size());
+            return drop(state);
+        }
         let key = (allocation.size(), allocation.span().id);
         state.idle.insert(key, Idle { allocation, freed });
     }

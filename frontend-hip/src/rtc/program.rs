@@ -32,7 +32,8 @@ struct Built {
 
 impl Program {
     fn compile(&mut self, options: Vec<String>) -> Result<Built, Error> {
-        let options = Options::from_words(options)?;
+        let added = ironstone_check::build_options().iter().copied();
+        let options = Options::from_words(added.chain(options.iter().map(String::as_str)))?;
         let (target, is_bitcode) = (target(&options)?, options.relocatable_device_code());
         let source = [
             &self.source,

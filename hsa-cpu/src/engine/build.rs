@@ -11,7 +11,7 @@ use ironstone_translate::cpu::{self, Host};
 use ironstone_translate::lift;
 use libloading::Library;
 
-use super::Error;
+use super::{Error, checking};
 
 /// The code is already as wide as it should be, so LLVM's vectorisers would only cost time.
 const CLANG_FLAGS: [&str; 4] = [
@@ -56,11 +56,13 @@ fn load(object: &CodeObject, name: &str, size: Option<[u32; 3]>) -> Result<Build
             "{size:?} {host:?} {:?} {CLANG_FLAGS:?}",
             processor_identity()
         ));
+    let key = checking::key(key);
     let file = Cache::global().file_or_insert_with(&key, || compile(object, name, size, host))?;
     // SAFETY: the library is the generator's. It has no initialisers, and its two symbols have
     // these types. `entry` is kept with the library that it points into.
     unsafe {
         let library = Library::new(file.path())?;
+        checking::connect(&library, name)?;
         Ok(Build {
             entry: *library.get::<Entry>(ENTRY_SYMBOL.as_bytes())?,
             needs: **library.get::<*const Needs>(NEEDS_SYMBOL.as_bytes())?,
@@ -78,7 +80,10 @@ fn compile(
     let start = Instant::now();
     let llvm_ir = threads::isolate(|| -> Result<_, Failure> {
         let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
-        host.optimise(&mut function, size)?;
+        match ironstone_check::is_on() {
+            true => ironstone_check::instrument(&mut function, object, size)?,
+            false => host.optimise(&mut function, size)?,
+        }
         Ok(cpu::generate(&function, host, size)?)
     })??;
     let translating = start.elapsed();

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::build::{Build, build};
 use super::pool::{self, Pieces};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
-use super::{fault, memory};
+use super::{checking, fault, memory};
 
 /// How many workgroup sizes get a build of their own. Further sizes share the general build.
 const SPECIAL_BUILDS: usize = 8;
@@ -77,6 +77,7 @@ impl Kernel {
         let private_size = dispatch.private_size.max(build.needs.private_size);
         let run = Run {
             kernel: self,
+            shared_size: dispatch.shared_size,
             build,
             launch: Launch {
                 kernarg: dispatch.kernarg,
@@ -160,6 +161,7 @@ impl Kernel {
 /// A dispatch in progress.
 struct Run<'a> {
     kernel: &'a Kernel,
+    shared_size: u32,
     build: &'a Build,
     launch: Launch,
     error: OnceLock<Error>,
@@ -220,7 +222,9 @@ impl Run<'_> {
             .map_err(|_| Error::OutOfMemory { kernel: kernel() })?;
         // SAFETY: the memories have the sizes that the build asks for, and the caller of
         // `Kernel::run` vouches for the launch.
-        match unsafe { fault::call(self.build.entry, &self.launch, memories, groups) } {
+        let call = || unsafe { fault::call(self.build.entry, &self.launch, memories, groups) };
+        let Kernel { object, name, .. } = self.kernel;
+        match checking::watch(object, name, &self.launch, self.shared_size, call) {
             Ok(0) => Ok(()),
             Ok(status) if status as u16 == STACK_OVERFLOW => Err(Error::StackOverflow {
                 kernel: kernel(),

@@ -1,0 +1,90 @@
+//! Where in the application a call to the runtime came from.
+
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::{env, ptr};
+
+use memmap2::Mmap;
+
+use crate::source::{Lines, Location};
+
+const MAX_FRAMES: usize = 48;
+/// How many of the application's frames are searched for one with a source line.
+const SEARCHED_FRAMES: usize = 6;
+/// The libraries that lie between the application and this one.
+const GO_BETWEENS: [&str; 2] = ["libOpenCL", "libamdhip64"];
+const RTLD_DL_LINKMAP: i32 = 2;
+
+/// The return addresses on a thread's stack, innermost first.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Callers(Box<[usize]>);
+
+impl Callers {
+    pub fn now() -> Callers {
+        let mut frames = [ptr::null_mut(); MAX_FRAMES];
+        // SAFETY: the buffer has the stated length.
+        let count = unsafe { libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as i32) };
+        let frames = frames.iter().take(count as usize);
+        Callers(frames.map(|&frame| frame as usize).collect())
+    }
+
+    /// The innermost call in the user's own source, or else the one that entered the runtime.
+    pub fn locate(&self) -> Option<Location> {
+        let mut calls = self.0.iter().filter_map(|&after| Call::at(after - 1));
+        let runtime = calls.next()?.binary;
+        let is_ours = |call: &Call| {
+            let name = call.binary.file_name().unwrap_or_default().as_bytes();
+            call.binary == runtime || GO_BETWEENS.iter().any(|it| name.starts_with(it.as_bytes()))
+        };
+        let calls: Vec<_> = calls.skip_while(is_ours).take(SEARCHED_FRAMES).collect();
+        calls.iter().find_map(Call::in_source).or_else(|| {
+            calls.first().map(|call| Location {
+                function: call.binary.display().to_string(),
+                instruction: call.instruction,
+                ..Location::default()
+            })
+        })
+    }
+}
+
+struct Call {
+    binary: PathBuf,
+    instruction: u64,
+}
+
+/// The start of the dynamic loader's `link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    name: *const c_char,
+}
+
+impl Call {
+    fn at(address: usize) -> Option<Call> {
+        let mut map: *mut c_void = ptr::null_mut();
+        // SAFETY: zeros are a valid `Dl_info`, the address is only looked up, and this request
+        // gives a `link_map`, whose name is a C string.
+        let (bias, name) = unsafe {
+            let mut info = std::mem::zeroed();
+            libc::dladdr1(address as _, &mut info, &mut map, RTLD_DL_LINKMAP);
+            let map = map.cast::<LinkMap>().as_ref()?;
+            (map.bias, CStr::from_ptr(map.name).to_bytes())
+        };
+        Some(Call {
+            binary: match name {
+                [] => env::current_exe().ok()?,
+                name => OsStr::from_bytes(name).into(),
+            },
+            instruction: address.wrapping_sub(bias) as u64,
+        })
+    }
+
+    fn in_source(&self) -> Option<Location> {
+        // SAFETY: the process runs from this file, so it already relies on it not changing.
+        let elf = unsafe { Mmap::map(&File::open(&self.binary).ok()?) }.ok()?;
+        let frames = Lines::of(&elf)?.frames(self.instruction);
+        frames.into_iter().find(Location::is_users)
+    }
+}

@@ -1,0 +1,285 @@
+//! One report, as JSON and as text.
+
+use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::source::Location;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    OutOfBounds,
+    UseAfterFree,
+    UninitialisedRead,
+    Race,
+    DivergentBarrier,
+    Leak,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Memory {
+    Global,
+    Shared,
+    Private,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Operation {
+    Read,
+    Write,
+    Atomic,
+    Barrier,
+    /// Of a value that was read: to write it out, as an address, or to decide something.
+    Use,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub(crate) location: Location,
+    /// The calls that were inlined to put the code there, innermost first.
+    pub(crate) inlined_at: Vec<Location>,
+    pub(crate) kernel: Option<String>,
+    pub(crate) block: Option<[u32; 3]>,
+    pub(crate) thread: Option<[u32; 3]>,
+    pub(crate) access: Option<Access>,
+    pub(crate) allocation: Option<Allocation>,
+    pub(crate) related: Vec<Related>,
+    pub(crate) leaked: Option<Leaked>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Access {
+    pub operation: Operation,
+    pub memory: Memory,
+    /// An offset, in shared and private memory.
+    pub address: i64,
+    pub bytes: u32,
+}
+
+/// The memory that an access is in, or nearest to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Allocation {
+    pub memory: Memory,
+    pub address: u64,
+    pub size: u64,
+    /// From its start to the access.
+    pub offset: i64,
+    /// The bytes between its end and the access or, if negative, the access and its start.
+    pub distance: Option<i64>,
+    /// The index of the kernel's argument that points into it.
+    pub argument: Option<usize>,
+    /// The name of that argument, or of a variable.
+    pub name: Option<String>,
+    pub allocated_at: Option<Location>,
+    pub freed_at: Option<Location>,
+}
+
+/// The other side of a race or of a barrier, or the use that made a read matter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Related {
+    pub operation: Operation,
+    pub thread: [u32; 3],
+    #[serde(flatten)]
+    pub location: Location,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Leaked {
+    pub allocations: u64,
+    pub bytes: u64,
+}
+
+/// What makes two findings the same site.
+pub(crate) type Key = (Kind, Option<(Operation, Memory)>, Vec<Location>);
+
+impl Finding {
+    pub(crate) fn new(kind: Kind, location: Location) -> Finding {
+        Finding {
+            kind,
+            location,
+            inlined_at: Vec::new(),
+            kernel: None,
+            block: None,
+            thread: None,
+            access: None,
+            allocation: None,
+            related: Vec::new(),
+            leaked: None,
+        }
+    }
+
+    /// Unrolling and templates make many instructions of one place in the source.
+    pub(crate) fn key(&self) -> Key {
+        let in_source = |location: &Location| match location.line {
+            Some(_) => Location {
+                function: String::new(),
+                instruction: 0,
+                ..location.clone()
+            },
+            None => location.clone(),
+        };
+        let access = self.access.as_ref().map(|it| (it.operation, it.memory));
+        let frames = std::iter::once(&self.location).chain(&self.inlined_at);
+        (self.kind, access, frames.map(in_source).collect())
+    }
+
+    fn write_headline(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let problem = match self.kind {
+            Kind::OutOfBounds => "out of bounds",
+            Kind::UseAfterFree => "use after free",
+            Kind::UninitialisedRead => "uninitialised memory",
+            Kind::Race => "race",
+            Kind::DivergentBarrier => "divergent barrier",
+            Kind::Leak => "leak",
+        };
+        write!(f, "{problem}")?;
+        if let Some(access) = &self.access {
+            let (operation, bytes) = (access.operation.noun(), count(access.bytes.into(), "byte"));
+            write!(f, ": {operation} of {bytes} in {} memory", access.memory)?;
+        }
+        if let Some(Leaked { allocations, bytes }) = self.leaked {
+            let (bytes, allocations) = (count(bytes, "byte"), count(allocations, "allocation"));
+            write!(f, ": {bytes} in {allocations} never freed")?;
+        }
+        writeln!(f)
+    }
+
+    fn write_related(&self, f: &mut Formatter<'_>, related: &Related) -> fmt::Result {
+        let (thread, location) = (Triple(related.thread), &related.location);
+        let noun = related.operation.noun();
+        match (self.kind, related.operation) {
+            (_, Operation::Use) => writeln!(f, "    the value is used at {location}"),
+            (Kind::Race, _) => writeln!(
+                f,
+                "    no barrier parts it from the {noun} by thread {thread} at {location}"
+            ),
+            _ => writeln!(
+                f,
+                "    thread {thread} misses it, and goes on to the {noun} at {location}"
+            ),
+        }
+    }
+}
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.write_headline(f)?;
+        let verb = if self.kind == Kind::Leak {
+            "allocated "
+        } else {
+            ""
+        };
+        writeln!(f, "    {verb}at {}", self.location)?;
+        for call in &self.inlined_at {
+            writeln!(f, "    inlined at {call}")?;
+        }
+        if let (Some(kernel), Some(block), Some(thread)) = (&self.kernel, self.block, self.thread) {
+            let (block, thread) = (Triple(block), Triple(thread));
+            writeln!(f, "    in kernel {kernel}, block {block}, thread {thread}")?;
+        }
+        match (&self.access, &self.allocation) {
+            (Some(_), Some(allocation)) => write!(f, "{allocation}")?,
+            (Some(access), None) => writeln!(f, "    {:#x} is in no allocation", access.address)?,
+            (None, _) => {}
+        }
+        (self.related.iter()).try_for_each(|related| self.write_related(f, related))
+    }
+}
+
+impl Allocation {
+    pub fn new(memory: Memory, address: u64, size: u64) -> Allocation {
+        Allocation {
+            memory,
+            address,
+            size,
+            offset: 0,
+            distance: None,
+            argument: None,
+            name: None,
+            allocated_at: None,
+            freed_at: None,
+        }
+    }
+
+    /// `range`, as seen from an access at `address`.
+    pub fn around(memory: Memory, range: Range<u64>, address: u64) -> Allocation {
+        let size = range.end - range.start;
+        let offset = address.wrapping_sub(range.start) as i64;
+        let past = offset.checked_sub_unsigned(size).filter(|&past| past >= 0);
+        Allocation {
+            offset,
+            distance: past.or((offset < 0).then_some(offset)),
+            ..Allocation::new(memory, range.start, size)
+        }
+    }
+}
+
+impl Display for Allocation {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (bytes, relation) = match self.distance {
+            Some(distance @ 0..) => (distance, "past the end of"),
+            Some(distance) => (distance, "before the start of"),
+            None => (self.offset, "into"),
+        };
+        let (size, address) = (self.size, self.address);
+        write!(f, "    {} {relation} ", count(bytes.unsigned_abs(), "byte"))?;
+        match (self.memory, self.argument, &self.name) {
+            (Memory::Shared, ..) => write!(f, "the block's {size} bytes of shared memory")?,
+            (Memory::Private, ..) => write!(f, "the thread's {size} bytes of private memory")?,
+            (_, None, Some(name)) => write!(f, "the {size}-byte variable `{name}`")?,
+            _ => write!(f, "the {size}-byte allocation at {address:#x}")?,
+        }
+        match (self.argument, &self.name) {
+            (Some(index), Some(name)) => writeln!(f, " (argument {index}, `{name}`)")?,
+            (Some(index), None) => writeln!(f, " (argument {index})")?,
+            (None, _) => writeln!(f)?,
+        }
+        for (verb, place) in [("allocated", &self.allocated_at), ("freed", &self.freed_at)] {
+            if let Some(place) = place {
+                writeln!(f, "    {verb} at {place}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Display for Memory {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Memory::Global => "global",
+            Memory::Shared => "shared",
+            Memory::Private => "private",
+        })
+    }
+}
+
+impl Operation {
+    fn noun(self) -> &'static str {
+        match self {
+            Operation::Read => "read",
+            Operation::Write => "write",
+            Operation::Atomic => "atomic update",
+            Operation::Barrier => "barrier",
+            Operation::Use => "use",
+        }
+    }
+}
+
+struct Triple([u32; 3]);
+
+impl Display for Triple {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = self.0;
+        write!(f, "({x}, {y}, {z})")
+    }
+}
+
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

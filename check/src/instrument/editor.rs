@@ -1,0 +1,144 @@
+//! Rewrites a function one block at a time, with new instructions among the old.
+
+use ironstone_translate::ir::{Args, Block, Function, Input, Inst, IntCond, Op, Type, Value};
+use rustc_hash::FxHashMap;
+
+use crate::site::Site;
+
+pub(super) fn create(
+    function: &mut Function,
+    op: Op,
+    ty: Type,
+    args: &[Value],
+    origin: u32,
+) -> Value {
+    function.insts.push(Inst {
+        op,
+        ty,
+        args: Args::from_slice(args),
+        origin,
+    });
+    Value(function.insts.len() as u32 - 1)
+}
+
+pub(super) struct Editor<'a> {
+    pub function: &'a mut Function,
+    pub origin: u32,
+    /// An `I32`, available everywhere: the doubt of what is sure.
+    pub zero: Value,
+    block: Block,
+    /// The new pure instructions of this block.
+    made: FxHashMap<(Op, Type, Args), Value>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(function: &'a mut Function) -> Self {
+        let zero = create(function, Op::Const(0), Type::I32, &[], 0);
+        function[Block::ENTRY].body.insert(0, zero);
+        Editor {
+            function,
+            origin: 0,
+            zero,
+            block: Block::ENTRY,
+            made: FxHashMap::default(),
+        }
+    }
+
+    /// Empties `block`, and returns what it held.
+    pub fn begin(&mut self, block: Block) -> Vec<Value> {
+        self.block = block;
+        self.made.clear();
+        std::mem::take(&mut self.function[block].body)
+    }
+
+    pub fn keep(&mut self, value: Value) {
+        self.function[self.block].body.push(value);
+    }
+
+    fn append(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        let value = create(self.function, op, ty, args, self.origin);
+        self.keep(value);
+        value
+    }
+
+    /// A pure instruction.
+    pub fn emit(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        let key = (op, ty, Args::from_slice(args));
+        if let Some(&value) = self.made.get(&key) {
+            return value;
+        }
+        let value = self.append(op, ty, args);
+        self.made.insert(key, value);
+        value
+    }
+
+    /// An `I32` phi, whose arguments are yet to come.
+    pub fn phi(&mut self) -> Value {
+        let phi = create(self.function, Op::Phi, Type::I32, &[], self.origin);
+        self.function[self.block].phis.push(phi);
+        phi
+    }
+
+    pub fn probe(&mut self, site: Site, answers: usize, args: &[Value]) -> Value {
+        let ty = match answers {
+            0 => Type::Void,
+            count => Type::Words(count as u8),
+        };
+        self.append(Op::Probe(site.encode()), ty, args)
+    }
+
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        self.emit(Op::Const(bits), ty, &[])
+    }
+
+    pub fn input(&mut self, input: Input) -> Value {
+        self.emit(Op::Input(input), input.ty(), &[])
+    }
+
+    pub fn not(&mut self, mask: Value) -> Value {
+        self.emit(Op::Not, Type::Bool, &[mask])
+    }
+
+    pub fn is_nonzero(&mut self, value: Value) -> Value {
+        let ty = self.function[value].ty;
+        if ty == Type::Bool {
+            return value;
+        }
+        let zero = self.constant(ty, 0);
+        self.emit(Op::ICmp(IntCond::Ne), Type::Bool, &[value, zero])
+    }
+
+    pub fn select(&mut self, cond: Value, then: Value, otherwise: Value) -> Value {
+        match self.function.constant(cond) {
+            Some(0) => otherwise,
+            None if then != otherwise => self.emit(Op::Select, Type::I32, &[cond, then, otherwise]),
+            _ => then,
+        }
+    }
+
+    /// `word` in `lanes`, and zero in the others.
+    pub fn only_in(&mut self, lanes: Value, word: Value) -> Value {
+        self.select(lanes, word, self.zero)
+    }
+
+    /// A doubt wherever either has one. The later load has the larger number, and so prevails.
+    pub fn either(&mut self, a: Option<Value>, b: Option<Value>) -> Option<Value> {
+        let (Some(a), Some(b)) = (a, b) else {
+            return a.or(b);
+        };
+        let covers = |whole: Value, part: Value| {
+            let inst = &self.function[whole];
+            whole == part || (inst.op == Op::MaxU && inst.args.contains(&part))
+        };
+        Some(match () {
+            () if covers(a, b) => a,
+            () if covers(b, a) => b,
+            () => self.emit(Op::MaxU, Type::I32, &[a.min(b), a.max(b)]),
+        })
+    }
+
+    /// A doubt only where both have one.
+    pub fn both(&mut self, a: Option<Value>, b: Option<Value>) -> Option<Value> {
+        Some(self.emit(Op::MinU, Type::I32, &[a?, b?]))
+    }
+}

@@ -1,0 +1,207 @@
+//! What the shape of an optimised kernel says about its accesses, branches and barriers.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use ironstone_translate::cpu::waiting_loops;
+use ironstone_translate::ir::{
+    Block, Cfg, Function, Input, Op, Space, Terminator, Type, Uniformity, Value,
+};
+use rustc_hash::FxHashMap;
+
+/// How deep the expression of a condition is followed.
+const MAX_DEPTH: u32 = 8;
+
+pub(super) struct Structure {
+    used_words: FxHashMap<Value, u16>,
+    /// The last shared atomic on each address.
+    atomics: FxHashMap<Value, Value>,
+    polls: Vec<bool>,
+    repeats_barrier: Vec<bool>,
+    branch_matters: Vec<bool>,
+    /// For each block, the masks of the regions that end there and may have been skipped.
+    skipped: Vec<Vec<Value>>,
+}
+
+impl Structure {
+    pub fn new(function: &Function) -> Self {
+        let count = function.blocks.len();
+        let mut this = Structure {
+            used_words: FxHashMap::default(),
+            atomics: FxHashMap::default(),
+            polls: vec![false; count],
+            repeats_barrier: vec![false; count],
+            branch_matters: vec![false; count],
+            skipped: vec![Vec::new(); count],
+        };
+        for value in function.values() {
+            let inst = &function[value];
+            match inst.op {
+                Op::Word(word) => *this.used_words.entry(inst.args[0]).or_default() |= 1 << word,
+                Op::Atomic(Space::Shared, _) => _ = this.atomics.insert(inst.args[1], value),
+                _ => {}
+            }
+        }
+        let barriers = blocks_with(function, |op| op == Op::Barrier);
+        for (latch, header) in waiting_loops(function) {
+            let blocks = header.index()..=latch.index();
+            if !barriers[blocks.clone()].contains(&true) {
+                this.polls[blocks].fill(true);
+            }
+        }
+        for blocks in outer_loops(function) {
+            let repeats = barriers[blocks.clone()].contains(&true);
+            this.repeats_barrier[blocks].fill(repeats);
+        }
+        this.judge_branches(function);
+        this
+    }
+
+    /// A branch on a vote only skips work that is masked anyway. The masks carry its doubt into the
+    /// values that the work makes, so it matters at once only if the work writes memory.
+    fn judge_branches(&mut self, function: &Function) {
+        let cfg = Cfg::new(function);
+        let writes = blocks_with(function, |op| {
+            op.has_effect() && op.space().is_some_and(|space| space != Space::Private)
+        });
+        for block in function.block_ids() {
+            let Terminator::Branch { cond, .. } = function[block].terminator else {
+                continue;
+            };
+            let mut masks = Vec::new();
+            find_votes(function, cond, MAX_DEPTH, &mut masks);
+            let end = region_end(function, block, &writes).filter(|_| !masks.is_empty());
+            match end {
+                Some(end) if end > block && cfg.dominates(block, end) => {
+                    self.skipped[end.index()].extend(masks)
+                }
+                Some(_) => {}
+                None => self.branch_matters[block.index()] = true,
+            }
+        }
+    }
+
+    pub fn used_words(&self, load: Value) -> u16 {
+        self.used_words.get(&load).copied().unwrap_or(1)
+    }
+
+    pub fn precedes_atomic(&self, load: Value, address: Value) -> bool {
+        self.atomics.get(&address).is_some_and(|&last| last > load)
+    }
+
+    /// Whether `block` is in a loop that waits for another wave without a barrier.
+    pub fn polls(&self, block: Block) -> bool {
+        self.polls[block.index()]
+    }
+
+    /// Whether `block` is in a loop with a barrier.
+    pub fn repeats_barrier(&self, block: Block) -> bool {
+        self.repeats_barrier[block.index()]
+    }
+
+    /// Whether a doubt about the branch that ends `block` is to be reported there.
+    pub fn branch_matters(&self, block: Block) -> bool {
+        self.branch_matters[block.index()]
+    }
+
+    pub fn masks_skipped_before(&self, block: Block) -> &[Value] {
+        &self.skipped[block.index()]
+    }
+}
+
+fn blocks_with(function: &Function, is_wanted: impl Fn(Op) -> bool) -> Vec<bool> {
+    let blocks = function.blocks.iter();
+    blocks
+        .map(|data| data.body.iter().any(|&value| is_wanted(function[value].op)))
+        .collect()
+}
+
+/// Ranges of blocks that hold every cycle. Blocks are in reverse postorder.
+fn outer_loops(function: &Function) -> Vec<RangeInclusive<usize>> {
+    let mut loops: Vec<RangeInclusive<usize>> = Vec::new();
+    for (header, data) in function.blocks.iter().enumerate() {
+        let last = data.preds.iter().map(|pred| pred.index()).max();
+        let Some(latch) = last.filter(|&latch| latch >= header) else {
+            continue;
+        };
+        match loops.last_mut() {
+            Some(outer) if outer.contains(&header) => {
+                *outer = *outer.start()..=latch.max(*outer.end())
+            }
+            _ => loops.push(header..=latch),
+        }
+    }
+    loops
+}
+
+/// Where the paths from the branch that ends `start` meet, unless one writes, traps or ends first.
+fn region_end(function: &Function, start: Block, writes: &[bool]) -> Option<Block> {
+    let successors = |block: Block| function[block].terminator.successors();
+    let mut pending: BTreeSet<Block> = successors(start).into_iter().collect();
+    let mut seen = pending.clone();
+    loop {
+        let block = pending.pop_first()?;
+        if pending.is_empty() {
+            return Some(block);
+        }
+        if writes[block.index()] || successors(block).is_empty() {
+            return None;
+        }
+        let next = successors(block).into_iter();
+        pending.extend(next.filter(|&next| seen.insert(next)));
+    }
+}
+
+fn find_votes(function: &Function, cond: Value, depth: u32, masks: &mut Vec<Value>) {
+    let inst = &function[cond];
+    match inst.op {
+        Op::Any => masks.push(inst.args[0]),
+        Op::And | Op::Or | Op::Not if depth > 0 => {
+            for &arg in &inst.args {
+                find_votes(function, arg, depth - 1, masks);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// If `exec` is a wider mask narrowed by a test of the thread's id, that wider mask, which is `None`
+/// for all lanes. A thread that returned is never tested again, but one that skipped an `if` is.
+pub(super) fn lanes_asked(
+    function: &Function,
+    uniformity: &Uniformity,
+    exec: Value,
+) -> Option<Option<Value>> {
+    let is_test = |mut test: Value| {
+        if function[test].op == Op::Not {
+            test = function[test].args[0];
+        }
+        matches!(function[test].op, Op::ICmp(_))
+            && !uniformity.is_uniform(test)
+            && follows_from_ids(function, uniformity, test, MAX_DEPTH)
+    };
+    match (function[exec].op, &function[exec].args[..]) {
+        (Op::And, &[a, b]) => match (is_test(a), is_test(b)) {
+            (true, false) => Some(Some(b)),
+            (false, true) => Some(Some(a)),
+            _ => None,
+        },
+        _ => is_test(exec).then_some(None),
+    }
+}
+
+/// Flags that the compiler makes up to steer returned threads come from phis and selects.
+fn follows_from_ids(
+    function: &Function,
+    uniformity: &Uniformity,
+    value: Value,
+    depth: u32,
+) -> bool {
+    let inst = &function[value];
+    let follows = |&arg: &Value| {
+        function[arg].ty != Type::Bool && follows_from_ids(function, uniformity, arg, depth - 1)
+    };
+    uniformity.is_uniform(value)
+        || matches!(inst.op, Op::Input(Input::LocalId(_)))
+        || (depth > 0 && inst.op.is_pure() && inst.args.iter().all(follows))
+}

@@ -1,0 +1,107 @@
+//! What the instrumenter knows of a probe, packed into the code that it passes to the watcher.
+
+use ironstone_translate::ir::Space;
+
+/// Why a probe is there. The rows that each one passes follow a shared or private offset, if any.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Event {
+    /// Keeps EXEC through the optimiser, for the scalar instruction that follows. It never runs.
+    Mark,
+    /// A wave starts, with the workgroup's three ids.
+    Start,
+    /// With [`ARRIVES`] and [`WAS_ASKED`] for each lane.
+    Barrier,
+    /// These doubts decide an address, or whether something is written.
+    Use,
+    /// The answer is each word's doubt.
+    Load,
+    /// With each word's doubt and then, for shared memory, each word.
+    Store,
+    /// With the operand's doubt. The answer is that of the old value.
+    Atomic,
+}
+
+/// The lane is active at the barrier.
+pub(crate) const ARRIVES: u32 = 1;
+/// The lane tested the condition around the barrier, so it has not returned.
+pub(crate) const WAS_ASKED: u32 = 2;
+
+const EVENTS: [Event; 7] = [
+    Event::Mark,
+    Event::Start,
+    Event::Barrier,
+    Event::Use,
+    Event::Load,
+    Event::Store,
+    Event::Atomic,
+];
+const SPACES: [Space; 3] = [Space::Global, Space::Shared, Space::Private];
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) struct Site {
+    /// The instruction's address in the code object.
+    pub origin: u32,
+    pub event: Event,
+    pub space: Space,
+    pub bytes: u8,
+    /// For a load, a bit for each word that the kernel uses. For a store or an atomic, a number
+    /// of its own if all threads come to it through the same number of barriers, or else zero.
+    pub detail: u16,
+    /// Every lane loads from the same address.
+    pub is_uniform: bool,
+    /// Waves order themselves by it: it is a lock, a flag that is polled, or an exchange.
+    pub synchronises: bool,
+    /// A load that only looks whether the atomic after it is needed.
+    pub peeks: bool,
+    /// An atomic whose new value owes nothing to the old.
+    pub overwrites: bool,
+}
+
+impl Site {
+    pub fn new(origin: u32, event: Event) -> Site {
+        Site {
+            event,
+            ..Site::decode(origin.into())
+        }
+    }
+
+    pub fn words(self) -> usize {
+        usize::from(self.bytes).div_ceil(4)
+    }
+
+    /// The bytes of each of its words.
+    pub fn word_bytes(self) -> u32 {
+        self.bytes.min(4).into()
+    }
+
+    pub fn uses_word(self, word: usize) -> bool {
+        self.detail >> word & 1 != 0
+    }
+
+    pub fn encode(self) -> u64 {
+        let space = SPACES.iter().position(|&space| space == self.space);
+        u64::from(self.origin)
+            | u64::from(self.detail) << 32
+            | u64::from(self.bytes) << 48
+            | (self.event as u64) << 55
+            | (space.unwrap_or(0) as u64) << 58
+            | u64::from(self.is_uniform) << 60
+            | u64::from(self.synchronises) << 61
+            | u64::from(self.peeks) << 62
+            | u64::from(self.overwrites) << 63
+    }
+
+    pub fn decode(code: u64) -> Site {
+        Site {
+            origin: code as u32,
+            detail: (code >> 32) as u16,
+            bytes: (code >> 48) as u8 & 0x7f,
+            event: EVENTS[(code >> 55) as usize & 7],
+            space: SPACES[(code >> 58) as usize & 3],
+            is_uniform: code >> 60 & 1 != 0,
+            synchronises: code >> 61 & 1 != 0,
+            peeks: code >> 62 & 1 != 0,
+            overwrites: code >> 63 != 0,
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! From an address in an ELF file to the source line, through its debug information.
+
+use std::fmt::{self, Display, Formatter};
+
+use addr2line::Context;
+use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
+use object::{Object, ObjectSection};
+use serde::{Deserialize, Serialize};
+
+/// Parts of the paths of headers that users call, but do not write.
+const LIBRARY_PATHS: [&str; 6] = [
+    "/usr/include/",
+    "/include/hip/",
+    "/include/CL/",
+    "/include/c++/",
+    "/lib/clang/",
+    "hiprtc_runtime.h",
+];
+
+/// A place in a program: as much of it as is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Location {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    /// The function or, in host code without debug information, the binary.
+    pub function: String,
+    /// The instruction's address in its binary or code object.
+    pub instruction: u64,
+}
+
+impl Location {
+    pub fn is_users(&self) -> bool {
+        let is_users = |file: &String| !LIBRARY_PATHS.iter().any(|part| file.contains(part));
+        self.file.as_ref().is_some_and(is_users)
+    }
+}
+
+impl Display for Location {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (Some(file), Some(line)) = (&self.file, self.line) else {
+            return write!(f, "{:#x} in {}", self.instruction, self.function);
+        };
+        write!(f, "{file}:{line}")?;
+        if let Some(column) = self.column {
+            write!(f, ":{column}")?;
+        }
+        write!(f, " in {}", self.function)
+    }
+}
+
+pub(crate) fn demangle(name: &str) -> String {
+    let symbol = name
+        .starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(name).ok());
+    let demangled = symbol.flatten().and_then(|symbol| symbol.demangle().ok());
+    demangled.unwrap_or_else(|| name.to_owned())
+}
+
+pub(crate) struct Lines<'a>(Context<EndianSlice<'a, LittleEndian>>);
+
+impl<'a> Lines<'a> {
+    /// `None` if the file has no line table.
+    pub fn of(elf: &'a [u8]) -> Option<Self> {
+        let file = object::File::parse(elf).ok()?;
+        let contents = |id: SectionId| file.section_by_name(id.name())?.data().ok();
+        contents(SectionId::DebugLine)?;
+        let dwarf = Dwarf::load(|id| {
+            Ok::<_, ()>(EndianSlice::new(contents(id).unwrap_or(&[]), LittleEndian))
+        });
+        Context::from_dwarf(dwarf.ok()?).ok().map(Lines)
+    }
+
+    /// The place of an instruction, and then those of the calls that were inlined to put it there.
+    pub fn frames(&self, instruction: u64) -> Vec<Location> {
+        let Ok(mut frames) = self.0.find_frames(instruction).skip_all_loads() else {
+            return Vec::new();
+        };
+        let describe = |frame: addr2line::Frame<_>| {
+            let name = frame.function.as_ref().and_then(|it| it.raw_name().ok());
+            let place = frame.location.as_ref();
+            Location {
+                file: place.and_then(|it| it.file).map(as_the_user_named_it),
+                line: place.and_then(|it| it.line).filter(|&line| line != 0),
+                column: place.and_then(|it| it.column).filter(|&column| column != 0),
+                function: demangle(&name.unwrap_or_default()),
+                instruction,
+            }
+        };
+        std::iter::from_fn(|| frames.next().ok()?)
+            .map(describe)
+            .collect()
+    }
+
+    pub fn is_users(&self, instruction: u64) -> bool {
+        self.frames(instruction).iter().any(Location::is_users)
+    }
+}
+
+/// Source that is built at run time lies for a moment in `comgr-XXXXXX/input` or `include`.
+fn as_the_user_named_it(path: &str) -> String {
+    let inner = path.rsplit_once("/comgr-").map(|(_, inner)| inner);
+    let name = inner.and_then(|inner| inner.splitn(3, '/').nth(2));
+    name.unwrap_or(path).to_owned()
+}

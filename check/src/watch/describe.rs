@@ -1,0 +1,167 @@
+//! Puts a suspect access in the user's terms.
+
+use std::ops::Range;
+
+use ironstone_code_object::ArgumentKind;
+use ironstone_translate::ir::Space;
+
+use super::suspects::Suspect;
+use super::{Act, Dispatch, global};
+use crate::arena::{Arena, Block};
+use crate::finding::{Access, Allocation, Finding, Kind, Memory, Operation, Related};
+use crate::owners;
+use crate::site::Event;
+use crate::source::{Lines, Location, demangle};
+
+/// Further than this from every allocation, an address owes nothing to any: a 32-bit index times
+/// the size of a large element.
+const MAX_DISTANCE: u64 = 1 << 38;
+
+/// Within this of an allocation, an address is taken to be meant for it.
+const CLOSE: u64 = 1 << 16;
+
+/// A workgroup of a launch.
+pub(super) struct Scene<'a> {
+    pub dispatch: Dispatch<'a>,
+    pub group: [u32; 3],
+}
+
+impl Scene<'_> {
+    pub fn describe(&self, suspect: &Suspect) -> Finding {
+        let lines = Lines::of(self.dispatch.object.bytes());
+        let mut frames = self.frames(lines.as_ref(), suspect.act);
+        let mut finding = Finding::new(suspect.kind, frames.remove(0));
+        finding.inlined_at = frames;
+        finding.kernel = Some(demangle(self.dispatch.kernel));
+        finding.block = Some(self.group);
+        finding.thread = Some(self.thread(suspect.act));
+        let relate = |act: Act, operation| Related {
+            operation,
+            thread: self.thread(act),
+            location: self.frames(lines.as_ref(), act).remove(0),
+        };
+        let other = suspect.other.map(|act| relate(act, operation(act)));
+        let user = suspect.used_by.map(|act| relate(act, Operation::Use));
+        finding.related.extend(other.into_iter().chain(user));
+        if suspect.kind != Kind::DivergentBarrier {
+            let local = |memory, size: u32| {
+                let offset = suspect.address as i32 as u64;
+                let whole = Allocation::around(memory, 0..size.into(), offset);
+                (memory, offset, Some(whole))
+            };
+            let (memory, address, allocation) = match suspect.space {
+                Space::Shared => local(Memory::Shared, self.dispatch.shared_size),
+                Space::Private => local(Memory::Private, self.dispatch.private_size),
+                _ => (Memory::Global, suspect.address, self.near(suspect.address)),
+            };
+            finding.allocation = allocation;
+            finding.access = Some(Access {
+                operation: operation(suspect.act),
+                memory,
+                address: address as i64,
+                bytes: suspect.bytes.into(),
+            });
+        }
+        finding
+    }
+
+    /// At least one place, starting with the innermost that is in the user's own source.
+    fn frames(&self, lines: Option<&Lines>, act: Act) -> Vec<Location> {
+        let instruction = act.origin.into();
+        let mut frames = lines.map_or(Vec::new(), |lines| lines.frames(instruction));
+        let is_telling = |frame: &Location| frame.is_users() && frame.line.is_some();
+        frames.drain(..frames.iter().position(is_telling).unwrap_or(0));
+        if frames.is_empty() {
+            frames.push(Location {
+                instruction,
+                ..Location::default()
+            });
+        }
+        // Line tables name only the functions that hold inlined calls.
+        if let Some(outermost) = frames.last_mut() {
+            let symbol = self.dispatch.object.function_at(instruction);
+            outermost.function = demangle(symbol.map_or(self.dispatch.kernel, |it| &it.name));
+        }
+        frames
+    }
+
+    fn thread(&self, act: Act) -> [u32; 3] {
+        let Dispatch {
+            grid,
+            workgroup_size,
+            ..
+        } = self.dispatch;
+        let mut rest = u32::from(act.thread);
+        [0, 1, 2].map(|axis| {
+            let left = grid[axis].saturating_sub(self.group[axis] * workgroup_size[axis]);
+            let size = left.min(workgroup_size[axis]).max(1);
+            let id = rest % size;
+            rest /= size;
+            id
+        })
+    }
+
+    /// The variable or the allocation that a global address was most likely meant for.
+    fn near(&self, address: u64) -> Option<Allocation> {
+        let Dispatch {
+            object, image_base, ..
+        } = self.dispatch;
+        if let Some(variable) = global::overrun_variable(object, address.wrapping_sub(image_base)) {
+            let start = image_base + variable.address;
+            return Some(Allocation {
+                name: Some(demangle(&variable.name)),
+                ..Allocation::around(Memory::Global, start..start + variable.size, address)
+            });
+        }
+        let arena = Arena::get()?;
+        let gap = |Range { start, end }: Range<u64>| {
+            start.saturating_sub(address) + address.saturating_sub(end)
+        };
+        // A large index passes over other slots, so those that the kernel was given come first.
+        let arguments = self.arguments(arena);
+        let own = arena.block_near(address).filter(|block| block.size > 0);
+        let given = arguments.iter().map(|&(block, ..)| block);
+        let block = (own.filter(|block| gap(block.range()) < CLOSE))
+            .or(given.min_by_key(|block| gap(block.range())))
+            .or(own)
+            .filter(|block| gap(block.range()) < MAX_DISTANCE)?;
+        let argument = arguments.into_iter().find(|it| it.0.start == block.start);
+        let [allocated_at, freed_at] = owners::history(block.start);
+        Some(Allocation {
+            argument: argument.as_ref().map(|it| it.1),
+            name: argument.and_then(|it| it.2),
+            allocated_at,
+            freed_at: freed_at.filter(|_| !block.is_live),
+            ..Allocation::around(Memory::Global, block.range(), address)
+        })
+    }
+
+    /// The allocations that the kernel's pointer arguments lead to, with their indices and names.
+    fn arguments(&self, arena: &Arena) -> Vec<(Block, usize, Option<String>)> {
+        let Ok(kernel) = self.dispatch.object.kernel(self.dispatch.kernel) else {
+            return Vec::new();
+        };
+        let arguments = kernel.arguments.iter().enumerate();
+        let pointers = arguments.filter(|(_, it)| it.kind == ArgumentKind::GlobalBuffer);
+        let blocks = pointers
+            .filter(|(_, it)| it.size == 8)
+            .filter_map(|(index, argument)| {
+                let slot = self.dispatch.kernarg + u64::from(argument.offset);
+                // SAFETY: the caller of `watch` vouches for the arguments, among which this one lies.
+                let pointer = unsafe { (slot as *const u64).read_unaligned() };
+                let block = arena.block_near(pointer).filter(|block| block.size > 0)?;
+                Some((block, index, argument.name.clone()))
+            });
+        blocks.collect()
+    }
+}
+
+fn operation(act: Act) -> Operation {
+    match act.event {
+        Event::Load => Operation::Read,
+        Event::Store => Operation::Write,
+        Event::Atomic => Operation::Atomic,
+        Event::Barrier => Operation::Barrier,
+        Event::Mark | Event::Start | Event::Use => Operation::Use,
+    }
+}

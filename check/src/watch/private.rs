@@ -1,0 +1,73 @@
+//! Checks the bounds of private memory, and carries doubts through it.
+
+use ironstone_translate::cpu::probe::MAX_LANES;
+
+use super::suspects::Suspects;
+use super::{MAX_WAVES, Step};
+use crate::finding::Kind;
+use crate::site::Event;
+
+#[derive(Clone, Copy, Default)]
+struct Word {
+    doubt: u32,
+    /// A bit for each byte that the doubt is about.
+    bytes: u8,
+}
+
+pub(super) struct Private {
+    size: u32,
+    /// For each wave, its words up to the last that has held a doubt.
+    waves: [Vec<[Word; MAX_LANES]>; MAX_WAVES],
+}
+
+impl Private {
+    pub fn new(size: u32) -> Self {
+        Private {
+            size,
+            waves: Default::default(),
+        }
+    }
+
+    pub fn begin_wave(&mut self, wave: usize) {
+        self.waves[wave].clear();
+    }
+
+    pub fn access(
+        &mut self,
+        step: Step,
+        offsets: &[u32; MAX_LANES],
+        rows: &mut [[u32; MAX_LANES]],
+        suspects: &mut Suspects,
+    ) {
+        let (site, words) = (step.site, &mut self.waves[step.wave]);
+        let length = site.word_bytes();
+        for word in 0..site.words() {
+            for lane in step.each_lane() {
+                let offset = offsets[lane].wrapping_add(4 * word as u32);
+                if offset.saturating_add(length) > self.size {
+                    let outside = step.suspect(Kind::OutOfBounds, lane, offsets[lane].into());
+                    match site.event {
+                        Event::Load => rows[word][lane] = suspects.doubt(outside),
+                        _ => suspects.report(outside),
+                    }
+                    continue;
+                }
+                let index = offset as usize / 4;
+                let bytes = (((1 << length) - 1) << (offset % 4) & 0xf) as u8;
+                if site.event != Event::Store {
+                    let held = words.get(index).map(|lanes| lanes[lane]);
+                    let held = held.filter(|held| held.bytes & bytes == bytes);
+                    rows[word][lane] = held.map_or(0, |held| held.doubt);
+                } else if let doubt @ 1.. = rows[1 + word][lane] {
+                    if words.len() <= index {
+                        words.resize(index + 1, [Word::default(); MAX_LANES]);
+                    }
+                    let held = &mut words[index][lane];
+                    (held.doubt, held.bytes) = (doubt, held.bytes | bytes);
+                } else if let Some(lanes) = words.get_mut(index) {
+                    lanes[lane].bytes &= !bytes;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! `ironstone run --check` on the programs in `programs/check`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use ironstone_xtask::dist::Dist;
+use ironstone_xtask::process::run;
+use ironstone_xtask::toolchain::Toolchain;
+use serde_json::{Value, json};
+
+const MARK: &str = "// finds: ";
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("programs/check")
+        .join(name)
+}
+
+fn output(name: &str, variant: &[&str]) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("check-{name}{}", variant.concat()))
+}
+
+fn hip(name: &str, isa: &str, flags: &[&str]) -> PathBuf {
+    let program = output(name, &[&[isa], flags].concat());
+    let mut clang = (Toolchain::locate().unwrap()).hip_compiler(&source(name), isa, &program);
+    run(clang.args(flags)).unwrap();
+    program
+}
+
+fn checker() -> Command {
+    let mut command = Dist::for_tests().unwrap().ironstone();
+    command
+        .env_remove("IRONSTONE_DEVICE")
+        .args(["run", "--check"]);
+    command
+}
+
+struct Outcome {
+    status: Option<i32>,
+    text: String,
+    summary: Value,
+}
+
+impl Outcome {
+    fn of(program: &[&Path]) -> Outcome {
+        let output = checker()
+            .args(["--json", "--"])
+            .args(program)
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&output.stderr).into_owned();
+        // The harness shows this if the test fails.
+        println!("{text}");
+        Outcome {
+            status: output.status.code(),
+            text,
+            summary: serde_json::from_slice(&output.stdout).unwrap(),
+        }
+    }
+
+    fn findings(&self) -> &[Value] {
+        self.summary["findings"].as_array().unwrap()
+    }
+
+    fn in_kernel(&self, name: &str) -> &Value {
+        let is_in = |it: &&Value| it["kernel"].as_str().is_some_and(|it| it.starts_with(name));
+        self.findings().iter().find(is_in).unwrap()
+    }
+
+    /// Requires one finding for each marked line of `sources`, and no other.
+    fn assert_finds_the_marks(&self, sources: &[&str]) {
+        let extension = |path: &str| path.rsplit('.').next().unwrap().to_owned();
+        let mut expected = Vec::new();
+        for name in sources {
+            let text = fs::read_to_string(source(name)).unwrap();
+            let marks = (1..).zip(text.lines()).filter_map(|(number, line)| {
+                Some((extension(name), number, line.split_once(MARK)?.1.to_owned()))
+            });
+            expected.extend(marks);
+        }
+        let describe = |it: &Value| {
+            let [file, kind] = ["file", "kind"].map(|key| it[key].as_str().unwrap_or_default());
+            (
+                extension(file),
+                it["line"].as_u64().unwrap_or(0),
+                kind.to_owned(),
+            )
+        };
+        let mut found: Vec<_> = self.findings().iter().map(describe).collect();
+        found.sort();
+        expected.sort();
+        assert_eq!(found, expected);
+        assert_eq!(self.status, Some(1));
+    }
+
+    fn assert_is_clean(&self) {
+        assert_eq!((self.findings(), self.status), (&[][..], Some(0)));
+        assert!(self.summary["kernels_checked"].as_u64() > Some(0));
+    }
+}
+
+static PLANTED: LazyLock<Outcome> =
+    LazyLock::new(|| Outcome::of(&[&hip("planted.hip", "gfx1030", &["-g"])]));
+
+#[test]
+fn planted_hip_bugs_are_found_at_their_lines() {
+    PLANTED.assert_finds_the_marks(&["planted.hip"]);
+}
+
+#[test]
+fn a_report_names_the_thread_and_the_allocation() {
+    let finding = PLANTED.in_kernel("off_by_one");
+    assert_eq!(finding["kernel"], "off_by_one(float*, int)");
+    assert_eq!(
+        (&finding["block"], &finding["thread"]),
+        (&json!([3, 0, 0]), &json!([232, 0, 0]))
+    );
+    let fields = |kernel| {
+        let allocation = &PLANTED.in_kernel(kernel)["allocation"];
+        ["size", "distance", "argument"].map(|key| allocation[key].as_i64().unwrap())
+    };
+    assert_eq!(fields("off_by_one"), [4000, 0, 0]);
+    assert_eq!(fields("left_neighbour"), [256, -4, 0]);
+    assert_eq!(fields("far_index"), [4096, (4 << 24) - 4096, 0]);
+    let freed = &PLANTED.in_kernel("write_freed")["allocation"];
+    assert!(freed["allocated_at"]["line"].is_u64() && freed["freed_at"]["line"].is_u64());
+    for text in [
+        "in kernel off_by_one(float*, int), block (3, 0, 0), thread (232, 0, 0)",
+        "0 bytes past the end of the 4000-byte allocation",
+        "the 80-byte variable `table`",
+        "leak: 300 bytes in 3 allocations never freed",
+        "0x0 is in no allocation",
+    ] {
+        assert!(PLANTED.text.contains(text), "no `{text}`");
+    }
+}
+
+#[test]
+fn sound_kernels_give_no_report() {
+    Outcome::of(&[&hip("sound.hip", "gfx1030", &[])]).assert_is_clean();
+}
+
+#[test]
+#[ignore = "long: it builds and checks each program three more times"]
+fn other_builds_give_the_same_reports() {
+    for (isa, level) in [("gfx1030", "-O0"), ("gfx1030", "-O1"), ("gfx1100", "-O3")] {
+        let outcome = |name| Outcome::of(&[&hip(name, isa, &["-g", level])]);
+        outcome("planted.hip").assert_finds_the_marks(&["planted.hip"]);
+        outcome("sound.hip").assert_is_clean();
+    }
+}
+
+#[test]
+#[ignore = "debian: needs g++ and the ICD loader"]
+fn debian_planted_opencl_bugs_are_found_at_their_lines() {
+    let (host, program) = ("planted_opencl.cpp", output("opencl", &[]));
+    let mut compiler = Command::new("c++");
+    compiler.args(["-g", "-o"]).args([&program, &source(host)]);
+    run(compiler.arg("-l:libOpenCL.so.1")).unwrap();
+    let outcome = Outcome::of(&[&program, &source("planted.cl")]);
+    outcome.assert_finds_the_marks(&["planted.cl", host]);
+}
+
+#[test]
+fn the_programs_own_failure_and_output_are_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("é report.json");
+    let mut command = checker();
+    command.arg(format!("--json={}", file.display()));
+    let output = command
+        .args(["sh", "-c", "echo said; exit 7"])
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.status.code(), &output.stdout[..]),
+        (Some(7), &b"said\n"[..])
+    );
+    let summary: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+    assert_eq!(summary["kernels_checked"], 0);
+
+    let killed = checker().args(["sh", "-c", "kill -9 $$"]).output().unwrap();
+    assert_eq!(killed.status.code(), Some(128 + 9));
+    let missing = checker()
+        .arg(folder.path().join("missing"))
+        .output()
+        .unwrap();
+    assert_eq!(missing.status.code(), Some(127));
+}
+
+#[test]
+fn only_the_cpu_can_be_checked() {
+    let output = checker()
+        .args(["--device", "vulkan", "true"])
+        .output()
+        .unwrap();
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--check runs kernels on the CPU"));
+}
