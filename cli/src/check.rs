@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{self, Child, Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use ironstone::{Backend, Selector};
+use ironstone::Backend;
 use ironstone_check::{JOURNAL_VARIABLE, Kind, Summary};
 
 #[derive(clap::Args)]
@@ -37,16 +37,12 @@ pub struct Session {
 
 impl Session {
     /// Sets `command` up to be checked, if `args` ask for that.
-    pub fn begin(
-        args: &Args,
-        device: Option<&Selector>,
-        command: &mut Command,
-    ) -> Result<Option<Self>> {
+    pub fn begin(args: &Args, device: Option<&str>, command: &mut Command) -> Result<Option<Self>> {
         if !args.check {
             return Ok(None);
         }
         let cpu = Backend::Cpu.name();
-        let device = device.map_or(cpu.to_owned(), Selector::to_string);
+        let device = device.unwrap_or(cpu);
         ensure!(
             device.split(':').next() == Some(cpu),
             "--check runs kernels on the CPU, not on `{device}`: leave the device out, or name `{cpu}`"

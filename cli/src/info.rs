@@ -83,7 +83,7 @@ impl Report {
             })
         };
         let (mut devices, mut offline_isas, mut unavailable) = (Vec::new(), Vec::new(), Vec::new());
-        for &backend in Backend::ALL {
+        for backend in Backend::all() {
             match backend.devices() {
                 Ok(found) if backend == Backend::Null => {
                     offline_isas.extend(found.iter().map(|device| device.info().isa().to_owned()));

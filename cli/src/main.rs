@@ -1,14 +1,25 @@
 //! The `ironstone` command.
 
+mod cc;
 mod check;
 mod compile;
+mod doctor;
+mod env;
+mod environment;
 mod info;
 mod inspect;
+mod installation;
 mod run;
+mod setup;
 
+use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use cc::Driver;
 
 /// Runs HIP and OpenCL programs, unchanged, on an AMD GPU, a Vulkan GPU or the CPU.
 #[derive(Parser)]
@@ -16,23 +27,63 @@ use clap::Parser;
 enum Command {
     /// Run a HIP or OpenCL program on Ironstone
     Run(run::Args),
+    /// Build a HIP program, with hipcc's options
+    Cc(cc::Args),
+    /// Print the variables that put a whole shell or CI job on Ironstone
+    Env(env::Args),
     /// List the devices, and say what is missing
     Info(info::Args),
     /// Build device code for any AMD GPU, with none present
     Compile(compile::Args),
     /// List the targets and kernels of a binary, with their registers and occupancy
     Inspect(inspect::Args),
+    /// Fetch the compiler and the headers, about 560 MB
+    Setup,
+    /// Check the installation, and say how to get what is missing
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Run(args) => run::run(&args),
-        Command::Info(args) => info::run(&args),
-        Command::Compile(args) => compile::run(&args),
-        Command::Inspect(args) => inspect::run(&args),
+    let mut arguments = std::env::args_os();
+    let program = arguments.next().unwrap_or_default();
+    // The tree has links to this program under the names of ROCm's.
+    let result = match Path::new(&program)
+        .file_name()
+        .and_then(|name| name.to_str())
+    {
+        Some("hipcc") => cc::run(Driver::Hipcc, &Vec::from_iter(arguments)),
+        Some("amdclang++") => cc::run(Driver::Clang, &Vec::from_iter(arguments)),
+        _ => Command::parse().run(),
     };
     result.unwrap_or_else(|error| {
+        if let Some(usage) = error.downcast_ref::<clap::Error>() {
+            usage.exit();
+        }
         eprintln!("ironstone: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(args) => run::run(&args),
+            Self::Cc(args) => cc::run(Driver::Hipcc, &args.arguments),
+            Self::Env(args) => env::run(&args),
+            Self::Info(args) => info::run(&args),
+            Self::Compile(args) => compile::run(&args),
+            Self::Inspect(args) => inspect::run(&args),
+            Self::Setup => setup::run(),
+            Self::Doctor => doctor::run(),
+            Self::Completions { shell } => {
+                // The generator panics if a write fails.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "ironstone", &mut script);
+                io::stdout().write_all(&script)?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
 }

@@ -46,7 +46,7 @@ fn prefixes() -> Vec<PathBuf> {
 fn missing(what: &str, searched: &[PathBuf]) -> Error {
     let searched: Vec<_> = searched.iter().map(|path| path.to_string_lossy()).collect();
     Error::Unavailable(format!(
-        "{what} was not found in {}; `cargo xtask setup` fetches it, or {TOOLCHAIN_VARIABLE} \
+        "{what} was not found in {}; `ironstone setup` fetches it, or {TOOLCHAIN_VARIABLE} \
          can name a prefix that has it",
         searched.join(", ")
     ))

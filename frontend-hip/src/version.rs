@@ -15,7 +15,7 @@ fn own_export(name: &str) -> Option<*mut c_void> {
     // SAFETY: both strings end in a NUL, and `RTLD_NOLOAD` runs no code.
     let address = unsafe {
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
-        let this = libc::dlopen(c"libironstone_hip.so".as_ptr(), flags);
+        let this = libc::dlopen(c"libironstone.so".as_ptr(), flags);
         libc::dlsym(this, name.as_ptr())
     };
     (!address.is_null()).then_some(address)

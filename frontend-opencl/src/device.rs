@@ -161,8 +161,7 @@ pub(crate) fn offline() -> &'static [Ref<Device>] {
 
 /// Every device is a GPU, since the code that it runs is a GPU's. The first is the default.
 pub(crate) fn of_type(kind: cl_device_type) -> Result<Vec<Ref<Device>>> {
-    static SELECTED: LazyLock<Vec<Ref<Device>>> =
-        LazyLock::new(|| wrap(ironstone::contexts().map(<[_]>::to_vec)));
+    static SELECTED: LazyLock<Vec<Ref<Device>>> = LazyLock::new(|| wrap(ironstone::new_contexts()));
     let known = CL_DEVICE_TYPE_DEFAULT
         | CL_DEVICE_TYPE_CPU
         | CL_DEVICE_TYPE_GPU

@@ -11,9 +11,15 @@ use crate::Selector;
 /// The process's devices, as `IRONSTONE_DEVICE` and `IRONSTONE_ISA` select them; never empty.
 pub fn contexts() -> Result<&'static [Arc<Context>]> {
     static CONTEXTS: OnceLock<Result<Vec<Arc<Context>>>> = OnceLock::new();
-    start()?;
-    let contexts = CONTEXTS.get_or_init(|| Selector::from_environment()?.open(isa().as_deref()));
+    ironstone_core::check_process()?;
+    let contexts = CONTEXTS.get_or_init(new_contexts);
     contexts.as_deref().map_err(Clone::clone)
+}
+
+/// The same devices, for a second frontend: waiting for its work does not wait for the first's.
+pub fn new_contexts() -> Result<Vec<Arc<Context>>> {
+    start()?;
+    Selector::from_environment()?.open(isa().as_deref())
 }
 
 /// Comes before any search for devices.

@@ -8,6 +8,7 @@ mod test;
 use anyhow::Result;
 use clap::Parser;
 use ironstone_xtask::dist::{Dist, Profile};
+use ironstone_xtask::process::target_dir;
 use ironstone_xtask::toolchain::Toolchain;
 
 /// Ironstone's development commands. Each fetches the packages that it needs, once.
@@ -22,9 +23,12 @@ enum Task {
     Bench(bench::Args),
     /// Run prebuilt outside libraries, and check their results
     Suites(suites::Args),
-    /// Package Ironstone into target/dist
+    /// Package Ironstone into target/dist, and into an archive beside it
     Dist {
-        /// Package an unoptimised build into target/dist-dev
+        /// Make only the tree, without the package client, which takes long to compile
+        #[arg(long)]
+        no_archive: bool,
+        /// Make only an unoptimised tree, in target/dist-dev
         #[arg(long)]
         dev: bool,
     },
@@ -38,7 +42,15 @@ fn main() -> Result<()> {
         Task::Test(args) => test::run(&args)?,
         Task::Bench(args) => bench::run(&args)?,
         Task::Suites(args) => suites::run(&args)?,
-        Task::Dist { dev } => {
+        Task::Dist {
+            no_archive: false,
+            dev: false,
+        } => {
+            let dist = Dist::build_standalone(Profile::Release)?;
+            println!("{}", dist.root().display());
+            println!("{}", dist.archive(&target_dir())?.display());
+        }
+        Task::Dist { dev, .. } => {
             let dist = Dist::build(if dev { Profile::Dev } else { Profile::Release })?;
             println!("{}", dist.root().display());
         }

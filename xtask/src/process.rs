@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+pub use ironstone_setup::process::run;
 
 /// The root of the checkout.
 pub fn workspace_root() -> &'static Path {
@@ -19,24 +19,5 @@ pub fn target_dir() -> PathBuf {
 
 /// `cargo SUBCOMMAND`, run in the workspace.
 pub fn cargo(subcommand: &str) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(workspace_root()).arg(subcommand);
-    command.env("CARGO_TARGET_DIR", target_dir());
-    // Build scripts watch these, so inheriting them from `cargo run` would force rebuilds.
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            command.env_remove(name);
-        }
-    }
-    command
-}
-
-/// Runs `command` to its end; any status but success is an error.
-pub fn run(command: &mut Command) -> Result<()> {
-    let status = command
-        .status()
-        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
-    ensure!(status.success(), "{command:?} failed ({status})");
-    Ok(())
+    ironstone_setup::process::cargo(subcommand, workspace_root(), &target_dir())
 }

@@ -4,9 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
-use ironstone_xtask::toolchain::{Environment, Extract};
 use rattler::install::Installer;
 use rattler::package_cache::{CacheMetadata, PackageCache};
 use rattler_conda_types::package::{PackageFile, PathsJson};
@@ -17,6 +16,8 @@ use rattler_networking::retry_policies::default_retry_policy;
 use rattler_repodata_gateway::Gateway;
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 use rattler_virtual_packages::{VirtualPackageOverrides, VirtualPackages};
+
+use crate::environment::{Environment, Extract};
 
 const CHANNEL: &str = "conda-forge";
 const PARALLEL_DOWNLOADS: usize = 4;
@@ -61,7 +62,7 @@ fn escape_clang_configuration(staged: &Path, prefix: &Path) -> Result<()> {
         .fold(prefix.to_string(), |text, special| {
             text.replace(special, &format!("\\{special}"))
         });
-    for entry in fs::read_dir(staged.join("bin"))? {
+    for entry in fs::read_dir(staged.join("bin")).into_iter().flatten() {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "cfg") && !path.is_symlink() {
             fs::write(
@@ -82,12 +83,11 @@ struct Conda {
 
 impl Conda {
     fn new(cache: &Path) -> Result<Self> {
+        // This fails only if an earlier environment has done the same.
         #[allow(deprecated, reason = "the other provider takes minutes to build")]
-        rustls::crypto::ring::default_provider()
-            .install_default()
-            .map_err(|_| anyhow!("TLS was set up twice"))?;
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::Client::builder()
-            .user_agent("ironstone-xtask")
+            .user_agent("ironstone")
             .connect_timeout(STALL_LIMIT)
             .read_timeout(STALL_LIMIT)
             .build()

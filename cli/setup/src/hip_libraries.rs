@@ -1,4 +1,4 @@
-//! The libraries that HIP programs link: jump tables into `libironstone_hip.so`, which holds the
+//! The libraries that HIP programs link: jump tables into `libironstone.so`, which holds the
 //! state. Each has its own soname, symbol versions and struct layouts.
 
 use std::collections::HashSet;
@@ -13,8 +13,8 @@ use object::Object;
 
 use crate::process::run;
 
-const IMPLEMENTATION: &str = "libironstone_hip.so";
-const EXPORTS: &str = include_str!("../../frontend-hip/exports.txt");
+const IMPLEMENTATION: &str = "libironstone.so";
+const EXPORTS: &str = include_str!("../hip-exports.txt");
 
 struct Library {
     soname: &'static str,

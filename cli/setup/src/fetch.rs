@@ -1,4 +1,4 @@
-//! Installs one [`Environment`]: `xtask-fetch NAME PREFIX`.
+//! Installs one [`Environment`].
 //!
 //! The prefix is filled under another name and renamed into place, so it is either whole or absent.
 //! Finished downloads outlive an interruption, and a lock makes concurrent runs take turns.
@@ -7,24 +7,15 @@ mod conda;
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::Parser;
-use ironstone_xtask::toolchain::{Environment, POCL, TOOLCHAIN};
 
-#[derive(Parser)]
-struct Args {
-    name: String,
-    prefix: PathBuf,
-}
+use crate::environment::{Environment, HIP_INCLUDE};
 
-fn main() -> Result<()> {
-    let Args { name, prefix } = Args::parse();
-    let environment = [&TOOLCHAIN, &POCL]
-        .into_iter()
-        .find(|environment| environment.name == name)
-        .with_context(|| format!("no environment is called `{name}`"))?;
+/// Fills `prefix`, unless another run has by now.
+pub fn install(environment: &Environment, prefix: &Path) -> Result<()> {
     // Where the prefix is a link, the files belong at its far end.
     let prefix = prefix
         .canonicalize()
@@ -45,6 +36,10 @@ fn main() -> Result<()> {
         &staged,
         &prefix,
     ))?;
+    if staged.join("include/hip").exists() {
+        fs::create_dir_all(staged.join(HIP_INCLUDE))?;
+        symlink("../../include/hip", staged.join(HIP_INCLUDE).join("hip"))?;
+    }
     fs::write(staged.join(Environment::RECEIPT), environment.recipe())?;
 
     if prefix.join(Environment::RECEIPT).exists() {

@@ -1,4 +1,8 @@
-//! The symbols of `libhsa-runtime64.so.1`. `cargo xtask dist` links this with `exports.map`.
+//! The symbols of `libhsa-runtime64.so.1`.
+
+#![no_main]
+
+mod not_a_program;
 
 use ironstone_hsa_sys::*;
 

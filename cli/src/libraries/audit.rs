@@ -3,6 +3,10 @@
 //! A program's `DT_RPATH` beats `LD_LIBRARY_PATH`, and `dlopen` of an absolute path beats
 //! `LD_PRELOAD`. The dynamic loader asks an audit module before either.
 
+#![no_main]
+
+mod not_a_program;
+
 use std::ffi::{CStr, CString, OsStr, c_char, c_uint};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
@@ -43,6 +47,11 @@ fn replacement(requested: &Path) -> Option<CString> {
         Some((name, hash)) if hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => name,
         _ => name,
     };
+    if ["libironstone", "libironstone_opencl"].contains(&name) {
+        // `ironstone run --runtime`: another build of the runtime, with backends of its own.
+        let runtime = std::env::var_os("IRONSTONE_RUNTIME").filter(|path| !path.is_empty())?;
+        return CString::new(runtime.as_bytes()).ok();
+    }
     if !REPLACED.contains(&name) {
         return None;
     }

@@ -1,0 +1,9 @@
+//! What the `ironstone` command and `cargo xtask` share: fetching the toolchain, and laying out
+//! the libraries.
+
+pub mod environment;
+#[cfg(feature = "fetch")]
+pub mod fetch;
+mod hip_libraries;
+pub mod process;
+pub mod tree;

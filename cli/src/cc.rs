@@ -1,0 +1,163 @@
+//! `ironstone cc`, `hipcc` and `amdclang++`: the fetched clang, set up for HIP on Ironstone.
+
+mod arguments;
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use ironstone::Device;
+use ironstone_setup::environment::{HIP_INCLUDE, HIP_VERSION, OPENCL, TOOLCHAIN};
+
+pub use arguments::Driver;
+use arguments::Invocation;
+
+use crate::installation;
+
+const HELP: &str = "\
+Builds a HIP program with the toolchain that `ironstone setup` fetches.
+
+Usage: ironstone cc [OPTION]... FILE...
+
+Files named .hip, .cu, .cpp, .cxx and .cc are HIP, and .c is C. The options are hipcc's:
+
+  -o FILE              The file to write
+  -c                   Compile, and do not link
+  --offload-arch=ISA   Build for this GPU; may be repeated [default: the best device's]
+  --genco              Write only device code, for hipModuleLoad
+  -fgpu-rdc            Link device code across files
+  -O0, -g, -I, -D, -l  As for clang, like every other option [default: -O3]
+  --print-include-dir  Print the folder of the HIP headers, for another compiler
+  --version            Print the versions of HIP and clang
+
+HIPCC_COMPILE_FLAGS_APPEND, HIPCC_LINK_FLAGS_APPEND, HCC_AMDGPU_TARGET and HIPCC_VERBOSE apply.
+";
+
+#[derive(clap::Args)]
+#[command(disable_help_flag = true, override_help = HELP)]
+pub struct Args {
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true, value_hint = clap::ValueHint::FilePath)]
+    pub arguments: Vec<OsString>,
+}
+
+/// Becomes clang, unless the question is one that hipcc answers itself.
+pub fn run(driver: Driver, arguments: &[OsString]) -> Result<ExitCode> {
+    let asks = |flag: &str| driver == Driver::Hipcc && arguments.iter().any(|word| word == flag);
+    if asks("--help") || asks("-h") {
+        print!("{HELP}");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let toolchain = toolchain()?;
+    if asks("--print-include-dir") {
+        println!("{}", hip_headers(&toolchain).display());
+        return Ok(ExitCode::SUCCESS);
+    }
+    if asks("--short-version") {
+        println!("{HIP_VERSION}");
+        return Ok(ExitCode::SUCCESS);
+    }
+    if asks("--version") {
+        writeln!(io::stdout(), "HIP version: {HIP_VERSION}")?;
+    }
+    let mut clang = command(&toolchain, Invocation::new(driver, arguments)?)?;
+    if std::env::var_os("HIPCC_VERBOSE").is_some_and(|level| level != "0" && !level.is_empty()) {
+        eprintln!("hipcc-cmd: {clang:?}");
+    }
+    let error = clang.exec();
+    Err(error).with_context(|| format!("cannot run {}", clang.get_program().display()))
+}
+
+pub fn toolchain() -> Result<PathBuf> {
+    let prefix = TOOLCHAIN.prefix()?;
+    let has = |file| prefix.join(file).exists();
+    anyhow::ensure!(
+        has("bin/clang++") && has("include/hip/hip_runtime.h"),
+        "clang and the HIP headers are not in {}; `ironstone setup` fetches them",
+        prefix.display()
+    );
+    Ok(prefix)
+}
+
+fn hip_headers(toolchain: &Path) -> PathBuf {
+    let alone = Some(toolchain.join(HIP_INCLUDE)).filter(|folder| folder.exists());
+    alone.unwrap_or_else(|| toolchain.join("include"))
+}
+
+fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
+    let root = installation::root()?;
+    let mut clang = Command::new(toolchain.join("bin/clang++"));
+    // What comes before the user's options can be overridden by them.
+    clang.arg("--start-no-unused-arguments");
+    match system_gcc() {
+        // Its libraries, and objects that it compiled, then link too.
+        Some(gcc) => clang
+            .arg("--no-default-config")
+            .arg(joined("--gcc-install-dir=", &gcc)),
+        // The toolchain's own C++ library is newer than any on the system.
+        None => clang.arg("-static-libstdc++"),
+    };
+    clang
+        .args(["-fuse-ld=lld", "-no-hip-rt", "-D__HIP_PLATFORM_AMD__"])
+        // CMake looks for its packages in what clang takes for ROCm.
+        .arg(joined("--rocm-path=", &root))
+        .arg(joined("--hip-path=", &root))
+        .arg(joined(
+            "--rocm-device-lib-path=",
+            &toolchain.join("lib/amdgcn/bitcode"),
+        ))
+        .arg(format!("--hip-version={HIP_VERSION}"))
+        // Left to itself, this clang emits version 5 but links version 4's device library.
+        .arg("-mcode-object-version=5")
+        .arg(joined("-isystem", &hip_headers(toolchain)));
+    if invocation.needs_isa {
+        let device =
+            Device::best().context("no --offload-arch was given, and there is no device")?;
+        clang.arg(format!("--offload-arch={}", device.info().isa()));
+    }
+    clang.arg("--end-no-unused-arguments");
+    clang.args(&invocation.words);
+
+    clang.arg("--start-no-unused-arguments");
+    let opencl = OPENCL.find();
+    clang.args(
+        opencl
+            .iter()
+            .map(|prefix| joined("-idirafter", &prefix.join("include"))),
+    );
+    if invocation.links {
+        let opencl = opencl.filter(|_| invocation.links_opencl);
+        for prefix in [root].into_iter().chain(opencl) {
+            let folder = prefix.join("lib");
+            clang
+                .arg(joined("-L", &folder))
+                .arg("-Xlinker")
+                .arg(joined("-rpath=", &folder));
+        }
+        clang.arg("-Wl,--push-state,--as-needed,-lamdhip64,-lpthread,-ldl,--pop-state");
+    }
+    clang.arg("--end-no-unused-arguments");
+    Ok(clang)
+}
+
+/// The folder of the system's GCC, if it has the C++ library.
+pub fn system_gcc() -> Option<PathBuf> {
+    let library = system_file("libstdc++.so").and(system_file("crtbegin.o"))?;
+    library.parent().map(Path::to_owned)
+}
+
+/// Where the system's C++ compiler finds a library.
+pub fn system_file(name: &str) -> Option<PathBuf> {
+    let mut gcc = Command::new("g++");
+    let answer = gcc.arg(format!("-print-file-name={name}")).output().ok()?;
+    // It gives the name back if it has no such file.
+    let path = Path::new(OsStr::from_bytes(answer.stdout.trim_ascii_end()));
+    path.is_absolute().then(|| path.to_owned())
+}
+
+fn joined(flag: &str, path: &Path) -> OsString {
+    [flag.as_ref(), path.as_os_str()].into_iter().collect()
+}
