@@ -1,14 +1,17 @@
 //! A few generated kernels, built for the device and run natively for their expected output.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use ironstone_core::CodeObject;
 use ironstone_xtask::kernels;
-use tempfile::TempDir;
 
 use crate::generator;
+
+/// Consecutive seeds share a run of each compiler.
+pub const BATCH_SIZE: u64 = 5;
 
 const GROUPS: u32 = 2;
 const OWN_WORDS: u32 = 16;
@@ -24,6 +27,19 @@ pub struct Variant {
     pub isa: &'static str,
     pub wave_size: u32,
     pub optimisation: &'static str,
+}
+
+impl Variant {
+    /// Any 32 batches in a row have each level on each ISA at each wave size.
+    pub fn of(seed: u64) -> Self {
+        const LEVELS: [&str; 8] = ["-O3", "-O0", "-O2", "-O3", "-O1", "-O3", "-Os", "-O3"];
+        let batch = (seed / BATCH_SIZE) as usize;
+        Variant {
+            isa: ["gfx1030", "gfx1100"][batch % 2],
+            wave_size: [32, 64][batch / 2 % 2],
+            optimisation: LEVELS[(batch + batch / 4) % LEVELS.len()],
+        }
+    }
 }
 
 pub struct Case {
@@ -77,8 +93,6 @@ impl Case {
 }
 
 pub struct Batch {
-    /// Holds `kernels.c` and `kernels.co`.
-    pub folder: TempDir,
     pub object: CodeObject,
     pub input: Vec<u8>,
     pub cases: Vec<Case>,
@@ -98,8 +112,11 @@ impl Kernel {
             source: String::new(),
         };
         let [width, height] = kernel.shape();
-        kernel.source =
-            generator::kernel(&kernel.name(), seed, (width * height).is_multiple_of(64));
+        let full_waves = (width * height).is_multiple_of(64);
+        // Unoptimised code is ten times the size.
+        let is_unoptimised = Variant::of(seed).optimisation == "-O0";
+        let most_compounds = if is_unoptimised { 1 } else { u32::MAX };
+        kernel.source = generator::kernel(&kernel.name(), seed, full_waves, most_compounds);
         kernel
     }
 
@@ -114,6 +131,14 @@ impl Kernel {
 
 impl Batch {
     pub fn build(kernels: &[Kernel], variant: Variant) -> Result<Self> {
+        match std::env::var_os("IRONSTONE_TEST_PROGRAMS") {
+            Some(folder) => Self::build_in(folder.as_ref(), kernels, variant),
+            None => Self::build_in(tempfile::tempdir()?.path(), kernels, variant),
+        }
+    }
+
+    /// Leaves the source, the code object and the native output in `folder`, unless they are there.
+    pub fn build_in(folder: &Path, kernels: &[Kernel], variant: Variant) -> Result<Self> {
         let mut rng = fastrand::Rng::with_seed(0);
         let input: Vec<u32> = (0..INPUT_WORDS)
             .map(|_| rng.u32(..) >> (rng.u32(0..3) * 14))
@@ -136,16 +161,21 @@ impl Batch {
         }
         source += &native_main(&cases, &input);
 
-        let folder = tempfile::tempdir()?;
-        std::fs::write(folder.path().join("kernels.c"), source)?;
-        let object = compile_for_device(folder.path(), variant)?;
-        let output = run_natively(folder.path())?;
+        let hash = blake3::hash(format!("{variant:?} {source}").as_bytes()).to_hex();
+        let [source_file, object, output] =
+            ["c", "co", "out"].map(|kind| folder.join(format!("{hash:.16}.{kind}")));
+        if !output.exists() {
+            fs::create_dir_all(folder)?;
+            fs::write(&source_file, source)?;
+            fs::write(&object, compile_for_device(&source_file, variant)?)?;
+            fs::write(&output, run_natively(&source_file)?)?;
+        }
+        let (object, output) = (CodeObject::parse(fs::read(object)?)?, fs::read(output)?);
         let mut rest = &output[..];
         for case in &mut cases {
             std::io::Read::read_exact(&mut rest, &mut case.expected)?;
         }
         Ok(Batch {
-            folder,
             object,
             input: bytemuck::cast_slice(&input).to_vec(),
             cases,
@@ -177,7 +207,7 @@ fn native_main(cases: &[Case], input: &[u32]) -> String {
 
 const STRICT: [&str; 4] = ["-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"];
 
-fn compile_for_device(folder: &Path, variant: Variant) -> Result<CodeObject> {
+fn compile_for_device(source: &Path, variant: Variant) -> Result<Vec<u8>> {
     let opencl = [
         "-nogpulib",
         "-x",
@@ -188,26 +218,21 @@ fn compile_for_device(folder: &Path, variant: Variant) -> Result<CodeObject> {
         variant.optimisation,
     ];
     let flags = [&STRICT[..], &opencl].concat();
-    let bytes = kernels::code_object(
-        &folder.join("kernels.c"),
-        variant.isa,
-        variant.wave_size,
-        &flags,
-    )?;
-    std::fs::write(folder.join("kernels.co"), &bytes)?;
-    Ok(CodeObject::parse(bytes)?)
+    kernels::code_object(source, variant.isa, variant.wave_size, &flags)
 }
 
 /// With the system's C compiler, which shares nothing with the device's.
-fn run_natively(folder: &Path) -> Result<Vec<u8>> {
+fn run_natively(source: &Path) -> Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    let program = folder.path().join("native");
     let mut cc = Command::new("cc");
-    ironstone_xtask::process::run(cc.current_dir(folder).args(STRICT).args([
-        "kernels.c",
-        "-lm",
-        "-o",
-        "native",
-    ]))?;
-    let output = Command::new(folder.join("native")).output()?;
+    ironstone_xtask::process::run(
+        cc.args(STRICT)
+            .arg(source)
+            .args(["-lm", "-o"])
+            .arg(&program),
+    )?;
+    let output = Command::new(program).output()?;
     ensure!(
         output.status.success(),
         "the native build failed with {}",

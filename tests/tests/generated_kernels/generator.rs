@@ -3,7 +3,8 @@
 use fastrand::Rng;
 
 /// Each pattern's placeholders stand for an expression: `@a` a word, `@w` a 64-bit integer, `@f` a
-/// float, `@d` a double, `@c` a condition and `@k` a small constant.
+/// float, `@d` a double, `@h` a vector of two shorts,
+/// `@c` a condition and `@k` a small constant.
 const WORD_LEAVES: &[&str] = &[
     "s->a0",
     "s->a1",
@@ -56,6 +57,22 @@ const WORDS: &[&str] = &[
     "(u32)((GLOBAL const u8 *)in)[@a & 1023]",
     "(u32)((GLOBAL const short *)in)[@a & 511]",
     "private_words[@a & 7]",
+    "WORD(@h)",
+    "WORD(@h)",
+    "WORD(BYTES(@a) + BYTES(@a))",
+    "WORD(BYTES(@a) * (BYTES(@a) >> 3))",
+    "sum(*(GLOBAL const u32x4 *)(in + (@a & 252)) * (u32)@a)",
+];
+const PAIR_LEAVES: &[&str] = &["SHORTS(s->a0)", "SHORTS(s->a1)", "SHORTS(@a)"];
+const PAIRS: &[&str] = &[
+    "(@h + @h)",
+    "(@h - @h)",
+    "(@h * @h + @h)",
+    "(@h << (@h & 15))",
+    "(@h >> (@h & 15))",
+    "(u16x2)((i16x2)@h >> (i16x2)(@h & 15))",
+    "(u16x2)(@h < @h)",
+    "swapped(@h)",
 ];
 const WIDE_LEAVES: &[&str] = &["s->w0", "s->w1", "(u64)id", "0xfffffffful"];
 const WIDES: &[&str] = &[
@@ -88,6 +105,7 @@ const FLOATS: &[&str] = &[
     "tame(__builtin_sqrtf(__builtin_fabsf(@f)))",
     "tame((float)@d)",
     "(@c ? @f : @f)",
+    "tame(halves_added(pair(@f, s->f1) * pair(s->f0, @f)))",
 ];
 const DOUBLE_LEAVES: &[&str] = &["s->d0", "@k.5"];
 const DOUBLES: &[&str] = &[
@@ -136,25 +154,33 @@ const ASSIGNMENTS: &[&str] = &[
     "private_words[@a & 7] = @a;",
 ];
 
+/// How many branches and loops a kernel may have. Compilers take far longer over a large kernel, and
+/// most faults show in a small one.
+const SIZES: [u32; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 6, 12];
+
 struct Generator {
     rng: Rng,
     name: String,
     /// The functions written so far. Later ones may call earlier ones.
     functions: Vec<String>,
     loops: u32,
+    /// How many more statements may hold others.
+    compounds: u32,
 }
 
 /// The source of the kernel `name`. `full_waves` allows shuffles, which read from other lanes.
-pub fn kernel(name: &str, seed: u64, full_waves: bool) -> String {
+pub fn kernel(name: &str, seed: u64, full_waves: bool, most_compounds: u32) -> String {
     let mut generator = Generator {
         rng: Rng::with_seed(seed),
         name: name.to_owned(),
         functions: Vec::new(),
         loops: 0,
+        compounds: 0,
     };
+    generator.compounds = SIZES[generator.rng.usize(..SIZES.len())].min(most_compounds);
     let cooperates = generator.rng.bool();
     let mut steps = String::new();
-    for _ in 0..generator.rng.u32(1..=3) {
+    for _ in 0..generator.rng.u32(1..=(1 + generator.compounds / 2).min(3)) {
         let phase = generator.function();
         let amount = generator.rng.u32(1..32);
         steps += &match generator.rng.u32(0..4) {
@@ -193,14 +219,17 @@ impl Generator {
     }
 
     fn block(&mut self, depth: u32, in_loop: bool) -> String {
-        (0..self.rng.u32(1..=3) + depth / 3)
+        (0..self.rng.u32(1..=2) + depth / 3)
             .map(|_| self.statement(depth, in_loop) + "\n")
             .collect()
     }
 
     fn statement(&mut self, depth: u32, in_loop: bool) -> String {
         let inner = depth.saturating_sub(1);
-        match self.rng.u32(0..16) {
+        let depth = if self.compounds == 0 { 0 } else { depth };
+        let kind = self.rng.u32(0..if depth > 0 { 13 } else { 16 });
+        self.compounds -= u32::from(depth > 0 && kind < 8);
+        match kind {
             0 | 1 if depth > 0 => format!(
                 "if ({}) {{\n{}}}",
                 self.expand("@c", 2),
@@ -268,6 +297,7 @@ impl Generator {
             "w" => (WIDE_LEAVES, WIDES),
             "f" => (FLOAT_LEAVES, FLOATS),
             "d" => (DOUBLE_LEAVES, DOUBLES),
+            "h" => (PAIR_LEAVES, PAIRS),
             "c" => (CONDITION_LEAVES, CONDITIONS),
             _ => return self.rng.u32(0..32).to_string(),
         };

@@ -1,7 +1,8 @@
 //! Random kernels, run through the translator and compared with a native build of the same source.
 //!
 //! `GENERATED_SEEDS=FIRST..END` runs other seeds than the default few.
-//! `GENERATED_REDUCE=1` shrinks each kernel that fails.
+//! `GENERATED_REDUCE=1` shrinks each kernel that fails. `IRONSTONE_TEST_PROGRAMS` names a folder that
+//! keeps the builds, for other runs and for a machine with no compiler.
 
 mod batch;
 mod executors;
@@ -11,46 +12,11 @@ mod reducer;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use batch::{Batch, Case, Kernel, Variant};
-
-const BATCH_SIZE: u64 = 4;
-/// Batches take these in turn.
-const VARIANTS: [Variant; 6] = [
-    Variant {
-        isa: "gfx1030",
-        wave_size: 32,
-        optimisation: "-O3",
-    },
-    Variant {
-        isa: "gfx1030",
-        wave_size: 64,
-        optimisation: "-O2",
-    },
-    Variant {
-        isa: "gfx1100",
-        wave_size: 32,
-        optimisation: "-O3",
-    },
-    Variant {
-        isa: "gfx1030",
-        wave_size: 32,
-        optimisation: "-O1",
-    },
-    Variant {
-        isa: "gfx1100",
-        wave_size: 64,
-        optimisation: "-Os",
-    },
-    Variant {
-        isa: "gfx1030",
-        wave_size: 32,
-        optimisation: "-O0",
-    },
-];
+use batch::{BATCH_SIZE, Batch, Case, Kernel, Variant};
 
 fn seeds() -> Result<Range<u64>> {
     let Ok(text) = std::env::var("GENERATED_SEEDS") else {
-        return Ok(0..3 * BATCH_SIZE);
+        return Ok(0..4 * BATCH_SIZE);
     };
     let (first, end) = text
         .split_once("..")
@@ -62,7 +28,7 @@ fn check_all(run: impl Fn(&Batch, &Case) -> Result<()>) -> Result<()> {
     let seeds = seeds()?;
     let mut failures = 0;
     for index in seeds.start / BATCH_SIZE..seeds.end.div_ceil(BATCH_SIZE) {
-        let variant = VARIANTS[index as usize % VARIANTS.len()];
+        let variant = Variant::of(index * BATCH_SIZE);
         let in_batch = (index * BATCH_SIZE..).take(BATCH_SIZE as usize);
         let kernels: Vec<Kernel> = in_batch
             .filter(|seed| seeds.contains(seed))
@@ -73,7 +39,9 @@ fn check_all(run: impl Fn(&Batch, &Case) -> Result<()>) -> Result<()> {
             if let Err(error) = run(&batch, case) {
                 eprintln!("{} {:?} {variant:?}: {error:#}", case.name, case.shape);
                 failures += 1;
-                keep(kernel.clone(), variant, &run)?;
+                if let Err(error) = keep(kernel.clone(), variant, &run) {
+                    eprintln!("    not kept: {error}");
+                }
             }
         }
     }
@@ -99,10 +67,9 @@ fn keep(
         });
         eprintln!("{}", kernel.source);
     }
-    eprintln!(
-        "    kept in {}",
-        Batch::build(&[kernel], variant)?.folder.keep().display()
-    );
+    let folder = tempfile::tempdir()?.keep();
+    Batch::build_in(&folder, &[kernel], variant)?;
+    eprintln!("    kept in {}", folder.display());
     Ok(())
 }
 

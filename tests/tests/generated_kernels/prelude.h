@@ -4,6 +4,11 @@ typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long u64;
+typedef u8 u8x4 __attribute__((vector_size(4)));
+typedef u16 u16x2 __attribute__((vector_size(4)));
+typedef short i16x2 __attribute__((vector_size(4)));
+typedef u32 u32x4 __attribute__((vector_size(16), aligned(4)));
+typedef float f32x2 __attribute__((vector_size(8)));
 
 #ifdef __OPENCL_C_VERSION__
 #define GLOBAL __global
@@ -39,6 +44,14 @@ INLINE u32 max_u(u32 a, u32 b) { return a > b ? a : b; }
 INLINE u32 div_s(int a, int b) { return b == 0 || b == -1 ? a : a / b; }
 INLINE u32 rotate_left(u32 x, u32 by) { return x << (by & 31) | x >> (-by & 31); }
 INLINE u32 leading_zeros(u32 x) { return x ? __builtin_clz(x) : 32; }
+
+#define WORD(x) ((u32)(x))
+#define BYTES(x) ((u8x4)(u32)(x))
+#define SHORTS(x) ((u16x2)(u32)(x))
+INLINE u16x2 swapped(u16x2 x) { u16x2 y = {x[1], x[0]}; return y; }
+INLINE u32 sum(u32x4 x) { return x[0] + x[1] + (x[2] ^ x[3]); }
+INLINE float halves_added(f32x2 x) { return x[0] + x[1]; }
+INLINE f32x2 pair(float x, float y) { f32x2 both = {x, y}; return both; }
 
 INLINE void start(State *s, INPUTS) {
     s->a0 = in[id];

@@ -11,6 +11,7 @@ use super::ordering::{Unordered, barriers_are_convergent, fence_scopes, unordere
 use super::storage::Storage;
 use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
+use super::turns::{Turns, polling_latches};
 use super::uses::{Uses, find_uses};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
 use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
@@ -19,6 +20,9 @@ use smallvec::smallvec;
 
 /// Marks the status word as written, whatever the trap's code.
 const TRAPPED: u32 = 1 << 16;
+
+/// In place of a part's number: the part that the enclosing loop has got to.
+const LOOPED: u32 = u32::MAX;
 
 pub(super) struct Emitter<'a> {
     pub module: &'a Module,
@@ -31,6 +35,7 @@ pub(super) struct Emitter<'a> {
     pub addresses: Addresses,
     pub unordered: Vec<Unordered>,
     pub attendance: Option<Attendance>,
+    pub turns: Option<Turns>,
     /// Whether the kernel has a barrier or a fence.
     pub synchronises: bool,
     /// Whether it has a coherent load from global memory.
@@ -50,6 +55,8 @@ pub(super) struct Emitter<'a> {
     selector: Pointer,
     /// Memory operations under one mask that wait to share one branch.
     batch: Vec<Value>,
+    /// The number of the part that [`LOOPED`] stands for.
+    looped_part: Option<Val>,
 }
 
 /// Generates the shader of an optimised function. The device has every feature that it needs.
@@ -70,7 +77,9 @@ pub(super) fn emit(
     if let Some(attendance) = emitter.attendance {
         module.set(attendance.count, module.u32(0));
     }
+    emitter.begin_turns();
     emitter.nodes(&structure.nodes);
+    emitter.end_turns();
     emitter.attend_remaining_barriers();
     emitter.execution_modes();
     let Emitter {
@@ -113,11 +122,14 @@ impl<'a> Emitter<'a> {
         });
         let private_bytes = has(&|op| op.space() == Some(Space::Private))
             .then(|| function.facts.private_size.max(launch.private_bytes));
-        let mut attendance = None;
-        if shape.waves > 1
-            && has(&|op| op == Op::Barrier)
-            && !barriers_are_convergent(function, &structure.nodes)
-        {
+        let (mut attendance, mut turns) = (None, None);
+        let latches = match target.features.software && shared_bytes.is_some() {
+            true => polling_latches(function),
+            false => Vec::new(),
+        };
+        let may_miss_barriers =
+            || has(&|op| op == Op::Barrier) && !barriers_are_convergent(function, &structure.nodes);
+        if shape.waves > 1 && (!latches.is_empty() || may_miss_barriers()) {
             let offset = shared_bytes
                 .unwrap_or(0)
                 .min(u32::MAX / 4)
@@ -126,7 +138,12 @@ impl<'a> Emitter<'a> {
                 count: module.local(Ty::U32),
                 offset,
             });
-            shared_bytes = Some(offset + 4);
+            turns = (!latches.is_empty()).then(|| Turns {
+                latches,
+                reached: module.local(Ty::U32),
+                offset: offset + 4,
+            });
+            shared_bytes = Some(offset + 4 + turns.as_ref().map_or(0, |_| 4 * shape.waves));
         }
         let storage = Storage::new(shared_bytes, private_bytes, &shape, target);
 
@@ -170,6 +187,7 @@ impl<'a> Emitter<'a> {
                 .collect(),
             selector: module.local(Ty::U32),
             batch: Vec::new(),
+            looped_part: None,
             module,
             function,
             target,
@@ -177,13 +195,19 @@ impl<'a> Emitter<'a> {
             shape,
             storage,
             attendance,
+            turns,
             uses,
         }
     }
 
     /// One part of a scalar value. A uniform value is the same in all.
     pub fn part(&self, value: Value, part: u32) -> Val {
-        self.word(value, part, 0)
+        match self.looped_part {
+            Some(number) if part == LOOPED && self.part_count(value) > 1 => {
+                self.choose(&self.all_parts(value), number)
+            }
+            _ => self.word(value, part, 0),
+        }
     }
 
     pub fn all_parts(&self, value: Value) -> Vals {
@@ -307,6 +331,9 @@ impl<'a> Emitter<'a> {
             }
         }
         self.flush();
+        if (self.turns.as_ref()).is_some_and(|turns| turns.latches.contains(&block)) {
+            self.round();
+        }
         // A phi's variables are read only on entering its block, so both successors can be served.
         for successor in function[block].terminator.successors() {
             let edge = function[successor]
@@ -473,6 +500,13 @@ impl<'a> Emitter<'a> {
         let batch = std::mem::take(&mut self.batch);
         let Some(&first) = batch.first() else { return };
         let m = self.module;
+        if self.target.features.software
+            && self.shape.parts > 1
+            && matches!(self.function[first].op, Op::Atomic(space, _) if space != Space::Private)
+        {
+            let parts = self.atomic_in_a_loop(first);
+            return self.define(first, parts);
+        }
         let mut results = vec![Vals::new(); batch.len()];
         for part in 0..self.shape.parts {
             let members: Vec<_> = (0..batch.len())
@@ -504,6 +538,31 @@ impl<'a> Emitter<'a> {
             .into_iter()
             .zip(results)
             .for_each(|(value, parts)| self.define(value, parts));
+    }
+
+    /// lavapipe spells out an atomic lane by lane, and its time to compile grows with the square
+    /// of a shader's branches. So one copy serves all the parts in turn.
+    fn atomic_in_a_loop(&mut self, value: Value) -> Vals {
+        let m = self.module;
+        let ty = scalar(self.function[value].ty);
+        let counter = m.local(Ty::U32);
+        let results: Vec<_> = (0..self.shape.parts).map(|_| m.local(ty)).collect();
+        m.set(counter, m.u32(0));
+        results
+            .iter()
+            .for_each(|&result| m.set(result, m.constant(ty, 0)));
+        m.repeat(|| {
+            let part = m.get(counter);
+            self.looped_part = Some(part);
+            let mask = self.part(self.function[value].args[0], LOOPED);
+            let old = m.when(mask, || self.access_part(value, LOOPED))[0];
+            for (index, &result) in (0..).zip(&results) {
+                m.set(result, m.select(m.equal(part, index), old, m.get(result)));
+            }
+            m.set(counter, m.add(part, 1));
+            m.below(part, u64::from(self.shape.parts - 1))
+        });
+        results.into_iter().map(|result| m.get(result)).collect()
     }
 
     /// Whether every lane must do a memory operation, even one whose operands are all uniform.

@@ -8,6 +8,7 @@ use super::interface::{Launch, Lowering, Target};
 use super::module::{Ty, Val, Vals};
 use crate::ir::{self, Input, Inst};
 use rspirv::spirv::{BuiltIn, Capability, GLOp, Op, Scope};
+use smallvec::smallvec;
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -67,6 +68,7 @@ impl Emitter<'_> {
                 }
             }
             _ if self.shape.lanes() == self.launch.work_items() => m.bool(true),
+            _ if part * self.shape.subgroup_size >= self.launch.work_items() => m.bool(false),
             _ => m.below(self.flat_id(part), u64::from(self.launch.work_items())),
         }
     }
@@ -103,6 +105,10 @@ impl Emitter<'_> {
             ir::Op::Ballot => self.ballot(&arg(0), ty),
             ir::Op::Any => {
                 let any = arg(0).into_iter().reduce(|a, b| m.or(a, b))?;
+                if self.target.features.software {
+                    let votes = self.union(m.select(any, m.u32(1), 0));
+                    return Some(smallvec![m.below(m.u32(0), votes)]);
+                }
                 self.across(
                     Capability::GroupNonUniformVote,
                     Op::GroupNonUniformAny,
@@ -173,7 +179,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn wave(&self) -> Val {
+    pub fn wave(&self) -> Val {
         if self.shape.waves == 1 {
             return self.module.u32(0);
         }
@@ -197,6 +203,18 @@ impl Emitter<'_> {
     fn ballot(&self, mask: &[Val], ty: Ty) -> Val {
         let m = self.module;
         let size = self.shape.subgroup_size;
+        if self.target.features.software {
+            let word = |parts: &[Val]| {
+                let own = (0..).zip(parts).fold(m.u32(0), |bits, (part, &vote)| {
+                    m.or(m.select(vote, m.u32(1 << (part * size)), 0), bits)
+                });
+                self.union(m.shl(own, self.invocation()))
+            };
+            return m.join(
+                ty,
+                &mask.chunks(32 / size as usize).map(word).collect::<Vals>(),
+            );
+        }
         (0..)
             .zip(mask)
             .fold(m.constant(ty, 0), |bits, (part, &mask)| {
@@ -211,6 +229,21 @@ impl Emitter<'_> {
                     .collect();
                 m.or(m.shl(m.join(ty, &words), u64::from(part * size)), bits)
             })
+    }
+
+    /// The bits that any invocation has. lavapipe makes a loop of each vote or ballot, which is slow
+    /// to run and very slow to compile, but one instruction of a shuffle.
+    fn union(&self, bits: Val) -> Val {
+        let m = self.module;
+        let all = (0..self.shape.subgroup_size.ilog2()).fold(bits, |bits, step| {
+            let other = m.op(
+                Op::BitwiseXor,
+                Ty::U32,
+                &[self.invocation(), m.u32(1 << step)],
+            );
+            m.or(bits, self.shuffle(bits, other))
+        });
+        self.broadcast(all)
     }
 
     fn shuffle(&self, value: Val, invocation: Val) -> Val {
@@ -241,7 +274,15 @@ impl Emitter<'_> {
         if let [only] = parts {
             return *only;
         }
-        let wanted = m.rem(m.div(lane, self.shape.subgroup_size), self.shape.parts);
+        self.choose(
+            parts,
+            m.rem(m.div(lane, self.shape.subgroup_size), self.shape.parts),
+        )
+    }
+
+    /// The one of `parts` whose number is `wanted`.
+    pub fn choose(&self, parts: &[Val], wanted: Val) -> Val {
+        let m = self.module;
         match m.bits_of(wanted) {
             Some(part) => parts[part as usize],
             None => (1..)

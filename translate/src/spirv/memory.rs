@@ -42,11 +42,6 @@ impl Place {
     fn alignment(&self) -> u32 {
         1 << (self.align | self.offset).trailing_zeros()
     }
-
-    /// For code that runs only if the address is a multiple of `align`.
-    fn assuming(self, align: u32) -> Self {
-        Place { align, ..self }
-    }
 }
 
 /// How an access takes part in the memory model.
@@ -82,7 +77,9 @@ impl Emitter<'_> {
             Space::Shared => self.storage.shared,
             Space::Private => self.storage.private,
             // A CPU takes any alignment, and testing for it is most of lavapipe's time to compile.
-            Space::Global if self.target.features.software => return place.assuming(align.max(8)),
+            Space::Global if self.target.features.software => {
+                return self.assuming(place, align.max(8));
+            }
             Space::Global | Space::Flat => return place,
         };
         place.in_range = self.addresses.greatest(address) + u64::from(bytes) <= region.bytes.into();
@@ -117,20 +114,20 @@ impl Emitter<'_> {
         place
     }
 
-    /// The word at a fixed offset of shared memory.
-    pub fn shared_word(&self, offset: u32) -> Pointer {
-        let memory = self.storage.shared.memory;
+    /// The word of shared memory at `offset`, which is in range.
+    pub fn shared_word(&self, offset: Val) -> Pointer {
+        let (m, memory) = (self.module, self.storage.shared.memory);
         let base = if memory == Memory::Buffer {
-            self.spilled(Space::Shared, 0)
+            m.add(self.spilled(Space::Shared, 0), m.resize(Ty::U64, offset))
         } else {
-            self.module.u32(0)
+            offset
         };
         self.pointer(
             Place {
                 memory,
                 base,
-                offset,
-                align: 16,
+                offset: 0,
+                align: 4,
                 in_range: true,
             },
             Ty::U32,
@@ -298,6 +295,16 @@ impl Emitter<'_> {
         space == Space::Shared || (space == Space::Global && self.synchronises)
     }
 
+    /// For code that runs only if the address is a multiple of `align`.
+    fn assuming(&self, place: Place, align: u32) -> Place {
+        Place {
+            base: self.address(place),
+            offset: 0,
+            align,
+            ..place
+        }
+    }
+
     fn address(&self, place: Place) -> Val {
         self.module.add(place.base, u64::from(place.offset))
     }
@@ -338,8 +345,11 @@ impl Emitter<'_> {
             return access(place);
         }
         let is_aligned = self.module.equal(self.low_bits(place, 8), 0);
-        self.module
-            .branch(is_aligned, || access(place.assuming(8)), || access(place))
+        self.module.branch(
+            is_aligned,
+            || access(self.assuming(place, 8)),
+            || access(place),
+        )
     }
 
     /// The address modulo `modulus`.
@@ -433,7 +443,7 @@ impl Emitter<'_> {
         };
         m.branch(
             m.equal(self.low_bits(place, 4), 0),
-            || self.store_words(place.assuming(4), words, flags),
+            || self.store_words(self.assuming(place, 4), words, flags),
             bytewise,
         )
     }

@@ -20,6 +20,7 @@ mod storage;
 mod structure;
 mod sync;
 mod trips;
+mod turns;
 mod uses;
 
 pub use interface::{Features, Input, Launch, Lowering, PushConstant, Shader, Target};

@@ -45,28 +45,31 @@ impl Emitter<'_> {
     }
 
     pub fn barrier(&self, barrier: Value) {
-        let m = self.module;
+        if let Some(turns) = &self.turns {
+            return self.barrier_by_turns(turns);
+        }
+        if self.attendance.is_some() {
+            return self.round();
+        }
         let mut semantics = BOTH_WAYS | self.shared_semantics();
-        if self.attendance.is_some()
-            || self.unordered[barrier.index()].contains(Unordered::GLOBAL_WRITE)
-        {
+        if self.unordered[barrier.index()].contains(Unordered::GLOBAL_WRITE) {
             semantics |= MemorySemantics::UNIFORM_MEMORY;
         }
         if self.shape.waves == 1 {
             return self.converge(Scope::Subgroup, semantics);
         }
-        if let Some(attendance) = self.attendance {
-            let count = self.count_barrier(attendance);
-            m.when(m.equal(self.invocation(), 0), || {
-                let operands = [self.scope(Scope::Workgroup), m.u32(0), count];
-                m.effect(
-                    Op::AtomicStore,
-                    self.published(attendance).chain(ids(&operands)).collect(),
-                );
-                Vals::new()
-            });
-        }
         self.control_barrier(Scope::Workgroup, Scope::Workgroup, semantics);
+    }
+
+    /// A Vulkan barrier that ended waves attend.
+    pub fn round(&self) {
+        if let Some(attendance) = self.attendance {
+            self.publish(
+                self.module.u32(attendance.offset),
+                self.count_barrier(attendance),
+            );
+            self.full_barrier();
+        }
     }
 
     /// What a wave does after it has ended.
@@ -77,20 +80,38 @@ impl Emitter<'_> {
         let m = self.module;
         m.repeat(|| {
             let count = self.count_barrier(attendance);
-            self.control_barrier(
-                Scope::Workgroup,
-                Scope::Workgroup,
-                BOTH_WAYS | self.shared_semantics() | MemorySemantics::UNIFORM_MEMORY,
-            );
-            let operands = [self.scope(Scope::Workgroup), m.u32(0)];
-            let published = m.instruction(
-                Op::AtomicLoad,
-                Ty::U32,
-                self.published(attendance).chain(ids(&operands)).collect(),
-            );
+            self.full_barrier();
             // A running wave may already be at the next barrier.
-            m.below(m.sub(published, count), 2)
+            m.below(
+                m.sub(self.read_published(m.u32(attendance.offset)), count),
+                2,
+            )
         });
+    }
+
+    /// Stores a wave's word at `offset` in shared memory, for the other waves.
+    pub fn publish(&self, offset: Val, value: Val) {
+        let m = self.module;
+        m.when(m.equal(self.invocation(), 0), || {
+            let operands = [self.scope(Scope::Workgroup), m.u32(0), value];
+            m.effect(
+                Op::AtomicStore,
+                self.published(offset).chain(ids(&operands)).collect(),
+            );
+            Vals::new()
+        });
+    }
+
+    pub fn read_published(&self, offset: Val) -> Val {
+        let operands = [self.scope(Scope::Workgroup), self.module.u32(0)];
+        let operands = self.published(offset).chain(ids(&operands));
+        self.module
+            .instruction(Op::AtomicLoad, Ty::U32, operands.collect())
+    }
+
+    fn full_barrier(&self) {
+        let semantics = BOTH_WAYS | self.shared_semantics() | MemorySemantics::UNIFORM_MEMORY;
+        self.control_barrier(Scope::Workgroup, Scope::Workgroup, semantics);
     }
 
     pub fn scope(&self, scope: Scope) -> Val {
@@ -103,8 +124,8 @@ impl Emitter<'_> {
         count
     }
 
-    fn published(&self, attendance: Attendance) -> impl Iterator<Item = Operand> {
-        std::iter::once(Operand::IdRef(self.shared_word(attendance.offset).id))
+    fn published(&self, offset: Val) -> impl Iterator<Item = Operand> {
+        std::iter::once(Operand::IdRef(self.shared_word(offset).id))
     }
 
     fn shared_semantics(&self) -> MemorySemantics {

@@ -79,3 +79,20 @@ kernel void indexes_private_bytes(global uchar *x, int n) {
 kernel void takes_many_arguments(global ulong16 *x, ulong16 a, ulong16 b, ulong16 c) {
     x[get_global_id(0)] = a * b + c + get_global_size(1);
 }
+
+// The address is an aligned base plus an odd constant.
+kernel void stores_at_an_odd_offset(global uint *words) {
+    local uint slots[300];
+    uint id = get_local_id(0);
+    vstore4(as_uchar4(words[id]), 0, (local uchar *)&slots[id & 255] + 1);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    words[id] = slots[id ^ 1];
+}
+
+kernel void polls_shared_memory(global uint *words) {
+    volatile local uint flag;
+    flag = words[get_local_id(0)];
+    while (!flag) {}
+    barrier(CLK_LOCAL_MEM_FENCE);
+    atomic_add(&words[get_local_id(0) / 2], flag);
+}
