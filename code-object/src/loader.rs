@@ -150,12 +150,7 @@ fn fill(
     }
     for kernel in code_object.kernels_with_runtime_handles() {
         let kernel = kernel?;
-        let handle = [
-            &(base + kernel.descriptor_address).to_le_bytes()[..],
-            &kernel.private_segment_fixed_size.to_le_bytes(),
-            &kernel.group_segment_fixed_size.to_le_bytes(),
-        ]
-        .concat();
+        let handle = kernel.runtime_handle_contents(base + kernel.descriptor_address);
         let name = kernel.runtime_handle.as_deref();
         let variable = name.and_then(|name| code_object.symbol(name));
         let variable = variable

@@ -44,6 +44,7 @@ pub use memory::{Allocation, Origin, Span};
 pub use module::{Function, Module, demangle};
 pub use process::{check_process, is_exiting, now};
 pub use replay::{Launches, Replay};
+pub use services::PRINTF_CAPITALS;
 pub use stream::{Operation, Record, Stream};
 pub use transfer::{Fill, Region, Transfer};
 pub use virtual_memory::{PhysicalMemory, Reservation};

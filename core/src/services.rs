@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::queue::Queue;
 use crate::transfer::StagingPool;
 use crate::{Address, Command, Context, Grid, Memory, MemoryKind, Priority, Result};
+pub use format::PRINTF_CAPITALS;
 pub(crate) use printf::PrintfBuffer;
 
 /// The size of the bookkeeping of the device library's `malloc`, which starts as zeros. The memory

@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Result, explain, require};
 use crate::icd::{Id, In, Partial, Ref, UserData};
+use crate::printf::mark_capitals;
 use crate::program::{DeviceBuild, Origin, Program, devices_in, target_of};
 
 type Callback = unsafe extern "C" fn(cl_program, *mut c_void);
@@ -185,7 +186,11 @@ fn chosen(program: &Program, count: u32, devices: &In<cl_device_id>) -> Result<V
 /// The program's source or SPIR-V, as the compiler takes it.
 fn input_of(program: &Program) -> Result<Input> {
     match &program.origin {
-        Origin::Source(source) => Ok(Input::source(Language::OpenClC, SOURCE_NAME, source)),
+        Origin::Source(source) => Ok(Input::source(
+            Language::OpenClC,
+            SOURCE_NAME,
+            mark_capitals(source),
+        )),
         Origin::SpirV(module) => {
             Input::compiled(module.specialized(), &target_of(&program.devices[0])?)
                 .map_err(|_| CL_INVALID_PROGRAM)
@@ -249,7 +254,7 @@ pub(crate) fn compile(
         _ => header_names.pointers(header_count)?,
     };
     let named = |(name, header): (&In<c_char>, &Ref<Program>)| match &header.origin {
-        Origin::Source(text) => Ok((name.text().ok_or(CL_INVALID_VALUE)?, text.clone())),
+        Origin::Source(text) => Ok((name.text().ok_or(CL_INVALID_VALUE)?, mark_capitals(text))),
         _ => Err(CL_INVALID_OPERATION),
     };
     let headers = names

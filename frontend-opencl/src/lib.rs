@@ -23,6 +23,7 @@ mod launch;
 mod map;
 mod pipe;
 mod platform;
+mod printf;
 mod program;
 mod queue;
 mod spirv;

@@ -135,14 +135,19 @@ impl PrintfBuffer {
         let context = &queue.context;
         let capacity = context.limit(Limit::PrintfBufferSize);
         let idle = queue.services.idle_printf_buffer.lock().take();
-        let memory = match idle.filter(|buffer| buffer.capacity == capacity) {
-            Some(buffer) => buffer.memory,
-            None => context
-                .device
-                .allocate(HEADER_SIZE + capacity, MemoryKind::Pinned)?,
+        let (dirty, memory) = match idle.filter(|buffer| buffer.capacity == capacity) {
+            Some(buffer) => (buffer.used(), buffer.memory),
+            None => {
+                let size = HEADER_SIZE + capacity;
+                (capacity, context.device.allocate(size, MemoryKind::Pinned)?)
+            }
         };
         // SAFETY: pinned memory has the same address on the host, and no kernel is using it.
-        unsafe { (memory.address() as *mut [u32; 2]).write([0, capacity as u32]) };
+        unsafe {
+            (memory.address() as *mut [u32; 2]).write([0, capacity as u32]);
+            // A kernel does not store the NUL of a string that fills whole words.
+            ((memory.address() + HEADER_SIZE) as *mut u8).write_bytes(0, dirty as usize);
+        }
         Ok(Self { memory, capacity })
     }
 
@@ -150,12 +155,18 @@ impl PrintfBuffer {
         self.memory.address()
     }
 
+    /// The bytes that the last kernel, which has ended, wrote.
+    fn used(&self) -> u64 {
+        // SAFETY: the buffer starts with this word.
+        u64::from(unsafe { (self.address() as *const u32).read() }).min(self.capacity)
+    }
+
     /// Prints what a kernel, which has ended, wrote.
     pub(crate) fn print(self, queue: &Queue, formats: &[String]) {
         // SAFETY: the kernel is done with the buffer, and the length is clamped to its size.
         let mut records = unsafe {
-            let used = u64::from((self.address() as *const u32).read()).min(self.capacity);
-            std::slice::from_raw_parts((self.address() + HEADER_SIZE) as *const u8, used as usize)
+            let start = (self.address() + HEADER_SIZE) as *const u8;
+            std::slice::from_raw_parts(start, self.used() as usize)
         };
         let formats: Vec<_> = formats.iter().filter_map(|f| Format::parse(f)).collect();
         let decode = match formats.iter().all(|format| format.id == 0) {

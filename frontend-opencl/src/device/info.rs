@@ -149,7 +149,7 @@ fn execution(device: &Device, name: cl_device_info) -> Option<Value> {
         CL_DEVICE_MAX_COMPUTE_UNITS => info.compute_units.into(),
         CL_DEVICE_MAX_CLOCK_FREQUENCY => info.clock_mhz.into(),
         CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => 3u32.into(),
-        CL_DEVICE_MAX_WORK_ITEM_SIZES => Value::array([info.max_work_group_size as usize; 3]),
+        CL_DEVICE_MAX_WORK_ITEM_SIZES => Value::array([work_group_size as usize; 3]),
         CL_DEVICE_MAX_WORK_GROUP_SIZE => (work_group_size as usize).into(),
         CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => (info.wave_size as usize).into(),
         CL_DEVICE_MAX_NUM_SUB_GROUPS => info.max_work_group_size.div_ceil(info.wave_size).into(),

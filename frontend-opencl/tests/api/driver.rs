@@ -98,6 +98,11 @@ pub fn table() -> &'static cl_icd_dispatch {
 
 /// Runs the calling test again for each device, in a process of its own, where it runs `body`.
 pub fn on(devices: &[&str], body: impl FnOnce(Session)) {
+    printing("", devices, body);
+}
+
+/// As [`on`], for a `body` whose kernels must print `text`.
+pub fn printing(text: &str, devices: &[&str], body: impl FnOnce(Session)) {
     const CHILD: &str = "IRONSTONE_TEST_CHILD";
     if env::var_os(CHILD).is_some() {
         return body(Session::new());
@@ -117,7 +122,7 @@ pub fn on(devices: &[&str], body: impl FnOnce(Session)) {
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         assert!(
-            stdout.contains(" 1 passed;") && output.status.success(),
+            stdout.contains(" 1 passed;") && stdout.contains(text) && output.status.success(),
             "on {device}, {}:\n{stdout}{stderr}",
             output.status
         );
