@@ -1,18 +1,22 @@
 //! Copies and fills of up to three dimensions, between any two places in the process.
 
+mod copiers;
+mod staging;
+
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+pub(crate) use self::staging::StagingPool;
+use self::staging::{download, upload};
 use crate::queue::Queue;
 use crate::{
-    Address, Command, Context, Error, Features, Memory, MemoryKind, Origin, Priority, Result, Span,
-    Stream, trace,
+    Address, Command, Context, Error, Features, MemoryKind, Origin, Priority, Result, Span, Stream,
+    trace,
 };
 
-const STAGING_SIZE: u64 = 2 << 20;
-const MAX_IDLE_STAGING_BUFFERS: usize = 4;
+/// How much of a copy between two devices is on the host at a time.
+const RELAY_BYTES: u64 = 8 << 20;
 /// With more rows than this, the host copies faster than it queues a command for each.
 const MAX_QUEUED_ROWS: u64 = 16;
 /// Up to this size, a caller that waits anyway does better to copy than to wake the device.
@@ -259,7 +263,7 @@ impl CopyPlan {
     /// # Safety
     /// The caller is the queue's only submitter, and both boxes are valid until the copy has ended.
     pub(crate) unsafe fn execute(&self, queue: &Queue) -> Result<()> {
-        let size = self.rows.width;
+        let (size, bytes) = (self.rows.width, self.rows.bytes());
         let runs = |to: Address, from: Address| {
             let offsets = self.rows.offsets();
             offsets.map(move |offset| (to + offset[0], from + offset[1], size))
@@ -273,8 +277,8 @@ impl CopyPlan {
                     runs(*to, *from).for_each(|run| copy_on_host(run));
                     Ok(())
                 }
-                Route::Upload(to, from) => upload(queue, runs(*to, *from)),
-                Route::Download(to, from) => download(queue, runs(*to, *from)),
+                Route::Upload(to, from) => upload(queue, bytes, runs(*to, *from)),
+                Route::Download(to, from) => download(queue, bytes, runs(*to, *from)),
                 Route::Relay(to, from) => relay(queue, to, from, self.rows),
             }
         }
@@ -363,94 +367,6 @@ unsafe fn copy_on_host((to, from, size): Run) {
     unsafe { std::ptr::copy(from as *const u8, to as *mut u8, size as usize) }
 }
 
-/// Pinned buffers through which pageable memory reaches a device.
-#[derive(Default)]
-pub(crate) struct StagingPool(Mutex<Vec<Box<dyn Memory>>>);
-
-/// Lends the two halves of a staging buffer: the device works on one while the host does the other.
-fn with_staging(queue: &Queue, work: impl FnOnce([Address; 2]) -> Result<()>) -> Result<()> {
-    let context = &queue.context;
-    let idle = queue.services.staging.0.lock().pop();
-    let buffer = match idle {
-        Some(buffer) => buffer,
-        None => context
-            .device
-            .allocate(2 * STAGING_SIZE, MemoryKind::Pinned)?,
-    };
-    let result = work([buffer.address(), buffer.address() + STAGING_SIZE]);
-    let result = result.and(queue.finish_submitted());
-    let mut pool = queue.services.staging.0.lock();
-    if pool.len() < MAX_IDLE_STAGING_BUFFERS {
-        pool.push(buffer);
-    }
-    result
-}
-
-/// Cuts and groups runs into batches that fit a staging buffer. Each comes with its offset there.
-fn batches(runs: impl Iterator<Item = Run>) -> impl Iterator<Item = Vec<(u64, Run)>> {
-    let pieces = runs.flat_map(|(to, from, size)| {
-        let starts = (0..size).step_by(STAGING_SIZE as usize);
-        starts.map(move |at| (to + at, from + at, STAGING_SIZE.min(size - at)))
-    });
-    let mut pieces = pieces.peekable();
-    std::iter::from_fn(move || {
-        let (mut batch, mut used) = (Vec::new(), 0);
-        while let Some(piece) = pieces.next_if(|piece| used + piece.2 <= STAGING_SIZE) {
-            batch.push((used, piece));
-            used += piece.2;
-        }
-        (!batch.is_empty()).then_some(batch)
-    })
-}
-
-unsafe fn upload(queue: &Queue, runs: impl Iterator<Item = Run>) -> Result<()> {
-    with_staging(queue, |halves| {
-        // Earlier commands may still write the source, so the first batch waits for them.
-        let mut busy_until = [queue.last_tick(); 2];
-        for (index, batch) in batches(runs).enumerate() {
-            let half = halves[index % 2];
-            queue.finish(busy_until[index % 2])?;
-            for (offset, (to, from, size)) in batch {
-                // SAFETY: the caller vouches for the run, and the device is done with this half.
-                unsafe {
-                    copy_on_host((half + offset, from, size));
-                    copy(queue, (to, half + offset, size))?;
-                }
-            }
-            // SAFETY: a marker names no memory.
-            busy_until[index % 2] = unsafe { queue.send(&Command::Marker) }?;
-        }
-        Ok(())
-    })
-}
-
-unsafe fn download(queue: &Queue, runs: impl Iterator<Item = Run>) -> Result<()> {
-    with_staging(queue, |halves| {
-        let collect = |(tick, half, batch): (_, Address, Vec<(u64, Run)>)| {
-            queue.finish(tick)?;
-            for (offset, (to, _, size)) in batch {
-                // SAFETY: the caller vouches for the run, and the device has filled this half.
-                unsafe { copy_on_host((to, half + offset, size)) };
-            }
-            Ok(())
-        };
-        let mut in_flight = None;
-        for (index, batch) in batches(runs).enumerate() {
-            let half = halves[index % 2];
-            for &(offset, (_, from, size)) in &batch {
-                // SAFETY: the caller vouches for the run, and the host has emptied this half.
-                unsafe { copy(queue, (half + offset, from, size)) }?;
-            }
-            // SAFETY: a marker names no memory.
-            let tick = unsafe { queue.send(&Command::Marker) }?;
-            in_flight
-                .replace((tick, half, batch))
-                .map_or(Ok(()), collect)?;
-        }
-        in_flight.map_or(Ok(()), collect)
-    })
-}
-
 unsafe fn relay(queue: &Queue, to: &Place, from: &Place, rows: Rows) -> Result<()> {
     queue.finish_submitted()?;
     let open = |place: &Place| -> Result<(Stream, Address)> {
@@ -462,7 +378,7 @@ unsafe fn relay(queue: &Queue, to: &Place, from: &Place, rows: Rows) -> Result<(
         Ok((stream, address.unwrap_or_default()))
     };
     let ((writer, to), (reader, from)) = (open(to)?, open(from)?);
-    let mut bounce = vec![0u8; rows.width.min(4 * STAGING_SIZE) as usize];
+    let mut bounce = vec![0u8; rows.width.min(RELAY_BYTES) as usize];
     let (middle, step) = (bounce.as_mut_ptr() as Address, bounce.len() as u64);
     let pieces = rows.width.div_ceil(step);
     for offset in rows.offsets() {
