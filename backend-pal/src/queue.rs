@@ -153,6 +153,9 @@ impl Shared {
     fn wait(&self, tick: Tick, deadline: Option<Instant>) -> Result<bool> {
         let flushed = self.flush_through(tick);
         if flushed.is_ok() {
+            if deadline.is_none() {
+                self.state.lock().recorder.prepare_next_batch();
+            }
             let reached = self.timeline.wait(tick, deadline)?;
             let recorder = &mut self.state.lock().recorder;
             recorder.retire(reached);

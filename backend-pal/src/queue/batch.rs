@@ -23,6 +23,8 @@ pub(super) struct Batch {
     pub commands: vk::CommandBuffer,
     pub tick: Tick,
     pub length: usize,
+    /// Whether it has begun, and holds nothing yet.
+    pub is_blank: bool,
     /// Kept from one use of the batch to the next, so that a warm launch allocates nothing.
     chunks: Vec<Allocation>,
     chunk: usize,
@@ -48,6 +50,7 @@ impl Batch {
             commands: vk::CommandBuffer::null(),
             tick: 0,
             length: 0,
+            is_blank: false,
             chunks: Vec::new(),
             chunk: 0,
             chunk_used: 0,
@@ -64,9 +67,12 @@ impl Batch {
         Ok(batch)
     }
 
-    /// Starts recording. Whatever the batch held before has run.
-    pub fn begin(&mut self, tick: Tick) -> Result<()> {
-        (self.tick, self.length, self.chunk, self.chunk_used) = (tick, 0, 0, 0);
+    /// Starts recording, unless it is blank. Whatever the batch held before has run.
+    pub fn begin(&mut self) -> Result<()> {
+        if self.is_blank {
+            return Ok(());
+        }
+        (self.length, self.chunk, self.chunk_used) = (0, 0, 0);
         self.watched.clear();
         let device = &self.heaps.gpu.raw;
         let info = vk::CommandBufferBeginInfo::default()
@@ -75,8 +81,10 @@ impl Batch {
         unsafe {
             (device.reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty()))
                 .during("vkResetCommandPool")?;
-            (device.begin_command_buffer(self.commands, &info)).during("vkBeginCommandBuffer")
+            (device.begin_command_buffer(self.commands, &info)).during("vkBeginCommandBuffer")?;
         }
+        self.is_blank = true;
+        Ok(())
     }
 
     /// Copies bytes to where this batch's commands can read them.

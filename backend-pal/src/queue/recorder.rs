@@ -44,7 +44,7 @@ pub(super) struct Recorder {
     hardware_queue: usize,
     pub open: Option<Batch>,
     pub in_flight: VecDeque<Batch>,
-    spare: Vec<Batch>,
+    spare: VecDeque<Batch>,
     pub submitted: Tick,
     /// Other queues' ticks that the next submission waits for, and what keeps their semaphores.
     pub waits: Vec<(Arc<super::Timeline>, Tick)>,
@@ -66,7 +66,7 @@ impl Recorder {
             hardware_queue: heaps.gpu.claim_queue(),
             open: None,
             in_flight: VecDeque::new(),
-            spare: Vec::new(),
+            spare: VecDeque::new(),
             submitted: 0,
             waits: Vec::new(),
             waited: VecDeque::new(),
@@ -94,14 +94,30 @@ impl Recorder {
         let batch = match self.open.take() {
             Some(batch) => batch,
             None => {
-                let spare = self.spare.pop();
-                let mut batch = spare.map_or_else(|| Batch::new(&self.heaps), Ok)?;
-                batch.begin(self.submitted + 1)?;
+                let mut batch = self.blank_batch()?;
+                (batch.tick, batch.is_blank) = (self.submitted + 1, false);
                 self.bound = vk::Pipeline::null();
                 batch
             }
         };
         Ok(self.open.insert(batch))
+    }
+
+    fn blank_batch(&mut self) -> Result<Batch> {
+        let spare = self.spare.pop_back();
+        let mut batch = spare.map_or_else(|| Batch::new(&self.heaps), Ok)?;
+        batch.begin()?;
+        Ok(batch)
+    }
+
+    /// Begins the next batch ahead of time, for a caller that has only to wait. If that fails,
+    /// so will the next command.
+    pub fn prepare_next_batch(&mut self) {
+        if !self.in_flight.is_empty()
+            && let Ok(batch) = self.blank_batch()
+        {
+            self.spare.push_back(batch);
+        }
     }
 
     /// Orders what is recorded next after all that came before; returns where to record it.
@@ -188,7 +204,7 @@ impl Recorder {
                 self.failure = Some((batch.tick, error));
             }
             if self.spare.len() < MAX_SPARE_BATCHES {
-                self.spare.push(batch);
+                self.spare.push_front(batch);
             }
         }
         while (self.waited.pop_front_if(|(tick, _)| *tick <= reached)).is_some() {}

@@ -1,6 +1,7 @@
 //! A queue's progress, as a timeline semaphore.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ash::vk;
@@ -15,6 +16,8 @@ const SPIN: Duration = Duration::from_millis(1);
 pub(super) struct Timeline {
     pub gpu: Arc<Gpu>,
     pub semaphore: vk::Semaphore,
+    /// How long the last wait that had to sleep took.
+    last_sleep_nanoseconds: AtomicU64,
 }
 
 impl Timeline {
@@ -27,6 +30,7 @@ impl Timeline {
         Ok(Self {
             gpu: gpu.clone(),
             semaphore: semaphore.during("vkCreateSemaphore")?,
+            last_sleep_nanoseconds: AtomicU64::new(0),
         })
     }
 
@@ -41,21 +45,30 @@ impl Timeline {
         self.gpu.watch(value.during("vkGetSemaphoreCounterValue"))
     }
 
-    /// Waits for a submitted tick, spinning at first. Returns the tick that the queue has reached.
+    /// Waits for a submitted tick, and returns the tick that the queue has reached. It spins at
+    /// first, and once more when it has taken nearly as long as last time, since programs repeat.
     pub fn wait(&self, tick: Tick, deadline: Option<Instant>) -> Result<Tick> {
-        let mut spin_end = Instant::now();
+        let start = Instant::now();
+        let expected = Duration::from_nanos(self.last_sleep_nanoseconds.load(Relaxed));
         // A software device needs the core that a spin would take.
-        if !self.gpu.adapter.is_software() {
-            spin_end += SPIN;
-        }
+        let spin = match self.gpu.adapter.is_software() {
+            true => Duration::ZERO,
+            false => SPIN,
+        };
+        let second_spin = start + expected.saturating_sub(spin / 2)..start + expected + spin / 2;
         loop {
-            let reached = self.reached()?;
-            let now = Instant::now();
+            let (reached, now) = (self.reached()?, Instant::now());
+            let is_early = now < start + spin;
+            if reached >= tick && !is_early {
+                (self.last_sleep_nanoseconds).store((now - start).as_nanos() as u64, Relaxed);
+            }
             if reached >= tick || deadline.is_some_and(|deadline| now >= deadline) {
                 return Ok(reached);
             }
-            if now >= spin_end {
-                self.sleep(tick, deadline.map(|deadline| deadline - now))?;
+            if !is_early && !second_spin.contains(&now) {
+                let alarm = Some(second_spin.start).filter(|&alarm| now < alarm && !spin.is_zero());
+                let until = alarm.into_iter().chain(deadline).min();
+                self.sleep(tick, until.map(|until| until - now))?;
             }
             std::hint::spin_loop();
         }
