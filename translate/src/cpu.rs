@@ -15,13 +15,13 @@ mod emit;
 mod layout;
 mod llvm;
 mod memory;
+mod prefetch;
 mod private;
 pub mod probe;
 mod rules;
 mod scatter;
 mod schedule;
 mod shape;
-mod stride;
 mod suspend;
 mod values;
 

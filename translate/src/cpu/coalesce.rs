@@ -62,7 +62,7 @@ pub(super) fn run(function: &mut Function) {
 }
 
 /// An address as another plus a constant.
-fn split(function: &Function, address: Value) -> (Value, i64) {
+pub(super) fn split(function: &Function, address: Value) -> (Value, i64) {
     let inst = &function[address];
     let constant = || i32::try_from(function.constant(inst.args[1])? as i64).ok();
     (inst.op == Op::Add)

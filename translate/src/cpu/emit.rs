@@ -2,6 +2,7 @@
 
 use super::layout::Layout;
 use super::llvm::{I1, I32, Label, Mark, Operand, PTR, Ty, Writer};
+use super::prefetch::Prefetches;
 use super::rules::Guard;
 use super::schedule::Schedule;
 use super::shape::{Linear, Shape, Shapes};
@@ -26,6 +27,7 @@ pub(super) struct Emitter<'a> {
     /// How many more lanes of scattered accesses may be written out in place.
     pub inlining_budget: usize,
     pub loaded_addresses: Option<FxHashSet<Value>>,
+    pub prefetches: Prefetches,
     polls_global_memory: bool,
     labels: Vec<Label>,
     phis: Vec<(Mark, Value, Form, Operand)>,
@@ -52,6 +54,7 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
         paired_loads: memory::paired_loads(function),
         inlining_budget: memory::INLINED_LANES,
         loaded_addresses: memory::loaded_addresses(function),
+        prefetches: Prefetches::default(),
         polls_global_memory: function.values().any(polls),
         phis: Vec::new(),
         phi_arms: FxHashMap::default(),

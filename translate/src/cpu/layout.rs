@@ -1,15 +1,18 @@
 //! How a workgroup's threads are dealt to the lanes of the host's vectors.
 
-use super::Host;
-use super::shape::{Shape, Shapes};
-use super::suspend;
-use crate::ir::{Function, Op, Terminator, Type};
+use super::shape::{MIN_PART, Shape, Shapes};
+use super::{Host, coalesce, prefetch, suspend};
+use crate::ir::{Function, Op, Space, Terminator, Type};
+use rustc_hash::FxHashSet;
 
 /// The widest mask that fits an integer register.
 const MAX_LANES: usize = 64;
 
 /// Past this many instructions, wider vectors cost more to compile than they gain.
 const LARGE_KERNEL: usize = 6000;
+
+/// The operations per scattered access at which vectors begin to pay.
+const BREAK_EVEN: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) struct Layout {
@@ -55,7 +58,13 @@ impl Layout {
                 workgroup_size,
             };
         }
-        let live = peak_live_words(function, &shapes);
+        let live = peak_live(function, &shapes, |ty| ty.bits() as isize / 32);
+        if may_part && let Some(lanes) = fewer_lanes(function, &shapes, host, live) {
+            return Layout {
+                lanes,
+                workgroup_size,
+            };
+        }
         // Going lane by lane gains nothing from width, and loses by the lanes that are idle.
         let most_registers = if shapes.scattered_accesses(function) == 0 {
             4
@@ -123,11 +132,62 @@ impl Layout {
     }
 }
 
+/// Less than a register of lanes, for a kernel that a whole one would slow down.
+fn fewer_lanes(
+    function: &Function,
+    shapes: &Shapes,
+    host: Host,
+    live_words: usize,
+) -> Option<usize> {
+    /// Rows that are a power of two apart share a set of the first cache, which has this many ways.
+    const CACHE_WAYS: usize = 8;
+    let rows = rows_walked(function, shapes);
+    let lanes = if rows > 0 {
+        (CACHE_WAYS / rows.next_power_of_two()).max(MIN_PART)
+    } else {
+        // Half as many doubles still fill a register, and then may not spill.
+        let live_values = peak_live(function, shapes, |_| 1);
+        let is_crowded = 2 * live_words > 3 * host.registers() && 4 * live_words >= 7 * live_values;
+        is_crowded.then_some(host.lanes() / 2)?
+    };
+    Some(lanes).filter(|lanes| (MIN_PART..host.lanes()).contains(lanes))
+}
+
+/// How many arrays the kernel's loops walk along, each lane in a row of its own, if they do little else.
+fn rows_walked(function: &Function, shapes: &Shapes) -> usize {
+    const LEAST_ROW_BYTES: u64 = 512;
+    let is_in_loop = suspend::loop_membership(function, &function.block_ids().collect::<Vec<_>>());
+    let blocks = function.block_ids().zip(is_in_loop).filter(|block| block.1);
+    let (mut rows, mut accesses, mut operations) = (FxHashSet::default(), 0, 0);
+    for value in blocks.flat_map(|(block, _)| function[block].values()) {
+        let inst = &function[value];
+        if inst.op.space() != Some(Space::Global) {
+            operations += usize::from(is_vector_work(inst.op, &shapes[value]));
+            continue;
+        }
+        let address = inst.args[1];
+        let are_lanes_apart = shapes
+            .linear(address)
+            .is_none_or(|linear| linear.offsets[1].unsigned_abs() >= LEAST_ROW_BYTES);
+        if are_lanes_apart && prefetch::creeps(function, address) {
+            rows.insert(coalesce::split(function, address).0);
+            accesses += 1;
+        }
+    }
+    if operations < BREAK_EVEN * accesses {
+        rows.len()
+    } else {
+        0
+    }
+}
+
+fn is_vector_work(op: Op, shape: &Shape) -> bool {
+    *shape == Shape::Varying && !matches!(op, Op::Phi | Op::Bitcast | Op::Word(_))
+}
+
 /// Whether the kernel's loops do little but follow indices in memory, each lane for its own number
 /// of rounds, as over a sparse matrix or a graph. Vectors would only be taken apart again.
 fn walks_lists(function: &Function, shapes: &Shapes) -> bool {
-    /// The operations per scattered access at which vectors begin to pay.
-    const BREAK_EVEN: usize = 8;
     let is_in_loop = suspend::loop_membership(function, &function.block_ids().collect::<Vec<_>>());
     let mut from_memory = vec![false; function.insts.len()];
     let (mut scattered, mut operations, mut rounds_vary) = (0, 0, false);
@@ -144,8 +204,7 @@ fn walks_lists(function: &Function, shapes: &Shapes) -> bool {
                 {
                     scattered += 1
                 }
-                Op::Phi | Op::Bitcast | Op::Word(_) => {}
-                _ => operations += usize::from(varies),
+                op => operations += usize::from(is_vector_work(op, &shapes[value])),
             }
         }
         if let Terminator::Branch {
@@ -160,8 +219,8 @@ fn walks_lists(function: &Function, shapes: &Shapes) -> bool {
     rounds_vary && operations < BREAK_EVEN * scattered
 }
 
-/// An estimate of the most 32-bit vectors that are live at once.
-fn peak_live_words(function: &Function, shapes: &Shapes) -> usize {
+/// An estimate of the most that the vectors which are live at once weigh. Masks weigh nothing.
+fn peak_live(function: &Function, shapes: &Shapes, weight: fn(Type) -> isize) -> usize {
     let mut born = vec![0; function.insts.len()];
     let mut ends = Vec::new();
     let mut time = 0;
@@ -192,11 +251,7 @@ fn peak_live_words(function: &Function, shapes: &Shapes) -> usize {
         .filter(|&value| matches!(shapes[value], Shape::Varying))
     {
         let ty = function[value].ty;
-        let words = if ty == Type::Bool {
-            0
-        } else {
-            ty.bits() as isize / 32
-        };
+        let words = if ty.bits() < 32 { 0 } else { weight(ty) };
         change[born[value.index()]] += words;
         change[dies[value.index()]] -= words;
     }

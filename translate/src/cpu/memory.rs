@@ -5,10 +5,9 @@ use super::abi::{SHARED_ADDRESS_BITS, SHARED_DISPLACEMENT_LIMIT};
 use super::access::{Plan, Transfer, load_scalars};
 use super::arithmetic::pack;
 use super::emit::Emitter;
-use super::llvm::{I64, Operand, PTR, Ty};
+use super::llvm::{I8, I64, Operand, PTR, Ty};
 use super::scatter::{Scatter, pointer_at};
 use super::shape::Linear;
-use super::stride;
 use super::values::Form;
 use crate::ir::{Access, Function, Op, Space, Type, Value, Width};
 use rustc_hash::FxHashSet;
@@ -21,12 +20,6 @@ pub(super) const INLINED_LANES: usize = 512;
 
 /// An output this large would not stay in the caches, so reading it in to write it is a waste.
 const STREAMING_BYTES: u64 = 16 << 20;
-
-/// How many bytes ahead each row of a tile is prefetched.
-const PREFETCH_DISTANCE: u64 = 512;
-
-/// How many rounds ahead a loop is prefetched.
-const PREFETCH_ROUNDS: u64 = 8;
 
 /// Whether an access can be made of 64-bit elements. Private memory interleaves its words.
 fn can_pair(access: Access) -> bool {
@@ -196,6 +189,10 @@ impl Emitter<'_> {
             let (row, inlining) = (Some(self.layout.row()), self.inlining());
             return self.scatter(transfer, mask, address, row, inlining, data);
         };
+        let offsets = linear.offsets.iter().fold(0, |bits, offset| bits | offset);
+        if offsets % transfer.element_bytes() != 0 && transfer.bytes() <= 4 && !access.coherent {
+            return self.move_bytes(access, transfer, mask, address, data);
+        }
         let is_near =
             |offset: &i64| !transfer.is_local || offset.abs() < SHARED_DISPLACEMENT_LIMIT / 2;
         let is_masked = self.function.constant(mask) != Some(1);
@@ -215,12 +212,8 @@ impl Emitter<'_> {
                 &self.schedule.grid_threads,
                 least_threads,
             ));
-        } else if is_one_pass && self.layout.row() < self.layout.lanes {
-            // The next workgroups go on from here, but in more rows than the hardware follows.
-            plan.prefetch(&mut self.w, &pointers, &I64.constant(PREFETCH_DISTANCE));
         } else if !transfer.is_local
-            && !is_one_pass
-            && let Some(distance) = self.rounds_ahead(address)
+            && let Some(distance) = self.prefetch_distance(address)
         {
             plan.prefetch(&mut self.w, &pointers, &distance);
         }
@@ -239,6 +232,30 @@ impl Emitter<'_> {
         self.w.join(join)
     }
 
+    /// Moves one element as its bytes, for lanes that are not whole elements apart: AMD's compiler
+    /// joins the neighbouring bytes of a pixel or a stencil.
+    fn move_bytes(&mut self, access: Access, transfer: Transfer, mask: Value, address: Value, data: &[Operand]) -> Vec<Operand> {
+        let shifts = || (0..8 * transfer.bytes() as u64).step_by(8);
+        let mut bytes = Vec::new();
+        for (element, shift) in data.iter().cycle().zip(shifts()) {
+            let shifted = self.w.immediate("lshr", element, shift);
+            bytes.push(self.w.resize(&shifted, I8));
+        }
+        let narrow = Transfer {
+            element: I8,
+            fields: transfer.bytes() as usize,
+            ..transfer
+        };
+        let bytes = self.move_lanes(access, narrow, mask, address, &bytes);
+        let mut joined = None;
+        for (byte, shift) in bytes.iter().zip(shifts()) {
+            let wide = self.w.resize(byte, transfer.element);
+            let placed = self.w.immediate("shl", &wide, shift);
+            joined = Some(joined.map_or(placed.clone(), |low| self.w.binary("or", &low, &placed)));
+        }
+        Vec::from_iter(joined)
+    }
+
     /// The attributes for the call of a scattered access. A call spills every vector, but inlining
     /// takes time to compile, so the second half of the budget is kept for loops.
     pub fn inlining(&mut self) -> &'static str {
@@ -252,22 +269,6 @@ impl Emitter<'_> {
         }
         self.inlining_budget -= self.layout.lanes;
         "alwaysinline"
-    }
-
-    /// How far `address` will have moved some rounds from now. In a grid-stride loop each round is
-    /// on another page, where the hardware does not look. Tiles are mostly in the caches already.
-    fn rounds_ahead(&mut self, address: Value) -> Option<Operand> {
-        let stride::Stride { step, shift } = stride::of(self.function, address)?;
-        let is_line = self
-            .layout
-            .workgroup_size
-            .is_none_or(|[_, y, z]| y * z == 1);
-        if !is_line || !self.shapes.is_uniform(step) || !self.flow.precedes(step, self.block) {
-            return None;
-        }
-        let step = self.scalar(step);
-        let step = self.w.cast("sext", &step, I64);
-        Some(self.w.immediate("mul", &step, PREFETCH_ROUNDS << shift))
     }
 
     /// Such stores are weakly ordered, and slow if the kernel reads the same lines.
