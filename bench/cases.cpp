@@ -20,7 +20,7 @@ CASE(saxpy) {
     auto x = b.floats(n), y = b.floats(n);
     b.launch(n, group, n, 0.75f, x, y);
     b.expect(y, {1e-6}, [&](size_t i) { return 0.75 * x[i] + y[i]; });
-    b.measure(bytes(12.0 * n));
+    b.measure(bytes(12.0 * n, "update"));
 }
 
 CASE(transpose) {
@@ -31,17 +31,20 @@ CASE(transpose) {
     b.measure(bytes(8.0 * n * n));
 }
 
+// One element of the product of two square matrices.
+template <class T> static double product(const Array<T> &left, const Array<T> &right, int n, size_t i) {
+    double sum = 0;
+    for (int k = 0; k < n; k++) sum += double(left[i / n * n + k]) * right[k * n + i % n];
+    return sum;
+}
+
 // `block` is the side of the square of results that one work-item makes.
 template <class T> static void gemm(Bench &b, int block, double error) {
     const int n = b.size(64, 512, 2048);
     auto left = b.random<T>(n * n, -1, 1), right = b.random<T>(n * n, -1, 1), out = b.zeros<T>(n * n);
     b.launch({n / block, n / block}, {16, 16}, n, left, right, out);
-    b.expect(out, {error, 4096}, [&](size_t i) {
-        double sum = 0;
-        for (int k = 0; k < n; k++) sum += double(left[i / n * n + k]) * right[k * n + i % n];
-        return sum;
-    });
-    b.measure(flops(2.0 * n * n * n));
+    b.expect(out, {error, 4096}, [&](size_t i) { return product(left, right, n, i); });
+    b.measure(flops(2.0 * n * n * n, sizeof(T) == 8 ? "f64" : "f32"));
 }
 
 CASE(sgemm_naive) { gemm<float>(b, 1, 2e-4); }
@@ -82,7 +85,7 @@ CASE(reduction) {
             for (int i = first; i < first + group; i++) sum += in[i];
         return sum;
     });
-    b.measure(bytes(4.0 * n));
+    b.measure(bytes(4.0 * n, "read"));
 }
 
 CASE(scan) {
@@ -104,7 +107,7 @@ CASE(histogram) {
     std::vector<unsigned> counts(group);
     for (unsigned value : in.host) counts[value % group]++;
     b.expect(bins, {}, [&](size_t i) { return counts[i]; });
-    b.measure(bytes(4.0 * n));
+    b.measure(bytes(4.0 * n, "read"));
 }
 
 CASE(spmv) {
@@ -122,7 +125,7 @@ CASE(spmv) {
         for (int i = starts[row]; i < starts[row + 1]; i++) sum += double(values[i]) * x[columns[i]];
         return sum;
     });
-    b.measure(bytes(8.0 * row_columns.size() + 12.0 * rows));
+    b.measure(bytes(8.0 * row_columns.size() + 12.0 * rows, "read"));
 }
 
 CASE(nbody) {
@@ -153,7 +156,7 @@ CASE(black_scholes) {
         const double d = (std::log(price[i] / strike[i]) + rate * years[i]) / spread + spread / 2;
         return price[i] * cdf(d) - strike[i] * std::exp(-rate * years[i]) * cdf(d - spread);
     });
-    b.measure(items(n));
+    b.measure(items(n).with_floor_of(bytes(16.0 * n, "update")));
 }
 
 CASE(mandelbrot) {
@@ -184,7 +187,7 @@ CASE(bitonic_sort) {
     std::vector<unsigned> sorted = in.host;
     for (auto run = sorted.begin(); run != sorted.end(); run += group) std::sort(run, run + group);
     b.expect(out, {}, [&](size_t i) { return sorted[i]; });
-    b.measure(items(n));
+    b.measure(items(n).with_floor_of(bytes(8.0 * n)));
 }
 
 CASE(hash) {
@@ -200,7 +203,8 @@ CASE(hash) {
         for (int r = 0; r < rounds; r++) mix(0, 1, 3, 16), mix(2, 3, 1, 12), mix(0, 1, 3, 8), mix(2, 3, 1, 7);
         return s[0] ^ s[1] ^ s[2] ^ s[3];
     });
-    b.measure(items(n));
+    // An integer operation takes the slot of a fused multiply and add.
+    b.measure(items(n).with_floor_of(flops(2.0 * 12 * rounds * n)));
 }
 
 CASE(softmax) {
@@ -215,15 +219,15 @@ CASE(softmax) {
     b.measure(bytes(8.0 * n));
 }
 
-CASE_OF(launch_in_order, empty) {
+CASE_OF(launch_in_order, empty, "runtime") {
     b.launch(1, 1);
-    b.measure(items(0), "runtime");
+    b.measure();
 }
 
-CASE_OF(launch_and_wait, empty) {
+CASE_OF(launch_and_wait, empty, "runtime") {
     b.launch(1, 1);
     b.wait_after_each();
-    b.measure(items(0), "runtime");
+    b.measure();
 }
 
 // `host` has room for the stream's words.
@@ -237,17 +241,44 @@ static void transfer(Bench &b, bool is_upload, unsigned *host) {
         b.run([&] { runtime::download(host, array.device, array.bytes()); });
     }
     b.expect(is_upload ? array.download() : array.host, {}, [&](size_t i) { return host[i]; });
-    b.measure(bytes(array.bytes()), "runtime");
+    b.measure(bytes(array.bytes(), ""));
 }
 
-CASE_OF(upload_pageable, empty) { transfer(b, true, std::vector<unsigned>(stream_length(b)).data()); }
-CASE_OF(download_pageable, empty) { transfer(b, false, std::vector<unsigned>(stream_length(b)).data()); }
+CASE_OF(upload_pageable, empty, "runtime") { transfer(b, true, std::vector<unsigned>(stream_length(b)).data()); }
+CASE_OF(download_pageable, empty, "runtime") { transfer(b, false, std::vector<unsigned>(stream_length(b)).data()); }
 
 #ifdef GPU
 static std::shared_ptr<unsigned> pinned_words(size_t count) {
     return {static_cast<unsigned *>(runtime::allocate_pinned(4 * count)), runtime::release_pinned};
 }
 
-CASE_OF(upload_pinned, empty) { transfer(b, true, pinned_words(stream_length(b)).get()); }
-CASE_OF(download_pinned, empty) { transfer(b, false, pinned_words(stream_length(b)).get()); }
+CASE_OF(upload_pinned, empty, "runtime") { transfer(b, true, pinned_words(stream_length(b)).get()); }
+CASE_OF(download_pinned, empty, "runtime") { transfer(b, false, pinned_words(stream_length(b)).get()); }
+
+CASE_OF(read, limit_read, "limits") {
+    const int n = stream_length(b);
+    auto in = b.floats(n), out = b.zeros<float>(1);
+    b.launch(n / 8, group, in, out);
+    b.measure(bytes(4.0 * n, "read"));
+}
+
+CASE_OF(update, limit_update, "limits") {
+    const int n = stream_length(b);
+    auto in = b.floats(n), out = b.floats(n);
+    b.launch(n / 4, group, in, out);
+    b.measure(bytes(12.0 * n, "update"));
+}
+
+template <class T> static void multiply_and_add(Bench &b, const char *limit) {
+    const int n = stream_length(b) / 16;
+    auto out = b.zeros<T>(n);
+    b.launch(n, group, out, T(0.5));
+    b.expect(out, {1e-6}, [](size_t) { return 4; });
+    b.measure(flops(2.0 * 4 * 1024 * n, limit));
+}
+
+CASE_OF(f32, limit_f32, "limits") { multiply_and_add<float>(b, "f32"); }
+CASE_OF(f64, limit_f64, "limits") { multiply_and_add<double>(b, "f64"); }
+#else
+#include "opencl_cases.hpp"
 #endif

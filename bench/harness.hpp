@@ -1,11 +1,12 @@
 // Runs cases on one runtime, and prints their times for `cargo xtask bench` to compare.
 //
-//     PROGRAM list
-//     PROGRAM quick|cpu|gpu SEED CASE...
+//     PROGRAM list PART
+//     PROGRAM once|quick|cpu|gpu SEED CASE...
 //
-// Each line of output has fields parted by tabs:
+// `once` runs and checks a quick case, and times nothing. Each line of output has fields parted by tabs:
 //     device   NAME
-//     time     CASE  KIND  WORK  UNIT  MICROSECONDS...
+//     time     CASE  WORK  UNIT  LIMIT  LIMITED_WORK  MICROSECONDS...
+//     note     CASE  TEXT
 //     failure  CASE  REASON
 #pragma once
 
@@ -19,12 +20,17 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 struct Size {
     unsigned x, y, z;
     Size(int x, int y = 1, int z = 1) : x(x), y(y), z(z) {}
 };
+
+inline double microseconds_since(std::chrono::steady_clock::time_point start) {
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+}
 
 #if defined(__HIP__) || defined(__NVCC__)
 #include "gpu.hpp"
@@ -53,13 +59,17 @@ template <class T> struct Array {
     }
 };
 
-// What one run of a case does, for its rate.
+// What one run of a case does, for its rate, and how much it must ask of one of the device's limits.
 struct Work {
-    double amount;
-    const char *unit;
+    double amount = 0;
+    const char *unit = "";
+    const char *limit = "";
+    double limited_amount = 0;
+
+    Work with_floor_of(Work other) const { return {amount, unit, other.limit, other.limited_amount}; }
 };
-inline Work bytes(double amount) { return {amount, "GB/s"}; }
-inline Work flops(double amount) { return {amount, "GFLOP/s"}; }
+inline Work bytes(double amount, const char *limit = "copy") { return {amount, "GB/s", limit, amount}; }
+inline Work flops(double amount, const char *limit = "f32") { return {amount, "GFLOP/s", limit, amount}; }
 inline Work items(double amount) { return {amount, "G/s"}; }
 
 // How an output may differ from the host's.
@@ -82,14 +92,14 @@ class Bench {
     template <class T> static T argument(const T &value) { return value; }
     template <class T> static runtime::Memory argument(const Array<T> &array) { return array.device; }
 
+public:
     double microseconds(int steps) const {
         const auto start = std::chrono::steady_clock::now();
         for (int i = 0; i < steps; i++) step();
         runtime::finish();
-        return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+        return microseconds_since(start);
     }
 
-public:
     Bench(const char *name, runtime::Kernel kernel, std::string scale, uint64_t seed)
         : name(name), kernel(kernel), scale(std::move(scale)), state(seed) {}
 
@@ -139,36 +149,48 @@ public:
     }
 
     // Each sample is the wall time of enough steps to hide the cost of waiting for them.
-    void measure(Work work, const char *kind = "kernel") {
+    void measure(Work work = {}) {
+        if (scale == "once") return;
         const double shortest_sample = size(100, 10'000, 5'000), budget = size(1'000, 1'500'000, 200'000);
         int steps = 1;
         while (microseconds(steps) < shortest_sample) steps *= 2;
         std::vector<double> samples;
         for (double spent = 0; samples.size() < 5 || (samples.size() < 25 && spent < budget); spent += samples.back())
             samples.push_back(microseconds(steps));
-        std::printf("time\t%s\t%s\t%g\t%s", name, kind, work.amount, work.unit);
-        for (double sample : samples) std::printf("\t%g", sample / steps);
+        for (double &sample : samples) sample /= steps;
+        report(work, samples);
+    }
+
+    void report(Work work, const std::vector<double> &samples) const {
+        std::printf("time\t%s\t%g\t%s\t%s\t%g", name, work.amount, work.unit, work.limit, work.limited_amount);
+        for (double sample : samples) std::printf("\t%g", sample);
         std::printf("\n");
+    }
+
+    template <class... Values> void note(const char *format, Values... values) const {
+        std::printf(("note\t%s\t" + std::string(format) + "\n").c_str(), name, values...);
     }
 };
 
 struct Case {
     const char *name;
     runtime::Kernel kernel;
+    std::string part;
     void (*run)(Bench &);
 };
 inline std::vector<Case> cases;
 
-#define CASE_OF(name, kernel)                                                                     \
-    static void case_##name(Bench &);                                                             \
-    static const Case &listed_##name = cases.emplace_back(Case{#name, KERNEL(kernel), case_##name}); \
+#define CASE_OF(name, kernel, part)                                                                        \
+    static void case_##name(Bench &);                                                                      \
+    static const Case &listed_##name = cases.emplace_back(Case{#name, KERNEL(kernel), part, case_##name}); \
     static void case_##name(Bench &b)
-#define CASE(name) CASE_OF(name, name)
+#define CASE(name) CASE_OF(name, name, "kernels")
 
 int main(int argc, char **argv) try {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    if (argc < 3) {
-        for (const Case &each : cases) std::puts(each.name);
+    if (argc < 4) {
+        for (const Case &each : cases)
+            if (argc < 3 || each.part == argv[2]) std::puts(each.name);
         return 0;
     }
     std::printf("device\t%s\n", runtime::open().c_str());

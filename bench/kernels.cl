@@ -251,3 +251,28 @@ __kernel void softmax(__global const float *in, __global float *out, int width) 
     float scale = 1 / partial[0];
     for (int i = t; i < width; i += GROUP) out[row + i] = exp(in[row + i] - largest) * scale;
 }
+
+// On a GPU, the peer's rates for the kernels below are the limits that floors are reckoned from.
+
+__kernel void limit_read(__global const float4 *in, __global float *out) {
+    float4 a = in[get_global_id(0)], b = in[get_global_id(0) + get_global_size(0)];
+    if (a.x + a.y + a.z + a.w + b.x + b.y + b.z + b.w > 8) *out = 1;
+}
+
+__kernel void limit_update(__global const float4 *in, __global float4 *out) {
+    float4 a = in[get_global_id(0)], b = out[get_global_id(0)];
+    b.x += a.x, b.y += a.y, b.z += a.z, b.w += a.w;
+    out[get_global_id(0)] = b;
+}
+
+#define MULTIPLY_AND_ADD(name, type)                                                       \
+    __kernel void name(__global type *out, type factor) {                                  \
+        type a = get_local_id(0), b = a + 1, c = a + 2, d = a + 3;                         \
+        _Pragma("unroll 32") for (int i = 0; i < 1024; i++) {                              \
+            a = a * factor + factor, b = b * factor + factor;                              \
+            c = c * factor + factor, d = d * factor + factor;                              \
+        }                                                                                  \
+        out[get_global_id(0)] = a + b + c + d;                                             \
+    }
+MULTIPLY_AND_ADD(limit_f32, float)
+MULTIPLY_AND_ADD(limit_f64, double)

@@ -13,6 +13,7 @@ using Memory = cl_mem;
 using Kernel = const char *;
 #define KERNEL(name) #name
 
+inline cl_device_id device;
 inline cl_context context;
 inline cl_command_queue queue;
 inline cl_program program;
@@ -42,10 +43,18 @@ inline cl_platform_id find_platform(const std::string &wanted) {
     throw std::runtime_error("there is no OpenCL platform `" + wanted + "`");
 }
 
+inline cl_program build(const std::string &source) {
+    const char *text = source.c_str();
+    const cl_program program = make(clCreateProgramWithSource, context, 1, &text, nullptr);
+    if (clBuildProgram(program, 1, &device, "", nullptr, nullptr) == CL_SUCCESS) return program;
+    char log[1 << 14] = "";
+    clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof log, log, nullptr);
+    throw std::runtime_error(std::string("a program does not build: ") + log);
+}
+
 // Opens the first device of the platform that BENCH_PLATFORM names, and returns its name.
 inline std::string open() {
     const char *platform = std::getenv("BENCH_PLATFORM");
-    cl_device_id device;
     check(clGetDeviceIDs(find_platform(platform ? platform : "Ironstone"), CL_DEVICE_TYPE_ALL, 1, &device, nullptr));
     context = make(clCreateContext, nullptr, 1, &device, nullptr, nullptr);
     queue = make(clCreateCommandQueue, context, device, 0);
@@ -54,13 +63,10 @@ inline std::string open() {
     file << std::ifstream("kernels.cl").rdbuf();
     const std::string source = file.str();
     if (source.empty()) throw std::runtime_error("cannot read kernels.cl");
-    const char *text = source.c_str();
-    program = make(clCreateProgramWithSource, context, 1, &text, nullptr);
-    char answer[1 << 14] = "";
-    if (clBuildProgram(program, 1, &device, "", nullptr, nullptr) != CL_SUCCESS) {
-        clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof answer, answer, nullptr);
-        throw std::runtime_error(std::string("kernels.cl does not build: ") + answer);
-    }
+    const auto start = std::chrono::steady_clock::now();
+    program = build(source);
+    std::printf("time\tbuild\t0\t\t\t0\t%g\n", microseconds_since(start));
+    char answer[256];
     check(clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof answer, answer, nullptr));
     return answer;
 }

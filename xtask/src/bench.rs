@@ -1,7 +1,13 @@
 //! `cargo xtask bench`: the same source on Ironstone and on a peer, in the same run.
 
+mod chart;
 mod folder;
+mod host;
+mod kernels;
+mod programs;
 mod report;
+mod starts;
+mod table;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
@@ -13,16 +19,20 @@ use ironstone_xtask::dist::Dist;
 use ironstone_xtask::process::target_dir;
 
 use self::folder::Folder;
-use self::report::{Results, Table};
+use self::report::Results;
+use self::table::Table;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Run only the cases whose names contain one of these
     cases: Vec<String>,
-    /// `cpu` runs OpenCL C beside PoCL; `vulkan` runs HIP beside CUDA [default: cpu, and vulkan where nvcc is]
+    /// What to measure; may be repeated
+    #[arg(long = "part", value_name = "PART", default_values = ["kernels"])]
+    parts: Vec<Part>,
+    /// For kernels: `cpu` runs OpenCL C beside PoCL; `vulkan` runs HIP beside CUDA [default: cpu, and vulkan where nvcc is]
     #[arg(long)]
     device: Option<Device>,
-    /// Time Ironstone alone
+    /// Time Ironstone's kernels alone
     #[arg(long)]
     no_peer: bool,
     /// Use tiny inputs: a check of the outputs, whose times mean nothing
@@ -32,11 +42,27 @@ pub struct Args {
     #[arg(long, value_name = "FOLDER")]
     dist: Option<PathBuf>,
     /// Run nothing, but fill a folder for a GPU host that has only nvcc; FOLDER/run starts it there
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["cases", "device", "no_peer", "quick"])]
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["cases", "parts", "device", "no_peer", "quick"])]
     package: Option<PathBuf>,
     /// Run from a folder that --package filled
     #[arg(long, hide = true, conflicts_with_all = ["package", "dist", "device"])]
     packaged: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// Kernels, launches and copies, with their floors and a chart
+    Kernels,
+    /// Cold and cached builds beside PoCL's, and builds in parallel
+    Builds,
+    /// HIP's calls and start-up beside AMD's library, both on the CPU
+    Host,
+    /// All cores beside one
+    Scaling,
+    /// Translating a large kernel, and a million launches
+    Growth,
+    /// clpeak, CLBlast, hashcat and OpenMM beside PoCL, which takes long
+    Programs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -48,64 +74,60 @@ enum Device {
 /// Starts the benchmark's program on one runtime.
 type Runtime<'a> = Box<dyn Fn() -> Command + 'a>;
 
-pub fn run(args: &Args) -> Result<()> {
-    if let Some(root) = &args.packaged {
-        return compare(args, &Folder::packaged(root)?, Device::Vulkan);
-    }
-    let dist = Dist::at_or_release(args.dist.as_deref())?;
-    if let Some(root) = &args.package {
-        let script = Folder::new(root, dist.root())?.package()?;
-        println!("On the GPU host, run {}", script.display());
-        return Ok(());
-    }
-
-    let folder = Folder::new(&target_dir().join("bench"), dist.root())?;
-    let has_nvcc = || Command::new("nvcc").arg("--version").output().is_ok();
-    let mut outcome = Ok(());
-    if args.device != Some(Device::Vulkan) {
-        folder.build_opencl()?;
-        outcome = compare(args, &folder, Device::Cpu);
-    }
-    if args.device.map_or_else(has_nvcc, |it| it == Device::Vulkan) {
-        folder.build_hip()?;
-        outcome = outcome.and(compare(args, &folder, Device::Vulkan));
-    }
-    outcome
+/// One run of the benchmark.
+struct Bench<'a> {
+    args: &'a Args,
+    folder: Folder,
+    /// Both sides draw the same inputs from it.
+    seed: String,
 }
 
-fn compare(args: &Args, folder: &Folder, device: Device) -> Result<()> {
-    let (ours, peer_name, scale) = match device {
-        Device::Cpu => (folder.opencl_on_ironstone(), "PoCL", "cpu"),
-        Device::Vulkan => (folder.hip_on_ironstone(), "CUDA", "gpu"),
+pub fn run(args: &Args) -> Result<()> {
+    let folder = match &args.packaged {
+        Some(root) => Folder::packaged(root)?,
+        None => {
+            let dist = Dist::at_or_release(args.dist.as_deref())?;
+            let usual = target_dir().join("bench");
+            Folder::new(args.package.as_ref().unwrap_or(&usual), dist.root())?
+        }
     };
-    let peer = match device {
-        _ if args.no_peer => None,
-        Device::Cpu => Some(folder.opencl_on_pocl()?),
-        Device::Vulkan => Some(folder.cuda()?),
-    };
-    let listed = output(ours().arg("list"))?;
-    let is_wanted = |name: &&str| args.cases.iter().any(|part| name.contains(part));
-    let names: Vec<&str> = (listed.lines())
-        .filter(|name| args.cases.is_empty() || is_wanted(name))
-        .collect();
-    ensure!(!names.is_empty(), "no such case; there are:\n{listed}");
-
-    let scale = if args.quick { "quick" } else { scale };
-    let seed = RandomState::new().hash_one(()).to_string();
-    let measure = |runtime: &Runtime, names: &[&str]| {
-        output(runtime().args([scale, &seed]).args(names)).map(|text| Results::parse(&text))
-    };
-    // Taking turns spreads a CPU's changing load over both sides. A GPU is slow to open.
-    let turn = match device {
-        Device::Cpu => 1,
-        Device::Vulkan => names.len(),
-    };
-    let mut table = Table::new(peer.as_ref().map(|_| peer_name));
-    for names in names.chunks(turn) {
-        let theirs = peer.as_ref().map(|peer| measure(peer, names));
-        table.print_rows(names, &measure(&ours, names)?, theirs.transpose()?.as_ref());
+    if args.package.is_some() {
+        println!("On the GPU host, run {}", folder.package()?.display());
+        return Ok(());
     }
-    table.finish()
+    let seed = RandomState::new().hash_one(()).to_string();
+    let bench = Bench { args, folder, seed };
+    let outcomes = args.parts.iter().map(|part| match part {
+        Part::Kernels => bench.kernels(),
+        Part::Builds => bench.builds(),
+        Part::Host => bench.host(),
+        Part::Scaling => bench.scaling(),
+        Part::Growth => bench.growth(),
+        Part::Programs => bench.programs(),
+    });
+    // A part that fails does not keep the next from running.
+    outcomes.collect::<Vec<_>>().into_iter().collect()
+}
+
+impl Bench<'_> {
+    fn wants(&self, name: &str) -> bool {
+        self.args.cases.is_empty() || self.args.cases.iter().any(|part| name.contains(part))
+    }
+
+    /// The wanted cases among those that a program lists for one of its parts.
+    fn cases_of(&self, runtime: &Runtime, part: &str) -> Result<Vec<String>> {
+        let listed = output(runtime().args(["list", part]))?;
+        let wanted = listed.lines().filter(|name| self.wants(name));
+        Ok(wanted.map(str::to_owned).collect())
+    }
+
+    /// Runs cases in one process, with inputs of the size for `scale`.
+    fn measure(&self, mut program: Command, scale: &str, names: &[impl AsRef<str>]) -> Result<Results> {
+        let scale = if self.args.quick { "quick" } else { scale };
+        program.args([scale, &self.seed]);
+        let text = output(program.args(names.iter().map(AsRef::as_ref)))?;
+        Ok(Results::parse(&text))
+    }
 }
 
 /// What a program printed. If it crashes, the cases that it did not finish show as failures.

@@ -15,6 +15,7 @@ const SOURCE: &str = "cases.cpp";
 const OPENCL: &str = "bench-opencl";
 const HIP: &str = "bench-hip";
 const CUDA: &str = "bench-cuda";
+const LIMITS: &str = "bench-limits";
 
 const RUN_SCRIPT: &str = r#"#!/bin/sh
 here=$(dirname "$0")
@@ -37,11 +38,14 @@ impl Folder {
         fs::create_dir_all(root).with_context(|| format!("cannot make {}", root.display()))?;
         for source in fs::read_dir(workspace_root().join("bench"))? {
             let source = source?;
+            if source.file_type()?.is_dir() {
+                continue;
+            }
             let (text, copy) = (fs::read(source.path())?, root.join(source.file_name()));
             if fs::read(&copy).ok().as_ref() == Some(&text) {
                 continue;
             }
-            let programs = [OPENCL, HIP, CUDA].map(|name| root.join(name));
+            let programs = [OPENCL, HIP, CUDA, LIMITS].map(|name| root.join(name));
             (programs.iter().filter(|path| path.exists())).try_for_each(fs::remove_file)?;
             fs::write(copy, text)?;
         }
@@ -69,64 +73,102 @@ impl Folder {
         Ok(script)
     }
 
-    pub fn build_hip(&self) -> Result<()> {
-        self.build(HIP, |source, program| {
-            let mut clang = Toolchain::ensure()?.hip_compiler(source, "gfx1030", program);
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn dist(&self) -> &Path {
+        &self.dist
+    }
+
+    fn build_hip(&self) -> Result<PathBuf> {
+        self.build(HIP, |program| {
+            let source = self.path(SOURCE);
+            let mut clang = Toolchain::ensure()?.hip_compiler(&source, "gfx1030", program);
             clang.arg("-O3");
             Ok(clang)
         })
     }
 
-    pub fn build_opencl(&self) -> Result<()> {
-        self.build(OPENCL, |source, program| {
+    pub fn build_opencl(&self) -> Result<PathBuf> {
+        self.build(OPENCL, |program| {
             let (pocl, toolchain) = (pocl()?, Toolchain::ensure()?);
             let mut clang = Command::new(toolchain.prefix().join("bin/clang++"));
-            clang
-                .args(["-O2", "-std=c++17", "-o"])
-                .args([program, source]);
+            clang.args(["-O2", "-std=c++17", "-pthread", "-o"]);
+            clang.args([program, &self.path(SOURCE)]);
             clang.arg("-idirafter").arg(pocl.join("include"));
-            clang.arg(pocl.join("lib/libOpenCL.so.1"));
+            clang.arg(pocl.join("lib/libOpenCL.so.1")).arg("-ldl");
             (clang.args(["-Xlinker", "-rpath", "-Xlinker"])).arg(pocl.join("lib"));
             Ok(clang)
         })
     }
 
-    pub fn hip_on_ironstone(&self) -> Runtime<'_> {
-        self.on_ironstone("vulkan", HIP)
+    /// The program that prints the processor's limits.
+    pub fn limits(&self) -> Result<Command> {
+        let program = self.build(LIMITS, |program| {
+            let mut compiler = Command::new("c++");
+            compiler.args(["-O2", "-std=gnu++20", "-march=native", "-pthread", "-o"]);
+            compiler.args([program, &self.path("limits.cpp")]);
+            Ok(compiler)
+        })?;
+        Ok(self.command(&program))
     }
 
-    pub fn opencl_on_ironstone(&self) -> Runtime<'_> {
-        self.on_ironstone("cpu", OPENCL)
+    pub fn hip_on_ironstone(&self, device: &'static str) -> Result<Runtime<'_>> {
+        let program = self.build_hip()?;
+        Ok(Box::new(move || self.on_ironstone(device, &program)))
+    }
+
+    pub fn hip_on_amds_library(&self) -> Result<Runtime<'_>> {
+        let program = self.build_hip()?;
+        Ok(Box::new(move || self.on_amds_library(&program)))
+    }
+
+    pub fn opencl_on_ironstone(&self) -> Result<Runtime<'_>> {
+        let program = self.build_opencl()?;
+        Ok(Box::new(move || self.on_ironstone("cpu", &program)))
     }
 
     pub fn opencl_on_pocl(&self) -> Result<Runtime<'_>> {
-        let vendors = pocl()?.join("etc/OpenCL/vendors");
-        Ok(Box::new(move || {
-            let mut command = self.command(&self.root.join(OPENCL));
-            command.env("OCL_ICD_VENDORS", &vendors);
-            command.env("BENCH_PLATFORM", "Portable Computing Language");
-            command
-        }))
+        let (program, pocl) = (self.build_opencl()?, pocl()?);
+        Ok(Box::new(move || self.with_pocl_at(&pocl, &program)))
     }
 
     pub fn cuda(&self) -> Result<Runtime<'_>> {
-        self.build(CUDA, |source, program| {
+        let built = self.build(CUDA, |program| {
             let mut nvcc = Command::new("nvcc");
             nvcc.args(["-O3", "-std=c++17", "-arch=native", "-x", "cu", "-o"]);
-            nvcc.args([program, source]);
+            nvcc.args([program, &self.path(SOURCE)]);
             Ok(nvcc)
-        })
-        .context("CUDA is the peer on a GPU; without it, pass --no-peer")?;
-        Ok(Box::new(|| self.command(&self.root.join(CUDA))))
+        });
+        let program = built.context("CUDA is the peer on a GPU; without it, pass --no-peer")?;
+        Ok(Box::new(move || self.command(&program)))
     }
 
-    fn on_ironstone(&self, device: &'static str, program: &'static str) -> Runtime<'_> {
-        Box::new(move || {
-            let mut command = self.command(&self.dist.join("bin/ironstone"));
-            command.args(["run", "--device", device, "--"]);
-            command.arg(self.root.join(program));
-            command
-        })
+    pub fn on_ironstone(&self, device: &str, program: &Path) -> Command {
+        let mut command = self.command(&self.dist.join("bin/ironstone"));
+        command.args(["run", "--device", device, "--"]).arg(program);
+        command
+    }
+
+    /// A HIP program as it was linked, with the CPU's HSA runtime in the place of AMD's.
+    pub fn on_amds_library(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        // `LD_PRELOAD` cannot hold a path with a space, so the library is named from its own folder.
+        command.current_dir(self.dist.join("lib/hsa-cpu"));
+        command.env("LD_PRELOAD", "./libhsa-runtime64.so.1");
+        command
+    }
+
+    pub fn on_pocl(&self, program: &Path) -> Result<Command> {
+        Ok(self.with_pocl_at(&pocl()?, program))
+    }
+
+    fn with_pocl_at(&self, pocl: &Path, program: &Path) -> Command {
+        let mut command = self.command(program);
+        command.env("OCL_ICD_VENDORS", pocl.join("etc/OpenCL/vendors"));
+        command.env("BENCH_PLATFORM", "Portable Computing Language");
+        command
     }
 
     fn command(&self, program: &Path) -> Command {
@@ -135,12 +177,12 @@ impl Folder {
         command
     }
 
-    fn build(&self, name: &str, compiler: impl Fn(&Path, &Path) -> Result<Command>) -> Result<()> {
-        let program = self.root.join(name);
-        if program.exists() {
-            return Ok(());
+    fn build(&self, name: &str, compiler: impl Fn(&Path) -> Result<Command>) -> Result<PathBuf> {
+        let program = self.path(name);
+        if !program.exists() {
+            eprintln!("Building {name}");
+            run(&mut compiler(&program)?)?;
         }
-        eprintln!("Building {name}");
-        run(&mut compiler(&self.root.join(SOURCE), &program)?)
+        Ok(program)
     }
 }

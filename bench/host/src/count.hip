@@ -1,0 +1,1 @@
+extern "C" __global__ void count(unsigned long long *total) { ++*total; }

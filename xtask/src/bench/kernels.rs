@@ -1,0 +1,97 @@
+//! The kernels: beside a peer, beside their floors, and on all cores beside one.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::{Bench, Device, Results, Runtime, Table, chart, output};
+
+const COMPUTE_BOUND: [&str; 4] = ["sgemm_tiled", "nbody", "mandelbrot", "hash"];
+
+impl Bench<'_> {
+    pub(super) fn kernels(&self) -> Result<()> {
+        let has_nvcc = || Command::new("nvcc").arg("--version").output().is_ok();
+        let device = self.args.packaged.as_ref().map(|_| Device::Vulkan);
+        match device.or(self.args.device) {
+            Some(device) => self.kernels_on(device),
+            None if has_nvcc() => self.kernels_on(Device::Cpu).and(self.kernels_on(Device::Vulkan)),
+            None => self.kernels_on(Device::Cpu),
+        }
+    }
+
+    fn kernels_on(&self, device: Device) -> Result<()> {
+        let folder = &self.folder;
+        let (ours, name, peer_name, scale) = match device {
+            Device::Cpu => (folder.opencl_on_ironstone()?, "cpu", "PoCL", "cpu"),
+            Device::Vulkan => (folder.hip_on_ironstone("vulkan")?, "vulkan", "CUDA", "gpu"),
+        };
+        let peer = match device {
+            _ if self.args.no_peer => None,
+            Device::Cpu => Some(folder.opencl_on_pocl()?),
+            Device::Vulkan => Some(folder.cuda()?),
+        };
+        let kernels = self.cases_of(&ours, "kernels")?;
+        let names = [kernels.clone(), self.cases_of(&ours, "runtime")?].concat();
+        ensure!(!names.is_empty(), "no case has that in its name");
+
+        let mut table = Table::new("Ironstone", peer.as_ref().map(|_| peer_name));
+        table.limits = match (device, &peer) {
+            _ if self.args.quick => Default::default(),
+            (Device::Cpu, _) => Results::parse(&output(&mut folder.limits()?)?).limits,
+            (Device::Vulkan, peer) => {
+                let probes = ["read", "copy", "update", "f32", "f64"];
+                let runtime = peer.as_ref().unwrap_or(&ours);
+                self.measure(runtime(), scale, &probes)?.rates()
+            }
+        };
+        // Taking turns spreads a CPU's changing load over both sides. A GPU is slow to open.
+        let turn = match device {
+            Device::Cpu => 1,
+            Device::Vulkan => names.len(),
+        };
+        for names in names.chunks(turn) {
+            let theirs = peer.as_ref().map(|peer| self.measure(peer(), scale, names));
+            let ours = self.measure(ours(), scale, names)?;
+            table.print_rows(names, &ours, theirs.transpose()?.as_ref());
+        }
+        table.ratios.retain(|(name, _)| kernels.contains(name));
+        if table.ratios.len() > 1 {
+            let mean = table.geometric_mean();
+            let worst = table.ratios.iter().map(|row| row.1).fold(0.0, f64::max);
+            let count = table.ratios.len();
+            println!("\nOver {count} kernels: geometric mean {mean:.2}, worst {worst:.2}.");
+            let title = format!("Ironstone's time over {peer_name}'s, on {name}: mean {mean:.2}");
+            let path = folder.path(&format!("bench-{name}.svg"));
+            fs::write(&path, chart::draw(&title, &table.ratios))?;
+            println!("The chart is {}", path.display());
+        }
+        table.finish()
+    }
+
+    pub(super) fn scaling(&self) -> Result<()> {
+        let all = self.folder.hip_on_ironstone("cpu")?;
+        let one: Runtime = Box::new(|| on_one_core(&all()));
+        let mut table = Table::new("one core", Some("all cores"));
+        for name in COMPUTE_BOUND.iter().filter(|name| self.wants(name)) {
+            let [one, all] = [&one, &all].map(|side| self.measure(side(), "cpu", &[name]));
+            table.print_rows(&[name], &one?, Some(&all?));
+        }
+        let peak = |mut program: Command| -> Result<f64> {
+            let limits = Results::parse(&output(&mut program)?).limits;
+            Ok(limits.get("f32").copied().unwrap_or(f64::NAN))
+        };
+        let plain = self.folder.limits()?;
+        let gain = 1.0 / peak(on_one_core(&plain))? * peak(plain)?;
+        let cores = std::thread::available_parallelism()?;
+        println!("\nPlain threads gain {gain:.2} on these {cores} cores.");
+        table.finish()
+    }
+}
+
+fn on_one_core(program: &Command) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["--cpu-list", "0"]);
+    command.arg(program.get_program()).args(program.get_args());
+    command
+}
