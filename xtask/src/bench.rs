@@ -122,7 +122,12 @@ impl Bench<'_> {
     }
 
     /// Runs cases in one process, with inputs of the size for `scale`.
-    fn measure(&self, mut program: Command, scale: &str, names: &[impl AsRef<str>]) -> Result<Results> {
+    fn measure(
+        &self,
+        mut program: Command,
+        scale: &str,
+        names: &[impl AsRef<str>],
+    ) -> Result<Results> {
         let scale = if self.args.quick { "quick" } else { scale };
         program.args([scale, &self.seed]);
         let text = output(program.args(names.iter().map(AsRef::as_ref)))?;

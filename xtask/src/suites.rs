@@ -18,6 +18,7 @@ use ironstone_xtask::dist::Dist;
 use ironstone_xtask::toolchain::Toolchain;
 
 use self::expectations::Expectations;
+pub(crate) use self::rig::python_packages;
 use self::rig::{Case, Outcome, POCL, Rig};
 
 struct Suite {

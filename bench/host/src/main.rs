@@ -81,7 +81,8 @@ fn main() {
     let kernel = register(hip, fs::read(bundle).unwrap());
 
     let allocate = function!(hip, hipMalloc(memory: *mut Handle, size: usize));
-    let allocate_pinned = function!(hip, hipHostMalloc(memory: *mut Handle, size: usize, flags: u32));
+    let allocate_pinned =
+        function!(hip, hipHostMalloc(memory: *mut Handle, size: usize, flags: u32));
     let finish = function!(hip, hipStreamSynchronize(stream: Handle));
     let launch = function!(hip, hipLaunchKernel(
         kernel: Handle, grid: Dim3, block: Dim3, arguments: *const *const Handle, shared: usize, stream: Handle

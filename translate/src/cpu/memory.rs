@@ -234,7 +234,14 @@ impl Emitter<'_> {
 
     /// Moves one element as its bytes, for lanes that are not whole elements apart: AMD's compiler
     /// joins the neighbouring bytes of a pixel or a stencil.
-    fn move_bytes(&mut self, access: Access, transfer: Transfer, mask: Value, address: Value, data: &[Operand]) -> Vec<Operand> {
+    fn move_bytes(
+        &mut self,
+        access: Access,
+        transfer: Transfer,
+        mask: Value,
+        address: Value,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let shifts = || (0..8 * transfer.bytes() as u64).step_by(8);
         let mut bytes = Vec::new();
         for (element, shift) in data.iter().cycle().zip(shifts()) {

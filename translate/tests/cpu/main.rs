@@ -2,5 +2,6 @@
 
 mod harness;
 mod operations;
+mod patterns;
 mod programs;
 mod scheduling;

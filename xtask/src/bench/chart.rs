@@ -27,15 +27,29 @@ pub(super) fn draw(title: &str, ratios: &[(String, f64)]) -> String {
         let colour = if *ratio <= 1.0 { "#2a7ab9" } else { "#d9822b" };
         lines.extend([
             format!(r#"<text x="8" y="{base}">{name}</text>"#),
-            format!(r#"<rect x="{left:.1}" y="{top}" width="{length:.1}" height="12" fill="{colour}"/>"#),
-            format!(r#"<text x="{}" y="{base}" text-anchor="end">{ratio:.2}</text>"#, WIDTH - 8.0),
+            format!(
+                r#"<rect x="{left:.1}" y="{top}" width="{length:.1}" height="12" fill="{colour}"/>"#
+            ),
+            format!(
+                r#"<text x="{}" y="{base}" text-anchor="end">{ratio:.2}</text>"#,
+                WIDTH - 8.0
+            ),
         ]);
     }
     let caption = bottom + 14.0;
     lines.extend([
-        format!(r#"<path d="M{level:.1} {}V{bottom}" stroke="black"/>"#, TOP - 4.0),
-        format!(r#"<text x="{:.1}" y="{caption}" text-anchor="end">← faster</text>"#, level - 6.0),
-        format!(r#"<text x="{:.1}" y="{caption}">slower →</text>"#, level + 6.0),
+        format!(
+            r#"<path d="M{level:.1} {}V{bottom}" stroke="black"/>"#,
+            TOP - 4.0
+        ),
+        format!(
+            r#"<text x="{:.1}" y="{caption}" text-anchor="end">← faster</text>"#,
+            level - 6.0
+        ),
+        format!(
+            r#"<text x="{:.1}" y="{caption}">slower →</text>"#,
+            level + 6.0
+        ),
         "</svg>\n".to_owned(),
     ]);
     lines.join("\n")

@@ -10,7 +10,12 @@ use ironstone_xtask::toolchain::Toolchain;
 
 use super::{Bench, Results, Table};
 
-const CALLS: [&str; 4] = ["launch_call", "small_async_copy", "event_record", "graph_node"];
+const CALLS: [&str; 4] = [
+    "launch_call",
+    "small_async_copy",
+    "event_record",
+    "graph_node",
+];
 const LIBRARY: &str = "lib/libamdhip64.so.6";
 
 /// What criterion keeps of a benchmark: the calls in each sample, and its nanoseconds.
@@ -23,9 +28,17 @@ struct Samples {
 impl Bench<'_> {
     pub(super) fn host(&self) -> Result<()> {
         let folder = &self.folder;
-        let build = ["--package", "ironstone-host-costs", "--features", "criterion"];
+        let build = [
+            "--package",
+            "ironstone-host-costs",
+            "--features",
+            "criterion",
+        ];
         run(cargo("build").arg("--release").args(build))?;
-        let (source, bundle) = (workspace_root().join("bench/host/src/count.hip"), folder.path("count.bundle"));
+        let (source, bundle) = (
+            workspace_root().join("bench/host/src/count.hip"),
+            folder.path("count.bundle"),
+        );
         let mut compile = Command::new(folder.dist().join("bin/ironstone"));
         compile.args(["compile", "--target", "gfx1030,gfx1100", "-o"]);
         run(compile.arg(&bundle).arg(source))?;
@@ -33,11 +46,18 @@ impl Bench<'_> {
         let program = target_dir().join("release/host-costs");
         let toolchain = Toolchain::ensure()?;
         let ours = calls(folder.on_ironstone("cpu", &program), folder.dist(), &bundle)?;
-        let amd = calls(folder.on_amds_library(&program), toolchain.prefix(), &bundle)?;
+        let amd = calls(
+            folder.on_amds_library(&program),
+            toolchain.prefix(),
+            &bundle,
+        )?;
         let mut table = Table::new("Ironstone", Some("AMD's"));
         table.print_rows(&CALLS, &ours, Some(&amd));
 
-        let runtimes = [&folder.hip_on_ironstone("cpu")?, &folder.hip_on_amds_library()?];
+        let runtimes = [
+            &folder.hip_on_ironstone("cpu")?,
+            &folder.hip_on_amds_library()?,
+        ];
         let [ours, amd] = self.warm_starts(runtimes, "first_kernel")?;
         table.print_rows(&["first_kernel"], &ours, Some(&amd));
         table.finish()

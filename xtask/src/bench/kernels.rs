@@ -15,7 +15,9 @@ impl Bench<'_> {
         let device = self.args.packaged.as_ref().map(|_| Device::Vulkan);
         match device.or(self.args.device) {
             Some(device) => self.kernels_on(device),
-            None if has_nvcc() => self.kernels_on(Device::Cpu).and(self.kernels_on(Device::Vulkan)),
+            None if has_nvcc() => self
+                .kernels_on(Device::Cpu)
+                .and(self.kernels_on(Device::Vulkan)),
             None => self.kernels_on(Device::Cpu),
         }
     }

@@ -23,7 +23,9 @@ impl Timing {
         let ([work, unit, limit, limited], samples) = fields.split_first_chunk()?;
         (self.work, self.unit) = (work.parse().ok()?, unit.to_string());
         self.limit = (limit.to_string(), limited.parse().ok()?);
-        samples.iter().try_for_each(|sample| sample.parse().ok().map(|sample| self.add(sample)))
+        samples
+            .iter()
+            .try_for_each(|sample| sample.parse().ok().map(|sample| self.add(sample)))
     }
 
     fn add(&mut self, sample: f64) {
@@ -87,7 +89,9 @@ impl Results {
                 }
                 ["note", name, note] => self.case(name).note = note.into(),
                 ["failure", name, reason] => self.case(name).failure = Some(reason.into()),
-                ["limit", name, rate] => self.limits.extend(rate.parse().map(|rate| (name.into(), rate))),
+                ["limit", name, rate] => self
+                    .limits
+                    .extend(rate.parse().map(|rate| (name.into(), rate))),
                 ["device", name] => self.device = name.into(),
                 _ => {}
             }
@@ -112,7 +116,10 @@ impl Results {
 
     pub fn get(&self, name: &str) -> Result<&Timing, &str> {
         match self.cases.get(name) {
-            Some(Timing { failure: Some(reason), .. }) => Err(reason),
+            Some(Timing {
+                failure: Some(reason),
+                ..
+            }) => Err(reason),
             Some(timing) if !timing.samples.is_empty() => Ok(timing),
             _ => Err("the program ended early"),
         }
@@ -133,7 +140,9 @@ mod tests {
     #[test]
     fn an_outlier_moves_neither_median_nor_spread() {
         let line = |samples| format!("time\tcopy\t5e4\tGB/s\tcopy\t5e4\t{samples}\n");
-        let results = Results::parse(&[line("11\t900"), line("9\t10\t8"), "limit\tcopy\t1e4".into()].concat());
+        let results = Results::parse(
+            &[line("11\t900"), line("9\t10\t8"), "limit\tcopy\t1e4".into()].concat(),
+        );
         let timing = results.get("copy").unwrap();
         assert_eq!((timing.median(), timing.spread()), (10.0, 0.1));
         assert_eq!(timing.rate(), "5.00 GB/s");

@@ -11,13 +11,18 @@ const SAMPLES: usize = 7;
 
 impl Bench<'_> {
     pub(super) fn builds(&self) -> Result<()> {
-        let (ours, pocl) = (self.folder.opencl_on_ironstone()?, self.folder.opencl_on_pocl()?);
+        let (ours, pocl) = (
+            self.folder.opencl_on_ironstone()?,
+            self.folder.opencl_on_pocl()?,
+        );
         let mut table = Table::new("Ironstone", Some("PoCL"));
         if self.wants("cold_start") {
             let mut sides = [Results::default(), Results::default()];
             for _ in 0..SAMPLES {
                 for (runtime, results) in [&ours, &pocl].into_iter().zip(&mut sides) {
-                    with_empty_caches(runtime, |program| self.start(program, "cold_start", results))?;
+                    with_empty_caches(runtime, |program| {
+                        self.start(program, "cold_start", results)
+                    })?;
                 }
             }
             table.print_rows(&["cold_start"], &sides[0], Some(&sides[1]));
@@ -30,7 +35,8 @@ impl Bench<'_> {
         let mut parallel = Table::new("in turn", Some("at once"));
         if self.wants("four_builds") {
             let [in_turn, at_once] = ["four_builds_in_turn", "four_builds_at_once"].map(|name| {
-                let results = with_empty_caches(&ours, |program| self.measure(program, "cpu", &[name]));
+                let results =
+                    with_empty_caches(&ours, |program| self.measure(program, "cpu", &[name]));
                 results.map(|results| results.renamed(name, "four_builds"))
             });
             parallel.print_rows(&["four_builds"], &in_turn?, Some(&at_once?));
@@ -42,7 +48,8 @@ impl Bench<'_> {
         let ours = self.folder.opencl_on_ironstone()?;
         let mut table = Table::new("Ironstone", None);
         for name in self.cases_of(&ours, "growth")? {
-            let results = with_empty_caches(&ours, |program| self.measure(program, "cpu", &[&name]))?;
+            let results =
+                with_empty_caches(&ours, |program| self.measure(program, "cpu", &[&name]))?;
             table.print_rows(&[name], &results, None);
         }
         table.finish()

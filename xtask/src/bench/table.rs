@@ -24,26 +24,40 @@ impl Table {
         }
     }
 
-    pub fn print_rows(&mut self, names: &[impl AsRef<str>], first: &Results, second: Option<&Results>) {
+    pub fn print_rows(
+        &mut self,
+        names: &[impl AsRef<str>],
+        first: &Results,
+        second: Option<&Results>,
+    ) {
         let (first, second) = ((self.sides.0, first), self.sides.1.zip(second));
         if !std::mem::replace(&mut self.has_heading, true) {
             self.print_heading(first, second);
         }
         for name in names.iter().map(AsRef::as_ref) {
-            match (timing(first, name), second.map(|side| timing(side, name)).transpose()) {
+            match (
+                timing(first, name),
+                second.map(|side| timing(side, name)).transpose(),
+            ) {
                 (Err(failure), _) | (_, Err(failure)) => {
                     self.failures += 1;
                     println!("{name:<20} FAILED on {failure}");
                 }
                 (Ok(first), Ok(second)) => {
                     let ratio = second.map(|second| first.median() / second.median());
-                    self.ratios.extend(ratio.map(|ratio| (name.to_owned(), ratio)));
+                    self.ratios
+                        .extend(ratio.map(|ratio| (name.to_owned(), ratio)));
                     print_row([
                         name,
                         &time(first),
                         &second.map(time).unwrap_or_default(),
-                        &ratio.map(|ratio| format!("{ratio:.*}", if ratio < 0.02 { 3 } else { 2 })).unwrap_or_default(),
-                        &first.floor(&self.limits).map(microseconds).unwrap_or_default(),
+                        &ratio
+                            .map(|ratio| format!("{ratio:.*}", if ratio < 0.02 { 3 } else { 2 }))
+                            .unwrap_or_default(),
+                        &first
+                            .floor(&self.limits)
+                            .map(microseconds)
+                            .unwrap_or_default(),
                         &(first.rate() + &first.note),
                     ]);
                 }
@@ -69,7 +83,11 @@ impl Table {
                 println!("{side}: {}", results.device);
             }
         }
-        let mut limits: Vec<_> = self.limits.iter().map(|(name, rate)| format!("{name} {:.0}", rate / 1e3)).collect();
+        let mut limits: Vec<_> = self
+            .limits
+            .iter()
+            .map(|(name, rate)| format!("{name} {:.0}", rate / 1e3))
+            .collect();
         if !limits.is_empty() {
             limits.sort();
             println!("Limits, in GB/s or GFLOP/s: {}", limits.join(", "));
@@ -90,7 +108,11 @@ fn microseconds(time: f64) -> String {
 }
 
 fn time(timing: &Timing) -> String {
-    format!("{} ±{:>2.0}%", microseconds(timing.median()), 100.0 * timing.spread())
+    format!(
+        "{} ±{:>2.0}%",
+        microseconds(timing.median()),
+        100.0 * timing.spread()
+    )
 }
 
 fn print_row([name, first, second, ratio, floor, rest]: [&str; 6]) {

@@ -1,0 +1,83 @@
+//! Ways through memory that get a layout or an access of their own.
+
+use ironstone_translate::ir::{IntCond, Op, Space, Type, Width};
+
+use crate::harness::{Data, Grid, Kernel, access, hosts};
+
+fn check(k: Kernel, grid: Grid, output_words: usize) {
+    let input: Vec<_> = (0..1u32 << 16)
+        .map(|at| at.wrapping_mul(0x9e37_79b9))
+        .collect();
+    let data = Data {
+        grid,
+        input: &input,
+        arguments: &[],
+        output_words,
+    };
+    let mut built = k.finish(Some(grid.workgroup));
+    (
+        built.function.needs_other_lanes,
+        built.function.exchanges_registers,
+    ) = (false, false);
+    let expected = built.interpret(&data);
+    assert!(expected.iter().any(|&word| word != 0));
+    for host in hosts() {
+        assert_eq!(built.run(host, &data), expected, "{host:?}");
+    }
+}
+
+#[test]
+fn lanes_may_be_less_than_an_element_apart() {
+    let grid = Grid::line(2, 64);
+    let mut k = Kernel::new(32, grid);
+    let limit = k.word(100);
+    let some = k.op(Op::ICmp(IntCond::LtU), &[k.global, limit]);
+    let mut output = k.output;
+    for (width, from, to) in [
+        (Width::Short, 1, 3),
+        (Width::Short, 3, 5),
+        (Width::Words(1), 3, 6),
+    ] {
+        for mask in [k.live, some] {
+            let (from, to) = (
+                k.element(k.input, k.global, from),
+                k.element(output, k.global, to),
+            );
+            let words = k.load(access(Space::Global, width), mask, from);
+            k.store(access(Space::Global, width), mask, to, &words);
+            output = k.with(Op::Add, output, 1024);
+        }
+    }
+    check(k, grid, 6 * 256);
+}
+
+#[test]
+fn each_lane_may_walk_rows_of_its_own() {
+    for rows in [1, 2] {
+        let grid = Grid::line(2, 48);
+        let mut k = Kernel::new(32, grid);
+        let [step, sum] = [(); 2].map(|()| k.ir.new_variable(Type::I32));
+        let (zero, rounds) = (k.word(0), k.word(20));
+        k.ir.set(step, zero);
+        k.ir.set(sum, zero);
+        let starts: Vec<_> = (1..=rows)
+            .map(|row| k.element(k.input, k.global, 1024 * row))
+            .collect();
+        k.repeat(|k| {
+            let (at, mut total) = (k.ir.get(step), k.ir.get(sum));
+            let offset = k.ir.emit(Op::ZeroExtend, Type::I64, &[at]);
+            for start in starts {
+                let address = k.op(Op::Add, &[start, offset]);
+                let word = k.load(access(Space::Global, Width::Words(1)), k.live, address)[0];
+                total = k.op(Op::Add, &[total, word]);
+            }
+            let next = k.with(Op::Add, at, 4);
+            k.ir.set(step, next);
+            k.ir.set(sum, total);
+            k.any_below(next, rounds)
+        });
+        let total = k.ir.get(sum);
+        k.write(k.global, total);
+        check(k, grid, 96);
+    }
+}
