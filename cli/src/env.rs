@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use ironstone_setup::environment::OPENCL;
 
-use crate::environment::{Environment, Variable, prepend, set, with_head};
+use crate::environment::{Environment, Variable, set, with_head};
 use crate::installation;
 
 #[derive(clap::Args)]
@@ -33,11 +34,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut variables = args.environment.variables(&root)?;
     let path = variables.extract_if(.., |(name, _)| *name == "PATH").last();
     let path = path.map_or_else(|| std::env::var_os("PATH"), |(_, value)| value);
+    let mut packages = std::env::var_os("CMAKE_PREFIX_PATH");
+    if let Some(opencl) = OPENCL.find() {
+        packages = Some(with_head(&opencl, packages));
+    }
     variables.extend([
         set("PATH", with_head(&root.join("bin"), path)),
         set("HIP_PATH", &root),
         set("HIPCXX", root.join("bin/amdclang++")),
-        prepend("CMAKE_PREFIX_PATH", &root),
+        set("CMAKE_PREFIX_PATH", with_head(&root, packages)),
     ]);
     // All or nothing, since a shell evaluates whatever it gets.
     let mut text = Vec::new();

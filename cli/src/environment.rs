@@ -74,7 +74,7 @@ pub fn set(name: &'static str, value: impl Into<OsString>) -> Variable {
 }
 
 /// The path list in the variable `name`, with `first` at its head and nowhere else.
-pub fn prepend(name: &'static str, first: &Path) -> Variable {
+fn prepend(name: &'static str, first: &Path) -> Variable {
     (name, Some(with_head(first, env::var_os(name))))
 }
 

@@ -10,10 +10,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-pub use ironstone_code_object::{CodeObject, LoadedImage, LoaderContext, TargetId};
+pub use ironstone_code_object::{
+    CodeObject, Error as LoadError, LoadedImage, LoaderContext, TargetId,
+};
+pub use ironstone_core::image::{Describer, Image, ImageDescriptor, Sampler, SamplerDescriptor};
 pub use ironstone_core::{
-    ALLOCATION_ALIGNMENT, Address, Command, Device, Dispatch, Kernel, Memory, MemoryKind, Pages,
-    Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
+    ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
+    MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
 };
 use parking_lot::Mutex;
 

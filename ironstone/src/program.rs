@@ -49,7 +49,7 @@ impl Program {
         let options = DemangleOptions::new().no_params().no_return_type();
         let matches = |mangled: &&str| {
             let plain = Symbol::new(*mangled).map(|symbol| symbol.demangle_with_options(&options));
-            matches!(plain, Ok(Ok(plain)) if plain == name)
+            mangled.starts_with("_Z") && matches!(plain, Ok(Ok(plain)) if plain == name)
         };
         match self.kernel_names().filter(matches).collect::<Vec<_>>()[..] {
             [] => Err(Error::SymbolNotFound(name.into())),

@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod suites;
+mod surface;
 mod test;
 
 use anyhow::Result;
@@ -32,6 +33,8 @@ enum Task {
         #[arg(long)]
         dev: bool,
     },
+    /// Build the Rust documentation, and check that no public symbol or item has gone
+    Surface(surface::Args),
     /// Fetch the toolchain, and print where it is
     Setup,
 }
@@ -54,6 +57,7 @@ fn main() -> Result<()> {
             let dist = Dist::build(if dev { Profile::Dev } else { Profile::Release })?;
             println!("{}", dist.root().display());
         }
+        Task::Surface(args) => surface::run(&args)?,
         Task::Setup => println!("{}", Toolchain::ensure()?.prefix().display()),
     }
     Ok(())

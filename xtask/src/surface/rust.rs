@@ -1,0 +1,98 @@
+//! The public items of the `ironstone` crate, read from its documentation.
+//!
+//! Rustdoc's JSON needs a nightly compiler, and leaves out what is re-exported from other crates.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use ironstone_xtask::process::{cargo, run, target_dir};
+
+use super::Lines;
+
+/// `PATH: SIGNATURE`. The whole workspace's documentation is built, and a warning is an error.
+pub fn items() -> Result<Lines> {
+    run(cargo("doc")
+        .args(["--workspace", "--no-deps"])
+        .env("RUSTDOCFLAGS", "-D warnings"))?;
+    let folder = target_dir().join("doc/ironstone");
+    let index = fs::read_to_string(folder.join("all.html"))?;
+    let mut lines = Lines::new();
+    for link in index.split("<li><a href=\"").skip(1) {
+        let (file, rest) = link
+            .split_once("\">")
+            .context("rustdoc's index has changed")?;
+        if !file.starts_with('#') {
+            let (path, page) = (before(rest, "<"), fs::read_to_string(folder.join(file))?);
+            lines.extend(signatures(&page).map(|signature| format!("{path}: {signature}")));
+        }
+    }
+    Ok(lines)
+}
+
+/// An item's declaration, and those of its fields, variants, methods and traits.
+fn signatures(page: &str) -> impl Iterator<Item = String> {
+    let page = before(
+        before(page, "id=\"blanket-implementations\""),
+        "id=\"implementors\"",
+    );
+    let declaration = page.split("item-decl\"><code>").nth(1).map(|rest| {
+        // Members have lines of their own, so that more can be added.
+        let text = plain(before(rest, "</code>"));
+        before(&text, " {").replace("(/* private fields */);", "")
+    });
+    let members = page.split(" id=\"").filter_map(|element| {
+        let (id, rest) = element.split_once('"')?;
+        let kinds = [
+            "structfield.",
+            "variant.",
+            "method.",
+            "tymethod.",
+            "associated",
+            "impl-",
+        ];
+        let is_member = kinds.iter().any(|kind| id.starts_with(kind));
+        // The methods of an implementation follow from its trait, and these traits from Rust's version.
+        let incidental = ["impl-Freeze", "impl-Structural", "Unpin", "UnwindSafe"];
+        if !is_member
+            || before(rest, ">").contains("trait-impl")
+            || incidental.iter().any(|name| id.contains(name))
+        {
+            return None;
+        }
+        let (open, close) = match id.contains("field.") {
+            true => ("<code>", "</code>"),
+            false => ("class=\"code-header\">", "</h"),
+        };
+        let text = plain(before(rest.split_once(open)?.1, close));
+        // Being required is part of a trait method's signature, and lacking a trait is no promise.
+        let required = if id.starts_with("tymethod.") { ";" } else { "" };
+        (!text.contains(" !")).then(|| text + required)
+    });
+    declaration.into_iter().chain(members)
+}
+
+fn before<'a>(text: &'a str, end: &str) -> &'a str {
+    text.split(end).next().unwrap_or(text)
+}
+
+/// The text of some HTML, on one line.
+fn plain(html: &str) -> String {
+    let html = html.replace("<div", " <div").replace("</div>", " ");
+    let text: String = html
+        .split('<')
+        .map(|part| part.rsplit('>').next().unwrap_or(part))
+        .collect();
+    let line = Vec::from_iter(text.split_whitespace()).join(" ");
+    let entities = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&#39;", "'"),
+        ("&quot;", "\""),
+        ("&amp;", "&"),
+    ];
+    let layout = [("( ", "("), (", )", ")"), (" ⓘ", "")];
+    entities
+        .iter()
+        .chain(&layout)
+        .fold(line, |line, (from, to)| line.replace(from, to))
+}
