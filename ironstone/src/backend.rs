@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use ironstone_code_object::{
     CodeObject, Error as LoadError, LoadedImage, LoaderContext, TargetId,
 };
-pub use ironstone_core::image::{Describer, Image, ImageDescriptor, Sampler, SamplerDescriptor};
+pub use ironstone_core::image::Describer;
 pub use ironstone_core::{
     ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
     MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
