@@ -105,6 +105,7 @@ impl CodeObject {
         self.0.version
     }
 
+    /// The GPU that it was built for.
     pub fn target(&self) -> TargetId {
         self.0.target
     }
@@ -180,6 +181,7 @@ impl CodeObject {
         &self.0.image.symbols
     }
 
+    /// The symbol of this name.
     pub fn symbol(&self, name: &str) -> Option<&Symbol> {
         find(self.symbols(), &self.0.symbols_by_name, name, |symbol| {
             &symbol.name

@@ -19,13 +19,21 @@ pub enum Error {
     /// A size or count is past its documented limit.
     #[error("{what} is {size}, over the limit of {limit}")]
     TooLarge {
+        /// What was measured.
         what: &'static str,
+        /// Its value.
         size: u64,
+        /// The greatest that is accepted.
         limit: u64,
     },
     /// A target ID is misspelt.
     #[error("`{name}` is not an AMDGPU target: {reason}")]
-    InvalidTarget { name: String, reason: String },
+    InvalidTarget {
+        /// The text as it was given.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// The binary holds code, but none that the device runs.
     #[error(
         "the binary has no code for {wanted}; it holds code for {}. \
@@ -33,7 +41,9 @@ pub enum Error {
         list(.available), .wanted.processor()
     )]
     NoCodeForTarget {
+        /// The device's target.
         wanted: TargetId,
+        /// The targets that the binary has code for.
         available: Vec<String>,
     },
     /// The loader context does not run the code object's ISA.

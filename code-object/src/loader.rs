@@ -29,6 +29,7 @@ pub trait LoaderContext {
     /// Makes what was written visible to the device. No copy follows.
     fn segment_freeze(&self, segment: &mut Self::Segment) -> Result<()>;
 
+    /// Releases a segment, frozen or not.
     fn segment_free(&self, segment: Self::Segment);
 
     /// Where the device sees the segment. It is the same before and after freezing.
@@ -75,10 +76,12 @@ impl<C: LoaderContext> LoadedImage<C> {
         frozen.map(|()| image)
     }
 
+    /// What was loaded.
     pub fn code_object(&self) -> &CodeObject {
         &self.code_object
     }
 
+    /// The memory that holds it.
     pub fn segment(&self) -> &C::Segment {
         self.segment.as_ref().expect("only drop takes the segment")
     }

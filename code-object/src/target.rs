@@ -67,14 +67,17 @@ impl TargetId {
         Ok(Self::new(processor, feature(10), feature(8)))
     }
 
+    /// The GPU, without its features.
     pub fn processor(&self) -> Processor {
         self.processor
     }
 
+    /// Whether on-chip memory has error correction.
     pub fn sramecc(&self) -> Feature {
         self.sramecc
     }
 
+    /// Whether an access is tried again after a page fault.
     pub fn xnack(&self) -> Feature {
         self.xnack
     }

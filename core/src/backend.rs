@@ -25,6 +25,7 @@ pub const ALLOCATION_ALIGNMENT: u64 = 256;
 /// One processor that runs AMDGPU code objects. Making one is cheap: a backend opens its driver's
 /// device, and starts threads, on first use.
 pub trait Device: Send + Sync {
+    /// Its fixed properties.
     fn info(&self) -> &DeviceInfo;
 
     /// Allocates `size` bytes, never 0, with undefined contents.
@@ -106,7 +107,9 @@ pub trait Device: Send + Sync {
 pub struct Link {
     /// The GPUs have an interconnect of their own, and do not go through PCIe.
     pub is_fabric: bool,
+    /// How many links a request crosses.
     pub hops: u32,
+    /// Atomic operations work across it.
     pub atomics: bool,
 }
 
@@ -121,6 +124,7 @@ pub enum MemoryKind {
 
 /// An allocation or a registration, released on drop.
 pub trait Memory: Send + Sync {
+    /// Where kernels and commands find the first byte.
     fn address(&self) -> Address;
 
     /// Where the host can read and write the bytes coherently, at the speed of its own RAM.
@@ -160,8 +164,11 @@ pub trait VirtualMemory: Send + Sync {
 /// What a device may do with a mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
+    /// Any access faults.
     None,
+    /// A write faults.
     Read,
+    /// Both are allowed.
     ReadWrite,
 }
 
@@ -205,9 +212,12 @@ pub trait Kernel: Any + Send + Sync {
 /// A hint of how a queue competes with others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Priority {
+    /// After other queues.
     Low,
+    /// Like other queues.
     #[default]
     Normal,
+    /// Before other queues.
     High,
 }
 
@@ -265,23 +275,31 @@ pub trait VirtualGpu: Any + Send + Sync {
 /// device; or anywhere, given [`Features::PAGEABLE_ACCESS`](crate::Features::PAGEABLE_ACCESS).
 #[derive(Clone, Copy)]
 pub enum Command<'a> {
+    /// Runs a kernel.
     Dispatch(Dispatch<'a>),
     /// Copies between ranges of any alignment that do not overlap.
     Copy {
+        /// The first byte to write.
         destination: Address,
+        /// The first byte to read.
         source: Address,
+        /// In bytes.
         size: u64,
     },
     /// Repeats a pattern whose length is a power of two up to 128, and divides `size`.
     /// `destination` may have any alignment.
     Fill {
+        /// The first byte to write.
         destination: Address,
+        /// In bytes.
         size: u64,
+        /// The bytes to repeat.
         pattern: &'a [u8],
     },
     /// A marker that also records the time. Slots are small numbers that belong to the queue, and
     /// one is used again only after it has completed.
     Timestamp {
+        /// What [`VirtualGpu::timestamp`] will be asked for.
         slot: u32,
     },
     /// Does nothing, at a tick that no later command delays.
@@ -291,11 +309,13 @@ pub enum Command<'a> {
 /// A kernel launch, as in an AQL packet.
 #[derive(Clone, Copy)]
 pub struct Dispatch<'a> {
+    /// One that a [`Program`] of the queue's device made.
     pub kernel: &'a dyn Kernel,
     /// From 1 to 3. Unused axes have size 1.
     pub dimensions: u8,
     /// Work-items on each axis, never 0. The last workgroup of an axis may be partial.
     pub grid: [u32; 3],
+    /// Work-items on each axis of a whole workgroup.
     pub work_group: [u16; 3],
     /// Shared memory for each workgroup, static and dynamic together.
     pub shared_memory_size: u32,

@@ -18,7 +18,10 @@ pub enum Error {
     InvalidValue(String),
     /// An allocation failed. The runtime stays usable.
     #[error("out of memory: could not allocate {size} bytes")]
-    OutOfMemory { size: u64 },
+    OutOfMemory {
+        /// The bytes that were asked for.
+        size: u64,
+    },
     /// Host memory overlaps a range that the runtime already knows.
     #[error("the range overlaps memory that is already allocated or registered")]
     AlreadyRegistered,
@@ -33,19 +36,30 @@ pub enum Error {
         runs.join(", "),
     )]
     NoCodeForDevice {
+        /// The targets that the binary has code for.
         held: Vec<String>,
+        /// The targets that the device runs.
         runs: Vec<String>,
+        /// The one of them to build for.
         wanted: String,
     },
     /// The compiler rejected a program. `log` holds all that it printed.
     #[error("the build failed:\n{}", log.trim_end())]
-    Build { log: String },
+    Build {
+        /// The compiler's messages.
+        log: String,
+    },
     /// A program has no kernel or variable of this name.
     #[error("the program has no symbol `{0}`")]
     SymbolNotFound(String),
     /// A kernel could not be translated or compiled for the device. Other kernels still run.
     #[error("cannot run kernel `{kernel}`: {reason}")]
-    Translation { kernel: String, reason: String },
+    Translation {
+        /// The kernel's name.
+        kernel: String,
+        /// What went wrong.
+        reason: String,
+    },
     /// The workgroup size does not suit the device, the kernel or the grid.
     #[error("invalid workgroup size: {0}")]
     InvalidWorkGroupSize(String),
@@ -75,7 +89,12 @@ pub enum Error {
     Internal(String),
     /// Any other failure of a driver call.
     #[error("{call} failed: {reason}")]
-    Driver { call: &'static str, reason: String },
+    Driver {
+        /// What was being done.
+        call: &'static str,
+        /// What went wrong.
+        reason: String,
+    },
 }
 
 impl From<ironstone_code_object::Error> for Error {
