@@ -10,6 +10,9 @@ use crate::runtime::{Runtime, call, list, query};
 
 const AMD_VENDOR_ID: u32 = 0x1002;
 
+/// For runtimes that are too old to tell.
+const USUAL_WALL_CLOCK_KHZ: u32 = 100_000;
+
 /// More hardware queues than this make an AMD GPU's scheduler take turns between them.
 const AMD_QUEUE_LIMIT: usize = 4;
 
@@ -179,6 +182,8 @@ impl Agent {
         info.compute_units = (number(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)? / pairing).max(1);
         info.max_waves_per_compute_unit = number(HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU)? * pairing;
         info.clock_mhz = number(HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY)?;
+        let hertz = runtime.agent_info::<u64>(handle, HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY);
+        info.wall_clock_khz = hertz.map_or(USUAL_WALL_CLOCK_KHZ, |hertz| (hertz / 1000) as u32);
         info.wave_size = number(HSA_AGENT_INFO_WAVEFRONT_SIZE)?;
         info.max_work_group_size = number(HSA_AGENT_INFO_WORKGROUP_MAX_SIZE)?;
         info.shared_memory_size = runtime.pool_info(shared, HSA_AMD_MEMORY_POOL_INFO_SIZE)?;

@@ -76,6 +76,8 @@ pub struct DeviceInfo {
     pub differences: Vec<String>,
     pub compute_units: u32,
     pub clock_mhz: u32,
+    /// The rate of the steady clock that kernels read.
+    pub wall_clock_khz: u32,
     /// The wave size of the presented ISA, not of the hardware below a translating device.
     pub wave_size: u32,
     pub max_waves_per_compute_unit: u32,
@@ -110,6 +112,7 @@ impl DeviceInfo {
             differences: Vec::new(),
             compute_units: 1,
             clock_mhz: 1000,
+            wall_clock_khz: 1_000_000,
             wave_size: 32,
             max_waves_per_compute_unit: 64,
             max_work_group_size: 1024,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::queue::Queue;
+use crate::transfer::{CopyPlan, FillPlan};
 use crate::{Context, Launch, Operation, Result, Stream, trace};
 
 /// How many dispatches a backend gets at once. The device starts on them while the rest are queued.
@@ -45,6 +46,17 @@ impl Replay {
         // SAFETY: the caller's promise is the same.
         let submit = |operation| unsafe { stream.submit(operation) };
         self.operations.iter().try_for_each(submit)
+    }
+}
+
+impl Operation {
+    /// Checks a copy's or a fill's ranges now, as submitting it on the context's device would.
+    pub fn check_ranges(&self, context: &Arc<Context>) -> Result<()> {
+        match self {
+            Self::Copy(transfer) => CopyPlan::new(context, transfer, false).map(drop),
+            Self::Fill(fill) => FillPlan::new(context, fill).map(drop),
+            _ => Ok(()),
+        }
     }
 }
 

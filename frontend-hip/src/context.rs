@@ -119,11 +119,11 @@ api!(
     }
 
     fn hipCtxEnablePeerAccess(peer: Handle, flags: c_uint) -> Result {
-        device::hipDeviceEnablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int, flags)
+        device::peers::hipDeviceEnablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int, flags)
     }
 
     fn hipCtxDisablePeerAccess(peer: Handle) -> Result {
-        device::hipDeviceDisablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int)
+        device::peers::hipDeviceDisablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int)
     }
 
     fn hipDevicePrimaryCtxRetain(context: Out<Handle>, ordinal: c_int) -> Result {

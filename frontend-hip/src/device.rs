@@ -1,6 +1,7 @@
 //! The visible devices, each thread's current one, and their settings.
 
 mod layouts;
+pub(crate) mod peers;
 mod properties;
 
 use std::cell::Cell;
@@ -30,6 +31,8 @@ pub(crate) struct Device {
     pub(crate) streams: DeviceStreams,
     pub(crate) pools: DevicePools,
     pub(crate) primary: context::Primary,
+    pub(crate) graph_memory: graph::memory::Usage,
+    peers: peers::Enabled,
     pub(crate) flags: AtomicU32,
 }
 
@@ -73,7 +76,7 @@ impl Device {
     }
 
     pub(crate) fn synchronize(&self) -> Result {
-        graph::capture::forbid_unsafe_call()?;
+        graph::capture::forbid_waiting_for(self)?;
         self.context.synchronize()?;
         self.pools.release_surplus();
         Ok(())
@@ -91,6 +94,7 @@ impl Device {
         registry::reset(self);
         memory::reset(self);
         self.context.reset();
+        self.peers.reset();
         self.flags.store(0, Ordering::Relaxed);
     }
 
@@ -108,7 +112,10 @@ fn discover() -> Vec<Device> {
     });
     let names = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
     let indices = match names.into_iter().find_map(std::env::var_os) {
-        Some(list) => visible_indices(&list.to_string_lossy(), contexts.len()),
+        Some(list) => {
+            let uuids: Vec<_> = contexts.iter().map(|context| context.info().uuid).collect();
+            visible_indices(&list.to_string_lossy(), &uuids)
+        }
         None => (0..contexts.len()).collect(),
     };
     let device = |(ordinal, index): (usize, usize)| Device {
@@ -117,14 +124,23 @@ fn discover() -> Vec<Device> {
         streams: DeviceStreams::default(),
         pools: DevicePools::default(),
         primary: context::Primary::default(),
+        graph_memory: graph::memory::Usage::default(),
+        peers: peers::Enabled::default(),
         flags: AtomicU32::new(0),
     };
     indices.into_iter().enumerate().map(device).collect()
 }
 
-/// The list ends at its first entry that is not a device. A repeated one counts once.
-fn visible_indices(list: &str, count: usize) -> Vec<usize> {
-    let parse = |entry: &str| entry.trim().parse().ok().filter(|&index| index < count);
+/// The list, of indices and UUIDs, ends at its first entry that is not a device. A repeated one counts once.
+fn visible_indices(list: &str, uuids: &[[u8; 16]]) -> Vec<usize> {
+    let parse = |entry: &str| match entry.trim().strip_prefix("GPU-") {
+        Some(uuid) => (uuids.iter()).position(|its| its.eq_ignore_ascii_case(uuid.as_bytes())),
+        None => entry
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&index| index < uuids.len()),
+    };
     let mut indices = Vec::new();
     for index in list.split(',').map_while(parse) {
         if !indices.contains(&index) {
@@ -256,33 +272,6 @@ api!(
     fn hipDeviceGetSharedMemConfig(bank_size: Out<c_uint>) -> Result {
         bank_size.write(1)
     }
-
-    /// Copies work between any two devices, but kernels reach only their own device's memory.
-    fn hipDeviceCanAccessPeer(can: Out<c_int>, ordinal: c_int, peer: c_int) -> Result {
-        can.check()?;
-        Device::get(ordinal).and(Device::get(peer))?;
-        can.write(0)
-    }
-
-    fn hipDeviceGetP2PAttribute(value: Out<c_int>, name: c_uint, from: c_int, to: c_int) -> Result {
-        require(name <= 3)?;
-        if from == to {
-            return Err(Code::InvalidDevice);
-        }
-        hipDeviceCanAccessPeer(value, from, to)
-    }
-
-    fn hipDeviceEnablePeerAccess(peer: c_int, flags: c_uint) -> Result {
-        require(flags == 0)?;
-        if Device::get(peer)?.is(Device::current()?) {
-            return Err(Code::InvalidDevice);
-        }
-        Err(Code::PeerAccessUnsupported)
-    }
-
-    fn hipDeviceDisablePeerAccess(peer: c_int) -> Result {
-        Device::get(peer).and(Err(Code::PeerAccessNotEnabled))
-    }
 );
 
 #[cfg(test)]
@@ -291,9 +280,10 @@ mod tests {
 
     #[test]
     fn the_visible_list_ends_at_its_first_bad_entry() {
-        assert_eq!(visible_indices("2, 0,2", 3), [2, 0]);
-        assert_eq!(visible_indices("1,-1,0", 3), [1]);
-        assert!(visible_indices("3,0", 3).is_empty());
-        assert!(visible_indices("", 3).is_empty());
+        let uuids = [[b'a'; 16], [b'b'; 16], [b'c'; 16]];
+        assert_eq!(visible_indices("2, 0,2", &uuids), [2, 0]);
+        assert_eq!(visible_indices("GPU-BBBBBBBBBBBBBBBB,-1,0", &uuids), [1]);
+        assert!(visible_indices("3,0", &uuids).is_empty());
+        assert!(visible_indices("", &uuids).is_empty());
     }
 }

@@ -9,30 +9,50 @@ use ironstone_core::trace;
 use crate::abi::Text;
 use crate::error::{self, Code, Result};
 
+/// Which of a function's exports was called.
+#[derive(Clone, Copy)]
+pub(crate) struct Dialect {
+    pub(crate) per_thread: bool,
+    pub(crate) hip_7: bool,
+}
+
 thread_local! {
-    static PER_THREAD_DEFAULT: Cell<bool> = const { Cell::new(false) };
+    static DIALECT: Cell<Dialect> = const { Cell::new(Dialect { per_thread: false, hip_7: false }) };
 }
 
 /// Defines functions, and exports each to return its `hipError_t` and record it as the last error.
-/// `#[per_thread]` also exports `NAME_spt`, whose default stream is the thread's own.
+/// `#[per_thread]` also exports `NAME_spt`, whose default stream is the thread's own. `#[hip7]`
+/// exports it for `libamdhip64.so.7` apart, and `#[hip7_per_thread]` its `NAME_spt`.
 macro_rules! api {
     ($($(#[$($attribute:tt)*])* fn $name:ident $parameters:tt -> Result $body:block)*) => {$(
         pub(crate) fn $name $parameters -> Result $body
-        export!($name "" call $parameters);
+        export!("" $name "" None, $parameters);
         $(export!([$($attribute)*] $name $parameters);)*
     )*};
 }
 
 macro_rules! export {
     ([per_thread] $name:ident $parameters:tt) => {
-        export!($name "_spt" call_per_thread $parameters);
+        export!("" $name "_spt" Some((true, false)), $parameters);
+    };
+    ([hip7] $name:ident $parameters:tt) => {
+        export!("hip7_" $name "" Some((false, true)), $parameters);
+    };
+    ([hip7_per_thread] $name:ident $parameters:tt) => {
+        export!("hip7_" $name "_spt" Some((true, true)), $parameters);
     };
     ([doc = $text:tt] $name:ident $parameters:tt) => {};
-    ($name:ident $suffix:literal $call:ident ($($parameter:ident: $type:ty),* $(,)?)) => {
+    ($prefix:literal $name:ident $suffix:literal $dialect:expr, ($($parameter:ident: $type:ty),* $(,)?)) => {
         const _: () = {
-            #[unsafe(export_name = concat!("ironstone_", stringify!($name), $suffix))]
+            #[unsafe(export_name = concat!("ironstone_", $prefix, stringify!($name), $suffix))]
             extern "C" fn export($($parameter: $type),*) -> std::ffi::c_int {
-                $crate::entry::$call(stringify!($name), || $name($($parameter),*))
+                let (name, body) = (concat!(stringify!($name), $suffix), || $name($($parameter),*));
+                match $dialect {
+                    None => $crate::entry::call(name, body),
+                    Some((per_thread, hip_7)) => {
+                        $crate::entry::Dialect { per_thread, hip_7 }.call(name, body)
+                    }
+                }
             }
         };
     };
@@ -66,16 +86,24 @@ pub(crate) fn call(name: &'static str, body: impl FnOnce() -> Result) -> c_int {
     code as c_int
 }
 
-pub(crate) fn call_per_thread(name: &'static str, body: impl FnOnce() -> Result) -> c_int {
-    let before = PER_THREAD_DEFAULT.replace(true);
-    let code = call(name, body);
-    PER_THREAD_DEFAULT.set(before);
-    code
+impl Dialect {
+    #[inline]
+    pub(crate) fn call(self, name: &'static str, body: impl FnOnce() -> Result) -> c_int {
+        let before = DIALECT.replace(self);
+        let code = call(name, body);
+        DIALECT.set(before);
+        code
+    }
+}
+
+/// Whether a `#[hip7]` function was called through `libamdhip64.so.7`.
+pub(crate) fn is_hip_7() -> bool {
+    DIALECT.get().hip_7
 }
 
 /// Whether the null stream means the thread's own in this call.
 pub(crate) fn default_stream_is_per_thread() -> bool {
-    PER_THREAD_DEFAULT.get()
+    DIALECT.get().per_thread
 }
 
 #[cold]

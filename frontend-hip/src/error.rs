@@ -102,6 +102,8 @@ codes! {
     CapturedEvent = 907, "the event was recorded in a capture";
     StreamCaptureWrongThread = 908, "the capture began on another thread";
     GraphExecUpdateFailure = 910, "the graph cannot be updated in this way";
+    InvalidChannelDescriptor = 911, "invalid channel descriptor";
+    InvalidTexture = 912, "invalid texture";
     Unknown = 999, "unknown error";
     RuntimeMemory = 1052, "a runtime memory call failed";
     RuntimeOther = 1053, "a runtime call failed";
@@ -153,14 +155,19 @@ pub(crate) fn report(message: String) {
 }
 
 thread_local! {
+    /// Before HIP 7, every call sets the last error, one that succeeds too.
     static LAST: Cell<Code> = const { Cell::new(Code::Success) };
+    /// From HIP 7 on, a failure stays until it is read.
+    static LAST_FAILURE: Cell<Code> = const { Cell::new(Code::Success) };
 }
 
-/// Before HIP 7, every call sets the last error, one that succeeds too.
 #[inline]
 pub(crate) fn set_last(code: Code) {
     if code != Code::NotReady {
         LAST.set(code);
+        if code != Code::Success {
+            LAST_FAILURE.set(code);
+        }
     }
 }
 
@@ -180,6 +187,14 @@ plain_api!(
 
     fn hipPeekAtLastError() -> c_int {
         LAST.get() as c_int
+    }
+
+    fn hip7_hipGetLastError() -> c_int {
+        LAST_FAILURE.replace(Code::Success) as c_int
+    }
+
+    fn hip7_hipPeekAtLastError() -> c_int {
+        LAST_FAILURE.get() as c_int
     }
 
     fn hipGetErrorName(code: c_int) -> *const c_char {

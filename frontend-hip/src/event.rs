@@ -1,8 +1,11 @@
 //! Events. A HIP event can be recorded again, and stands for its latest recording.
 
-use std::ffi::c_uint;
+pub(crate) mod shared;
 
-use ironstone_core::Status;
+use std::ffi::c_uint;
+use std::sync::Arc;
+
+use ironstone_core::{Operation, Status};
 use parking_lot::Mutex;
 
 use crate::abi::{Handle, Out, Table, Tag, require};
@@ -10,12 +13,16 @@ use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::graph::capture::Point;
 use crate::stream::Stream;
+use crate::work::{Call, Work};
+use shared::{Progress, SharedHandle};
 
 const BLOCKING_SYNC: c_uint = 0x1;
 const DISABLE_TIMING: c_uint = 0x2;
 const INTERPROCESS: c_uint = 0x4;
 /// How far an event's fence reaches. The widest is always given.
 const FENCE_SCOPES: c_uint = 0xe000_0000;
+
+const EXTERNAL: c_uint = 1;
 
 pub(crate) static EVENTS: Table<Event> = Table::new(Tag::Event, Code::InvalidHandle);
 
@@ -27,29 +34,51 @@ enum Recording {
 }
 
 pub(crate) struct Event {
-    device: &'static Device,
+    pub(crate) device: &'static Device,
     timed: bool,
+    /// Stands in for `latest`, in an event that other processes can open.
+    shared: Option<Arc<Progress>>,
     latest: Mutex<Recording>,
 }
 
 impl Event {
     pub(crate) fn record(&self, stream: &Stream) -> Result {
-        if !self.device.is(stream.device) {
-            return Err(Code::InvalidHandle);
-        }
-        let recording = match stream.capturing.point()? {
-            Some(point) => Recording::Captured(point),
-            None => Recording::Queued(stream.ordered()?.record(self.timed)?),
+        let recording = match (stream.capturing.point()?, &self.shared) {
+            (Some(point), _) => Recording::Captured(point),
+            _ if !self.device.is(stream.device) => return Err(Code::InvalidHandle),
+            (None, None) => Recording::Queued(stream.ordered()?.record(self.timed)?),
+            (None, Some(progress)) => {
+                let (queue, pending) = (stream.ordered()?, progress.begin());
+                let end = Operation::host(move || {
+                    pending.end();
+                    Ok(())
+                });
+                // SAFETY: the task names no memory.
+                unsafe { queue.submit(&end) }?;
+                Recording::Never
+            }
         };
-        *self.latest.lock() = recording;
+        let previous = std::mem::replace(&mut *self.latest.lock(), recording);
+        drop(previous);
         Ok(())
     }
 
     /// Makes the stream's later work wait for the event.
-    pub(crate) fn hold(&self, stream: &std::sync::Arc<Stream>) -> Result {
+    pub(crate) fn hold(&self, stream: &Arc<Stream>) -> Result {
         let latest = self.latest.lock().clone();
         match latest {
-            Recording::Never => Ok(()),
+            Recording::Never => match self.shared.as_ref().and_then(Progress::outstanding) {
+                Some(wait) => {
+                    stream.capturing.forbid(Code::StreamCaptureIsolation)?;
+                    let task = Operation::host(move || {
+                        wait();
+                        Ok(())
+                    });
+                    // SAFETY: the task names no memory.
+                    Ok(unsafe { stream.queue.submit(&task) }?)
+                }
+                None => Ok(()),
+            },
             Recording::Captured(point) => point.join(stream),
             Recording::Queued(event) if event.status() == Status::Complete => Ok(()),
             Recording::Queued(event) => {
@@ -67,10 +96,10 @@ impl Event {
         }
     }
 
-    fn nanoseconds(&self) -> Result<u64> {
-        let event = self.queued()?.filter(|_| self.timed);
-        let times = event.ok_or(Code::InvalidHandle)?.times()?;
-        Ok(times.ok_or(Code::NotReady)?.ended)
+    fn timed_recording(&self) -> Result<ironstone_core::Event> {
+        self.queued()?
+            .filter(|_| self.timed)
+            .ok_or(Code::InvalidHandle)
     }
 }
 
@@ -88,15 +117,58 @@ api!(
         require(flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS | FENCE_SCOPES) == 0)?;
         require((flags & FENCE_SCOPES).count_ones() <= 1)?;
         require(!(timed && flags & INTERPROCESS != 0))?;
+        event.check()?.write(
+            EVENTS.insert(Event {
+                device: Device::current()?,
+                timed,
+                shared: (flags & INTERPROCESS != 0)
+                    .then(Progress::new)
+                    .transpose()?,
+                latest: Mutex::new(Recording::Never),
+            })?,
+        )
+    }
+
+    fn hipEventDestroy(event: Handle) -> Result {
+        match event {
+            0 => Err(Code::InvalidHandle),
+            _ => EVENTS
+                .remove(event)
+                .map(drop)
+                .or(Err(Code::ContextIsDestroyed)),
+        }
+    }
+
+    fn hipIpcGetEventHandle(handle: Out<SharedHandle>, event: Handle) -> Result {
+        let event = handle
+            .check()
+            .and(EVENTS.get(event).or(Err(Code::InvalidValue)))?;
+        handle.write(
+            event
+                .shared
+                .as_ref()
+                .ok_or(Code::InvalidConfiguration)?
+                .handle()?,
+        )
+    }
+
+    fn hipIpcOpenEventHandle(event: Out<Handle>, handle: SharedHandle) -> Result {
         event.check()?.write(EVENTS.insert(Event {
             device: Device::current()?,
-            timed,
+            timed: false,
+            shared: Some(Progress::open(&handle)?),
             latest: Mutex::new(Recording::Never),
         })?)
     }
 
-    fn hipEventDestroy(event: Handle) -> Result {
-        EVENTS.remove(event).map(drop)
+    /// In a capture, an external event is recorded by a node of the graph.
+    fn hipEventRecordWithFlags(handle: Handle, stream: Handle, flags: c_uint) -> Result {
+        require(flags <= EXTERNAL)?;
+        let (event, stream) = (EVENTS.get(handle)?, Stream::get(stream)?);
+        if flags == EXTERNAL && stream.capturing.is_active() {
+            return stream.enqueue(&Work::of(Call::RecordEvent(handle, event)));
+        }
+        event.record(&stream)
     }
 
     #[per_thread]
@@ -105,21 +177,39 @@ api!(
     }
 
     #[per_thread]
-    fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint) -> Result {
-        let event = EVENTS.get(event)?;
+    fn hipStreamWaitEvent(stream: Handle, handle: Handle, flags: c_uint) -> Result {
+        let (event, stream) = (
+            EVENTS.get(handle)?,
+            Stream::get_or(stream, Code::InvalidHandle)?,
+        );
+        if flags == EXTERNAL && stream.capturing.is_active() {
+            return stream.enqueue(&Work::of(Call::WaitForEvent(handle, event)));
+        }
         require(flags == 0)?;
-        event.hold(&Stream::get(stream)?)
+        event.hold(&stream)
     }
 
     fn hipEventSynchronize(event: Handle) -> Result {
         let event = EVENTS.get(event)?;
         event.queued()?.map_or(Ok(()), |queued| queued.wait())?;
+        if let Some(wait) = event.shared.as_ref().and_then(Progress::outstanding) {
+            wait();
+        }
         event.device.pools.release_surplus();
         Ok(())
     }
 
     fn hipEventQuery(event: Handle) -> Result {
-        match EVENTS.get(event)?.queued()?.map(|event| event.status()) {
+        let event = EVENTS.get(event)?;
+        match event.queued()?.map(|event| event.status()) {
+            None if event
+                .shared
+                .as_ref()
+                .and_then(Progress::outstanding)
+                .is_some() =>
+            {
+                Err(Code::NotReady)
+            }
             None | Some(Status::Complete) => Ok(()),
             Some(Status::Failed(error)) => Err(error.into()),
             Some(_) => Err(Code::NotReady),
@@ -132,7 +222,9 @@ api!(
         if !start.device.is(stop.device) {
             return Err(Code::InvalidHandle);
         }
-        let elapsed = stop.nanoseconds()?.wrapping_sub(start.nanoseconds()?) as i64;
+        let (start, stop) = (start.timed_recording()?, stop.timed_recording()?);
+        let (start, stop) = start.times()?.zip(stop.times()?).ok_or(Code::NotReady)?;
+        let elapsed = stop.ended.wrapping_sub(start.ended) as i64;
         milliseconds.write((elapsed as f64 / 1e6) as f32)
     }
 );

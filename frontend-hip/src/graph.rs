@@ -1,21 +1,21 @@
-//! Graphs: their nodes and edges.
+//! The handles of graphs and their nodes, and the calls that read and change their edges.
 
+pub(crate) mod attributes;
 pub(crate) mod capture;
 mod exec;
+pub(crate) mod memory;
 mod nodes;
+mod plan;
 mod user_object;
 
-use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 use std::fmt::Write;
 use std::sync::{Arc, Weak};
 
-use ironstone_core::{Address, MemoryKind, Span};
+use ironstone_core::{NodeId, Operation};
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
-use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::work::{Call, Work};
 
@@ -24,9 +24,6 @@ static NODES: Table<NodeName> = Table::new(Tag::Node, Code::InvalidValue);
 
 /// A graph may hold graphs to this depth.
 const MAX_NESTING: usize = 64;
-
-/// A node's place in its graph's order of creation.
-type NodeId = u64;
 
 /// What a `hipGraphNode_t` stands for.
 struct NodeName {
@@ -37,7 +34,7 @@ struct NodeName {
 struct Node {
     handle: Handle,
     work: Work,
-    dependencies: Vec<NodeId>,
+    attributes: attributes::KernelAttributes,
     cloned_from: Handle,
     /// What `hipGraphKernelNodeGetParams` lent to the application.
     argument_pointers: Vec<In<u8>>,
@@ -60,9 +57,11 @@ impl Drop for Child {
 
 #[derive(Default)]
 struct Body {
-    nodes: BTreeMap<NodeId, Box<Node>>,
-    next_id: NodeId,
+    /// Boxed, since the application holds pointers to a node's arguments.
+    nodes: ironstone_core::Graph<Box<Node>>,
     user_objects: Vec<user_object::Reference>,
+    /// Alive while an executable graph has this graph's own memory.
+    memory_user: Weak<()>,
 }
 
 #[derive(Default)]
@@ -72,50 +71,12 @@ struct Graph {
 
 impl Body {
     fn node(&mut self, id: NodeId) -> Result<&mut Node> {
-        self.nodes
-            .get_mut(&id)
-            .map(AsMut::as_mut)
-            .ok_or(Code::InvalidValue)
+        Ok(self.nodes.get_mut(id).ok_or(Code::InvalidValue)?)
     }
 
     fn handles(&self, ids: &[NodeId]) -> Vec<Handle> {
-        let nodes = ids.iter().filter_map(|id| self.nodes.get(id));
+        let nodes = ids.iter().filter_map(|&id| self.nodes.get(id));
         nodes.map(|node| node.handle).collect()
-    }
-
-    fn handles_where(&self, wanted: impl Fn(&Node) -> bool) -> Vec<Handle> {
-        let nodes = self.nodes.values().filter(|node| wanted(node));
-        nodes.map(|node| node.handle).collect()
-    }
-
-    /// From and to.
-    fn edges(&self) -> impl Iterator<Item = (NodeId, NodeId)> {
-        let nodes = self.nodes.iter();
-        nodes.flat_map(|(&to, node)| node.dependencies.iter().map(move |&from| (from, to)))
-    }
-
-    /// The nodes, each after its dependencies and otherwise as they were made. A cycle is an error.
-    fn in_order(&self) -> Result<Vec<&Node>> {
-        let mut dependents: FxHashMap<NodeId, Vec<NodeId>> = FxHashMap::default();
-        let mut unmet: FxHashMap<NodeId, usize> = FxHashMap::default();
-        for (from, to) in self.edges() {
-            dependents.entry(from).or_default().push(to);
-            *unmet.entry(to).or_default() += 1;
-        }
-        let roots = self.nodes.keys().filter(|id| !unmet.contains_key(id));
-        let mut ready: std::collections::BTreeSet<_> = roots.copied().collect();
-        let mut order = Vec::new();
-        while let Some(id) = ready.pop_first() {
-            order.push(&*self.nodes[&id]);
-            for next in dependents.remove(&id).unwrap_or_default() {
-                let count = unmet
-                    .entry(next)
-                    .and_modify(|count| *count -= 1)
-                    .or_default();
-                ready.extend((*count == 0).then_some(next));
-            }
-        }
-        require(order.len() == self.nodes.len()).map(|()| order)
     }
 }
 
@@ -125,23 +86,20 @@ impl Graph {
         Ok((GRAPHS.insert(graph.clone())?, graph))
     }
 
-    fn add(self: &Arc<Self>, work: Work, dependencies: Vec<NodeId>) -> Result<(NodeId, Handle)> {
+    fn add(self: &Arc<Self>, work: Work, dependencies: &[NodeId]) -> Result<(NodeId, Handle)> {
+        check(&work)?;
         let mut body = self.body.lock();
-        let (id, mut node) = (body.next_id, self.make_node(body.next_id, work)?);
-        node.dependencies = dependencies;
-        node.dependencies.retain(|id| body.nodes.contains_key(id));
+        let node = self.make_node(body.nodes.next_id(), work)?;
         let handle = node.handle;
-        body.nodes.insert(id, node);
-        body.next_id += 1;
-        Ok((id, handle))
+        Ok((body.nodes.add(node, dependencies)?, handle))
     }
 
     fn make_node(self: &Arc<Self>, id: NodeId, work: Work) -> Result<Box<Node>> {
         let graph = Arc::downgrade(self);
         Ok(Box::new(Node {
             handle: NODES.insert(NodeName { graph, id })?,
+            attributes: attributes::KernelAttributes::of(&work),
             work,
-            dependencies: Vec::new(),
             cloned_from: 0,
             argument_pointers: Vec::new(),
         }))
@@ -152,45 +110,48 @@ impl Graph {
         require(std::ptr::eq(name.graph.as_ptr(), self)).map(|()| name.id)
     }
 
-    /// A list of distinct nodes of this graph.
     fn ids_of(&self, nodes: In<Handle>, count: usize) -> Result<Vec<NodeId>> {
-        let ids = (0..count).map(|index| self.id_of(nodes.at(index)?));
-        let ids = ids.collect::<Result<Vec<_>>>()?;
-        require(ids.iter().collect::<FxHashSet<_>>().len() == count).map(|()| ids)
+        (0..count).map(|i| self.id_of(nodes.at(i)?)).collect()
     }
 
-    fn edges_of(
+    /// Adds or removes edges, once all their ends are known to be this graph's.
+    fn change_edges(
         &self,
-        from: In<Handle>,
-        to: In<Handle>,
+        [from, to]: [In<Handle>; 2],
         count: usize,
-    ) -> Result<Vec<(NodeId, NodeId)>> {
-        let edge = |index| Ok((self.id_of(from.at(index)?)?, self.id_of(to.at(index)?)?));
-        (0..count).map(edge).collect()
+        change: impl Fn(&mut Body, NodeId, NodeId) -> ironstone_core::Result<()>,
+    ) -> Result {
+        let (from, to) = (self.ids_of(from, count)?, self.ids_of(to, count)?);
+        let (mut body, mut edges) = (self.body.lock(), from.into_iter().zip(to));
+        Ok(edges.try_for_each(|(from, to)| change(&mut body, from, to))?)
     }
 
     fn duplicate(&self, depth: usize) -> Result<Handle> {
         require(depth < MAX_NESTING)?;
         let copy = Arc::new(Self::default());
         let original = self.body.lock();
-        let mut nodes = BTreeMap::new();
-        for (&id, node) in &original.nodes {
+        let nodes = original.nodes.try_map(|id, node| -> Result<_> {
             let work = match &node.work.call {
                 Call::Graph(child) => child_work(child.0, depth + 1)?,
                 _ => node.work.clone(),
             };
             let mut clone = copy.make_node(id, work)?;
-            clone.dependencies = node.dependencies.clone();
-            clone.cloned_from = node.handle;
-            nodes.insert(id, clone);
-        }
+            (clone.attributes, clone.cloned_from) = (node.attributes, node.handle);
+            Ok(clone)
+        })?;
         *copy.body.lock() = Body {
             nodes,
-            next_id: original.next_id,
             user_objects: original.user_objects.clone(),
+            memory_user: Weak::new(),
         };
         GRAPHS.insert(copy)
     }
+}
+
+/// A node's copy or fill is checked when it is given, long before it runs.
+fn check(work: &Work) -> Result {
+    let context = &crate::device::Device::current()?.context;
+    Ok(work.operation.check_ranges(context)?)
 }
 
 /// A node holds its own copy of a graph.
@@ -204,20 +165,6 @@ fn with_node<T>(node: Handle, visit: impl FnOnce(&mut Body, NodeId) -> Result<T>
     let name = NODES.get(node)?;
     let graph = name.graph.upgrade().ok_or(Code::InvalidValue)?;
     visit(&mut graph.body.lock(), name.id)
-}
-
-/// An allocation node. Its memory is allocated now, and is the same in every launch.
-pub(crate) fn allocation(device: &Device, size: u64) -> Result<(Work, Address)> {
-    let allocation = Arc::new(device.context.allocate(size, MemoryKind::Device)?);
-    let address = allocation.address();
-    Ok((Work::of(Call::Allocate(allocation)), address))
-}
-
-pub(crate) fn release(address: Address) -> Result<Work> {
-    let (span, _) = Span::find(address)
-        .filter(|&(_, offset)| offset == 0)
-        .ok_or(Code::InvalidValue)?;
-    Ok(Work::of(Call::Free(span)))
 }
 
 /// Its `hipGraphNodeType`, and that type's name.
@@ -266,23 +213,21 @@ api!(
     }
 
     fn hipGraphNodeFindInClone(node: Out<Handle>, original: Handle, clone: Handle) -> Result {
-        require(original != 0)?;
-        let found = GRAPHS
-            .get(clone)?
-            .body
-            .lock()
-            .handles_where(|node| node.cloned_from == original);
-        node.write(*found.first().ok_or(Code::InvalidValue)?)
+        let (id, clone) = (NODES.get(original)?.id, GRAPHS.get(clone)?);
+        let mut body = clone.body.lock();
+        let found = body.node(id)?;
+        require(found.cloned_from == original)?;
+        node.write(found.handle)
     }
 
     fn hipGraphDestroyNode(node: Handle) -> Result {
-        with_node(node, |body, id| {
-            for other in body.nodes.values_mut() {
-                other.dependencies.retain(|&dependency| dependency != id);
+        let removed = with_node(node, |body, id| {
+            if body.node(id)?.work.call.is_about_memory() {
+                return Err(Code::NotSupported);
             }
-            Ok(body.nodes.remove(&id))
-        })
-        .map(drop)
+            Ok(body.nodes.remove(id))
+        });
+        removed.map(drop)
     }
 
     fn hipGraphAddDependencies(
@@ -291,14 +236,8 @@ api!(
         to: In<Handle>,
         count: usize,
     ) -> Result {
-        let graph = GRAPHS.get(graph)?;
-        let mut body = graph.body.lock();
-        for (from, to) in graph.edges_of(from, to, count)? {
-            let dependencies = &mut body.node(to)?.dependencies;
-            require(from != to && !dependencies.contains(&from))?;
-            dependencies.push(from);
-        }
-        Ok(())
+        let add = |body: &mut Body, from, to| body.nodes.add_edge(from, to);
+        GRAPHS.get(graph)?.change_edges([from, to], count, add)
     }
 
     fn hipGraphRemoveDependencies(
@@ -307,31 +246,24 @@ api!(
         to: In<Handle>,
         count: usize,
     ) -> Result {
-        let graph = GRAPHS.get(graph)?;
-        let mut body = graph.body.lock();
-        for (from, to) in graph.edges_of(from, to, count)? {
-            let dependencies = &mut body.node(to)?.dependencies;
-            require(dependencies.contains(&from))?;
-            dependencies.retain(|&dependency| dependency != from);
-        }
-        Ok(())
+        let remove = |body: &mut Body, from, to| body.nodes.remove_edge(from, to);
+        GRAPHS.get(graph)?.change_edges([from, to], count, remove)
     }
 
     fn hipGraphGetNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Result {
-        write_list(
-            nodes,
-            count,
-            &GRAPHS.get(graph)?.body.lock().handles_where(|_| true),
-        )
+        let graph = GRAPHS.get(graph)?;
+        let body = graph.body.lock();
+        let all = body.nodes.nodes().map(|(_, node)| node.handle);
+        write_list(nodes, count, &all.collect::<Vec<_>>())
     }
 
     fn hipGraphGetRootNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Result {
-        let is_root = |node: &Node| node.dependencies.is_empty();
-        write_list(
-            nodes,
-            count,
-            &GRAPHS.get(graph)?.body.lock().handles_where(is_root),
-        )
+        let graph = GRAPHS.get(graph)?;
+        let body = graph.body.lock();
+        let is_root = |&(id, _): &(NodeId, _)| body.nodes.dependencies(id).is_empty();
+        let roots = body.nodes.nodes().filter(is_root);
+        let roots: Vec<_> = roots.map(|(_, node)| node.handle).collect();
+        write_list(nodes, count, &roots)
     }
 
     fn hipGraphGetEdges(
@@ -343,7 +275,7 @@ api!(
         require(from.is_null() == to.is_null())?;
         let (graph, capacity) = (GRAPHS.get(graph)?, count.read()?);
         let body = graph.body.lock();
-        let (tails, heads): (Vec<_>, Vec<_>) = body.edges().unzip();
+        let (tails, heads): (Vec<_>, Vec<_>) = body.nodes.edges().unzip();
         write_list(from, count, &body.handles(&tails))?;
         count.write(capacity)?;
         write_list(to, count, &body.handles(&heads))
@@ -351,8 +283,7 @@ api!(
 
     fn hipGraphNodeGetDependencies(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Result {
         with_node(node, |body, id| {
-            let dependencies = body.node(id)?.dependencies.clone();
-            write_list(nodes, count, &body.handles(&dependencies))
+            write_list(nodes, count, &body.handles(body.nodes.dependencies(id)))
         })
     }
 
@@ -362,11 +293,7 @@ api!(
         count: Out<usize>,
     ) -> Result {
         with_node(node, |body, id| {
-            write_list(
-                nodes,
-                count,
-                &body.handles_where(|other| other.dependencies.contains(&id)),
-            )
+            write_list(nodes, count, &body.handles(body.nodes.dependents(id)))
         })
     }
 
@@ -377,15 +304,31 @@ api!(
     }
 
     fn hipGraphDebugDotPrint(graph: Handle, path: Text, _flags: c_uint) -> Result {
-        let graph = GRAPHS.get(graph)?;
-        let body = graph.body.lock();
         let mut text = String::from("digraph dot {\n");
-        for (id, node) in &body.nodes {
-            let _ = writeln!(text, "  {id} [label=\"{}\"];", node_type(&node.work.call).1);
-        }
-        for (from, to) in body.edges() {
-            let _ = writeln!(text, "  {from} -> {to};");
-        }
+        write_dot(&mut text, graph)?;
         std::fs::write(path.to_path()?, text + "}\n").or(Err(Code::OperatingSystem))
     }
 );
+
+/// Nodes are named by their handles, and a node's own graph is a cluster.
+fn write_dot(text: &mut String, handle: Handle) -> Result {
+    let graph = GRAPHS.get(handle)?;
+    let body = graph.body.lock();
+    for (_, node) in body.nodes.nodes() {
+        let label = match &node.work.operation {
+            Operation::Launch(launch) => &launch.function().metadata().name,
+            _ => node_type(&node.work.call).1,
+        };
+        let _ = writeln!(text, "  {} [label={label:?}];", node.handle);
+        if let Call::Graph(child) = &node.work.call {
+            let _ = writeln!(text, "  subgraph cluster_{} {{", node.handle);
+            write_dot(text, child.0)?;
+            text.push_str("  }\n");
+        }
+    }
+    for (from, to) in body.nodes.edges() {
+        let ends = body.handles(&[from, to]);
+        let _ = writeln!(text, "  {} -> {};", ends[0], ends[1]);
+    }
+    Ok(())
+}

@@ -1,5 +1,7 @@
 //! The ways to launch a kernel.
 
+mod described;
+
 use std::cell::RefCell;
 use std::ffi::{c_int, c_uint};
 use std::mem::ManuallyDrop;
@@ -9,6 +11,7 @@ use smallvec::SmallVec;
 
 use crate::abi::{Dim3, Handle, In, Out, require};
 use crate::device::Device;
+use crate::entry;
 use crate::error::{self, Code, Result};
 use crate::event::EVENTS;
 use crate::function::{self, FUNCTIONS};
@@ -111,10 +114,7 @@ impl<'a> Request<'a> {
             .or(Err(Code::InvalidValue))?;
         self.arguments.pack(&mut launch)?;
         if self.cooperative {
-            launch.make_cooperative().map_err(|error| match error {
-                Error::OutOfResources(_) => Code::CooperativeLaunchTooLarge,
-                error => error.into(),
-            })?;
+            make_cooperative(&mut launch)?;
         }
         Ok(Work {
             operation: Operation::Launch(launch),
@@ -125,7 +125,7 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// The code that AMD's runtime gives, before HIP 7, for a launch of the wrong shape.
+    /// The code that AMD's runtime gives for a launch of the wrong shape.
     #[cold]
     fn refusal(&self, error: Error, device: &Device) -> Code {
         let threads = self
@@ -136,6 +136,9 @@ impl<'a> Request<'a> {
         let impossible = self.grid.size.contains(&0) || threads > device.info().max_work_group_size;
         let whole = |i: usize| self.grid.size[i].is_multiple_of(self.grid.work_group[i].into());
         match error {
+            _ if threads > device.info().max_work_group_size && entry::is_hip_7() => {
+                Code::InvalidConfiguration
+            }
             Error::InvalidWorkGroupSize(_) | Error::InvalidGridSize(_) if impossible => {
                 Code::InvalidValue
             }
@@ -163,6 +166,13 @@ impl<'a> Request<'a> {
         stream.enqueue(&work)?;
         stop.map_or(Ok(()), |stop| stop.record(&stream))
     }
+}
+
+pub(crate) fn make_cooperative(launch: &mut Launch) -> Result {
+    launch.make_cooperative().map_err(|error| match error {
+        Error::OutOfResources(_) => Code::CooperativeLaunchTooLarge,
+        error => error.into(),
+    })
 }
 
 /// The module API has another code for a bad function.
@@ -257,6 +267,8 @@ api!(
     }
 
     #[per_thread]
+    #[hip7]
+    #[hip7_per_thread]
     fn hipLaunchKernel(
         function: u64,
         blocks: Dim3,
@@ -270,6 +282,7 @@ api!(
     }
 
     /// Its one flag allows any order, of which launch order is one.
+    #[hip7]
     fn hipExtLaunchKernel(
         function: u64,
         blocks: Dim3,
@@ -287,6 +300,8 @@ api!(
     }
 
     #[per_thread]
+    #[hip7]
+    #[hip7_per_thread]
     fn hipLaunchCooperativeKernel(
         function: u64,
         blocks: Dim3,
@@ -301,6 +316,7 @@ api!(
         request.launch(stream)
     }
 
+    #[hip7]
     fn hipModuleLaunchKernel(
         function: Handle,
         blocks_x: c_uint,
@@ -323,6 +339,7 @@ api!(
         in_module_api(function, || request.launch(stream))
     }
 
+    #[hip7]
     fn hipModuleLaunchCooperativeKernel(
         function: Handle,
         blocks_x: c_uint,
@@ -345,6 +362,7 @@ api!(
     }
 
     /// The grid is in threads here, and need not be a multiple of the block.
+    #[hip7]
     fn hipExtModuleLaunchKernel(
         function: Handle,
         threads_x: u32,

@@ -3,22 +3,26 @@
 mod attributes;
 pub(crate) mod copy;
 pub(crate) mod fill;
+mod managed;
 mod mapping;
 pub(crate) mod pool;
+mod sharing;
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::c_uint;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Allocation, MemoryKind, SharingKey, Span};
+use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Allocation, Error, MemoryKind, Span};
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::abi::{Out, require};
 use crate::device::Device;
+use crate::entry;
 use crate::error::{Code, Result};
-use crate::graph::capture;
+use crate::graph::{self, capture};
 use copy::{Extent, PitchedPointer};
+use managed::Hints;
 use pool::Pool;
 
 const HOST_COHERENT: c_uint = 0x4000_0000;
@@ -37,6 +41,10 @@ const LAST_DEVICE_FLAG: c_uint = 4;
 /// The application's memory, by the ID of its span.
 static BLOCKS: Mutex<FxHashMap<u64, Block>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
+/// Ranges that were registered when they were already part of one that devices reach.
+static INNER_REGISTRATIONS: Mutex<FxHashSet<Address>> =
+    Mutex::new(FxHashSet::with_hasher(FxBuildHasher));
+
 #[derive(Clone)]
 enum Kind {
     Device,
@@ -44,8 +52,10 @@ enum Kind {
     Host,
     Registered,
     /// Pinned host memory, which kernels reach in place.
-    Managed,
-    ManagedVariable,
+    Managed(Arc<Hints>),
+    ManagedVariable(Arc<Hints>),
+    /// A graph node's.
+    Lent(#[expect(dead_code, reason = "dropping it counts")] Arc<graph::memory::Loan>),
     /// Opened from another process.
     Shared,
 }
@@ -61,7 +71,7 @@ impl Block {
     fn publish(allocation: impl Into<Arc<Allocation>>, kind: Kind, flags: c_uint) -> Address {
         let allocation = allocation.into();
         let (id, address) = (allocation.span().id, allocation.address());
-        if !matches!(kind, Kind::ManagedVariable) {
+        if !matches!(kind, Kind::ManagedVariable(_)) {
             ironstone_check::note_allocated(address);
         }
         let block = Self {
@@ -90,7 +100,7 @@ impl Block {
     }
 
     fn is_managed(&self) -> bool {
-        matches!(self.kind, Kind::Managed | Kind::ManagedVariable)
+        matches!(self.kind, Kind::Managed(_) | Kind::ManagedVariable(_))
     }
 
     /// Frees it after the device's work, as the synchronous calls must.
@@ -104,11 +114,31 @@ impl Block {
 }
 
 pub(crate) fn adopt_managed_variable(storage: Arc<Allocation>) {
-    Block::publish(storage, Kind::ManagedVariable, ATTACH_GLOBAL);
+    Block::publish(
+        storage,
+        Kind::ManagedVariable(Arc::default()),
+        ATTACH_GLOBAL,
+    );
 }
 
-pub(crate) fn adopt_graph_memory(allocation: Arc<Allocation>) {
-    Block::publish(allocation, Kind::Device, 0);
+pub(crate) fn adopt_graph_memory(allocation: Arc<Allocation>, loan: graph::memory::Loan) {
+    Block::publish(allocation, Kind::Lent(loan.into()), 0);
+}
+
+/// Whether the application has this memory now.
+pub(crate) fn is_published(address: Address) -> bool {
+    Block::find(address).is_some()
+}
+
+/// Whether the application knows the memory as the host's.
+fn is_on_host(span: &Span) -> bool {
+    let blocks = BLOCKS.lock();
+    (blocks.get(&span.id)).is_some_and(|block| matches!(block.kind, Kind::Host | Kind::Registered))
+}
+
+fn is_within_host_block(address: Address, size: u64) -> bool {
+    Span::find(address)
+        .is_some_and(|(span, offset)| is_on_host(&span) && size <= span.size - offset)
 }
 
 pub(crate) fn forget(span: &Span) {
@@ -119,7 +149,7 @@ pub(crate) fn forget(span: &Span) {
 pub(crate) fn reset(device: &Device) {
     let doomed = |_: &u64, block: &mut Block| {
         let ours = Arc::ptr_eq(&block.allocation.span().context, &device.context);
-        ours && !matches!(block.kind, Kind::ManagedVariable)
+        ours && !matches!(block.kind, Kind::ManagedVariable(_))
     };
     let blocks: Vec<_> = BLOCKS.lock().extract_if(doomed).collect();
     drop(blocks);
@@ -165,47 +195,7 @@ fn allocate_rows(pointer: Out<Address>, width: u64, rows: Option<u64>) -> Result
     pitch.ok_or(Code::InvalidValue)
 }
 
-/// `hipIpcMemHandle_t`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct SharedHandle {
-    key: SharingKey,
-    size: u64,
-    /// Where the shared pointer is in the allocation.
-    offset: u64,
-    process: u32,
-    reserved: [u8; 12],
-}
-
 api!(
-    fn hipIpcGetMemHandle(handle: Out<SharedHandle>, address: Address) -> Result {
-        let (block, offset) = Block::find(address).ok_or(Code::InvalidValue)?;
-        handle.check()?.write(SharedHandle {
-            key: block.allocation.share()?,
-            size: block.allocation.size(),
-            offset,
-            process: std::process::id(),
-            reserved: [0; 12],
-        })
-    }
-
-    /// The one flag enables peer access when it is needed.
-    fn hipIpcOpenMemHandle(pointer: Out<Address>, handle: SharedHandle, flags: c_uint) -> Result {
-        require(!pointer.is_null() && flags <= 1 && handle.offset < handle.size)?;
-        if handle.process == std::process::id() {
-            return Err(Code::InvalidContext);
-        }
-        let allocation = Device::current()?
-            .context
-            .open_shared(&handle.key, handle.size)?;
-        pointer.write(Block::publish(allocation, Kind::Shared, 0) + handle.offset)
-    }
-
-    fn hipIpcCloseMemHandle(address: Address) -> Result {
-        let (span, _) = Span::find(address).ok_or(Code::InvalidValue)?;
-        free(span.address, |kind| matches!(kind, Kind::Shared))
-    }
-
     fn hipMalloc(pointer: Out<Address>, size: u64) -> Result {
         allocate(pointer, size, Kind::Device, 0)
     }
@@ -213,6 +203,7 @@ api!(
     fn hipExtMallocWithFlags(pointer: Out<Address>, size: u64, flags: c_uint) -> Result {
         require(flags <= LAST_DEVICE_FLAG)?;
         let kind = if flags == SIGNAL_MEMORY {
+            require(size == 8)?;
             Kind::Host
         } else {
             Kind::Device
@@ -232,7 +223,7 @@ api!(
 
     fn hipMallocManaged(pointer: Out<Address>, size: u64, flags: c_uint) -> Result {
         require(size > 0 && matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
-        allocate(pointer, size, Kind::Managed, flags)
+        allocate(pointer, size, Kind::Managed(Arc::default()), flags)
     }
 
     fn hipMallocPitch(pointer: Out<Address>, pitch: Out<u64>, width: u64, height: u64) -> Result {
@@ -267,30 +258,59 @@ api!(
         })
     }
 
+    #[hip7]
     fn hipFree(address: Address) -> Result {
+        let is_pooled = |kind: &Kind| matches!(kind, Kind::Pooled(_));
+        // HIP 7 does not wait for the device here. The block is used again once that is idle.
+        if entry::is_hip_7()
+            && let Some(Block {
+                allocation,
+                kind: Kind::Pooled(pool),
+                ..
+            }) = Block::take(address, is_pooled)
+        {
+            let context = allocation.span().context.clone();
+            context.defer(move || pool.give_back(allocation, None));
+            return Ok(());
+        }
         free(address, |kind| {
             !matches!(
                 kind,
-                Kind::Registered | Kind::ManagedVariable | Kind::Shared
+                Kind::Registered | Kind::ManagedVariable(_) | Kind::Shared
             )
         })
     }
 
     fn hipHostFree(address: Address) -> Result {
-        free(address, |kind| matches!(kind, Kind::Host | Kind::Managed))
+        free(address, |kind| {
+            matches!(kind, Kind::Host | Kind::Managed(_))
+        })
     }
 
     fn hipHostRegister(host: *mut u8, size: u64, flags: c_uint) -> Result {
         let host = NonNull::new(host).ok_or(Code::InvalidValue)?;
         require(flags & !REGISTER_FLAGS == 0 && size < 1 << 47)?;
+        let (context, start) = (&Device::current()?.context, host.as_ptr() as Address);
+        // AMD's runtime lets a range be registered again, and programs that free memory without
+        // unregistering it rely on that.
+        if let Some(old) = Block::take(start, |kind| matches!(kind, Kind::Registered)) {
+            old.release()?;
+        }
         // SAFETY: HIP's contract has the application keep the range until it unregisters it.
-        let allocation = unsafe { Device::current()?.context.register(host, size) }?;
-        Block::publish(allocation, Kind::Registered, flags);
+        match unsafe { context.register(host, size) } {
+            Err(Error::AlreadyRegistered) if is_within_host_block(start, size) => {
+                INNER_REGISTRATIONS.lock().insert(start);
+            }
+            allocation => drop(Block::publish(allocation?, Kind::Registered, flags)),
+        }
         Ok(())
     }
 
     fn hipHostUnregister(address: Address) -> Result {
         require(address != 0)?;
+        if INNER_REGISTRATIONS.lock().remove(&address) {
+            return Ok(());
+        }
         let block = Block::take(address, |kind| matches!(kind, Kind::Registered));
         block.ok_or(Code::HostMemoryNotRegistered)?.release()
     }
@@ -300,19 +320,5 @@ api!(
         free.write_if_wanted(device.context.available_memory());
         total.write_if_wanted(device.info().memory_size);
         Ok(())
-    }
-
-    /// Managed memory never moves, so there is nothing to fetch.
-    fn hipMemPrefetchAsync(address: Address, size: u64, ordinal: c_int, stream: u64) -> Result {
-        attributes::check_managed_range(address, size)?;
-        attributes::check_location(ordinal)?;
-        crate::stream::Stream::get(stream).map(drop)
-    }
-
-    /// Managed memory is always visible to every stream.
-    fn hipStreamAttachMemAsync(stream: u64, address: Address, size: u64, flags: c_uint) -> Result {
-        require(flags.is_power_of_two() && flags <= 4)?;
-        attributes::check_managed_range(address, size.max(1))?;
-        crate::stream::Stream::get(stream).map(drop)
     }
 );

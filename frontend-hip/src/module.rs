@@ -93,6 +93,11 @@ api!(
         hipModuleLoadData(module, image)
     }
 
+    fn hipModuleGetFunctionCount(count: Out<c_uint>, module: Handle) -> Result {
+        let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
+        count.write(module.loaded.code_object().kernel_names().len() as c_uint)
+    }
+
     fn hipModuleUnload(module: Handle) -> Result {
         if module == 0 {
             return Err(Code::InvalidHandle);

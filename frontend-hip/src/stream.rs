@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_uint};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use ironstone_core::{Operation, Priority};
 use parking_lot::RwLock;
 
-use crate::abi::{Handle, Out, Table, Tag, require};
+use crate::abi::{Handle, In, Out, Table, Tag, require};
 use crate::device::Device;
 use crate::entry;
 use crate::error::{Code, Result};
@@ -43,6 +44,7 @@ thread_local! {
 pub(crate) struct DeviceStreams {
     null: RwLock<Option<Arc<Stream>>>,
     blocking: RwLock<Vec<Weak<Stream>>>,
+    internal: RwLock<Option<Arc<Stream>>>,
 }
 
 impl DeviceStreams {
@@ -64,6 +66,16 @@ pub(crate) struct Stream {
     pub(crate) capturing: Capturing,
     kind: Kind,
     priority: c_int,
+    id: u64,
+    /// The compute units that it may use, if not all.
+    mask: Option<Vec<u32>>,
+}
+
+/// A bit for each of the device's compute units.
+fn full_mask(device: &Device) -> Vec<u32> {
+    let units = device.info().compute_units;
+    let word = |first: u32| u32::MAX >> 32u32.saturating_sub(units - first);
+    (0..units).step_by(32).map(word).collect()
 }
 
 impl Stream {
@@ -74,9 +86,23 @@ impl Stream {
             LEAST_PRIORITY => Priority::Low,
             _ => Priority::Normal,
         };
+        let queue = ironstone_core::Stream::new(&device.context, level)?;
+        Ok(Self::of(queue, device, kind, priority, None))
+    }
+
+    fn of(
+        queue: ironstone_core::Stream,
+        device: &'static Device,
+        kind: Kind,
+        priority: c_int,
+        mask: Option<Vec<u32>>,
+    ) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let stream = Arc::new(Self {
             device,
-            queue: ironstone_core::Stream::new(&device.context, level)?,
+            queue,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            mask,
             capturing: Capturing::default(),
             kind,
             priority,
@@ -86,7 +112,7 @@ impl Stream {
             blocking.retain(|other| other.strong_count() > 0);
             blocking.push(Arc::downgrade(&stream));
         }
-        Ok(stream)
+        stream
     }
 
     #[inline]
@@ -99,12 +125,33 @@ impl Stream {
         }
     }
 
+    /// For the calls that have another code for a bad stream.
+    pub(crate) fn get_or(handle: Handle, invalid: Code) -> Result<Arc<Self>> {
+        Self::get(handle).map_err(|code| match code {
+            Code::ContextIsDestroyed => invalid,
+            code => code,
+        })
+    }
+
     fn null(device: &'static Device) -> Result<Arc<Self>> {
-        if let Some(stream) = &*device.streams.null.read() {
+        Self::kept_in(&device.streams.null, device, Kind::Null)
+    }
+
+    /// The runtime's own stream, for work that cannot go on the one that it was given to.
+    pub(crate) fn internal(device: &'static Device) -> Result<Arc<Self>> {
+        Self::kept_in(&device.streams.internal, device, Kind::NonBlocking)
+    }
+
+    fn kept_in(
+        slot: &RwLock<Option<Arc<Self>>>,
+        device: &'static Device,
+        kind: Kind,
+    ) -> Result<Arc<Self>> {
+        if let Some(stream) = &*slot.read() {
             return Ok(stream.clone());
         }
-        let stream = Self::new(device, Kind::Null, 0)?;
-        Ok(device.streams.null.write().get_or_insert(stream).clone())
+        let stream = Self::new(device, kind, 0)?;
+        Ok(slot.write().get_or_insert(stream).clone())
     }
 
     fn per_thread(device: &'static Device) -> Result<Arc<Self>> {
@@ -123,6 +170,13 @@ impl Stream {
 
     pub(crate) fn is_null(&self) -> bool {
         self.kind == Kind::Null
+    }
+
+    /// Whether this is the null stream, and a stream that it waits for is capturing.
+    pub(crate) fn would_join_a_capture(&self) -> bool {
+        let is_capturing = |other: Arc<Self>| other.capturing.is_active();
+        let blocking = &self.device.streams.blocking;
+        self.is_null() && (blocking.read().iter().filter_map(Weak::upgrade)).any(is_capturing)
     }
 
     /// Calls `visit` with each stream whose work so far comes before this stream's next.
@@ -156,6 +210,11 @@ impl Stream {
         if self.capturing.add(work)? {
             return Ok(());
         }
+        if self.mask.is_some()
+            && matches!(&work.operation, Operation::Launch(l) if l.is_cooperative())
+        {
+            return Err(Code::CooperativeLaunchTooLarge);
+        }
         // SAFETY: HIP's contract has the application keep its memory valid until the work ends.
         Ok(unsafe { self.ordered()?.submit(&work.operation) }?)
     }
@@ -188,6 +247,7 @@ pub(crate) fn reset(device: &Device) {
         .handles
         .remove_where(|stream| stream.device.is(device));
     drop(device.streams.null.write().take());
+    drop(device.streams.internal.write().take());
 }
 
 type Callback = Option<extern "C" fn(stream: Handle, status: c_int, data: usize)>;
@@ -211,6 +271,35 @@ api!(
         stream.write(STREAMS.insert(Stream::new(Device::current()?, kind, priority)?)?)
     }
 
+    /// A mask that leaves the stream no compute unit is ignored.
+    fn hipExtStreamCreateWithCUMask(stream: Out<Handle>, words: u32, mask: In<u32>) -> Result {
+        stream.check().or(Err(Code::InvalidHandle))?;
+        require(words > 0 && !mask.is_null())?;
+        let device = Device::current()?;
+        let full = full_mask(device);
+        let mut mask = mask.to_vec(full.len().min(words as usize))?;
+        mask.resize(full.len(), 0);
+        mask.iter_mut()
+            .zip(&full)
+            .for_each(|(word, all)| *word &= all);
+        if mask == full || mask.iter().all(|&word| word == 0) {
+            return hipStreamCreate(stream);
+        }
+        let queue = ironstone_core::Stream::masked(&device.context, &mask)?;
+        stream.write(STREAMS.insert(Stream::of(queue, device, Kind::Blocking, 0, Some(mask)))?)
+    }
+
+    fn hipExtStreamGetCUMask(stream: Handle, words: u32, result: Out<u32>) -> Result {
+        let stream = Stream::get(stream)?;
+        let mask = (stream.mask.clone()).unwrap_or_else(|| full_mask(stream.device));
+        require(mask.len() <= words as usize)?;
+        result.write_all(mask)
+    }
+
+    fn hipStreamGetId(stream: Handle, id: Out<u64>) -> Result {
+        id.write(Stream::get(stream)?.id)
+    }
+
     fn hipStreamDestroy(handle: Handle) -> Result {
         if matches!(handle, NULL | LEGACY | PER_THREAD) {
             return Err(Code::InvalidHandle);
@@ -229,6 +318,7 @@ api!(
         let queue = if stream.is_null() {
             stream.ordered()?
         } else {
+            capture::forbid_unsafe_call()?;
             &stream.queue
         };
         queue.synchronize()?;
@@ -248,7 +338,9 @@ api!(
 
     #[per_thread]
     fn hipStreamGetFlags(stream: Handle, flags: Out<c_uint>) -> Result {
-        flags.write((Stream::get(stream)?.kind == Kind::NonBlocking).into())
+        let stream = Stream::get(stream)?;
+        require(!stream.is_null())?;
+        flags.write((stream.kind == Kind::NonBlocking).into())
     }
 
     #[per_thread]

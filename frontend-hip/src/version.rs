@@ -8,6 +8,9 @@ use crate::error::{Code, Result};
 /// Major × 10,000,000 + minor × 100,000 + patch, of the release whose API each soname follows.
 const HIP_5: c_int = 50_221_153;
 const HIP_6: c_int = 60_342_134;
+const HIP_7: c_int = 70_125_424;
+
+const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 
 /// The address of one of this library's own exports.
 fn own_export(name: &str) -> Option<*mut c_void> {
@@ -38,6 +41,30 @@ api!(
         version.write(HIP_5)
     }
 
+    fn hip7_hipRuntimeGetVersion(version: Out<c_int>) -> Result {
+        version.write(HIP_7)
+    }
+
+    fn hip7_hipDriverGetVersion(version: Out<c_int>) -> Result {
+        version.write(HIP_7)
+    }
+
+    #[per_thread]
+    fn hipGetDriverEntryPoint(
+        name: Text,
+        function: Out<*mut c_void>,
+        flags: u64,
+        status: Out<c_int>,
+    ) -> Result {
+        let is_per_thread = flags == 0 && crate::entry::default_stream_is_per_thread();
+        let flags = if is_per_thread {
+            PER_THREAD_DEFAULT_STREAM
+        } else {
+            flags
+        };
+        hipGetProcAddress(name, function, HIP_7 / 100_000, flags, status)
+    }
+
     /// `version` is major × 100 + minor.
     fn hipGetProcAddress(
         name: Text,
@@ -46,7 +73,6 @@ api!(
         flags: u64,
         status: Out<c_int>,
     ) -> Result {
-        const PER_THREAD_DEFAULT_STREAM: u64 = 2;
         let name = name.to_str()?;
         let mut aliases = include_str!("../exports.txt")
             .lines()
@@ -55,10 +81,13 @@ api!(
             .find(|&(alias, _)| alias == name)
             .map_or(name, |(_, other)| other);
         require(!function.is_null() && flags <= PER_THREAD_DEFAULT_STREAM)?;
+        let per_thread = flags == PER_THREAD_DEFAULT_STREAM;
         let variants = [
+            (version >= 700 && per_thread, format!("hip7_{name}_spt")),
+            (per_thread, format!("{name}_spt")),
+            (version >= 700, format!("hip7_{name}")),
             (version >= 600, format!("{name}R0600")),
             (version < 600, format!("hip5_{name}")),
-            (flags == PER_THREAD_DEFAULT_STREAM, format!("{name}_spt")),
             (true, name.to_owned()),
         ];
         let mut wanted = variants.iter().filter(|(wanted, _)| *wanted);
@@ -97,6 +126,10 @@ plain_api!(
         concat!("Ironstone ", env!("CARGO_PKG_VERSION"), "\0")
             .as_ptr()
             .cast()
+    }
+
+    fn amd_dbgapi_get_build_id() -> usize {
+        0
     }
 
     fn amd_dbgapi_get_git_hash() -> *const c_char {

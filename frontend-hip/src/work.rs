@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use ironstone_core::{Allocation, Operation, Span};
+use ironstone_core::{Address, Operation, Span};
 
 use crate::abi::Handle;
 use crate::event::Event;
+use crate::graph;
 use crate::memory::copy::Copy3d;
 use crate::memory::fill::FillParameters;
 
@@ -38,11 +39,16 @@ pub(crate) enum Call {
     Host(HostParameters),
     RecordEvent(Handle, Arc<Event>),
     WaitForEvent(Handle, Arc<Event>),
-
-    Graph(Arc<crate::graph::Child>),
+    Graph(Arc<graph::Child>),
     /// The memory lasts as long as the node, or any copy of it.
-    Allocate(Arc<Allocation>),
-    Free(Span),
+    Allocate(Arc<graph::memory::NodeMemory>),
+    Free(Address),
+}
+
+impl Call {
+    pub(crate) fn is_about_memory(&self) -> bool {
+        matches!(self, Self::Allocate(_) | Self::Free(_))
+    }
 }
 
 impl Work {
@@ -52,6 +58,17 @@ impl Work {
             operation: Operation::Marker,
             call,
         }
+    }
+
+    /// The application may use pageable memory again as soon as the call returns, so such a copy
+    /// is waited for.
+    pub(crate) fn copies_pageable_memory(&self) -> bool {
+        let Operation::Copy(copy) = &self.operation else {
+            return false;
+        };
+        [copy.source, copy.destination]
+            .iter()
+            .any(|end| Span::find(end.address).is_none())
     }
 
     pub(crate) fn host(parameters: HostParameters) -> crate::error::Result<Self> {

@@ -35,14 +35,38 @@ pub(crate) static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| {
         .iter()
         .find(|isa| isa.processor == wanted)
         .unwrap_or(&ISAS[0]);
-    let nodes = 0..=count.unwrap_or(1).min(MAX_GPUS);
-    nodes
-        .map(|node| Agent {
-            node: node as u32,
-            isa: (node > 0).then_some(isa),
-        })
-        .collect()
+    let mut gpus: Vec<_> = (1..=count.unwrap_or(1).min(MAX_GPUS) as u32).collect();
+    if let Ok(list) = std::env::var("ROCR_VISIBLE_DEVICES") {
+        gpus = visible(&list, &gpus);
+    }
+    let serials = std::iter::once(0).chain(gpus);
+    let agent = |(node, serial)| Agent {
+        node,
+        serial,
+        isa: (node > 0).then_some(isa),
+    };
+    (0..).zip(serials).map(agent).collect()
 });
+
+pub(crate) fn uuid(serial: u32) -> String {
+    format!("GPU-{serial:016x}")
+}
+
+/// As in ROCr, a list of indices and UUIDs ends at its first entry that is bad or repeated.
+fn visible(list: &str, serials: &[u32]) -> Vec<u32> {
+    let find = |entry: &str| match entry.parse::<usize>() {
+        Ok(index) => serials.get(index),
+        Err(_) => (serials.iter()).find(|&&serial| uuid(serial).eq_ignore_ascii_case(entry)),
+    };
+    let mut chosen = Vec::new();
+    for &serial in list.split(',').map(str::trim).map_while(find) {
+        if chosen.contains(&serial) {
+            break;
+        }
+        chosen.push(serial);
+    }
+    chosen
+}
 
 pub(crate) static POOLS: LazyLock<Vec<Pool>> = LazyLock::new(|| {
     use PoolKind::*;
@@ -91,6 +115,8 @@ impl Isa {
 
 pub(crate) struct Agent {
     pub node: u32,
+    /// Its number among all agents, hidden ones included.
+    pub serial: u32,
     /// The ISA that a GPU agent presents.
     pub isa: Option<&'static Isa>,
 }

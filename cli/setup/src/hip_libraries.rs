@@ -24,6 +24,8 @@ struct Library {
     prefixes: &'static [&'static str],
     /// hipRTC's own library has only its functions, with no versions.
     only_rtc: bool,
+    /// The first version of `exports.txt` that it lacks.
+    ends_before: Option<&'static str>,
 }
 
 const LIBRARIES: &[Library] = &[
@@ -32,18 +34,35 @@ const LIBRARIES: &[Library] = &[
         alias: None,
         prefixes: &["ironstone_hip5_", "ironstone_"],
         only_rtc: false,
+        ends_before: Some("[hip_6.4]"),
     },
     Library {
         soname: "libamdhip64.so.6",
         alias: Some("libamdhip64.so"),
         prefixes: &["ironstone_"],
         only_rtc: false,
+        ends_before: Some("[hip_6.5]"),
+    },
+    Library {
+        soname: "libamdhip64.so.7",
+        alias: None,
+        prefixes: &["ironstone_hip7_", "ironstone_"],
+        only_rtc: false,
+        ends_before: None,
     },
     Library {
         soname: "libhiprtc.so.6",
         alias: Some("libhiprtc.so"),
         prefixes: &["ironstone_"],
         only_rtc: true,
+        ends_before: None,
+    },
+    Library {
+        soname: "libhiprtc.so.7",
+        alias: None,
+        prefixes: &["ironstone_"],
+        only_rtc: true,
+        ends_before: None,
     },
 ];
 
@@ -86,6 +105,7 @@ pub fn link(folder: &Path) -> Result<()> {
 fn sources(library: &Library, defined: &HashSet<&[u8]>) -> Result<(String, String)> {
     let (mut assembly, mut versions) = (String::new(), String::new());
     let lines = EXPORTS.lines().map(str::trim);
+    let lines = lines.take_while(|&line| Some(line) != library.ends_before);
     for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if let Some(version) = line.strip_prefix('[') {
             let close = if versions.is_empty() { "" } else { "};\n" };

@@ -13,9 +13,7 @@ use crate::error::{Code, Result};
 
 const VIRTUAL_MEMORY: c_int = 89;
 const STREAM_WAIT_VALUE: c_int = 10013;
-
-/// The rate of `wall_clock64()`.
-const WALL_CLOCK_KHZ: c_int = 100_000;
+const CHIPLETS: c_int = 10018;
 
 /// Devices that are not on the bus get distinct places, since applications tell devices apart so.
 pub(super) fn pci_address(device: &Device) -> PciAddress {
@@ -82,7 +80,11 @@ fn properties(device: &Device) -> Properties {
         max_threads_per_multi_processor: (info.max_waves_per_compute_unit * info.wave_size)
             as c_int,
         max_blocks_per_multi_processor: info.max_waves_per_compute_unit as c_int,
-        clock_rate: clamp(u64::from(info.clock_mhz) * 1000),
+        // Programs divide `clock64()` by this, and translated code has one clock for both uses.
+        clock_rate: match info.kind {
+            DeviceKind::AmdGpu => clamp(u64::from(info.clock_mhz) * 1000),
+            _ => info.wall_clock_khz as c_int,
+        },
         clock_instruction_rate: 1_000_000,
         memory_clock_rate: clamp(u64::from(info.memory_clock_mhz) * 1000),
         memory_bus_width: info.memory_bus_bits as c_int,
@@ -113,6 +115,7 @@ fn properties(device: &Device) -> Properties {
         managed_memory: 1,
         direct_managed_mem_access_from_host: 1,
         memory_pools_supported: 1,
+        ipc_event_supported: 1,
         stream_priorities_supported: 1,
         device_overlap: has(Features::CONCURRENT_KERNELS),
         async_engine_count: has(Features::CONCURRENT_KERNELS),
@@ -198,9 +201,9 @@ fn attribute(device: &Device, name: c_int) -> Result<c_int> {
         10014 => (p.max_texture_1d > 0).into(),
         10015 => p.multi_processor_count,
         10016 => p.host_native_atomic_supported,
-        10017 => WALL_CLOCK_KHZ,
+        10017 => device.info().wall_clock_khz as c_int,
         VIRTUAL_MEMORY => device.context.mapping_granularity().is_ok().into(),
-        STREAM_WAIT_VALUE => 1,
+        STREAM_WAIT_VALUE | CHIPLETS => 1,
         // Cube maps and the other features that no device has.
         0..=91 | 10000..=10016 => 0,
         _ => return Err(Code::InvalidValue),

@@ -5,11 +5,12 @@ use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
+use ironstone_core::NodeId;
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
 
-use super::{GRAPHS, Graph, NodeId};
+use super::{GRAPHS, Graph};
 use crate::abi::{Handle, In, Out, require};
+use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::stream::Stream;
 use crate::work::Work;
@@ -18,9 +19,9 @@ use crate::work::Work;
 const GLOBAL: c_uint = 0;
 const RELAXED: c_uint = 2;
 
-/// The captures that are not relaxed, and their number, to be read without the lock.
-static STRICT: Mutex<Vec<Arc<Capture>>> = Mutex::new(Vec::new());
-static STRICT_COUNT: AtomicUsize = AtomicUsize::new(0);
+/// The captures that are going on, and their number, to be read without the lock.
+static ACTIVE: Mutex<Vec<Arc<Capture>>> = Mutex::new(Vec::new());
+static ACTIVE_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static MODE: Cell<c_uint> = const { Cell::new(GLOBAL) };
@@ -34,7 +35,10 @@ fn this_thread() -> libc::pthread_t {
 struct Capture {
     id: u64,
     handle: Handle,
+    /// The application gave the graph, which stays its own whatever happens.
+    is_lent: bool,
     graph: Arc<Graph>,
+    device: &'static Device,
     mode: c_uint,
     thread: libc::pthread_t,
     invalid: AtomicBool,
@@ -55,13 +59,19 @@ impl Capture {
         self.invalid.store(true, Ordering::Relaxed);
     }
 
+    fn discard(&self) {
+        if !self.is_lent {
+            let _ = GRAPHS.remove(self.handle);
+        }
+    }
+
     /// Releases the streams that joined, and returns the last nodes of each.
     fn end(&self) -> Vec<NodeId> {
         self.ended.store(true, Ordering::Relaxed);
-        let mut strict = STRICT.lock();
-        strict.retain(|other| other.id != self.id);
-        STRICT_COUNT.store(strict.len(), Ordering::Relaxed);
-        drop(strict);
+        let mut active = ACTIVE.lock();
+        active.retain(|other| other.id != self.id);
+        ACTIVE_COUNT.store(active.len(), Ordering::Relaxed);
+        drop(active);
         let joined = std::mem::take(&mut *self.joined.lock());
         let streams = joined.iter().filter_map(Weak::upgrade);
         let parts = streams.filter_map(|stream| stream.capturing.leave());
@@ -115,10 +125,10 @@ impl Capturing {
     pub(crate) fn add(&self, work: &Work) -> Result<bool> {
         let added = self.with(|part| {
             part.capture.check()?;
-            let (id, _) = part
-                .capture
-                .graph
-                .add(work.clone(), part.frontier.clone())?;
+            let graph = &part.capture.graph;
+            // The application may have destroyed nodes meanwhile.
+            (part.frontier).retain(|&id| graph.body.lock().nodes.get(id).is_some());
+            let (id, _) = graph.add(work.clone(), &part.frontier)?;
             part.frontier = vec![id];
             Ok(())
         });
@@ -150,7 +160,7 @@ impl Capturing {
     pub(crate) fn abandon(&self) {
         if let Some(part) = self.leave().filter(|part| part.is_origin) {
             part.capture.end();
-            let _ = GRAPHS.remove(part.capture.handle);
+            part.capture.discard();
         }
     }
 
@@ -211,16 +221,27 @@ impl Point {
 
 /// Fails, and spoils the captures concerned, where a call with effects outside them is forbidden.
 pub(crate) fn forbid_unsafe_call() -> Result {
-    let mode = MODE.get();
-    if STRICT_COUNT.load(Ordering::Relaxed) == 0 || mode == RELAXED {
+    forbid(|capture| match (MODE.get(), capture.mode) {
+        (RELAXED, _) | (_, RELAXED) => false,
+        (GLOBAL, GLOBAL) => true,
+        _ => capture.thread == this_thread(),
+    })
+}
+
+/// Waiting for a device would wait for its captures too, whatever their mode.
+pub(crate) fn forbid_waiting_for(device: &Device) -> Result {
+    forbid(|capture| capture.device.is(device))
+}
+
+#[inline]
+fn forbid(is_concerned: impl Fn(&Capture) -> bool) -> Result {
+    if ACTIVE_COUNT.load(Ordering::Relaxed) == 0 {
         return Ok(());
     }
     let mut result = Ok(());
-    for capture in STRICT.lock().iter() {
-        if capture.thread == this_thread() || (mode == GLOBAL && capture.mode == GLOBAL) {
-            capture.invalidate();
-            result = Err(Code::StreamCaptureUnsupported);
-        }
+    for capture in ACTIVE.lock().iter().filter(|capture| is_concerned(capture)) {
+        capture.invalidate();
+        result = Err(Code::StreamCaptureUnsupported);
     }
     result
 }
@@ -232,7 +253,8 @@ pub(crate) fn exchange_mode(mode: c_uint) -> Result<c_uint> {
 fn begin(
     stream: Handle,
     mode: c_uint,
-    target: impl FnOnce() -> Result<(Handle, Arc<Graph>, Vec<NodeId>)>,
+    target: Option<(Handle, Arc<Graph>)>,
+    frontier: Vec<NodeId>,
 ) -> Result {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     let stream = Stream::get(stream)?;
@@ -243,45 +265,39 @@ fn begin(
     if stream.capturing.is_active() {
         return Err(Code::IllegalState);
     }
-    let (handle, graph, frontier) = target()?;
+    let is_lent = target.is_some();
+    let (handle, graph) = target.map_or_else(Graph::create, Ok)?;
     let capture = Arc::new(Capture {
         id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
         handle,
+        is_lent,
         graph,
+        device: stream.device,
         mode,
         thread: this_thread(),
         invalid: AtomicBool::new(false),
         ended: AtomicBool::new(false),
         joined: Mutex::default(),
     });
-    if mode != RELAXED {
-        let mut strict = STRICT.lock();
-        strict.push(capture.clone());
-        STRICT_COUNT.store(strict.len(), Ordering::Relaxed);
-    }
+    let mut active = ACTIVE.lock();
+    active.push(capture.clone());
+    ACTIVE_COUNT.store(active.len(), Ordering::Relaxed);
+    drop(active);
     stream.capturing.enter(capture, true, frontier);
     Ok(())
 }
 
 /// Whether each of `nodes` is one of `frontier`, or comes before one.
-fn leads_to(graph: &Graph, nodes: &[NodeId], mut frontier: Vec<NodeId>) -> bool {
-    let (body, mut seen) = (graph.body.lock(), FxHashSet::default());
-    while let Some(id) = frontier.pop() {
-        if let Some(node) = body.nodes.get(&id).filter(|_| seen.insert(id)) {
-            frontier.extend(&node.dependencies);
-        }
-    }
-    nodes
-        .iter()
-        .all(|id| seen.contains(id) || !body.nodes.contains_key(id))
+fn leads_to(graph: &Graph, nodes: &[NodeId], frontier: &[NodeId]) -> bool {
+    let body = graph.body.lock();
+    let before = body.nodes.ancestors(frontier);
+    (nodes.iter()).all(|&id| before.contains(&id) || body.nodes.get(id).is_none())
 }
 
 api!(
     #[per_thread]
     fn hipStreamBeginCapture(stream: Handle, mode: c_uint) -> Result {
-        begin(stream, mode, || {
-            Graph::create().map(|(handle, graph)| (handle, graph, Vec::new()))
-        })
+        begin(stream, mode, None, Vec::new())
     }
 
     fn hipStreamBeginCaptureToGraph(
@@ -297,7 +313,8 @@ api!(
         }
         let graph = GRAPHS.get(handle)?;
         let frontier = graph.ids_of(dependencies, count)?;
-        begin(stream, mode, || Ok((handle, graph, frontier)))
+        require(dependencies.is_null() == (count == 0))?;
+        begin(stream, mode, Some((handle, graph)), frontier)
     }
 
     #[per_thread]
@@ -314,12 +331,12 @@ api!(
         let Part {
             capture, frontier, ..
         } = stream.capturing.leave().ok_or(Code::IllegalState)?;
-        let joined = leads_to(&capture.graph, &capture.end(), frontier);
+        let joined = leads_to(&capture.graph, &capture.end(), &frontier);
         let result = capture
             .check()
             .and(joined.then_some(()).ok_or(Code::StreamCaptureUnjoined));
         if result.is_err() {
-            let _ = GRAPHS.remove(capture.handle);
+            capture.discard();
         }
         graph
             .write(result.map_or(0, |()| capture.handle))
@@ -348,7 +365,11 @@ api!(
         const NONE: c_int = 0;
         const ACTIVE: c_int = 1;
         const INVALIDATED: c_int = 2;
-        let state = Stream::get(stream)?.capturing.with(|part| {
+        let stream = status.check().and(Stream::get(stream))?;
+        if stream.would_join_a_capture() {
+            return Err(Code::StreamCaptureImplicit);
+        }
+        let state = stream.capturing.with(|part| {
             part.lent = part.capture.graph.body.lock().handles(&part.frontier);
             id.write_if_wanted(part.capture.id);
             graph.write_if_wanted(part.capture.handle);

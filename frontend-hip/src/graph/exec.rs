@@ -1,5 +1,4 @@
-//! Executable graphs. A launch gives the nodes to one stream, in an order that respects the edges;
-//! they were validated and packed when they were made.
+//! Executable graphs: a graph's nodes in an order that respects its edges, and their updates.
 
 use std::ffi::{c_int, c_uint};
 use std::sync::Arc;
@@ -7,23 +6,27 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::attributes::KernelAttributes;
+use super::plan::Plan;
 use super::user_object::Reference;
-use super::{GRAPHS, MAX_NESTING, node_type};
+use super::{GRAPHS, MAX_NESTING, NODES, Node, check, node_type, nodes};
 use crate::abi::{Handle, Out, Table, Tag, require};
+use crate::device::Device;
 use crate::error::{Code, Result};
-use crate::memory;
 use crate::stream::Stream;
 use crate::work::{Call, Work};
 
-/// Free on launch, upload, and use node priority. None has anything to do here.
-const INSTANTIATE_FLAGS: u64 = 0b1011;
+const FREE_ON_LAUNCH: u64 = 1;
+const UPLOAD: u64 = 2;
+const USE_NODE_PRIORITY: u64 = 8;
 
 const UPDATE_SUCCESS: c_int = 0;
 const UPDATE_ERROR: c_int = 1;
 const UPDATE_TOPOLOGY_CHANGED: c_int = 2;
 const UPDATE_NODE_TYPE_CHANGED: c_int = 3;
+const UPDATE_PARAMETERS_CHANGED: c_int = 5;
 
-static EXECS: Table<Mutex<Exec>> = Table::new(Tag::GraphExec, Code::InvalidValue);
+static EXECS: Table<Mutex<Executable>> = Table::new(Tag::GraphExec, Code::InvalidValue);
 
 /// `hipGraphInstantiateParams`.
 #[derive(Clone, Copy)]
@@ -46,7 +49,60 @@ struct Step {
 
 struct Exec {
     steps: Vec<Step>,
+    /// Of each node's step.
+    positions: FxHashMap<Handle, usize>,
     user_objects: Vec<Reference>,
+}
+
+struct Executable {
+    exec: Exec,
+    flags: u64,
+    /// For the device that it was last launched on. Any change drops it.
+    plan: Option<Plan>,
+    _memory_user: Arc<()>,
+}
+
+impl Executable {
+    fn new(handle: Handle, flags: u64) -> Result<Self> {
+        let (exec, memory_user) = (Exec::of(handle, 0)?, Arc::new(()));
+        // Two executables would share the memory, and not know.
+        if (exec.steps.iter()).any(|step| step.work.call.is_about_memory()) {
+            let graph = GRAPHS.get(handle)?;
+            let user = &mut graph.body.lock().memory_user;
+            if user.strong_count() > 0 {
+                return Err(Code::NotSupported);
+            }
+            *user = Arc::downgrade(&memory_user);
+        }
+        let mut executable = Self {
+            exec,
+            flags,
+            plan: None,
+            _memory_user: memory_user,
+        };
+        executable.plan(Device::current()?)?;
+        Ok(executable)
+    }
+
+    fn plan(&mut self, device: &'static Device) -> Result<&Plan> {
+        let plan = match self.plan.take().filter(|plan| plan.device.is(device)) {
+            Some(plan) => plan,
+            None => {
+                let mut plan = Plan::new(device);
+                self.exec.for_each_work(&mut |work| plan.push(work))?;
+                self.exec.collect_user_objects(&mut plan.user_objects);
+                plan
+            }
+        };
+        Ok(self.plan.insert(plan))
+    }
+
+    fn launch(&mut self, stream: &Arc<Stream>) -> Result {
+        if !stream.capturing.is_active() {
+            return self.plan(stream.device)?.launch(stream);
+        }
+        self.exec.for_each_work(&mut |work| stream.enqueue(work))
+    }
 }
 
 impl Exec {
@@ -54,22 +110,25 @@ impl Exec {
         require(depth < MAX_NESTING)?;
         let graph = GRAPHS.get(graph)?;
         let body = graph.body.lock();
-        let order = body.in_order()?;
-        let positions: FxHashMap<_, _> = order.iter().map(|node| node.handle).zip(0..).collect();
-        let step = |node: &&super::Node| {
-            let handles = body.handles(&node.dependencies);
+        let order = body.nodes.in_order()?;
+        let handles = order.iter().map(|(_, node)| node.handle);
+        let positions: FxHashMap<_, _> = handles.zip(0..).collect();
+        let step = |id, node: &Node| {
+            let handles = body.handles(body.nodes.dependencies(id));
             let mut dependencies: Vec<_> = handles.iter().map(|node| positions[node]).collect();
             dependencies.sort_unstable();
             Ok(Step {
                 node: node.handle,
-                work: node.work.clone(),
+                work: node.attributes.applied_to(node.work.clone())?,
                 enabled: true,
                 dependencies,
                 child: Self::of_child(&node.work, depth)?,
             })
         };
+        let steps = order.into_iter().map(|(id, node)| step(id, node));
         Ok(Self {
-            steps: order.iter().map(step).collect::<Result<_>>()?,
+            steps: steps.collect::<Result<_>>()?,
+            positions,
             user_objects: body.user_objects.clone(),
         })
     }
@@ -82,31 +141,25 @@ impl Exec {
     }
 
     fn step(&mut self, node: Handle) -> Option<&mut Step> {
-        self.steps
-            .iter_mut()
-            .find_map(|step| match step.node == node {
-                true => Some(step),
-                false => step.child.as_mut()?.step(node),
-            })
+        match self.positions.get(&node) {
+            Some(&position) => self.steps.get_mut(position),
+            None => (self.steps.iter_mut()).find_map(|step| step.child.as_mut()?.step(node)),
+        }
     }
 
-    fn launch(&self, stream: &Arc<Stream>) -> Result {
-        for step in self.steps.iter().filter(|step| step.enabled) {
-            match (&step.work.call, &step.child) {
-                (_, Some(child)) => child.launch(stream)?,
-                (Call::RecordEvent(_, event), _) => event.record(stream)?,
-                (Call::WaitForEvent(_, event), _) => event.hold(stream)?,
-                _ if stream.capturing.is_active() => stream.enqueue(&step.work)?,
-                (Call::Allocate(allocation), _) => memory::adopt_graph_memory(allocation.clone()),
-                (Call::Free(span), _) => memory::forget(span),
-                _ => stream.enqueue(&step.work)?,
-            }
-        }
-        if !self.user_objects.is_empty() && !stream.capturing.is_active() {
-            let objects = self.user_objects.clone();
-            stream.queue.record(false)?.on_complete(|_| drop(objects));
-        }
-        Ok(())
+    /// Visits what a launch does, in order.
+    fn for_each_work(&self, visit: &mut impl FnMut(&Work) -> Result) -> Result {
+        let mut enabled = self.steps.iter().filter(|step| step.enabled);
+        enabled.try_for_each(|step| match &step.child {
+            Some(child) => child.for_each_work(visit),
+            None => visit(&step.work),
+        })
+    }
+
+    fn collect_user_objects(&self, objects: &mut Vec<Reference>) {
+        objects.extend_from_slice(&self.user_objects);
+        let children = self.steps.iter().filter_map(|step| step.child.as_ref());
+        children.for_each(|child| child.collect_user_objects(objects));
     }
 
     /// The first node of `new`, and the reason, that keeps it from taking this one's place.
@@ -118,8 +171,8 @@ impl Exec {
             if old.dependencies != new.dependencies {
                 return Some((new.node, UPDATE_TOPOLOGY_CHANGED));
             }
-            if node_type(&old.work.call) != node_type(&new.work.call) {
-                return Some((new.node, UPDATE_NODE_TYPE_CHANGED));
+            if let Some(reason) = obstacle(&old.work.call, &new.work.call) {
+                return Some((new.node, reason));
             }
             old.child.as_ref()?.difference(new.child.as_ref()?)
         })
@@ -137,24 +190,34 @@ impl Exec {
     }
 }
 
+/// Why one call cannot take another's place.
+fn obstacle(old: &Call, new: &Call) -> Option<c_int> {
+    match (old, new) {
+        _ if node_type(old) != node_type(new) => Some(UPDATE_NODE_TYPE_CHANGED),
+        (Call::Copy(old), Call::Copy(new)) if old.kind() != new.kind() => {
+            Some(UPDATE_PARAMETERS_CHANGED)
+        }
+        _ => None,
+    }
+}
+
 fn with_step<T>(
     exec: Handle,
     node: Handle,
     visit: impl FnOnce(&mut Step) -> Result<T>,
 ) -> Result<T> {
-    visit(
-        EXECS
-            .get(exec)?
-            .lock()
-            .step(node)
-            .ok_or(Code::InvalidValue)?,
-    )
+    let executable = NODES.get(node).and(EXECS.get(exec))?;
+    let mut executable = executable.lock();
+    executable.plan = None;
+    visit(executable.exec.step(node).ok_or(Code::InvalidValue)?)
 }
 
 /// Replaces a step's work with other work of its type.
-pub(super) fn set(exec: Handle, node: Handle, work: Work) -> Result {
+pub(super) fn set(exec: Handle, node: Handle, mut work: Work) -> Result {
+    nodes::check_given(&work).and(check(&work))?;
     with_step(exec, node, |step| {
-        require(node_type(&step.work.call) == node_type(&work.call))?;
+        require(obstacle(&step.work.call, &work.call).is_none())?;
+        work = KernelAttributes::of(&step.work).applied_to(work)?;
         if let Some((old, new)) = step.child.as_mut().zip(Exec::of_child(&work, 0)?) {
             require(old.difference(&new).is_none())?;
             old.take_work_from(new);
@@ -172,11 +235,20 @@ fn switch(step: &mut Step) -> Result<&mut bool> {
     require(can_be_disabled).map(|()| &mut step.enabled)
 }
 
+fn instantiate(exec: Out<Handle>, graph: Handle, flags: u64) -> Result {
+    require(flags & !(FREE_ON_LAUNCH | USE_NODE_PRIORITY) == 0 || flags == UPLOAD)?;
+    let executable = exec.check().and_then(|_| Executable::new(graph, flags))?;
+    exec.write(EXECS.insert(Mutex::new(executable))?)
+}
+
 api!(
     fn hipGraphInstantiateWithFlags(exec: Out<Handle>, graph: Handle, flags: u64) -> Result {
-        require(flags & !INSTANTIATE_FLAGS == 0)?;
-        exec.check()?
-            .write(EXECS.insert(Mutex::new(Exec::of(graph, 0)?))?)
+        require(flags != UPLOAD)?;
+        instantiate(exec, graph, flags)
+    }
+
+    fn hipGraphExecGetFlags(exec: Handle, flags: Out<u64>) -> Result {
+        flags.write(EXECS.get(exec)?.lock().flags & !UPLOAD)
     }
 
     fn hipGraphInstantiate(
@@ -199,7 +271,7 @@ api!(
         parameters: Out<InstantiateParameters>,
     ) -> Result {
         let mut values = parameters.read()?;
-        let result = hipGraphInstantiateWithFlags(exec, graph, values.flags);
+        let result = instantiate(exec, graph, values.flags);
         (values.error_node, values.result) = (0, result.is_err().into());
         parameters.write(values).and(result)
     }
@@ -213,9 +285,12 @@ api!(
         EXECS.get(exec)?.lock().launch(&Stream::get(stream)?)
     }
 
-    /// An executable graph is always ready to launch.
     fn hipGraphUpload(exec: Handle, stream: Handle) -> Result {
-        EXECS.get(exec).and(Stream::get(stream)).map(drop)
+        let executable = EXECS.get(exec)?;
+        executable
+            .lock()
+            .plan(Stream::get(stream)?.device)
+            .map(drop)
     }
 
     fn hipGraphExecUpdate(
@@ -226,11 +301,12 @@ api!(
     ) -> Result {
         result.write(UPDATE_ERROR).and(error_node.write(0))?;
         let (exec, new) = (EXECS.get(exec)?, Exec::of(graph, 0)?);
-        let mut exec = exec.lock();
+        let Executable { exec, plan, .. } = &mut *exec.lock();
         if let Some((node, reason)) = exec.difference(&new) {
             error_node.write(node).and(result.write(reason))?;
             return Err(Code::GraphExecUpdateFailure);
         }
+        *plan = None;
         exec.take_work_from(new);
         result.write(UPDATE_SUCCESS)
     }

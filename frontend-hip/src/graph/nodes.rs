@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use ironstone_core::{Address, Operation};
 
-use super::{GRAPHS, allocation, child_work, exec, node_type, release, with_node};
+use super::memory::{self, hipGraphAddMemAllocNode};
+use super::{GRAPHS, check, child_work, exec, node_type, with_node};
 use crate::abi::{Dim3, Handle, In, Out, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
@@ -13,7 +14,6 @@ use crate::event::{EVENTS, Event};
 use crate::launch::{Arguments, Pointers, Request};
 use crate::memory::copy::{Copy3d, DriverCopy3d};
 use crate::memory::fill::{DriverFillParameters, FillParameters};
-use crate::memory::pool;
 use crate::work::{Call, HostParameters, Work};
 
 const UNION_OFFSET: usize = 16;
@@ -44,25 +44,31 @@ impl KernelParameters {
     }
 }
 
-/// `hipMemAllocNodeParams`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct AllocationParameters {
-    pool: pool::Properties,
-    access: In<pool::Access>,
-    access_count: usize,
-    size: u64,
-    address: Address,
+pub(super) fn add(
+    node: Out<Handle>,
+    graph: Handle,
+    after: In<Handle>,
+    count: usize,
+    work: Work,
+) -> Result {
+    let graph = GRAPHS.get(graph)?;
+    check_given(&work)?;
+    node.check()?
+        .write(graph.add(work, &graph.ids_of(after, count)?)?.1)
 }
 
-fn add(node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, work: Work) -> Result {
-    let graph = GRAPHS.get(graph)?;
-    node.check()?
-        .write(graph.add(work, graph.ids_of(after, count)?)?.1)
+/// A captured copy or fill may be empty, and one that is given as a node's parameters may not.
+pub(super) fn check_given(work: &Work) -> Result {
+    require(match &work.call {
+        Call::Copy(copy) => !copy.is_vain(),
+        Call::Fill(fill) => fill.has_rows(),
+        _ => true,
+    })
 }
 
 /// Replaces a node's work with other work of its type.
 fn set(node: Handle, work: Work) -> Result {
+    check_given(&work).and(check(&work))?;
     with_node(node, |body, id| {
         let node = body.node(id)?;
         require(node_type(&node.work.call) == node_type(&work.call))?;
@@ -71,7 +77,11 @@ fn set(node: Handle, work: Work) -> Result {
     })
 }
 
-fn get<T>(node: Handle, result: Out<T>, read: impl FnOnce(&Call) -> Option<T>) -> Result {
+pub(super) fn get<T>(
+    node: Handle,
+    result: Out<T>,
+    read: impl FnOnce(&Call) -> Option<T>,
+) -> Result {
     with_node(node, |body, id| {
         result.write(read(&body.node(id)?.work.call).ok_or(Code::InvalidValue)?)
     })
@@ -95,7 +105,7 @@ fn any_work(parameters: In<u8>) -> Result<Work> {
         6 => with_event(Call::WaitForEvent, own.cast().read()?),
         7 => with_event(Call::RecordEvent, own.cast().read()?),
         8 | 9 => Err(Code::NotSupported),
-        11 => release(own.cast().read()?),
+        11 => memory::release(own.cast().read()?),
         _ => Err(Code::InvalidValue),
     }
 }
@@ -121,6 +131,10 @@ api!(
         add(node, graph, after, count, any_work(parameters.as_input())?)
     }
 
+    fn hipGraphNodeSetParams(node: Handle, parameters: In<u8>) -> Result {
+        set(node, any_work(parameters)?)
+    }
+
     fn hipGraphExecNodeSetParams(exec: Handle, node: Handle, parameters: In<u8>) -> Result {
         exec::set(exec, node, any_work(parameters)?)
     }
@@ -141,6 +155,24 @@ api!(
         fill: In<DriverFillParameters>,
     ) -> Result {
         exec::set(exec, node, fill.read()?.work()?)
+    }
+
+    fn hip7_hipDrvGraphAddMemsetNode(
+        node: Out<Handle>,
+        graph: Handle,
+        after: In<Handle>,
+        count: usize,
+        fill: In<FillParameters>,
+    ) -> Result {
+        hipGraphAddMemsetNode(node, graph, after, count, fill)
+    }
+
+    fn hip7_hipDrvGraphExecMemsetNodeSetParams(
+        exec: Handle,
+        node: Handle,
+        fill: In<FillParameters>,
+    ) -> Result {
+        hipGraphExecMemsetNodeSetParams(exec, node, fill)
     }
 
     fn hipGraphAddKernelNode(
@@ -465,19 +497,16 @@ api!(
         })
     }
 
-    fn hipGraphAddMemFreeNode(
-        node: Out<Handle>,
-        graph: Handle,
-        after: In<Handle>,
-        count: usize,
-        address: Address,
-    ) -> Result {
-        add(node, graph, after, count, release(address)?)
-    }
-
     fn hipGraphMemcpyNodeGetParams(node: Handle, result: Out<Copy3d>) -> Result {
         get(node, result, |call| match call {
             Call::Copy(copy) => Some(*copy),
+            _ => None,
+        })
+    }
+
+    fn hipDrvGraphMemcpyNodeGetParams(node: Handle, result: Out<DriverCopy3d<u64>>) -> Result {
+        get(node, result, |call| match call {
+            Call::Copy(copy) => Some(copy.into()),
             _ => None,
         })
     }
@@ -503,13 +532,6 @@ api!(
         })
     }
 
-    fn hipGraphMemFreeNodeGetParams(node: Handle, result: Out<Address>) -> Result {
-        get(node, result, |call| match call {
-            Call::Free(span) => Some(span.address),
-            _ => None,
-        })
-    }
-
     fn hipGraphAddEmptyNode(
         node: Out<Handle>,
         graph: Handle,
@@ -517,32 +539,6 @@ api!(
         count: usize,
     ) -> Result {
         add(node, graph, after, count, Work::of(Call::Empty))
-    }
-
-    fn hipGraphAddMemAllocNode(
-        node: Out<Handle>,
-        graph: Handle,
-        after: In<Handle>,
-        count: usize,
-        parameters: Out<AllocationParameters>,
-    ) -> Result {
-        let wanted = parameters.read()?;
-        let (work, address) = allocation(wanted.pool.placement.device()?, wanted.size)?;
-        add(node, graph, after, count, work)?;
-        parameters.write(AllocationParameters { address, ..wanted })
-    }
-
-    fn hipGraphMemAllocNodeGetParams(node: Handle, result: Out<AllocationParameters>) -> Result {
-        get(node, result, |call| match call {
-            Call::Allocate(allocation) => Some(AllocationParameters {
-                pool: pool::Properties::of(Device::owning(&allocation.span().context).ok()?),
-                access: In::NULL,
-                access_count: 0,
-                size: allocation.size(),
-                address: allocation.address(),
-            }),
-            _ => None,
-        })
     }
 
     /// The arguments that it points to are the node's own, and last until the node changes.

@@ -24,13 +24,16 @@ fn counted(count: c_uint) -> Result<u64> {
     require((1..=i32::MAX as c_uint).contains(&count)).map(|()| count.into())
 }
 
+/// As in AMD's runtime, releasing more than there is, or an object that is gone, does nothing.
 fn release(handle: Handle, count: u64) -> Result {
-    let object = OBJECTS.get(handle)?;
+    let Ok(object) = OBJECTS.get(handle) else {
+        return require(handle != 0);
+    };
     let less = |held: u64| held.checked_sub(count);
     let before = object
         .references
         .fetch_update(Ordering::AcqRel, Ordering::Acquire, less);
-    if before.or(Err(Code::InvalidValue))? == count {
+    if before == Ok(count) {
         OBJECTS.remove(handle)?;
         (object.destroy)(object.data);
     }
@@ -109,14 +112,13 @@ api!(
             .filter(|owned| is_it(owned))
             .map(|owned| owned.count)
             .sum();
-        let count = held
-            .checked_sub(counted(count)?)
-            .ok_or(Code::InvalidValue)?;
+        let Some(count) = held.checked_sub(counted(count)?) else {
+            return require(object != 0);
+        };
         // Executables may share the old references, so those that remain are new ones.
-        OBJECTS
-            .get(object)?
-            .references
-            .fetch_add(count, Ordering::Relaxed);
+        if let Ok(object) = OBJECTS.get(object) {
+            object.references.fetch_add(count, Ordering::Relaxed);
+        }
         let old: Vec<_> = body
             .user_objects
             .extract_if(.., |owned| is_it(owned))

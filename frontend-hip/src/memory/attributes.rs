@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_uint};
 
-use ironstone_core::{Address, Features, Span};
+use ironstone_core::{Address, Span};
 
 use super::{Block, Kind};
 use crate::abi::{Handle, In, Out, require};
@@ -10,9 +10,7 @@ use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::{context, registry};
 
-/// The ordinal that stands for the host.
-const CPU: c_int = -1;
-const NO_DEVICE: c_int = -2;
+pub(super) const NO_DEVICE: c_int = -2;
 
 /// `hipMemoryType`, which HIP 6 renumbered.
 #[derive(Clone, Copy)]
@@ -68,7 +66,7 @@ fn attributes(address: Address, types: MemoryTypes) -> Result<Attributes> {
     let block = Block::find(address).map(|(block, _)| block);
     let (memory_type, on_host) = match block.as_ref().map(|block| &block.kind) {
         Some(Kind::Host | Kind::Registered) => (types.host, true),
-        Some(Kind::Managed | Kind::ManagedVariable) => (types.managed, true),
+        Some(Kind::Managed(_) | Kind::ManagedVariable(_)) => (types.managed, true),
         _ => (types.device, false),
     };
     Ok(Attributes {
@@ -86,7 +84,9 @@ fn attributes(address: Address, types: MemoryTypes) -> Result<Attributes> {
 
 /// Writes a `hipPointer_attribute`.
 fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) -> Result {
-    let (span, offset) = Span::find(address).ok_or(Code::InvalidValue)?;
+    let Some((span, offset)) = Span::find(address) else {
+        return default_attribute(value, name).and(Err(Code::InvalidValue));
+    };
     let all = attributes(address, types)?;
     match name {
         1 => value
@@ -104,7 +104,10 @@ fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) 
         8 => value.cast().write(all.is_managed != 0),
         9 => value.cast().write(all.ordinal),
         11 => value.cast().write(address - offset),
-        12 => value.cast().write(span.size),
+        // AMD's runtime writes 32 bits, so callers give room for no more.
+        12 => value
+            .cast()
+            .write(u32::try_from(span.size).or(Err(Code::InvalidValue))?),
         16 => value.cast().write(all.flags),
         17 => value.cast::<Handle>().write(match Block::find(address) {
             Some((
@@ -121,6 +124,16 @@ fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) 
     }
 }
 
+fn default_attribute(value: Out<u8>, name: c_int) -> Result {
+    match name {
+        1 | 3 | 4 | 11 | 17 => value.cast().write(0u64),
+        2 | 7 | 12 | 16 => value.cast().write(0u32),
+        6 | 8 | 13 => value.cast().write(false),
+        9 => value.cast().write(NO_DEVICE),
+        _ => Ok(()),
+    }
+}
+
 fn several_attributes(
     count: c_uint,
     names: In<c_int>,
@@ -129,31 +142,19 @@ fn several_attributes(
     types: MemoryTypes,
 ) -> Result {
     require(count > 0 && address != 0)?;
-    (0..count as usize).try_for_each(|i| attribute(values.at(i)?, names.at(i)?, address, types))
-}
-
-/// Accepts managed memory, and any host memory if the device can reach it.
-pub(super) fn check_managed_range(address: Address, size: u64) -> Result {
-    require(address != 0 && size > 0)?;
-    require(match Block::find(address) {
-        Some((block, offset)) => block.is_managed() && size <= block.allocation.size() - offset,
-        None => Device::current()?
-            .info()
-            .features
-            .contains(Features::PAGEABLE_ACCESS),
-    })
-}
-
-pub(super) fn check_location(ordinal: c_int) -> Result {
-    if ordinal != CPU {
-        Device::get(ordinal)?;
+    for index in 0..count as usize {
+        // An attribute that the memory lacks gets its default value, and is no error here.
+        let _ = attribute(values.at(index)?, names.at(index)?, address, types);
     }
     Ok(())
 }
 
 fn host_block(address: Address) -> Result<(Block, u64)> {
     let on_host = |(block, _): &(Block, u64)| {
-        !matches!(block.kind, Kind::Device | Kind::Pooled(_) | Kind::Shared)
+        !matches!(
+            block.kind,
+            Kind::Device | Kind::Pooled(_) | Kind::Lent(_) | Kind::Shared
+        )
     };
     Block::find(address)
         .filter(on_host)
@@ -164,6 +165,11 @@ api!(
     fn hipPointerGetAttributes(result: Out<Attributes>, address: Address) -> Result {
         require(address != 0)?;
         result.write(attributes(address, HIP_6)?)
+    }
+
+    fn hip7_hipPointerGetAttributes(result: Out<Attributes>, address: Address) -> Result {
+        result.write_if_wanted(attributes(address, HIP_6)?);
+        Ok(())
     }
 
     fn hip5_hipPointerGetAttributes(result: Out<Attributes>, address: Address) -> Result {
@@ -228,16 +234,6 @@ api!(
 
     fn hipHostGetFlags(flags: Out<c_uint>, host: Address) -> Result {
         flags.write(host_block(host)?.0.flags)
-    }
-
-    /// Advice about where pages should move, and managed memory never moves.
-    fn hipMemAdvise(address: Address, size: u64, advice: c_int, ordinal: c_int) -> Result {
-        check_managed_range(address, size)?;
-        match advice {
-            1 | 2 | 4 | 100 | 101 => Ok(()),
-            3 | 5 | 6 => check_location(ordinal),
-            _ => Err(Code::InvalidValue),
-        }
     }
 
     fn hipGetSymbolAddress(address: Out<Address>, symbol: u64) -> Result {

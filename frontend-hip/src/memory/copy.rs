@@ -6,7 +6,7 @@ mod array;
 
 use std::ffi::{c_int, c_uint};
 
-use ironstone_core::{Address, Region, Span, Transfer};
+use ironstone_core::{Address, Origin, Region, Span, Transfer};
 
 use super::attributes::{HIP_5, HIP_6, MemoryTypes};
 use crate::abi::{Handle, In, require};
@@ -71,7 +71,18 @@ impl PitchedPointer {
         };
         let empty = [extent.width, extent.height, extent.depth].contains(&0);
         require(empty || (fits && self.address != 0))?;
-        region().ok_or(Code::InvalidValue)
+        let region = region().ok_or(Code::InvalidValue)?;
+        // A position past the allocation would pass for pageable memory.
+        if !empty
+            && region.address != self.address
+            && let Some((span, offset)) = Span::find(self.address)
+        {
+            require(
+                span.origin == Origin::Registered
+                    || region.address - self.address < span.size - offset,
+            )?;
+        }
+        Ok(region)
     }
 }
 
@@ -158,19 +169,26 @@ impl Copy3d {
         })
     }
 
+    pub(crate) fn kind(&self) -> c_uint {
+        self.kind
+    }
+
+    /// Whether it moves nothing, or moves bytes onto themselves.
+    pub(crate) fn is_vain(&self) -> bool {
+        let place = |side: Side| (side.array, side.pointer.address, side.position);
+        self.extent.width == 0 || place(self.source) == place(self.destination)
+    }
+
     fn run(self, stream: Handle) -> Result {
         Stream::for_blocking_call(stream)?.run(&self.work()?)
     }
 
-    /// The application may use pageable memory again as soon as the call returns, so such a copy
-    /// is waited for.
     fn enqueue(self, stream: Handle) -> Result {
         let (stream, work) = (Stream::get(stream)?, self.work()?);
-        let known = |side: Side| side.array != 0 || Span::find(side.pointer.address).is_some();
-        if known(self.source) && known(self.destination) {
-            stream.enqueue(&work)
-        } else {
+        if work.copies_pageable_memory() {
             stream.run(&work)
+        } else {
+            stream.enqueue(&work)
         }
     }
 }
@@ -262,6 +280,7 @@ impl<Size: Copy + Into<u64>> DriverCopy3d<Size> {
         let [source, destination] = self.0.map(|side| {
             let [x, y, z, _] = side.position.map(Into::into);
             let [pitch, rows]: [u64; 2] = side.pitches.map(Into::into);
+            require(pitch == 0 || pitch >= width)?;
             // 0 means that the box is all there is.
             let pitch = if pitch == 0 {
                 x.saturating_add(width)
@@ -292,6 +311,32 @@ impl<Size: Copy + Into<u64>> DriverCopy3d<Size> {
 impl DriverCopy3d<u64> {
     pub(crate) fn work(self) -> Result<Work> {
         self.convert(HIP_6)?.work()
+    }
+}
+
+impl From<&Copy3d> for DriverCopy3d<u64> {
+    fn from(copy: &Copy3d) -> Self {
+        let sides = [copy.source, copy.destination].map(|side| {
+            let (address, [x, y, z]) = (side.pointer.address, side.position);
+            let on_host = Span::find(address).is_none_or(|(span, _)| super::is_on_host(&span));
+            let (memory_type, host, device) = match on_host {
+                _ if side.array != 0 => (HIP_6.array, 0, 0),
+                true => (HIP_6.host, address, 0),
+                false => (HIP_6.device, 0, address),
+            };
+            DriverSide {
+                position: [x, y, z, 0],
+                memory: Memory {
+                    memory_type,
+                    host,
+                    device,
+                    array: side.array,
+                },
+                pitches: [side.pointer.pitch, side.pointer.height],
+            }
+        });
+        let extent = copy.extent;
+        Self(sides, [extent.width, extent.height, extent.depth])
     }
 }
 

@@ -12,7 +12,7 @@ use crate::error::{Code, Result};
 use crate::stream::{self, Stream};
 use crate::work::{Call, Work};
 
-const POLL_INTERVAL: Duration = Duration::from_micros(50);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_micros(50);
 
 /// `hipMemsetParams`. The width is in elements.
 #[derive(Clone, Copy)]
@@ -53,6 +53,10 @@ impl DriverFillParameters {
 }
 
 impl FillParameters {
+    pub(crate) fn has_rows(&self) -> bool {
+        self.height > 0
+    }
+
     pub(crate) fn work(self) -> Result<Work> {
         require(matches!(self.element_size, 1 | 2 | 4))?;
         let width = self.width.checked_mul(self.element_size.into());
@@ -96,7 +100,17 @@ fn rows(destination: Address, pitch: u64, value: c_int, width: u64, height: u64)
 }
 
 fn elements<T: Into<c_uint>>(destination: Address, value: T, count: u64) -> Result<Work> {
-    let mut parameters = rows(destination, 0, value.into() as c_int, count, 1);
+    element_rows(destination, 0, value, count, 1)
+}
+
+fn element_rows<T: Into<c_uint>>(
+    destination: Address,
+    pitch: u64,
+    value: T,
+    width: u64,
+    height: u64,
+) -> Result<Work> {
+    let mut parameters = rows(destination, pitch, value.into() as c_int, width, height);
     parameters.element_size = size_of::<T>() as c_uint;
     parameters.work()
 }
@@ -245,6 +259,51 @@ api!(
         stream: Handle,
     ) -> Result {
         Stream::get(stream)?.enqueue(&rows(to, pitch, value, width, height).work()?)
+    }
+
+    fn hipMemsetD2D8(to: Address, pitch: u64, value: u8, width: u64, height: u64) -> Result {
+        run(element_rows(to, pitch, value, width, height)?)
+    }
+
+    fn hipMemsetD2D8Async(
+        to: Address,
+        pitch: u64,
+        value: u8,
+        width: u64,
+        height: u64,
+        stream: Handle,
+    ) -> Result {
+        Stream::get(stream)?.enqueue(&element_rows(to, pitch, value, width, height)?)
+    }
+
+    fn hipMemsetD2D16(to: Address, pitch: u64, value: u16, width: u64, height: u64) -> Result {
+        run(element_rows(to, pitch, value, width, height)?)
+    }
+
+    fn hipMemsetD2D16Async(
+        to: Address,
+        pitch: u64,
+        value: u16,
+        width: u64,
+        height: u64,
+        stream: Handle,
+    ) -> Result {
+        Stream::get(stream)?.enqueue(&element_rows(to, pitch, value, width, height)?)
+    }
+
+    fn hipMemsetD2D32(to: Address, pitch: u64, value: u32, width: u64, height: u64) -> Result {
+        run(element_rows(to, pitch, value, width, height)?)
+    }
+
+    fn hipMemsetD2D32Async(
+        to: Address,
+        pitch: u64,
+        value: u32,
+        width: u64,
+        height: u64,
+        stream: Handle,
+    ) -> Result {
+        Stream::get(stream)?.enqueue(&element_rows(to, pitch, value, width, height)?)
     }
 
     #[per_thread]

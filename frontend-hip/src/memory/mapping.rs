@@ -1,13 +1,15 @@
-//! Virtual memory management. A mapping is readable and writable by its own device, and by no other.
+//! Virtual memory management.
 
 use std::collections::BTreeMap;
-use std::ffi::c_uint;
+use std::ffi::{c_int, c_uint};
+use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
-use ironstone_core::{Address, PhysicalMemory, Reservation};
+use ironstone_core::{self as core, Address, PhysicalMemory, Reservation};
 use parking_lot::Mutex;
 
-use super::pool::{Access, Location, Placement, READ_WRITE};
+use super::pool::{Access, FILE_DESCRIPTOR, Location, Placement, READ, READ_WRITE};
+use super::sharing::borrow_descriptor;
 use crate::abi::{Handle, In, Out, Table, Tag, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
@@ -132,22 +134,54 @@ api!(
     }
 
     fn hipMemSetAccess(address: Address, size: u64, list: In<Access>, count: usize) -> Result {
-        let (device, reservation) = reservation(address)?;
-        reservation.mappings_of(address, size)?;
+        let (_, reservation) = reservation(address)?;
         require(count > 0)?;
-        for access in list.to_vec(count)? {
-            let own = device.is(access.location.device()?);
-            if access.flags != if own { READ_WRITE } else { 0 } {
-                return Err(Code::NotSupported);
-            }
+        for wanted in list.to_vec(count)? {
+            let access = match wanted.flags {
+                0 => core::Access::None,
+                READ => core::Access::Read,
+                READ_WRITE => core::Access::ReadWrite,
+                _ => return Err(Code::InvalidValue),
+            };
+            reservation.protect(address, size, &wanted.location.device()?.context, access)?;
         }
         Ok(())
     }
 
     fn hipMemGetAccess(flags: Out<u64>, location: In<Location>, address: Address) -> Result {
-        let (device, reservation) = reservation(address)?;
-        require(reservation.mapped_at(address).is_some())?;
-        let own = device.is(location.read()?.device()?);
-        flags.write(if own { READ_WRITE.into() } else { 0 })
+        let context = &location.read()?.device()?.context;
+        let access = reservation(address)?.1.access(address, context);
+        flags.write(match access.ok_or(Code::InvalidValue)? {
+            core::Access::None => 0,
+            core::Access::Read => READ.into(),
+            core::Access::ReadWrite => READ_WRITE.into(),
+        })
+    }
+
+    fn hipMemExportToShareableHandle(
+        descriptor: Out<c_int>,
+        handle: Handle,
+        kind: c_int,
+        flags: u64,
+    ) -> Result {
+        require(!descriptor.is_null() && kind == FILE_DESCRIPTOR && flags == 0)?;
+        descriptor.write(MEMORIES.get(handle)?.export()?.into_raw_fd())
+    }
+
+    /// HIP 6 takes a pointer to the descriptor, and HIP 7 the descriptor in a pointer's place, as
+    /// CUDA does. No pointer is as small as a descriptor.
+    fn hipMemImportFromShareableHandle(
+        handle: Out<Handle>,
+        shared: In<c_int>,
+        kind: c_int,
+    ) -> Result {
+        const LOWEST_POINTER: u64 = 1 << 20;
+        require(!handle.is_null() && !shared.is_null() && kind == FILE_DESCRIPTOR)?;
+        let descriptor = match shared.address() {
+            number @ ..LOWEST_POINTER => number as usize,
+            _ => shared.read()? as usize,
+        };
+        let (context, file) = (&Device::current()?.context, borrow_descriptor(descriptor)?);
+        handle.write(MEMORIES.insert(PhysicalMemory::import(context, file)?)?)
     }
 );

@@ -13,8 +13,8 @@ use super::{Block, Kind};
 use crate::abi::{Handle, In, Out, Table, Tag, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
-use crate::graph;
 use crate::stream::Stream;
+use crate::{entry, graph};
 
 const REUSE_POLICIES: std::ops::RangeInclusive<c_int> = 1..=3;
 const RELEASE_THRESHOLD: c_int = 4;
@@ -25,9 +25,13 @@ const USED_HIGH: c_int = 8;
 
 const PINNED: c_int = 1;
 const ON_DEVICE: c_int = 1;
+const ON_HOST: std::ops::RangeInclusive<c_int> = 2..=4;
+pub(super) const FILE_DESCRIPTOR: c_int = 1;
+
+pub(super) const READ: c_uint = 1;
 pub(super) const READ_WRITE: c_uint = 3;
 
-static POOLS: Table<Pool> = Table::new(Tag::Pool, Code::InvalidValue);
+pub(super) static POOLS: Table<Pool> = Table::new(Tag::Pool, Code::InvalidValue);
 
 /// `hipMemLocation`.
 #[derive(Clone, Copy)]
@@ -42,6 +46,13 @@ impl Location {
         require(self.kind == ON_DEVICE)?;
         Device::get(self.ordinal).or(Err(Code::InvalidValue))
     }
+
+    pub(super) fn ordinal_or_host(self) -> Result<c_int> {
+        if ON_HOST.contains(&self.kind) {
+            return Ok(super::managed::CPU);
+        }
+        require(self.kind == ON_DEVICE).map(|()| self.ordinal)
+    }
 }
 
 /// `hipMemAccessDesc`.
@@ -52,12 +63,51 @@ pub(crate) struct Access {
     pub(super) flags: c_uint,
 }
 
+impl Access {
+    /// Lets the device that it names reach memory of `owner`, and returns that device.
+    pub(crate) fn grant(self, owner: &Device) -> Result<&'static Device> {
+        require(self.location.kind == ON_DEVICE && matches!(self.flags, 0 | READ | READ_WRITE))?;
+        let device = Device::get(self.location.ordinal)?;
+        if device.is(owner) && self.flags != READ_WRITE {
+            return Err(Code::InvalidDevice);
+        }
+        if !device.is(owner) && self.flags != 0 {
+            device.link_to(owner).ok_or(Code::InvalidDevice)?;
+            device.context.reach(&owner.context)?;
+        }
+        Ok(device)
+    }
+}
+
+/// A number of bytes, and the most that it has been.
+#[derive(Default)]
+pub(crate) struct Gauge {
+    pub(crate) current: u64,
+    pub(crate) high: u64,
+}
+
+impl Gauge {
+    pub(crate) fn add(&mut self, size: u64) {
+        self.current += size;
+        self.high = self.high.max(self.current);
+    }
+
+    pub(crate) fn subtract(&mut self, size: u64) {
+        self.current = self.current.saturating_sub(size);
+    }
+
+    /// Applications may only set it to 0, which means to start again from now.
+    pub(crate) fn reset_high(&mut self, value: u64) -> Result {
+        require(value == 0).map(|()| self.high = self.current)
+    }
+}
+
 /// How `hipMemPoolProps` and `hipMemAllocationProp` both begin.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Placement {
     allocation_type: c_int,
-    shareable_handle_types: c_int,
+    pub(super) shareable_handle_types: c_int,
     location: Location,
 }
 
@@ -96,9 +146,7 @@ impl Placement {
 
     pub(crate) fn device(&self) -> Result<&'static Device> {
         require(self.allocation_type == PINNED)?;
-        if self.shareable_handle_types != 0 {
-            return Err(Code::NotSupported);
-        }
+        require(matches!(self.shareable_handle_types, 0 | FILE_DESCRIPTOR))?;
         self.location.device()
     }
 }
@@ -157,25 +205,31 @@ impl Idle {
 struct State {
     /// By size, then ID.
     idle: BTreeMap<(u64, u64), Idle>,
-    used: u64,
-    used_high: u64,
-    reserved: u64,
-    reserved_high: u64,
+    used: Gauge,
+    reserved: Gauge,
+    /// What other devices were given, by ordinal.
+    access: BTreeMap<usize, c_uint>,
     release_threshold: u64,
     policies_off: [bool; 3],
 }
 
 pub(crate) struct Pool {
-    device: &'static Device,
+    pub(super) device: &'static Device,
+    pub(super) is_shareable: bool,
     handle: OnceLock<Handle>,
     max_size: u64,
     state: Mutex<State>,
 }
 
 impl Pool {
-    fn create(device: &'static Device, max_size: u64) -> Result<Arc<Self>> {
+    pub(super) fn create(
+        device: &'static Device,
+        max_size: u64,
+        is_shareable: bool,
+    ) -> Result<Arc<Self>> {
         let pool = Arc::new(Self {
             device,
+            is_shareable,
             handle: OnceLock::new(),
             max_size: if max_size == 0 { u64::MAX } else { max_size },
             state: Mutex::default(),
@@ -192,7 +246,7 @@ impl Pool {
         device
             .pools
             .default
-            .get_or_init(|| Self::create(device, 0))
+            .get_or_init(|| Self::create(device, 0, false))
             .clone()
     }
 
@@ -207,7 +261,7 @@ impl Pool {
 
     fn take(&self, size: u64, stream: &Arc<Stream>) -> Result<Arc<Allocation>> {
         let mut state = self.state.lock();
-        if state.used.saturating_add(size) > self.max_size {
+        if state.used.current.saturating_add(size) > self.max_size {
             return Err(Code::OutOfMemory);
         }
         // A block much larger than the request is better kept for a larger one.
@@ -223,13 +277,11 @@ impl Pool {
                 drop(state);
                 let allocation = Arc::new(self.allocate(size)?);
                 state = self.state.lock();
-                state.reserved += size;
+                state.reserved.add(size);
                 allocation
             }
         };
-        state.used += allocation.size();
-        state.used_high = state.used_high.max(state.used);
-        state.reserved_high = state.reserved_high.max(state.reserved);
+        state.used.add(allocation.size());
         Ok(allocation)
     }
 
@@ -251,10 +303,10 @@ impl Pool {
         freed: Option<(Weak<Stream>, Event)>,
     ) {
         let mut state = self.state.lock();
-        state.used = state.used.saturating_sub(allocation.size());
+        state.used.subtract(allocation.size());
         // Using the block again would hide its true size, and any use after this.
         if ironstone_check::is_on() {
-            state.reserved = state.reserved.saturating_sub(allocation.size());
+            state.reserved.subtract(allocation.size());
             return drop(state);
         }
         let key = (allocation.size(), allocation.span().id);
@@ -265,8 +317,8 @@ impl Pool {
         let mut guard = self.state.lock();
         let State { idle, reserved, .. } = &mut *guard;
         let surplus = idle.extract_if(.., |&(size, _), idle| {
-            let release = *reserved > keep && idle.is_unused();
-            *reserved = reserved.saturating_sub(if release { size } else { 0 });
+            let release = reserved.current > keep && idle.is_unused();
+            reserved.subtract(if release { size } else { 0 });
             release
         });
         let surplus: Vec<_> = surplus.collect();
@@ -277,17 +329,29 @@ impl Pool {
 
 fn allocate(pointer: Out<Address>, size: u64, pool: Option<Handle>, stream: Handle) -> Result {
     pointer.write(0)?;
-    let stream = Stream::get(stream)?;
+    let stream = Stream::get_or(stream, Code::InvalidHandle)?;
     let pool = pool.map_or_else(|| Pool::current_of(stream.device), |pool| POOLS.get(pool))?;
     if size == 0 {
         return Ok(());
     }
     if stream.capturing.is_active() {
-        let (work, address) = graph::allocation(pool.device, size)?;
+        let (work, address) = graph::memory::allocation(pool.device, size)?;
         return stream.enqueue(&work).and(pointer.write(address));
     }
     let allocation = pool.take(size, &stream)?;
     pointer.write(Block::publish(allocation, Kind::Pooled(pool), 0))
+}
+
+/// Takes memory from the application, to be used again when the stream has come this far.
+pub(crate) fn free_in_order(address: Address, stream: &Arc<Stream>) -> Result {
+    let on_device = |kind: &Kind| matches!(kind, Kind::Device | Kind::Pooled(_) | Kind::Lent(_));
+    let block = Block::take(address, on_device).ok_or(Code::InvalidValue)?;
+    // Other memory is released by dropping it, which waits for all the work so far.
+    if let Kind::Pooled(pool) = block.kind {
+        let freed = stream.ordered()?.record(false)?;
+        pool.give_back(block.allocation, Some((Arc::downgrade(stream), freed)));
+    }
+    Ok(())
 }
 
 api!(
@@ -304,24 +368,16 @@ api!(
         allocate(pointer, size, Some(pool), stream)
     }
 
+    #[hip7]
     fn hipFreeAsync(address: Address, stream: Handle) -> Result {
-        let stream = Stream::get(stream)?;
+        let stream = Stream::get_or(stream, Code::InvalidHandle)?;
         if address == 0 {
-            return Ok(());
+            return require(entry::is_hip_7());
         }
         if stream.capturing.is_active() {
-            return stream.enqueue(&graph::release(address)?);
+            return stream.enqueue(&graph::memory::release(address)?);
         }
-        let block = Block::take(address, |kind| {
-            matches!(kind, Kind::Device | Kind::Pooled(_))
-        });
-        let block = block.ok_or(Code::InvalidValue)?;
-        // Other memory is released by dropping it, which waits for all the work so far.
-        if let Kind::Pooled(pool) = block.kind {
-            let freed = stream.ordered()?.record(false)?;
-            pool.give_back(block.allocation, Some((Arc::downgrade(&stream), freed)));
-        }
-        Ok(())
+        free_in_order(address, &stream)
     }
 
     fn hipDeviceGetDefaultMemPool(pool: Out<Handle>, ordinal: c_int) -> Result {
@@ -331,11 +387,14 @@ api!(
 
     fn hipDeviceGetMemPool(pool: Out<Handle>, ordinal: c_int) -> Result {
         pool.check()?
-            .write(Pool::current_of(Device::get(ordinal)?)?.handle())
+            .write(Pool::current_of(Device::get(ordinal).or(Err(Code::InvalidValue))?)?.handle())
     }
 
     fn hipDeviceSetMemPool(ordinal: c_int, pool: Handle) -> Result {
-        let (pool, device) = (POOLS.get(pool)?, Device::get(ordinal)?);
+        let (pool, device) = (
+            POOLS.get(pool)?,
+            Device::get(ordinal).or(Err(Code::InvalidValue))?,
+        );
         if !pool.device.is(device) {
             return Err(Code::InvalidDevice);
         }
@@ -344,9 +403,13 @@ api!(
     }
 
     fn hipMemPoolCreate(pool: Out<Handle>, properties: In<Properties>) -> Result {
-        let properties = properties.read()?;
-        pool.check()?
-            .write(Pool::create(properties.placement.device()?, properties.max_size)?.handle())
+        let Properties {
+            placement,
+            max_size,
+            ..
+        } = pool.check().and(properties.read())?;
+        let is_shareable = placement.shareable_handle_types != 0;
+        pool.write(Pool::create(placement.device()?, max_size, is_shareable)?.handle())
     }
 
     /// Its blocks stay until they are freed.
@@ -376,10 +439,10 @@ api!(
         }
         value.write(match name {
             RELEASE_THRESHOLD => state.release_threshold,
-            RESERVED => state.reserved,
-            RESERVED_HIGH => state.reserved_high,
-            USED => state.used,
-            USED_HIGH => state.used_high,
+            RESERVED => state.reserved.current,
+            RESERVED_HIGH => state.reserved.high,
+            USED => state.used.current,
+            USED_HIGH => state.used.high,
             _ => return Err(Code::InvalidValue),
         })
     }
@@ -392,26 +455,36 @@ api!(
                 state.policies_off[name as usize - 1] = value.cast::<c_int>().read()? == 0;
             }
             RELEASE_THRESHOLD => state.release_threshold = value.read()?,
-            RESERVED_HIGH if value.read()? == 0 => state.reserved_high = state.reserved,
-            USED_HIGH if value.read()? == 0 => state.used_high = state.used,
+            RESERVED_HIGH => state.reserved.reset_high(value.read()?)?,
+            USED_HIGH => state.used.reset_high(value.read()?)?,
             _ => return Err(Code::InvalidValue),
         }
         Ok(())
     }
 
     fn hipMemPoolGetAccess(flags: Out<c_uint>, pool: Handle, location: In<Location>) -> Result {
-        let own = POOLS.get(pool)?.device.is(location.read()?.device()?);
-        flags.write(if own { READ_WRITE } else { 0 })
+        let (pool, device) = (POOLS.get(pool)?, location.read()?.device()?);
+        let given = pool.state.lock().access.get(&device.ordinal).copied();
+        flags.write(given.unwrap_or(if pool.device.is(device) {
+            READ_WRITE
+        } else {
+            0
+        }))
     }
 
-    /// Only a pool's own device reaches it, and it always does.
+    /// A device that may reach a pool can reach all of the owner's memory, from then on.
     fn hipMemPoolSetAccess(pool: Handle, list: In<Access>, count: usize) -> Result {
         let pool = POOLS.get(pool)?;
+        require(!list.is_null())?;
+        if count > Device::all()?.len() {
+            return Err(Code::InvalidDevice);
+        }
         for access in list.to_vec(count)? {
-            let own = pool.device.is(access.location.device()?);
-            if access.flags != if own { READ_WRITE } else { 0 } {
-                return Err(Code::InvalidDevice);
-            }
+            let device = access.grant(pool.device)?;
+            pool.state
+                .lock()
+                .access
+                .insert(device.ordinal, access.flags);
         }
         Ok(())
     }

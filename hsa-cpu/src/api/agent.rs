@@ -54,7 +54,7 @@ pub(crate) unsafe fn hsa_agent_get_info(
         ),
         HSA_AMD_AGENT_INFO_PRODUCT_NAME => name(out, host::processor_name()),
         HSA_AGENT_INFO_VENDOR_NAME => name(out, if gpu { "Ironstone" } else { "CPU" }),
-        HSA_AMD_AGENT_INFO_UUID if gpu => out.text(&format!("GPU-{:016x}", agent.node), 21),
+        HSA_AMD_AGENT_INFO_UUID if gpu => out.text(&crate::topology::uuid(agent.serial), 21),
         HSA_AMD_AGENT_INFO_UUID => out.text("CPU-XX", 7),
         HSA_AGENT_INFO_DEVICE if gpu => out.answer(HSA_DEVICE_TYPE_GPU),
         HSA_AGENT_INFO_DEVICE => out.answer(HSA_DEVICE_TYPE_CPU),

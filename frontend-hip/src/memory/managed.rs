@@ -1,0 +1,224 @@
+//! Advice about managed memory. That is pinned host memory and never moves, so advice is only kept
+//! for the application to read back.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_uint};
+use std::ops::Range;
+use std::sync::Arc;
+
+use ironstone_core::{Address, Features};
+use parking_lot::Mutex;
+
+use super::attributes::NO_DEVICE;
+use super::pool::Location;
+use super::{Block, HOST_NON_COHERENT, Kind};
+use crate::abi::{Handle, In, Out, require};
+use crate::device::Device;
+use crate::error::{Code, Result};
+use crate::stream::Stream;
+
+/// The ordinal that stands for the host.
+pub(super) const CPU: c_int = -1;
+const PAGE: u64 = 4096;
+
+const ATTACH_SINGLE: c_uint = 4;
+const FINE_GRAINED_FLAGS: [c_uint; 2] = [1, 3];
+
+const READ_MOSTLY: c_int = 1;
+const PREFERRED_LOCATION: c_int = 2;
+const ACCESSED_BY: c_int = 3;
+const LAST_PREFETCH_LOCATION: c_int = 4;
+const COHERENCY: c_int = 100;
+
+const INDETERMINATE: c_int = 2;
+
+#[derive(Clone, Default)]
+struct Advice {
+    read_mostly: bool,
+    coarse: bool,
+    preferred: Option<c_int>,
+    prefetched: Option<c_int>,
+    accessed_by: Vec<c_int>,
+}
+
+/// An allocation's advice, by the offset from which each holds.
+#[derive(Default)]
+pub(super) struct Hints(Mutex<BTreeMap<u64, Advice>>);
+
+impl Hints {
+    /// Visits the advice of each part of a range, which is widened to whole pages.
+    fn visit(&self, range: Range<u64>, visit: impl FnMut(&mut Advice)) {
+        let (start, end) = (range.start / PAGE * PAGE, range.end.next_multiple_of(PAGE));
+        let mut parts = self.0.lock();
+        for cut in [start, end] {
+            let before = parts.range(..=cut).next_back();
+            let advice = before.map(|(_, advice)| advice.clone()).unwrap_or_default();
+            parts.insert(cut, advice);
+        }
+        parts
+            .range_mut(start..end)
+            .map(|(_, advice)| advice)
+            .for_each(visit);
+    }
+}
+
+/// The hints of a managed range. Other host memory has none, and passes if the device reaches it.
+fn hints_of(address: Address, size: u64) -> Result<Option<(Arc<Hints>, Range<u64>)>> {
+    require(address != 0 && size > 0)?;
+    let Some((block, offset)) = Block::find(address) else {
+        let features = Device::current()?.info().features;
+        return require(features.contains(Features::PAGEABLE_ACCESS)).map(|()| None);
+    };
+    require(size <= block.allocation.size() - offset)?;
+    match block.kind {
+        Kind::Managed(hints) | Kind::ManagedVariable(hints) => {
+            Ok(Some((hints, offset..offset + size)))
+        }
+        Kind::Host | Kind::Registered => Ok(None),
+        _ => Err(Code::InvalidValue),
+    }
+}
+
+fn advise(address: Address, size: u64, change: impl FnMut(&mut Advice)) -> Result {
+    if let Some((hints, range)) = hints_of(address, size)? {
+        hints.visit(range, change);
+    }
+    Ok(())
+}
+
+fn location(ordinal: c_int) -> Result<c_int> {
+    if ordinal != CPU {
+        Device::get(ordinal)?;
+    }
+    Ok(ordinal)
+}
+
+/// The one value that all of `parts` have.
+fn common<T: PartialEq>(parts: &[Advice], read: impl Fn(&Advice) -> T) -> Option<T> {
+    let first = read(parts.first()?);
+    parts
+        .iter()
+        .all(|part| read(part) == first)
+        .then_some(first)
+}
+
+api!(
+    fn hipMemAdvise(address: Address, size: u64, advice: c_int, ordinal: c_int) -> Result {
+        if matches!(advice, 3 | 5 | 6) {
+            location(ordinal)?;
+        }
+        require(matches!(advice, 1..=6 | 100 | 101))?;
+        advise(address, size, |part| match advice {
+            1 | 2 => part.read_mostly = advice == 1,
+            3 | 4 => part.preferred = (advice == 3).then_some(ordinal),
+            5 | 6 => {
+                part.accessed_by.retain(|&other| other != ordinal);
+                part.accessed_by.extend((advice == 5).then_some(ordinal));
+            }
+            _ => part.coarse = advice == 100,
+        })
+    }
+
+    fn hipMemAdvise_v2(address: Address, size: u64, advice: c_int, place: Location) -> Result {
+        hipMemAdvise(address, size, advice, place.ordinal_or_host()?)
+    }
+
+    fn hipMemPrefetchAsync(address: Address, size: u64, ordinal: c_int, stream: Handle) -> Result {
+        hints_of(address, size).and(Stream::get(stream))?;
+        let place = location(ordinal)?;
+        advise(address, size, |part| part.prefetched = Some(place))
+    }
+
+    fn hipMemPrefetchAsync_v2(
+        address: Address,
+        size: u64,
+        place: Location,
+        flags: c_uint,
+        stream: Handle,
+    ) -> Result {
+        require(flags == 0)?;
+        hipMemPrefetchAsync(address, size, place.ordinal_or_host()?, stream)
+    }
+
+    /// Managed memory is always visible to every stream. A size of 0 means the whole allocation.
+    fn hipStreamAttachMemAsync(
+        stream: Handle,
+        address: Address,
+        size: u64,
+        flags: c_uint,
+    ) -> Result {
+        let stream = Stream::get(stream)?;
+        require(flags.is_power_of_two() && flags <= ATTACH_SINGLE)?;
+        require(!(flags == ATTACH_SINGLE && stream.is_null()))?;
+        match Block::find(address).filter(|(block, _)| block.is_managed()) {
+            Some((block, _)) => require(size == 0 || size == block.allocation.size()),
+            None => hints_of(address, size).map(drop),
+        }
+    }
+
+    fn hipMemRangeGetAttribute(
+        value: Out<c_int>,
+        capacity: usize,
+        name: c_int,
+        address: Address,
+        size: u64,
+    ) -> Result {
+        require(
+            capacity == 4 || (name == ACCESSED_BY && capacity > 0 && capacity.is_multiple_of(4)),
+        )?;
+        let block = Block::find(address).map(|(block, _)| block);
+        if let Some(block) = block.filter(|block| name == COHERENCY && !block.is_managed()) {
+            let is_coarse = match block.kind {
+                Kind::Host | Kind::Registered => block.flags & HOST_NON_COHERENT != 0,
+                _ => !FINE_GRAINED_FLAGS.contains(&block.flags),
+            };
+            return value.write(is_coarse.into());
+        }
+        let (hints, range) = hints_of(address, size)?.ok_or(Code::InvalidValue)?;
+        let mut parts = Vec::new();
+        hints.visit(range, |part| parts.push(part.clone()));
+        let place = |read: fn(&Advice) -> Option<c_int>| {
+            common(&parts, read).flatten().unwrap_or(NO_DEVICE)
+        };
+        match name {
+            READ_MOSTLY => value.write(parts.iter().all(|part| part.read_mostly).into()),
+            PREFERRED_LOCATION => value.write(place(|part| part.preferred)),
+            LAST_PREFETCH_LOCATION => value.write(place(|part| part.prefetched)),
+            COHERENCY => {
+                value.write(common(&parts, |part| part.coarse).map_or(INDETERMINATE, c_int::from))
+            }
+            ACCESSED_BY => {
+                let in_all = |one: &c_int| parts.iter().all(|part| part.accessed_by.contains(one));
+                let places = (0..Device::all()?.len() as c_int)
+                    .chain([CPU])
+                    .filter(in_all);
+                value.write_all(
+                    places
+                        .chain(std::iter::repeat(NO_DEVICE))
+                        .take(capacity / 4),
+                )
+            }
+            _ => Err(Code::InvalidValue),
+        }
+    }
+
+    fn hipMemRangeGetAttributes(
+        values: In<Out<c_int>>,
+        capacities: In<usize>,
+        names: In<c_int>,
+        count: usize,
+        address: Address,
+        size: u64,
+    ) -> Result {
+        require(count > 0)?;
+        (0..count).try_for_each(|i| {
+            hipMemRangeGetAttribute(
+                values.at(i)?,
+                capacities.at(i)?,
+                names.at(i)?,
+                address,
+                size,
+            )
+        })
+    }
+);
