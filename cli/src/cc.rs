@@ -82,7 +82,7 @@ pub fn toolchain() -> Result<PathBuf> {
     Ok(prefix)
 }
 
-fn hip_headers(toolchain: &Path) -> PathBuf {
+pub fn hip_headers(toolchain: &Path) -> PathBuf {
     let alone = Some(toolchain.join(HIP_INCLUDE)).filter(|folder| folder.exists());
     alone.unwrap_or_else(|| toolchain.join("include"))
 }

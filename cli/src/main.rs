@@ -6,6 +6,7 @@ mod compile;
 mod doctor;
 mod env;
 mod environment;
+mod hipconfig;
 mod info;
 mod inspect;
 mod installation;
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
     {
         Some("hipcc") => cc::run(Driver::Hipcc, &Vec::from_iter(arguments)),
         Some("amdclang++") => cc::run(Driver::Clang, &Vec::from_iter(arguments)),
+        Some("hipconfig") => hipconfig::run(),
         _ => Command::parse().run(),
     };
     result.unwrap_or_else(|error| {

@@ -25,6 +25,7 @@ const LIBRARIES: [(&str, &str); 3] = [
 const LINKS: &[(&str, &str)] = &[
     ("bin/amdclang++", "ironstone"),
     ("bin/hipcc", "ironstone"),
+    ("bin/hipconfig", "ironstone"),
     ("lib/hsa-cpu/libhsa-runtime64.so", "libhsa-runtime64.so.1"),
     (
         "lib/ironstone/ironstone-compiler-worker",
