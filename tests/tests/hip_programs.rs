@@ -37,8 +37,12 @@ impl Compiler {
                 let mut hipcc = Command::new("hipcc");
                 hipcc.args(["-O2", "-std=c++17", &format!("--offload-arch={isa}")]);
                 // hipcc passes its arguments through a shell, so they hold no folder's name.
-                for file in [&source, &sources.join("check.h")] {
-                    fs::copy(file, folder.join(file.file_name().unwrap())).unwrap();
+                for file in [
+                    source.clone(),
+                    sources.join("check.h"),
+                    sources.join("fixtures.h"),
+                ] {
+                    fs::copy(&file, folder.join(file.file_name().unwrap())).unwrap();
                 }
                 hipcc.args(["-x", "hip"]).arg(source.file_name().unwrap());
                 hipcc.arg("-o").arg(output.file_name().unwrap());

@@ -1,6 +1,6 @@
 // The harness of the self-checking programs. A program runs the cases that its arguments name, or
-// all but those after `--except`, or all. It prints "ok NAME" or "FAILED NAME: why" for each, and
-// fails if any did.
+// all but those after `--except`, or all; `--list` names them. It prints "ok NAME" or "FAILED NAME:
+// why" for each, and fails if any did.
 #pragma once
 
 #include <hip/hip_runtime.h>
@@ -104,6 +104,10 @@ template <class T, class F> std::vector<T> table(size_t count, F value) {
 
 inline int run_cases(int argc, char **argv) {
   int failed = 0, run = 0;
+  if (argc == 2 && !strcmp(argv[1], "--list")) {
+    for (const Case &test : cases()) puts(test.name);
+    return 0;
+  }
   for (const Case &test : cases()) {
     bool named = false, all_but = argc == 1 || !strcmp(argv[1], "--except");
     for (int i = 1; i < argc; ++i) named |= !strcmp(argv[i], test.name);

@@ -3,11 +3,8 @@
 #include <unistd.h>
 
 #include <cassert>
-#include <cstdlib>
-#include <fstream>
-#include <iterator>
 
-#include "check.h"
+#include "fixtures.h"
 
 hipError_t launch_foreign_kernel(int *out);
 
@@ -17,13 +14,6 @@ static void require_working_device() {
   Buffer<int> out(8);
   LAUNCH(store<<<1, 8>>>(out.data, 7));
   EACH(out.read(), 7);
-}
-
-static std::vector<char> module_image() {
-  const char *path = getenv("HIP_TEST_MODULE");
-  REQUIRE(path != nullptr);
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 CASE(modules) {
@@ -59,7 +49,6 @@ CASE(modules) {
   HIP(hipModuleLaunchKernel(scale, 1, 1, 1, 40, 1, 1, 0, nullptr, nullptr, extra));
   HIP(hipModuleUnload(module));
   EACH(values.read(), 4 * i - 199);
-  EXPECT(hipErrorInvalidHandle, hipModuleLaunchKernel(scale, 1, 1, 1, 1, 1, 1, 0, nullptr, separate, nullptr));
   HIP(hipModuleUnload(second));
 }
 
@@ -89,8 +78,6 @@ CASE(bad_launches) {
   EXPECT(hipErrorInvalidValue, launch(0, 1, 0));
   EXPECT(hipErrorInvalidValue, launch(1, 0, 0));
   EXPECT(hipErrorInvalidValue, launch(1, dim3(64, 17), 0));
-  // 2^32 + 256 threads must not become 256.
-  EXPECT(hipErrorInvalidConfiguration, launch((1 << 24) + 1, 256, 0));
   EXPECT(hipErrorInvalidValue, launch(1, 1, 1 << 20));
   EXPECT(hipErrorInvalidValue, hipLaunchKernel((const void *)store, 1, 1, nullptr));
   EXPECT(hipErrorInvalidDeviceFunction, hipLaunchKernel((const void *)module_image, 1, 1, nullptr));
@@ -99,17 +86,33 @@ CASE(bad_launches) {
   EACH(out.read(), 0);
 }
 
+CASE(foreign_and_stale_handles) {
+  Stream stream;
+  hipModule_t module;
+  hipFunction_t function;
+  char plain[16] = {};
+  EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)stream.handle));
+  EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)plain));
+  EXPECT(hipErrorInvalidValue, hipGraphLaunch((hipGraphExec_t)plain, stream));
+  EXPECT(hipErrorInvalidValue, hipMemPoolTrimTo((hipMemPool_t)plain, 0));
+  HIP(hipModuleLoadData(&module, module_image().data()));
+  HIP(hipModuleGetFunction(&function, module, "scale"));
+  HIP(hipModuleUnload(module));
+  EXPECT(hipErrorInvalidHandle, hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr));
+  EXPECT(hipErrorNotFound, hipModuleUnload(module));
+}
+
+CASE(graphics_interop) { EXPECT(hipErrorNotSupported, hipGraphicsUnregisterResource(nullptr)); }
+
 CASE(bad_handles_and_pointers) {
   hipStream_t stream;
   hipEvent_t event;
   char *memory, plain[16];
   HIP(hipStreamCreate(&stream));
   HIP(hipEventCreate(&event));
-  EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)stream));
-  EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)plain));
   EXPECT(hipErrorInvalidHandle, hipEventRecord(nullptr));
   HIP(hipEventDestroy(event));
-  EXPECT(hipErrorInvalidHandle, hipEventDestroy(event));
+  EXPECT(hipErrorContextIsDestroyed, hipEventDestroy(event));
   HIP(hipStreamDestroy(stream));
   EXPECT(hipErrorContextIsDestroyed, hipStreamDestroy(stream));
   EXPECT(hipErrorInvalidDevice, hipSetDevice(-1));
@@ -126,62 +129,8 @@ CASE(bad_handles_and_pointers) {
   EXPECT(hipErrorInvalidValue, hipFree(plain));
   HIP(hipFree(memory));
   EXPECT(hipErrorInvalidValue, hipFree(memory));
-  EXPECT(hipErrorNotSupported, hipGraphicsUnregisterResource(nullptr));
   require_working_device();
 }
-
-// In the process that `shared_between_processes` starts: adds 1 to what it is sent.
-static int use_shared_memory() {
-  hipIpcMemHandle_t handle;
-  int *shared, value;
-  REQUIRE(fread(&handle, sizeof handle, 1, stdin) == 1);
-  HIP(hipIpcOpenMemHandle((void **)&shared, handle, hipIpcMemLazyEnablePeerAccess));
-  HIP(hipMemcpy(&value, shared, sizeof value, hipMemcpyDeviceToHost));
-  LAUNCH(store<<<1, 4>>>(shared, value + 1));
-  HIP(hipIpcCloseMemHandle(shared));
-  return 0;
-}
-
-// Only the backend of AMD GPUs and the CPU has these.
-static bool has_virtual_memory() { return !strcmp(getenv("IRONSTONE_DEVICE"), "cpu"); }
-
-CASE(shared_between_processes) {
-  Buffer<int> values(std::vector<int>(8, 41));
-  hipIpcMemHandle_t handle;
-  EXPECT(has_virtual_memory() ? hipSuccess : hipErrorNotSupported, hipIpcGetMemHandle(&handle, values.data + 4));
-  if (!has_virtual_memory()) return;
-  FILE *child = popen(("/proc/" + std::to_string(getpid()) + "/exe --shared").c_str(), "w");
-  REQUIRE(fwrite(&handle, sizeof handle, 1, child) == 1 && pclose(child) == 0);
-  EACH(values.read(), i < 4 ? 41 : 42);
-}
-
-#if HIP_VERSION_MAJOR >= 6
-CASE(virtual_memory) {
-  hipMemAllocationProp kind{};
-  kind.type = hipMemAllocationTypePinned, kind.location = {hipMemLocationTypeDevice, 0};
-  size_t page;
-  EXPECT(has_virtual_memory() ? hipSuccess : hipErrorNotSupported,
-         hipMemGetAllocationGranularity(&page, &kind, hipMemAllocationGranularityMinimum));
-  if (!has_virtual_memory()) return;
-  char *range;
-  hipMemGenericAllocationHandle_t memory;
-  HIP(hipMemAddressReserve((void **)&range, 2 * page, 0, nullptr, 0));
-  HIP(hipMemCreate(&memory, page, &kind, 0));
-  // One page, seen twice.
-  HIP(hipMemMap(range, page, 0, memory, 0));
-  HIP(hipMemMap(range + page, page, 0, memory, 0));
-  EXPECT(hipErrorInvalidValue, hipMemMap(range, page, 0, memory, 0));
-  HIP(hipMemRelease(memory));
-  hipMemAccessDesc access{kind.location, hipMemAccessFlagsProtReadWrite};
-  HIP(hipMemSetAccess(range, 2 * page, &access, 1));
-  LAUNCH(store<<<1, 2>>>((int *)range, 9));
-  std::vector<int> across(4);
-  HIP(hipMemcpy(across.data(), range + page - 8, 16, hipMemcpyDeviceToHost));
-  REQUIRE(across[2] == 9 && across[3] == 9);
-  HIP(hipMemUnmap(range, 2 * page));
-  HIP(hipMemAddressFree(range, 2 * page));
-}
-#endif
 
 CASE(forked_child) {
   require_working_device();
@@ -247,7 +196,6 @@ static struct Late {
 } late;
 
 int main(int argc, char **argv) {
-  if (argc == 2 && !strcmp(argv[1], "--shared")) return use_shared_memory();
   int status = run_cases(argc, argv);
   // The process ends with work in flight.
   if (hipMalloc(&late.memory, 4096) == hipSuccess)

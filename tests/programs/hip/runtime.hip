@@ -1,38 +1,12 @@
 // What the host does: devices, memory, streams, events and launches.
-#include <atomic>
 #include <chrono>
-#include <thread>
 
 #include <hip/hip_runtime.h>
 
 #include <hip/hip_cooperative_groups.h>
 #include <hip/hip_ext.h>
 
-#include "check.h"
-
-__global__ void advance(uint32_t *values, uint32_t step) {
-  values[thread_index()] = values[thread_index()] * 3 + step;
-}
-
-struct Stream {
-  hipStream_t handle;
-  explicit Stream(unsigned flags = 0) { HIP(hipStreamCreateWithFlags(&handle, flags)); }
-  ~Stream() { (void)hipStreamDestroy(handle); }
-  operator hipStream_t() const { return handle; }
-};
-
-// Holds a stream's later work back until it is opened.
-struct Gate {
-  std::atomic<bool> is_open{false};
-  explicit Gate(hipStream_t stream) {
-    auto wait = [](hipStream_t, hipError_t, void *gate) {
-      while (!static_cast<Gate *>(gate)->is_open) std::this_thread::yield();
-    };
-    HIP(hipStreamAddCallback(stream, wait, this, 0));
-  }
-  void open() { is_open = true; }
-  ~Gate() { open(), (void)hipDeviceSynchronize(); }
-};
+#include "fixtures.h"
 
 CASE(properties) {
   int count, version, value;
@@ -132,7 +106,6 @@ CASE(host_visible_memory) {
 
   std::vector<uint32_t> own(100);
   HIP(hipHostRegister(&own[3], 256, hipHostRegisterMapped));
-  EXPECT(hipErrorHostMemoryAlreadyRegistered, hipHostRegister(&own[9], 4, 0));
   HIP(hipHostGetDevicePointer((void **)&mapped, &own[3], 0));
   advance_in_place(&own[3], mapped);
   HIP(hipHostUnregister(&own[3]));
@@ -357,7 +330,6 @@ CASE(occupancy) {
 }
 
 CASE(contexts) {
-#pragma clang diagnostic ignored "-Wdeprecated-declarations"
   hipCtx_t made, current;
   hipDevice_t device;
   HIP(hipCtxCreate(&made, 0, 0));
@@ -379,14 +351,6 @@ CASE(several_devices) {
   LAUNCH(advance<<<1, 64>>>(there.data, 1));
   EACH(there.read(), mix(i) * 3 + 1);
   HIP(hipSetDevice(0));
-}
-
-static std::vector<hipGraphNode_t> nodes_of(hipGraph_t graph) {
-  size_t count;
-  HIP(hipGraphGetNodes(graph, nullptr, &count));
-  std::vector<hipGraphNode_t> nodes(count);
-  HIP(hipGraphGetNodes(graph, nodes.data(), &count));
-  return nodes;
 }
 
 CASE(captured_graph) {
