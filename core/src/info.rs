@@ -48,9 +48,13 @@ bitflags::bitflags! {
 /// A place on the PCI bus.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PciAddress {
+    /// The segment of the bus hierarchy.
     pub domain: u32,
+    /// The bus in that domain.
     pub bus: u8,
+    /// The slot on that bus.
     pub device: u8,
+    /// The function of that device.
     pub function: u8,
 }
 
@@ -58,41 +62,56 @@ pub struct PciAddress {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeviceInfo {
+    /// What does the work.
     pub kind: DeviceKind,
     /// The product's name, for people.
     pub name: String,
+    /// The maker's name.
     pub vendor: String,
     /// The PCI vendor ID, or 0.
     pub vendor_id: u32,
     /// The name and version of the driver below the backend.
     pub driver: String,
+    /// Tells it from other devices, in any process.
     pub uuid: [u8; 16],
+    /// Its place on the PCI bus, if it is known.
     pub pci: Option<PciAddress>,
     /// The target IDs whose code the device runs, such as `gfx1030` or `gfx90a:xnack-`; never
     /// empty. The device presents itself as the first, and source is compiled for it.
     pub isas: Vec<String>,
+    /// What it can do beyond the minimum.
     pub features: Features,
     /// Each way in which results differ from AMD hardware's, as a short sentence.
     pub differences: Vec<String>,
+    /// How many processors share out the workgroups.
     pub compute_units: u32,
+    /// The compute units' highest rate.
     pub clock_mhz: u32,
     /// The rate of the steady clock that kernels read.
     pub wall_clock_khz: u32,
     /// The wave size of the presented ISA, not of the hardware below a translating device.
     pub wave_size: u32,
+    /// How many waves can be resident on one compute unit.
     pub max_waves_per_compute_unit: u32,
+    /// The most work-items in a workgroup.
     pub max_work_group_size: u32,
     /// The most shared memory (LDS) that one workgroup can have.
     pub shared_memory_size: u32,
     /// The most scratch that one work-item can have.
     pub max_private_size: u32,
+    /// All of its memory, free or not.
     pub memory_size: u64,
+    /// The largest allocation that it is sure to take.
     pub max_allocation_size: u64,
+    /// The memory's highest rate, or 0.
     pub memory_clock_mhz: u32,
+    /// The width of the memory bus, or 0.
     pub memory_bus_bits: u32,
     /// The size of the last-level cache.
     pub cache_size: u64,
+    /// The size of a line of that cache.
     pub cache_line_size: u32,
+    /// The step of timestamps.
     pub timer_resolution_ns: u32,
 }
 
@@ -144,16 +163,22 @@ pub struct WorkGroupInfo {
     pub required_size: Option<[u32; 3]>,
     /// The workgroup size that the kernel's author expects.
     pub size_hint: Option<[u32; 3]>,
+    /// The lanes of a wave that the code was built for.
     pub wave_size: u32,
     /// Statically allocated shared memory (LDS).
     pub shared_memory_size: u32,
+    /// The most shared memory that a workgroup can have, static and dynamic together.
     pub available_shared_memory_size: u32,
     /// Scratch for each work-item, without a dynamic stack.
     pub private_size: u32,
     pub uses_dynamic_stack: bool,
+    /// The scalar registers of each wave.
     pub used_sgprs: u32,
+    /// The most scalar registers that a wave can have.
     pub available_sgprs: u32,
+    /// The vector registers of each wave.
     pub used_vgprs: u32,
+    /// The most vector registers that a wave can have.
     pub available_vgprs: u32,
     /// What the block of arguments is aligned to: at least 128, and a cache line.
     pub argument_alignment: u32,

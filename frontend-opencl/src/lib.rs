@@ -1,7 +1,7 @@
 //! The OpenCL 3.0 installable client driver.
 //!
 //! Each API call is a plain function that checks its arguments in the specification's terms, calls
-//! `ironstone-core` and returns a `Result`. [`icd`] turns those functions into the C dispatch table.
+//! `ironstone-core` and returns a `Result`. `icd` turns those functions into the C dispatch table.
 //! A comment that cites a section means the OpenCL API specification, version 3.0.
 
 #![allow(

@@ -1,6 +1,6 @@
 //! Every function of the HSA headers, with the C ABI but without an exported symbol.
 //!
-//! Each calls the function of the same name in [`crate::api`], or else fails as not implemented.
+//! Each calls the function of the same name in `crate::api`, or else fails as not implemented.
 
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
