@@ -6,6 +6,9 @@ use super::Device;
 use crate::icd::Value;
 use crate::program::target_of;
 
+const CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD: cl_device_info = 0x404d;
+const CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD: cl_device_info = 0x404e;
+
 pub(super) fn attribute(device: &Device, name: cl_device_info) -> Option<Value> {
     if !device.is_amd() {
         return None;
@@ -51,6 +54,9 @@ pub(super) fn attribute(device: &Device, name: cl_device_info) -> Option<Value> 
         }
         // The runtime knows neither the PCI device ID nor the number of hardware queues.
         CL_DEVICE_PCIE_ID_AMD | CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD => 0u32.into(),
+        CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD | CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD => {
+            0u32.into()
+        }
         _ => return None,
     })
 }

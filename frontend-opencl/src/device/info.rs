@@ -81,14 +81,18 @@ fn identity(device: &Device, name: cl_device_info) -> Option<Value> {
 
 fn language(device: &Device, name: cl_device_info) -> Option<Value> {
     let given = |features, value: u64| if device.has(features) { value } else { 0 };
+    let has_all_of_2_0 = device.has(Features::IMAGES) && device.has_pipes() && device.has_queues();
+    let (major, minor) = if has_all_of_2_0 { (2, 0) } else { (1, 2) };
     Some(match name {
         CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => {
             toolchain::comgr().is_ok().into()
         }
-        CL_DEVICE_OPENCL_C_VERSION => Value::text("OpenCL C 1.2 "),
-        CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR => version(1, 2).into(),
+        CL_DEVICE_OPENCL_C_VERSION => Value::text(format!("OpenCL C {major}.{minor} ")),
+        CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR => version(major, minor).into(),
         CL_DEVICE_OPENCL_C_ALL_VERSIONS => Value::names(
-            [(1, 0), (1, 1), (1, 2), (3, 0)]
+            [(1, 0), (1, 1), (1, 2), (2, 0), (3, 0)]
+                .into_iter()
+                .filter(|&known| known != (2, 0) || has_all_of_2_0)
                 .map(|(major, minor)| ("OpenCL C", version(major, minor))),
         ),
         CL_DEVICE_OPENCL_C_FEATURES => {

@@ -60,3 +60,18 @@ fn debian_clpeak_builds_its_kernels_and_times_them() {
         );
     }
 }
+
+#[test]
+#[ignore = "debian: needs clinfo"]
+fn debian_clinfo_says_when_there_is_no_compiler() {
+    let empty = tempfile::tempdir().unwrap();
+    let mut clinfo = Dist::for_tests().unwrap().run("cpu", "clinfo");
+    let text = output_of(clinfo.arg("--raw").env("IRONSTONE_TOOLCHAIN", empty.path()));
+    let line = text
+        .lines()
+        .find(|line| line.contains("COMPILER_AVAILABLE"));
+    assert!(
+        line.is_some_and(|line| line.ends_with("CL_FALSE")),
+        "{text}"
+    );
+}

@@ -1,10 +1,12 @@
 """Runs one of OpenCV's filters through OpenCL, and writes the result's bytes.
 
-Usage: opencv_filter.py FILTER OUTPUT
+Usage: OPENCV_OPENCL_CACHE_DIR=EMPTY_FOLDER opencv_filter.py FILTER OUTPUT
 """
 
+import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -42,6 +44,8 @@ def main(name: str, output: str) -> None:
     noise = np.random.default_rng(1).integers(0, 40, shapes.shape)
     image: Any = (shapes + noise).astype(np.uint8)
     FILTERS[name](cv2.UMat(image)).get().tofile(output)
+    if not any(Path(os.environ["OPENCV_OPENCL_CACHE_DIR"]).rglob("*.bin")):
+        sys.exit("OpenCV built no kernel, so it did the work on the host")
 
 
 if __name__ == "__main__":

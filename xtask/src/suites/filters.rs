@@ -84,7 +84,10 @@ fn beside_pocl(
         let mut pictures = Vec::new();
         for device in [device, POCL] {
             let folder = tempfile::tempdir_in(rig.scratch())?;
-            let finished = Finished::of(command(rig, device, folder.path())?.current_dir(&folder))?;
+            let mut command = command(rig, device, folder.path())?;
+            // OpenCV's Canny edges depend on this limit, so PoCL gets Ironstone's.
+            command.env("POCL_MAX_WORK_GROUP_SIZE", "256");
+            let finished = Finished::of(command.current_dir(&folder))?;
             if !finished.success || finished.text.contains("ironstone:") {
                 return Ok(Outcome::Fail(format!("on {device}: {}", finished.text)));
             }

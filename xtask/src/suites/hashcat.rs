@@ -1,12 +1,11 @@
-//! Debian's hashcat. It runs its kernel's self-test, and then finds which of three words was hashed.
-
-use std::fs;
+//! Debian's hashcat. It runs its kernel's self-test, and then finds the last letter of a hashed word.
 
 use anyhow::Result;
 
 use super::rig::{Case, Finished, Rig, debian_files};
 
 const WORD: &str = "granite";
+const MASK: &str = "granit?l";
 
 /// Each with hashcat's mode, and the hash of [`WORD`].
 const ALGORITHMS: [(&str, &str, &str); 3] = [
@@ -23,16 +22,12 @@ const ALGORITHMS: [(&str, &str, &str); 3] = [
     ),
 ];
 
-pub fn cases(rig: &Rig) -> Result<Vec<Case>> {
+pub fn cases(_: &Rig) -> Result<Vec<Case>> {
     debian_files("hashcat")?;
-    fs::write(
-        rig.scratch().join("words"),
-        ["basalt", WORD, "slate\n"].join("\n"),
-    )?;
     let case = |(name, mode, hash): (&str, &'static str, &'static str)| {
         Case::new(name, move |rig, device| {
             let mut hashcat = rig.command(device, "hashcat")?;
-            hashcat.args(["--hash-type", mode, hash, "words"]);
+            hashcat.args(["--hash-type", mode, "--attack-mode", "3", hash, MASK]);
             hashcat.args([
                 "--potfile-disable",
                 "--restore-disable",
