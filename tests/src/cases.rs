@@ -10,6 +10,7 @@ macro_rules! case {
 mod calls;
 mod control;
 mod floats;
+mod images;
 mod integers;
 mod memory;
 mod programs;
@@ -21,10 +22,12 @@ mod workgroups;
 use crate::Case;
 use crate::program::Program;
 
-const PROGRAMS: [&Program; 9] = [
+const PROGRAMS: [&Program; 11] = [
     &calls::PROGRAM,
     &control::PROGRAM,
     &floats::PROGRAM,
+    &images::PROGRAM,
+    &images::TEXTURES,
     &integers::PROGRAM,
     &memory::PROGRAM,
     &programs::PROGRAM,
@@ -39,6 +42,7 @@ pub(crate) fn all() -> Vec<Case> {
         floats::cases(),
         control::cases(),
         memory::cases(),
+        images::cases(),
         workgroups::cases(),
     ];
     let of_waves = waves::cases().into_iter().map(Case::optimised_only);

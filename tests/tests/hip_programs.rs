@@ -136,6 +136,22 @@ fn runtime(compiler: Compiler, device: &str) {
     assert!(run.stderr.lines().all(expected));
 }
 
+/// The program, and its device code as a module.
+fn texture_programs(compiler: Compiler) -> &'static [PathBuf; 2] {
+    static BUILT: [OnceLock<[PathBuf; 2]>; 2] = [const { OnceLock::new() }; 2];
+    BUILT[compiler as usize].get_or_init(|| {
+        let built = compiler.compile("textures", "gfx1030", &["-c", "--cuda-device-only"]);
+        let module = built.with_extension("co");
+        fs::rename(built, &module).unwrap();
+        [compiler.compile("textures", "gfx1030", &[]), module]
+    })
+}
+
+fn textures(compiler: Compiler, device: &str) {
+    let [program, module] = texture_programs(compiler);
+    Run::passing(on(device, program).env("HIP_TEST_MODULE", module));
+}
+
 /// The cases of `edges` in which a kernel calls the host.
 const SERVICES: [&str; 3] = ["device_printf", "device_malloc", "device_assert"];
 
@@ -201,6 +217,12 @@ macro_rules! suite {
             $(#[$attribute])?
             fn runtime() {
                 super::runtime(Compiler::$compiler, $device);
+            }
+
+            #[test]
+            $(#[$attribute])?
+            fn textures() {
+                super::textures(Compiler::$compiler, $device);
             }
 
             #[test]

@@ -7,6 +7,7 @@ mod buffers;
 mod device_queues;
 mod events;
 mod handles;
+mod images;
 mod kernels;
 mod pipes;
 mod programs;
