@@ -12,6 +12,7 @@ mod bits;
 mod coalesce;
 mod elementary;
 mod emit;
+mod inductions;
 mod layout;
 mod llvm;
 mod memory;
@@ -75,6 +76,7 @@ impl Host {
             },
         )?;
         coalesce::run(function);
+        inductions::run(function);
         Ok(())
     }
 

@@ -15,6 +15,8 @@ use rustc_hash::FxHashSet;
 /// The attributes of a call that is seldom made.
 pub(super) const COLD: &str = "cold noinline";
 
+const INLINED: &str = "alwaysinline";
+
 /// The most lanes, over all of a kernel's scattered accesses, that are written out at each place.
 pub(super) const INLINED_LANES: usize = 512;
 
@@ -275,7 +277,7 @@ impl Emitter<'_> {
             return "noinline";
         }
         self.inlining_budget -= self.layout.lanes;
-        "alwaysinline"
+        INLINED
     }
 
     /// Such stores are weakly ordered, and slow if the kernel reads the same lines.
@@ -296,16 +298,44 @@ impl Emitter<'_> {
         attributes: &str,
         data: &[Operand],
     ) -> Vec<Operand> {
-        let (mask, address) = (self.vector(mask), self.vector(address));
+        let mask = self.vector(mask);
+        let steady = self
+            .steady_part(address)
+            .filter(|_| !transfer.is_local && attributes == INLINED);
+        let address = self.vector(steady.as_ref().map_or(address, |steady| steady.0));
         let (origin, offsets) = self.locate(transfer.is_local, &address);
+        let shift = steady.map(|(_, terms)| {
+            terms.into_iter().fold(I64.constant(0), |sum, term| {
+                let term = self.scalar(term);
+                self.w.binary("add", &sum, &term)
+            })
+        });
         Scatter {
             transfer,
             origin: &origin,
             offsets: &offsets,
+            shift: shift.as_ref(),
             mask: &mask,
             row,
         }
         .run(&mut self.w, attributes, data)
+    }
+
+    /// An address as lanes that a loop leaves alone, plus the uniform terms by which it moves them.
+    fn steady_part(&self, mut address: Value) -> Option<(Value, Vec<Value>)> {
+        let mut terms = Vec::new();
+        while self.function[address].op == Op::Add {
+            let args = &self.function[address].args;
+            let at = args.iter().position(|&arg| self.shapes.is_uniform(arg))?;
+            terms.push(args[at]);
+            address = args[1 - at];
+            if self.function[args[at]].op == Op::Phi {
+                let is_steady = self.flow.is_in_loop[self.block.index()]
+                    && self.flow.precedes(address, self.block);
+                return is_steady.then_some((address, terms));
+            }
+        }
+        None
     }
 
     /// An address in shared or global memory, as an origin and an offset for [`pointer_at`].

@@ -118,6 +118,7 @@ impl Emitter<'_> {
                 transfer: one_word,
                 origin: &origin,
                 offsets: &place,
+                shift: None,
                 mask: &mask,
                 row,
             }
@@ -168,6 +169,7 @@ impl Emitter<'_> {
                         transfer,
                         origin: &args[0],
                         offsets: &offsets,
+                        shift: None,
                         mask: &args[2],
                         row: None,
                     };

@@ -12,6 +12,8 @@ pub(super) struct Scatter<'a> {
     /// Null for global memory, where the offsets are addresses.
     pub origin: &'a Operand,
     pub offsets: &'a Operand,
+    /// What a loop has added to global addresses that are otherwise the same in each round.
+    pub shift: Option<&'a Operand>,
     pub mask: &'a Operand,
     /// The lengths of the runs of lanes to test for a pattern, if one is worth looking for.
     pub row: Option<usize>,
@@ -22,7 +24,7 @@ impl Scatter<'_> {
     pub fn run(&self, w: &mut Writer, attributes: &str, data: &[Operand]) -> Vec<Operand> {
         let transfer = self.transfer;
         let name = format!(
-            "{}.{}.{}x{}.row{}",
+            "{}.{}.{}x{}.row{}.{}",
             if transfer.is_store {
                 "scatter"
             } else {
@@ -31,9 +33,10 @@ impl Scatter<'_> {
             self.offsets.ty.suffix(),
             transfer.fields,
             transfer.element,
-            self.row.unwrap_or(0)
+            self.row.unwrap_or(0),
+            self.shift.map_or("loose", |_| "steady")
         );
-        let args: Vec<_> = [self.origin, self.offsets, self.mask]
+        let args: Vec<_> = [self.shift.unwrap_or(self.origin), self.offsets, self.mask]
             .into_iter()
             .chain(data)
             .collect();
@@ -47,7 +50,8 @@ impl Scatter<'_> {
         );
         w.call_helper(&name, attributes, &args, results, |w, args| {
             Scatter {
-                origin: &args[0],
+                origin: self.shift.map_or(&args[0], |_| self.origin),
+                shift: self.shift.map(|_| &args[0]),
                 offsets: &args[1],
                 mask: &args[2],
                 ..*self
@@ -84,32 +88,68 @@ impl Scatter<'_> {
                 let (any_strays, fits, next) = (w.any(&strays), w.label(), w.label());
                 w.branch(&any_strays, next, fits);
                 w.begin(fits);
-                let leader = |lane: usize| {
-                    let offset = w.extract(self.offsets, &I32.constant(lane as u64));
-                    pointer_at(w, transfer.is_local, self.origin, &offset)
-                };
+                let leader = |lane| self.pointer(w, lane);
                 let pointers: Vec<_> = (0..lanes).step_by(row).map(leader).collect();
                 let fields = plan.run(w, &pointers, Some(self.mask), data);
                 w.arrive(&mut join, fields);
                 w.begin(next);
             }
         }
-        let fields = self.lane_by_lane(w, &slots, data);
+        let mut offsets = self.offsets.clone();
+        if let Some(shift) = self.shift {
+            // Each lane's pointer is taken out of the vector once, before the loop.
+            let (is_whole, partial) = (w.all(self.mask), w.label());
+            w.require(&is_whole, partial);
+            let fields = self.each_lane(w, &slots, data, |w, lane| self.pointer(w, lane));
+            w.arrive(&mut join, fields);
+            w.begin(partial);
+            let shift = w.splat(shift, lanes);
+            offsets = w.binary("add", &offsets, &shift);
+        }
+        let fields = self.lane_by_lane(w, &slots, offsets, data);
         w.arrive(&mut join, fields);
         w.join(join)
     }
 
+    fn pointer(&self, w: &mut Writer, lane: usize) -> Operand {
+        let offset = w.extract(self.offsets, &I32.constant(lane as u64));
+        let pointer = pointer_at(w, self.transfer.is_local, self.origin, &offset);
+        self.shift
+            .map_or(pointer.clone(), |shift| w.offset(&pointer, shift))
+    }
+
     /// Scalar moves, with no branch: inactive lanes go to a spare slot. These beat the gather and
     /// scatter instructions on AMD's processors, and move all of a lane's fields at once.
-    fn lane_by_lane(&self, w: &mut Writer, slots: &Slots, data: &[Operand]) -> Vec<Operand> {
+    fn lane_by_lane(
+        &self,
+        w: &mut Writer,
+        slots: &Slots,
+        mut offsets: Operand,
+        data: &[Operand],
+    ) -> Vec<Operand> {
         let (transfer, lanes) = (self.transfer, self.offsets.ty.count());
-        let mut offsets = self.offsets.clone();
         if transfer.is_store || !transfer.is_local {
             let pointers = pointer_at(w, transfer.is_local, self.origin, &offsets);
             let spare = w.splat(&slots.spare, lanes);
             offsets = w.select(self.mask, &pointers, &spare);
         }
         w.store(&offsets, &slots.offsets);
+        self.each_lane(w, slots, data, |w, lane| {
+            match reload(w, offsets.ty.one(), &slots.offsets, lane) {
+                pointer if pointer.ty == PTR => pointer,
+                offset => w.offset(self.origin, &offset),
+            }
+        })
+    }
+
+    fn each_lane(
+        &self,
+        w: &mut Writer,
+        slots: &Slots,
+        data: &[Operand],
+        pointer_of: impl Fn(&mut Writer, usize) -> Operand,
+    ) -> Vec<Operand> {
+        let (transfer, lanes) = (self.transfer, self.offsets.ty.count());
         let (fields, lane_ty) = (transfer.fields, transfer.element.times(transfer.fields));
         if transfer.is_store {
             let by_field = w.concat(data);
@@ -119,19 +159,9 @@ impl Scatter<'_> {
             );
             w.store(&by_lane, &slots.data);
         }
-        // Loading a lane back is cheaper than the extraction that LLVM would make of it.
-        let reload = |w: &mut Writer, ty: Ty, slot: &Operand, lane: usize| {
-            let pointer = w.offset_by(slot, (lane * ty.count()) as i64 * i64::from(ty.bits() / 8));
-            w.inst(ty, format_args!("load volatile {ty}, {pointer}, align 1"))
-        };
         let mut loaded = Vec::new();
         for lane in 0..lanes {
-            let offset = reload(w, offsets.ty.one(), &slots.offsets, lane);
-            let pointer = if offset.ty == PTR {
-                offset
-            } else {
-                w.offset(self.origin, &offset)
-            };
+            let pointer = pointer_of(w, lane);
             if transfer.is_store {
                 let value = reload(w, lane_ty, &slots.data, lane);
                 w.store(&value, &pointer);
@@ -165,6 +195,12 @@ impl Scatter<'_> {
         by_field.truncate(fields);
         by_field
     }
+}
+
+/// Loading a lane back is cheaper than the extraction that LLVM would make of it.
+fn reload(w: &mut Writer, ty: Ty, slot: &Operand, lane: usize) -> Operand {
+    let pointer = w.offset_by(slot, (lane * ty.count()) as i64 * i64::from(ty.bits() / 8));
+    w.inst(ty, format_args!("load volatile {ty}, {pointer}, align 1"))
 }
 
 /// The stack memory of [`Scatter::lane_by_lane`].
