@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::error::{Result, failed_to};
-use crate::toolchain::{self, build_folder, joined, llvm_tool, run_tool};
+use crate::toolchain::{self, build_folder, llvm_tool, run_tool};
 
 /// Compiles LLVM IR text to a shared object that needs no C library or start files.
 ///
@@ -13,24 +13,23 @@ use crate::toolchain::{self, build_folder, joined, llvm_tool, run_tool};
 pub fn compile_host_library(llvm_ir: &str, flags: &[&str]) -> Result<Vec<u8>> {
     let (clang, lld) = (llvm_tool("clang")?, llvm_tool("ld.lld")?);
     let folder = build_folder()?;
-    let (input, output) = (
-        folder.path().join("kernel.ll"),
-        folder.path().join("kernel.so"),
-    );
+    let [input, object, output] =
+        ["ll", "o", "so"].map(|kind| folder.path().join("kernel").with_extension(kind));
     fs::write(&input, llvm_ir).map_err(failed_to("write LLVM IR to a temporary file"))?;
-    let mut command = toolchain::command(clang);
-    command
-        .env("TMPDIR", folder.path())
-        .args(["-O2", "-fPIC", "-shared", "-nostdlib", "-fuse-ld=lld"])
+    // Clang could run the linker, but not for an application that ignores `SIGCHLD`.
+    let mut compile = toolchain::command(clang);
+    compile
         .args([
-            "-Wno-override-module",
-            "-fno-crash-diagnostics",
-            "-Wl,--threads=1",
+            "-O2",
+            "-fPIC",
+            "-c",
+            "-fintegrated-cc1",
+            "--no-default-config",
         ])
-        .arg(joined("--ld-path=", &lld))
-        .args(flags)
-        .arg(input)
-        .arg("-o")
-        .arg(&output);
-    run_tool(&mut command, &output)
+        .args(["-Wno-override-module", "-fno-crash-diagnostics"])
+        .args(flags);
+    run_tool(compile.arg(input).arg("-o").arg(&object), &object)?;
+    let mut link = toolchain::command(lld);
+    link.args(["-shared", "--eh-frame-hdr", "--threads=1"]);
+    run_tool(link.arg(object).arg("-o").arg(&output), &output)
 }

@@ -22,6 +22,7 @@ mod dump;
 mod error;
 mod host;
 mod includes;
+mod lifeline;
 mod options;
 mod pipeline;
 mod spir;

@@ -4,6 +4,7 @@
 //! `$ROCM_PATH`, `/opt/rocm`, the [fetched prefix](fetched_prefix) and `/usr`.
 
 use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -187,6 +188,8 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     for variable in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
         command.env_remove(variable);
     }
+    // A Ctrl-C is for the application, which may handle it and go on. If it dies, so does this.
+    command.process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null());
     command
 }
@@ -196,7 +199,8 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
 /// The file is the only sign of success: an application that ignores `SIGCHLD` or reaps its
 /// children leaves no exit status to collect, and LLVM's tools remove their output on failure.
 pub(crate) fn run_tool(command: &mut Command, output: &Path) -> Result<Vec<u8>> {
-    let mut child = command.stderr(Stdio::piped()).spawn().map_err(|error| {
+    let spawned = crate::lifeline::spawn(command.stderr(Stdio::piped()));
+    let (mut child, _lifeline) = spawned.map_err(|error| {
         let program = command.get_program().display();
         Error::Unavailable(format!("{program} could not be started: {error}"))
     })?;

@@ -1,7 +1,7 @@
 //! The worker's side: it holds comgr, and so LLVM. Its standard input is the socket.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::os::fd::{AsFd, AsRawFd};
@@ -9,11 +9,15 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::comgr::{self, Comgr};
 use super::protocol::{self, Greeting, Request};
 
 /// An application that has built its kernels does not keep a compiler's memory.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
+
+static FOLDER_IN_USE: Mutex<Option<OsString>> = Mutex::new(None);
 
 /// Serves requests until the socket closes or falls idle. No other thread may be running.
 pub(super) fn run(version: &OsStr, library: &Path) -> io::Result<()> {
@@ -30,17 +34,35 @@ pub(super) fn run(version: &OsStr, library: &Path) -> io::Result<()> {
     protocol::send(&socket, &greeting)?;
     let Some(comgr) = comgr else { return Ok(()) };
 
+    let watched = socket.try_clone()?;
+    std::thread::Builder::new().spawn(move || end_with(&watched))?;
     socket.set_read_timeout(Some(IDLE_LIMIT))?;
     let mut requests = BufReader::new(&socket);
     while let Ok(request) = protocol::receive::<Request>(&mut requests) {
+        *FOLDER_IN_USE.lock() = Some(request.folder.clone());
         enter(&request)?;
         let served = serve(&comgr, &request);
         if let Err(error) = &served {
             eprintln!("error: {error}");
         }
+        *FOLDER_IN_USE.lock() = None;
         protocol::send(&socket, &served.unwrap_or(false))?;
     }
     Ok(())
+}
+
+/// Ends the process when the application's end of the socket closes, even in the middle of a build.
+fn end_with(socket: &UnixStream) {
+    let mut hangup = libc::pollfd {
+        fd: socket.as_raw_fd(),
+        events: libc::POLLRDHUP,
+        revents: 0,
+    };
+    // SAFETY: the one entry is valid.
+    while unsafe { libc::poll(&mut hangup, 1, -1) } < 1 {}
+    let _ = FOLDER_IN_USE.lock().as_ref().map(fs::remove_dir_all);
+    // SAFETY: it has no preconditions. LLVM's destructors must not run under the other thread.
+    unsafe { libc::_exit(0) };
 }
 
 /// Sends everything that LLVM prints, and every file that it makes, to the build's folder.
@@ -50,7 +72,7 @@ fn enter(request: &Request) -> io::Result<()> {
         .create(true)
         .append(true)
         .open(folder.join(protocol::LOG_FILE))?;
-    // SAFETY: both descriptors are open, and no other thread runs to read the environment.
+    // SAFETY: both descriptors are open, and the only other thread never reads the environment.
     unsafe {
         libc::dup2(log.as_raw_fd(), libc::STDERR_FILENO);
         env::set_var("TMPDIR", folder);
