@@ -114,7 +114,16 @@ impl Selector {
             None => best(isa),
         }?;
         for info in contexts.iter().map(|(_, context)| context.info()) {
-            tracing::info!("using {} as {}", info.name, info.isa());
+            let why_device = match self.backend {
+                Some(_) => format!("`{self}` was asked for"),
+                None => "it comes first of AMD GPUs, hardware Vulkan GPUs and the CPU".into(),
+            };
+            let why_isa = isa.map_or(
+                "the first ISA that it runs",
+                |_| "the ISA that was asked for",
+            );
+            let (name, isa) = (&info.name, info.isa());
+            tracing::info!("using {name}, since {why_device}; as {isa}, {why_isa}");
         }
         Ok(contexts)
     }

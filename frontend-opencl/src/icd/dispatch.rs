@@ -7,6 +7,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::*;
 
 use super::entry::{Create, Query, Refusal, Status, guard, refuse};
+use super::traced::traced_if_asked;
 use super::{Id, release, retain};
 use crate::buffer::{self, Buffer};
 use crate::context::{self, Context};
@@ -26,7 +27,7 @@ pub(super) fn table() -> &'static cl_icd_dispatch {
 }
 
 fn fill() -> cl_icd_dispatch {
-    cl_icd_dispatch {
+    traced_if_asked!(cl_icd_dispatch {
         clGetPlatformIDs: platform::get_ids.status(),
         clGetPlatformInfo: platform::info.query(),
         clUnloadCompiler: (|| Ok(())).status(),
@@ -193,7 +194,7 @@ fn fill() -> cl_icd_dispatch {
 
         // OpenCL 3.1, past the end of a 3.0 driver's table.
         clGetKernelSuggestedLocalWorkSize: 0,
-    }
+    })
 }
 
 fn unsupported<Entry: Refusal<CL_INVALID_OPERATION>>() -> Option<Entry> {

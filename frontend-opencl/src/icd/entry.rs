@@ -70,7 +70,7 @@ pub(super) fn refuse<const CODE: cl_int, Entry: Refusal<CODE>>() -> Option<Entry
 }
 
 /// The one value of a function's own type.
-fn function<F: Copy>() -> F {
+pub(super) fn function<F: Copy>() -> F {
     const {
         assert!(
             size_of::<F>() == 0,

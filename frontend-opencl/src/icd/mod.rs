@@ -4,6 +4,7 @@ mod argument;
 mod dispatch;
 mod entry;
 mod handle;
+mod traced;
 mod value;
 
 pub(crate) use argument::{In, Out, UserData};

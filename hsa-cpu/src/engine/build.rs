@@ -57,7 +57,15 @@ fn load(object: &CodeObject, name: &str, size: Option<[u32; 3]>) -> Result<Build
             processor_identity()
         ));
     let key = checking::key(key);
-    let file = Cache::global().file_or_insert_with(&key, || compile(object, name, size, host))?;
+    let mut is_cached = true;
+    let file = Cache::global().file_or_insert_with(&key, || {
+        is_cached = false;
+        compile(object, name, size, host)
+    })?;
+    // The cache does not keep the translator's reasons.
+    if is_cached && tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
+        translate(object, name, size, host)?;
+    }
     // SAFETY: the library is the generator's. It has no initialisers, and its two symbols have
     // these types. `entry` is kept with the library that it points into.
     unsafe {
@@ -71,6 +79,22 @@ fn load(object: &CodeObject, name: &str, size: Option<[u32; 3]>) -> Result<Build
     }
 }
 
+fn translate(
+    object: &CodeObject,
+    name: &str,
+    size: Option<[u32; 3]>,
+    host: Host,
+) -> Result<String, Failure> {
+    threads::isolate(|| {
+        let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
+        match ironstone_check::is_on() {
+            true => ironstone_check::instrument(&mut function, object, size)?,
+            false => host.optimise(&mut function, size)?,
+        }
+        Ok(cpu::generate(&function, host, size)?)
+    })?
+}
+
 fn compile(
     object: &CodeObject,
     name: &str,
@@ -78,14 +102,7 @@ fn compile(
     host: Host,
 ) -> Result<Vec<u8>, Failure> {
     let start = Instant::now();
-    let llvm_ir = threads::isolate(|| -> Result<_, Failure> {
-        let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
-        match ironstone_check::is_on() {
-            true => ironstone_check::instrument(&mut function, object, size)?,
-            false => host.optimise(&mut function, size)?,
-        }
-        Ok(cpu::generate(&function, host, size)?)
-    })??;
+    let llvm_ir = translate(object, name, size, host)?;
     let translating = start.elapsed();
     let library = compile_host_library(&llvm_ir, &CLANG_FLAGS)?;
     let compiling = start.elapsed() - translating;

@@ -27,13 +27,14 @@ pub fn run(function: &mut Function) {
             .values()
             .find(|&value| may_signal_through_memory(function[value].op))
     });
-    if let Some(inst) = reason.map(|value| &function[value]) {
-        tracing::debug!(
-            "{} runs in lockstep for {:?} at {:#x}",
-            function.facts.name,
+    let name = &function.facts.name;
+    match reason.map(|value| &function[value]) {
+        Some(inst) => tracing::info!(
+            "{name} runs as whole waves, since its {:?} at {:#x} involves other lanes",
             inst.op,
             inst.origin
-        );
+        ),
+        None => tracing::info!("no lane of {name} needs another, so it can run at any width"),
     }
     function.exchanges_registers = exchange.is_some();
     function.needs_other_lanes = reason.is_some();
