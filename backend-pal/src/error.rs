@@ -28,6 +28,11 @@ pub(crate) enum Error {
     DeviceLost,
     #[error("kernel `{kernel}` trapped (code {code:#x}), most often on a failed assertion")]
     Trap { kernel: String, code: u32 },
+    #[error(
+        "the process is exiting, and the Vulkan driver has shut down; make this call before \
+         `main` returns"
+    )]
+    Exiting,
     #[error("this Vulkan device cannot {0}")]
     Unsupported(&'static str),
     #[error("address {0:#x} is not in this Vulkan device's memory")]
@@ -55,9 +60,11 @@ impl From<Error> for ironstone_core::Error {
     fn from(error: Error) -> Self {
         let text = error.to_string();
         match error {
-            Error::NoLoader(_) | Error::NoValidationLayer | Error::NoDevice | Error::Refused(_) => {
-                Self::Unavailable(text)
-            }
+            Error::NoLoader(_)
+            | Error::NoValidationLayer
+            | Error::NoDevice
+            | Error::Refused(_)
+            | Error::Exiting => Self::Unavailable(text),
             Error::OutOfMemory | Error::NoThread => Self::OutOfResources(text),
             Error::DeviceLost => Self::DeviceLost(text),
             Error::Trap { .. } => Self::Trap(text),

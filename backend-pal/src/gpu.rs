@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use ash::vk;
+use ironstone_core::threads;
 use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
@@ -28,6 +29,7 @@ struct HardwareQueue {
 
 impl Gpu {
     pub fn new(adapter: Arc<Adapter>) -> Result<Self> {
+        expect_compilation(&adapter)?;
         let count = adapter.queue_properties.queue_count.min(MAX_QUEUES);
         let priorities = vec![1.0; count as usize];
         let queue_info = [vk::DeviceQueueCreateInfo::default()
@@ -43,8 +45,8 @@ impl Gpu {
             .push_next(&mut chain);
         let instance = &adapter.instance.raw;
         // SAFETY: the device offers every feature and extension named.
-        let raw = unsafe { instance.create_device(adapter.handle, &info, None) }
-            .during("vkCreateDevice")?;
+        let create = || unsafe { instance.create_device(adapter.handle, &info, None) };
+        let raw = threads::without_signals(create).during("vkCreateDevice")?;
         if !adapter.is_software() {
             crate::fork::skip_driver_exit_in_children();
         }
@@ -98,8 +100,24 @@ impl Gpu {
         if self.lost.load(Ordering::Relaxed) {
             return Err(Error::DeviceLost);
         }
+        // NVIDIA's driver closes the device in an exit handler. Lavapipe loses only its compiler.
+        if ironstone_core::is_exiting() && !self.adapter.is_software() {
+            return Err(Error::Exiting);
+        }
         Ok(())
     }
+}
+
+/// Comes before anything for which the driver needs its compiler, which its exit handlers destroy.
+pub(crate) fn expect_compilation(adapter: &Adapter) -> Result<()> {
+    if ironstone_core::is_exiting() || (adapter.is_software() && ironstone_core::exit_has_begun()) {
+        return Err(Error::Exiting);
+    }
+    // Lavapipe compiles a pipeline on its queue's thread, at the first dispatch.
+    if adapter.is_software() {
+        ironstone_core::drain_first_at_exit();
+    }
+    Ok(())
 }
 
 impl Drop for Gpu {

@@ -34,7 +34,8 @@ impl Instance {
                 .enabled_extension_names(&extensions);
         }
         // SAFETY: `info` and all it points to outlive the call.
-        let raw = match unsafe { entry.create_instance(&info, None) } {
+        let create = || unsafe { entry.create_instance(&info, None) };
+        let raw = match ironstone_core::threads::without_signals(create) {
             Err(vk::Result::ERROR_LAYER_NOT_PRESENT) if validate => Err(Error::NoValidationLayer),
             Err(vk::Result::ERROR_INCOMPATIBLE_DRIVER) => Err(Error::NoDevice),
             result => result.during("vkCreateInstance"),

@@ -10,7 +10,7 @@ use ironstone_translate::spirv::{self, Launch, Shader, Target};
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 use rustc_hash::FxHashMap;
 
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, expect_compilation};
 use crate::pipeline::Pipeline;
 use crate::queue::regions;
 use crate::segment::Loader;
@@ -121,11 +121,19 @@ impl Kernel {
         if let Some(pipeline) = pipelines.get(launch) {
             return Ok(pipeline.clone());
         }
+        expect_compilation(&self.gpu().adapter)?;
         let cache = Cache::global();
         let shader = self.shader(launch, cache)?;
-        tracing::debug!("{} runs {:?} for {launch:?}", self.name, shader.lowering);
+        tracing::info!(
+            "{} is lowered as {:?}, for {launch:?}",
+            self.name,
+            shader.lowering
+        );
         let pipeline = Pipeline::new(self.gpu(), shader, cache);
-        let pipeline = Arc::new(pipeline.map_err(|error| self.failure(error))?);
+        let pipeline = Arc::new(pipeline.map_err(|error| match error {
+            crate::error::Error::Call { .. } => self.failure(error),
+            error => error.into(),
+        })?);
         RwLockUpgradableReadGuard::upgrade(pipelines).insert(*launch, pipeline.clone());
         Ok(pipeline)
     }
@@ -138,6 +146,10 @@ impl Kernel {
         let key = CacheKey::new("spirv").with(object.as_bytes()).with(request);
         if let Some(shader) = (cache.get(&key)).and_then(|bytes| rmp_serde::from_slice(&bytes).ok())
         {
+            // The cache does not keep the translator's reasons.
+            if tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
+                self.translate(&target, launch)?;
+            }
             return Ok(shader);
         }
         let shader = self.translate(&target, launch)?;

@@ -199,6 +199,7 @@ impl Shared {
 
 impl VirtualGpu for Queue {
     unsafe fn submit(&self, command: &Command<'_>) -> ironstone_core::Result<Tick> {
+        self.0.timeline.gpu.check()?;
         let tick = match *command {
             Command::Dispatch(ref dispatch) => {
                 let launch = Launch::new(&self.0.timeline.gpu, dispatch)?;
@@ -240,6 +241,7 @@ impl VirtualGpu for Queue {
         else {
             return Ok(false);
         };
+        gpu.check()?;
         // Streams share hardware queues, where a wait for a later submission would never end.
         other.flush_through(tick)?;
         let recorder = &mut self.0.state.lock().recorder;
@@ -258,6 +260,7 @@ impl VirtualGpu for Queue {
     }
 
     fn timestamp(&self, slot: u32) -> ironstone_core::Result<u64> {
+        self.0.timeline.gpu.check()?;
         Ok(self.0.state.lock().timestamps.read(slot)?)
     }
 }

@@ -132,7 +132,6 @@ impl Context {
         let results = queues.iter().map(|queue| {
             let orphaned = queue.orphaned.load(Ordering::Acquire);
             let result = queue.synchronize();
-            queue.revive_watcher();
             if orphaned {
                 self.queues
                     .lock()
@@ -158,9 +157,7 @@ impl Context {
             return std::mem::forget(action);
         }
         let action = Arc::new(OnDrop(Mutex::new(Some(action))));
-        let queues = self.queues();
-        queues.iter().for_each(Queue::revive_watcher);
-        for end in queues.iter().filter_map(Queue::pending_work) {
+        for end in self.queues().iter().filter_map(Queue::pending_work) {
             let action = action.clone();
             end.on_complete(move |_| drop(action));
         }

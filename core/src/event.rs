@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
-
 use crate::queue::Queue;
+use crate::sync::{Condvar, Mutex};
 use crate::{Error, Result, Tick, process, threads};
 
 /// How far an event has come.

@@ -103,6 +103,7 @@ impl Allocation {
         let host = memory.host().map(|host| host.as_ptr() as Address);
         let span = Span::new(context, origin, memory.address(), host, size);
         span.track();
+        process::drain_at_exit(context);
         context
             .allocated
             .fetch_add(device_bytes(&span), Ordering::Relaxed);

@@ -68,6 +68,7 @@ impl Module {
             return Err(no_code(context, vec![object.target().to_string()]));
         }
         let program = context.device.load(object)?;
+        process::drain_at_exit(context);
         let locate = |symbol: &code_object::Symbol| {
             let address = program.variable(&symbol.name).ok()?;
             let origin = Origin::Variable;

@@ -1,9 +1,11 @@
 //! What happens to the runtime when the process forks or exits.
 
+use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
+use std::{mem, ptr};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -16,6 +18,8 @@ const EXIT_GRACE: Duration = Duration::from_secs(5);
 const PRINTING_EXIT_GRACE: Duration = Duration::from_secs(30);
 
 static FORKED: AtomicBool = AtomicBool::new(false);
+static DRAINS_FIRST: AtomicBool = AtomicBool::new(false);
+static EXIT_HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// Read while a resource is given back to its driver, so that an exit can wait for that to end.
 static RELEASING: RwLock<()> = RwLock::new(());
@@ -33,7 +37,12 @@ pub fn check_process() -> Result<()> {
     Ok(())
 }
 
-/// Whether the process has begun to exit, and its work in flight has been waited for.
+/// Whether the process is known to be running its exit handlers and static destructors.
+pub fn exit_has_begun() -> bool {
+    EXIT_HAS_BEGUN.load(Ordering::Relaxed) || is_exiting()
+}
+
+/// Whether the process is exiting, and releases nothing more to its drivers.
 pub fn is_exiting() -> bool {
     EXITING.load(Ordering::Relaxed)
 }
@@ -47,7 +56,7 @@ pub(crate) fn must_leak() -> bool {
 pub(crate) fn release(action: impl FnOnce()) {
     let releasing = (!must_leak()).then(|| RELEASING.read_recursive());
     if releasing.is_none() || must_leak() {
-        return std::mem::forget(action);
+        return mem::forget(action);
     }
     action();
 }
@@ -72,6 +81,7 @@ pub(crate) fn watch(context: &Arc<Context>) {
         // SAFETY: the handler only stores to an atomic, which is safe after a fork.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     });
+    notice_start_of_exit();
     let mut contexts = CONTEXTS.lock();
     contexts.retain(|context| context.strong_count() > 0);
     contexts.push(Arc::downgrade(context));
@@ -93,6 +103,39 @@ pub(crate) fn drain_at_exit(context: &Context) {
         // SAFETY: the handler stays mapped, since the libraries are linked with `-z nodelete`.
         unsafe { libc::atexit(before_drivers) };
     });
+}
+
+/// Has work in flight end before any exit handler runs. That is for a driver which compiles on a
+/// thread of its own, and so keeps registering handlers that would run before ours.
+pub fn drain_first_at_exit() {
+    DRAINS_FIRST.store(true, Ordering::Relaxed);
+    notice_start_of_exit();
+}
+
+/// `exit` runs its caller's thread-local destructors before any handler, and the main thread's run
+/// at no other time. On any other thread, this does nothing.
+fn notice_start_of_exit() {
+    type Destructor = extern "C" fn(*mut c_void);
+    type Register = extern "C" fn(Destructor, *mut c_void, *const c_void) -> c_int;
+    extern "C" fn before_handlers(_: *mut c_void) {
+        if DRAINS_FIRST.load(Ordering::Relaxed) && !must_leak() {
+            drain();
+        }
+        EXIT_HAS_BEGUN.store(true, Ordering::Relaxed);
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: the function has this type in glibc, and takes any address in the caller's library.
+    // It is looked up by name, since the libraries hide it from Rust's own thread-locals.
+    unsafe {
+        if libc::gettid() == libc::getpid() {
+            REGISTERED.call_once(|| {
+                let found = libc::dlsym(libc::RTLD_DEFAULT, c"__cxa_thread_atexit_impl".as_ptr());
+                let register = mem::transmute::<*mut c_void, Option<Register>>(found);
+                let library = (&raw const REGISTERED).cast();
+                register.map(|register| register(before_handlers, ptr::null_mut(), library));
+            });
+        }
+    }
 }
 
 /// The dynamic loader calls this after every exit handler and static destructor, which may have

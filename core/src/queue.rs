@@ -4,18 +4,23 @@
 //! the backlog's lock. Otherwise it is the thread that set `Backlog::owned`, which works without
 //! the lock, since it blocks and runs the application's code.
 
-use std::collections::{BTreeMap, VecDeque};
+#[cfg(test)]
+mod interleavings;
+mod watcher;
+
+use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
+use self::watcher::Watched;
 use crate::event::{Dependency, Position, Stamps};
 use crate::services::Services;
 use crate::suspects::{self, Launched};
-use crate::threads::{self, contain};
+use crate::sync::atomic::{AtomicBool, AtomicU64};
+use crate::sync::{self, Condvar, Mutex, MutexGuard};
+use crate::threads::contain;
 use crate::trace::{Track, Work};
 use crate::transfer::{CopyPlan, FillPlan};
 use crate::{
@@ -25,8 +30,6 @@ use crate::{
 
 /// How long a helper thread with nothing to do stays, in case more comes.
 const LINGER: Duration = Duration::from_secs(1);
-/// How soon the watcher notices a callback on a tick before the one that it waits for.
-const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 
 struct Held {
     events: Vec<Event>,
@@ -46,13 +49,6 @@ struct Backlog {
     prints: bool,
     /// The first failure of a held operation that had no event to carry it.
     error: Option<Error>,
-}
-
-/// Events with callbacks, by tick.
-#[derive(Default)]
-struct Watched {
-    events: BTreeMap<Tick, Vec<Event>>,
-    has_watcher: bool,
 }
 
 #[derive(Default)]
@@ -217,6 +213,7 @@ impl Queue {
             slots: Mutex::default(),
         });
         context.adopt(&queue);
+        watcher::start_standby();
         queue
     }
 
@@ -517,7 +514,7 @@ impl Queue {
     fn wake_worker(self: &Arc<Self>, backlog: &mut Backlog) -> Result<()> {
         if !backlog.has_worker {
             let queue = self.clone();
-            threads::spawn("ironstone-queue", move || queue.work_off_backlog())?;
+            sync::spawn("ironstone-queue", move || queue.work_off_backlog())?;
             backlog.has_worker = true;
         }
         self.backlog_changed.notify_one();
@@ -571,55 +568,6 @@ impl Queue {
                     Ok(())
                 });
             });
-        }
-    }
-
-    /// Has another thread end `event`, and so run its callbacks, when the queue reaches `tick`.
-    pub(crate) fn watch(self: &Arc<Self>, tick: Tick, event: Event) {
-        let mut watched = self.watched.lock();
-        watched.events.entry(tick).or_default().push(event);
-        self.watched_changed.notify_one();
-        self.start_watcher(&mut watched);
-    }
-
-    /// Tries again to start a watcher that could not be started.
-    pub(crate) fn revive_watcher(self: &Arc<Self>) {
-        self.start_watcher(&mut self.watched.lock());
-    }
-
-    fn start_watcher(self: &Arc<Self>, watched: &mut Watched) {
-        if !watched.has_watcher && !watched.events.is_empty() {
-            let queue = self.clone();
-            match threads::spawn("ironstone-event", move || queue.end_watched_events()) {
-                Ok(_) => watched.has_watcher = true,
-                Err(error) => {
-                    tracing::warn!("callbacks wait until their event is queried: {error}")
-                }
-            }
-        }
-    }
-
-    fn end_watched_events(&self) {
-        let mut watched = self.watched.lock();
-        loop {
-            let Some((&tick, _)) = watched.events.first_key_value() else {
-                let wait = self.watched_changed.wait_for(&mut watched, LINGER);
-                if wait.timed_out() && watched.events.is_empty() {
-                    watched.has_watcher = false;
-                    return;
-                }
-                continue;
-            };
-            let wait = || self.reached(tick, Some(WATCH_INTERVAL));
-            let outcome = MutexGuard::unlocked(&mut watched, wait);
-            if outcome != Ok(false) {
-                let events = watched.events.remove(&tick).unwrap_or_default();
-                MutexGuard::unlocked(&mut watched, || {
-                    for event in events {
-                        event.end(outcome.clone().map(drop));
-                    }
-                });
-            }
         }
     }
 }

@@ -52,8 +52,15 @@ pub fn isolate<T: Send>(translate: impl FnOnce() -> T + Send) -> Result<T> {
     })
 }
 
-/// A new thread inherits its maker's signal mask, so the mask is changed around its start.
 fn start<T>(name: &str, stack: usize, spawn: impl FnOnce(Builder) -> io::Result<T>) -> Result<T> {
+    // The standard library allocates for a new thread without asking the global allocator.
+    allocator::require_headroom(4096)?;
+    let started = without_signals(|| spawn(Builder::new().name(name.into()).stack_size(stack)));
+    started.map_err(|error| Error::OutOfResources(format!("cannot start a thread: {error}")))
+}
+
+/// Runs `work`, whose new threads, such as a driver's, inherit a mask like that of [`spawn`]'s.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: a `sigset_t` is plain data, and both sets outlive the calls.
     let original = unsafe {
         let (mut blocked, mut original) = mem::zeroed();
@@ -64,10 +71,10 @@ fn start<T>(name: &str, stack: usize, spawn: impl FnOnce(Builder) -> io::Result<
         libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut original);
         original
     };
-    let started = spawn(Builder::new().name(name.into()).stack_size(stack));
+    let result = work();
     // SAFETY: the set is the one that the call above filled.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &original, ptr::null_mut()) };
-    started.map_err(|error| Error::OutOfResources(format!("cannot start a thread: {error}")))
+    result
 }
 
 #[cfg(test)]

@@ -215,7 +215,7 @@ plain_api!(
 
     fn __hipUnregisterFatBinary(handle: Handle) {
         // At exit a binary stays mapped, and static destructors may still launch its kernels.
-        if ironstone_core::check_process().is_err() || ironstone_core::is_exiting() {
+        if ironstone_core::check_process().is_err() || ironstone_core::exit_has_begun() {
             return;
         }
         let _ = guard(|| {

@@ -12,11 +12,14 @@ mod executable;
 mod handler;
 mod heap;
 mod host;
+#[cfg(test)]
+mod interleavings;
 mod mapping;
 mod processor;
 mod queue;
 mod signal;
 mod status;
+mod sync;
 mod topology;
 mod transfer;
 mod watch;

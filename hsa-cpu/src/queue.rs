@@ -3,16 +3,17 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, AtomicUsize};
 
 use ironstone_hsa_sys::*;
 use ironstone_translate::ir::{PRIVATE_APERTURE, SHARED_APERTURE};
-use parking_lot::Mutex;
 
 use crate::mapping::Mapping;
 use crate::signal::Signal;
 use crate::status::{self, OUT_OF_RESOURCES, Result, require};
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 use crate::topology::Agent;
 use crate::{processor, worker};
 

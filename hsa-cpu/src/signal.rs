@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::mem::offset_of;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use ironstone_hsa_sys::*;
-use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use crate::status::{Result, require};
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use crate::watch;
 
 /// An `amd_signal_t`, which AMD's HIP runtime and device libraries reach into, and our own state.

@@ -8,20 +8,20 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::sync::{Parker, Unparker};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::handler::Handler;
 use crate::signal::{Condition, Signal};
+use crate::sync::{Mutex, Parker, Unparker};
 use crate::transfer::Transfer;
 
-/// How long a waiter stays awake: several times what sleeping and waking would cost.
-const SPIN: Duration = Duration::from_micros(60);
+/// How long a waiter stays awake: several times what sleeping and waking would cost. Under
+/// shuttle it must not, or no schedule would reach the sleep.
+const SPIN: Duration = Duration::from_micros(if cfg!(test) { 0 } else { 60 });
 
 /// How many polls come before each offer of the core, which the awaited thread may be short of.
-const POLLS_PER_YIELD: usize = 32;
+const POLLS_PER_YIELD: usize = if cfg!(test) { 1 } else { 32 };
 
 /// How often a sleeper looks at a value that can change without notice.
 const POLL_PERIOD: Duration = Duration::from_micros(500);

@@ -8,6 +8,11 @@ use parking_lot::Mutex;
 use crate::status::{OUT_OF_RESOURCES, Result, explain};
 
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
+    #[cfg(test)]
+    if ironstone_interleave::is_exploring() {
+        ironstone_interleave::spawn(body);
+        return Ok(());
+    }
     let started = threads::spawn(name, body).map(drop);
     started.map_err(|error| explain(OUT_OF_RESOURCES, error))
 }

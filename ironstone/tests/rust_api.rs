@@ -208,7 +208,7 @@ fn ranges_and_sizes_are_checked() -> Result<()> {
     let mut empty = device.zeroed::<u16>(0)?;
     assert_says(stream.copy(&buffer, &mut empty), "3 elements to one of 0");
     stream.fill(&mut empty, 1)?;
-    assert_eq!(empty.to_vec()?, []);
+    assert!(empty.to_vec()?.is_empty());
     Ok(())
 }
 

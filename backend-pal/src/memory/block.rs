@@ -176,6 +176,10 @@ impl Block {
                 .during("vkBindBufferMemory")?;
             self.address = device.get_buffer_device_address(&info);
         }
+        // Lavapipe reports success when its `mmap` has failed, and gives what that returned.
+        if self.address == 0 || self.address.checked_add(self.size).is_none() {
+            return Err(Error::OutOfMemory);
+        }
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use ash::prelude::VkResult;
 use ash::vk;
 use ironstone_core::Tick;
 
@@ -37,7 +38,8 @@ impl Timeline {
     pub fn reached(&self) -> Result<Tick> {
         self.gpu.check()?;
         // SAFETY: the semaphore is this device's.
-        let value = match unsafe { self.gpu.raw.get_semaphore_counter_value(self.semaphore) } {
+        let read = || unsafe { self.gpu.raw.get_semaphore_counter_value(self.semaphore) };
+        let value = match persist(read) {
             // How a driver releases the waiters of a device that it has lost.
             Ok(Tick::MAX) => Err(vk::Result::ERROR_DEVICE_LOST),
             value => value,
@@ -81,9 +83,24 @@ impl Timeline {
             .values(&values);
         let nanoseconds = timeout.and_then(|timeout| timeout.as_nanos().try_into().ok());
         // SAFETY: the semaphore is this device's.
-        match unsafe { (self.gpu.raw).wait_semaphores(&info, nanoseconds.unwrap_or(u64::MAX)) } {
+        let wait =
+            || unsafe { (self.gpu.raw).wait_semaphores(&info, nanoseconds.unwrap_or(u64::MAX)) };
+        match persist(wait) {
             Err(vk::Result::TIMEOUT) => Ok(()),
             result => self.gpu.watch(result.during("vkWaitSemaphores")),
+        }
+    }
+}
+
+/// Repeats a call for which the driver has no memory. A wait that fails lets its caller free what
+/// the device may still be using, so it must fail only when the device has stopped.
+fn persist<T>(call: impl Fn() -> VkResult<T>) -> VkResult<T> {
+    loop {
+        match call() {
+            Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY) => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            result => return result,
         }
     }
 }

@@ -15,6 +15,10 @@ use parking_lot::Mutex;
 /// Makes an address that the host cannot follow.
 const DEVICE_ONLY: Address = 1 << 55;
 
+/// Fill patterns that meet a bug.
+pub const PANICS_WHEN_SUBMITTED: &[u8] = b"now!";
+pub const PANICS_WHEN_RUN: &[u8] = b"late";
+
 #[derive(Default)]
 pub struct Heap(Mutex<BTreeMap<Address, Vec<u8>>>);
 
@@ -23,7 +27,7 @@ impl Heap {
         self.0.lock().contains_key(&address)
     }
 
-    fn access<T>(
+    pub fn access<T>(
         &self,
         address: Address,
         size: u64,
@@ -124,7 +128,10 @@ impl VirtualGpu for LazyQueue {
                 destination,
                 size,
                 pattern,
-            } => Step::Fill(destination, size, pattern.into()),
+            } => {
+                assert_ne!(pattern, PANICS_WHEN_SUBMITTED);
+                Step::Fill(destination, size, pattern.into())
+            }
             Command::Timestamp { slot } => Step::Timestamp(slot),
             Command::Marker | Command::Dispatch(_) => Step::Marker,
         });
@@ -140,6 +147,7 @@ impl VirtualGpu for LazyQueue {
                     heap.access(to, size, |room| room.copy_from_slice(&bytes))?;
                 }
                 Step::Fill(to, size, ref pattern) => {
+                    assert_ne!(pattern, PANICS_WHEN_RUN);
                     let bytes = pattern.repeat(size as usize / pattern.len());
                     heap.access(to, size, |room| room.copy_from_slice(&bytes))?;
                 }

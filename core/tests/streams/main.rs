@@ -1,6 +1,7 @@
 //! Streams, events and transfers, on a device that gives the core no help.
 
 mod discrete;
+mod failures;
 
 use std::sync::{Arc, mpsc};
 

@@ -1,7 +1,6 @@
 //! Signal operations.
 
 use std::ffi::c_void;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
@@ -11,6 +10,7 @@ use super::{Out, aliases, array};
 use crate::handler::{self, Handler};
 use crate::signal::{Condition, Signal};
 use crate::status::{INVALID_ARGUMENT, Result, explain, require};
+use crate::sync::atomic::AtomicI64;
 use crate::topology::Agent;
 use crate::watch;
 
