@@ -76,6 +76,9 @@ pub(crate) struct Allocation {
     pub argument: Option<usize>,
     /// The name of that argument, or of a variable.
     pub name: Option<String>,
+    /// Whether it is all of the shared or private memory, and not one array there.
+    #[serde(skip)]
+    pub is_whole: bool,
     pub allocated_at: Option<Location>,
     pub freed_at: Option<Location>,
 }
@@ -202,6 +205,7 @@ impl Allocation {
             distance: None,
             argument: None,
             name: None,
+            is_whole: false,
             allocated_at: None,
             freed_at: None,
         }
@@ -230,10 +234,11 @@ impl Display for Allocation {
         let (size, address) = (self.size, self.address);
         write!(f, "    {} {relation} ", count(bytes.unsigned_abs(), "byte"))?;
         match (self.memory, self.argument, &self.name) {
+            (_, None, Some(name)) => write!(f, "the {size}-byte variable `{name}`")?,
+            (Memory::Global, ..) => write!(f, "the {size}-byte allocation at {address:#x}")?,
+            _ if !self.is_whole => write!(f, "the {size}-byte array at offset {address}")?,
             (Memory::Shared, ..) => write!(f, "the block's {size} bytes of shared memory")?,
             (Memory::Private, ..) => write!(f, "the thread's {size} bytes of private memory")?,
-            (_, None, Some(name)) => write!(f, "the {size}-byte variable `{name}`")?,
-            _ => write!(f, "the {size}-byte allocation at {address:#x}")?,
         }
         match (self.argument, &self.name) {
             (Some(index), Some(name)) => writeln!(f, " (argument {index}, `{name}`)")?,

@@ -3,6 +3,7 @@
 //! Probes go in after optimisation, which moves and merges no access, but has by then resolved flat
 //! pointers, folded the loads of arguments and dropped the words that nothing reads.
 
+mod bases;
 mod doubts;
 mod editor;
 mod marks;
@@ -15,13 +16,15 @@ use ironstone_translate::ir::{
 use ironstone_translate::opt;
 
 use crate::site::{ARRIVES, Event, Site, WAS_ASKED};
+use bases::Bases;
 use doubts::Doubts;
 use editor::Editor;
 use structure::Structure;
 
 /// What checked code depends on besides the translator, for its key in the cache.
-pub const INSTRUMENTER_SOURCE: [&str; 7] = [
+pub const INSTRUMENTER_SOURCE: [&str; 8] = [
     include_str!("instrument.rs"),
+    include_str!("instrument/bases.rs"),
     include_str!("instrument/doubts.rs"),
     include_str!("instrument/editor.rs"),
     include_str!("instrument/marks.rs"),
@@ -48,6 +51,7 @@ pub fn instrument(
     let mut pass = Pass {
         uniformity: Uniformity::with_broadcast_loads(function),
         doubts: Doubts::new(function, &structure),
+        bases: Bases::new(function),
         structure,
         editor: Editor::new(function),
         mark: None,
@@ -64,6 +68,7 @@ pub fn instrument(
 struct Pass<'a> {
     editor: Editor<'a>,
     doubts: Doubts,
+    bases: Bases,
     structure: Structure,
     uniformity: Uniformity,
     /// The latest mark's instruction, and EXEC there.
@@ -136,6 +141,20 @@ impl Pass<'_> {
         self.editor.probe(site, 0, &[all, flags]);
     }
 
+    /// `args` start with the mask and the address.
+    fn probe_access(&mut self, mut site: Site, answers: usize, mut args: Vec<Value>) -> Value {
+        if site.space != Space::Global
+            && let Some(base) = self.bases.of(self.editor.function, args[1])
+        {
+            let constant = self.editor.constant(Type::I32, base.constant.into());
+            let argument = base.argument.unwrap_or(self.editor.zero);
+            let base = self.editor.emit(Op::Add, Type::I32, &[argument, constant]);
+            args.push(self.editor.emit(Op::ZeroExtend, Type::I64, &[base]));
+            site.is_indexed = true;
+        }
+        self.editor.probe(site, answers, &args)
+    }
+
     fn load(&mut self, block: Block, value: Value, inst: &Inst, bytes: u32) {
         let address = inst.args[1];
         if is_provided(self.editor.function, address) {
@@ -146,13 +165,13 @@ impl Pass<'_> {
         site.detail = self.structure.used_words(value);
         site.is_uniform = site.space != Space::Private && self.uniformity.is_uniform(address);
         site.synchronises = self.structure.polls(block);
-        site.peeks = self.structure.precedes_atomic(value, address);
+        site.is_tolerant = self.structure.precedes_atomic(value, address);
         let mut inherited = self.doubts.of(address);
         if let Some(doubt) = inherited.take_if(|_| site.space == Space::Global) {
             let doubt = self.editor.only_in(lanes, doubt);
             self.report_use(doubt);
         }
-        let answer = self.editor.probe(site, site.words(), &[lanes, address]);
+        let answer = self.probe_access(site, site.words(), vec![lanes, address]);
         self.doubts
             .loaded(&mut self.editor, value, answer, inherited);
     }
@@ -186,18 +205,18 @@ impl Pass<'_> {
         if site.space == Space::Shared {
             args.extend(data);
         }
-        self.editor.probe(site, 0, &args);
+        self.probe_access(site, 0, args);
     }
 
     fn atomic(&mut self, block: Block, value: Value, inst: &Inst, op: AtomicOp) {
         let site = access_site(inst, Event::Atomic, inst.ty.bits() / 8);
         let (mut site, control) = self.write(block, inst, site);
-        site.overwrites = op == AtomicOp::Swap;
+        site.is_tolerant = op == AtomicOp::Swap;
         site.synchronises =
             matches!(op, AtomicOp::Swap | AtomicOp::CompareSwap) || self.structure.polls(block);
         let doubt = self.editor.either(self.doubts.of(inst.args[2]), control);
         let doubt = doubt.unwrap_or(self.editor.zero);
-        let answer = (self.editor).probe(site, 1, &[inst.args[0], inst.args[1], doubt]);
+        let answer = self.probe_access(site, 1, vec![inst.args[0], inst.args[1], doubt]);
         self.doubts.loaded(&mut self.editor, value, answer, None);
     }
 }

@@ -15,6 +15,7 @@ mod journal;
 mod owners;
 mod site;
 mod source;
+mod variables;
 mod watch;
 
 pub use arena::{allocate, free};
@@ -24,11 +25,11 @@ pub use journal::{JOURNAL_VARIABLE, Summary, is_on};
 pub use owners::{note_allocated, note_released};
 pub use watch::{Dispatch, connect, watch};
 
-/// What goes before the user's options when source is built at run time. Lines make the reports
-/// useful, and a private array has bounds only while it stays in private memory.
+/// What goes before the user's options when source is built at run time. Debug information gives
+/// lines and arrays, and a private array has bounds only while it stays in private memory.
 pub fn build_options() -> &'static [&'static str] {
     const OPTIONS: &[&str] = &[
-        "-gline-tables-only",
+        "-g",
         "-mllvm",
         "-disable-promote-alloca-to-vector",
         "-mllvm",

@@ -51,10 +51,11 @@ pub(crate) struct Site {
     pub is_uniform: bool,
     /// Waves order themselves by it: it is a lock, a flag that is polled, or an exchange.
     pub synchronises: bool,
-    /// A load that only looks whether the atomic after it is needed.
-    pub peeks: bool,
-    /// An atomic whose new value owes nothing to the old.
-    pub overwrites: bool,
+    /// What it finds there cannot make it wrong: it is an exchange, or a load that only looks
+    /// whether the atomic after it is needed.
+    pub is_tolerant: bool,
+    /// The address is a fixed base plus an index. The base is the probe's wide operand.
+    pub is_indexed: bool,
 }
 
 impl Site {
@@ -87,8 +88,8 @@ impl Site {
             | (space.unwrap_or(0) as u64) << 58
             | u64::from(self.is_uniform) << 60
             | u64::from(self.synchronises) << 61
-            | u64::from(self.peeks) << 62
-            | u64::from(self.overwrites) << 63
+            | u64::from(self.is_tolerant) << 62
+            | u64::from(self.is_indexed) << 63
     }
 
     pub fn decode(code: u64) -> Site {
@@ -100,8 +101,8 @@ impl Site {
             space: SPACES[(code >> 58) as usize & 3],
             is_uniform: code >> 60 & 1 != 0,
             synchronises: code >> 61 & 1 != 0,
-            peeks: code >> 62 & 1 != 0,
-            overwrites: code >> 63 != 0,
+            is_tolerant: code >> 62 & 1 != 0,
+            is_indexed: code >> 63 != 0,
         }
     }
 }

@@ -57,18 +57,22 @@ pub(crate) fn demangle(name: &str) -> String {
     demangled.unwrap_or_else(|| name.to_owned())
 }
 
-pub(crate) struct Lines<'a>(Context<EndianSlice<'a, LittleEndian>>);
+pub(crate) type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// `None` if the file has no debug information.
+pub(crate) fn dwarf(elf: &[u8]) -> Option<Dwarf<Reader<'_>>> {
+    let file = object::File::parse(elf).ok()?;
+    let contents = |id: SectionId| file.section_by_name(id.name())?.data().ok();
+    contents(SectionId::DebugLine)?;
+    let load = |id| Ok::<_, ()>(Reader::new(contents(id).unwrap_or(&[]), LittleEndian));
+    Dwarf::load(load).ok()
+}
+
+pub(crate) struct Lines<'a>(Context<Reader<'a>>);
 
 impl<'a> Lines<'a> {
-    /// `None` if the file has no line table.
     pub fn of(elf: &'a [u8]) -> Option<Self> {
-        let file = object::File::parse(elf).ok()?;
-        let contents = |id: SectionId| file.section_by_name(id.name())?.data().ok();
-        contents(SectionId::DebugLine)?;
-        let dwarf = Dwarf::load(|id| {
-            Ok::<_, ()>(EndianSlice::new(contents(id).unwrap_or(&[]), LittleEndian))
-        });
-        Context::from_dwarf(dwarf.ok()?).ok().map(Lines)
+        Context::from_dwarf(dwarf(elf)?).ok().map(Lines)
     }
 
     /// The place of an instruction, and then those of the calls that were inlined to put it there.
@@ -80,7 +84,7 @@ impl<'a> Lines<'a> {
             let name = frame.function.as_ref().and_then(|it| it.raw_name().ok());
             let place = frame.location.as_ref();
             Location {
-                file: place.and_then(|it| it.file).map(as_the_user_named_it),
+                file: place.and_then(|it| it.file).map(str::to_owned),
                 line: place.and_then(|it| it.line).filter(|&line| line != 0),
                 column: place.and_then(|it| it.column).filter(|&column| column != 0),
                 function: demangle(&name.unwrap_or_default()),
@@ -95,11 +99,4 @@ impl<'a> Lines<'a> {
     pub fn is_users(&self, instruction: u64) -> bool {
         self.frames(instruction).iter().any(Location::is_users)
     }
-}
-
-/// Source that is built at run time lies for a moment in `comgr-XXXXXX/input` or `include`.
-fn as_the_user_named_it(path: &str) -> String {
-    let inner = path.rsplit_once("/comgr-").map(|(_, inner)| inner);
-    let name = inner.and_then(|inner| inner.splitn(3, '/').nth(2));
-    name.unwrap_or(path).to_owned()
 }

@@ -1,5 +1,6 @@
 //! Answers the probes of the workgroups that one thread runs.
 
+mod arrays;
 mod barriers;
 mod describe;
 mod global;
@@ -11,13 +12,14 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
-use ironstone_code_object::CodeObject;
+use ironstone_code_object::{Argument, CodeObject};
 use ironstone_translate::cpu::abi::MAX_WORKGROUP_THREADS;
 use ironstone_translate::cpu::probe::{Handler, Probe};
 use ironstone_translate::ir::Space;
 
 use crate::journal::{self, Entry};
 use crate::site::{Event, Site};
+use arrays::{Arrays, Visited};
 use barriers::Barriers;
 use global::Global;
 use private::Private;
@@ -38,6 +40,17 @@ pub struct Dispatch<'a> {
     pub workgroup_size: [u32; 3],
     pub shared_size: u32,
     pub private_size: u32,
+}
+
+impl Dispatch<'_> {
+    /// The value of one of the kernel's arguments, of at most eight bytes.
+    fn argument(&self, argument: &Argument) -> u64 {
+        let (slot, mut value) = (self.kernarg + u64::from(argument.offset), 0u64);
+        let size = size_of_val(&value).min(argument.size as usize);
+        // SAFETY: the caller of `watch` vouches for the arguments, among which this one lies.
+        unsafe { ptr::copy(slot as *const u8, (&raw mut value).cast(), size) };
+        value
+    }
 }
 
 thread_local! {
@@ -61,10 +74,13 @@ pub unsafe fn watch<T>(
     fault: impl FnOnce(&T) -> Option<u64>,
 ) -> T {
     let kernel = dispatch.object.kernel(dispatch.kernel).ok();
+    let arrays = (kernel.as_ref()).map_or_else(Arrays::default, |it| Arrays::new(dispatch, it));
     let mut watcher = Watcher {
+        arrays: &arrays,
+        visited: Visited::default(),
         dispatch,
         wave_size: kernel.map_or(32, |kernel| kernel.descriptor.wave_size()),
-        suspects: Suspects::new(dispatch),
+        suspects: Suspects::new(dispatch, &arrays),
         barriers: Barriers::default(),
         global: Global::new(dispatch),
         shared: Shared::default(),
@@ -94,6 +110,8 @@ struct Watcher<'a> {
     dispatch: Dispatch<'a>,
     wave_size: u32,
     suspects: Suspects<'a>,
+    arrays: &'a Arrays,
+    visited: Visited,
     barriers: Barriers,
     global: Global<'a>,
     shared: Shared,
@@ -179,7 +197,7 @@ impl Watcher<'_> {
         }
     }
 
-    fn access(&mut self, step: Step, probe: &mut Probe) {
+    fn access(&mut self, mut step: Step, probe: &mut Probe) {
         let (site, suspects) = (step.site, &mut self.suspects);
         if site.event != Event::Load && site.space != Space::Private {
             self.barriers.write(step, suspects);
@@ -191,6 +209,10 @@ impl Watcher<'_> {
         // An answer takes the place of the first row, which holds offsets or doubts.
         let first = probe.rows[0];
         (probe.rows.iter_mut().take(answers)).for_each(|row| row.fill(0));
+        let leader = step.each_lane().next().filter(|_| site.is_uniform);
+        if site.is_indexed {
+            step.lanes = (self.arrays).confine(step, &first, probe, &mut self.visited, suspects);
+        }
         match site.space {
             Space::Shared => {
                 let epoch = self.barriers.passed(step.wave);
@@ -199,9 +221,7 @@ impl Watcher<'_> {
             Space::Private => self.private.access(step, &first, &mut probe.rows, suspects),
             _ => self.global.access(step, &first, probe, suspects),
         }
-        if site.is_uniform
-            && let Some(lane) = step.each_lane().next()
-        {
+        if let Some(lane) = leader {
             for row in &mut probe.rows[..answers] {
                 let doubt = row[lane];
                 if doubt != 0 {

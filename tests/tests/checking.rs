@@ -130,6 +130,7 @@ fn a_report_names_the_thread_and_the_allocation() {
         "in kernel off_by_one(float*, int), block (3, 0, 0), thread (232, 0, 0)",
         "0 bytes past the end of the 4000-byte allocation",
         "the 80-byte variable `table`",
+        "0 bytes past the end of the 256-byte variable `first`",
         "leak: 300 bytes in 3 allocations never freed",
         "0x0 is in no allocation",
     ] {
@@ -139,7 +140,7 @@ fn a_report_names_the_thread_and_the_allocation() {
 
 #[test]
 fn sound_kernels_give_no_report() {
-    Outcome::of(&[&hip("sound.hip", "gfx1030", &[])]).assert_is_clean();
+    Outcome::of(&[&hip("sound.hip", "gfx1030", &["-g"])]).assert_is_clean();
 }
 
 #[test]

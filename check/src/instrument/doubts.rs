@@ -159,13 +159,17 @@ fn of_word(editor: &mut Editor, word: u8, load: (Value, Option<Value>)) -> Optio
 }
 
 fn is_packing(function: &Function, args: &[Value]) -> bool {
-    let [a, b] = [0, 1].map(|index| possible_bits(function, args[index], MAX_DEPTH));
+    let [a, b] = [0, 1].map(|index| possible_bits(function, args[index]));
     function[args[0]].ty.is_int() && a & b == 0
 }
 
-fn possible_bits(function: &Function, value: Value, depth: u32) -> u64 {
+pub(super) fn possible_bits(function: &Function, value: Value) -> u64 {
+    trace_bits(function, value, MAX_DEPTH)
+}
+
+fn trace_bits(function: &Function, value: Value, depth: u32) -> u64 {
     let inst = &function[value];
-    let arg = |index: usize| possible_bits(function, inst.args[index], depth - 1);
+    let arg = |index: usize| trace_bits(function, inst.args[index], depth - 1);
     let count = || Some(function.constant(inst.args[1])? as u32 % inst.ty.bits());
     let bits = match inst.op {
         Op::Const(bits) => Some(bits),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ironstone_code_object::ArgumentKind;
 use ironstone_translate::ir::Space;
 
+use super::arrays::Arrays;
 use super::suspects::Suspect;
 use super::{Act, Dispatch, global};
 use crate::arena::{Arena, Block};
@@ -23,6 +24,7 @@ const CLOSE: u64 = 1 << 16;
 /// A workgroup of a launch.
 pub(super) struct Scene<'a> {
     pub dispatch: Dispatch<'a>,
+    pub arrays: &'a Arrays,
     pub group: [u32; 3],
 }
 
@@ -46,8 +48,16 @@ impl Scene<'_> {
         if suspect.kind != Kind::DivergentBarrier {
             let local = |memory, size: u32| {
                 let offset = suspect.address as i32 as u64;
-                let whole = Allocation::around(memory, 0..size.into(), offset);
-                (memory, offset, Some(whole))
+                let within = (suspect.kind != Kind::OutOfBounds).then_some(offset as u32);
+                let array = suspect.array.or(within);
+                let array = array.and_then(|offset| self.arrays.at(suspect.space, offset));
+                let range = array.map_or(0..size, |array| array.range.clone());
+                let allocation = Allocation {
+                    name: array.and_then(|array| array.name.clone()),
+                    is_whole: range == (0..size),
+                    ..Allocation::around(memory, range.start.into()..range.end.into(), offset)
+                };
+                (memory, offset, Some(allocation))
             };
             let (memory, address, allocation) = match suspect.space {
                 Space::Shared => local(Memory::Shared, self.dispatch.shared_size),
@@ -143,15 +153,10 @@ impl Scene<'_> {
         };
         let arguments = kernel.arguments.iter().enumerate();
         let pointers = arguments.filter(|(_, it)| it.kind == ArgumentKind::GlobalBuffer);
-        let blocks = pointers
-            .filter(|(_, it)| it.size == 8)
-            .filter_map(|(index, argument)| {
-                let slot = self.dispatch.kernarg + u64::from(argument.offset);
-                // SAFETY: the caller of `watch` vouches for the arguments, among which this one lies.
-                let pointer = unsafe { (slot as *const u64).read_unaligned() };
-                let block = arena.block_near(pointer).filter(|block| block.size > 0)?;
-                Some((block, index, argument.name.clone()))
-            });
+        let blocks = pointers.filter_map(|(index, argument)| {
+            let block = arena.block_near(self.dispatch.argument(argument))?;
+            (block.size > 0).then(|| (block, index, argument.name.clone()))
+        });
         blocks.collect()
     }
 }

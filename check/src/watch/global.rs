@@ -70,7 +70,7 @@ impl<'a> Global<'a> {
                     }
                 }
                 (_, Some((arena, block))) => {
-                    if !site.overwrites && arena.is_unset(block, address) {
+                    if !site.is_tolerant && arena.is_unset(block, address) {
                         suspects.report(step.suspect(Kind::UninitialisedRead, lane, address));
                     }
                     (0..bytes).step_by(4).for_each(|at| arena.set(address + at));
@@ -154,10 +154,7 @@ fn store(step: Step, lane: usize, arena: Option<&Arena>, probe: &Probe, suspects
 pub(super) fn overrun_variable(object: &CodeObject, offset: u64) -> Option<&Symbol> {
     let segment = object.segments().last().filter(|it| it.writable)?;
     let symbols = object.symbols();
-    // A stripped object has variables with no symbol, so only what follows them all is known.
-    let is_stripped = symbols.iter().all(|symbol| symbol.global);
-    let known_from = segment.address + if is_stripped { segment.size } else { 0 };
-    if !(known_from..object.image_size().next_multiple_of(PAGE)).contains(&offset) {
+    if !(segment.address..object.image_size().next_multiple_of(PAGE)).contains(&offset) {
         return None;
     }
     let before = &symbols[..symbols.partition_point(|symbol| symbol.address <= offset)];
@@ -166,6 +163,8 @@ pub(super) fn overrun_variable(object: &CodeObject, offset: u64) -> Option<&Symb
     })?;
     // Tables of the compiler's own follow a class's virtual table.
     let is_users = variable.address >= segment.address && !variable.name.starts_with("_ZT");
-    (is_users && variable.size > 0 && offset >= variable.address + variable.size)
-        .then_some(variable)
+    // A stripped object has variables with no symbol, so only what follows them all is known.
+    let is_known = || offset >= object.image_size() || symbols.iter().any(|symbol| !symbol.global);
+    let is_past = variable.size > 0 && offset >= variable.address + variable.size;
+    (is_users && is_past && is_known()).then_some(variable)
 }

@@ -192,7 +192,7 @@ impl Visit<'_, '_> {
         } else {
             0
         };
-        if self.has_rival(writers | if site.peeks { 0 } else { cell.updaters }) {
+        if self.has_rival(writers | if site.is_tolerant { 0 } else { cell.updaters }) {
             return self.doubt_of_race();
         }
         if cell.doubt != 0 {
@@ -204,7 +204,7 @@ impl Visit<'_, '_> {
             None if cell.read_doubt != 0 && is_same_site => cell.read_doubt,
             None => self.doubt_of_unset(),
         };
-        if !site.peeks {
+        if !site.is_tolerant {
             if self.cell.readers == 0 || self.cell.read_doubt != doubt {
                 (self.cell.read, self.cell.read_doubt) = (Some(self.step.act(self.lane)), doubt);
             }
@@ -263,7 +263,7 @@ impl Visit<'_, '_> {
         }
         self.cell.updaters |= self.own();
         self.cell.value = None;
-        self.cell.doubt = doubt.max(if self.step.site.overwrites { 0 } else { old });
+        self.cell.doubt = doubt.max(if self.step.site.is_tolerant { 0 } else { old });
         old
     }
 }

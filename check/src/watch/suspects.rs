@@ -3,6 +3,7 @@
 use ironstone_translate::ir::Space;
 use rustc_hash::FxHashSet;
 
+use super::arrays::Arrays;
 use super::describe::Scene;
 use super::{Act, Dispatch, Step};
 use crate::finding::Kind;
@@ -18,6 +19,8 @@ pub(super) struct Suspect {
     pub space: Space,
     pub address: u64,
     pub bytes: u8,
+    /// The start of the shared or private array that it was meant for, if it left that.
+    pub array: Option<u32>,
     /// The other side of a race or of a barrier.
     pub other: Option<Act>,
     pub used_by: Option<Act>,
@@ -31,6 +34,7 @@ impl Step {
             space: self.site.space,
             address,
             bytes: self.site.bytes,
+            array: None,
             other: None,
             used_by: None,
         }
@@ -47,10 +51,11 @@ pub(super) struct Suspects<'a> {
 }
 
 impl<'a> Suspects<'a> {
-    pub fn new(dispatch: Dispatch<'a>) -> Self {
+    pub fn new(dispatch: Dispatch<'a>, arrays: &'a Arrays) -> Self {
         Suspects {
             scene: Scene {
                 dispatch,
+                arrays,
                 group: [0; 3],
             },
             doubts: Vec::new(),

@@ -27,6 +27,13 @@ __kernel void private_past_end(ARGUMENTS) {
   zeros[ID] = own[ID % 8];
 }
 
+__kernel void local_array_past_end(ARGUMENTS) {
+  __local int own[60];
+  own[ID] = ID; // finds: out-of-bounds
+  barrier(CLK_LOCAL_MEM_FENCE);
+  zeros[ID] = own[ID / 2];
+}
+
 __kernel void global_unset(ARGUMENTS) {
   zeros[ID] = unset[ID] * 3; // finds: uninitialised-read
 }

@@ -89,6 +89,29 @@ __global__ void private_read(int *out, int index) {
   out[ID] = own[index]; // finds: out-of-bounds
 }
 
+__global__ void private_off_by_one(int *out, int index) {
+  volatile int own[8] = {};
+  own[index] = 1; // finds: out-of-bounds
+  out[ID] = own[index / 2];
+}
+
+__global__ void into_the_next_array(int *out) {
+  __shared__ int first[64], second[48];
+  if (threadIdx.x < 48) second[threadIdx.x] = 2;
+  __syncthreads();
+  first[threadIdx.x + 1] = 1; // finds: out-of-bounds
+  __syncthreads();
+  out[ID] = first[threadIdx.x / 2 + 1] + second[threadIdx.x / 2];
+}
+
+__global__ void into_the_previous_array(int *out) {
+  __shared__ int first[64], second[64];
+  first[threadIdx.x] = 1, second[threadIdx.x] = 2;
+  __syncthreads();
+  const int t = threadIdx.x, other = first[63 - t];
+  out[ID] = other + second[t - 1]; // finds: out-of-bounds
+}
+
 __global__ void write_freed(int *freed) {
   freed[ID] = 1; // finds: use-after-free
 }
@@ -244,7 +267,10 @@ int main() {
   shared_halo<<<1, 64>>>(floats);
   dynamic_shared_too_small<<<1, 64, 64>>>(ints);
   private_write<<<1, 64>>>(ints, 400, 0);
-  private_read<<<1, 64>>>(ints, -400);
+  private_read<<<1, 64>>>(ints, 4000);
+  private_off_by_one<<<1, 64>>>(ints, 8);
+  into_the_next_array<<<1, 64>>>(ints);
+  into_the_previous_array<<<1, 64>>>(ints);
 
   int *freed = zeros<int>(64);
   if (hipFree(freed) != hipSuccess) abort();

@@ -153,6 +153,29 @@ CASE(waves_signal_through_a_flag) {
   EACH(out.read(), 7);
 }
 
+__global__ void two_buffers(int *out, int rounds) {
+  __shared__ int even[64], odd[64], small[3];
+  __shared__ char bytes[70];
+  int low[4] = {1, 2, 3, 4}, high[4] = {5, 6, 7, 8};
+  const int t = threadIdx.x;
+  even[t] = bytes[t] = 0;
+  if (t >= 61) small[t - 61] = 1;
+  int *from = even, *to = odd;
+  for (int round = 0; round < rounds; round++) {
+    __syncthreads();
+    to[t] = from[63 - t] + (round & 1 ? odd : even)[t] / 1000 + small[t % 3] + bytes[63 - t];
+    int *was = from;
+    from = to, to = was;
+  }
+  const int index = t % 8;
+  out[t] = from[t] + (index < 4 ? ((volatile int *)low)[index] : ((volatile int *)high)[index - 4]);
+}
+CASE(one_instruction_serves_two_arrays) {
+  Buffer<int> out(64);
+  LAUNCH(two_buffers<<<1, 64>>>(out.data, 5));
+  EACH(out.read(), 6 + i % 8);
+}
+
 // It is made before the runtime starts, and so is destroyed after the runtime's exit handlers.
 struct FreedLate {
   void *memory = nullptr;

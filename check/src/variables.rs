@@ -1,0 +1,222 @@
+//! Where a kernel's shared and private arrays lie, as far as its debug information tells.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use addr2line::gimli::{
+    self, AttributeValue, DwAt, EntriesTreeNode, Operation, UnitOffset, UnitRef,
+};
+use ironstone_code_object::{CodeObject, Kernel};
+
+use crate::source::{Reader, dwarf};
+
+/// How many typedefs, qualifiers and scopes may nest.
+const MAX_DEPTH: u32 = 64;
+/// How a location ends that is in AMDGPU's shared address space.
+const IN_SHARED_MEMORY: [u8; 3] = [
+    gimli::DW_OP_lit2.0,
+    gimli::DW_OP_swap.0,
+    gimli::DW_OP_xderef.0,
+];
+/// The compiler aligns each shared variable to its size, up to this.
+const WIDEST_ACCESS: u64 = 16;
+
+/// An array or a structure.
+#[derive(Clone)]
+pub(crate) struct Array {
+    pub range: Range<u32>,
+    pub name: Option<String>,
+}
+
+/// Each list is in order of address, with no overlaps.
+#[derive(Default)]
+pub(crate) struct Variables {
+    pub shared: Vec<Array>,
+    /// Those of the kernel's own frame.
+    pub private: Vec<Array>,
+}
+
+struct Variable {
+    name: Option<String>,
+    size: u64,
+    alignment: u64,
+    is_array: bool,
+    /// Its place in the frame, or `None` if it is shared.
+    offset: Option<u64>,
+}
+
+impl Variable {
+    fn at(self, start: u64) -> Option<Array> {
+        let range = start.try_into().ok()?..start.checked_add(self.size)?.try_into().ok()?;
+        let name = self.name;
+        self.is_array.then_some(Array { range, name })
+    }
+}
+
+impl Variables {
+    pub fn of(object: &CodeObject, kernel: &Kernel) -> Variables {
+        let declared = declared_in(object, kernel.entry_address).unwrap_or_default();
+        let (shared, private) = declared.into_iter().partition(|it| it.offset.is_none());
+        let size = kernel.group_segment_fixed_size;
+        let whole = (size > 0).then_some(Array {
+            range: 0..size,
+            name: None,
+        });
+        Variables {
+            shared: lay_out(shared, size.into()).unwrap_or_else(|| whole.into_iter().collect()),
+            private: join_overlapping(private),
+        }
+    }
+}
+
+/// Shared variables have no addresses in the debug information, so this places them as LLVM does:
+/// with the least padding, the most aligned and then the largest first. It must come to `total`.
+fn lay_out(mut variables: Vec<Variable>, total: u64) -> Option<Vec<Array>> {
+    let alignment = |it: &Variable| {
+        it.size
+            .min(WIDEST_ACCESS)
+            .next_power_of_two()
+            .max(it.alignment)
+    };
+    let (mut arrays, mut end) = (Vec::new(), 0u64);
+    // The order of equals decides no bounds, only which name is whose.
+    let sizes: Vec<_> = variables.iter().map(|it| it.size).collect();
+    for variable in &mut variables {
+        let equals = sizes.iter().filter(|&&size| size == variable.size).count();
+        variable.name.take_if(|_| equals > 1);
+    }
+    while let Some(next) = (0..variables.len()).min_by_key(|&index| {
+        let (size, alignment) = (variables[index].size, alignment(&variables[index]));
+        (end.next_multiple_of(alignment), Reverse((alignment, size)))
+    }) {
+        let variable = variables.remove(next);
+        let start = end.next_multiple_of(alignment(&variable));
+        end = start
+            .checked_add(variable.size)
+            .filter(|&end| end <= total)?;
+        arrays.extend(variable.at(start));
+    }
+    // Dynamic shared memory follows, and may be aligned.
+    (total <= end.next_multiple_of(WIDEST_ACCESS)).then_some(arrays)
+}
+
+/// Variables whose lives do not overlap may share memory.
+fn join_overlapping(variables: Vec<Variable>) -> Vec<Array> {
+    let place = |it: Variable| it.offset.and_then(|start| it.at(start));
+    let mut arrays: Vec<_> = variables.into_iter().filter_map(place).collect();
+    arrays.sort_by_key(|array| array.range.start);
+    arrays.dedup_by(|next, kept| {
+        let overlaps = next.range.start < kept.range.end;
+        if overlaps {
+            kept.range.end = kept.range.end.max(next.range.end);
+            kept.name.take_if(|name| next.name.as_ref() != Some(name));
+        }
+        overlaps
+    });
+    arrays
+}
+
+/// The shared and private variables of the function at `entry`, and of those inlined in it.
+fn declared_in(object: &CodeObject, entry: u64) -> Option<Vec<Variable>> {
+    let dwarf = dwarf(object.bytes())?;
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next().ok()? {
+        let unit = dwarf.unit(header).ok()?;
+        let (unit, mut entries) = (unit.unit_ref(&dwarf), unit.entries());
+        while let Some((_, function)) = entries.next_dfs().ok()? {
+            if function.tag() == gimli::DW_TAG_subprogram
+                && let Some(start) = function.attr_value(gimli::DW_AT_low_pc).ok()?
+                && unit.attr_address(start).ok()? == Some(entry)
+            {
+                let mut variables = Vec::new();
+                let mut tree = unit.entries_tree(Some(function.offset())).ok()?;
+                collect(unit, tree.root().ok()?, MAX_DEPTH, &mut variables)?;
+                return Some(variables);
+            }
+        }
+    }
+    None
+}
+
+type Unit<'a, 'b> = UnitRef<'a, Reader<'b>>;
+
+fn collect<'a>(
+    unit: Unit<'_, 'a>,
+    scope: EntriesTreeNode<Reader<'a>>,
+    depth: u32,
+    variables: &mut Vec<Variable>,
+) -> Option<()> {
+    let mut children = scope.children();
+    while let Some(child) = children.next().ok()? {
+        variables.extend(variable(unit, child.entry().offset()).filter(|it| it.size > 0));
+        collect(unit, child, depth.checked_sub(1)?, variables)?;
+    }
+    Some(())
+}
+
+/// An attribute of an entry, or of the entry that it is an inlined copy of.
+fn attribute<'a>(
+    unit: Unit<'_, 'a>,
+    at: UnitOffset,
+    name: DwAt,
+) -> Option<AttributeValue<Reader<'a>>> {
+    let own = |at, name| unit.entry(at).ok()?.attr_value(name).ok()?;
+    own(at, name).or_else(|| match own(at, gimli::DW_AT_abstract_origin)? {
+        AttributeValue::UnitRef(original) => own(original, name),
+        _ => None,
+    })
+}
+
+fn variable(unit: Unit, mut at: UnitOffset) -> Option<Variable> {
+    let location = attribute(unit, at, gimli::DW_AT_location)?.exprloc_value()?;
+    let mut operations = location.operations(unit.encoding());
+    let offset = match (operations.next().ok()?, operations.next().ok()?) {
+        _ if location.0.ends_with(&IN_SHARED_MEMORY) => None,
+        (Some(Operation::FrameOffset { offset }), None) => Some(offset.try_into().ok()?),
+        _ => return None,
+    };
+    let name = attribute(unit, at, gimli::DW_AT_name).and_then(|it| unit.attr_string(it).ok());
+    let mut variable = Variable {
+        name: name.map(|name| name.to_string_lossy().into_owned()),
+        size: 1,
+        alignment: 1,
+        is_array: false,
+        offset,
+    };
+    let number = |at, name| attribute(unit, at, name)?.udata_value();
+    for _ in 0..MAX_DEPTH {
+        let alignment = number(at, gimli::DW_AT_alignment).filter(|&it| it <= u32::MAX.into());
+        variable.alignment = variable.alignment.max(alignment.unwrap_or(1));
+        let mut tree = unit.entries_tree(Some(at)).ok()?;
+        let node = tree.root().ok()?;
+        let tag = node.entry().tag();
+        variable.is_array |= matches!(
+            tag,
+            gimli::DW_TAG_array_type
+                | gimli::DW_TAG_structure_type
+                | gimli::DW_TAG_class_type
+                | gimli::DW_TAG_union_type
+        );
+        if let Some(size) = number(at, gimli::DW_AT_byte_size) {
+            variable.size = variable.size.checked_mul(size)?;
+            return Some(variable);
+        }
+        match tag {
+            // A pointer's size depends on its address space.
+            gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type => return None,
+            gimli::DW_TAG_array_type => {
+                let mut axes = node.children();
+                while let Some(axis) = axes.next().ok()? {
+                    let count = number(axis.entry().offset(), gimli::DW_AT_count)?;
+                    variable.size = variable.size.checked_mul(count)?;
+                }
+            }
+            _ => {}
+        }
+        let AttributeValue::UnitRef(inner) = attribute(unit, at, gimli::DW_AT_type)? else {
+            return None;
+        };
+        at = inner;
+    }
+    None
+}

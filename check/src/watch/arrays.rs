@@ -1,0 +1,136 @@
+//! Holds each indexed access to shared or private memory to the one array that it serves.
+//!
+//! An instruction's base only suggests its array, as compilers fold constant indices into it. So an
+//! access is wrong only if the instruction has also been inside that array, or if it starts exactly
+//! there and lands in none.
+
+use std::sync::{Arc, LazyLock};
+
+use ironstone_code_object::{ArgumentKind, Kernel};
+use ironstone_translate::cpu::probe::{MAX_LANES, Probe};
+use ironstone_translate::ir::Space;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::suspects::{Suspect, Suspects};
+use super::{Dispatch, Step};
+use crate::finding::Kind;
+use crate::site::Event;
+use crate::variables::{Array, Variables};
+
+/// A base this close below an array is taken for that array with a negative index.
+const MAX_UNDERSHOOT: u32 = 16;
+
+/// The arrays of one launch.
+#[derive(Default)]
+pub(super) struct Arrays {
+    shared: Vec<Array>,
+    declared: Arc<Variables>,
+}
+
+/// The instructions, each with its base, that have been inside their arrays.
+pub(super) type Visited = FxHashSet<(u32, u32)>;
+
+impl Arrays {
+    pub fn new(dispatch: Dispatch, kernel: &Kernel) -> Self {
+        type Key = ([u8; 32], usize);
+        static KNOWN: LazyLock<Mutex<FxHashMap<Key, Arc<Variables>>>> =
+            LazyLock::new(Mutex::default);
+        let key = (*dispatch.object.content_hash().as_bytes(), kernel.index);
+        let declared = (KNOWN.lock().entry(key))
+            .or_insert_with(|| Variables::of(dispatch.object, kernel).into())
+            .clone();
+
+        let pointers = (kernel.arguments.iter())
+            .filter(|argument| argument.kind == ArgumentKind::DynamicSharedPointer);
+        let mut starts: Vec<_> = pointers
+            .map(|argument| (dispatch.argument(argument) as u32, argument.name.clone()))
+            .collect();
+        if starts.is_empty() {
+            starts.push((kernel.group_segment_fixed_size, None));
+        }
+        starts.sort();
+        let ends = starts.iter().skip(1).map(|next| next.0);
+        let dynamic = (starts
+            .iter()
+            .cloned()
+            .zip(ends.chain([dispatch.shared_size])))
+        .map(|((start, name), end)| Array {
+            range: start..end,
+            name,
+        })
+        .filter(|array| !array.range.is_empty());
+        Arrays {
+            shared: declared.shared.iter().cloned().chain(dynamic).collect(),
+            declared,
+        }
+    }
+
+    fn of(&self, space: Space) -> &[Array] {
+        match space {
+            Space::Shared => &self.shared,
+            _ => &self.declared.private,
+        }
+    }
+
+    pub fn at(&self, space: Space, offset: u32) -> Option<&Array> {
+        self.of(space).iter().find(|it| it.range.contains(&offset))
+    }
+
+    fn meant_by(&self, space: Space, base: u32) -> Option<&Array> {
+        let is_just_above = |array: &&Array| array.range.start.wrapping_sub(base) <= MAX_UNDERSHOOT;
+        (self.of(space).iter().find(is_just_above)).or_else(|| self.at(space, base))
+    }
+
+    /// Deals with the lanes that leave their array, and returns the others.
+    pub fn confine(
+        &self,
+        step: Step,
+        offsets: &[u32; MAX_LANES],
+        probe: &mut Probe,
+        visited: &mut Visited,
+        suspects: &mut Suspects,
+    ) -> u64 {
+        let (site, base) = (step.site, probe.wide[0] as u32);
+        let Some(Array { range, .. }) = self.meant_by(site.space, base) else {
+            return step.lanes;
+        };
+        // A compiler may read the last bytes as a whole word.
+        let length = match site.event {
+            Event::Load => 4 * site.detail.checked_ilog2().unwrap_or(0) + 1,
+            _ => site.bytes.into(),
+        };
+        let room = (range.end - range.start + 1).saturating_sub(length);
+        let leaves = |lane: &usize| offsets[*lane].wrapping_sub(range.start) >= room;
+        let leaving = (step.each_lane().filter(leaves)).fold(0, |mask, lane| mask | 1 << lane);
+        if leaving != step.lanes {
+            visited.insert((site.origin, base));
+        }
+        if leaving == 0 {
+            return step.lanes;
+        }
+        let has_visited = visited.contains(&(site.origin, base));
+        let mut lanes = step.lanes;
+        for lane in step.each_lane().filter(leaves) {
+            let offset = offsets[lane];
+            if !has_visited && (base != range.start || self.at(site.space, offset).is_some()) {
+                continue;
+            }
+            lanes &= !(1 << lane);
+            let outside = Suspect {
+                array: Some(range.start),
+                ..step.suspect(Kind::OutOfBounds, lane, offset.into())
+            };
+            if site.event != Event::Load {
+                suspects.report(outside);
+                continue;
+            }
+            for word in (0..site.words()).filter(|&word| site.uses_word(word)) {
+                if !range.contains(&offset.wrapping_add(4 * word as u32)) {
+                    probe.rows[word][lane] = suspects.doubt(outside);
+                }
+            }
+        }
+        lanes
+    }
+}
