@@ -10,6 +10,7 @@ mod builder;
 mod cfg;
 mod eval;
 mod op;
+mod parse;
 mod print;
 mod uniformity;
 mod verify;
@@ -21,6 +22,7 @@ pub(crate) use eval::fold;
 pub use op::{
     Access, Approx, AtomicOp, FenceKind, FloatCond, Input, IntCond, Op, Space, Type, Width,
 };
+pub use parse::ParseError;
 pub use uniformity::Uniformity;
 pub use verify::{VerifyError, verify};
 

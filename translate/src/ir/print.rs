@@ -1,4 +1,4 @@
-//! The IR as text.
+//! The IR as text. `parse` reads it back.
 
 use super::{Access, Block, Function, Op, Terminator, Type, Value};
 use std::fmt::{self, Display, Formatter};
@@ -29,17 +29,57 @@ impl Display for Access {
 }
 
 impl Function {
-    /// Constants are written where they are used.
+    /// Constants are written where they are used, with their type unless it is `I32` or `Bool`.
     fn write_operand(&self, f: &mut Formatter<'_>, value: Value) -> fmt::Result {
-        match (self[value].op, self[value].ty) {
-            (Op::Undef, _) => write!(f, "undef"),
-            (Op::Const(bits), Type::Bool) => write!(f, "{}", bits != 0),
-            (Op::Const(bits), Type::F32) => write!(f, "{:?}", f32::from_bits(bits as u32)),
-            (Op::Const(bits), Type::F64) => write!(f, "{:?}", f64::from_bits(bits)),
-            (Op::Const(bits @ 0..=1024), _) => write!(f, "{bits}"),
-            (Op::Const(bits), _) => write!(f, "{bits:#x}"),
-            _ => write!(f, "{value}"),
+        let ty = self[value].ty;
+        let literal = match (self[value].op, ty) {
+            (Op::Undef, _) => return write!(f, "{ty:?}:undef"),
+            (Op::Const(bits), Type::Bool) => return write!(f, "{}", bits != 0),
+            (Op::Const(bits), Type::F32) if !f32::from_bits(bits as u32).is_nan() => {
+                format!("{:?}", f32::from_bits(bits as u32))
+            }
+            (Op::Const(bits), Type::F64) if !f64::from_bits(bits).is_nan() => {
+                format!("{:?}", f64::from_bits(bits))
+            }
+            (Op::Const(bits @ 0..=1024), _) => bits.to_string(),
+            (Op::Const(bits), _) => format!("{bits:#x}"),
+            _ => return write!(f, "{value}"),
+        };
+        if ty != Type::I32 {
+            write!(f, "{ty:?}:")?;
         }
+        f.write_str(&literal)
+    }
+
+    /// Leaves out each fact that has its default.
+    fn write_header(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let facts = &self.facts;
+        write!(f, "kernel {} (wave{}", facts.name, facts.wave_size)?;
+        let flags = [
+            ("independent", !self.needs_other_lanes),
+            ("no_exchanges", !self.exchanges_registers),
+            ("dynamic_stack", facts.dynamic_stack),
+        ];
+        for (name, _) in flags.into_iter().filter(|&(_, holds)| holds) {
+            write!(f, ", {name}")?;
+        }
+        let sizes = [
+            ("shared", facts.shared_size),
+            ("private", facts.private_size),
+            ("arguments", facts.kernarg_size),
+        ];
+        for (name, bytes) in sizes.into_iter().filter(|&(_, bytes)| bytes != 0) {
+            write!(f, ", {name} {bytes}")?;
+        }
+        for (name, offsets) in [
+            ("group_size", facts.hidden_group_size),
+            ("remainder", facts.hidden_remainder),
+        ] {
+            for (axis, offset) in offsets.into_iter().enumerate() {
+                offset.map_or(Ok(()), |offset| write!(f, ", {name} {axis} {offset}"))?;
+            }
+        }
+        writeln!(f, ")")
     }
 
     fn write_inst(&self, f: &mut Formatter<'_>, value: Value) -> fmt::Result {
@@ -63,16 +103,7 @@ impl Function {
 
 impl Display for Function {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let lanes = if self.needs_other_lanes {
-            "in lockstep"
-        } else {
-            "independent"
-        };
-        writeln!(
-            f,
-            "kernel {} (wave{}, lanes {lanes})",
-            self.facts.name, self.facts.wave_size
-        )?;
+        self.write_header(f)?;
         for block in self.block_ids() {
             write!(f, "{block}:")?;
             for (position, pred) in self[block].preds.iter().enumerate() {

@@ -60,8 +60,8 @@ impl Uniformity {
                 true
             }
             Op::Load(_) if broadcast_loads => any_varies(&inst.args[1..]),
-            Op::Active => any_varies(&inst.args[1..]),
-            Op::Shuffle => any_varies(&inst.args[..1]),
+            Op::Active => inst.args.last().is_some_and(|&x| !self.is_uniform(x)),
+            Op::Shuffle => inst.args.first().is_some_and(|&x| !self.is_uniform(x)),
             _ => any_varies(&inst.args),
         }
     }

@@ -196,7 +196,8 @@ impl<'a> Wave<'a> {
         if inst.scale != 0 {
             result = result * 2_f64.powi(inst.scale.into());
         }
-        if inst.clamp {
+        // The hardware ignores `clamp` on a dot product of floats.
+        if inst.clamp && !matches!(inst.opcode.op, Op::Vector(Alu::Dot(_))) {
             let keeps_nan = !self.code.kernel.descriptor.dx10_clamp();
             result = result
                 .clamp(0.0, 1.0)

@@ -440,10 +440,10 @@ impl<'a> Emitter<'a> {
     fn clock(&self) -> Val {
         let m = self.module;
         m.require_extension("SPV_KHR_shader_clock", Capability::ShaderClockKHR);
-        let scope = if self.target.features.subgroup_clock {
-            Scope::Subgroup
-        } else {
+        let scope = if self.target.features.device_clock {
             Scope::Device
+        } else {
+            Scope::Subgroup
         };
         let words: Vals = m.split(m.op(spirv::Op::ReadClockKHR, Ty::U64, &[self.scope(scope)]));
         m.join(

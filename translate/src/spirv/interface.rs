@@ -1,5 +1,6 @@
 //! What a Vulkan backend tells the generator, and what it gets back.
 
+use rspirv::binary::Disassemble;
 use serde::{Deserialize, Serialize};
 
 /// The properties of a Vulkan 1.3 device that shape the generated code.
@@ -141,6 +142,14 @@ pub struct Shader {
 }
 
 impl Shader {
+    /// The module, as SPIR-V assembly.
+    pub fn disassemble(&self) -> String {
+        match rspirv::dr::load_words(&self.words) {
+            Ok(module) => module.disassemble(),
+            Err(error) => format!("; unreadable: {error}"),
+        }
+    }
+
     /// The highest [`Launch::pointer_alignment`] that this argument block allows.
     pub fn pointer_alignment(&self, arguments: &[u8]) -> u32 {
         let low_bytes = self

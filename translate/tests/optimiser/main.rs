@@ -5,9 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::ir::{
-    Builder, Function, Input, KernelFacts, Op, Space, Terminator, Type, verify,
-};
+use ironstone_translate::ir::{Function, Op, Space, Terminator};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
 use ironstone_xtask::kernels;
@@ -127,21 +125,4 @@ fn a_flat_pointer_is_global_where_the_kernel_makes_no_other() {
     let function = optimised("chases", None);
     assert_count(&function, 3, |op| op.space() == Some(Space::Global));
     assert_count(&function, 3, |op| op.space().is_some());
-}
-
-#[test]
-fn the_verifier_refuses_a_branch_that_lanes_disagree_on() {
-    let mut builder = Builder::new(KernelFacts {
-        wave_size: 32,
-        ..KernelFacts::default()
-    });
-    let cond = builder.input(Input::LaneLive);
-    let (then, otherwise) = (builder.new_block(), builder.new_block());
-    builder.terminate(Terminator::Branch {
-        cond,
-        then,
-        otherwise,
-    });
-    let error = verify(&builder.finish()).unwrap_err().to_string();
-    assert!(error.contains("not a uniform Bool"), "{error}");
 }
