@@ -205,7 +205,8 @@ api!(
     }
 
     fn hipGraphDestroy(graph: Handle) -> Result {
-        GRAPHS.remove(graph).map(drop)
+        require(graph != 0)?;
+        GRAPHS.remove(graph).map(drop).or(Err(Code::IllegalState))
     }
 
     fn hipGraphClone(clone: Out<Handle>, graph: Handle) -> Result {

@@ -133,14 +133,18 @@ impl<'a> Request<'a> {
             .work_group
             .iter()
             .fold(1u32, |n, &axis| n.saturating_mul(axis));
-        let impossible = self.grid.size.contains(&0) || threads > device.info().max_work_group_size;
+        let (is_empty, is_too_wide) = (
+            self.grid.size.contains(&0),
+            threads > device.info().max_work_group_size,
+        );
         let whole = |i: usize| self.grid.size[i].is_multiple_of(self.grid.work_group[i].into());
         match error {
-            _ if threads > device.info().max_work_group_size && entry::is_hip_7() => {
-                Code::InvalidConfiguration
-            }
-            Error::InvalidWorkGroupSize(_) | Error::InvalidGridSize(_) if impossible => {
-                Code::InvalidValue
+            // HIP 7 exchanged these two codes.
+            _ if is_empty || threads == 0 || is_too_wide => {
+                match is_too_wide == entry::is_hip_7() {
+                    true => Code::InvalidConfiguration,
+                    false => Code::InvalidValue,
+                }
             }
             Error::InvalidWorkGroupSize(_) if !(0..3).all(whole) => Code::InvalidValue,
             Error::InvalidWorkGroupSize(_) => {
@@ -378,6 +382,11 @@ api!(
         start: Handle,
         stop: Handle,
     ) -> Result {
+        require(
+            [block_x, block_y, block_z]
+                .iter()
+                .all(|&size| size <= i32::MAX as u32),
+        )?;
         let block = Dim3(
             block_x.min(threads_x),
             block_y.min(threads_y),

@@ -186,13 +186,10 @@ fn free(address: Address, wanted: impl Fn(&Kind) -> bool) -> Result {
 }
 
 /// Allocates rows whose pitch it returns.
-fn allocate_rows(pointer: Out<Address>, width: u64, rows: Option<u64>) -> Result<u64> {
+fn allocate_rows(pointer: Out<Address>, width: u64, rows: u64) -> Result<u64> {
     let pitch = width.checked_next_multiple_of(ALLOCATION_ALIGNMENT);
-    let size = pitch
-        .zip(rows)
-        .and_then(|(pitch, rows)| pitch.checked_mul(rows));
-    hipMalloc(pointer, size.ok_or(Code::InvalidValue)?)?;
-    pitch.ok_or(Code::InvalidValue)
+    let pitch = pitch.ok_or(Code::InvalidValue)?;
+    hipMalloc(pointer, pitch.saturating_mul(rows)).map(|()| pitch)
 }
 
 api!(
@@ -227,9 +224,7 @@ api!(
     }
 
     fn hipMallocPitch(pointer: Out<Address>, pitch: Out<u64>, width: u64, height: u64) -> Result {
-        pitch
-            .check()?
-            .write(allocate_rows(pointer, width, Some(height))?)
+        pitch.check()?.write(allocate_rows(pointer, width, height)?)
     }
 
     fn hipMemAllocPitch(
@@ -248,7 +243,7 @@ api!(
         let pitch = allocate_rows(
             result.cast(),
             extent.width,
-            extent.height.checked_mul(extent.depth),
+            extent.height.saturating_mul(extent.depth),
         )?;
         result.write(PitchedPointer {
             address: result.cast().read()?,

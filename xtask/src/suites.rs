@@ -4,10 +4,12 @@ mod clblast;
 mod expectations;
 mod filters;
 mod hashcat;
-mod openmm_opencl;
+mod hip_python;
+mod openmm;
 mod piglit;
 mod pyopencl;
 mod rig;
+mod rocm_libraries;
 mod rocrand;
 
 use std::path::PathBuf;
@@ -52,10 +54,15 @@ impl Suite {
 
 const SUITES: &[Suite] = &[
     Suite::hip("rocrand", rocrand::cases),
+    Suite::hip("rocsparse", rocm_libraries::rocsparse_cases),
+    Suite::hip("rocprim", rocm_libraries::rocprim_cases),
+    Suite::hip("openmm-hip", openmm::hip_cases),
+    Suite::hip("hip-python", hip_python::bindings_cases),
+    Suite::hip("tinygrad", hip_python::tinygrad_cases),
     Suite::opencl("piglit", piglit::cases),
     Suite::opencl("pyopencl", pyopencl::cases),
     Suite::opencl("clblast", clblast::cases),
-    Suite::opencl("openmm-opencl", openmm_opencl::cases),
+    Suite::opencl("openmm-opencl", openmm::opencl_cases),
     Suite::opencl("hashcat", hashcat::cases),
     Suite::opencl("opencv", filters::opencv_cases),
     Suite::opencl("ffmpeg", filters::ffmpeg_cases),

@@ -29,6 +29,8 @@ struct Words<'a>(&'a [u8]);
 impl<'a> Arguments<'a> for Words<'a> {
     fn next(&mut self, conversion: Conversion) -> Option<&'a [u8]> {
         let size = match conversion {
+            // A null string takes no room in a buffered record.
+            Conversion::String if self.0.is_empty() => 0,
             Conversion::String => (self.0.iter().position(|&b| b == 0)? + 1).next_multiple_of(8),
             Conversion::Other => 8,
         };

@@ -25,17 +25,15 @@ const POOL_MAGIC: [u8; 8] = *b"IRONPOOL";
 pub(crate) struct SharedHandle {
     key: SharingKey,
     size: u64,
-    /// Where the shared pointer is in the allocation.
-    offset: u64,
     process: u32,
-    reserved: [u8; 12],
+    reserved: [u8; 20],
 }
 
 impl SharedHandle {
     fn open(&self, device: &Device, kind: Kind) -> Result<Address> {
-        require(self.offset < self.size)?;
+        require(self.size > 0)?;
         let allocation = device.context.open_shared(&self.key, self.size)?;
-        Ok(Block::publish(allocation, kind, 0) + self.offset)
+        Ok(Block::publish(allocation, kind, 0))
     }
 }
 
@@ -47,14 +45,14 @@ pub(super) fn borrow_descriptor<'a>(descriptor: usize) -> Result<BorrowedFd<'a>>
 }
 
 api!(
+    /// It stands for the whole allocation, and opens at its start.
     fn hipIpcGetMemHandle(handle: Out<SharedHandle>, address: Address) -> Result {
-        let (block, offset) = Block::find(address).ok_or(Code::InvalidValue)?;
+        let (block, _) = Block::find(address).ok_or(Code::InvalidValue)?;
         handle.check()?.write(SharedHandle {
             key: block.allocation.share()?,
             size: block.allocation.size(),
-            offset,
             process: std::process::id(),
-            reserved: [0; 12],
+            reserved: [0; 20],
         })
     }
 

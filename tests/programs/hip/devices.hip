@@ -28,9 +28,16 @@ CASE(identity) {
   REQUIRE(driver == runtime);
   HIP(hipChooseDevice(&chosen, &p));
   REQUIRE(chosen == 0);
-  HIP(hipSetValidDevices(&chosen, 1));
   HIP(hipGetDevice(&device));
   REQUIRE(device == 0);
+}
+
+CASE(valid_devices) {
+  int last = device_count() - 1, current;
+  HIP(hipSetValidDevices(&last, 1));
+  HIP(hipGetDevice(&current));
+  HIP(hipSetDevice(0));
+  REQUIRE(current == last);
 }
 
 // Programs that were built before HIP 6 use these, with the old layout.
@@ -90,15 +97,11 @@ CASE(clock_rates) {
 
 CASE(primary_context) {
   hipCtx_t primary, current;
-  unsigned flags;
-  int active;
   HIP(hipDevicePrimaryCtxRetain(&primary, 0));
   HIP(hipCtxSetCurrent(primary));
   HIP(hipCtxPushCurrent(primary));
   HIP(hipCtxPopCurrent(&current));
-  Stream stream;
-  HIP(hipDevicePrimaryCtxGetState(0, &flags, &active));
-  REQUIRE(current == primary && active);
+  REQUIRE(current == primary);
   HIP(hipDevicePrimaryCtxRelease(0));
   EXPECT(hipErrorInvalidDevice, hipDevicePrimaryCtxReset(device_count()));
 }
@@ -116,7 +119,11 @@ CASE(context_settings) {
   HIP(hipCtxGetSharedMemConfig(&banks));
   REQUIRE(flags == hipDeviceScheduleSpin && cache == hipFuncCachePreferNone && banks == hipSharedMemBankSizeFourByte);
   HIP(hipMalloc(&block, 8));
+  HIP(hipMemset(block, 0, 8));
   HIP(hipCtxSynchronize());
+  int active;
+  HIP(hipDevicePrimaryCtxGetState(0, &flags, &active));
+  REQUIRE(active && flags == hipDeviceScheduleSpin);
   HIP(hipDevicePrimaryCtxReset(0));
   EXPECT(hipErrorInvalidValue, hipFree(block));
 }
@@ -165,10 +172,12 @@ CASE(stream_properties) {
 }
 
 CASE(compute_unit_mask) {
-  if (attribute(hipDeviceAttributeMultiprocessorCount) < 2) return;
   hipStream_t stream;
   uint32_t first_only = 1, kept[8] = {};
-  ON_HSA(hipExtStreamCreateWithCUMask(&stream, 1, &first_only));
+  // A mask of all the compute units needs no support.
+  bool is_possible = is_on_hsa() || attribute(hipDeviceAttributeMultiprocessorCount) == 1;
+  EXPECT(is_possible ? hipSuccess : hipErrorNotSupported, hipExtStreamCreateWithCUMask(&stream, 1, &first_only));
+  if (!is_possible) return;
   HIP(hipExtStreamGetCUMask(stream, 8, kept));
   REQUIRE(kept[0] == 1);
   Buffer<uint32_t> values(1 << 16);

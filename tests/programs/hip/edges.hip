@@ -56,6 +56,10 @@ CASE(bad_modules) {
   hipModule_t module;
   EXPECT(hipErrorFileNotFound, hipModuleLoad(&module, "no such file"));
   EXPECT(hipErrorInvalidImage, hipModuleLoadData(&module, std::string(200, 'x').c_str()));
+}
+
+CASE(corrupt_code_object) {
+  hipModule_t module;
   auto image = module_image();
   // The bundle's directory survives, and the code object in it does not.
   std::fill(image.begin() + 4096 + 16, image.end(), 0xff);
@@ -75,8 +79,8 @@ CASE(bad_launches) {
     store<<<grid, block, shared>>>(out.data, 1);
     return hipGetLastError();
   };
-  EXPECT(hipErrorInvalidValue, launch(0, 1, 0));
-  EXPECT(hipErrorInvalidValue, launch(1, 0, 0));
+  EXPECT(hipErrorInvalidConfiguration, launch(0, 1, 0));
+  EXPECT(hipErrorInvalidConfiguration, launch(1, 0, 0));
   EXPECT(hipErrorInvalidValue, launch(1, dim3(64, 17), 0));
   EXPECT(hipErrorInvalidValue, launch(1, 1, 1 << 20));
   EXPECT(hipErrorInvalidValue, hipLaunchKernel((const void *)store, 1, 1, nullptr));
@@ -88,9 +92,11 @@ CASE(bad_launches) {
 
 CASE(foreign_and_stale_handles) {
   Stream stream;
+  Buffer<char> block(8);
   hipModule_t module;
   hipFunction_t function;
   char plain[16] = {};
+  EXPECT(hipErrorInvalidValue, hipFree(block.data + 1));
   EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)stream.handle));
   EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)plain));
   EXPECT(hipErrorInvalidValue, hipGraphLaunch((hipGraphExec_t)plain, stream));
@@ -125,7 +131,6 @@ CASE(bad_handles_and_pointers) {
   EXPECT(hipErrorInvalidValue, hipMemset(memory + 4, 0, SIZE_MAX));
   EXPECT(hipErrorInvalidMemcpyDirection, hipMemcpy(memory, plain, 8, hipMemcpyKind(7)));
   EXPECT(hipErrorInvalidSymbol, hipMemcpyToSymbol((const void *)plain, plain, 1));
-  EXPECT(hipErrorInvalidValue, hipFree(memory + 1));
   EXPECT(hipErrorInvalidValue, hipFree(plain));
   HIP(hipFree(memory));
   EXPECT(hipErrorInvalidValue, hipFree(memory));

@@ -55,6 +55,8 @@ CASE(other_codes) {
   HIP(hipFreeAsync(nullptr, nullptr));
   advance<<<1, 2048>>>(nullptr, 1);
   EXPECT(hipErrorInvalidConfiguration, hipGetLastError());
+  advance<<<0, 1>>>(nullptr, 1);
+  EXPECT(hipErrorInvalidValue, hipGetLastError());
 }
 
 CASE(freeing_pooled_memory_does_not_wait) {

@@ -320,11 +320,15 @@ CASE(occupancy) {
   hipFuncAttributes attributes;
   HIP(hipFuncGetAttributes(&attributes, (const void *)bounded));
   REQUIRE(attributes.maxThreadsPerBlock == 128 && attributes.sharedSizeBytes == 16384);
-  int blocks, grid, block;
+  int blocks;
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 64, 16384));
   REQUIRE(blocks == 1 || blocks == 2);
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 64, 50000));
   REQUIRE(blocks == 0);
+}
+
+CASE(best_block_size_is_within_the_launch_bounds) {
+  int grid, block;
   HIP(hipOccupancyMaxPotentialBlockSize(&grid, &block, bounded));
   REQUIRE(block == 128 && grid > 0);
 }
@@ -337,6 +341,12 @@ CASE(contexts) {
   HIP(hipCtxGetDevice(&device));
   REQUIRE(current == made && device == 0);
   HIP(hipCtxPopCurrent(&current));
+  HIP(hipCtxDestroy(made));
+}
+
+CASE(stale_context) {
+  hipCtx_t made;
+  HIP(hipCtxCreate(&made, 0, 0));
   HIP(hipCtxDestroy(made));
   EXPECT(hipErrorInvalidContext, hipCtxPushCurrent(made));
 }

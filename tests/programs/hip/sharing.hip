@@ -53,6 +53,7 @@ static int peer() {
   }
   if (message.kind == Kind::Memory) {
     HIP(hipIpcOpenMemHandle((void **)&shared, message.memory, hipIpcMemLazyEnablePeerAccess));
+#if HIP_VERSION_MAJOR >= 6
   } else if (message.kind == Kind::Pool) {
     hipMemPool_t pool;
     HIP(hipMemPoolImportFromShareableHandle(&pool, (void *)intptr_t(message.descriptor),
@@ -62,6 +63,7 @@ static int peer() {
     hipMemGenericAllocationHandle_t memory;
     HIP(hipMemImportFromShareableHandle(&memory, &message.descriptor, hipMemHandleTypePosixFileDescriptor));
     shared = map_page(memory);
+#endif
   }
   LAUNCH(advance<<<1, 4>>>(shared, 1));
   HIP(hipDeviceSynchronize());
@@ -89,7 +91,8 @@ CASE(memory_between_processes) {
   Buffer<uint32_t> values(16);
   Message message{Kind::Memory};
   ON_HSA(hipIpcGetMemHandle(&message.memory, values.data + 4));
-  require_advanced_by_peer(message, values.data + 4);
+  // The handle stands for the whole allocation.
+  require_advanced_by_peer(message, values.data);
 }
 
 CASE(event_between_processes) {
@@ -191,5 +194,11 @@ CASE(calls_that_span_mappings) {
 #endif
 
 int main(int argc, char **argv) {
-  return argc == 2 && !strcmp(argv[1], "--peer") ? peer() : run_cases(argc, argv);
+  if (argc != 2 || strcmp(argv[1], "--peer")) return run_cases(argc, argv);
+  try {
+    return peer();
+  } catch (const Failure &failure) {
+    printf("FAILED in the peer: %s\n", failure.why.c_str());
+    return 1;
+  }
 }

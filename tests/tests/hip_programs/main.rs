@@ -1,0 +1,157 @@
+//! Ordinary HIP programs, built by real compilers and run unchanged under `ironstone run`.
+//!
+//! The programs are in `programs/hip`, and check their own results.
+
+mod amd;
+mod programs;
+mod table;
+
+use std::process::Command;
+
+use ironstone_xtask::dist::Dist;
+
+use programs::{Compiler, Run, SERVICES};
+
+fn check(compiler: Compiler, name: &'static str, device: &'static str) {
+    let stderr = &compiler.passing(name, device).stderr;
+    match name {
+        "edges" => {
+            for message in [
+                "it holds gfx90a",
+                "--offload-arch=gfx1030",
+                "hipGraphicsUnregisterResource is not supported",
+                "forked child",
+            ] {
+                assert!(stderr.contains(message), "no `{message}`");
+            }
+        }
+        "textures" => {}
+        _ if device == "cpu" => assert_eq!(stderr, ""),
+        _ => assert!(stderr.lines().all(|line| line.contains("not supported"))),
+    }
+}
+
+macro_rules! suite {
+    ($(#[$attribute:meta])* $suite:ident: $compiler:ident on $device:literal, $programs:tt) => {
+        mod $suite {
+            suite!(@tests [$(#[$attribute])*] $compiler $device $programs);
+        }
+    };
+    (@tests $attributes:tt $compiler:ident $device:literal [$($name:ident)*]) => {
+        $(suite!(@test $attributes $compiler $device $name);)*
+    };
+    (@test [$($attributes:tt)*] $compiler:ident $device:literal $name:ident) => {
+        #[test]
+        $($attributes)*
+        fn $name() {
+            super::check(super::Compiler::$compiler, stringify!($name), $device);
+        }
+    };
+}
+
+suite!(clang_on_cpu: Clang on "cpu",
+    [kernels runtime edges textures memory per_thread graphs devices sharing reports hip7]);
+suite!(clang_on_vulkan: Clang on "vulkan",
+    [kernels runtime edges textures memory per_thread graphs devices sharing reports hip7]);
+suite!(#[ignore = "debian: needs hipcc"]
+    debian_hipcc_on_cpu: Hipcc on "cpu", [kernels runtime edges textures sharing]);
+suite!(#[ignore = "debian: needs hipcc"]
+    debian_hipcc_on_vulkan: Hipcc on "vulkan", [kernels runtime edges textures]);
+
+fn services(compiler: Compiler, device: &str) {
+    let run = Run::passing(compiler.command("edges", device).args(SERVICES));
+    let lines = run.stdout.lines();
+    let mut threads: Vec<_> = lines.filter(|line| line.starts_with("thread")).collect();
+    threads.sort_unstable();
+    let expected = [(1, 0), (1, 1), (41, 0), (41, 1)];
+    assert_eq!(
+        threads,
+        expected.map(|(t, b)| format!("thread {t} of block {b}"))
+    );
+    let formatted = "one message to carry|  -42|ff  |2.50|-1099511627776|z|%\n";
+    assert!(run.stdout.contains(formatted));
+    assert!((run.stdout + &run.stderr).contains("value == 42"));
+}
+
+#[test]
+fn kernels_call_the_host_on_cpu() {
+    services(Compiler::Clang, "cpu");
+}
+
+#[test]
+#[ignore = "debian: needs hipcc"]
+fn debian_hipcc_kernels_call_the_host_on_cpu() {
+    services(Compiler::Hipcc, "cpu");
+}
+
+#[test]
+#[ignore = "long: lavapipe takes half a minute to compile each of these kernels"]
+fn kernels_call_the_host_on_vulkan() {
+    services(Compiler::Clang, "vulkan");
+}
+
+fn saxpy(device: &str) -> Command {
+    let mut command = Compiler::Clang.command("kernels", device);
+    command.arg("saxpy");
+    command
+}
+
+#[test]
+fn an_empty_visible_list_hides_every_device() {
+    for variable in ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"] {
+        let run = Run::of(saxpy("cpu").env(variable, ""));
+        assert!(run.stdout.contains("hipErrorNoDevice"));
+        Run::passing(saxpy("cpu").env(variable, "1"));
+    }
+}
+
+#[test]
+fn hip_counts_the_devices_that_rocr_leaves() {
+    let mut command = saxpy("cpu");
+    command.env("ROCR_VISIBLE_DEVICES", "1");
+    Run::passing(command.env("HIP_VISIBLE_DEVICES", "GPU-0000000000000002"));
+    for hidden in ["1", "GPU-0000000000000001"] {
+        let run = Run::of(command.env("HIP_VISIBLE_DEVICES", hidden));
+        assert!(run.stdout.contains("hipErrorNoDevice"));
+    }
+}
+
+#[test]
+fn hipconfig_tells_a_build_script_where_things_are() {
+    let dist = Dist::for_tests().unwrap();
+    let ask = |option| Run::of(Command::new(dist.root().join("bin/hipconfig")).arg(option)).stdout;
+    assert_eq!(ask("--platform"), "amd");
+    assert!(ask("--version").starts_with("6."));
+    let headers = ask("--cpp_config").split_once(" -I").unwrap().1.to_owned();
+    for (folder, file) in [
+        (ask("--path"), "lib/libamdhip64.so"),
+        (ask("--hipclangpath"), "clang++"),
+        (headers, "hip/hip_runtime_api.h"),
+    ] {
+        assert!(
+            std::path::Path::new(&folder).join(file).exists(),
+            "{folder}"
+        );
+    }
+    assert!(ask("--full").contains("HIP_PLATFORM   : amd\n"));
+}
+
+#[test]
+fn a_device_that_cannot_be_had_is_explained() {
+    let run = Run::of(&saxpy("cpu:9"));
+    assert!(!run.succeeded && run.stderr.contains("there is no device cpu:9"));
+    let run = Run::of(saxpy("cpu").env("IRONSTONE_ISA", "gfx90a"));
+    assert!(!run.succeeded && run.stderr.contains("does not run gfx90a"));
+}
+
+#[test]
+fn a_missing_compiler_is_named() {
+    let empty = tempfile::tempdir().unwrap();
+    let mut command = saxpy("cpu");
+    for variable in ["IRONSTONE_TOOLCHAIN", "IRONSTONE_CACHE_DIR"] {
+        command.env(variable, empty.path());
+    }
+    let run = Run::of(&command);
+    assert!(!run.succeeded);
+    assert!(run.stderr.contains("clang was not found"), "{}", run.stderr);
+}
