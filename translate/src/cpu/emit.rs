@@ -298,7 +298,13 @@ impl Emitter<'_> {
         match inst.op {
             Op::LaneBit => {
                 let bits = self.scalar(inst.args[0]);
-                self.w.reinterpret(&bits, I1.times(self.layout.lanes))
+                let mask = self.w.reinterpret(&bits, I1.times(self.layout.lanes));
+                if self.host != Host::Avx512 {
+                    return mask;
+                }
+                // If it sees the cast, LLVM 19 moves it back and forth across an `or` for ever.
+                let hide = format_args!("call {} asm \"\", \"=k,0\"({mask}) readnone", mask.ty);
+                self.w.inst(mask.ty, hide)
             }
             Op::Shuffle => {
                 let (vector, lanes) = (self.vector(inst.args[0]), self.vector(inst.args[1]));
