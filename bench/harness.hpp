@@ -1,9 +1,10 @@
 // Runs cases on one runtime, and prints their times for `cargo xtask bench` to compare.
 //
 //     PROGRAM list PART
-//     PROGRAM once|quick|cpu|gpu SEED CASE...
+//     PROGRAM once|quick|checked|cpu|gpu SEED CASE...
 //
-// `once` runs and checks a quick case, and times nothing. Each line of output has fields parted by tabs:
+// `once` runs and checks a quick case, and times nothing. `checked` gives its processor time.
+// Each line of output has fields parted by tabs:
 //     device   NAME
 //     time     CASE  WORK  UNIT  LIMIT  LIMITED_WORK  MICROSECONDS...
 //     note     CASE  TEXT
@@ -16,6 +17,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <functional>
 #include <memory>
 #include <stdexcept>
@@ -151,6 +153,7 @@ public:
     // Each sample is the wall time of enough steps to hide the cost of waiting for them.
     void measure(Work work = {}) {
         if (scale == "once") return;
+        if (scale == "checked") return measure_processor_time();
         const double shortest_sample = size(100, 10'000, 5'000), budget = size(1'000, 1'500'000, 200'000);
         int steps = 1;
         while (microseconds(steps) < shortest_sample) steps *= 2;
@@ -159,6 +162,19 @@ public:
             samples.push_back(microseconds(steps));
         for (double &sample : samples) sample /= steps;
         report(work, samples);
+    }
+
+    // The time of all the process's threads together, for runtimes that use the cores differently.
+    void measure_processor_time() const {
+        std::vector<double> samples;
+        for (int steps = 1; samples.size() < 3;) {
+            const std::clock_t start = std::clock();
+            microseconds(steps);
+            const double spent = 1e6 * (std::clock() - start) / CLOCKS_PER_SEC;
+            if (spent < 20'000) steps *= 4;
+            else samples.push_back(spent / steps);
+        }
+        report({}, samples);
     }
 
     void report(Work work, const std::vector<double> &samples) const {

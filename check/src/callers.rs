@@ -85,6 +85,10 @@ impl Call {
         // SAFETY: the process runs from this file, so it already relies on it not changing.
         let elf = unsafe { Mmap::map(&File::open(&self.binary).ok()?) }.ok()?;
         let frames = Lines::of(&elf)?.frames(self.instruction);
-        frames.into_iter().find(Location::is_users)
+        let mut call = frames.into_iter().find(Location::is_users)?;
+        if call.function.is_empty() {
+            call.function = self.binary.display().to_string();
+        }
+        Some(call)
     }
 }

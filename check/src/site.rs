@@ -23,7 +23,7 @@ pub(crate) enum Event {
 
 /// The lane is active at the barrier.
 pub(crate) const ARRIVES: u32 = 1;
-/// The lane tested the condition around the barrier, so it has not returned.
+/// The lane was put to the innermost test around the barrier.
 pub(crate) const WAS_ASKED: u32 = 2;
 
 const EVENTS: [Event; 7] = [

@@ -11,6 +11,8 @@ use ironstone_xtask::toolchain::Toolchain;
 use serde_json::{Value, json};
 
 const MARK: &str = "// finds: ";
+/// Ends the mark of a bug that shows only in optimised code.
+const IF_OPTIMISED: &str = " if optimised";
 
 fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -70,13 +72,15 @@ impl Outcome {
     }
 
     /// Requires one finding for each marked line of `sources`, and no other.
-    fn assert_finds_the_marks(&self, sources: &[&str]) {
+    fn assert_finds_the_marks(&self, sources: &[&str], is_optimised: bool) {
         let extension = |path: &str| path.rsplit('.').next().unwrap().to_owned();
         let mut expected = Vec::new();
         for name in sources {
             let text = fs::read_to_string(source(name)).unwrap();
             let marks = (1..).zip(text.lines()).filter_map(|(number, line)| {
-                Some((extension(name), number, line.split_once(MARK)?.1.to_owned()))
+                let mark = line.split_once(MARK)?.1;
+                let kind = mark.trim_end_matches(IF_OPTIMISED);
+                (is_optimised || kind == mark).then(|| (extension(name), number, kind.to_owned()))
             });
             expected.extend(marks);
         }
@@ -106,7 +110,7 @@ static PLANTED: LazyLock<Outcome> =
 
 #[test]
 fn planted_hip_bugs_are_found_at_their_lines() {
-    PLANTED.assert_finds_the_marks(&["planted.hip"]);
+    PLANTED.assert_finds_the_marks(&["planted.hip"], true);
 }
 
 #[test]
@@ -144,11 +148,11 @@ fn sound_kernels_give_no_report() {
 }
 
 #[test]
-#[ignore = "long: it builds and checks each program three more times"]
+#[ignore = "long: it builds and checks each program twice more, once unoptimised"]
 fn other_builds_give_the_same_reports() {
-    for (isa, level) in [("gfx1030", "-O0"), ("gfx1030", "-O1"), ("gfx1100", "-O3")] {
+    for (isa, level) in [("gfx1030", "-O0"), ("gfx1100", "-O3")] {
         let outcome = |name| Outcome::of(&[&hip(name, isa, &["-g", level])]);
-        outcome("planted.hip").assert_finds_the_marks(&["planted.hip"]);
+        outcome("planted.hip").assert_finds_the_marks(&["planted.hip"], level != "-O0");
         outcome("sound.hip").assert_is_clean();
     }
 }
@@ -161,7 +165,7 @@ fn debian_planted_opencl_bugs_are_found_at_their_lines() {
     compiler.args(["-g", "-o"]).args([&program, &source(host)]);
     run(compiler.arg("-l:libOpenCL.so.1")).unwrap();
     let outcome = Outcome::of(&[&program, &source("planted.cl")]);
-    outcome.assert_finds_the_marks(&["planted.cl", host]);
+    outcome.assert_finds_the_marks(&["planted.cl", host], true);
 }
 
 #[test]

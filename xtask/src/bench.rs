@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: the same source on Ironstone and on a peer, in the same run.
 
 mod chart;
+mod checking;
 mod folder;
 mod host;
 mod kernels;
@@ -63,6 +64,8 @@ enum Part {
     Growth,
     /// clpeak, CLBlast, hashcat and OpenMM beside PoCL, which takes long
     Programs,
+    /// Kernels under `run --check` beside Oclgrind, by processor time
+    Checking,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -104,6 +107,7 @@ pub fn run(args: &Args) -> Result<()> {
         Part::Scaling => bench.scaling(),
         Part::Growth => bench.growth(),
         Part::Programs => bench.programs(),
+        Part::Checking => bench.checking(),
     });
     // A part that fails does not keep the next from running.
     outcomes.collect::<Vec<_>>().into_iter().collect()

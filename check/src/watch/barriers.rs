@@ -66,6 +66,10 @@ impl Barriers {
         {
             self.report(step, (step.act(lane), wave.passed), suspects);
         }
+        // An early return's test stays part of the mask at each later barrier. Only a new test,
+        // put to all who attended and failed by some, shows that the others are still there.
+        let is_new_test = wave.attending & !asked == 0 && wave.attending & !arriving != 0;
+        let asked = if is_new_test { asked } else { 0 };
         if let Some(lane) = bits_of((arriving | asked) & !wave.attending).next() {
             self.report(step, self.sighting(step, lane), suspects);
         }

@@ -88,6 +88,7 @@ impl Shared {
             self.split_words();
         }
         self.steps = self.steps.wrapping_add(1);
+        let is_plain_load = site.event == Event::Load && !site.synchronises && !site.is_tolerant;
         let is_wanted = |&word: &usize| site.event != Event::Load || site.uses_word(word);
         for word in (0..site.words()).filter(is_wanted) {
             for lane in step.each_lane() {
@@ -106,6 +107,9 @@ impl Shared {
                 let (first, count) = ((offset >> bits) as usize, (length >> bits) as usize);
                 if self.cells.len() < first + count {
                     self.cells.resize(first + count, Cell::default());
+                }
+                if is_plain_load && count == 1 && self.cells[first].add_reader(epoch, step.wave) {
+                    continue;
                 }
                 // A word is in doubt only if all of it is: the rest may be padding.
                 let mut least = u32::MAX;
@@ -147,6 +151,15 @@ impl Shared {
 }
 
 impl Cell {
+    /// The common case: a sound value from before the barrier, which has been read since.
+    #[inline]
+    fn add_reader(&mut self, epoch: u32, wave: usize) -> bool {
+        let troubles = self.writers | self.updaters | self.doubt | self.read_doubt;
+        let is_quiet = self.epoch == epoch && self.readers != 0 && troubles == 0;
+        self.readers |= u32::from(is_quiet) << wave;
+        is_quiet
+    }
+
     fn enter(&mut self, epoch: u32) {
         if self.epoch != epoch {
             (self.writers, self.updaters, self.readers) = (0, 0, 0);

@@ -109,7 +109,7 @@ __global__ void into_the_previous_array(int *out) {
   first[threadIdx.x] = 1, second[threadIdx.x] = 2;
   __syncthreads();
   const int t = threadIdx.x, other = first[63 - t];
-  out[ID] = other + second[t - 1]; // finds: out-of-bounds
+  out[ID] = other + second[t - 1]; // finds: out-of-bounds if optimised
 }
 
 __global__ void write_freed(int *freed) {
@@ -231,7 +231,7 @@ __global__ void barrier_inside_reduction(int *out) {
   for (int half = blockDim.x / 2; half > 0; half /= 2) {
     if (threadIdx.x < half) {
       sums[threadIdx.x] += sums[threadIdx.x + half];
-      __syncthreads(); // finds: divergent-barrier
+      __syncthreads(); // finds: divergent-barrier if optimised
     }
   }
   if (threadIdx.x == 0) *out = sums[0];

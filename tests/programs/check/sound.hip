@@ -26,6 +26,27 @@ CASE(threads_return_before_barriers) {
   EACH(out.read(), 49 * 25);
 }
 
+__global__ void returns_then_loops(const int *stays, int *out, int n, int rounds) {
+  __shared__ int values[64];
+  const int t = threadIdx.x, stay = stays[t];
+  if (t >= n) return;
+  values[t] = 0;
+  for (int round = 0; round < rounds; round++) {
+    __syncthreads();
+    const int next = values[(t + 1) % n];
+    __syncthreads();
+    values[t] = next + 1;
+  }
+  if (!stay) return;
+  __syncthreads();
+  out[t] = values[t];
+}
+CASE(one_return_precedes_many_barriers) {
+  Buffer<int> stays(table<int>(64, [](int i) { return i % 2; })), out(64);
+  LAUNCH(returns_then_loops<<<1, 64>>>(stays.data, out.data, 50, 3));
+  EACH(out.read(), i < 50 ? i % 2 * 3 : 0);
+}
+
 __global__ void sums_in_lockstep(int *out) {
   __shared__ volatile int values[64];
   const int t = threadIdx.x;

@@ -13,6 +13,9 @@ use tempfile::TempDir;
 /// The name, among devices, of the peer for OpenCL on the CPU.
 pub const POCL: &str = "pocl";
 
+/// The name, among devices, of the CPU under `run --check`, where any report fails a case.
+const CHECKED: &str = "check";
+
 /// A program that takes longer has hung.
 const TIME_LIMIT: &str = "30m";
 
@@ -95,6 +98,9 @@ impl Rig {
         if device == POCL {
             let vendors = pocl()?.join("etc/OpenCL/vendors");
             command.env("OCL_ICD_VENDORS", vendors).arg(program);
+        } else if device == CHECKED {
+            command.arg(self.dist.ironstone().get_program());
+            command.args(["run", "--check", "--"]).arg(program);
         } else {
             let run = self.dist.run(device, program);
             command.arg(run.get_program()).args(run.get_args());
