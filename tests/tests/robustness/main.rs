@@ -10,6 +10,7 @@ mod fixtures;
 mod gpu;
 mod injection;
 mod lifetime;
+mod limits;
 mod model;
 mod saboteur;
 mod signals;
@@ -29,6 +30,7 @@ fn scenarios() -> impl Iterator<Item = (&'static str, Scenario)> {
         ("faults", faults::scenarios()),
         ("injection", injection::scenarios()),
         ("lifetime", lifetime::scenarios()),
+        ("limits", limits::scenarios()),
         ("model", model::scenarios()),
         ("signals", signals::scenarios()),
         ("trace", trace::scenarios()),

@@ -49,6 +49,32 @@ pub fn cpu_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+/// The CPU time of this process's children, living or not.
+pub fn cpu_time_of_children() -> Duration {
+    const TICK: Duration = Duration::from_millis(10);
+    // After a process's name come its own two times from field 11, and its dead children's from 13.
+    let ticks = |process: &str, first| {
+        let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+        let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(first);
+        fields
+            .take(2)
+            .map(|n| n.parse::<u32>().unwrap())
+            .sum::<u32>()
+    };
+    let own = std::process::id().to_string();
+    let is_child = |process: &String| {
+        let status = fs::read_to_string(format!("/proc/{process}/status"));
+        status.is_ok_and(|status| status.contains(&format!("\nPPid:\t{own}\n")))
+    };
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let children = processes.filter_map(|entry| entry.file_name().into_string().ok());
+    let living: u32 = children
+        .filter(is_child)
+        .map(|child| ticks(&child, 11))
+        .sum();
+    TICK * (living + ticks(&own, 13))
+}
+
 /// Sets a soft limit of this process.
 pub fn limit(resource: libc::__rlimit_resource_t, value: u64) {
     // SAFETY: an `rlimit` is plain data, which both calls are given.

@@ -25,6 +25,9 @@ const HOST_TO_DEVICE: i32 = 1;
 const DEVICE_TO_HOST: i32 = 2;
 const DEVICE_TO_DEVICE: i32 = 3;
 
+#[repr(C)]
+struct Dim3(u32, u32, u32);
+
 type StreamCallback = extern "C" fn(Handle, i32, *mut Callback);
 
 macro_rules! functions {
@@ -63,6 +66,13 @@ macro_rules! functions {
 functions! {
     hipSetDevice(ordinal: i32);
     hipDeviceReset();
+    hipDeviceSetLimit(limit: i32, size: usize);
+    hipConfigureCall(blocks: Dim3, block: Dim3, shared: usize, stream: Handle);
+    hipSetupArgument(value: *const u8, size: usize, offset: usize);
+    hipGraphCreate(graph: *mut Handle, flags: u32);
+    hipGraphAddChildGraphNode(node: *mut Handle, graph: Handle, after: Handle, count: usize, child: Handle);
+    hipGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
+    hipMallocArray(array: *mut Handle, format: &[i32; 5], width: usize, height: usize, flags: u32);
     hipMalloc(address: *mut Handle, size: usize);
     hipFree(address: Handle);
     hipMemcpyWithStream(to: Handle, from: Handle, size: usize, kind: i32, stream: Handle);
@@ -100,6 +110,65 @@ impl Hip {
     pub fn open() -> Result<Self> {
         let hip = Self::load_library();
         hip.hipSetDevice(0).map(|()| hip)
+    }
+
+    pub fn set_limit(&self, limit: i32, size: usize) -> Result {
+        self.hipDeviceSetLimit(limit, size)
+    }
+
+    pub fn launch_with_shared(&self, program: Handle, buffer: Handle, size: usize) -> Result {
+        let launch = Launch::single(c"affine", [1, 0]);
+        self.launch_in(0, program, buffer, launch, size as u32)?;
+        self.finish(0)
+    }
+
+    pub fn gather_arguments(&self, size: usize) -> Result {
+        self.hipConfigureCall(Dim3(1, 1, 1), Dim3(1, 1, 1), 0, 0)?;
+        self.hipSetupArgument(&0, 1, size - 1)
+    }
+
+    /// Instantiates a graph of `depth` levels, its own included.
+    pub fn nest_graphs(&self, depth: usize) -> Result {
+        let empty = || make(|graph| self.hipGraphCreate(graph, 0));
+        let outermost = (1..depth).try_fold(empty()?, |child, _| {
+            let graph = empty()?;
+            make(|node| self.hipGraphAddChildGraphNode(node, graph, 0, 0, child)).map(|_| graph)
+        })?;
+        make(|executable| self.hipGraphInstantiateWithFlags(executable, outermost, 0)).map(drop)
+    }
+
+    pub fn make_array(&self, width: usize) -> Result {
+        const ONE_UNSIGNED_BYTE: [i32; 5] = [8, 0, 0, 0, 1];
+        make(|array| self.hipMallocArray(array, &ONE_UNSIGNED_BYTE, width, 2, 0)).map(drop)
+    }
+
+    fn launch_in(
+        &self,
+        stream: Handle,
+        program: Handle,
+        buffer: Handle,
+        launch: Launch,
+        shared: u32,
+    ) -> Result {
+        let name = launch.kernel.as_ptr();
+        let function = make(|function| self.hipModuleGetFunction(function, program, name))?;
+        let [a, b] = launch.numbers.each_ref().map(std::ptr::from_ref);
+        let arguments = [(&raw const buffer).cast(), a.cast(), b.cast()];
+        let [x, width] = [launch.items / launch.group, launch.group].map(|size| size as u32);
+        let arguments = arguments.as_ptr();
+        self.hipModuleLaunchKernel(
+            function,
+            x,
+            1,
+            1,
+            width,
+            1,
+            1,
+            shared,
+            stream,
+            arguments,
+            null(),
+        )
     }
 }
 
@@ -150,13 +219,7 @@ impl Calls for Hip {
     }
 
     fn launch(&self, stream: Handle, program: Handle, buffer: Handle, launch: Launch) -> Result {
-        let name = launch.kernel.as_ptr();
-        let function = make(|function| self.hipModuleGetFunction(function, program, name))?;
-        let [a, b] = launch.numbers.each_ref().map(std::ptr::from_ref);
-        let arguments = [(&raw const buffer).cast(), a.cast(), b.cast()];
-        let [x, width] = [launch.items / launch.group, launch.group].map(|size| size as u32);
-        let arguments = arguments.as_ptr();
-        self.hipModuleLaunchKernel(function, x, 1, 1, width, 1, 1, 0, stream, arguments, null())
+        self.launch_in(stream, program, buffer, launch, 0)
     }
 
     fn call(&self, stream: Handle, callback: Callback) -> Result {

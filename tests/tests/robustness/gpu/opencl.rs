@@ -79,12 +79,16 @@ impl OpenCl {
     }
 
     pub fn build(&self, source: &CStr) -> Result {
+        self.release(Kind::Program, self.compile(source)?)
+    }
+
+    pub fn compile(&self, source: &CStr) -> Result<Handle> {
         let text = source.as_ptr();
         let program = create!(
             self.table,
             clCreateProgramWithSource(self.context, 1, &raw const text, 0)
         );
-        self.release(Kind::Program, self.built(program?)?)
+        self.built(program?)
     }
 
     fn built(&self, program: Handle) -> Result<Handle> {
