@@ -78,7 +78,12 @@ pub fn switch() {
 pub fn block_until(mut is_ready: impl FnMut() -> bool) {
     while !is_ready() {
         if IS_EXPLORING.get() {
-            BLOCKED.with_borrow_mut(|blocked| blocked.push(thread::current()));
+            // Shuttle also wakes a parked thread for no reason.
+            let current = thread::current();
+            BLOCKED.with_borrow_mut(|blocked| {
+                blocked.retain(|other| other.id() != current.id());
+                blocked.push(current);
+            });
             thread::park();
         } else {
             std::thread::yield_now();

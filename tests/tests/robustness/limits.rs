@@ -124,7 +124,7 @@ fn binaries(api: Api) {
     let language = b"\xa9.language\xa8OpenCL C\xb1.language_version";
     let nested = [&b"\xa0"[..], &[0x91; 36], b"\0\xa0\0"].concat();
     let size = b"\xb5.kernarg_segment_size";
-    let arguments = [size, &b"\xce\0\x10\0\x01\xa0\xac............"[..]].concat();
+    let arguments = [size, &b"\xce\0\x10\0\x01\xa0\xad............."[..]].concat();
     let one_byte_size = [size, &b"\x10\xa9.language"[..]].concat();
     let binaries = [
         (
