@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
-use ironstone_code_object::{CodeObject, KernelRole, TargetId};
+use ironstone_code_object::{CodeObject, KernelRole, SymbolKind, TargetId};
 use ironstone_compiler::{BinaryKind, ProgramBinary};
 use ironstone_core::Module;
 use opencl_sys::*;
@@ -288,10 +288,10 @@ pub(crate) fn build_info(
         }
         CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => {
             let total = |object: &CodeObject| {
-                object
-                    .variables()
-                    .map(|variable| variable.size as usize)
-                    .sum()
+                // `static` ones count too.
+                let symbols = object.symbols().iter();
+                let variables = symbols.filter(|symbol| symbol.kind == SymbolKind::Variable);
+                variables.map(|variable| variable.size as usize).sum()
             };
             build
                 .module

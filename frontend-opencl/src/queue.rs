@@ -71,6 +71,8 @@ struct Lanes {
 struct Lane {
     stream: Arc<Stream>,
     last: Option<core::Event>,
+    /// All that can hold `last` back, if that is known.
+    held_by: Option<SmallVec<[core::Event; 4]>>,
 }
 
 impl Lanes {
@@ -100,12 +102,12 @@ impl Lanes {
         self.lanes.iter().filter_map(|lane| lane.last.clone())
     }
 
-    /// A lane that is empty or ends in one of `harmless`, or else a new one.
+    /// A lane that is empty, ends in one of `harmless` or waits only for those, or else a new one.
     fn choose(&mut self, queue: &Queue, harmless: &[core::Event]) -> core::Result<&mut Lane> {
         let is_clear = |lane: &Lane| {
-            lane.last
-                .as_ref()
-                .is_none_or(|last| harmless.contains(last))
+            let is_harmless = |event| harmless.contains(event);
+            lane.last.as_ref().is_none_or(is_harmless)
+                || (lane.held_by.as_ref()).is_some_and(|events| events.iter().all(is_harmless))
         };
         let index = self
             .lanes
@@ -114,7 +116,11 @@ impl Lanes {
             .unwrap_or(self.lanes.len());
         if index == self.lanes.len() {
             let stream = Arc::new(Stream::new(&queue.device.core, queue.priority)?);
-            self.lanes.push(Lane { stream, last: None });
+            self.lanes.push(Lane {
+                stream,
+                last: None,
+                held_by: None,
+            });
         }
         Ok(&mut self.lanes[index])
     }
@@ -244,6 +250,9 @@ impl Command {
                 // SAFETY: the caller's promise.
                 let event = unsafe { lane.stream.submit_after(&self.after, operation, record) }?;
                 lane.last.clone_from(&event);
+                // Moving a buffer waits for other devices' commands too.
+                let moves = self.buffers.iter().any(|buffer| buffer.storage.moves());
+                lane.held_by = (!moves).then(|| self.after.clone());
                 if self.kind == CL_COMMAND_BARRIER {
                     lanes.barrier.clone_from(&event);
                 }

@@ -169,3 +169,24 @@ fn profiling_times_are_ordered_on_the_hosts_clock() {
         assert_eq!(status, CL_PROFILING_INFO_NOT_AVAILABLE);
     });
 }
+
+#[test]
+fn commands_behind_one_gate_do_not_take_a_thread_each() {
+    on(&["cpu:0"], |cl| {
+        let properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+        let queue = create!(clCreateCommandQueue(cl.context, cl.devices[0], properties));
+        let (held, free) = (cl.buffer(&[0]), cl.buffer(&[0]));
+        let gate = create!(clCreateUserEvent(cl.context));
+        let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+        let before = threads();
+        for _ in 0..200 {
+            store(queue, held, 7, &[gate]);
+        }
+        assert!(threads() < before + 20);
+        ok!(clWaitForEvents(1, &store(queue, free, 9, &[])));
+        assert_eq!((cl.read(held), cl.read(free)), (vec![0], vec![9]));
+        ok!(clSetUserEventStatus(gate, CL_COMPLETE));
+        ok!(clFinish(queue));
+        assert_eq!(cl.read(held), [7]);
+    });
+}

@@ -155,3 +155,19 @@ fn printf_has_capitals_and_keeps_nothing_of_an_earlier_launch() {
         }
     });
 }
+
+#[test]
+fn a_subgroup_can_wait_for_a_later_one_where_that_is_reported() {
+    on(&["cpu:0"], |cl| {
+        let name = CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS;
+        assert_eq!(query!(u32, clGetDeviceInfo(cl.devices[0], name)), CL_TRUE);
+        let source = c"__attribute__((reqd_work_group_size(128, 1, 1))) kernel void k(global atomic_uint *x) {
+            uint own = get_sub_group_id(), next = 1;
+            if (get_sub_group_local_id() > 0) return;
+            if (own < 3) while (!(next = atomic_load(&x[own + 1])));
+            atomic_store(&x[own], next + 1);
+        }";
+        let output = cl.apply(cl.kernel(source, c"-cl-std=CL2.0"), &[0; 128]);
+        assert_eq!(output[..4], [5, 4, 3, 2]);
+    });
+}

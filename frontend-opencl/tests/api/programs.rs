@@ -299,3 +299,18 @@ fn specialization_constants_take_the_values_set_before_each_build() {
         );
     });
 }
+
+#[test]
+fn a_functions_static_variables_count_among_the_programs() {
+    on(&["cpu:0"], |cl| {
+        let program = cl.source(
+            c"kernel void k(global uint *x) { static global uint seen[9]; *x = seen[*x]++; }",
+        );
+        assert_eq!(build(program, c"-cl-std=CL2.0"), CL_SUCCESS);
+        let name = CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE;
+        assert_eq!(
+            query!(usize, clGetProgramBuildInfo(program, cl.devices[0], name)),
+            36
+        );
+    });
+}

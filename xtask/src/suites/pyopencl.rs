@@ -54,8 +54,11 @@ fn test_functions(folder: &Path) -> Result<Vec<String>> {
         let file = entry?.file_name().to_string_lossy().into_owned();
         if file.starts_with("test_") {
             let text = fs::read_to_string(folder.join(&file))?;
-            let functions =
-                (text.lines()).filter_map(|line| line.strip_prefix("def test_")?.split('(').next());
+            let functions = (text.lines()).filter_map(|line| {
+                // Some are made by a call, and assigned.
+                let definition = line.strip_prefix("def ").unwrap_or(line);
+                definition.strip_prefix("test_")?.split(['(', ' ']).next()
+            });
             names.extend(functions.map(|function| format!("{file}::test_{function}")));
         }
     }
