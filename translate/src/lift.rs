@@ -28,7 +28,7 @@ use std::sync::Arc;
 use ironstone_code_object::{CodeObject, Kernel};
 
 use crate::Error;
-use crate::decode::opcode::Op;
+use crate::decode::opcode::{Op, Ty};
 use crate::decode::{self, Address, Family, Instruction, Operand};
 use crate::ir::{Function, Type};
 use division::Divisions;
@@ -134,7 +134,11 @@ impl Wave<'_> {
     }
 
     fn dispatch(&self, address: u64, inst: &Instruction) -> Lifted {
+        let is_vector_mask = |at: usize| {
+            inst.opcode.src[at] == Ty::Mask && matches!(inst.src[at].operand, Operand::Vgpr(_))
+        };
         match inst.opcode.op {
+            _ if (0..3).any(is_vector_mask) => Err(Unsupported),
             Op::Nop => Ok(()),
             Op::Unsupported | Op::Flow(_) => Err(Unsupported),
             Op::WaitForStores | Op::Invalidate(_) | Op::Barrier => self.synchronise(inst),

@@ -11,6 +11,14 @@ kernel void narrow_loads(global const int *in, global int *out) {
               ((global const short *)in)[i] + ((global const ushort *)in)[ID];
 }
 
+// A driver may narrow an operation to the width of its load.
+kernel void narrow_bit_counts(global const uint *in, global uint4 *out) {
+    global const uchar *bytes = (global const uchar *)in;
+    global const ushort *shorts = (global const ushort *)in;
+    out[ID] = (uint4)(popcount((uint)bytes[ID]), popcount((uint)shorts[ID]),
+                      clz((uint)bytes[ID + 256]), clz((uint)shorts[ID + 256]));
+}
+
 kernel void unaligned(global const uchar *in, global uchar *out) {
     vstore16(vload16(0, in + 17 * ID + 1) + (uchar)1, 0, out + 19 * ID);
     vstore3(vload3(0, in + 5 * ID + 2), 0, out + 19 * ID + 16);

@@ -15,6 +15,7 @@ pub(super) fn cases() -> Vec<Case> {
     vec![
         case!(narrow_stores),
         case!(narrow_loads),
+        case!(narrow_bit_counts),
         case!(unaligned),
         case!(scatter),
         case!(private_arrays),
@@ -66,6 +67,23 @@ fn narrow_loads(rig: &Rig) -> Result<()> {
     same(
         &rig.map(&PROGRAM, "narrow_loads", 64, &inputs)?,
         inputs.iter().enumerate().map(reference),
+    )
+}
+
+fn narrow_bit_counts(rig: &Rig) -> Result<()> {
+    let inputs = random_words(256);
+    let (bytes, shorts): (&[u8], &[u16]) = (cast_slice(&inputs), cast_slice(&inputs));
+    let reference = |id: usize| {
+        [
+            bytes[id].count_ones(),
+            shorts[id].count_ones(),
+            u32::from(bytes[id + 256]).leading_zeros(),
+            u32::from(shorts[id + 256]).leading_zeros(),
+        ]
+    };
+    same(
+        &rig.map(&PROGRAM, "narrow_bit_counts", 64, &inputs)?,
+        (0..256).map(reference),
     )
 }
 

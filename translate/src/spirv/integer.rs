@@ -40,7 +40,12 @@ impl Module {
             ir::Op::MinU => self.glsl(GLOp::UMin, ty, args),
             ir::Op::MaxS => self.glsl(GLOp::SMax, ty, args),
             ir::Op::MaxU => self.glsl(GLOp::UMax, ty, args),
-            ir::Op::PopCount => self.op(Op::BitCount, ty, args),
+            // NVIDIA's driver 580 counts the bits of a loaded byte as if it were signed, unless it
+            // can see that the whole word matters.
+            ir::Op::PopCount => {
+                let others = self.op(Op::BitCount, ty, &[self.or(a, 1 << 31)]);
+                self.add(self.add(others, u64::MAX), self.shr(a, 31))
+            }
             ir::Op::BitReverse => self.op(Op::BitReverse, ty, args),
             // Both searches give -1 for zero.
             ir::Op::LeadingZeros => self.sub(31, self.glsl(GLOp::FindUMsb, ty, args)),

@@ -1,9 +1,13 @@
 //! Code that cannot be translated is refused before it runs, with its place.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use ironstone_code_object::CodeObject;
+use ironstone_translate::cpu::{self, Host};
 use ironstone_translate::interpret::Fault;
 use ironstone_translate::ir;
 use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::spirv::{self, Features, Launch};
 
 use crate::harness::{self, Random, TARGETS, Target};
 
@@ -104,4 +108,70 @@ fn any_words_give_valid_ir_or_an_error() {
         }
         assert!(lifted > 200);
     }
+}
+
+/// Flips bits in compiled kernels. Most results still decode, as programs that no compiler would write.
+fn damaged_kernels_translate_or_are_refused(rounds: usize) {
+    let mut random = Random(11);
+    let narrow = spirv::Target {
+        subgroup_size: 8,
+        features: Features {
+            software: true,
+            emulate_denormals: true,
+            ..spirv::Target::TYPICAL_GPU.features
+        },
+        ..spirv::Target::TYPICAL_GPU
+    };
+    let mut failures = Vec::new();
+    for target in TARGETS {
+        let ballot = format!(
+            "-D__builtin_amdgcn_ballot_w32=__builtin_amdgcn_ballot_w{}",
+            target.1
+        );
+        let flags = ["-O2", "-nogpulib", "-cl-std=CL2.0", &ballot];
+        let intact = harness::build(&harness::source("../optimiser/kernels.cl"), target, &flags);
+        for round in 0..rounds {
+            let kernel = intact
+                .kernel_by_index(round % intact.kernel_names().len())
+                .unwrap();
+            let code = intact.code_at(kernel.entry_address).unwrap();
+            let start = code.as_ptr() as usize - intact.bytes().as_ptr() as usize;
+            let size = intact.function_at(kernel.entry_address).unwrap().size as usize;
+            let mut file = intact.bytes().to_vec();
+            for _ in 0..1 + random.below(6) {
+                file[start + random.below(size)] ^= 1 << random.below(8);
+            }
+            let object = CodeObject::parse(file).unwrap();
+            let device = random.pick(&[narrow, spirv::Target::TYPICAL_GPU]);
+            let (host, size) = (
+                random.pick(&[Host::Avx2, Host::Avx512]),
+                random.pick(&[[64, 1, 1], [5, 7, 3]]),
+            );
+            let translate = || {
+                let Ok(mut function) = lift(&KernelCode::new(&object, &kernel.name).unwrap())
+                else {
+                    return;
+                };
+                _ = spirv::translate(function.clone(), &device, &Launch::whole(size));
+                if host.optimise(&mut function, Some(size)).is_ok() {
+                    cpu::generate(&function, host, Some(size)).unwrap();
+                }
+            };
+            if catch_unwind(AssertUnwindSafe(translate)).is_err() {
+                failures.push((target, round));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{failures:?}");
+}
+
+#[test]
+fn damaged_kernels_cause_no_panic() {
+    damaged_kernels_translate_or_are_refused(100);
+}
+
+#[test]
+#[ignore = "long: 20,000 translations"]
+fn long_damaged_kernels_cause_no_panic() {
+    damaged_kernels_translate_or_are_refused(5000);
 }

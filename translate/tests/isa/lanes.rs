@@ -101,6 +101,11 @@ const CASES: [Case; 24] = [
     ("ds_swizzle_b32 v0, v1 offset:0xc020", |l, _| {
         active_data(l / 32 * 32 + (l + 1) % 32).unwrap_or(0)
     }),
+    ("ds_swizzle_b32 v0, v1 offset:0xe010", |l, _| {
+        // The manual's second FFT pattern, in each 16 lanes.
+        let pattern = [0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15];
+        active_data(l / 16 * 16 + pattern[l % 16]).unwrap_or(0)
+    }),
     ("ds_bpermute_b32 v0, v2, v1 offset:4", |l, _| {
         active_data(l / 32 * 32 + (l * 5 + 4) % 32).unwrap_or(0)
     }),

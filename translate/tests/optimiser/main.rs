@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::ir::{Function, Op, Space, Terminator};
+use ironstone_translate::ir::{Function, Input, Op, Space, Terminator, Type};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
 use ironstone_xtask::kernels;
