@@ -189,6 +189,9 @@ fn differences(adapter: &Adapter) -> Vec<String> {
                 .into(),
         );
     }
+    if adapter.is_software() && !target.features.denormals_f64 {
+        differences.push("Double-precision denormals are flushed to zero.".into());
+    }
     if target.max_shared_bytes < 64 << 10 {
         differences.push(format!(
             "A workgroup's shared memory past {} KiB lives in device memory, and is slower.",

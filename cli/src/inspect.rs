@@ -1,5 +1,6 @@
 //! `ironstone inspect`: the targets and kernels of any file that holds AMD GPU code.
 
+mod emit;
 mod report;
 
 use std::fs::{self, File};
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use ironstone_code_object::{BundleEntry, Bytes, FatBinary, TargetId};
+use ironstone_code_object::{BundleEntry, Bytes, CodeObject, FatBinary, TargetId};
 use ironstone_compiler::{ProgramBinary, toolchain};
 
 use report::ObjectReport;
@@ -29,6 +30,12 @@ pub struct Args {
     /// Print the machine code
     #[arg(long, conflicts_with = "json")]
     disassemble: bool,
+    /// Print each kernel at this stage of its translation, in place of the list
+    #[arg(long, value_name = "STAGE", conflicts_with = "json")]
+    emit: Option<emit::Stage>,
+    /// The workgroup size that --emit translates for [default: 256, or what the kernel requires]
+    #[arg(long, value_name = "X,Y,Z", value_delimiter = ',', requires = "emit")]
+    workgroup_size: Vec<u32>,
     /// Write each code object to this folder
     #[arg(long, value_name = "FOLDER")]
     extract: Option<PathBuf>,
@@ -56,7 +63,7 @@ fn is_broken_pipe(error: &io::Error) -> bool {
 fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
     let file = map(&args.file)?;
     let file = ProgramBinary::executable_in(&file).unwrap_or(file);
-    let (mut held, mut shown) = (Vec::<String>::new(), 0);
+    let (mut held, mut shown, mut emitted) = (Vec::<String>::new(), 0, 0);
     for (bundle, binary) in FatBinary::parse_all(file)?.enumerate() {
         for entry in binary?.entries() {
             if !held.iter().any(|name| name == entry.target_name()) {
@@ -69,7 +76,18 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
                 continue;
             }
             let report = ObjectReport::new(bundle, entry, args.kernel.as_deref(), args.translate)?;
-            if args.json {
+            if let Some(stage) = args.emit {
+                let object = report
+                    .is_translated()
+                    .then(|| CodeObject::parse(entry.bytes().clone()))
+                    .transpose()?;
+                for (object, name) in object.iter().cycle().zip(report.kernel_names()) {
+                    out.write_all(
+                        emit::text(object, name, stage, &args.workgroup_size)?.as_bytes(),
+                    )?;
+                    emitted += 1;
+                }
+            } else if args.json {
                 let opening = if shown == 0 {
                     "{\"code_objects\":["
                 } else {
@@ -93,6 +111,11 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
     ensure!(
         shown > 0,
         "it has no code for that target, only for {}",
+        held.join(", ")
+    );
+    ensure!(
+        args.emit.is_none() || emitted > 0,
+        "it has no such kernel for an ISA that is translated; it holds {}",
         held.join(", ")
     );
     if args.json {

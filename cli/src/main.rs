@@ -3,6 +3,7 @@
 mod cc;
 mod check;
 mod compile;
+mod conform;
 mod doctor;
 mod env;
 mod environment;
@@ -38,6 +39,8 @@ enum Command {
     Compile(compile::Args),
     /// List the targets and kernels of a binary, with their registers and occupancy
     Inspect(inspect::Args),
+    /// Run the conformance suite on a device, and write a report
+    Conform(conform::Args),
     /// Fetch the compiler and the headers, about 560 MB
     Setup,
     /// Check the installation, and say how to get what is missing
@@ -77,6 +80,7 @@ impl Command {
             Self::Info(args) => info::run(&args),
             Self::Compile(args) => compile::run(&args),
             Self::Inspect(args) => inspect::run(&args),
+            Self::Conform(args) => conform::run(&args),
             Self::Setup => setup::run(),
             Self::Doctor => doctor::run(),
             Self::Completions { shell } => {

@@ -77,6 +77,10 @@ impl Context {
         &self.info
     }
 
+    pub fn device(&self) -> &Arc<dyn Device> {
+        &self.device
+    }
+
     /// Bytes of device memory that are still free.
     pub fn available_memory(&self) -> u64 {
         let allocated = self.allocated.load(Ordering::Relaxed);

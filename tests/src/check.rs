@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use anyhow::{Result, bail, ensure};
+use half::f16;
 
 /// The same values on every run.
 pub(crate) fn random<T>(count: usize, mut make: impl FnMut(&mut fastrand::Rng) -> T) -> Vec<T> {
@@ -84,4 +85,30 @@ pub(crate) fn identical<T: Into<f64>>(_column: usize, got: T, expected: T) -> bo
 pub(crate) fn within(ulps: f64, epsilon: f64, got: f64, exact: f64) -> bool {
     let ulp = exact.abs().log2().floor().exp2() * epsilon;
     identical(0, got, exact) || (got - exact).abs() <= ulps * ulp
+}
+
+/// The singles just below and just above `exact`, or at it.
+pub(crate) fn bracket(exact: f64) -> (f32, f32) {
+    let nearest = exact as f32;
+    let below = if f64::from(nearest) > exact {
+        nearest.next_down()
+    } else {
+        nearest
+    };
+    let above = if f64::from(nearest) < exact {
+        nearest.next_up()
+    } else {
+        nearest
+    };
+    (below, above)
+}
+
+/// Rounds once: the way through a single is rounded to odd, which keeps the sticky bit.
+pub(crate) fn nearest_half(exact: f64) -> f16 {
+    let (below, above) = bracket(exact);
+    f16::from_f32(if below.to_bits() & 1 == 1 {
+        below
+    } else {
+        above
+    })
 }

@@ -2,10 +2,21 @@
 //!
 //! A [`Case`] knows no backend. It runs on any [`Device`], and
 //! builds its kernels from OpenCL C or HIP for the ISA that the device presents.
+//!
+//! ```no_run
+//! # fn check(device: std::sync::Arc<dyn ironstone_core::Device>) {
+//! use ironstone_tests::{Case, Report};
+//!
+//! let report = Report::of(&device, Case::all().into_iter().filter(Case::is_routine));
+//! assert!(report.passed(), "{report}");
+//! # }
+//! ```
 
 mod cases;
 mod check;
+mod instructions;
 mod program;
+mod report;
 mod rig;
 
 use std::path::Path;
@@ -14,7 +25,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use ironstone_core::{Device, DeviceInfo, DeviceKind, Features};
 
+pub use instructions::{Bound, modelled_opcodes};
 pub use program::Variant;
+pub use report::{Entry, Outcome, Report};
 use rig::Rig;
 
 /// One check of a device.
@@ -34,7 +47,7 @@ pub struct Case {
 impl Case {
     /// Every case, in every variant that it has.
     pub fn all() -> Vec<Self> {
-        cases::all()
+        [cases::all(), instructions::cases()].concat()
     }
 
     /// `group::case`, followed by the variant if it is not the usual one.
@@ -92,7 +105,7 @@ impl Case {
         }
     }
 
-    /// For HIP source that LLVM cannot build at `-O0`.
+    /// For inline assembly, and for HIP source that LLVM cannot build at `-O0`.
     fn optimised_only(self) -> Self {
         Self {
             variants: &[Variant::Usual, Variant::Wave64],

@@ -40,10 +40,10 @@ impl Variant {
     }
 }
 
-pub(crate) struct Program {
+pub(crate) struct Program<'a> {
     /// The file's name, whose extension gives the language.
     pub(crate) name: &'static str,
-    pub(crate) source: &'static str,
+    pub(crate) source: &'a str,
     pub(crate) options: &'static str,
 }
 
@@ -59,7 +59,7 @@ macro_rules! program {
 }
 pub(crate) use program;
 
-impl Program {
+impl Program<'_> {
     pub(crate) fn build(
         &self,
         target: TargetId,

@@ -22,7 +22,7 @@ const GUARD: u64 = 256;
 pub(crate) struct Rig {
     pub(crate) context: Arc<Context>,
     device: Arc<dyn Device>,
-    variant: Variant,
+    pub(crate) variant: Variant,
     pub(crate) prebuilt: Option<PathBuf>,
     stream: OnceLock<ironstone_core::Result<Stream>>,
 }

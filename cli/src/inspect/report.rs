@@ -148,6 +148,10 @@ impl ObjectReport {
         }
     }
 
+    pub fn is_translated(&self) -> bool {
+        self.isa_translated && self.code_object_version.is_some()
+    }
+
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.kernels.iter().map(|kernel| kernel.name.as_str())
     }

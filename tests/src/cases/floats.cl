@@ -34,10 +34,16 @@ kernel void extremes(global const float *in, global float *out) {
 }
 
 kernel void denormals(global const float *in, global float *out) {
-    OPERANDS(float, 3);
+    OPERANDS(float, 9);
     *out++ = a + b;
-    *out++ = a * 0.5f;
-    *out++ = a / 3.0f;
+    *out++ = a * b;
+    *out++ = fma(a, b, -a);
+    *out++ = a / b;
+    *out++ = sqrt(fabs(a));
+    *out++ = floor(a);
+    *out++ = fmax(fabs(a), fabs(b));
+    *out++ = a < b;
+    *out++ = a * 0.75;
 }
 
 kernel void to_integers(global const float *in, global long *out) {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use half::f16;
 use ironstone_core::Features;
 
-use crate::check::{each, equal, identical, pairs, within};
+use crate::check::{bracket, each, equal, identical, nearest_half, pairs, within};
 use crate::program::{Program, program};
 use crate::{Case, Rig};
 
@@ -15,7 +15,8 @@ pub(super) fn cases() -> Vec<Case> {
         case!(exact32),
         case!(exact64).needs(Features::FP64),
         case!(extremes).needs(Features::FP64),
-        case!(denormals),
+        case!(denormals).needs(Features::FP64),
+        case!(flushing).source_only(),
         case!(to_integers).needs(Features::FP64),
         case!(from_integers).needs(Features::FP64),
         case!(rounding_modes).source_only(),
@@ -106,19 +107,80 @@ fn extremes(rig: &Rig) -> Result<()> {
     each::<_, f32, _, 4>(&inputs, &got, reference, accepts)
 }
 
-/// A device that does not claim denormals may flush them, and nothing else.
+/// Denormals, the normals beside them, and the factors that lead there.
+fn tiny_pairs() -> Vec<[f32; 2]> {
+    let edges = [
+        0.0,
+        -0.0,
+        1e-45,
+        -1e-45,
+        f32::MIN_POSITIVE,
+        -1.2e-38,
+        1e-20,
+        0.5,
+        -3e38,
+        f32::NAN,
+    ];
+    pairs(&edges, |rng| match rng.u32(..3) {
+        0 => ordinary(rng) as f32,
+        _ => f32::from_bits(rng.u32(..0x0180_0000) >> rng.u32(..3) | u32::from(rng.bool()) << 31),
+    })
+}
+
+/// A device that claims denormals is exact on them. Any other is exact where there are none.
 fn denormals(rig: &Rig) -> Result<()> {
-    let inputs = pairs(&[1e-45, f32::MIN_POSITIVE], |rng| {
-        f32::from_bits(rng.u32(..0x0100_0000))
-    });
-    let got = rig.map(&PROGRAM, "denormals", 64, &inputs)?;
-    let error = if rig.has(Features::FP32_DENORMALS) {
-        0.0
-    } else {
-        2.0 * f32::MIN_POSITIVE
+    let mut inputs = tiny_pairs();
+    let reference = |[a, b]: [f32; 2]| {
+        let (below, wide) = (f32::from(a < b), f64::from(a) * 0.75);
+        [
+            a + b,
+            a * b,
+            a.mul_add(b, -a),
+            a / b,
+            a.abs().sqrt(),
+            a.floor(),
+            a.abs().max(b.abs()),
+            below,
+            wide as f32,
+        ]
     };
-    let accepts = |_, got: f32, expected: f32| (got - expected).abs() <= error;
-    each::<_, f32, _, 3>(&inputs, &got, |[a, b]| [a + b, a * 0.5, a / 3.0], accepts)
+    if !rig.has(Features::FP32_DENORMALS) {
+        let is_clear = |pair: &[f32; 2]| {
+            !pair
+                .iter()
+                .chain(&reference(*pair))
+                .any(|x| x.is_subnormal())
+        };
+        inputs
+            .iter_mut()
+            .filter(|pair| !is_clear(pair))
+            .for_each(|pair| *pair = [1.0; 2]);
+    }
+    let got = rig.map(&PROGRAM, "denormals", 64, &inputs)?;
+    each::<_, f32, _, 9>(&inputs, &got, reference, identical)
+}
+
+/// A kernel that asks for denormals to be flushed gets that, on every device.
+fn flushing(rig: &Rig) -> Result<()> {
+    const FLUSHING: Program = program!("flushing.cl", "-cl-denorms-are-zero");
+    let flush = |x: f32| {
+        if x.is_subnormal() {
+            0f32.copysign(x)
+        } else {
+            x
+        }
+    };
+    let inputs = tiny_pairs();
+    let got = rig.map(&FLUSHING, "flushing", 64, &inputs)?;
+    let reference = |pair: [f32; 2]| {
+        let [a, b] = pair.map(flush);
+        [a + b, a * b, a.mul_add(b, b), f32::from(a < b)].map(flush)
+    };
+    // Devices differ on a result that only its rounding makes normal.
+    let accepts = |column, got, expected: f32| {
+        identical(column, got, expected) || expected.abs() == f32::MIN_POSITIVE && got == 0.0
+    };
+    each::<_, f32, _, 4>(&inputs, &got, reference, accepts)
 }
 
 fn to_integers(rig: &Rig) -> Result<()> {
@@ -140,22 +202,6 @@ fn to_integers(rig: &Rig) -> Result<()> {
         ]
     };
     each::<_, i64, _, 9>(&inputs, &got, reference, equal)
-}
-
-/// The singles just below and just above `exact`, or at it.
-fn bracket(exact: f64) -> (f32, f32) {
-    let nearest = exact as f32;
-    let below = if f64::from(nearest) > exact {
-        nearest.next_down()
-    } else {
-        nearest
-    };
-    let above = if f64::from(nearest) < exact {
-        nearest.next_up()
-    } else {
-        nearest
-    };
-    (below, above)
 }
 
 fn from_integers(rig: &Rig) -> Result<()> {
@@ -241,16 +287,6 @@ fn half_conversions(rig: &Rig) -> Result<()> {
     let got = rig.map(&PROGRAM, "half_conversions", 64, &inputs)?;
     let reference = |[a, b]: [f32; 2]| [f16::from_f32(a).to_f32(), widen(b as u16)];
     each::<_, f32, f32, 2>(&inputs, &got, reference, identical)
-}
-
-/// Rounds once: the way through a single is rounded to odd, which keeps the sticky bit.
-fn nearest_half(exact: f64) -> f16 {
-    let (below, above) = bracket(exact);
-    f16::from_f32(if below.to_bits() & 1 == 1 {
-        below
-    } else {
-        above
-    })
 }
 
 macro_rules! library {

@@ -9,12 +9,7 @@ pub struct Failure {
     pub reason: &'static str,
 }
 
-const FAILURES: &[Failure] = &[Failure {
-    device: "lavapipe",
-    case: "calls::host_call",
-    hangs: true,
-    reason: "lavapipe takes too long for this suite to compile HIP's inlined printf",
-}];
+const FAILURES: &[Failure] = &[];
 
 pub fn of(device: &str, case: &str) -> Option<&'static Failure> {
     let base = case.split('.').next().unwrap_or(case);

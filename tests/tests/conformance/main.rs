@@ -21,7 +21,7 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use expectations::Failure;
 
 /// A case that takes longer has hung, and holds its device for good.
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 type Found = ironstone::Result<Vec<Arc<dyn Device>>>;
 
@@ -38,13 +38,14 @@ const fn subject(name: &'static str, find: fn() -> Found) -> Subject {
     }
 }
 
-static SUBJECTS: [Subject; 5] = [
+static SUBJECTS: [Subject; 6] = [
     subject("null", || {
         keep(Backend::Null.devices(), |device| {
             device.info().isa() == "gfx1030"
         })
     }),
     subject("cpu", || Backend::Cpu.devices()),
+    subject("cpu_gfx1150", || Backend::Cpu.devices()),
     subject("lavapipe", || {
         keep(ironstone_backend_pal::validated_devices(), |device| {
             device.info().kind == DeviceKind::Cpu
@@ -110,9 +111,11 @@ impl Subject {
             return Ok(Completion::ignored_with(format!("not run: {reason}")));
         }
         let known_messages = validation_messages().len();
-        let isa = env::var("IRONSTONE_ISA")
-            .ok()
-            .filter(|_| self.name != "null");
+        let isa = match self.name {
+            "null" => None,
+            "cpu_gfx1150" => Some("gfx1150".into()),
+            _ => env::var("IRONSTONE_ISA").ok(),
+        };
         let prebuilt = env::var_os("IRONSTONE_TEST_PROGRAMS").map(PathBuf::from);
         let run_on =
             |device: &Arc<_>| case.run(Arc::clone(device), isa.as_deref(), prebuilt.as_deref());
@@ -157,7 +160,11 @@ fn main() -> process::ExitCode {
     // Cases share their device, and the validation layer's one list of messages.
     arguments.test_threads = Some(1);
     let trials = SUBJECTS.iter().flat_map(|subject| {
-        let wanted = |case: &Case| subject.name != "null" || case.name().starts_with("programs::");
+        let wanted = |case: &Case| match subject.name {
+            "null" => case.name().starts_with("programs::"),
+            "cpu_gfx1150" => case.name().starts_with("instructions::"),
+            _ => true,
+        };
         Case::all()
             .into_iter()
             .filter(wanted)

@@ -8,10 +8,14 @@ use anyhow::{Result, ensure};
 use ironstone_core::CodeObject;
 use ironstone_xtask::kernels;
 
-use crate::generator;
+use super::generator;
 
 /// Consecutive seeds share a run of each compiler.
 pub const BATCH_SIZE: u64 = 5;
+
+/// Seeds whose full kernel LLVM 19 gets wrong, so that it fails on the hardware too. For 31 it
+/// overwrites a lane mask that is still live, after a `return` from nested loops.
+const MISCOMPILED: [u64; 1] = [31];
 
 const GROUPS: u32 = 2;
 const OWN_WORDS: u32 = 16;
@@ -115,7 +119,8 @@ impl Kernel {
         let full_waves = (width * height).is_multiple_of(64);
         // Unoptimised code is ten times the size.
         let is_unoptimised = Variant::of(seed).optimisation == "-O0";
-        let most_compounds = if is_unoptimised { 1 } else { u32::MAX };
+        let is_small = is_unoptimised || MISCOMPILED.contains(&seed);
+        let most_compounds = if is_small { 1 } else { u32::MAX };
         kernel.source = generator::kernel(&kernel.name(), seed, full_waves, most_compounds);
         kernel
     }

@@ -1,0 +1,166 @@
+//! Writes `docs/opcodes.md` from the decoder's tables and from what the tests hold.
+
+#[expect(dead_code, reason = "the kernels are built here, and not run")]
+#[path = "../generated_kernels/batch.rs"]
+mod batch;
+#[path = "../generated_kernels/generator.rs"]
+mod generator;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use ironstone::Backend;
+use ironstone_code_object::CodeObject;
+use ironstone_tests::{Case, modelled_opcodes};
+use ironstone_translate::decode::{Family, Treatment, opcodes};
+
+use crate::{instructions, objects_in};
+use batch::{BATCH_SIZE, Batch, Kernel, Variant};
+
+const FAMILIES: [(Family, &str); 2] = [(Family::Gfx10, "10.3"), (Family::Gfx11, "11")];
+/// The generated kernels that are searched: one batch at each ISA, wave size and level.
+const BATCHES: u64 = 32;
+/// Where the rows start in the page.
+const HEADING: &str = "| opcode | gfx | status | oracles |\n| --- | --- | --- | --- |\n";
+
+/// The opcodes that have no model and differ from the hardware's, by a part of their name.
+const INEXACT: [(&str, &str); 5] = [
+    ("dot2", "one rounding to `f32` a product"),
+    ("v_wmma_f", "one rounding to `f32` a product"),
+    ("v_wmma_bf", "one rounding to `f32` a product"),
+    ("image_sample", "filter weights are not cut to 8 bits"),
+    ("v_div_", "exact as part of a division"),
+];
+
+fn workspace(path: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// The table's name for a mnemonic. The four encodings of a memory operation share one row.
+fn row_name(mnemonic: &str) -> String {
+    let stripped = ["flat_", "global_", "scratch_", "buffer_"]
+        .iter()
+        .find_map(|prefix| mnemonic.strip_prefix(prefix));
+    stripped.unwrap_or(mnemonic).replace("cmpstore", "cmpst")
+}
+
+fn opcodes_in(objects: impl IntoIterator<Item = CodeObject>) -> BTreeSet<String> {
+    let all = objects.into_iter().flat_map(|object| instructions(&object));
+    all.flat_map(|(inst, _)| Vec::from_iter(inst.halves().map(|half| row_name(&half.mnemonic()))))
+        .collect()
+}
+
+fn in_worked_examples() -> BTreeSet<String> {
+    let text = ["instructions.txt", "lanes.rs"]
+        .map(|name| fs::read_to_string(workspace("translate/tests/isa").join(name)).unwrap());
+    let words = text
+        .iter()
+        .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words
+        .map(|word| row_name(word.trim_end_matches("_sdwa").trim_end_matches("_dpp")))
+        .collect()
+}
+
+fn in_generated_kernels() -> BTreeSet<String> {
+    opcodes_in((0..BATCHES).map(|index| {
+        let seeds = index * BATCH_SIZE..(index + 1) * BATCH_SIZE;
+        let variant = Variant::of(seeds.start);
+        Batch::build(&Vec::from_iter(seeds.map(Kernel::generate)), variant)
+            .unwrap()
+            .object
+    }))
+}
+
+fn in_conformance_programs() -> BTreeSet<String> {
+    let folder = tempfile::tempdir().unwrap();
+    let device = Backend::Cpu.devices().unwrap().swap_remove(0);
+    let case = Case::all()
+        .into_iter()
+        .find(|case| case.name() == "programs::every_program_loads");
+    for isa in ["gfx1030", "gfx1100"] {
+        case.unwrap()
+            .run(device.clone(), Some(isa), Some(folder.path()))
+            .unwrap();
+    }
+    opcodes_in(
+        objects_in(folder.path())
+            .into_iter()
+            .map(|(_, object)| object),
+    )
+}
+
+/// Each opcode's name, with the first three cells of its row.
+fn statuses() -> BTreeMap<String, String> {
+    let bounds: BTreeMap<_, _> = modelled_opcodes()
+        .into_iter()
+        .map(|(name, bound)| (row_name(&name), bound))
+        .collect();
+    let mut all = BTreeMap::<_, (Vec<_>, _)>::new();
+    for (family, label) in FAMILIES {
+        for inst in opcodes(family) {
+            all.entry(inst.mnemonic())
+                .or_insert((Vec::new(), inst.treatment()))
+                .0
+                .push(label);
+        }
+    }
+    let row = |(name, (families, treatment)): (String, (Vec<_>, _))| {
+        let inexact = INEXACT.iter().find(|(part, _)| name.contains(part));
+        let status = match (treatment, bounds.get(&name), inexact) {
+            (Treatment::Refused, ..) => "unsupported".into(),
+            (Treatment::Dropped, ..) => "no effect".into(),
+            (_, Some(bound), _) => bound.to_string(),
+            (_, None, Some((_, how))) => how.to_string(),
+            (_, None, None) => "exact".into(),
+        };
+        let cells = format!("| `{name}` | {} | {status} |", families.join(", "));
+        (name, cells)
+    };
+    all.into_iter().map(row).collect()
+}
+
+#[test]
+#[ignore = "long: builds 160 generated kernels; rewrites docs/opcodes.md"]
+fn long_write_the_table() {
+    let oracles = [
+        (
+            "model",
+            modelled_opcodes()
+                .keys()
+                .map(|name| row_name(name))
+                .collect(),
+        ),
+        ("examples", in_worked_examples()),
+        ("generated", in_generated_kernels()),
+        ("programs", in_conformance_programs()),
+    ];
+    let path = workspace("docs/opcodes.md");
+    let mut page = fs::read_to_string(&path).unwrap();
+    page.truncate(page.find(HEADING).unwrap() + HEADING.len());
+    for (name, cells) in statuses() {
+        let covering = oracles
+            .iter()
+            .filter(|(_, opcodes)| opcodes.contains(&name));
+        page += &format!(
+            "{cells} {} |\n",
+            Vec::from_iter(covering.map(|(oracle, _)| *oracle)).join(", ")
+        );
+    }
+    fs::write(path, page).unwrap();
+}
+
+#[test]
+fn the_table_gives_each_opcodes_present_status() {
+    let page = fs::read_to_string(workspace("docs/opcodes.md")).unwrap();
+    let rows: Vec<_> = page.split_once(HEADING).unwrap().1.lines().collect();
+    let statuses = statuses();
+    let stale = statuses
+        .values()
+        .zip(&rows)
+        .find(|(cells, row)| !row.starts_with(*cells));
+    assert!(
+        stale.is_none() && rows.len() == statuses.len(),
+        "{stale:?} differ; run `cargo test -p ironstone-tests --test opcodes -- --ignored`"
+    );
+}
