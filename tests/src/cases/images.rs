@@ -37,6 +37,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(samplers),
         case!(literal_samplers),
         case!(nearest_texels_of_a_long_line),
+        case!(repeats_round_as_opencl_says),
         case!(halves),
         case!(queries),
     ];
@@ -381,6 +382,22 @@ fn nearest_texels_of_a_long_line(rig: &Rig) -> Result<()> {
         same(&got, texels)?;
     }
     Ok(())
+}
+
+/// OpenCL takes a coordinate's fraction and then scales it, which here rounds to a texel's centre.
+/// In the other order, a little of its neighbour would show.
+fn repeats_round_as_opencl_says(rig: &Rig) -> Result<()> {
+    let sampler = Descriptor(rig.context.describe_sampler(&Sampler {
+        normalized: true,
+        addressing: [Addressing::Repeat; 3],
+        filter: Filter::Linear,
+        ..Sampler::default()
+    })?);
+    let (picture, texels) = Picture::of_colours(rig, Geometry::Line, [167, 1, 1])?;
+    let places = [[f32::from_bits(0xbd1f_6cd7); 4]; 64];
+    let kernel = rig.kernel(&PROGRAM, "sample_Line")?;
+    let got: Vec<[f32; 4]> = read(rig, &kernel, &[&picture.descriptor, &sampler], &places)?;
+    same(&got, [texels[160]; 64])
 }
 
 fn halves(rig: &Rig) -> Result<()> {

@@ -60,6 +60,21 @@ impl<'a> Sampler<'a> {
             .select(coordinate, coordinate * to_float(size))
     }
 
+    fn position(&self, coordinate: Expr<'a>, size: Expr<'a>) -> Expr<'a> {
+        self.in_texels(coordinate, size).clamp(-FARTHEST, FARTHEST)
+    }
+
+    /// A normalised coordinate less its whole periods. Taken off before it is scaled, they round
+    /// the weights as OpenCL's formulas do.
+    fn in_period(&self, axis: usize, coordinate: Expr<'a>) -> Expr<'a> {
+        let mode = self.modes[axis];
+        let mirrored = (coordinate * 0.5).unary(Op::RoundEven) * 2.0;
+        let periods = mode
+            .eq(MIRROR)
+            .select(mirrored, coordinate.unary(Op::Floor));
+        (mode.lt(CLAMP) & !self.unnormalized).select(coordinate - periods, coordinate)
+    }
+
     /// The logarithm of the longer gradient's length in texels.
     pub fn level_of_detail(&self, image: &Resource<'a>, gradients: [Values<'a>; 2]) -> Expr<'a> {
         let [across, down] = gradients.map(|gradient| {
@@ -169,34 +184,23 @@ impl<'a> Sampling<'_, 'a> {
             })
         };
         let nearest = || {
-            let taps = self
-                .positions(image)
-                .into_iter()
-                .enumerate()
-                .map(|(axis, position)| {
-                    let rounded = position.abs().fma(RECIPROCAL_ERROR, position + HALF_STEP);
-                    self.sampler
-                        .taps::<1>(axis, rounded.unary(Op::Floor), image.size[axis])
-                });
+            let taps = (0..image.shape.axes()).map(|axis| {
+                let size = image.size[axis];
+                let position = self.sampler.position(self.coordinates[axis], size);
+                let rounded = position.abs().fma(RECIPROCAL_ERROR, position + HALF_STEP);
+                self.sampler.taps::<1>(axis, rounded.unary(Op::Floor), size)
+            });
             self.load(image, &Vec::from_iter(taps))
         };
         self.wave.either(self.sampler.linear, linear, nearest)
     }
 
-    fn positions(&self, image: &Resource<'a>) -> Values<'a> {
-        let axes = self.coordinates[..image.shape.axes()]
-            .iter()
-            .zip(image.size);
-        axes.map(|(&at, size)| self.sampler.in_texels(at, size).clamp(-FARTHEST, FARTHEST))
-            .collect()
-    }
-
     /// The texels around the position, and the weight on each axis of the farther ones.
     fn footprint(&self, image: &Resource<'a>) -> (Values<'a>, Values<'a>) {
-        let axes = self.positions(image).into_iter().enumerate();
-        let (taps, weights): (Vec<_>, _) = axes
-            .map(|(axis, position)| {
-                let from_centres = position - 0.5;
+        let (taps, weights): (Vec<_>, _) = (0..image.shape.axes())
+            .map(|axis| {
+                let coordinate = self.sampler.in_period(axis, self.coordinates[axis]);
+                let from_centres = self.sampler.position(coordinate, image.size[axis]) - 0.5;
                 let first = from_centres.unary(Op::Floor);
                 let taps = self.sampler.taps::<2>(axis, first, image.size[axis]);
                 (taps, from_centres - first)
