@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use ironstone::backend::{
-    CodeObject, Command, Device, Memory, MemoryKind, Priority, Program, SharingKey, Tick,
+    CodeObject, Command, Describer, Device, Memory, MemoryKind, Priority, Program, SharingKey, Tick,
     VirtualGpu, VirtualMemory,
 };
 use ironstone::{Backend, DeviceInfo, Result};
@@ -70,6 +70,10 @@ impl Device for Counting {
 
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         self.0.virtual_memory()
+    }
+
+    fn describer(&self) -> &dyn Describer {
+        self.0.describer()
     }
 }
 
