@@ -149,10 +149,11 @@ fn create(handle: Out<Handle>, shape: Shape, levels: c_uint, role: Role) -> Resu
 }
 
 /// Frees it after the device's work, as the synchronous calls must.
-fn destroy(objects: &Objects<Array>, handle: Handle, stale: Code) -> Result {
+fn destroy(objects: &Objects<Array>, handle: Handle) -> Result {
     capture::forbid_unsafe_call()?;
     require(handle != 0)?;
-    match objects.remove(handle).or(Err(stale))?.memory() {
+    let array = objects.remove(handle).or(Err(Code::ContextIsDestroyed))?;
+    match array.memory() {
         Ok(memory) => Ok(memory.span().context.synchronize()?),
         Err(_) => Ok(()),
     }
@@ -219,7 +220,7 @@ api!(
     }
 
     fn hipFreeArray(array: Handle) -> Result {
-        destroy(&ARRAYS, array, Code::ContextIsDestroyed)
+        destroy(&ARRAYS, array)
     }
 
     fn hipArrayDestroy(array: Handle) -> Result {
@@ -280,7 +281,7 @@ api!(
     }
 
     fn hipFreeMipmappedArray(mipmap: Handle) -> Result {
-        destroy(&MIPMAPS, mipmap, Code::InvalidValue)
+        destroy(&MIPMAPS, mipmap)
     }
 
     fn hipMipmappedArrayDestroy(mipmap: Handle) -> Result {

@@ -52,6 +52,7 @@ pub(crate) struct View {
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct Levels {
+    /// An upper bound, which an isotropic filter meets.
     pub(super) anisotropy: c_uint,
     pub(super) filter: c_uint,
     pub(super) bias: f32,
@@ -147,15 +148,7 @@ impl Sampling {
             3 => Addressing::Border,
             _ => Addressing::Edge,
         });
-        let Levels {
-            anisotropy,
-            bias,
-            range,
-            ..
-        } = self.levels;
-        if anisotropy > 1 {
-            return Err(Error::NotSupported("anisotropic filtering".into()).into());
-        }
+        let Levels { bias, range, .. } = self.levels;
         require(kind != MIPMAP || normalized)?;
         Ok(Sampler {
             normalized,

@@ -505,7 +505,7 @@ CASE(references_in_modules) {
 
   hipMipmappedArray_t mipmap = pyramid();
   HIP(hipTexRefSetFlags(reference, HIP_TRSF_NORMALIZED_COORDINATES));
-  HIP(hipTexRefSetMaxAnisotropy(reference, 1));
+  HIP(hipTexRefSetMaxAnisotropy(reference, 4));
   HIP(hipTexRefSetMipmapFilterMode(reference, hipFilterModeLinear));
   HIP(hipTexRefSetMipmapLevelBias(reference, 0.5));
   HIP(hipTexRefSetMipmapLevelClamp(reference, 1, 2));
@@ -527,7 +527,7 @@ CASE(references_in_modules) {
   HIP(hipTexRefGetMipmapLevelBias(&bias, reference));
   HIP(hipTexRefGetMipmapLevelClamp(&least, &greatest, reference));
   REQUIRE(mode == hipAddressModeBorder && filter && level_filter);
-  REQUIRE(format == HIP_AD_FORMAT_FLOAT && channels == 1 && anisotropy == 1);
+  REQUIRE(format == HIP_AD_FORMAT_FLOAT && channels == 1 && anisotropy == 4);
   REQUIRE(flags == HIP_TRSF_NORMALIZED_COORDINATES && bias == 0.5 && least == 1 && greatest == 2);
   HIP(hipTexRefSetBorderColor(reference, border));
 #if HIP_VERSION >= 60100000
