@@ -108,6 +108,8 @@ fn outside_quotes(line: &str, change: impl Fn(&str) -> String) -> String {
 fn respell(code: &str) -> String {
     let code = remangle(code)
         .replace(" addrspace(4)", "")
+        // SPIR-V need not say that a format is constant, and `printf` takes no other.
+        .replace("addrspace(2) global ", "addrspace(2) constant ")
         .replace("addrspace(2)", "addrspace(4)")
         .replace(" spir_func ", " ")
         .replace(" spir_kernel ", " amdgpu_kernel ");
