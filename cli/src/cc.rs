@@ -130,7 +130,14 @@ fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
     );
     if invocation.links {
         let opencl = opencl.filter(|_| invocation.links_opencl);
-        for prefix in [root].into_iter().chain(opencl) {
+        // Clang's OpenMP library is the toolchain's.
+        let is_openmp = |word: &OsString| word == "-fopenmp" || word == "-fopenmp=libomp";
+        let openmp = invocation
+            .words
+            .iter()
+            .any(is_openmp)
+            .then(|| toolchain.to_owned());
+        for prefix in [root].into_iter().chain(opencl).chain(openmp) {
             let folder = prefix.join("lib");
             clang
                 .arg(joined("-L", &folder))

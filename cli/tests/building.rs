@@ -117,17 +117,18 @@ fn hipcc_links_device_code_across_files_and_languages() {
         r#"#include <hip/hip_runtime.h>
         __device__ int scale(int x);
         extern "C" int six() asm("class");
+        extern "C" int omp_in_parallel();
         __managed__ int value;
         __global__ void kernel(int x) { value = scale(x); }
         int main() {
-            kernel<<<1, 1>>>(six());
+            kernel<<<1, 1>>>(six() + omp_in_parallel());
             return hipDeviceSynchronize() || !printf("%d", value);
         }"#,
     );
     let script = r#"eval "$(ironstone env)"
         export HCC_AMDGPU_TARGET=gfx1100
         HIPCC_COMPILE_FLAGS_APPEND="-D 'FACTOR=(3 + 4)'" hipcc -Werror -fgpu-rdc -c scale.cpp
-        hipcc -Werror -fgpu-rdc scale.o main.cu class.c -o program
+        hipcc -Werror -fgpu-rdc -fopenmp scale.o main.cu class.c -o program
         ./program
         ironstone inspect program | grep -c gfx1100 > /dev/null"#;
     assert_eq!(home.output(script), "42");
