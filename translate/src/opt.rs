@@ -23,6 +23,7 @@ mod retype;
 mod rewrite;
 mod rules;
 mod spills;
+mod swap_loops;
 mod threading;
 mod words;
 
@@ -80,6 +81,7 @@ pub fn optimise_for(
         ldexp::spell_out(passes.function);
     }
     passes.run("lowering", lower::run)?;
+    passes.run("swap loops", swap_loops::run)?;
     passes.run("independence", independence::run)?;
     passes.run("paths", paths::fold_decided_masks)?;
     barriers::run(function);
