@@ -321,6 +321,13 @@ fn bad_arguments_are_refused(library: &'static Library) {
         rtc!(library, hiprtcGetCodeSize(Program::new(library, c";", &[]).handle => Handle, null_mut() => Handle)),
         INVALID_INPUT
     );
+    let add_file = rtc!(library, hiprtcLinkAddFile(
+        null_mut() => Handle, LLVM_BITCODE => c_int, c"absent".as_ptr() => *const c_char,
+        0 => u32, null_mut() => Handle, null_mut() => Handle
+    ));
+    let bitcode_size =
+        rtc!(library, hiprtcGetBitcodeSize(null_mut() => Handle, null_mut() => Handle));
+    assert_eq!([add_file, bitcode_size], [INVALID_INPUT; 2]);
     let (mut major, mut minor) = (-1, -1);
     assert_eq!(
         rtc!(library, hiprtcVersion(&mut major => *mut c_int, &mut minor => *mut c_int)),

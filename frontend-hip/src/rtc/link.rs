@@ -37,9 +37,12 @@ impl Link {
     }
 }
 
-fn add(link: Handle, kind: c_int, bytes: Vec<u8>) -> Result {
-    require(BITCODE_INPUTS.contains(&kind) && !bytes.is_empty())?;
-    LINKS.get(link)?.lock().inputs.push(bytes.into());
+fn add(link: Handle, kind: c_int, read: impl FnOnce() -> Result<Vec<u8>>) -> Result {
+    let link = LINKS.get(link)?;
+    require(BITCODE_INPUTS.contains(&kind))?;
+    let bytes = read()?;
+    require(!bytes.is_empty())?;
+    link.lock().inputs.push(bytes.into());
     Ok(())
 }
 
@@ -79,7 +82,7 @@ rtc_api!(
         _keys: In<c_int>,
         _values: In<u64>,
     ) -> Result {
-        add(link, kind, image.bytes(size)?.to_vec())
+        add(link, kind, || Ok(image.bytes(size)?.to_vec()))
     }
 
     fn hiprtcLinkAddFile(
@@ -90,8 +93,9 @@ rtc_api!(
         _keys: In<c_int>,
         _values: In<u64>,
     ) -> Result {
-        let bytes = std::fs::read(path.to_path()?).or(Err(Failure::ProgramCreation))?;
-        add(link, kind, bytes)
+        add(link, kind, || {
+            std::fs::read(path.to_path()?).or(Err(Failure::ProgramCreation))
+        })
     }
 
     fn hiprtcLinkComplete(link: Handle, code: Out<*const u8>, size: Out<usize>) -> Result {

@@ -222,6 +222,7 @@ rtc_api!(
     }
 
     fn hiprtcGetBitcodeSize(program: Handle, size: Out<usize>) -> Result {
+        size.check()?;
         with(
             program,
             |program| Ok(size.write(program.code(true)?.len())?),
@@ -229,6 +230,7 @@ rtc_api!(
     }
 
     fn hiprtcGetBitcode(program: Handle, bitcode: Out<u8>) -> Result {
+        bitcode.check()?;
         with(program, |program| {
             Ok(bitcode.write_all(program.code(true)?.iter().copied())?)
         })
