@@ -14,11 +14,13 @@ mod independence;
 mod known_bits;
 mod launch;
 mod ldexp;
+mod leaders;
 mod logic;
 mod lower;
 mod masks;
 mod merges;
 mod paths;
+mod patterns;
 mod retype;
 mod rewrite;
 mod rules;
@@ -82,6 +84,7 @@ pub fn optimise_for(
     }
     passes.run("lowering", lower::run)?;
     passes.run("swap loops", swap_loops::run)?;
+    passes.run("leaders", leaders::run)?;
     passes.run("independence", independence::run)?;
     passes.run("paths", paths::fold_decided_masks)?;
     barriers::run(function);

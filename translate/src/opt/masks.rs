@@ -29,6 +29,20 @@ pub fn run(function: &mut Function) {
         }
     };
     let consumers: Vec<Value> = function.values().filter(is_consumer).collect();
+    let counts = |user: Value| match function[user].op {
+        Op::PopCount | Op::TrailingZeros => true,
+        Op::And => !uniformity.is_uniform(user),
+        _ => false,
+    };
+    let operands = function.values().filter(|&user| counts(user));
+    let operands = operands
+        .flat_map(|user| (0..function[user].args.len()).map(move |operand| (user, operand)));
+    let counters: Vec<(Value, usize)> = operands
+        .filter(|&(user, operand)| {
+            let mask = function[user].args[operand];
+            from_ballot[mask.index()] && uniformity.is_uniform(mask)
+        })
+        .collect();
 
     let mut is_mask = vec![false; function.insts.len()];
     let mut pending: Vec<Value> = consumers
@@ -65,6 +79,15 @@ pub fn run(function: &mut Function) {
     let twin = |value: Value| twins[value.index()].unwrap_or(value);
     for &(mask, _) in masks.iter().filter(|(_, is_logic)| *is_logic) {
         function[twin(mask)].args = function[mask].args.iter().map(|&arg| twin(arg)).collect();
+    }
+
+    // Counting a mask's lanes would keep all the integers that it was built from alive.
+    for (user, operand) in counters {
+        let mask = function[user].args[operand];
+        if let Some(twin) = twins[mask.index()].filter(|&twin| function[twin].op != Op::LaneBit) {
+            function[user].args[operand] =
+                insertions.beside(function, mask, Op::Ballot, mask_type, &[twin]);
+        }
     }
 
     let mut replacements = Replacements::default();

@@ -125,12 +125,7 @@ impl Rewriter<'_> {
 
     /// The operands of `value`, if it is an `op`.
     pub fn operands<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
-        let inst = &self.function[value];
-        if inst.op == op {
-            inst.args[..].try_into().ok()
-        } else {
-            None
-        }
+        self.function.operands(value, op)
     }
 
     /// The operands of `value`, if it is an `op` whose second operand is a constant.

@@ -25,17 +25,6 @@ pub fn run(function: &mut Function) {
     replacements.apply(function);
 }
 
-fn operands<const N: usize>(function: &Function, value: Value, op: Op) -> Option<[Value; N]> {
-    let inst = &function[value];
-    inst.args[..].try_into().ok().filter(|_| inst.op == op)
-}
-
-/// The other operand of a commutative `op`, if one is wanted.
-fn partner(function: &Function, value: Value, op: Op, is_wanted: impl Fn(Value) -> bool) -> Option<Value> {
-    let [a, b] = operands(function, value, op)?;
-    [(a, b), (b, a)].into_iter().find(|pair| is_wanted(pair.0)).map(|pair| pair.1)
-}
-
 /// The values of `block` that are made from one of `roots`.
 fn derived(function: &Function, block: Block, roots: &[Value]) -> FxHashSet<Value> {
     let mut values: FxHashSet<_> = roots.iter().copied().collect();
@@ -53,42 +42,72 @@ impl SwapLoop {
         let Terminator::Branch { cond, then, .. } = data.terminator else {
             return None;
         };
-        let back = data.preds.iter().position(|&pred| pred == block).filter(|_| then == block)?;
+        let back = data
+            .preds
+            .iter()
+            .position(|&pred| pred == block)
+            .filter(|_| then == block)?;
         let next = |phi: Value| data.phis.contains(&phi).then(|| function[phi].args[back]);
         let accesses = || {
             let values = data.body.iter().copied();
-            values.filter(|&value| !function[value].op.is_pure() && function[value].op != Op::Exec)
+            values.filter(|&value| {
+                !function[value].op.is_pure()
+                    && !matches!(function[value].op, Op::Exec | Op::Fence(_))
+            })
         };
         let swap = accesses().next_back()?;
-        let (Op::Atomic(space, AtomicOp::CompareSwap), &[mask, address, new, expected]) = (function[swap].op, &function[swap].args[..]) else {
+        let (Op::Atomic(space, AtomicOp::CompareSwap), &[mask, address, new, expected]) =
+            (function[swap].op, &function[swap].args[..])
+        else {
             return None;
         };
         let is_reloaded = matches!(function[expected].op, Op::Load(access) if access.space == space && access.width.bytes() == 4)
             && function[expected].args[..] == [mask, address];
         let is_carried = next(expected).is_some_and(|next| {
-            next == swap || operands(function, next, Op::Select) == Some([mask, swap, expected])
+            next == swap || function.operands(next, Op::Select) == Some([mask, swap, expected])
         });
         let others: Vec<_> = accesses().filter(|&access| access != swap).collect();
         if !(is_carried && others.is_empty() || is_reloaded && others == [expected]) {
             return None;
         }
 
-        let [failed] = operands(function, cond, Op::Any).filter(|&[any]| next(mask) == Some(any))?;
-        let [succeeded] = operands(function, partner(function, failed, Op::And, |it| it == mask)?, Op::Not)?;
-        partner(function, succeeded, Op::ICmp(IntCond::Eq), |it| it == swap).filter(|&it| it == expected)?;
-        let [sum] = operands(function, new, Op::Bitcast)?;
-        let is_old = |value| operands(function, value, Op::Bitcast) == Some([expected]);
-        let addend = partner(function, sum, Op::FAdd, is_old)?;
+        let [failed] = function
+            .operands(cond, Op::Any)
+            .filter(|&[any]| next(mask) == Some(any))?;
+        let [succeeded] =
+            function.operands(function.partner(failed, Op::And, |it| it == mask)?, Op::Not)?;
+        function
+            .partner(succeeded, Op::ICmp(IntCond::Eq), |it| it == swap)
+            .filter(|&it| it == expected)?;
+        let [sum] = function.operands(new, Op::Bitcast)?;
+        let is_old = |value| function.operands(value, Op::Bitcast) == Some([expected]);
+        let addend = function.partner(sum, Op::FAdd, is_old)?;
 
         // Other phis may only keep the results of lanes that are done, so none can count rounds.
         let only_keeps = |phi: Value| {
-            let mut users = data.body.iter().filter(|&&user| function[user].args.contains(&phi));
+            let mut users = data
+                .body
+                .iter()
+                .filter(|&&user| function[user].args.contains(&phi));
             function[phi].ty == Type::Bool
-                || users.all(|&user| operands(function, user, Op::Select).is_some_and(|[m, new, _]| m == mask && new != phi))
+                || users.all(|&user| {
+                    function
+                        .operands(user, Op::Select)
+                        .is_some_and(|[m, new, _]| m == mask && new != phi)
+                })
         };
         let changing = derived(function, block, &[&data.phis[..], &[expected]].concat());
-        let is_plain = data.phis.iter().all(|&phi| phi == expected || only_keeps(phi));
-        (is_plain && !changing.contains(&address) && !changing.contains(&addend)).then_some(SwapLoop { swap, expected, addend })
+        let is_plain = data
+            .phis
+            .iter()
+            .all(|&phi| phi == expected || only_keeps(phi));
+        (is_plain && !changing.contains(&address) && !changing.contains(&addend)).then_some(
+            SwapLoop {
+                swap,
+                expected,
+                addend,
+            },
+        )
     }
 
     /// Leaves the one round in which the guess was right.
@@ -106,8 +125,11 @@ impl SwapLoop {
 
         let later = derived(function, block, &[self.expected]);
         let data = &mut function[block];
-        let (after, before): (Vec<_>, Vec<_>) = data.body.iter().partition(|value| later.contains(value));
-        data.body = [before, vec![old, bits, never], after].concat();
+        let place = data.body.iter().position(|&value| value == self.swap);
+        let (earlier, rest) = data.body.split_at(place.unwrap_or(0));
+        let (moved, kept): (Vec<_>, Vec<_>) =
+            earlier.iter().partition(|value| later.contains(value));
+        data.body = [&kept[..], &[old, bits, never], &moved, rest].concat();
         if let Terminator::Branch { cond, .. } = &mut data.terminator {
             *cond = never;
         }

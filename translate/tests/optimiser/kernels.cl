@@ -69,3 +69,48 @@ kernel __attribute__((reqd_work_group_size(32, 1, 1))) void reverses(global int 
 }
 
 kernel void chases(global ulong *pointers) { *(int *)pointers[ID] += 1; }
+
+#define ADD(pointer, x) __opencl_atomic_fetch_add(pointer, x, __ATOMIC_RELAXED, __OPENCL_MEMORY_SCOPE_DEVICE)
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+
+kernel void scatters(global const int *at, global float *x, global atomic_float *f, global atomic_double *d) {
+    x[ID] = ADD(&f[at[ID]], x[ID]);
+    ADD(&d[at[ID]], (double)ID);
+}
+
+kernel void adds_by_swapping(global const int *at, volatile global int *sums) {
+    volatile global int *sum = &sums[at[ID]];
+    int old;
+    do old = *sum;
+    while (__sync_val_compare_and_swap(sum, old, as_int(as_float(old) + 1.5f)) != old);
+}
+
+kernel void counts_its_swaps(global int *at, global int *sums) {
+    global int *sum = &sums[at[ID]];
+    int old, seen = *sum, tries = 0;
+    do seen = __sync_val_compare_and_swap(sum, old = seen, as_int(as_float(seen) + 1.5f)), tries++;
+    while (seen != old);
+    at[ID] = tries;
+}
+
+kernel void totals(int n, global const int *x, global atomic_int *counts, global atomic_float *sum) {
+    int own = 0;
+    for (int i = ID; i < n; i += 1024) own += x[i];
+    if (own > 3) ADD(&counts[0], n);
+    ADD(&counts[1], own);
+    ADD(sum, (float)own);
+}
+
+kernel void reduces(int n, global const float *x, global atomic_float *sum) {
+    local float partial[64];
+    int t = __builtin_amdgcn_workitem_id_x();
+    float own = 0;
+    for (int i = ID; i < n; i += 1024) own += x[i];
+    partial[t] = own;
+    for (int step = 32; step; step /= 2) {
+        __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"), __builtin_amdgcn_s_barrier();
+        if (t < step) partial[t] += partial[t + step];
+    }
+    if (t == 0) ADD(sum, partial[0]);
+}

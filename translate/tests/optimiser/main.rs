@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::ir::{Function, Input, Op, Space, Terminator, Type};
+use ironstone_translate::ir::{AtomicOp, Function, Input, Op, Space, Terminator, Type};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
 use ironstone_xtask::kernels;
@@ -125,4 +125,32 @@ fn a_flat_pointer_is_global_where_the_kernel_makes_no_other() {
     let function = optimised("chases", None);
     assert_count(&function, 3, |op| op.space() == Some(Space::Global));
     assert_count(&function, 3, |op| op.space().is_some());
+}
+
+#[test]
+fn a_loop_that_adds_a_float_by_swapping_is_one_atomic() {
+    for (kernel, additions, swaps) in [
+        ("scatters", 2, 0),
+        ("adds_by_swapping", 1, 0),
+        ("counts_its_swaps", 0, 1),
+    ] {
+        let function = optimised(kernel, None);
+        assert_count(&function, additions, |op| {
+            matches!(op, Op::Atomic(_, AtomicOp::FAdd))
+        });
+        assert_count(&function, swaps, |op| {
+            matches!(op, Op::Atomic(_, AtomicOp::CompareSwap))
+        });
+    }
+}
+
+#[test]
+fn a_final_atomic_does_not_tie_lanes_together() {
+    for size in [Some([64, 1, 1]), None] {
+        for (kernel, atomics) in [("totals", 3), ("reduces", 1)] {
+            let function = optimised(kernel, size);
+            assert!(!function.exchanges_registers, "{function}");
+            assert_count(&function, atomics, |op| matches!(op, Op::Atomic(..)));
+        }
+    }
 }
