@@ -166,6 +166,7 @@ impl Adapter {
                     enabled.atomic_float.shader_buffer_float32_atomic_add,
                     enabled.atomic_float.shader_shared_float32_atomic_add,
                 ]),
+                float64_atomic_add: on(&[enabled.atomic_float.shader_buffer_float64_atomic_add]),
                 explicit_shared_layout: on(&[
                     layout.workgroup_memory_explicit_layout,
                     layout.workgroup_memory_explicit_layout_scalar_block_layout,

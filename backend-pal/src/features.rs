@@ -72,7 +72,8 @@ impl FeatureSet {
                 vulkan_memory_model_availability_visibility_chains;
             v13: shader_integer_dot_product, shader_zero_initialize_workgroup_memory;
             atomic_float: shader_buffer_float32_atomics, shader_buffer_float32_atomic_add,
-                shader_shared_float32_atomics, shader_shared_float32_atomic_add;
+                shader_shared_float32_atomics, shader_shared_float32_atomic_add,
+                shader_buffer_float64_atomics, shader_buffer_float64_atomic_add;
             clock: shader_subgroup_clock, shader_device_clock;
             placed: memory_map_placed, memory_unmap_reserve;
             shared_layout: workgroup_memory_explicit_layout,

@@ -36,21 +36,24 @@ impl Emitter<'_> {
             AtomicOp::MinU => Op::AtomicUMin,
             AtomicOp::MaxS => Op::AtomicSMax,
             AtomicOp::MaxU => Op::AtomicUMax,
-            AtomicOp::FAdd
-                if ty == Ty::F32
-                    && self.target.features.float32_atomic_add
-                    && !self.target.features.emulate_denormals
-                    && !self.has_only_words(place.memory) =>
-            {
-                m.require_extension(
-                    "SPV_EXT_shader_atomic_float_add",
-                    Capability::AtomicFloat32AddEXT,
-                );
+            AtomicOp::FAdd if let Some(capability) = self.float_addition(ty, place.memory) => {
+                m.require_extension("SPV_EXT_shader_atomic_float_add", capability);
                 Op::AtomicFAddEXT
             }
             _ => return m.bitcast(ty, self.update(self.pointer(place, ty.as_int()), combine)),
         };
         self.relaxed(native, self.pointer(place, ty), &operands)
+    }
+
+    /// What it takes for the device itself to add a float to `memory`, if it can.
+    fn float_addition(&self, ty: Ty, memory: Memory) -> Option<Capability> {
+        let features = &self.target.features;
+        if ty == Ty::F64 {
+            let is_native = features.float64_atomic_add && matches!(memory, Memory::Buffer);
+            return is_native.then_some(Capability::AtomicFloat64AddEXT);
+        }
+        let is_native = features.float32_atomic_add && !features.emulate_denormals;
+        (is_native && !self.has_only_words(memory)).then_some(Capability::AtomicFloat32AddEXT)
     }
 
     /// Atomically replaces the integer at `pointer` by a function of it, and gives the old value.

@@ -29,11 +29,12 @@ impl Target {
         max_push_constant_bytes: 256,
         features: Features {
             software: false,
-            exact_half_conversions: false,
+            exact_half_conversions: true,
             float64: true,
             buffer_int64_atomics: true,
             shared_int64_atomics: true,
             float32_atomic_add: true,
+            float64_atomic_add: true,
             explicit_shared_layout: true,
             subgroup_clock: true,
             device_clock: true,
@@ -50,8 +51,8 @@ impl Target {
 pub struct Features {
     /// The device is a CPU, and gets the workarounds that lavapipe needs.
     pub software: bool,
-    /// `shaderFloat16`, with conversions known to round to nearest even and keep denormals.
-    /// Vulkan promises neither, but lavapipe does both, and is very slow without them.
+    /// `shaderFloat16`, with conversions that round to nearest even and keep denormals. A GPU
+    /// must promise that through its float controls; lavapipe does it unasked.
     pub exact_half_conversions: bool,
     /// `shaderFloat64`.
     pub float64: bool,
@@ -61,6 +62,8 @@ pub struct Features {
     pub shared_int64_atomics: bool,
     /// `shaderBufferFloat32AtomicAdd` and `shaderSharedFloat32AtomicAdd`.
     pub float32_atomic_add: bool,
+    /// `shaderBufferFloat64AtomicAdd`.
+    pub float64_atomic_add: bool,
     /// `workgroupMemoryExplicitLayout` with its scalar, 8-bit and 16-bit companions.
     pub explicit_shared_layout: bool,
     /// `shaderSubgroupClock`.

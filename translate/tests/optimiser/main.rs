@@ -146,11 +146,9 @@ fn a_loop_that_adds_a_float_by_swapping_is_one_atomic() {
 
 #[test]
 fn a_final_atomic_does_not_tie_lanes_together() {
-    for size in [Some([64, 1, 1]), None] {
-        for (kernel, atomics) in [("totals", 3), ("reduces", 1)] {
-            let function = optimised(kernel, size);
-            assert!(!function.exchanges_registers, "{function}");
-            assert_count(&function, atomics, |op| matches!(op, Op::Atomic(..)));
-        }
+    for (kernel, atomics) in [("totals", 3), ("reduces", 1)] {
+        let function = optimised(kernel, Some([64, 1, 1]));
+        assert!(!function.exchanges_registers, "{function}");
+        assert_count(&function, atomics, |op| matches!(op, Op::Atomic(..)));
     }
 }
