@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod lint;
 mod suites;
 mod surface;
 mod test;
@@ -33,6 +34,8 @@ enum Task {
         #[arg(long)]
         dev: bool,
     },
+    /// Run ruff and mypy, and check the dependencies' licences, sources and use
+    Lint,
     /// Build the Rust documentation, and check that no public symbol or item has gone
     Surface(surface::Args),
     /// Fetch the toolchain, and print where it is
@@ -57,6 +60,7 @@ fn main() -> Result<()> {
             let dist = Dist::build(if dev { Profile::Dev } else { Profile::Release })?;
             println!("{}", dist.root().display());
         }
+        Task::Lint => lint::run()?,
         Task::Surface(args) => surface::run(&args)?,
         Task::Setup => println!("{}", Toolchain::ensure()?.prefix().display()),
     }

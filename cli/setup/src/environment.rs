@@ -113,6 +113,25 @@ pub const POCL: Environment = Environment {
     variable: None,
 };
 
+/// What checks Ironstone's Python programs and its dependencies.
+pub const LINTERS: Environment = Environment {
+    name: "linters",
+    packages: &[
+        "ruff=0.16",
+        "mypy=2.3",
+        "cargo-deny=0.19",
+        "cargo-machete=0.9",
+    ],
+    extracts: &[],
+    required: &[
+        "bin/ruff",
+        "bin/mypy",
+        "bin/cargo-deny",
+        "bin/cargo-machete",
+    ],
+    variable: None,
+};
+
 impl Environment {
     /// A file in each fetched prefix. It holds [`Self::recipe`], and marks the prefix as ours to replace.
     pub(crate) const RECEIPT: &str = ".ironstone-packages";
