@@ -52,6 +52,17 @@ KERNEL float_atomics(const unsigned *in, float *single, double *twice) {
     if (threadIdx.x == 0) atomicAdd(single, partial);
 }
 
+// The translator takes the merged atomics after a loop apart again, and folds the float's retries.
+KERNEL totals(const unsigned *in, unsigned *words, float *floats, unsigned step) {
+    unsigned x = in[ID], rounds = 0;
+    for (; x % 5; rounds++) x = x / 2;
+    if (rounds > 2) atomicAdd(&words[0], step);
+    if (rounds & 1) atomicMax(&words[1], x);
+    atomicAdd(&words[2], x);
+    atomicAdd(&floats[0], float(rounds));
+    atomicAdd(&floats[1 + in[ID] % 3], 0.5f);
+}
+
 KERNEL dynamic_shared(const unsigned *in, unsigned *out) {
     extern __shared__ unsigned values[];
     __shared__ unsigned first;

@@ -17,6 +17,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(lane_moves).also(&[Variant::Wave64]),
         case!(tickets).also(&[Variant::Wave64]),
         case!(float_atomics).needs(Features::FP64 | Features::INT64_ATOMICS),
+        case!(totals),
         case!(dynamic_shared),
         case!(variables),
         case!(lane_spills),
@@ -148,6 +149,28 @@ fn float_atomics(rig: &Rig) -> Result<()> {
         &rig.read(&double)?,
         [inputs.iter().map(|&x| f64::from(x)).sum()],
     )
+}
+
+fn totals(rig: &Rig) -> Result<()> {
+    const STEP: u32 = 7;
+    let inputs = random(512, |rng| rng.u32(..1 << 20));
+    let (mut words, mut floats) = ([0u32; 3], [0f32; 4]);
+    let (word_totals, float_totals) = (rig.upload(&words)?, rig.upload(&floats)?);
+    rig.launch(
+        &rig.kernel(&PROGRAM, "totals")?,
+        Grid::linear(512, 128),
+        &[&rig.upload(&inputs)?, &word_totals, &float_totals, &STEP],
+    )?;
+    for input in inputs {
+        let rounds = (0..).take_while(|round| (input >> round) % 5 != 0).count() as u32;
+        words[0] += STEP * u32::from(rounds > 2);
+        words[1] = words[1].max((input >> rounds) * (rounds & 1));
+        words[2] += input >> rounds;
+        floats[0] += rounds as f32;
+        floats[1 + input as usize % 3] += 0.5;
+    }
+    same(&rig.read(&word_totals)?, words)?;
+    same(&rig.read(&float_totals)?, floats)
 }
 
 /// In the largest workgroup that the kernel allows.

@@ -34,7 +34,11 @@ pub fn cases(_: &Rig) -> Result<Vec<Case>> {
                 "--logfile-disable",
             ]);
             // The other kernels, and each workgroup size that tuning tries, take minutes to build.
-            hashcat.args(["--optimized-kernel-enable", "--kernel-threads=32", "--force"]);
+            hashcat.args([
+                "--optimized-kernel-enable",
+                "--kernel-threads=32",
+                "--force",
+            ]);
             hashcat.args(["--backend-ignore-cuda", "--backend-ignore-hip"]);
             // It would otherwise take its kernels from an earlier run.
             hashcat.env("XDG_CACHE_HOME", rig.scratch());
