@@ -22,6 +22,11 @@ fn main() {
         ] {
             println!("cargo::rustc-link-arg-bin=libironstone-{library}={argument}");
         }
+        if library == "runtime" {
+            for function in ["malloc", "calloc", "posix_memalign", "realloc", "free"] {
+                println!("cargo::rustc-link-arg-bin=libironstone-runtime=-Wl,--wrap={function}");
+            }
+        }
         if library != "audit" {
             // glibc's version takes the loader's lock, which a library's constructor may hold while
             // it waits for one of our threads. Rust then runs thread-local destructors itself.

@@ -4,7 +4,6 @@
 //! frontend wraps a device in a [`Context`], and works with [`Allocation`]s, [`Module`]s and their
 //! [`Function`]s, [`Stream`]s of [`Operation`]s, and [`Event`]s. Everything is validated here, once.
 
-mod allocator;
 mod backend;
 mod context;
 mod error;
@@ -28,7 +27,6 @@ pub mod trace;
 mod transfer;
 mod virtual_memory;
 
-pub use allocator::Allocator;
 pub use backend::{
     ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
     MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::launch::HiddenArguments;
 use crate::{
     Address, CodeObject, Context, DeviceKind, Error, Grid, Kernel, Launch, Origin, Priority,
-    Program, Result, Span, Stream, WorkGroupInfo, allocator, process,
+    Program, Result, Span, Stream, WorkGroupInfo, process,
 };
 
 /// What a module's functions share, and keep loaded.
@@ -58,7 +58,7 @@ impl Module {
             context.info().isas.join(", ")
         );
         // There is this copy, and the backend's.
-        allocator::require_headroom(2 * entry.bytes().len())?;
+        process::require_headroom(2 * entry.bytes().len())?;
         Self::load(context, &CodeObject::parse(entry.bytes().to_vec())?)
     }
 

@@ -61,6 +61,19 @@ pub(crate) fn release(action: impl FnOnce()) {
     action();
 }
 
+/// Fails unless the host could give `size` more bytes now. For work that cannot stop half way.
+pub(crate) fn require_headroom(size: usize) -> Result<()> {
+    // SAFETY: the block is freed unused. The libraries have a reserve behind `malloc`, but not this.
+    let has_room = unsafe {
+        // The optimiser would assume that an unused allocation succeeds.
+        let probe = std::hint::black_box(libc::aligned_alloc(16, size.max(1).next_multiple_of(16)));
+        libc::free(probe);
+        !probe.is_null()
+    };
+    let size = size as u64;
+    has_room.then_some(()).ok_or(Error::OutOfMemory { size })
+}
+
 /// Nanoseconds on the clock of [`Times`](crate::Times).
 pub fn now() -> u64 {
     let mut time = libc::timespec {

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, Builder, JoinHandle};
 use std::{io, mem, ptr};
 
-use crate::{Error, Result, allocator};
+use crate::{Error, Result, process};
 
 /// Generated code and applications' callbacks both expect a main thread's stack.
 const STACK_BYTES: usize = 8 << 20;
@@ -43,7 +43,7 @@ pub fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Runs a translator with a stack of its own, since the application's may be tiny, and turns a
 /// panic into an error.
 pub fn isolate<T: Send>(translate: impl FnOnce() -> T + Send) -> Result<T> {
-    allocator::require_headroom(TRANSLATOR_STACK_BYTES + TRANSLATOR_HEAP_BYTES)?;
+    process::require_headroom(TRANSLATOR_STACK_BYTES + TRANSLATOR_HEAP_BYTES)?;
     thread::scope(|scope| {
         let body = || contain(|| Ok(translate()));
         let spawn = |builder: Builder| builder.spawn_scoped(scope, body);
@@ -53,8 +53,6 @@ pub fn isolate<T: Send>(translate: impl FnOnce() -> T + Send) -> Result<T> {
 }
 
 fn start<T>(name: &str, stack: usize, spawn: impl FnOnce(Builder) -> io::Result<T>) -> Result<T> {
-    // The standard library allocates for a new thread without asking the global allocator.
-    allocator::require_headroom(4096)?;
     let started = without_signals(|| spawn(Builder::new().name(name.into()).stack_size(stack)));
     started.map_err(|error| Error::OutOfResources(format!("cannot start a thread: {error}")))
 }

@@ -3,9 +3,7 @@
 #![no_main]
 
 mod not_a_program;
+mod reserve;
 
 use ironstone_hip as _;
 use ironstone_opencl as _;
-
-#[global_allocator]
-static ALLOCATOR: ironstone::runtime::Allocator = ironstone::runtime::Allocator;
