@@ -276,3 +276,15 @@ fn memory_and_streams_that_are_dropped_outlive_their_work_and_no_longer() {
         assert_eq!(world.log.lock().len(), 3);
     });
 }
+
+#[test]
+fn what_is_held_behind_a_blocking_caller_runs_once_that_caller_is_done() {
+    explore(|| {
+        let rig = Rig::new();
+        let other = rig.clone();
+        // SAFETY: it names no memory.
+        spawn(move || unsafe { other.streams[0].run(&other.task(1)) }.unwrap());
+        assert_eq!(rig.submit(0, &[], &rig.fill(2)).wait(), Ok(()));
+        assert!(rig.log().contains(&2));
+    });
+}

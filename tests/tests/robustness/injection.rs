@@ -5,6 +5,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
+use crate::backend_calls::each_backend_call;
 use crate::gpu::{Api, BENCH_WORDS, Bench, Gpu, Kind, Launch, Result};
 use crate::harness::{Run, Scenario, within};
 use crate::saboteur::{self, Kind as Calls};
@@ -21,6 +22,7 @@ pub fn scenarios() -> Vec<Scenario> {
     }
     let vulkan = &["vulkan"];
     let scenarios = [
+        scenario!(each_backend_call).through(&[Api::Hip]),
         scenario!(each_mapping).on(&["cpu"]),
         scenario!(each_thread),
         scenario!(every_later_malloc),

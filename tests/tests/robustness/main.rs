@@ -4,6 +4,7 @@
 #[macro_use]
 mod harness;
 
+mod backend_calls;
 mod cache;
 mod faults;
 mod fixtures;

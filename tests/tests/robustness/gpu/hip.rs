@@ -13,6 +13,7 @@ pub const LIBRARY: &str = "libamdhip64.so.6";
 pub const INVALID_VALUE: i32 = 1;
 pub const OUT_OF_MEMORY: i32 = 2;
 pub const NOT_INITIALIZED: i32 = 3;
+const INVALID_CONFIGURATION: i32 = 9;
 const INVALID_DEVICE: i32 = 101;
 const INVALID_IMAGE: i32 = 200;
 const INVALID_HANDLE: i32 = 400;
@@ -265,7 +266,7 @@ impl Calls for Hip {
             7 => (self.wait(stream), INVALID_HANDLE),
             8 => (self.load(&[b'x'; 256]).map(drop), INVALID_IMAGE),
             9 => (launch(Launch::single(c"missing", [0; 2])), NOT_FOUND),
-            10 => (launch(Launch::affine(0, [0; 2])), INVALID_VALUE),
+            10 => (launch(Launch::affine(0, [0; 2])), INVALID_CONFIGURATION),
             11 => {
                 let event = stale(Kind::Event, self.record(stream));
                 (self.follow(stream, event), INVALID_HANDLE)
