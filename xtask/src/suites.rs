@@ -73,7 +73,7 @@ pub struct Args {
     /// The suites to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(SUITES.iter().map(|suite| suite.name)))]
     suites: Vec<String>,
-    /// A device as `ironstone run` names it, or `pocl` for the peer; may be repeated
+    /// A device as `ironstone run` names it, `check` for the checked CPU, or `pocl` for the peer; may be repeated
     #[arg(long = "device", value_name = "DEVICE", default_values = ["cpu", "vulkan"])]
     devices: Vec<String>,
     /// Run only the cases with this in their name; may be repeated
