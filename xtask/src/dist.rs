@@ -1,10 +1,10 @@
 //! The packaged product: a relocatable tree of `bin`, `lib` and `etc/OpenCL/vendors`.
 
-use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+use std::{env, fs};
 
 use anyhow::{Result, anyhow, ensure};
 use ironstone_setup::tree;
@@ -103,9 +103,10 @@ impl Dist {
         let (version, machine) = (env!("CARGO_PKG_VERSION"), env::consts::ARCH);
         let name = format!("ironstone-{version}-{machine}-linux");
         let archive = folder.join(format!("{name}.tar.gz"));
+        let partial = archive.with_added_extension("partial");
         run(Command::new("tar")
             .args(["--create", "--gzip", "--force-local", "--file"])
-            .arg(&archive)
+            .arg(&partial)
             .args(["--sort=name", "--owner=0", "--group=0", "--mode=go=rX"])
             // `S` leaves the targets of links alone.
             .arg(format!("--transform=s,^,{name}/,S"))
@@ -114,6 +115,7 @@ impl Dist {
             .args(["bin", "etc", "lib", "--directory"])
             .arg(workspace_root())
             .args(["LICENSE-APACHE", "LICENSE-MIT"]))?;
+        fs::rename(partial, &archive)?;
         Ok(archive)
     }
 
