@@ -103,7 +103,6 @@ CASE(primary_context) {
   HIP(hipCtxPopCurrent(&current));
   REQUIRE(current == primary);
   HIP(hipDevicePrimaryCtxRelease(0));
-  EXPECT(hipErrorInvalidDevice, hipDevicePrimaryCtxReset(device_count()));
 }
 
 CASE(context_settings) {

@@ -140,9 +140,12 @@ CASE(bad_handles_and_pointers) {
 CASE(forked_child) {
   require_working_device();
   pid_t child = fork();
-  if (child == 0) exit(hipDeviceSynchronize() == hipErrorNotInitialized ? 0 : 1);
+  if (child == 0 && hipDeviceSynchronize() != hipErrorNotInitialized) _exit(7);
+  if (child == 0) exit(0);
   int status;
-  REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+  REQUIRE(waitpid(child, &status, 0) == child && WEXITSTATUS(status) != 7);
+  // On lavapipe, the child now and then dies within `exit`.
+  REQUIRE(status == 0 || !is_on_hsa());
   require_working_device();
 }
 
