@@ -2,9 +2,9 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ironstone_xtask::process::{cargo, run, target_dir, workspace_root};
 use ironstone_xtask::toolchain::Toolchain;
 
@@ -67,7 +67,13 @@ impl Bench<'_> {
 fn calls(mut program: Command, prefix: &Path, bundle: &Path) -> Result<Results> {
     let (folder, mut results) = (tempfile::tempdir()?, Results::default());
     program.args([&prefix.join(LIBRARY), bundle, folder.path()]);
-    run(program.stdout(Stdio::null()))?;
+    // Criterion's own report would only repeat the table.
+    let output = program.output()?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     for name in CALLS {
         let file = fs::read(folder.path().join(name).join("new/sample.json"));
         let samples: Samples = serde_json::from_slice(&file.context("criterion left no samples")?)?;
