@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use addr2line::Context;
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
+use ironstone_core::demangle;
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 
@@ -47,14 +48,6 @@ impl Display for Location {
         }
         write!(f, " in {}", self.function)
     }
-}
-
-pub(crate) fn demangle(name: &str) -> String {
-    let symbol = name
-        .starts_with("_Z")
-        .then(|| cpp_demangle::Symbol::new(name).ok());
-    let demangled = symbol.flatten().and_then(|symbol| symbol.demangle().ok());
-    demangled.unwrap_or_else(|| name.to_owned())
 }
 
 pub(crate) type Reader<'a> = EndianSlice<'a, LittleEndian>;

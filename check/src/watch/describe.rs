@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use ironstone_code_object::ArgumentKind;
+use ironstone_core::demangle;
 use ironstone_translate::ir::Space;
 
 use super::arrays::Arrays;
@@ -12,7 +13,7 @@ use crate::arena::{Arena, Block};
 use crate::finding::{Access, Allocation, Finding, Kind, Memory, Operation, Related};
 use crate::owners;
 use crate::site::Event;
-use crate::source::{Lines, Location, demangle};
+use crate::source::{Lines, Location};
 
 /// Further than this from every allocation, an address owes nothing to any: a 32-bit index times
 /// the size of a large element.

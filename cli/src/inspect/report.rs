@@ -6,6 +6,7 @@ use anyhow::Result;
 use ironstone_code_object::{
     Argument, ArgumentKind, BundleEntry, CodeObject, Kernel, Limiter, Processor,
 };
+use ironstone_core::demangle;
 use ironstone_translate::decode::Family;
 use ironstone_translate::lift::{KernelCode, lift};
 use serde::Serialize;
@@ -200,15 +201,6 @@ impl KernelReport {
             arguments: kernel.arguments.iter().map(argument).collect(),
         }
     }
-}
-
-/// Without the check for `_Z`, a kernel called `f` would be read as the type `float`.
-fn demangle(name: &str) -> String {
-    let symbol = name
-        .starts_with("_Z")
-        .then(|| cpp_demangle::Symbol::new(name).ok());
-    let demangled = symbol.flatten().and_then(|symbol| symbol.demangle().ok());
-    demangled.unwrap_or_else(|| name.to_owned())
 }
 
 /// Names come from the file, and must not steer the terminal.
