@@ -70,7 +70,7 @@ fn argument_information_matches_the_source() {
             u64,
             clGetKernelArgInfo(kernel, 1, CL_KERNEL_ARG_TYPE_QUALIFIER)
         );
-        assert_eq!(qualifier, CL_KERNEL_ARG_TYPE_RESTRICT.into());
+        assert_eq!(qualifier, u64::from(CL_KERNEL_ARG_TYPE_RESTRICT));
         let spaces = [0, 1, 2, 3].map(|index| {
             query!(
                 u32,

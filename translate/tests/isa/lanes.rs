@@ -34,7 +34,7 @@ fn row_lane(lane: usize, index: usize) -> usize {
 /// The instruction, and an active lane's result in a wave of this size.
 type Case = (&'static str, fn(usize, usize) -> u32);
 
-const CASES: [Case; 24] = [
+const CASES: [Case; 25] = [
     ("v_mov_b32 v0, v1 quad_perm:[1,1,3,0]", |l, _| {
         active_data(l / 4 * 4 + [1, 1, 3, 0][l % 4]).unwrap_or(OLD)
     }),
