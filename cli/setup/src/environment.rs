@@ -132,6 +132,9 @@ pub const LINTERS: Environment = Environment {
     variable: None,
 };
 
+/// Every environment, for the package client to find one by its name.
+pub const ALL: [&Environment; 4] = [&TOOLCHAIN, &OPENCL, &POCL, &LINTERS];
+
 impl Environment {
     /// A file in each fetched prefix. It holds [`Self::recipe`], and marks the prefix as ours to replace.
     pub(crate) const RECEIPT: &str = ".ironstone-packages";

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use ironstone_setup::environment::{OPENCL, POCL, TOOLCHAIN};
+use ironstone_setup::environment::ALL;
 
 fn main() -> Result<()> {
     let [name, prefix] = &Vec::from_iter(std::env::args_os().skip(1))[..] else {
         bail!("Ironstone starts this program itself: use `ironstone setup`");
     };
-    let environment = [&TOOLCHAIN, &OPENCL, &POCL]
+    let environment = ALL
         .into_iter()
         .find(|environment| name == environment.name)
         .with_context(|| format!("no environment is called `{}`", name.display()))?;
