@@ -13,7 +13,7 @@ use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
 use super::turns::{Turns, polling_latches};
 use super::uses::{Uses, find_uses};
-use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Uniformity, Value};
+use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
 use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -272,21 +272,6 @@ impl<'a> Emitter<'a> {
             if is_used && keeps_denormals {
                 m.require(Capability::DenormPreserve);
                 m.execution_mode(ExecutionMode::DenormPreserve, &[ty.bits()]);
-            }
-        }
-        let converts_half = |inst: &Inst| matches!(inst.op, Op::HalfToFloat | Op::FloatToHalf);
-        let has_halves = self.function.insts.iter().any(converts_half);
-        if has_halves && features.exact_half_conversions && !features.software {
-            for (capability, mode) in [
-                (Capability::DenormPreserve, ExecutionMode::DenormPreserve),
-                (Capability::RoundingModeRTE, ExecutionMode::RoundingModeRTE),
-                (
-                    Capability::SignedZeroInfNanPreserve,
-                    ExecutionMode::SignedZeroInfNanPreserve,
-                ),
-            ] {
-                m.require(capability);
-                m.execution_mode(mode, &[16]);
             }
         }
     }

@@ -51,8 +51,9 @@ impl Target {
 pub struct Features {
     /// The device is a CPU, and gets the workarounds that lavapipe needs.
     pub software: bool,
-    /// `shaderFloat16`, with conversions that round to nearest even and keep denormals. A GPU
-    /// must promise that through its float controls; lavapipe does it unasked.
+    /// `shaderFloat16`, with conversions that round to nearest even and keep denormals.
+    /// Only lavapipe has them: NVIDIA's driver returns a single unrounded from a narrowing and a
+    /// widening, whatever float controls and `NoContraction` ask.
     pub exact_half_conversions: bool,
     /// `shaderFloat64`.
     pub float64: bool,
