@@ -227,7 +227,7 @@ fn temporary_files_hold_the_listing(library: &'static Library) {
     let _alone = WORKING_DIRECTORY.lock();
     // Other tests run in it meanwhile, so it must outlive this one.
     std::env::set_current_dir(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let listing = "test.hip-hip-amdgcn-amd-amdhsa--gfx1030.s";
+    let listing = "test-hip-amdgcn-amd-amdhsa-gfx1030.s";
     let _ = fs::remove_file(listing);
     let program = Program::new(library, c"__global__ void listed() {}", &[]);
     assert_eq!(program.compile(&[TARGET, "-save-temps"]), 0);

@@ -83,8 +83,8 @@ impl Program {
 
     /// Writes the assembly listing to the working directory, under the name that AMD's does.
     fn save_listing(&mut self, build: &Build, target: TargetId) -> Result<(), Error> {
-        let name = Path::new(&self.name).file_name().unwrap_or_default();
-        let path = format!("{}-hip-{}.s", name.display(), target.isa_name());
+        let name = Path::new(&self.name).file_stem().unwrap_or_default();
+        let path = format!("{}-hip-amdgcn-amd-amdhsa-{target}.s", name.display());
         if let Err(error) = std::fs::write(&path, build.run(Stage::Assembly)?.bytes) {
             self.log += &format!("warning: cannot write {path}: {error}\n");
         }
