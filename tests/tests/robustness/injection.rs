@@ -105,26 +105,33 @@ fn fail_in_turn(api: Api, calls: Calls, failed: i64) {
         run().unwrap();
     }
     settle();
-    let baseline = Holdings::now();
+    let mut baseline = Holdings::now();
 
     let (mut errors, mut absorbed) = (0, 0);
-    // Once memory has run out for good, neighbouring calls show nothing new.
-    for spared in (0..).step_by(if failed > 1 { 23 } else { 1 }) {
-        saboteur::arm(calls, spared, failed);
-        let result = run();
-        let Some(victim) = saboteur::disarm() else {
-            result.unwrap();
-            break;
-        };
-        eprintln!("call {spared}, to {victim}: {result:?}");
-        *[&mut errors, &mut absorbed][usize::from(result.is_ok())] += 1;
-        if result.is_err() || calls == Calls::VulkanLoss {
-            Bench::on(api.recover()).unwrap().assert_works();
+    let mut leaves_nothing_over = |baseline: &Holdings| {
+        // Once memory has run out for good, neighbouring calls show nothing new.
+        for spared in (0..).step_by(if failed > 1 { 23 } else { 1 }) {
+            saboteur::arm(calls, spared, failed);
+            let result = run();
+            let Some(victim) = saboteur::disarm() else {
+                result.unwrap();
+                break;
+            };
+            eprintln!("call {spared}, to {victim}: {result:?}");
+            *[&mut errors, &mut absorbed][usize::from(result.is_ok())] += 1;
+            if result.is_err() || calls == Calls::VulkanLoss {
+                Bench::on(api.recover()).unwrap().assert_works();
+            }
         }
-    }
-    run().unwrap();
-    let is_clean = || Holdings::now().is_within(&baseline).then_some(());
-    let is_clean = within(Duration::from_secs(20), is_clean).is_some();
+        run().unwrap();
+        let is_clean = || Holdings::now().is_within(baseline).then_some(());
+        within(Duration::from_secs(20), is_clean).is_some()
+    };
+    // Pools and the allocator's arenas grow to their peak once. A leak grows again.
+    let is_clean = leaves_nothing_over(&baseline) || {
+        baseline.heap = usage::heap_bytes();
+        leaves_nothing_over(&baseline)
+    };
     assert!(is_clean, "{baseline:?} grew to {:?}", Holdings::now());
     assert!(errors + absorbed > 0, "the saboteur never struck");
     println!("{calls:?}: {errors} failures gave an error, and {absorbed} the right answer");
