@@ -203,8 +203,7 @@ CASE(hash) {
         for (int r = 0; r < rounds; r++) mix(0, 1, 3, 16), mix(2, 3, 1, 12), mix(0, 1, 3, 8), mix(2, 3, 1, 7);
         return s[0] ^ s[1] ^ s[2] ^ s[3];
     });
-    // An integer operation takes the slot of a fused multiply and add.
-    b.measure(items(n).with_floor_of(flops(2.0 * 12 * rounds * n)));
+    b.measure(items(n));
 }
 
 CASE(softmax) {
