@@ -201,7 +201,7 @@ impl Function {
     }
 
     /// Creates an instruction that is in no block yet.
-    pub(crate) fn create(&mut self, op: Op, ty: Type, args: &[Value], origin: u32) -> Value {
+    pub fn create(&mut self, op: Op, ty: Type, args: &[Value], origin: u32) -> Value {
         self.insts.push(Inst {
             op,
             ty,

@@ -1,25 +1,9 @@
 //! Rewrites a function one block at a time, with new instructions among the old.
 
-use ironstone_translate::ir::{Args, Block, Function, Input, Inst, IntCond, Op, Type, Value};
+use ironstone_translate::ir::{Args, Block, Function, Input, IntCond, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
 use crate::site::Site;
-
-pub(super) fn create(
-    function: &mut Function,
-    op: Op,
-    ty: Type,
-    args: &[Value],
-    origin: u32,
-) -> Value {
-    function.insts.push(Inst {
-        op,
-        ty,
-        args: Args::from_slice(args),
-        origin,
-    });
-    Value(function.insts.len() as u32 - 1)
-}
 
 pub(super) struct Editor<'a> {
     pub function: &'a mut Function,
@@ -33,7 +17,7 @@ pub(super) struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     pub fn new(function: &'a mut Function) -> Self {
-        let zero = create(function, Op::Const(0), Type::I32, &[], 0);
+        let zero = function.create(Op::Const(0), Type::I32, &[], 0);
         function[Block::ENTRY].body.insert(0, zero);
         Editor {
             function,
@@ -56,7 +40,7 @@ impl<'a> Editor<'a> {
     }
 
     fn append(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
-        let value = create(self.function, op, ty, args, self.origin);
+        let value = self.function.create(op, ty, args, self.origin);
         self.keep(value);
         value
     }
@@ -74,7 +58,7 @@ impl<'a> Editor<'a> {
 
     /// An `I32` phi, whose arguments are yet to come.
     pub fn phi(&mut self) -> Value {
-        let phi = create(self.function, Op::Phi, Type::I32, &[], self.origin);
+        let phi = self.function.create(Op::Phi, Type::I32, &[], self.origin);
         self.function[self.block].phis.push(phi);
         phi
     }

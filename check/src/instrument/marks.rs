@@ -4,7 +4,6 @@ use ironstone_code_object::CodeObject;
 use ironstone_translate::ir::{Cfg, Function, Op, Type};
 use rustc_hash::FxHashMap;
 
-use super::editor::create;
 use crate::site::{Event, Site};
 use crate::source::Lines;
 
@@ -22,7 +21,7 @@ pub(super) fn keep_exec(function: &mut Function) {
                 exec = Some(inst.args[0]);
             } else if is_scalar && let Some(exec) = exec {
                 let op = Op::Probe(Site::new(origin, Event::Mark).encode());
-                let mark = create(function, op, Type::Void, &[exec], origin);
+                let mark = function.create(op, Type::Void, &[exec], origin);
                 function[block].body.push(mark);
             }
             function[block].body.push(value);
