@@ -170,3 +170,12 @@ pub fn spread(
         }
     }
 }
+
+/// Makes a block that loops to itself leave after its first round.
+pub fn end_after_one_round(function: &mut Function, block: Block, origin: u32) {
+    let never = function.create(Op::Const(0), Type::Bool, &[], origin);
+    function[block].body.push(never);
+    if let Terminator::Branch { cond, .. } = &mut function[block].terminator {
+        *cond = never;
+    }
+}

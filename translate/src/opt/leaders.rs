@@ -3,7 +3,7 @@
 //! The election alone ties the lanes of a kernel together, so one that ends in `atomicAdd(&total, x)`
 //! would pay for a vote at each of its branches. The devices combine such atomics themselves.
 
-use super::edit::Replacements;
+use super::edit::{Replacements, end_after_one_round};
 use crate::ir::{
     AtomicOp, Block, Function, Input, IntCond, Op, Terminator, Type, Uniformity, Value,
 };
@@ -70,11 +70,7 @@ impl Election {
         let mut made = Vec::new();
         if let Some((block, read)) = self.gathering {
             function[self.atomic].args[2] = own_value(function, read, &mut made);
-            let never = function.create(Op::Const(0), Type::Bool, &[], origin);
-            function[block].body.push(never);
-            if let Terminator::Branch { cond, .. } = &mut function[block].terminator {
-                *cond = never;
-            }
+            end_after_one_round(function, block, origin);
         } else if let Some(count) = self.count {
             function[count].op = Op::Const(1);
             function[count].args.clear();
@@ -306,14 +302,7 @@ impl<'a> Reader<'a> {
     ) -> Option<(Block, Value)> {
         let (f, block) = (self.function, self.homes[total.index()]);
         let data = &f[block];
-        let Terminator::Branch { cond, then, .. } = data.terminator else {
-            return None;
-        };
-        let back = data
-            .preds
-            .iter()
-            .position(|&pred| pred == block)
-            .filter(|_| then == block && data.preds.len() == 2)?;
+        let (cond, back) = f.self_loop(block).filter(|_| data.preds.len() == 2)?;
         let carries =
             |phi: Value, next: Value| data.phis.contains(&phi) && f[phi].args[back] == next;
         let start = |phi: Value| f[phi].args[1 - back];

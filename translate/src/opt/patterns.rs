@@ -1,6 +1,6 @@
-//! Reading an instruction as a pattern.
+//! Reading an instruction or a block as a pattern.
 
-use crate::ir::{Function, Op, Value};
+use crate::ir::{Block, Function, Op, Terminator, Value};
 
 impl Function {
     /// The operands of `value`, if it is an `op`.
@@ -19,5 +19,15 @@ impl Function {
         let [a, b] = self.operands(value, op)?;
         let mut orders = [(a, b), (b, a)].into_iter();
         orders.find(|pair| is_wanted(pair.0)).map(|pair| pair.1)
+    }
+
+    /// If `block` loops to itself: the condition to go on, and that edge's place among its phis' arguments.
+    pub(super) fn self_loop(&self, block: Block) -> Option<(Value, usize)> {
+        let data = &self[block];
+        let Terminator::Branch { cond, then, .. } = data.terminator else {
+            return None;
+        };
+        let back = data.preds.iter().position(|&pred| pred == block)?;
+        (then == block).then_some((cond, back))
     }
 }

@@ -3,8 +3,8 @@
 //! RDNA 2 has no such atomic for global memory, and OpenCL C has none at all. Under contention the
 //! loop takes time in the square of the number of threads, where other GPUs add in their caches.
 
-use super::edit::Replacements;
-use crate::ir::{AtomicOp, Block, Function, IntCond, Op, Terminator, Type, Value};
+use super::edit::{Replacements, end_after_one_round};
+use crate::ir::{AtomicOp, Block, Function, IntCond, Op, Type, Value};
 use rustc_hash::FxHashSet;
 
 /// A loop of one block, in which each lane tries until memory held what it `expected`.
@@ -39,14 +39,7 @@ fn derived(function: &Function, block: Block, roots: &[Value]) -> FxHashSet<Valu
 impl SwapLoop {
     fn find(function: &Function, block: Block) -> Option<SwapLoop> {
         let data = &function[block];
-        let Terminator::Branch { cond, then, .. } = data.terminator else {
-            return None;
-        };
-        let back = data
-            .preds
-            .iter()
-            .position(|&pred| pred == block)
-            .filter(|_| then == block)?;
+        let (cond, back) = function.self_loop(block)?;
         let next = |phi: Value| data.phis.contains(&phi).then(|| function[phi].args[back]);
         let accesses = || {
             let values = data.body.iter().copied();
@@ -119,7 +112,6 @@ impl SwapLoop {
         let (add, float) = (Op::Atomic(space, AtomicOp::FAdd), function[self.addend].ty);
         let old = function.create(add, float, &[mask, address, self.addend], swap.origin);
         let bits = function.create(Op::Bitcast, swap.ty, &[old], swap.origin);
-        let never = function.create(Op::Const(0), Type::Bool, &[], swap.origin);
         replacements.insert(self.swap, bits);
         replacements.insert(self.expected, bits);
 
@@ -129,9 +121,7 @@ impl SwapLoop {
         let (earlier, rest) = data.body.split_at(place.unwrap_or(0));
         let (moved, kept): (Vec<_>, Vec<_>) =
             earlier.iter().partition(|value| later.contains(value));
-        data.body = [&kept[..], &[old, bits, never], &moved, rest].concat();
-        if let Terminator::Branch { cond, .. } = &mut data.terminator {
-            *cond = never;
-        }
+        data.body = [&kept[..], &[old, bits], &moved, rest].concat();
+        end_after_one_round(function, block, swap.origin);
     }
 }
