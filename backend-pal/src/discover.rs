@@ -54,7 +54,7 @@ fn adapters_of(loader: &OsStr, search: Search) -> Result<Vec<Adapter>> {
             }
         }
     }
-    if !adapters.iter().all(Adapter::is_software) {
+    if !adapters.is_empty() {
         crate::fork::skip_driver_exit_in_children();
     }
     adapters.sort_by_key(Adapter::rank);

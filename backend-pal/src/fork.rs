@@ -1,7 +1,8 @@
-//! Keeps a forked child from taking its parent's device with it when it exits.
+//! Keeps a forked child from running a driver's exit handlers.
 //!
 //! NVIDIA's driver closes the device in an exit handler. A child shares the driver's files, so
-//! there the handler crashes, and the parent's device is lost.
+//! there the handler crashes, and the parent's device is lost. Mesa's handler joins threads
+//! that the child does not have, and crashes if the C library has released their stacks.
 
 use std::ffi::{c_int, c_void};
 

@@ -47,9 +47,7 @@ impl Gpu {
         // SAFETY: the device offers every feature and extension named.
         let create = || unsafe { instance.create_device(adapter.handle, &info, None) };
         let raw = threads::without_signals(create).during("vkCreateDevice")?;
-        if !adapter.is_software() {
-            crate::fork::skip_driver_exit_in_children();
-        }
+        crate::fork::skip_driver_exit_in_children();
         let queues = (0..count)
             .map(|index| HardwareQueue {
                 // SAFETY: the device was made with this many queues.

@@ -14,6 +14,7 @@ pub mod image;
 mod info;
 mod launch;
 mod memory;
+pub mod memory_file;
 mod module;
 mod process;
 mod queue;

@@ -117,6 +117,21 @@ impl Stream {
         Ok(event)
     }
 
+    /// Queues a copy of what the host's memory at the source holds now.
+    ///
+    /// # Safety
+    /// The source is valid during the call. The destination is as for [`submit`](Self::submit).
+    pub unsafe fn submit_snapshot(&self, transfer: &Transfer) -> Result<()> {
+        // SAFETY: the caller's promise is the same, and the snapshot is kept until the copy's end.
+        unsafe {
+            let (bytes, copy) = transfer.snapshot(self.context())?;
+            let end = Event::new(false);
+            self.queue.enqueue(&[], &copy.into(), Some(&end))?;
+            end.on_complete(|_| drop(bytes));
+        }
+        Ok(())
+    }
+
     /// Queues an operation and waits for it. Work for the host runs on the calling thread.
     ///
     /// # Safety

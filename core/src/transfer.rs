@@ -65,6 +65,29 @@ impl Transfer {
             extent: [size, 1, 1],
         }
     }
+
+    /// The source's bytes, and the same copy from those.
+    ///
+    /// # Safety
+    /// The source is a box of the host's memory.
+    pub(crate) unsafe fn snapshot(&self, context: &Arc<Context>) -> Result<(Vec<u8>, Self)> {
+        let mut bytes = Vec::new();
+        if CopyPlan::new(context, self, false)?.is_some() {
+            let rows = Rows::new([self.source; 2], self.extent);
+            for [offset, _] in rows.offsets() {
+                let start = (self.source.address + offset) as *const u8;
+                // SAFETY: the row is in the caller's box.
+                bytes.extend(unsafe { std::slice::from_raw_parts(start, rows.width as usize) });
+            }
+        }
+        let [width, height, _] = self.extent;
+        let source = Region {
+            address: bytes.as_ptr() as Address,
+            row_pitch: width,
+            slice_pitch: width.saturating_mul(height),
+        };
+        Ok((bytes, Self { source, ..*self }))
+    }
 }
 
 /// A pattern repeated along each row of a box.

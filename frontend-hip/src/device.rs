@@ -155,7 +155,7 @@ fn limit(name: c_int) -> Result<Limit> {
         0 => Ok(Limit::StackSize),
         1 => Ok(Limit::PrintfBufferSize),
         2 => Ok(Limit::HeapSize),
-        _ => Err(Code::UnsupportedLimit),
+        _ => Err(Code::InvalidValue),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Events. A HIP event can be recorded again, and stands for its latest recording.
 
-pub(crate) mod shared;
+mod shared;
 
 use std::ffi::c_uint;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use crate::abi::{Handle, Out, Table, Tag, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::graph::capture::Point;
+use crate::memory::pool::FreeMark;
 use crate::stream::Stream;
 use crate::work::{Call, Work};
 use shared::{Progress, SharedHandle};
@@ -29,7 +30,7 @@ pub(crate) static EVENTS: Table<Event> = Table::new(Tag::Event, Code::InvalidHan
 #[derive(Clone)]
 enum Recording {
     Never,
-    Queued(ironstone_core::Event),
+    Queued(ironstone_core::Event, FreeMark),
     Captured(Point),
 }
 
@@ -46,7 +47,10 @@ impl Event {
         let recording = match (stream.capturing.point()?, &self.shared) {
             (Some(point), _) => Recording::Captured(point),
             _ if !self.device.is(stream.device) => return Err(Code::InvalidHandle),
-            (None, None) => Recording::Queued(stream.ordered()?.record(self.timed)?),
+            (None, None) => {
+                let frees = stream.frees_so_far();
+                Recording::Queued(stream.ordered()?.record(self.timed)?, frees)
+            }
             (None, Some(progress)) => {
                 let (queue, pending) = (stream.ordered()?, progress.begin());
                 let end = Operation::host(move || {
@@ -80,17 +84,20 @@ impl Event {
                 None => Ok(()),
             },
             Recording::Captured(point) => point.join(stream),
-            Recording::Queued(event) if event.status() == Status::Complete => Ok(()),
-            Recording::Queued(event) => {
-                stream.capturing.forbid(Code::StreamCaptureIsolation)?;
-                Ok(stream.queue.wait_for(&event)?)
+            Recording::Queued(event, frees) => {
+                if event.status() != Status::Complete {
+                    stream.capturing.forbid(Code::StreamCaptureIsolation)?;
+                    stream.queue.wait_for(&event)?;
+                }
+                stream.follow_frees(frees);
+                Ok(())
             }
         }
     }
 
     fn queued(&self) -> Result<Option<ironstone_core::Event>> {
         match &*self.latest.lock() {
-            Recording::Queued(event) => Ok(Some(event.clone())),
+            Recording::Queued(event, _) => Ok(Some(event.clone())),
             Recording::Captured(point) if point.invalidate() => Err(Code::CapturedEvent),
             _ => Ok(None),
         }

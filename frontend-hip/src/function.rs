@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::abi::{Handle, Out, Table, Tag, require};
 use crate::device::Device;
-use crate::entry::guard;
+use crate::entry::{self, guard};
 use crate::error::{Code, Result};
 use crate::registry;
 
@@ -116,8 +116,13 @@ api!(
         })
     }
 
-    /// Every kernel may already have all the shared memory, and no cache shares its room.
+    /// Every kernel may already have all the shared memory, and no cache shares its room. Programs
+    /// ported from CUDA ask for more than there is, and AMD's runtime lets them before HIP 7.
+    #[hip7]
     fn hipFuncSetAttribute(function: u64, name: c_int, value: c_int) -> Result {
+        if !entry::is_hip_7() {
+            return Ok(());
+        }
         let most = attributes(&*current(function)?).max_dynamic_shared_size;
         require(match name {
             8 => (0..=most).contains(&value),

@@ -67,6 +67,8 @@ struct Body {
 #[derive(Default)]
 struct Graph {
     body: Mutex<Body>,
+    /// How many graphs it is inside.
+    depth: usize,
 }
 
 impl Body {
@@ -88,10 +90,19 @@ impl Graph {
 
     fn add(self: &Arc<Self>, work: Work, dependencies: &[NodeId]) -> Result<(NodeId, Handle)> {
         check(&work)?;
+        let work = self.nested(work)?;
         let mut body = self.body.lock();
         let node = self.make_node(body.nodes.next_id(), work)?;
         let handle = node.handle;
         Ok((body.nodes.add(node, dependencies)?, handle))
+    }
+
+    /// A child graph is made for the top level, and must fit the limit at this graph's depth too.
+    fn nested(&self, work: Work) -> Result<Work> {
+        match &work.call {
+            Call::Graph(child) if self.depth > 0 => child_work(child.0, self.depth + 1),
+            _ => Ok(work),
+        }
     }
 
     fn make_node(self: &Arc<Self>, id: NodeId, work: Work) -> Result<Box<Node>> {
@@ -128,7 +139,8 @@ impl Graph {
 
     fn duplicate(&self, depth: usize) -> Result<Handle> {
         require(depth < MAX_NESTING)?;
-        let copy = Arc::new(Self::default());
+        let body = Mutex::default();
+        let copy = Arc::new(Self { body, depth });
         let original = self.body.lock();
         let nodes = original.nodes.try_map(|id, node| -> Result<_> {
             let work = match &node.work.call {

@@ -7,6 +7,7 @@ mod managed;
 mod mapping;
 pub(crate) mod pool;
 mod sharing;
+pub(crate) mod variable;
 
 use std::ffi::c_uint;
 use std::ptr::NonNull;
@@ -60,11 +61,23 @@ enum Kind {
     Shared,
 }
 
+impl Kind {
+    /// Whether the calls that free take it. As in AMD's runtime, any of them does.
+    fn can_be_freed(&self) -> bool {
+        !matches!(
+            self,
+            Self::Registered | Self::ManagedVariable(_) | Self::Shared
+        )
+    }
+}
+
 #[derive(Clone)]
 struct Block {
     allocation: Arc<Allocation>,
     kind: Kind,
     flags: c_uint,
+    /// The application has asked that synchronous calls always wait for it.
+    is_synchronous: bool,
 }
 
 impl Block {
@@ -78,6 +91,7 @@ impl Block {
             allocation,
             kind,
             flags,
+            is_synchronous: false,
         };
         BLOCKS.lock().insert(id, block);
         address
@@ -113,14 +127,6 @@ impl Block {
     }
 }
 
-pub(crate) fn adopt_managed_variable(storage: Arc<Allocation>) {
-    Block::publish(
-        storage,
-        Kind::ManagedVariable(Arc::default()),
-        ATTACH_GLOBAL,
-    );
-}
-
 pub(crate) fn adopt_graph_memory(allocation: Arc<Allocation>, loan: graph::memory::Loan) {
     Block::publish(allocation, Kind::Lent(loan.into()), 0);
 }
@@ -128,6 +134,16 @@ pub(crate) fn adopt_graph_memory(allocation: Arc<Allocation>, loan: graph::memor
 /// Whether the application has this memory now.
 pub(crate) fn is_published(address: Address) -> bool {
     Block::find(address).is_some()
+}
+
+/// The offset in an allocation of `device` that the host sees only through a stream.
+pub(crate) fn hidden_offset(address: Address, device: &Device) -> Option<u64> {
+    let (block, offset) = Block::find(address)?;
+    let is_hidden = matches!(block.kind, Kind::Device | Kind::Pooled(_))
+        && block.flags == 0
+        && !block.is_synchronous
+        && Arc::ptr_eq(&block.allocation.span().context, &device.context);
+    is_hidden.then_some(offset)
 }
 
 /// Whether the application knows the memory as the host's.
@@ -139,11 +155,6 @@ fn is_on_host(span: &Span) -> bool {
 fn is_within_host_block(address: Address, size: u64) -> bool {
     Span::find(address)
         .is_some_and(|(span, offset)| is_on_host(&span) && size <= span.size - offset)
-}
-
-pub(crate) fn forget(span: &Span) {
-    let block = BLOCKS.lock().remove(&span.id);
-    drop(block);
 }
 
 pub(crate) fn reset(device: &Device) {
@@ -268,18 +279,11 @@ api!(
             context.defer(move || pool.give_back(allocation, None));
             return Ok(());
         }
-        free(address, |kind| {
-            !matches!(
-                kind,
-                Kind::Registered | Kind::ManagedVariable(_) | Kind::Shared
-            )
-        })
+        free(address, Kind::can_be_freed)
     }
 
     fn hipHostFree(address: Address) -> Result {
-        free(address, |kind| {
-            matches!(kind, Kind::Host | Kind::Managed(_))
-        })
+        free(address, Kind::can_be_freed)
     }
 
     fn hipHostRegister(host: *mut u8, size: u64, flags: c_uint) -> Result {
@@ -303,11 +307,12 @@ api!(
 
     fn hipHostUnregister(address: Address) -> Result {
         require(address != 0)?;
-        if INNER_REGISTRATIONS.lock().remove(&address) {
-            return Ok(());
+        let is_inner = INNER_REGISTRATIONS.lock().remove(&address);
+        match Block::take(address, |kind| matches!(kind, Kind::Registered)) {
+            Some(block) => block.release(),
+            None if is_inner => Ok(()),
+            None => Err(Code::HostMemoryNotRegistered),
         }
-        let block = Block::take(address, |kind| matches!(kind, Kind::Registered));
-        block.ok_or(Code::HostMemoryNotRegistered)?.release()
     }
 
     fn hipMemGetInfo(free: Out<u64>, total: Out<u64>) -> Result {

@@ -11,12 +11,14 @@ use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::function::{self, FUNCTIONS};
+use crate::memory::variable::ManagedVariable;
 
 static MODULES: Table<Module> = Table::new(Tag::Module, Code::NotFound);
 
 struct Module {
     device: &'static Device,
     loaded: ironstone_core::Module,
+    managed: FxHashMap<String, ManagedVariable>,
     functions: Mutex<FxHashMap<String, Handle>>,
 }
 
@@ -53,6 +55,7 @@ fn load(
 fn publish(device: &'static Device, loaded: ironstone_core::Module) -> Result<Handle> {
     MODULES.insert(Module {
         device,
+        managed: ManagedVariable::all_of(&loaded)?,
         loaded,
         functions: Mutex::default(),
     })
@@ -61,7 +64,10 @@ fn publish(device: &'static Device, loaded: ironstone_core::Module) -> Result<Ha
 /// The address and size of a module's variable.
 pub(crate) fn variable(module: Handle, name: &str) -> Result<(Address, u64)> {
     let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
-    Ok(module.loaded.variable(name)?)
+    match module.managed.get(name) {
+        Some(variable) => Ok(variable.range()),
+        None => Ok(module.loaded.variable(name)?),
+    }
 }
 
 pub(crate) fn reset(device: &Device) {

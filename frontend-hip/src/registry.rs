@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use ironstone_core::{Address, Allocation, Function, MemoryKind, Module, Priority, Transfer};
+use ironstone_core::{Address, Function, Module};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -16,7 +16,8 @@ use crate::abi::{Handle, In, Out, Table, Tag, Text};
 use crate::device::Device;
 use crate::entry::guard;
 use crate::error::{Code, Result};
-use crate::{memory, module};
+use crate::memory::variable::ManagedVariable;
+use crate::module;
 
 const WRAPPER_MAGIC: u32 = u32::from_be_bytes(*b"HIPF");
 const CACHE_SIZE: usize = 128;
@@ -46,7 +47,7 @@ struct BinaryState {
     /// By device ordinal.
     modules: FxHashMap<usize, Arc<Module>>,
     symbols: Vec<u64>,
-    managed: Vec<(Text, Arc<Allocation>)>,
+    managed: Vec<(Text, ManagedVariable)>,
 }
 
 #[derive(Clone)]
@@ -74,26 +75,12 @@ impl Binary {
             return Err(Code::InvalidImage);
         }
         let module = Arc::new(module::load_image(device, wrapper.image)?);
-        for (name, storage) in &state.managed {
-            bind_managed(&module, name.to_str()?, storage)?;
+        for (name, variable) in &state.managed {
+            variable.bind(&module, name.to_str()?)?;
         }
         state.modules.insert(device.ordinal, module.clone());
         Ok(module)
     }
-}
-
-/// On the device, a managed variable is a pointer to its storage.
-fn bind_managed(module: &Module, name: &str, storage: &Allocation) -> Result {
-    // The compiler drops a variable that no kernel uses.
-    let Ok((pointer, _)) = module.variable(name) else {
-        return Ok(());
-    };
-    let value = storage.address();
-    let copy = Transfer::linear(pointer, &raw const value as Address, 8);
-    // SAFETY: `value` outlives the copy, which is waited for.
-    Ok(unsafe {
-        ironstone_core::Stream::new(module.context(), Priority::Normal)?.run(&copy.into())
-    }?)
 }
 
 fn register(binary: Handle, host: u64, name: Text, kind: SymbolKind) -> Result {
@@ -152,6 +139,11 @@ pub(crate) fn kernel_name(host: u64) -> Option<Text> {
     symbol(host).map(|symbol| symbol.name)
 }
 
+/// Whether an address is a device variable's stand-in, which does not hold its value.
+pub(crate) fn is_stand_in(host: u64) -> bool {
+    symbol(host).is_some_and(|symbol| symbol.kind == SymbolKind::Variable)
+}
+
 /// The address and size of the variable that a host variable stands for.
 pub(crate) fn variable(host: u64, device: &Device) -> Result<(Address, u64)> {
     let symbol = symbol(host).ok_or(Code::InvalidSymbol)?;
@@ -180,29 +172,11 @@ pub(crate) fn reset(device: &Device) {
     EPOCH.fetch_add(1, Ordering::Release);
 }
 
-fn register_managed(
-    binary: Handle,
-    pointer: Out<Address>,
-    initial: &[u8],
-    name: Text,
-    alignment: c_uint,
-) -> Result {
+fn register_managed(binary: Handle, pointer: Out<Address>, initial: &[u8], name: Text) -> Result {
     // The host uses the variable without calling HIP, so its storage cannot wait.
-    let size = initial.len() as u64;
-    let padded = size.max(1).next_multiple_of(alignment.max(1).into());
-    let storage = Device::current()?
-        .context
-        .allocate(padded, MemoryKind::Pinned)?;
-    let (address, storage) = (storage.address(), Arc::new(storage));
-    // SAFETY: pinned memory has the same address on the host, and nothing else knows this yet.
-    unsafe { (address as *mut u8).copy_from(initial.as_ptr(), initial.len()) };
-    memory::adopt_managed_variable(storage.clone());
-    BINARIES
-        .get(binary)?
-        .state
-        .lock()
-        .managed
-        .push((name, storage));
+    let variable = ManagedVariable::new(&Device::current()?.context, initial)?;
+    let ((address, size), owner) = (variable.range(), BINARIES.get(binary)?);
+    owner.state.lock().managed.push((name, variable));
     pointer.write(address)?;
     register(binary, address, name, SymbolKind::Managed(address, size))
 }
@@ -230,9 +204,6 @@ plain_api!(
             }
             drop(symbols);
             EPOCH.fetch_add(1, Ordering::Release);
-            for (_, storage) in &state.managed {
-                memory::forget(storage.span());
-            }
             Ok(())
         });
     }
@@ -260,10 +231,10 @@ plain_api!(
         initial: In<u8>,
         name: Text,
         size: usize,
-        alignment: c_uint,
+        _alignment: c_uint,
     ) {
         // With no device, the host goes on with the variable's initial copy.
         pointer.write_if_wanted(initial.address());
-        let _ = guard(|| register_managed(binary, pointer, initial.bytes(size)?, name, alignment));
+        let _ = guard(|| register_managed(binary, pointer, initial.bytes(size)?, name));
     }
 );

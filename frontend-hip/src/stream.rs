@@ -13,6 +13,7 @@ use crate::device::Device;
 use crate::entry;
 use crate::error::{Code, Result};
 use crate::graph::capture::{self, Capturing};
+use crate::memory::pool::Frees;
 use crate::work::{HostFunction, HostParameters, Work};
 
 pub(crate) const NULL: Handle = 0;
@@ -64,9 +65,10 @@ pub(crate) struct Stream {
     pub(crate) device: &'static Device,
     pub(crate) queue: ironstone_core::Stream,
     pub(crate) capturing: Capturing,
+    pub(crate) frees: Frees,
     kind: Kind,
     priority: c_int,
-    id: u64,
+    pub(crate) id: u64,
     /// The compute units that it may use, if not all.
     mask: Option<Vec<u32>>,
 }
@@ -104,6 +106,7 @@ impl Stream {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             mask,
             capturing: Capturing::default(),
+            frees: Frees::default(),
             kind,
             priority,
         });
@@ -133,7 +136,7 @@ impl Stream {
         })
     }
 
-    fn null(device: &'static Device) -> Result<Arc<Self>> {
+    pub(crate) fn null(device: &'static Device) -> Result<Arc<Self>> {
         Self::kept_in(&device.streams.null, device, Kind::Null)
     }
 
@@ -220,12 +223,22 @@ impl Stream {
     }
 
     /// Like `enqueue`, but waits for work that is not captured.
+    ///
+    /// HIP need not wait for work that the host cannot see. Programs do race it with other streams
+    /// and get away with that on an idle GPU, so this waits unless there is work ahead of it.
     pub(crate) fn run(&self, work: &Work) -> Result {
         if self.capturing.add(work)? {
             return Ok(());
         }
-        // SAFETY: the application's memory is valid during its call.
-        Ok(unsafe { self.ordered()?.run(&work.operation) }?)
+        let queue = self.ordered()?;
+        // SAFETY: the application's memory is valid during its call, and the device's outlives
+        // the work that is queued when it is freed.
+        unsafe {
+            if !queue.is_idle()? && work.is_hidden_from_host(self.device) {
+                return Ok(queue.submit(&work.operation)?);
+            }
+            Ok(queue.run(&work.operation)?)
+        }
     }
 
     /// The stream of a synchronous call, which no graph can hold.

@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 
 use crate::abi::{Out, Text, require};
+use crate::entry;
 use crate::error::{Code, Result};
 
 /// Major × 10,000,000 + minor × 100,000 + patch, of the release whose API each soname follows.
@@ -50,13 +51,15 @@ api!(
     }
 
     #[per_thread]
+    #[hip7]
+    #[hip7_per_thread]
     fn hipGetDriverEntryPoint(
         name: Text,
         function: Out<*mut c_void>,
         flags: u64,
         status: Out<c_int>,
     ) -> Result {
-        let is_per_thread = flags == 0 && crate::entry::default_stream_is_per_thread();
+        let is_per_thread = flags == 0 && entry::default_stream_is_per_thread();
         let flags = if is_per_thread {
             PER_THREAD_DEFAULT_STREAM
         } else {
@@ -65,7 +68,9 @@ api!(
         hipGetProcAddress(name, function, HIP_7 / 100_000, flags, status)
     }
 
-    /// `version` is major × 100 + minor.
+    /// `version` is major × 100 + minor, or `HIP_VERSION`. It picks only the layout of a device's
+    /// properties: the rest behaves as the library that was asked does.
+    #[hip7]
     fn hipGetProcAddress(
         name: Text,
         function: Out<*mut c_void>,
@@ -83,11 +88,10 @@ api!(
         require(!function.is_null() && flags <= PER_THREAD_DEFAULT_STREAM)?;
         let per_thread = flags == PER_THREAD_DEFAULT_STREAM;
         let variants = [
-            (version >= 700 && per_thread, format!("hip7_{name}_spt")),
+            (entry::is_hip_7() && per_thread, format!("hip7_{name}_spt")),
             (per_thread, format!("{name}_spt")),
-            (version >= 700, format!("hip7_{name}")),
+            (entry::is_hip_7(), format!("hip7_{name}")),
             (version >= 600, format!("{name}R0600")),
-            (version < 600, format!("hip5_{name}")),
             (true, name.to_owned()),
         ];
         let mut wanted = variants.iter().filter(|(wanted, _)| *wanted);

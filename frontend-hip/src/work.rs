@@ -5,10 +5,12 @@ use std::sync::Arc;
 use ironstone_core::{Address, Operation, Span};
 
 use crate::abi::Handle;
+use crate::device::Device;
+use crate::error::{Code, Result};
 use crate::event::Event;
-use crate::graph;
 use crate::memory::copy::Copy3d;
 use crate::memory::fill::FillParameters;
+use crate::{graph, memory};
 
 pub(crate) type HostFunction = Option<extern "C" fn(data: usize)>;
 
@@ -71,10 +73,20 @@ impl Work {
             .any(|end| Span::find(end.address).is_none())
     }
 
-    pub(crate) fn host(parameters: HostParameters) -> crate::error::Result<Self> {
-        let function = parameters
-            .function
-            .ok_or(crate::error::Code::InvalidValue)?;
+    /// Whether it is a copy or a fill that a synchronous call on `device` may leave running.
+    pub(crate) fn is_hidden_from_host(&self, device: &Device) -> bool {
+        match (&self.operation, &self.call) {
+            (Operation::Copy(copy), _) => [copy.source, copy.destination]
+                .iter()
+                .all(|end| memory::hidden_offset(end.address, device).is_some()),
+            // AMD's runtime waits for a fill that starts within an allocation.
+            (_, Call::Fill(fill)) => memory::hidden_offset(fill.destination, device) == Some(0),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn host(parameters: HostParameters) -> Result<Self> {
+        let function = parameters.function.ok_or(Code::InvalidValue)?;
         Ok(Self {
             operation: Operation::host(move || {
                 function(parameters.data);

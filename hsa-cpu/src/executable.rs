@@ -87,7 +87,6 @@ pub(crate) struct Loaded {
     pub image: LoadedImage<HostLoader>,
     pub agent: &'static Agent,
     pub executable: hsa_executable_t,
-    object: CodeObject,
 }
 
 impl Loaded {
@@ -104,7 +103,6 @@ impl Loaded {
             image,
             agent,
             executable,
-            object: object.clone(),
         });
         LOADED.write().insert(base, Arc::clone(&loaded));
         Ok(loaded)
@@ -173,11 +171,9 @@ fn first_use(address: u64) -> Option<Arc<Runnable>> {
     // Locked first, so that an unloading cannot miss the new entry.
     let mut kernels = KERNELS.write();
     let owner = Loaded::at(address)?;
-    let metadata = owner
-        .image
-        .code_object()
-        .kernel_at(owner.image.offset_of(address)?)?;
-    let kernel = engine::Kernel::new(owner.object.clone(), owner.image.base(), &metadata.name);
+    let object = owner.image.code_object();
+    let metadata = object.kernel_at(owner.image.offset_of(address)?)?;
+    let kernel = engine::Kernel::new(object.clone(), owner.image.base(), &metadata.name);
     Some(Arc::clone(
         kernels
             .entry(address)

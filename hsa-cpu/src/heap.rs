@@ -16,9 +16,6 @@ use crate::topology::{Pool, PoolKind};
 const SPARE_BYTES: usize = 256 << 20;
 const SPARE_COUNT: usize = 64;
 
-/// GPUs map memory in large pages, so real programs read a little past their buffers unharmed.
-const SLACK: usize = 256;
-
 pub(crate) static HEAP: Mutex<Heap> = Mutex::new(Heap {
     allocations: BTreeMap::new(),
     locks: BTreeMap::new(),
@@ -59,16 +56,11 @@ impl Heap {
         let possible = pool.kind != PoolKind::Group && size <= host::memory_size();
         require(possible, HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         require(size <= self.available(), OUT_OF_RESOURCES)?;
-        let padded = (size + SLACK).next_multiple_of(host::page_size());
+        let padded = size.next_multiple_of(host::page_size());
         if pool.kind != PoolKind::Kernarg
             && let Some(address) = ironstone_check::allocate(size)
         {
-            return Ok(self.adopt(
-                Mapping::checked(address, padded),
-                size,
-                pool,
-                Sharing::Private,
-            ));
+            return Ok(self.adopt(Mapping::of(address, padded), size, pool, Sharing::Private));
         }
         let reusable = self
             .spare
@@ -76,9 +68,9 @@ impl Heap {
             .rposition(|mapping| mapping.size() == padded);
         let mapping = match reusable.and_then(|index| self.spare.remove(index)) {
             Some(mapping) => mapping,
-            None => Mapping::new(padded).or_else(|_| {
+            None => Mapping::with_margins(padded).or_else(|_| {
                 self.spare.clear();
-                Mapping::new(padded)
+                Mapping::with_margins(padded)
             })?,
         };
         Ok(self.adopt(mapping, size, pool, Sharing::Private))

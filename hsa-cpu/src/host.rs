@@ -2,22 +2,13 @@
 
 use std::sync::LazyLock;
 
+pub(crate) use ironstone_core::now as timestamp;
+
 /// Timestamps count nanoseconds.
 pub(crate) const TIMESTAMP_FREQUENCY: u64 = 1_000_000_000;
 
 /// The frequency of the clock that kernels read.
 pub(crate) const KERNEL_CLOCK_FREQUENCY: u64 = 100_000_000;
-
-/// `CLOCK_MONOTONIC`, in nanoseconds.
-pub(crate) fn timestamp() -> u64 {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `now` is valid for writing.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as u64 * TIMESTAMP_FREQUENCY + now.tv_nsec as u64
-}
 
 fn configuration(name: libc::c_int) -> usize {
     // SAFETY: `sysconf` takes any name.

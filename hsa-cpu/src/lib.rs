@@ -2,7 +2,7 @@
 //!
 //! Applications write AQL packets that name AMDGPU kernels; each queue's thread translates those
 //! kernels and runs them on all cores. The crate exports no symbols, so it can share a process
-//! with ROCr: [`resolve`] stands in for `dlsym`. The package in `library` adds them.
+//! with ROCr: [`resolve`] stands in for `dlsym`. The `cli` crate's library adds them.
 
 mod api;
 mod engine;

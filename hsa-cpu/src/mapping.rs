@@ -7,6 +7,8 @@ use crate::host;
 use crate::status::{INVALID_ARGUMENT, OUT_OF_RESOURCES, Result, require};
 
 const HUGE_PAGE: usize = 2 << 20;
+/// What lies on each side of an allocation that is smaller than that.
+const SMALL_MARGIN: usize = 64 << 10;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 pub(crate) const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 
@@ -16,6 +18,8 @@ pub(crate) const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 pub(crate) struct Mapping {
     address: usize,
     size: usize,
+    /// The bytes that are also mapped before it, and after it.
+    margin: usize,
 }
 
 /// # Safety
@@ -34,16 +38,36 @@ unsafe fn map(
 }
 
 impl Mapping {
-    /// Zeroed memory. As in ROCr, 2 MiB or more start at a multiple of 2 MiB: the device library's
-    /// `malloc` finds a slab by masking a pointer.
+    /// Zeroed memory.
     pub(crate) fn new(size: usize) -> Result<Self> {
-        if size < HUGE_PAGE {
-            return Self::anonymous(0, size, READ_WRITE, ANONYMOUS);
+        Self::anonymous(0, size, READ_WRITE, ANONYMOUS)
+    }
+
+    /// Zeroed memory of whole pages, for kernels. A GPU maps memory in large blocks, so real
+    /// programs reach past both ends of their buffers unharmed. Here they find margins, which cost
+    /// nothing until they are touched.
+    ///
+    /// As in ROCr, 2 MiB or more start at a multiple of 2 MiB: the device library's `malloc` finds
+    /// a slab by masking a pointer.
+    pub(crate) fn with_margins(size: usize) -> Result<Self> {
+        let is_large = size >= HUGE_PAGE;
+        let margin = if is_large { HUGE_PAGE } else { SMALL_MARGIN };
+        let mut mapping = match is_large {
+            true => Self::aligned(size + 2 * margin, HUGE_PAGE)?,
+            false => Self::new(size + 2 * margin)?,
+        };
+        // Neighbouring mappings merge, and a huge page over many would make their margins real.
+        mapping.advise(libc::MADV_NOHUGEPAGE);
+        (mapping.address, mapping.size, mapping.margin) = (mapping.address + margin, size, margin);
+        if is_large {
+            mapping.advise(libc::MADV_HUGEPAGE);
         }
-        let mapping = Self::aligned(size, HUGE_PAGE)?;
-        // SAFETY: advice on our own range, which the kernel is free to refuse.
-        unsafe { libc::madvise(mapping.pointer(), mapping.size, libc::MADV_HUGEPAGE) };
         Ok(mapping)
+    }
+
+    fn advise(&self, advice: i32) {
+        // SAFETY: advice on our own range, which the kernel is free to refuse.
+        unsafe { libc::madvise(self.pointer(), self.size, advice) };
     }
 
     /// Zeroed memory at a multiple of `alignment`.
@@ -74,19 +98,20 @@ impl Mapping {
             .ok_or(OUT_OF_RESOURCES)?;
         // SAFETY: without `MAP_FIXED`, nothing is replaced.
         let address = unsafe { map(hint, size, protection, flags, (-1, 0)) }?;
-        Ok(Mapping { address, size })
+        Ok(Self::of(address, size))
     }
 
-    /// Pages that the checker lends. They go back to it, and the result must not be dropped.
-    pub(crate) fn checked(address: usize, size: usize) -> Self {
-        Mapping { address, size }
+    /// Takes over pages. Those that the checker lends go back to it, and must not be dropped.
+    pub(crate) fn of(address: usize, size: usize) -> Self {
+        Mapping {
+            address,
+            size,
+            margin: 0,
+        }
     }
 
     fn split_off(&mut self, offset: usize) -> Self {
-        let tail = Mapping {
-            address: self.address + offset,
-            size: self.size - offset,
-        };
+        let tail = Self::of(self.address + offset, self.size - offset);
         self.size = offset;
         tail
     }
@@ -143,7 +168,8 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        let start = self.pointer().wrapping_byte_sub(self.margin);
         // SAFETY: the range is ours. An empty one is refused, harmlessly.
-        unsafe { libc::munmap(self.pointer(), self.size) };
+        unsafe { libc::munmap(start, self.size + 2 * self.margin) };
     }
 }

@@ -10,7 +10,7 @@ use ironstone_hsa_sys::*;
 
 use crate::status::Result;
 
-/// More devices than this are refused.
+/// A larger `IRONSTONE_CPU_DEVICES` is cut to this.
 const MAX_GPUS: usize = 64;
 
 const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";

@@ -37,7 +37,12 @@ fn text(text: &str) -> [u8; 256] {
 /// `hipDeviceArch_t`: 32-bit atomics, votes, shuffles, system fences and 3D grids are always there.
 fn architecture_bits(features: Features) -> c_uint {
     let bits = |feature, bits| if features.contains(feature) { bits } else { 0 };
-    0b1011_0111_0001_1111 | bits(Features::INT64_ATOMICS, 0b11 << 5) | bits(Features::FP64, 1 << 7)
+    0b1001_0111_0001_1111 | bits(Features::INT64_ATOMICS, 0b11 << 5) | bits(Features::FP64, 1 << 7)
+}
+
+/// Such a device also shares its memory with other processes.
+fn has_virtual_memory(device: &Device) -> bool {
+    device.context.mapping_granularity().is_ok()
 }
 
 fn properties(device: &Device) -> Properties {
@@ -115,6 +120,7 @@ fn properties(device: &Device) -> Properties {
         managed_memory: 1,
         direct_managed_mem_access_from_host: 1,
         memory_pools_supported: 1,
+        memory_pool_supported_handle_types: has_virtual_memory(device).into(),
         ipc_event_supported: 1,
         stream_priorities_supported: 1,
         device_overlap: has(Features::CONCURRENT_KERNELS),
@@ -195,6 +201,7 @@ fn attribute(device: &Device, name: c_int) -> Result<c_int> {
         87 => p.warp_size,
         88 => p.memory_pools_supported,
         90 => p.host_register_supported,
+        91 => p.memory_pool_supported_handle_types as c_int,
         10000 => p.clock_instruction_rate,
         10002 => clamp(p.max_shared_memory_per_multi_processor),
         10011 => p.is_large_bar,
@@ -202,10 +209,10 @@ fn attribute(device: &Device, name: c_int) -> Result<c_int> {
         10015 => p.multi_processor_count,
         10016 => p.host_native_atomic_supported,
         10017 => device.info().wall_clock_khz as c_int,
-        VIRTUAL_MEMORY => device.context.mapping_granularity().is_ok().into(),
+        VIRTUAL_MEMORY => has_virtual_memory(device).into(),
         STREAM_WAIT_VALUE | CHIPLETS => 1,
         // Cube maps and the other features that no device has.
-        0..=91 | 10000..=10016 => 0,
+        0..=90 | 10000..=10016 => 0,
         _ => return Err(Code::InvalidValue),
     })
 }

@@ -1,11 +1,10 @@
-//! Events between processes: two counters in a memory file, which the other opens through `/proc`.
+//! Events between processes: two counters in a memory file.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use ironstone_core::memory_file::{self, Ticket};
 use memmap2::MmapRaw;
 
 use crate::abi::require;
@@ -20,11 +19,8 @@ const FILE_SIZE: u64 = 16;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct SharedHandle {
-    process: u32,
-    descriptor: i32,
-    /// Tells the file from a later one that got the same descriptor.
-    inode: u64,
-    reserved: [u64; 6],
+    ticket: Ticket,
+    reserved: [u32; 13],
 }
 
 /// How many recordings of an event have begun, and the latest that has ended.
@@ -33,34 +29,18 @@ pub(super) struct Progress {
     counters: MmapRaw,
 }
 
-/// An empty file with no name, which other processes can be given.
-pub(crate) fn memory_file() -> Result<File> {
-    // SAFETY: the name is a C string, and a descriptor that is not negative is new, and so ours.
-    unsafe {
-        match libc::memfd_create(c"ironstone".as_ptr(), libc::MFD_CLOEXEC) {
-            ..0 => Err(Code::OperatingSystem),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
-    }
-}
-
 impl Progress {
     pub(super) fn new() -> Result<Arc<Self>> {
-        let file = memory_file()?;
-        file.set_len(FILE_SIZE).or(Err(Code::OutOfMemory))?;
-        Self::of(file)
+        Self::of(memory_file::create(FILE_SIZE).or(Err(Code::OperatingSystem))?)
     }
 
     pub(super) fn open(handle: &SharedHandle) -> Result<Arc<Self>> {
-        if handle.process == std::process::id() {
+        if handle.ticket.process == std::process::id() {
             return Err(Code::InvalidContext);
         }
-        let path = format!("/proc/{}/fd/{}", handle.process, handle.descriptor);
-        // Looked at before it is opened, since a stale handle can name any kind of file.
-        let found = std::fs::metadata(&path).or(Err(Code::InvalidValue))?;
-        require((found.ino(), found.len()) == (handle.inode, FILE_SIZE))?;
-        let file = File::options().read(true).write(true).open(path);
-        Self::of(file.or(Err(Code::InvalidValue))?)
+        let (file, size) = handle.ticket.open().or(Err(Code::InvalidValue))?;
+        require(size == FILE_SIZE)?;
+        Self::of(file)
     }
 
     fn of(file: File) -> Result<Arc<Self>> {
@@ -70,10 +50,8 @@ impl Progress {
 
     pub(super) fn handle(&self) -> Result<SharedHandle> {
         Ok(SharedHandle {
-            process: std::process::id(),
-            descriptor: self.file.as_raw_fd(),
-            inode: self.file.metadata().or(Err(Code::OperatingSystem))?.ino(),
-            reserved: [0; 6],
+            ticket: Ticket::of(&self.file).or(Err(Code::OperatingSystem))?,
+            reserved: [0; 13],
         })
     }
 

@@ -3,13 +3,14 @@
 use std::ffi::{c_int, c_uint};
 use std::sync::Arc;
 
+use ironstone_core::{Context, Span};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::attributes::KernelAttributes;
 use super::plan::Plan;
 use super::user_object::Reference;
-use super::{GRAPHS, MAX_NESTING, NODES, Node, check, node_type, nodes};
+use super::{GRAPHS, NODES, Node, check, node_type, nodes};
 use crate::abi::{Handle, Out, Table, Tag, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
@@ -64,7 +65,7 @@ struct Executable {
 
 impl Executable {
     fn new(handle: Handle, flags: u64) -> Result<Self> {
-        let (exec, memory_user) = (Exec::of(handle, 0)?, Arc::new(()));
+        let (exec, memory_user) = (Exec::of(handle)?, Arc::new(()));
         // Two executables would share the memory, and not know.
         if (exec.steps.iter()).any(|step| step.work.call.is_about_memory()) {
             let graph = GRAPHS.get(handle)?;
@@ -106,8 +107,7 @@ impl Executable {
 }
 
 impl Exec {
-    fn of(graph: Handle, depth: usize) -> Result<Self> {
-        require(depth < MAX_NESTING)?;
+    fn of(graph: Handle) -> Result<Self> {
         let graph = GRAPHS.get(graph)?;
         let body = graph.body.lock();
         let order = body.nodes.in_order()?;
@@ -122,7 +122,7 @@ impl Exec {
                 work: node.attributes.applied_to(node.work.clone())?,
                 enabled: true,
                 dependencies,
-                child: Self::of_child(&node.work, depth)?,
+                child: Self::of_child(&node.work)?,
             })
         };
         let steps = order.into_iter().map(|(id, node)| step(id, node));
@@ -133,9 +133,9 @@ impl Exec {
         })
     }
 
-    fn of_child(work: &Work, depth: usize) -> Result<Option<Self>> {
+    fn of_child(work: &Work) -> Result<Option<Self>> {
         match &work.call {
-            Call::Graph(child) => Self::of(child.0, depth + 1).map(Some),
+            Call::Graph(child) => Self::of(child.0).map(Some),
             _ => Ok(None),
         }
     }
@@ -201,6 +201,17 @@ fn obstacle(old: &Call, new: &Call) -> Option<c_int> {
     }
 }
 
+/// Whose memory a fill writes, which an update of one node may not change.
+fn filled_context(work: &Work) -> Option<*const Context> {
+    match &work.call {
+        Call::Fill(fill) => {
+            let (span, _) = Span::find(fill.destination)?;
+            Some(Arc::as_ptr(&span.context))
+        }
+        _ => None,
+    }
+}
+
 fn with_step<T>(
     exec: Handle,
     node: Handle,
@@ -217,8 +228,10 @@ pub(super) fn set(exec: Handle, node: Handle, mut work: Work) -> Result {
     nodes::check_given(&work).and(check(&work))?;
     with_step(exec, node, |step| {
         require(obstacle(&step.work.call, &work.call).is_none())?;
+        let owners = filled_context(&step.work).zip(filled_context(&work));
+        require(owners.is_none_or(|(old, new)| old == new))?;
         work = KernelAttributes::of(&step.work).applied_to(work)?;
-        if let Some((old, new)) = step.child.as_mut().zip(Exec::of_child(&work, 0)?) {
+        if let Some((old, new)) = step.child.as_mut().zip(Exec::of_child(&work)?) {
             require(old.difference(&new).is_none())?;
             old.take_work_from(new);
         }
@@ -300,7 +313,7 @@ api!(
         result: Out<c_int>,
     ) -> Result {
         result.write(UPDATE_ERROR).and(error_node.write(0))?;
-        let (exec, new) = (EXECS.get(exec)?, Exec::of(graph, 0)?);
+        let (exec, new) = (EXECS.get(exec)?, Exec::of(graph)?);
         let Executable { exec, plan, .. } = &mut *exec.lock();
         if let Some((node, reason)) = exec.difference(&new) {
             error_node.write(node).and(result.write(reason))?;
@@ -318,6 +331,9 @@ api!(
     }
 
     fn hipGraphNodeGetEnabled(exec: Handle, node: Handle, enabled: Out<c_uint>) -> Result {
-        with_step(exec, node, |step| enabled.write((*switch(step)?).into()))
+        let executable = NODES.get(node).and(EXECS.get(exec))?;
+        let exec = &mut executable.lock().exec;
+        let step = exec.step(node).ok_or(Code::InvalidValue)?;
+        enabled.write((*switch(step)?).into())
     }
 );

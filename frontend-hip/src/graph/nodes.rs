@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ironstone_core::{Address, Operation};
 
 use super::memory::{self, hipGraphAddMemAllocNode};
-use super::{GRAPHS, check, child_work, exec, node_type, with_node};
+use super::{GRAPHS, NODES, check, child_work, exec, node_type, with_node};
 use crate::abi::{Dim3, Handle, In, Out, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
@@ -60,7 +60,7 @@ pub(super) fn add(
 /// A captured copy or fill may be empty, and one that is given as a node's parameters may not.
 pub(super) fn check_given(work: &Work) -> Result {
     require(match &work.call {
-        Call::Copy(copy) => !copy.is_vain(),
+        Call::Copy(copy) => !copy.is_empty(),
         Call::Fill(fill) => fill.has_rows(),
         _ => true,
     })
@@ -69,6 +69,8 @@ pub(super) fn check_given(work: &Work) -> Result {
 /// Replaces a node's work with other work of its type.
 fn set(node: Handle, work: Work) -> Result {
     check_given(&work).and(check(&work))?;
+    let graph = NODES.get(node)?.graph.upgrade().ok_or(Code::InvalidValue)?;
+    let work = graph.nested(work)?;
     with_node(node, |body, id| {
         let node = body.node(id)?;
         require(node_type(&node.work.call) == node_type(&work.call))?;
@@ -100,7 +102,7 @@ fn any_work(parameters: In<u8>) -> Result<Work> {
         1 => own.skip(16).cast::<Copy3d>().read()?.work(),
         2 => own.cast::<FillParameters>().read()?.work(),
         3 => Work::host(own.cast().read()?),
-        4 => child_work(own.cast().read()?, 0),
+        4 => child_work(own.cast().read()?, 1),
         5 => Ok(Work::of(Call::Empty)),
         6 => with_event(Call::WaitForEvent, own.cast().read()?),
         7 => with_event(Call::RecordEvent, own.cast().read()?),
@@ -230,7 +232,7 @@ api!(
             graph,
             after,
             count,
-            Copy3d::linear(to, from, size, kind).work()?,
+            Copy3d::linear(to, from, size, kind).node_work()?,
         )
     }
 
@@ -241,7 +243,7 @@ api!(
         size: u64,
         kind: c_uint,
     ) -> Result {
-        set(node, Copy3d::linear(to, from, size, kind).work()?)
+        set(node, Copy3d::linear(to, from, size, kind).node_work()?)
     }
 
     fn hipGraphExecMemcpyNodeSetParams1D(
@@ -252,7 +254,11 @@ api!(
         size: u64,
         kind: c_uint,
     ) -> Result {
-        exec::set(exec, node, Copy3d::linear(to, from, size, kind).work()?)
+        exec::set(
+            exec,
+            node,
+            Copy3d::linear(to, from, size, kind).node_work()?,
+        )
     }
 
     fn hipGraphAddMemcpyNodeToSymbol(
@@ -271,7 +277,7 @@ api!(
             graph,
             after,
             count,
-            Copy3d::to_symbol(symbol, from, size, offset, kind)?.work()?,
+            Copy3d::to_symbol(symbol, from, size, offset, kind)?.node_work()?,
         )
     }
 
@@ -285,7 +291,7 @@ api!(
     ) -> Result {
         set(
             node,
-            Copy3d::to_symbol(symbol, from, size, offset, kind)?.work()?,
+            Copy3d::to_symbol(symbol, from, size, offset, kind)?.node_work()?,
         )
     }
 
@@ -298,11 +304,13 @@ api!(
         offset: u64,
         kind: c_uint,
     ) -> Result {
-        exec::set(
-            exec,
-            node,
-            Copy3d::to_symbol(symbol, from, size, offset, kind)?.work()?,
-        )
+        let work = Copy3d::to_symbol(symbol, from, size, offset, kind).and_then(Copy3d::node_work);
+        // A bad direction is also a changed one.
+        let work = work.map_err(|code| match code {
+            Code::InvalidMemcpyDirection => Code::InvalidValue,
+            code => code,
+        });
+        exec::set(exec, node, work?)
     }
 
     fn hipGraphAddMemcpyNodeFromSymbol(
@@ -321,7 +329,7 @@ api!(
             graph,
             after,
             count,
-            Copy3d::from_symbol(to, symbol, size, offset, kind)?.work()?,
+            Copy3d::from_symbol(to, symbol, size, offset, kind)?.node_work()?,
         )
     }
 
@@ -335,7 +343,7 @@ api!(
     ) -> Result {
         set(
             node,
-            Copy3d::from_symbol(to, symbol, size, offset, kind)?.work()?,
+            Copy3d::from_symbol(to, symbol, size, offset, kind)?.node_work()?,
         )
     }
 
@@ -351,7 +359,7 @@ api!(
         exec::set(
             exec,
             node,
-            Copy3d::from_symbol(to, symbol, size, offset, kind)?.work()?,
+            Copy3d::from_symbol(to, symbol, size, offset, kind)?.node_work()?,
         )
     }
 
@@ -428,11 +436,11 @@ api!(
         count: usize,
         child: Handle,
     ) -> Result {
-        add(node, graph, after, count, child_work(child, 0)?)
+        add(node, graph, after, count, child_work(child, 1)?)
     }
 
     fn hipGraphExecChildGraphNodeSetParams(exec: Handle, node: Handle, child: Handle) -> Result {
-        exec::set(exec, node, child_work(child, 0)?)
+        exec::set(exec, node, child_work(child, 1)?)
     }
 
     fn hipGraphAddEventRecordNode(

@@ -63,9 +63,7 @@ impl Shape {
             (_, 1.., true) => Geometry::PlaneArray,
             _ => return Err(Code::InvalidValue),
         };
-        let gathers = self.flags & GATHER != 0;
         require(self.flags & !(LAYERED | SURFACE | GATHER) == 0)?;
-        require(!gathers || geometry == Geometry::Plane)?;
         let size = [width, height.max(1), depth.max(1)];
         Ok(Layout::new(geometry, self.element.format()?, size).map_err(Error::from)?)
     }
@@ -144,6 +142,7 @@ fn create(handle: Out<Handle>, shape: Shape, levels: c_uint, role: Role) -> Resu
     handle.check()?;
     capture::forbid_unsafe_call()?;
     let layout = shape.layout()?.with_levels(levels);
+    require(levels <= layout.levels())?;
     let (image, memory) = Device::current()?.context.allocate_image(layout)?;
     handle.write(Array::publish(shape, image, Arc::new(memory), role)?)
 }

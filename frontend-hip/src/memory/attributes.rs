@@ -4,10 +4,11 @@ use std::ffi::{c_int, c_uint};
 
 use ironstone_core::{Address, Span};
 
-use super::{Block, Kind};
+use super::{BLOCKS, Block, Kind};
 use crate::abi::{Handle, In, Out, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
+use crate::image::array::Array;
 use crate::{context, registry};
 
 pub(super) const NO_DEVICE: c_int = -2;
@@ -84,6 +85,9 @@ fn attributes(address: Address, types: MemoryTypes) -> Result<Attributes> {
 
 /// Writes a `hipPointer_attribute`.
 fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) -> Result {
+    if name == 2 && Array::image(address).is_ok() {
+        return value.cast().write(types.array);
+    }
     let Some((span, offset)) = Span::find(address) else {
         return default_attribute(value, name).and(Err(Code::InvalidValue));
     };
@@ -98,8 +102,9 @@ fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) 
             .cast()
             .write(all.host_pointer)
             .and(require(all.host_pointer != 0)),
-        // Synchronous calls always wait, and memory is always mapped.
-        6 | 13 => value.cast().write(true),
+        6 => value
+            .cast()
+            .write(Block::find(address).is_some_and(|(block, _)| block.is_synchronous)),
         7 => value.cast().write(span.id as u32),
         8 => value.cast().write(all.is_managed != 0),
         9 => value.cast().write(all.ordinal),
@@ -108,6 +113,8 @@ fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) 
         12 => value
             .cast()
             .write(u32::try_from(span.size).or(Err(Code::InvalidValue))?),
+        // Memory is always mapped.
+        13 => value.cast().write(true),
         16 => value.cast().write(all.flags),
         17 => value.cast::<Handle>().write(match Block::find(address) {
             Some((
@@ -203,12 +210,14 @@ api!(
         several_attributes(count, names, values, address, HIP_5)
     }
 
-    /// The one attribute that can be set asks synchronous calls to wait, as they always do.
-    fn hipPointerSetAttribute(value: In<u8>, name: c_int, address: Address) -> Result {
+    /// The one attribute that can be set asks synchronous calls to wait.
+    fn hipPointerSetAttribute(value: In<c_uint>, name: c_int, address: Address) -> Result {
         require(!value.is_null() && name == 6 && address != 0)?;
-        Span::find(address)
-            .map(drop)
-            .ok_or(Code::InvalidDevicePointer)
+        let (span, _) = Span::find(address).ok_or(Code::InvalidDevicePointer)?;
+        if let Some(block) = BLOCKS.lock().get_mut(&span.id) {
+            block.is_synchronous = value.read()? != 0;
+        }
+        Ok(())
     }
 
     fn hipMemGetAddressRange(base: Out<Address>, size: Out<u64>, address: Address) -> Result {

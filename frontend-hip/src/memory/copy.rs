@@ -6,7 +6,7 @@ mod array;
 
 use std::ffi::{c_int, c_uint};
 
-use ironstone_core::{Address, Origin, Region, Span, Transfer};
+use ironstone_core::{Address, Operation, Origin, Region, Span, Transfer};
 
 use super::attributes::{HIP_5, HIP_6, MemoryTypes};
 use crate::abi::{Handle, In, require};
@@ -19,8 +19,12 @@ use crate::work::{Call, Work};
 const HOST_TO_HOST: c_uint = 0;
 const HOST_TO_DEVICE: c_uint = 1;
 const DEVICE_TO_HOST: c_uint = 2;
+const DEVICE_TO_DEVICE: c_uint = 3;
 const DEFAULT: c_uint = 4;
 const WITHOUT_COMPUTE_UNITS: c_uint = 1024;
+
+/// The most bytes of pageable memory that an asynchronous copy keeps for later, as in CUDA.
+const MAX_SET_ASIDE: u64 = 64 << 10;
 
 /// `hipExtent`. The width is in bytes, or in elements where there is an array.
 #[derive(Clone, Copy, Default)]
@@ -173,10 +177,19 @@ impl Copy3d {
         self.kind
     }
 
-    /// Whether it moves nothing, or moves bytes onto themselves.
-    pub(crate) fn is_vain(&self) -> bool {
-        let place = |side: Side| (side.array, side.pointer.address, side.position);
-        self.extent.width == 0 || place(self.source) == place(self.destination)
+    pub(crate) fn is_empty(&self) -> bool {
+        self.extent.width == 0
+    }
+
+    /// The work of a linear copy that is given as a node's parameters. It runs much later, so what
+    /// can only be a mistake is refused now.
+    pub(crate) fn node_work(self) -> Result<Work> {
+        let [to, from] = [self.destination, self.source].map(|side| side.pointer.address);
+        let work = self.work()?;
+        let are_alike = Span::find(to).is_some() == Span::find(from).is_some();
+        require(to != from && (are_alike || self.kind != DEVICE_TO_DEVICE))?;
+        require(!registry::is_stand_in(to) && !registry::is_stand_in(from))?;
+        Ok(work)
     }
 
     fn run(self, stream: Handle) -> Result {
@@ -190,6 +203,23 @@ impl Copy3d {
         } else {
             stream.enqueue(&work)
         }
+    }
+
+    /// AMD's pitched calls do not wait for a busy stream to take pageable memory. Here a small
+    /// source is set aside, so that the application may still use it again at once.
+    fn enqueue_pitched(self, handle: Handle) -> Result {
+        let (stream, work) = (Stream::get(handle)?, self.work()?);
+        if let Operation::Copy(copy) = work.operation
+            && !stream.capturing.is_active()
+            && Span::find(copy.source.address).is_none()
+            && super::hidden_offset(copy.destination.address, stream.device).is_some()
+            && (1..=MAX_SET_ASIDE).contains(&copy.extent.into_iter().fold(1, u64::saturating_mul))
+            && !stream.ordered()?.is_idle()?
+        {
+            // SAFETY: the application's memory is valid during its call.
+            return Ok(unsafe { stream.queue.submit_snapshot(&copy) }?);
+        }
+        self.enqueue(handle)
     }
 }
 
@@ -382,8 +412,20 @@ api!(
         from_device: c_int,
         size: u64,
     ) -> Result {
-        Device::get(to_device).and(Device::get(from_device))?;
-        hipMemcpyDtoD(to, from, size)
+        let ends = [Device::get(to_device)?, Device::get(from_device)?];
+        let own = Stream::for_blocking_call(stream::NULL)?;
+        let work = Copy3d::linear(to, from, size, DEFAULT).work()?;
+        // It takes its turn on both devices, as well as on the current one.
+        let others = ends.into_iter().filter(|end| !end.is(own.device));
+        let others = others.map(Stream::null).collect::<Result<Vec<_>>>()?;
+        for other in &others {
+            own.queue.follow(other.ordered()?)?;
+        }
+        if own.ordered()?.is_idle()? || work.copies_pageable_memory() {
+            return own.run(&work);
+        }
+        own.enqueue(&work)?;
+        Ok((others.iter()).try_for_each(|other| other.queue.follow(&own.queue))?)
     }
 
     fn hipMemcpyPeerAsync(
@@ -468,7 +510,8 @@ api!(
         kind: c_uint,
         stream: Handle,
     ) -> Result {
-        Copy3d::rows([to, to_pitch], [from, from_pitch], width, height, kind).enqueue(stream)
+        Copy3d::rows([to, to_pitch], [from, from_pitch], width, height, kind)
+            .enqueue_pitched(stream)
     }
 
     #[per_thread]
@@ -478,7 +521,7 @@ api!(
 
     #[per_thread]
     fn hipMemcpy3DAsync(copy: In<Copy3d>, stream: Handle) -> Result {
-        copy.read()?.enqueue(stream)
+        copy.read()?.enqueue_pitched(stream)
     }
 
     fn hipMemcpyParam2D(copy: In<DriverCopy2d>) -> Result {
@@ -490,11 +533,11 @@ api!(
     }
 
     fn hipMemcpyParam2DAsync(copy: In<DriverCopy2d>, stream: Handle) -> Result {
-        copy.read()?.convert(HIP_6)?.enqueue(stream)
+        copy.read()?.convert(HIP_6)?.enqueue_pitched(stream)
     }
 
     fn hip5_hipMemcpyParam2DAsync(copy: In<DriverCopy2d>, stream: Handle) -> Result {
-        copy.read()?.convert(HIP_5)?.enqueue(stream)
+        copy.read()?.convert(HIP_5)?.enqueue_pitched(stream)
     }
 
     fn hipDrvMemcpy3D(copy: In<DriverCopy3d<u64>>) -> Result {
@@ -506,10 +549,10 @@ api!(
     }
 
     fn hipDrvMemcpy3DAsync(copy: In<DriverCopy3d<u64>>, stream: Handle) -> Result {
-        copy.read()?.convert(HIP_6)?.enqueue(stream)
+        copy.read()?.convert(HIP_6)?.enqueue_pitched(stream)
     }
 
     fn hip5_hipDrvMemcpy3DAsync(copy: In<DriverCopy3d<u32>>, stream: Handle) -> Result {
-        copy.read()?.convert(HIP_5)?.enqueue(stream)
+        copy.read()?.convert(HIP_5)?.enqueue_pitched(stream)
     }
 );

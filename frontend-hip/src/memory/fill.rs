@@ -18,7 +18,7 @@ pub(crate) const POLL_INTERVAL: Duration = Duration::from_micros(50);
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct FillParameters {
-    destination: Address,
+    pub(crate) destination: Address,
     element_size: c_uint,
     height: u64,
     pitch: u64,

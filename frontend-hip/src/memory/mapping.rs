@@ -1,6 +1,6 @@
 //! Virtual memory management.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::{c_int, c_uint};
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use crate::device::Device;
 use crate::error::{Code, Result};
 
 static MEMORIES: Table<PhysicalMemory> = Table::new(Tag::PhysicalMemory, Code::InvalidValue);
+/// The handle of each memory that has one, by that object's address, and how often it is held.
+static HOLDS: Mutex<BTreeMap<usize, (Handle, u64)>> = Mutex::new(BTreeMap::new());
 static RESERVATIONS: Mutex<BTreeMap<Address, (&Device, Arc<Reservation>)>> =
     Mutex::new(BTreeMap::new());
 
@@ -25,6 +27,17 @@ pub(crate) struct Properties {
     placement: Placement,
     security_attributes: usize,
     flags: u32,
+}
+
+/// The memory's one handle, which must be released once more.
+fn hold(memory: Arc<PhysicalMemory>) -> Result<Handle> {
+    let mut holds = HOLDS.lock();
+    let (handle, count) = match holds.entry(Arc::as_ptr(&memory).addr()) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => entry.insert((MEMORIES.insert(memory)?, 0)),
+    };
+    *count += 1;
+    Ok(*handle)
 }
 
 fn reservation(address: Address) -> Result<(&'static Device, Arc<Reservation>)> {
@@ -43,9 +56,11 @@ pub(super) fn reset(device: &Device) {
     let ours = |_: &Address, (owner, _): &mut (&Device, _)| owner.is(device);
     let reservations: Vec<_> = RESERVATIONS.lock().extract_if(.., ours).collect();
     drop(reservations);
+    let mut holds = HOLDS.lock();
     MEMORIES
         .handles
         .remove_where(|memory| Arc::ptr_eq(memory.context(), &device.context));
+    holds.retain(|_, &mut (handle, _)| MEMORIES.get(handle).is_ok());
 }
 
 api!(
@@ -96,12 +111,20 @@ api!(
     ) -> Result {
         require(!handle.is_null() && flags == 0)?;
         let device = properties.read()?.placement.device()?;
-        handle.write(MEMORIES.insert(PhysicalMemory::new(&device.context, size)?)?)
+        handle.write(hold(PhysicalMemory::new(&device.context, size)?)?)
     }
 
     /// The memory stays while it is mapped.
     fn hipMemRelease(handle: Handle) -> Result {
-        MEMORIES.remove(handle).map(drop)
+        let mut holds = HOLDS.lock();
+        let key = Arc::as_ptr(&MEMORIES.get(handle)?).addr();
+        let (_, count) = holds.get_mut(&key).ok_or(Code::InvalidValue)?;
+        *count -= 1;
+        if *count == 0 {
+            holds.remove(&key);
+            MEMORIES.remove(handle)?;
+        }
+        Ok(())
     }
 
     fn hipMemRetainAllocationHandle(handle: Out<Handle>, address: Address) -> Result {
@@ -109,7 +132,7 @@ api!(
             .1
             .mapped_at(address)
             .ok_or(Code::InvalidValue)?;
-        handle.check()?.write(MEMORIES.insert(memory)?)
+        handle.check()?.write(hold(memory)?)
     }
 
     fn hipMemGetAllocationPropertiesFromHandle(
@@ -182,6 +205,6 @@ api!(
             _ => shared.read()? as usize,
         };
         let (context, file) = (&Device::current()?.context, borrow_descriptor(descriptor)?);
-        handle.write(MEMORIES.insert(PhysicalMemory::import(context, file)?)?)
+        handle.write(hold(PhysicalMemory::import(context, file)?)?)
     }
 );

@@ -1,5 +1,7 @@
 //! Stream-ordered allocation. A freed block is used again by its own stream at once, and by others
-//! when the stream has passed the free.
+//! once they have waited for the free, or the stream has passed it.
+
+mod frees;
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
@@ -9,6 +11,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use ironstone_core::{Address, Allocation, Error, Event, MemoryKind, Status};
 use parking_lot::Mutex;
 
+pub(crate) use self::frees::{FreeMark, Frees};
 use super::{Block, Kind};
 use crate::abi::{Handle, In, Out, Table, Tag, require};
 use crate::device::Device;
@@ -17,6 +20,9 @@ use crate::stream::Stream;
 use crate::{entry, graph};
 
 const REUSE_POLICIES: std::ops::RangeInclusive<c_int> = 1..=3;
+/// Places among those policies.
+const FOLLOW_EVENTS: usize = 0;
+const OPPORTUNISTIC: usize = 1;
 const RELEASE_THRESHOLD: c_int = 4;
 const RESERVED: c_int = 5;
 const RESERVED_HIGH: c_int = 6;
@@ -169,8 +175,16 @@ impl DevicePools {
     pub(crate) fn release_surplus(&self) {
         if self.any.load(Ordering::Relaxed) {
             for pool in self.all() {
-                let threshold = pool.state.lock().release_threshold;
-                pool.trim(threshold);
+                let mut state = pool.state.lock();
+                if state.policies_off[OPPORTUNISTIC] {
+                    let unused = state.idle.values_mut().filter(|idle| idle.is_unused());
+                    unused.for_each(|idle| idle.freed = None);
+                }
+                let (reserved, threshold) = (state.reserved.current, state.release_threshold);
+                drop(state);
+                if reserved > threshold {
+                    pool.trim(threshold);
+                }
             }
         }
     }
@@ -185,8 +199,8 @@ impl DevicePools {
 
 struct Idle {
     allocation: Arc<Allocation>,
-    /// The stream that freed it, and the point of the free.
-    freed: Option<(Weak<Stream>, Event)>,
+    /// The free, and its end, unless the application has waited for that.
+    freed: Option<(FreeMark, Event)>,
 }
 
 impl Idle {
@@ -195,9 +209,12 @@ impl Idle {
         freed.is_none_or(|(_, event)| event.status() == Status::Complete)
     }
 
-    fn suits(&self, stream: &Arc<Stream>) -> bool {
-        let freed = self.freed.as_ref();
-        freed.is_some_and(|(owner, _)| owner.as_ptr() == Arc::as_ptr(stream)) || self.is_unused()
+    fn suits(&self, stream: &Stream, policies_off: [bool; 3]) -> bool {
+        self.freed.as_ref().is_none_or(|&(free, _)| {
+            free.is_of(stream)
+                || (!policies_off[FOLLOW_EVENTS] && stream.follows(free))
+                || (!policies_off[OPPORTUNISTIC] && self.is_unused())
+        })
     }
 }
 
@@ -259,7 +276,7 @@ impl Pool {
         self.handle.get().copied().unwrap_or_default()
     }
 
-    fn take(&self, size: u64, stream: &Arc<Stream>) -> Result<Arc<Allocation>> {
+    fn take(&self, size: u64, stream: &Stream) -> Result<Arc<Allocation>> {
         let mut state = self.state.lock();
         if state.used.current.saturating_add(size) > self.max_size {
             return Err(Code::OutOfMemory);
@@ -269,7 +286,7 @@ impl Pool {
             .idle
             .range((size, 0)..=(size.saturating_mul(2), u64::MAX));
         let key = fitting
-            .find(|(_, idle)| idle.suits(stream))
+            .find(|(_, idle)| idle.suits(stream, state.policies_off))
             .map(|(&key, _)| key);
         let allocation = match key.and_then(|key| state.idle.remove(&key)) {
             Some(idle) => idle.allocation,
@@ -297,11 +314,7 @@ impl Pool {
         }
     }
 
-    pub(super) fn give_back(
-        &self,
-        allocation: Arc<Allocation>,
-        freed: Option<(Weak<Stream>, Event)>,
-    ) {
+    pub(super) fn give_back(&self, allocation: Arc<Allocation>, freed: Option<(FreeMark, Event)>) {
         let mut state = self.state.lock();
         state.used.subtract(allocation.size());
         // Using the block again would hide its true size, and any use after this.
@@ -343,13 +356,12 @@ fn allocate(pointer: Out<Address>, size: u64, pool: Option<Handle>, stream: Hand
 }
 
 /// Takes memory from the application, to be used again when the stream has come this far.
-pub(crate) fn free_in_order(address: Address, stream: &Arc<Stream>) -> Result {
-    let on_device = |kind: &Kind| matches!(kind, Kind::Device | Kind::Pooled(_) | Kind::Lent(_));
-    let block = Block::take(address, on_device).ok_or(Code::InvalidValue)?;
+pub(crate) fn free_in_order(address: Address, stream: &Stream) -> Result {
+    let block = Block::take(address, Kind::can_be_freed).ok_or(Code::InvalidValue)?;
     // Other memory is released by dropping it, which waits for all the work so far.
     if let Kind::Pooled(pool) = block.kind {
         let freed = stream.ordered()?.record(false)?;
-        pool.give_back(block.allocation, Some((Arc::downgrade(stream), freed)));
+        pool.give_back(block.allocation, Some((stream.count_free(), freed)));
     }
     Ok(())
 }

@@ -6,14 +6,13 @@ use std::io::Write;
 use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
 
-use ironstone_core::{Address, SharingKey, Span};
+use ironstone_core::{Address, SharingKey, Span, memory_file};
 
 use super::pool::{FILE_DESCRIPTOR, POOLS, Pool};
 use super::{Block, Kind, free};
 use crate::abi::{Handle, In, Out, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
-use crate::event::shared::memory_file;
 
 /// An exported pool is a file that holds this, then its device's UUID. Each block is exported by
 /// itself, so the importer needs no more.
@@ -78,7 +77,7 @@ api!(
     ) -> Result {
         let pool = descriptor.check().and(POOLS.get(pool))?;
         require(pool.is_shareable && kind == FILE_DESCRIPTOR && flags == 0)?;
-        let mut file = memory_file()?;
+        let mut file = memory_file::create(0).or(Err(Code::OperatingSystem))?;
         let contents = [&POOL_MAGIC[..], &pool.device.info().uuid].concat();
         file.write_all(&contents).or(Err(Code::OperatingSystem))?;
         descriptor.write(file.into_raw_fd())

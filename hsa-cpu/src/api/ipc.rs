@@ -1,28 +1,21 @@
 //! Sharing allocations between processes of one user.
 //!
-//! On its first export, an allocation's pages move to a memory file at the same address. The
-//! handle names that file's descriptor, which the other process opens through `/proc`.
+//! On its first export, an allocation's pages move to a memory file at the same address.
 
 use std::ffi::c_void;
-use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
 
+use ironstone_core::memory_file::{self, Ticket};
 use ironstone_hsa_sys::*;
 
 use super::memory::check_agents;
-use super::virtual_memory::memory_file;
 use super::{Out, read};
 use crate::heap::{HEAP, Sharing};
 use crate::host;
 use crate::mapping::{Mapping, READ_WRITE};
 use crate::status::{INVALID_ARGUMENT, OUT_OF_RESOURCES, Result, explain, require};
 use crate::topology::AGENTS;
-
-/// Tells a file from a later one that got the same descriptor.
-fn identity(file: &File) -> Result<u32> {
-    Ok(file.metadata().or(Err(HSA_STATUS_ERROR))?.ino() as u32)
-}
 
 pub(crate) unsafe fn hsa_amd_ipc_memory_create(
     pointer: *mut c_void,
@@ -45,7 +38,7 @@ pub(crate) unsafe fn hsa_amd_ipc_memory_create(
         INVALID_ARGUMENT,
     )?;
     if let Sharing::Private = allocation.sharing {
-        let file = memory_file(mapping.size())?;
+        let file = memory_file::create(mapping.size() as u64).or(Err(OUT_OF_RESOURCES))?;
         // SAFETY: the mapping is readable, and the heap's lock keeps it.
         let contents = unsafe { std::slice::from_raw_parts(pointer.cast(), mapping.size()) };
         file.write_all_at(contents, 0).or(Err(OUT_OF_RESOURCES))?;
@@ -61,17 +54,13 @@ pub(crate) unsafe fn hsa_amd_ipc_memory_create(
     let Sharing::Exported(file) = &allocation.sharing else {
         return Err(INVALID_ARGUMENT);
     };
-    let (descriptor, node) = (file.as_raw_fd() as u32, allocation.pool.owner.node);
-    let handle = [
-        std::process::id(),
+    let Ticket {
+        process,
         descriptor,
-        identity(file)?,
-        node,
-        0,
-        0,
-        0,
-        0,
-    ];
+        inode,
+    } = Ticket::of(file).or(Err(HSA_STATUS_ERROR))?;
+    let node = allocation.pool.owner.node;
+    let handle = [process, descriptor, inode, node, 0, 0, 0, 0];
     out.put(hsa_amd_ipc_memory_t { handle })
 }
 
@@ -87,26 +76,18 @@ pub(crate) unsafe fn hsa_amd_ipc_memory_attach(
         check_agents(agents, agent_count as usize)?;
         (read(handle)?, Out::new(pointer)?)
     };
-    let [process, descriptor, expected, node, ..] = handle.handle;
-    let gone = |error| {
-        explain(
-            INVALID_ARGUMENT,
-            format_args!("cannot open the shared memory: {error}"),
-        )
+    let [process, descriptor, inode, node, ..] = handle.handle;
+    let ticket = Ticket {
+        process,
+        descriptor,
+        inode,
     };
-    let path = format!("/proc/{process}/fd/{descriptor}");
-    // Looked at before it is opened, since a stale handle can name any kind of file.
-    let metadata = std::fs::metadata(&path).map_err(gone)?;
-    let length = metadata.len() as usize;
-    require(
-        metadata.ino() as u32 == expected && (1..=length).contains(&size),
-        INVALID_ARGUMENT,
-    )?;
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .open(path)
-        .map_err(gone)?;
+    let (file, length) = ticket.open().map_err(|error| {
+        let reason = format!("cannot open the shared memory: {error}");
+        explain(INVALID_ARGUMENT, reason)
+    })?;
+    let length = length as usize;
+    require((1..=length).contains(&size), INVALID_ARGUMENT)?;
     let mapping = Mapping::reserve(0, length, 1)?;
     mapping.place(mapping.address(), length, READ_WRITE, file.as_fd(), 0)?;
     let owner = AGENTS.get(node as usize).or(AGENTS.last());

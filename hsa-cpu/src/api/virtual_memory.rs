@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd};
+use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
 use std::sync::Arc;
 
+use ironstone_core::memory_file;
 use ironstone_hsa_sys::*;
 use parking_lot::Mutex;
 
@@ -98,16 +99,6 @@ impl Space {
     }
 }
 
-pub(super) fn memory_file(size: usize) -> Result<File> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"ironstone".as_ptr(), libc::MFD_CLOEXEC) };
-    require(descriptor >= 0, OUT_OF_RESOURCES)?;
-    // SAFETY: the descriptor is new, and so ours.
-    let file = unsafe { File::from_raw_fd(descriptor) };
-    file.set_len(size as u64).or(Err(OUT_OF_RESOURCES))?;
-    Ok(file)
-}
-
 fn require_pages(size: usize) -> Result {
     require(
         size > 0 && size.is_multiple_of(host::page_size()),
@@ -174,7 +165,7 @@ pub(crate) unsafe fn hsa_amd_vmem_handle_create(
     require_pages(size)?;
     require(size <= host::memory_size(), OUT_OF_RESOURCES)?;
     let backing = Backing {
-        file: memory_file(size)?,
+        file: memory_file::create(size as u64).or(Err(OUT_OF_RESOURCES))?,
         size,
         pool,
         kind,

@@ -148,6 +148,11 @@ CASE(functions_by_name) {
   HIP(hipGetProcAddress("hipGetDeviceCount", (void **)&count, 600, 0, &status));
   HIP(count(&devices));
   REQUIRE(status == HIP_GET_PROC_ADDRESS_SUCCESS && devices == device_count());
+  // The full version number is not HIP 7's.
+  int version;
+  HIP(hipGetProcAddress("hipRuntimeGetVersion", (void **)&count, HIP_VERSION, 0, &status));
+  HIP(count(&version));
+  REQUIRE(version / 10000000 == HIP_VERSION_MAJOR);
   EXPECT(hipErrorInvalidValue, hipGetProcAddress("hipNoSuchCall", (void **)&count, 600, 0, &status));
 }
 
@@ -193,7 +198,7 @@ CASE(function_queries) {
   REQUIRE(strstr(hipKernelNameRef(function), "advance") && strstr(hipKernelNameRefByPtr(host, nullptr), "advance"));
   HIP(hipFuncGetAttribute(&threads, HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function));
   REQUIRE(threads == 1024);
-  HIP(hipFuncSetAttribute(host, hipFuncAttributeMaxDynamicSharedMemorySize, 1024));
+  HIP(hipFuncSetAttribute(host, hipFuncAttributeMaxDynamicSharedMemorySize, 96 << 10));
   HIP(hipFuncSetCacheConfig(host, hipFuncCachePreferShared));
   HIP(hipFuncSetSharedMemConfig(host, hipSharedMemBankSizeFourByte));
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit[0], host, 64, 0));
@@ -254,6 +259,23 @@ CASE(peers) {
   HIP(hipDevicePrimaryCtxRetain(&other, 1));
   HIP(hipCtxEnablePeerAccess(other, 0));
   HIP(hipCtxDisablePeerAccess(other));
+}
+
+CASE(peer_copy_takes_its_turn_on_both_devices) {
+  if (device_count() < 2) return;
+  Buffer<uint32_t> here(64);
+  HIP(hipSetDevice(1));
+  Buffer<uint32_t> there(64);
+  Gate gate(nullptr);
+  LAUNCH(advance<<<1, 64>>>(there.data, 1));
+  HIP(hipSetDevice(0));
+  HIP(hipMemcpyPeer(here.data, 0, there.data, 1, 256));
+  HIP(hipSetDevice(1));
+  LAUNCH(advance<<<1, 64>>>(there.data, 1));
+  gate.open();
+  EACH(there.read(), 4);
+  HIP(hipSetDevice(0));
+  EACH(here.read(), 1);
 }
 
 CASE(one_launch_on_each_device) {

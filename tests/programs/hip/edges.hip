@@ -52,6 +52,22 @@ CASE(modules) {
   HIP(hipModuleUnload(second));
 }
 
+CASE(managed_variable_of_a_module) {
+  hipModule_t module;
+  hipFunction_t add;
+  long long *tally;
+  size_t size;
+  HIP(hipModuleLoadData(&module, module_image().data()));
+  HIP(hipModuleGetFunction(&add, module, "add_tallies"));
+  HIP(hipModuleGetGlobal((hipDeviceptr_t *)&tally, &size, module, "tally"));
+  REQUIRE(size == 16 && tally[0] == 5);
+  tally[1] += 10;
+  HIP(hipModuleLaunchKernel(add, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr));
+  HIP(hipDeviceSynchronize());
+  REQUIRE(tally[0] == 22);
+  HIP(hipModuleUnload(module));
+}
+
 CASE(bad_modules) {
   hipModule_t module;
   EXPECT(hipErrorFileNotFound, hipModuleLoad(&module, "no such file"));
@@ -140,12 +156,10 @@ CASE(bad_handles_and_pointers) {
 CASE(forked_child) {
   require_working_device();
   pid_t child = fork();
-  if (child == 0 && hipDeviceSynchronize() != hipErrorNotInitialized) _exit(7);
-  if (child == 0) exit(0);
+  if (child == 0) exit(hipDeviceSynchronize() == hipErrorNotInitialized ? 0 : 7);
   int status;
-  REQUIRE(waitpid(child, &status, 0) == child && WEXITSTATUS(status) != 7);
-  // On lavapipe, the child now and then dies within `exit`.
-  REQUIRE(status == 0 || !is_on_hsa());
+  REQUIRE(waitpid(child, &status, 0) == child);
+  if (status != 0) FAIL("the child's status is " + std::to_string(status));
   require_working_device();
 }
 

@@ -156,6 +156,9 @@ CASE(linear_copy_nodes) {
             [](auto &exec, auto node, auto to, auto from) {
               EXPECT(hipErrorInvalidValue, hipGraphExecMemcpyNodeSetParams1D(exec, node, to, from, 8, ON_DEVICE));
               EXPECT(hipErrorInvalidValue, hipGraphExecMemcpyNodeSetParams1D(exec, node, to, from, 0, ON_DEVICE));
+              uint32_t pageable;
+              EXPECT(hipErrorInvalidValue, hipGraphMemcpyNodeSetParams1D(node, to, &pageable, 4, ON_DEVICE));
+              EXPECT(hipErrorInvalidValue, hipGraphMemcpyNodeSetParams1D(node, to, to, 4, ON_DEVICE));
               return hipGraphExecMemcpyNodeSetParams1D(exec, node, to, from, 4, ON_DEVICE);
             });
 }
@@ -287,6 +290,18 @@ CASE(child_graphs) {
   HIP(hipGraphExecChildGraphNodeSetParams(exec, node, two));
   exec.run();
   EACH(value.read(), 5);
+}
+
+CASE(nesting_from_the_inside_is_limited) {
+  Graph outermost, empty;
+  hipGraph_t innermost = outermost;
+  hipGraphNode_t node;
+  for (int depth = 1; depth < 64; ++depth) {
+    HIP(hipGraphAddChildGraphNode(&node, innermost, nullptr, 0, empty));
+    HIP(hipGraphChildGraphNodeGetGraph(node, &innermost));
+  }
+  EXPECT(hipErrorInvalidValue, hipGraphAddChildGraphNode(&node, innermost, nullptr, 0, empty));
+  Exec(outermost).run();
 }
 
 CASE(event_nodes) {

@@ -53,6 +53,7 @@ CASE(other_codes) {
   HIP(hipPointerGetAttributes(&attributes, nullptr));
   REQUIRE(attributes.type == hipMemoryTypeUnregistered);
   HIP(hipFreeAsync(nullptr, nullptr));
+  EXPECT(hipErrorInvalidValue, hipFuncSetAttribute((const void *)advance, hipFuncAttributeMaxDynamicSharedMemorySize, 96 << 10));
   advance<<<1, 2048>>>(nullptr, 1);
   EXPECT(hipErrorInvalidConfiguration, hipGetLastError());
   advance<<<0, 1>>>(nullptr, 1);
@@ -129,7 +130,7 @@ CASE(new_questions) {
   unsigned kernels;
   HIP(hipModuleLoadFatBinary(&module, module_image().data()));
   HIP(hipModuleGetFunctionCount(&kernels, module));
-  REQUIRE(ids[0] != ids[1] && kernels == 1);
+  REQUIRE(ids[0] != ids[1] && kernels == 2);
 
   void *managed;
   int preferred, prefetched;

@@ -247,6 +247,87 @@ CASE(default_stream) {
   EACH(values.read(), 5);
 }
 
+// Holds the default stream's later work back. AMD's runtime would wait for a gate on that stream.
+struct Backlog {
+  Stream other{hipStreamNonBlocking};
+  Event event;
+  Gate gate{other};
+  Backlog() {
+    HIP(hipEventRecord(event, other));
+    HIP(hipStreamWaitEvent(nullptr, event, 0));
+  }
+};
+
+CASE(calls_on_device_memory_do_not_wait_for_earlier_work) {
+  Buffer<uint32_t> first(4), second(4);
+  Backlog backlog;
+  HIP(hipMemset(first.data, 1, 16));
+  HIP(hipMemcpy(second.data, first.data, 16, hipMemcpyDeviceToDevice));
+  EXPECT(hipErrorNotReady, hipStreamQuery(nullptr));
+  backlog.gate.open();
+  EACH(second.read(), 0x01010101);
+}
+
+CASE(pitched_copy_sets_its_source_aside) {
+  Buffer<uint32_t> out(6);
+  Words in = random_words(12);
+  Backlog backlog;
+  HIP(hipMemcpy2DAsync(out.data, 8, in.data(), 16, 8, 3, hipMemcpyHostToDevice, nullptr));
+  in.assign(12, 0);
+  backlog.gate.open();
+  EACH(out.read(), mix(i / 2 * 4 + i % 2));
+}
+
+CASE(pool_follows_events) {
+  hipMemPoolProps kind{hipMemAllocationTypePinned, hipMemHandleTypeNone, {hipMemLocationTypeDevice, 0}};
+  hipMemPool_t pool;
+  HIP(hipMemPoolCreate(&pool, &kind));
+  Stream owner(hipStreamNonBlocking), other(hipStreamNonBlocking);
+  Event before, after;
+  Gate gate(owner);
+  auto allocate = [&](hipStream_t stream) {
+    void *block;
+    HIP(hipMallocFromPoolAsync(&block, 4096, pool, stream));
+    return block;
+  };
+  void *block = allocate(owner);
+  HIP(hipEventRecord(before, owner));
+  HIP(hipFreeAsync(block, owner));
+  HIP(hipEventRecord(after, owner));
+  HIP(hipStreamWaitEvent(other, before, 0));
+  void *fresh = allocate(other);
+  HIP(hipStreamWaitEvent(other, after, 0));
+  REQUIRE(fresh != block);
+  REQUIRE(allocate(other) == block);
+  gate.open();
+  HIP(hipFree(block));
+  HIP(hipFree(fresh));
+  HIP(hipMemPoolDestroy(pool));
+}
+
+CASE(any_call_frees_any_memory) {
+  void *device, *pinned;
+  HIP(hipMalloc(&device, 8));
+  HIP(hipHostMalloc(&pinned, 8));
+  HIP(hipHostFree(device));
+  HIP(hipFree(pinned));
+}
+
+// Stencils often load a halo that they do not use, from beyond both ends of their buffer.
+__global__ void load_halo(const volatile float *rows, int width, int height) {
+  (void)rows[int(threadIdx.x) - width];
+  (void)rows[threadIdx.x + width * height];
+}
+
+CASE(halo_outside_a_buffer) {
+  if (!is_on_hsa()) return;
+  for (int height : {1, 256}) {
+    Buffer<float> rows(4096 * height);
+    LAUNCH(load_halo<<<1, 1024>>>(rows.data, 4096, height));
+    HIP(hipDeviceSynchronize());
+  }
+}
+
 #ifdef HIP_API_PER_THREAD_DEFAULT_STREAM
 CASE(each_thread_has_its_own_default_stream) {
   Buffer<uint32_t> values(64);

@@ -158,6 +158,7 @@ CASE(virtual_memory) {
   REQUIRE(flags == hipMemAccessFlagsProtRead);
   hipMemAllocationProp kind;
   HIP(hipMemRetainAllocationHandle(&retained, range));
+  REQUIRE(retained == memory);
   HIP(hipMemGetAllocationPropertiesFromHandle(&kind, retained));
   REQUIRE(kind.type == hipMemAllocationTypePinned && kind.location.id == 0);
   HIP(hipMemRelease(retained));

@@ -141,9 +141,11 @@ CASE(bad_arrays) {
   hipChannelFormatDesc three = hipCreateChannelDesc(8, 8, 8, 0, hipChannelFormatKindUnsigned);
   EXPECT(hipErrorInvalidValue, hipMallocArray(&array, &three, 4, 4));
   EXPECT(hipErrorInvalidValue, hipMallocArray(&array, &FLOAT, 0, 4));
-  EXPECT(hipErrorInvalidValue, hipMallocArray(&array, &FLOAT, 4, 0, hipArrayTextureGather));
   EXPECT(hipErrorInvalidValue, hipFreeArray(nullptr));
   HIP(hipMallocArray(&array, &FLOAT, 4, 4));
+  unsigned type;
+  HIP(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, array));
+  REQUIRE(type == hipMemoryTypeArray);
   Floats host(64);
   auto kind = hipMemcpyHostToDevice;
   EXPECT(hipErrorInvalidValue, hipMemcpy2DToArray(array, 4, 0, host.data(), 16, 16, 4, kind));
@@ -400,6 +402,8 @@ CASE(mipmaps) {
   HIP(hipMipmappedArrayCreate(&mipmap, &shape, 2));
   hipArray_t level;
   EXPECT(hipErrorInvalidValue, hipMipmappedArrayGetLevel(&level, mipmap, 2));
+  hipMipmappedArray_t too_deep;
+  EXPECT(hipErrorInvalidValue, hipMipmappedArrayCreate(&too_deep, &shape, 20));
   HIP(hipMipmappedArrayGetLevel(&level, mipmap, 1));
   Floats values = ramp(8);
   hipMemcpy3DParms copy = box(level, values, {4, 2, 1}, true);
