@@ -91,7 +91,6 @@ fn compiler() -> Result<String> {
 }
 
 fn clang() -> Result<String> {
-    toolchain::llvm_tool("ld.lld")?;
     Ok(toolchain::llvm_tool("clang")?.display().to_string())
 }
 

@@ -89,6 +89,7 @@ impl Cache {
             let folder = path_variable("IRONSTONE_CACHE_DIR");
             let folder = folder.or_else(|| user_folder("XDG_CACHE_HOME", ".cache"));
             let stated = std::env::var("IRONSTONE_CACHE_SIZE").ok();
+            let stated = stated.filter(|size| !size.is_empty());
             let mib = stated.map_or(Ok(DEFAULT_LIMIT_MIB), |size| size.parse());
             let mib = mib.unwrap_or_else(|error| {
                 tracing::warn!("IRONSTONE_CACHE_SIZE is not a number of MiB: {error}");

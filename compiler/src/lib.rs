@@ -1,4 +1,4 @@
-//! Builds AMDGPU code with comgr and host code with clang, always in other processes.
+//! Builds AMDGPU code with comgr and host code with LLVM, always in other processes.
 //!
 //! ```
 //! use ironstone_compiler::{Build, Input, Language, Options, Stage};

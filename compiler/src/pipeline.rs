@@ -25,6 +25,7 @@ type File = (FileKind, PathBuf);
 
 pub(crate) struct Pipeline<'a> {
     build: &'a Build,
+    installation: Installation,
     worker: Worker,
     folder: TempDir,
     files: usize,
@@ -35,10 +36,12 @@ pub(crate) struct Pipeline<'a> {
 
 impl<'a> Pipeline<'a> {
     pub(crate) fn new(build: &'a Build, installations: &[Installation]) -> Result<Self> {
+        let (installation, worker) = first_that_loads(installations)?;
         Ok(Self {
             build,
+            installation,
             folder: build_folder()?,
-            worker: Worker::acquire(installations)?,
+            worker,
             files: 0,
             included: Vec::new(),
             source_names: Vec::new(),
@@ -104,7 +107,7 @@ impl<'a> Pipeline<'a> {
 
     /// The user's files on disk that the build has read.
     pub(crate) fn included_files(&self) -> Vec<PathBuf> {
-        let compilers = self.worker.installation.clang_headers();
+        let compilers = self.installation.clang_headers();
         let is_users = |file: &&PathBuf| {
             !file.starts_with(self.folder.path())
                 && !compilers.iter().any(|folder| file.starts_with(folder))
@@ -149,7 +152,7 @@ impl<'a> Pipeline<'a> {
         let (major, minor) = self.worker.compiler.version;
         Err(Error::Unavailable(format!(
             "{} (comgr {major}.{minor}) cannot build for {processor}; a newer ROCm can",
-            self.worker.installation.comgr.display()
+            self.installation.comgr.display()
         )))
     }
 
@@ -260,7 +263,7 @@ impl<'a> Pipeline<'a> {
         let version = format!("-mcode-object-version={version}");
         let mut all = words(&["-O3", &version, "-Wno-unused-command-line-argument"]);
         // comgr 2.8 misspells the names of its own copies of the generic device libraries.
-        if is_generic && let Ok(libraries) = self.worker.installation.device_libraries() {
+        if is_generic && let Ok(libraries) = self.installation.device_libraries() {
             all.push(joined("--rocm-device-lib-path=", &libraries));
         }
         all.extend(options.code.iter().chain(&options.warnings).map(Into::into));
@@ -277,9 +280,7 @@ impl<'a> Pipeline<'a> {
                 (FileKind::Bitcode, "bc")
             }
             Action::GenerateAssembly => (FileKind::Source, "s"),
-            Action::GenerateRelocatable | Action::Assemble | Action::LinkExecutable => {
-                (FileKind::Relocatable, "o")
-            }
+            _ => (FileKind::Relocatable, "o"),
         };
         let request = Request {
             action,
@@ -351,6 +352,18 @@ impl<'a> Pipeline<'a> {
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }
+}
+
+fn first_that_loads(installations: &[Installation]) -> Result<(Installation, Worker)> {
+    let mut reasons = Vec::new();
+    for installation in installations {
+        match Worker::acquire(&installation.comgr) {
+            Ok(worker) => return Ok((installation.clone(), worker)),
+            Err(error) => reasons.push(error.to_string()),
+        }
+    }
+    reasons.dedup();
+    Err(Error::Unavailable(reasons.join("; ")))
 }
 
 fn words(words: &[&str]) -> Vec<OsString> {

@@ -63,7 +63,7 @@ fn find(what: &str, prefixes: &[PathBuf], places: &[impl AsRef<Path>]) -> Result
     found.ok_or_else(|| missing(what, prefixes))
 }
 
-/// A program of LLVM's, such as `clang`, `ld.lld` or `llvm-objdump`.
+/// A program of LLVM's, such as `clang` or `llvm-objdump`.
 pub fn llvm_tool(name: &str) -> Result<PathBuf> {
     let places = LLVM_FOLDERS.map(|llvm| Path::new(llvm).join("bin").join(name));
     find(name, &prefixes(), &places)

@@ -1,6 +1,7 @@
-//! The worker processes that hold comgr. Each concurrent build has its own.
+//! The worker processes that hold comgr, or LLVM for host code. Each concurrent build has its own.
 
 mod comgr;
+mod llvm;
 mod program;
 pub(crate) mod protocol;
 mod server;
@@ -9,13 +10,14 @@ use std::io::{self, BufReader};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
 
 use parking_lot::Mutex;
 
 use self::protocol::{Compiler, Greeting, Request};
 use crate::error::{Error, Result, failed_to};
-use crate::toolchain::{self, Installation};
+use crate::toolchain;
 
 /// LLVM never frees some of its memory, so a worker is replaced after this many requests.
 const MAX_REQUESTS: u32 = 300;
@@ -25,30 +27,23 @@ static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
 
 pub(crate) struct Worker {
     process: Process,
-    pub(crate) installation: Installation,
+    library: PathBuf,
     pub(crate) compiler: Compiler,
     requests: u32,
 }
 
 impl Worker {
-    /// An idle worker, or else a new one on the first installation that works.
-    pub(crate) fn acquire(installations: &[Installation]) -> Result<Self> {
-        let idle = IDLE.lock().pop();
-        let usable = |worker: &Self| {
-            worker.process.is_ours() && installations.contains(&worker.installation)
-        };
-        if let Some(worker) = idle.filter(usable) {
-            return Ok(worker);
-        }
-        let mut reasons = Vec::new();
-        for installation in installations {
-            match Self::start(installation) {
-                Ok(worker) => return Ok(worker),
-                Err(error) => reasons.push(error.to_string()),
+    /// An idle worker that holds `library`, or else a new one.
+    pub(crate) fn acquire(library: &Path) -> Result<Self> {
+        let mut idle = IDLE.lock();
+        idle.retain(|worker| worker.process.is_ours());
+        match idle.iter().rposition(|worker| worker.library == library) {
+            Some(index) => Ok(idle.remove(index)),
+            None => {
+                drop(idle);
+                Self::start(library)
             }
         }
-        reasons.dedup();
-        Err(Error::Unavailable(reasons.join("; ")))
     }
 
     pub(crate) fn release(self) {
@@ -62,7 +57,7 @@ impl Worker {
         let mut answer = self.process.ask(request);
         if answer.is_err() && self.requests > 0 {
             // It may only have gone for being idle.
-            *self = Self::start(&self.installation)?;
+            *self = Self::start(&self.library)?;
             answer = self.process.ask(request);
         }
         self.requests += 1;
@@ -73,13 +68,13 @@ impl Worker {
         })
     }
 
-    fn start(installation: &Installation) -> Result<Self> {
+    fn start(library: &Path) -> Result<Self> {
         let program = program::find()?;
         let (socket, theirs) = UnixStream::pair().map_err(failed_to("make a socket"))?;
         let child = toolchain::command(&program)
             .arg0(program::NAME)
             .args([protocol::FLAG, protocol::VERSION])
-            .arg(&installation.comgr)
+            .arg(library)
             .env("AMD_COMGR_CACHE", "0")
             .stdin(OwnedFd::from(theirs))
             .stderr(Stdio::null())
@@ -93,13 +88,13 @@ impl Worker {
         let greeting: io::Result<Greeting> = protocol::receive(&mut process.socket);
         let greeting =
             greeting.unwrap_or_else(|_| Err(format!("{} {}", program.display(), process.fate())));
-        let comgr = installation.comgr.display();
+        let name = library.display();
         let compiler = greeting
-            .map_err(|reason| Error::Unavailable(format!("cannot use {comgr}: {reason}")))?;
-        tracing::debug!("started a compiler process on {comgr}");
+            .map_err(|reason| Error::Unavailable(format!("cannot use {name}: {reason}")))?;
+        tracing::debug!("started a compiler process on {name}");
         Ok(Self {
             process,
-            installation: installation.clone(),
+            library: library.into(),
             compiler,
             requests: 0,
         })

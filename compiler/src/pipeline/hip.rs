@@ -21,7 +21,7 @@ impl Pipeline<'_> {
         if module.is_ok() || !self.build.host_code {
             return module;
         }
-        let Some(headers) = self.worker.installation.hip_headers() else {
+        let Some(headers) = self.installation.hip_headers() else {
             return module;
         };
         self.write(Path::new(LOG_FILE), &earlier_log)?;
@@ -30,7 +30,7 @@ impl Pipeline<'_> {
 
     /// Only clang's own driver finds the C++ library that host code includes.
     fn compile_with_clang(&mut self, (_, source): File, headers: &Path) -> Result<File> {
-        let installation = &self.worker.installation;
+        let installation = &self.installation;
         let mut clang = toolchain::command(installation.tool("clang++")?);
         let mut language = words(&["-x", "hip", "-std=c++17", "--cuda-device-only"]);
         language.extend(words(&["--no-gpu-bundle-output", "-emit-llvm", "-c"]));
@@ -65,7 +65,7 @@ impl Pipeline<'_> {
     }
 
     fn hiprtc_options(&self) -> Result<Vec<OsString>> {
-        let (header, version) = hiprtc_header(&self.worker.installation.hiprtc_builtins()?)?;
+        let (header, version) = hiprtc_header(&self.installation.hiprtc_builtins()?)?;
         self.write(Path::new("hip/hiprtc_runtime.h"), &header)?;
         // That header holds all of these.
         for name in [

@@ -46,7 +46,7 @@ impl Pipeline<'_> {
             options.extend(macros.map(|name| format!("-D{name}=1").into()));
         }
         // comgr's precompiled header is broken in some builds, and slower than these flags.
-        let headers = self.worker.installation.clang_headers();
+        let headers = self.installation.clang_headers();
         if let Some(headers) = &headers {
             options.extend(words(&["-Xclang", "-finclude-default-header"]));
             options.extend(words(&["-Xclang", "-fdeclare-opencl-builtins"]));

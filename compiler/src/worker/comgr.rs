@@ -9,8 +9,7 @@ use std::{fs, ptr};
 use libloading::Library;
 
 use super::protocol::{Action, Compiler, FileKind, Request};
-
-pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use super::server::Result;
 
 type Status = u32;
 const SUCCESS: Status = 0;
@@ -112,6 +111,7 @@ impl Comgr {
             Action::GenerateAssembly => (self.number(0x7, 0x5), DataKind::Source),
             Action::LinkExecutable => (self.number(0x9, 0x7), DataKind::Executable),
             Action::Assemble => (self.number(0xa, 0x8), DataKind::Relocatable),
+            Action::CompileForHost => return Err("comgr builds no host code".into()),
         };
         let info = self.action_info(request)?;
         let mut sets = vec![self.inputs(request)?];

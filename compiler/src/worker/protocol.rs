@@ -1,6 +1,6 @@
 //! What the library and its worker process say to each other, as MessagePack over a socket.
 //!
-//! The worker only runs comgr actions on files. Every decision is the library's.
+//! The worker only runs actions on files. Every decision is the library's.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -9,17 +9,20 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The worker's first argument. The second is [`VERSION`], and the third the path of comgr.
+/// The worker's first argument. The second is [`VERSION`], and the third the path of its library.
 pub(super) const FLAG: &str = "--ironstone-compiler-worker";
 /// It changes with any message below.
-pub(super) const VERSION: &str = "1";
+pub(super) const VERSION: &str = "2";
+/// A library whose name starts so is LLVM, for [`Action::CompileForHost`]. Any other is comgr.
+pub(crate) const LLVM_PREFIX: &str = "libLLVM";
 /// The file in a request's folder that gets the compiler's messages, a crash's included.
 pub(crate) const LOG_FILE: &str = "log";
 
-/// The worker's first message, or why comgr did not load.
+/// The worker's first message, or why its library did not load.
 pub(crate) type Greeting = Result<Compiler, String>;
 
-#[derive(Serialize, Deserialize)]
+/// What comgr says of itself.
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Compiler {
     pub(crate) version: (usize, usize),
     pub(crate) isa_names: Vec<String>,
@@ -38,6 +41,8 @@ pub(crate) enum Action {
     GenerateAssembly,
     Assemble,
     LinkExecutable,
+    /// LLVM IR to an object for the processor that `isa_name` names.
+    CompileForHost,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

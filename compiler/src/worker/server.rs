@@ -1,4 +1,4 @@
-//! The worker's side: it holds comgr, and so LLVM. Its standard input is the socket.
+//! The worker's side: it holds comgr or LLVM. Its standard input is the socket.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -11,28 +11,66 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::comgr::{self, Comgr};
-use super::protocol::{self, Greeting, Request};
+use super::comgr::Comgr;
+use super::llvm::Llvm;
+use super::protocol::{self, Compiler, Greeting, Request};
+
+pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// An application that has built its kernels does not keep a compiler's memory.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
 
+/// What the heap grows by, and keeps. Handing pages back between requests only faults them in again.
+const HEAP_STEP: i32 = 32 << 20;
+
 static FOLDER_IN_USE: Mutex<Option<OsString>> = Mutex::new(None);
+
+enum Library {
+    Comgr(Comgr),
+    Llvm(Llvm),
+}
+
+impl Library {
+    fn load(path: &Path) -> Result<(Compiler, Self)> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if name.starts_with(protocol::LLVM_PREFIX) {
+            return Ok((Compiler::default(), Self::Llvm(Llvm::load(path)?)));
+        }
+        let comgr = Comgr::load(path)?;
+        Ok((comgr.describe()?, Self::Comgr(comgr)))
+    }
+
+    /// Whether the output was written.
+    fn serve(&self, request: &Request) -> Result<bool> {
+        let output = match self {
+            Self::Comgr(comgr) => comgr.run(request, &mut io::stderr())?,
+            Self::Llvm(llvm) => Some(llvm.run(request)?),
+        };
+        let Some(output) = output else {
+            return Ok(false);
+        };
+        fs::write(Path::new(&request.folder).join(&request.output), output)?;
+        Ok(true)
+    }
+}
 
 /// Serves requests until the socket closes or falls idle. No other thread may be running.
 pub(super) fn run(version: &OsStr, library: &Path) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let comgr = match version == protocol::VERSION {
-        true => Comgr::load(library),
+    // SAFETY: it has no preconditions.
+    unsafe { libc::mallopt(libc::M_TOP_PAD, HEAP_STEP) };
+    let loaded = match version == protocol::VERSION {
+        true => Library::load(library),
         false => Err("the compiler worker is from another version of Ironstone".into()),
     };
-    let described = comgr.and_then(|comgr| Ok((comgr.describe()?, comgr)));
-    let (greeting, comgr): (Greeting, _) = match described {
-        Ok((compiler, comgr)) => (Ok(compiler), Some(comgr)),
+    let (greeting, library): (Greeting, _) = match loaded {
+        Ok((compiler, library)) => (Ok(compiler), Some(library)),
         Err(error) => (Err(error.to_string()), None),
     };
     protocol::send(&socket, &greeting)?;
-    let Some(comgr) = comgr else { return Ok(()) };
+    let Some(library) = library else {
+        return Ok(());
+    };
 
     let watched = socket.try_clone()?;
     std::thread::Builder::new().spawn(move || end_with(&watched))?;
@@ -41,7 +79,7 @@ pub(super) fn run(version: &OsStr, library: &Path) -> io::Result<()> {
     while let Ok(request) = protocol::receive::<Request>(&mut requests) {
         *FOLDER_IN_USE.lock() = Some(request.folder.clone());
         enter(&request)?;
-        let served = serve(&comgr, &request);
+        let served = library.serve(&request);
         if let Err(error) = &served {
             eprintln!("error: {error}");
         }
@@ -78,12 +116,4 @@ fn enter(request: &Request) -> io::Result<()> {
         env::set_var("TMPDIR", folder);
     }
     env::set_current_dir(&request.working_directory).or_else(|_| env::set_current_dir(folder))
-}
-
-fn serve(comgr: &Comgr, request: &Request) -> comgr::Result<bool> {
-    let Some(output) = comgr.run(request, &mut io::stderr())? else {
-        return Ok(false);
-    };
-    fs::write(Path::new(&request.folder).join(&request.output), output)?;
-    Ok(true)
 }

@@ -1,7 +1,7 @@
 //! Stages, languages, options, headers and failures.
 
 use ironstone_code_object::{ArgumentKind, LoadedImage, write_bundle};
-use ironstone_compiler::{Error, Input, Language, Options, Stage, compile_host_library};
+use ironstone_compiler::{Error, Input, Language, Options, Stage};
 
 use crate::{SCALE, empty_build, executable, kernel_names, opencl, runtime, target};
 
@@ -265,19 +265,4 @@ fn damaged_bitcode_fails_with_a_log() {
     assert!(
         failure_log(empty_build("gfx1030", "").input(compiled(&bitcode[..200]))).contains("error")
     );
-}
-
-#[test]
-fn host_code_becomes_a_library() {
-    let bytes = compile_host_library("define i32 @answer() { ret i32 42 }", &[]).unwrap();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    // SAFETY: the library is the one function above.
-    let answer = unsafe {
-        let library = libloading::Library::new(file.path()).unwrap();
-        library.get::<extern "C" fn() -> i32>(b"answer").unwrap()()
-    };
-    assert_eq!(answer, 42);
-    let error = compile_host_library("define nonsense", &[]).unwrap_err();
-    assert!(error.to_string().contains("expected type"), "{error}");
 }

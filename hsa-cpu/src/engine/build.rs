@@ -13,14 +13,6 @@ use libloading::Library;
 
 use super::{Error, checking};
 
-/// The code is already as wide as it should be, so LLVM's vectorisers would only cost time.
-const CLANG_FLAGS: [&str; 4] = [
-    "-march=native",
-    "-fno-vectorize",
-    "-fno-slp-vectorize",
-    "-fno-unroll-loops",
-];
-
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A kernel as host code, for one workgroup size or for any.
@@ -52,10 +44,7 @@ fn load(object: &CodeObject, name: &str, size: Option<[u32; 3]>) -> Result<Build
     let key = CacheKey::new("cpu-kernel")
         .with(object.content_hash().as_bytes())
         .with(name)
-        .with(format!(
-            "{size:?} {host:?} {:?} {CLANG_FLAGS:?}",
-            processor_identity()
-        ));
+        .with(format!("{size:?} {host:?} {:?}", processor_identity()));
     let key = checking::key(key);
     let mut is_cached = true;
     let file = Cache::global().file_or_insert_with(&key, || {
@@ -104,7 +93,7 @@ fn compile(
     let start = Instant::now();
     let llvm_ir = translate(object, name, size, host)?;
     let translating = start.elapsed();
-    let library = compile_host_library(&llvm_ir, &CLANG_FLAGS)?;
+    let library = compile_host_library(&llvm_ir, "native")?;
     let compiling = start.elapsed() - translating;
     tracing::debug!(
         kernel = name,
@@ -116,7 +105,7 @@ fn compile(
     Ok(library)
 }
 
-/// The model and feature words that `-march=native` goes by. Machines can share a cache folder.
+/// The model and feature words that LLVM goes by. Machines can share a cache folder.
 fn processor_identity() -> [u32; 8] {
     let [basic, newer, newest, extended] =
         [(1, 0), (7, 0), (7, 1), (0x8000_0001, 0)].map(|(leaf, part)| __cpuid_count(leaf, part));

@@ -280,14 +280,14 @@ impl Built {
         host.optimise(&mut function, self.workgroup_size).unwrap();
         let llvm_ir = cpu::generate(&function, host, self.workgroup_size).unwrap();
         let processor = if host == Host::Avx2 {
-            "-march=haswell"
+            "haswell"
         } else {
-            "-march=native"
+            "native"
         };
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(
             &file,
-            ironstone_compiler::compile_host_library(&llvm_ir, &[processor]).unwrap(),
+            ironstone_compiler::compile_host_library(&llvm_ir, processor).unwrap(),
         )
         .unwrap();
 
