@@ -47,6 +47,12 @@ int main(void) {
     check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL));
     check(clEnqueueReadBuffer(queue, buffers[1], CL_TRUE, 0, sizeof host, host, 0, NULL, NULL));
 
+    for (int i = 0; i < 2; i++) check(clReleaseMemObject(buffers[i]));
+    check(clReleaseKernel(kernel));
+    check(clReleaseProgram(program));
+    check(clReleaseCommandQueue(queue));
+    check(clReleaseContext(context));
+
     int right = 0;
     for (int i = 0; i < N; i++) right += host[i] == 3 * i;
     printf("%d of %d are right\n", right, N);

@@ -30,6 +30,7 @@ int main() {
     saxpy<<<(n + 255) / 256, 256>>>(2, x, y, n);
     check(hipGetLastError());
     check(hipMemcpy(host.data(), y, n * sizeof(float), hipMemcpyDeviceToHost));
+    for (float *buffer : {x, y}) check(hipFree(buffer));
 
     int right = 0;
     for (int i = 0; i < n; i++) right += host[i] == 3 * i;

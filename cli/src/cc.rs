@@ -11,7 +11,8 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use ironstone::Device;
-use ironstone_setup::environment::{HIP_INCLUDE, HIP_VERSION, OPENCL, TOOLCHAIN};
+use ironstone_setup::environment::{HIP_INCLUDE, HIP_VERSION, OPENCL, TOOLCHAIN, hip_flags};
+use ironstone_setup::process::joined;
 
 pub use arguments::Driver;
 use arguments::Invocation;
@@ -47,21 +48,22 @@ pub struct Args {
 /// Becomes clang, unless the question is one that hipcc answers itself.
 pub fn run(driver: Driver, arguments: &[OsString]) -> Result<ExitCode> {
     let asks = |flag: &str| driver == Driver::Hipcc && arguments.iter().any(|word| word == flag);
+    let mut out = io::stdout();
     if asks("--help") || asks("-h") {
-        print!("{HELP}");
+        write!(out, "{HELP}")?;
         return Ok(ExitCode::SUCCESS);
     }
     let toolchain = toolchain()?;
     if asks("--print-include-dir") {
-        println!("{}", hip_headers(&toolchain).display());
+        writeln!(out, "{}", hip_headers(&toolchain).display())?;
         return Ok(ExitCode::SUCCESS);
     }
     if asks("--short-version") {
-        println!("{HIP_VERSION}");
+        writeln!(out, "{HIP_VERSION}")?;
         return Ok(ExitCode::SUCCESS);
     }
     if asks("--version") {
-        writeln!(io::stdout(), "HIP version: {HIP_VERSION}")?;
+        writeln!(out, "HIP version: {HIP_VERSION}")?;
     }
     let mut clang = command(&toolchain, Invocation::new(driver, arguments)?)?;
     if std::env::var_os("HIPCC_VERBOSE").is_some_and(|level| level != "0" && !level.is_empty()) {
@@ -93,6 +95,7 @@ fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
     // What comes before the user's options can be overridden by them.
     clang.arg("--start-no-unused-arguments");
     match system_gcc() {
+        _ if invocation.has_option("--gcc-toolchain") => clang.arg("--no-default-config"),
         // Its libraries, and objects that it compiled, then link too.
         Some(gcc) => clang
             .arg("--no-default-config")
@@ -101,18 +104,16 @@ fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
         None => clang.arg("-static-libstdc++"),
     };
     clang
-        .args(["-fuse-ld=lld", "-no-hip-rt", "-D__HIP_PLATFORM_AMD__"])
+        .args(["-fuse-ld=lld", "-no-hip-rt"])
         // CMake looks for its packages in what clang takes for ROCm.
         .arg(joined("--rocm-path=", &root))
         .arg(joined("--hip-path=", &root))
-        .arg(joined(
-            "--rocm-device-lib-path=",
-            &toolchain.join("lib/amdgcn/bitcode"),
-        ))
-        .arg(format!("--hip-version={HIP_VERSION}"))
-        // Left to itself, this clang emits version 5 but links version 4's device library.
-        .arg("-mcode-object-version=5")
+        .args(hip_flags(toolchain))
         .arg(joined("-isystem", &hip_headers(toolchain)));
+    // Build scripts give it various values, and a second one would be a warning.
+    if !invocation.has_option("-D__HIP_PLATFORM_AMD__") {
+        clang.arg("-D__HIP_PLATFORM_AMD__");
+    }
     if invocation.needs_isa {
         let device =
             Device::best().context("no --offload-arch was given, and there is no device")?;
@@ -129,14 +130,11 @@ fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
             .map(|prefix| joined("-idirafter", &prefix.join("include"))),
     );
     if invocation.links {
-        let opencl = opencl.filter(|_| invocation.links_opencl);
+        let opencl = opencl.filter(|_| invocation.has_option("-lOpenCL"));
         // Clang's OpenMP library is the toolchain's.
-        let is_openmp = |word: &OsString| word == "-fopenmp" || word == "-fopenmp=libomp";
-        let openmp = invocation
-            .words
-            .iter()
-            .any(is_openmp)
-            .then(|| toolchain.to_owned());
+        let is_openmp = |option: &String| option == "-fopenmp" || option == "-fopenmp=libomp";
+        let openmp = invocation.options.iter().any(is_openmp);
+        let openmp = openmp.then(|| toolchain.to_owned());
         for prefix in [root].into_iter().chain(opencl).chain(openmp) {
             let folder = prefix.join("lib");
             clang
@@ -163,8 +161,4 @@ pub fn system_file(name: &str) -> Option<PathBuf> {
     // It gives the name back if it has no such file.
     let path = Path::new(OsStr::from_bytes(answer.stdout.trim_ascii_end()));
     path.is_absolute().then(|| path.to_owned())
-}
-
-fn joined(flag: &str, path: &Path) -> OsString {
-    [flag.as_ref(), path.as_os_str()].into_iter().collect()
 }

@@ -1,10 +1,11 @@
 //! `ironstone env`: the variables for building and running, for a whole shell or CI job.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use ironstone_setup::environment::OPENCL;
+use ironstone_setup::environment::{OPENCL, path_variable};
 
 use crate::environment::{Environment, Variable, set, with_head};
 use crate::installation;
@@ -30,7 +31,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let root = installation::root()?;
+    let root = installation::root_for_builds()?;
     let mut variables = args.environment.variables(&root)?;
     let path = variables.extract_if(.., |(name, _)| *name == "PATH").last();
     let path = path.map_or_else(|| std::env::var_os("PATH"), |(_, value)| value);
@@ -44,6 +45,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         set("HIPCXX", root.join("bin/amdclang++")),
         set("CMAKE_PREFIX_PATH", with_head(&root, packages)),
     ]);
+    // An installed ROCm has libraries that this tree lacks, and the runtime uses its compiler.
+    if path_variable("ROCM_PATH").is_none() && !Path::new("/opt/rocm").exists() {
+        variables.push(set("ROCM_PATH", &root));
+    }
     // All or nothing, since a shell evaluates whatever it gets.
     let mut text = Vec::new();
     for variable in variables {

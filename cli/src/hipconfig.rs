@@ -51,7 +51,7 @@ struct Args {
 type Answer = fn() -> Result<String>;
 
 fn root() -> Result<String> {
-    Ok(installation::root()?.display().to_string())
+    Ok(installation::root_for_builds()?.display().to_string())
 }
 
 fn cpp_config() -> Result<String> {

@@ -4,8 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ironstone::runtime::{DeviceInfo, DeviceKind};
-use ironstone::{Backend, Selector};
+use ironstone::{Backend, DeviceInfo, DeviceKind, Selector};
 use ironstone_compiler::toolchain;
 use serde::Serialize;
 

@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use ironstone_code_object::{BundleEntry, Bytes, CodeObject, FatBinary, TargetId};
 use ironstone_compiler::{ProgramBinary, toolchain};
+use ironstone_setup::process;
 
 use report::ObjectReport;
 
@@ -48,15 +49,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout().lock());
     let inspected = inspect(args, &mut out).and_then(|()| Ok(out.flush()?));
     match inspected {
-        // The reader, such as `head`, has seen enough.
-        Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => {}
+        Err(error) if crate::is_broken_pipe(&error) => {}
         other => other.with_context(|| args.file.display().to_string())?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn is_broken_pipe(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 /// Holds one code object at a time, since a library can be larger than the memory.
@@ -168,11 +164,5 @@ fn disassemble(entry: &BundleEntry, report: &ObjectReport, only_listed: bool) ->
                 .map(|symbol| format!("--disassemble-symbols={symbol}")),
         );
     }
-    let output = objdump.output().context("cannot start llvm-objdump")?;
-    ensure!(
-        output.status.success(),
-        "llvm-objdump failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(io::stdout().write_all(&output.stdout)?)
+    Ok(io::stdout().write_all(process::output(&mut objdump)?.as_bytes())?)
 }

@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 use ironstone_setup::environment::data_folder;
 use ironstone_setup::tree;
 
+use crate::cc;
+
 /// The folder that holds `bin` and `lib`.
 ///
 /// An unpacked archive is one. After `cargo install` the libraries lie beside the command under
@@ -28,5 +30,15 @@ pub fn root() -> Result<PathBuf> {
         "the dynamic loader cannot take a path with `:` or `;` in it: move {}",
         root.display()
     );
+    Ok(root)
+}
+
+/// As [`root`], for build scripts that take it for ROCm's, and look for headers in `include`.
+pub fn root_for_builds() -> Result<PathBuf> {
+    let root = root()?;
+    if let Ok(toolchain) = cc::toolchain() {
+        // The tree may be another user's. `hipcc` and `hipconfig --cpp_config` need no link.
+        let _ = tree::link_headers(&root, &cc::hip_headers(&toolchain));
+    }
     Ok(root)
 }

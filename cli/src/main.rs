@@ -1,5 +1,6 @@
 //! The `ironstone` command.
 
+mod agents;
 mod cc;
 mod check;
 mod compile;
@@ -50,6 +51,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // The runtime takes an empty variable for an unset one, and clap would take it for a value.
+    for name in ["IRONSTONE_DEVICE", "IRONSTONE_ISA", "IRONSTONE_RUNTIME"] {
+        if std::env::var_os(name).is_some_and(|value| value.is_empty()) {
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
     let mut arguments = std::env::args_os();
     let program = arguments.next().unwrap_or_default();
     // The tree has links to this program under the names of ROCm's.
@@ -60,15 +68,24 @@ fn main() -> ExitCode {
         Some("hipcc") => cc::run(Driver::Hipcc, &Vec::from_iter(arguments)),
         Some("amdclang++") => cc::run(Driver::Clang, &Vec::from_iter(arguments)),
         Some("hipconfig") => hipconfig::run(),
+        Some("rocm_agent_enumerator") => agents::run(),
         _ => Command::parse().run(),
     };
     result.unwrap_or_else(|error| {
         if let Some(usage) = error.downcast_ref::<clap::Error>() {
             usage.exit();
         }
-        eprintln!("ironstone: {error:#}");
+        if !is_broken_pipe(&error) {
+            eprintln!("ironstone: {error:#}");
+        }
         ExitCode::FAILURE
     })
+}
+
+/// Whether the reader of the output, such as `head`, has seen enough.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let error = error.downcast_ref::<io::Error>();
+    error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 impl Command {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use ironstone::runtime::trace;
+use ironstone_core::trace;
 
 use crate::environment::Environment;
 

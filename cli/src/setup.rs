@@ -1,6 +1,7 @@
 //! `ironstone setup`: fetches what the machine lacks.
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,15 +11,17 @@ use ironstone_setup::environment::{OPENCL, TOOLCHAIN, data_folder};
 use crate::installation;
 
 pub fn run() -> Result<ExitCode> {
-    println!("libraries  {}", installation::root()?.display());
+    let mut out = io::stdout();
     let client = data_folder()?.join("client");
-    println!("toolchain  {}", TOOLCHAIN.ensure(&client)?.display());
+    writeln!(out, "toolchain  {}", TOOLCHAIN.ensure(&client)?.display())?;
     let opencl = system_opencl().map_or_else(|| OPENCL.ensure(&client), Ok)?;
-    println!("OpenCL     {}", opencl.display());
+    writeln!(out, "OpenCL     {}", opencl.display())?;
     if client.exists() {
         fs::remove_dir_all(client)?;
     }
-    println!("Ready. `ironstone doctor` checks it.");
+    let root = installation::root_for_builds()?;
+    writeln!(out, "libraries  {}", root.display())?;
+    writeln!(out, "Ready. `ironstone doctor` checks it.")?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -56,13 +56,13 @@ impl Home {
         fs::write(self.folder.join(name), text).unwrap();
     }
 
-    fn run(&self, script: &str) -> Output {
+    fn bash(&self, script: &str) -> Command {
         let path = std::env::var_os("PATH").unwrap();
         let path = [self.bin.clone()]
             .into_iter()
             .chain(std::env::split_paths(&path));
-        Command::new("bash")
-            .args(["-ec", script])
+        let mut bash = Command::new("bash");
+        bash.args(["-ec", script])
             .current_dir(&self.folder)
             .env("PATH", std::env::join_paths(path).unwrap())
             .env("XDG_DATA_HOME", self.folder.join("data"))
@@ -70,27 +70,27 @@ impl Home {
             .env("IRONSTONE_DEVICE", "cpu")
             .env("CHECKOUT", workspace_root())
             // Cargo sets it for tests.
-            .env_remove("LD_LIBRARY_PATH")
-            .output()
-            .unwrap()
+            .env_remove("LD_LIBRARY_PATH");
+        bash
+    }
+
+    fn run(&self, script: &str) -> Output {
+        self.bash(script).output().unwrap()
     }
 
     /// What a script that must succeed prints.
     #[track_caller]
     fn output(&self, script: &str) -> String {
-        let output = self.run(script);
-        let [out, errors] =
-            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-        assert!(output.status.success(), "{script}\n{out}{errors}");
-        out.into_owned()
+        process::output(&mut self.bash(script)).unwrap()
     }
 }
 
 #[test]
 fn an_installed_command_lays_out_its_libraries_and_builds_a_program() {
     let home = Home::after_cargo_install();
-    let script = "ironstone cc -Werror examples/saxpy.hip -o saxpy; ./saxpy; ironstone run ./saxpy";
-    assert_eq!(home.output(script), ALL_RIGHT.repeat(2));
+    let script = "ironstone cc -Werror -g examples/saxpy.hip -o saxpy
+        ./saxpy; ironstone run ./saxpy; ironstone run --check -- ./saxpy";
+    assert_eq!(home.output(script), ALL_RIGHT.repeat(3));
 
     // An upgrade reaches the programs that were built before it.
     let script =
@@ -147,6 +147,44 @@ fn genco_writes_a_bundle() {
     );
     for word in ["gfx90a", "gfx1030", "lone"] {
         assert!(report.contains(word), "{report}");
+    }
+}
+
+#[test]
+fn a_makefile_for_rocm_finds_its_tools_and_headers() {
+    let home = Home::new();
+    home.write(
+        "k.cpp",
+        "extern \"C\" __attribute__((global)) void NAME() {}",
+    );
+    home.write("flags", "\u{feff}--genco -nogpuinc\r\n'k.cpp' -o k.co\r\n");
+    home.write(
+        "host.c",
+        "#include <hip/hip_version.h>\nint main(void) { return HIP_VERSION_MAJOR != 6; }",
+    );
+    let report = home.output(
+        r#"eval "$(ironstone env --isa gfx1101)"
+        cc -I"$HIP_PATH/include" host.c -o host; ./host
+        rocm_agent_enumerator
+        export HIPCC_COMPILE_FLAGS_APPEND=-DNAME=appended
+        "$HIP_PATH/bin/hipcc" -Werror -xhip @flags -D__HIP_PLATFORM_AMD__= --gcc-toolchain=/usr \
+            --hip-path=/absent -parallel-jobs=2 --offload-arch=$(rocm_agent_enumerator -t GPU)
+        ironstone inspect k.co"#,
+    );
+    assert!(report.starts_with("gfx000\ngfx1101\ngfx1101 ("), "{report}");
+    assert!(report.contains("appended"), "{report}");
+}
+
+#[test]
+fn empty_variables_and_closed_pipes_are_no_mistakes() {
+    let home = Home::new();
+    let script =
+        "export IRONSTONE_DEVICE= IRONSTONE_ISA= IRONSTONE_RUNTIME=; ironstone run echo ran";
+    assert_eq!(home.output(script), "ran\n");
+    for script in ["ironstone cc --help", "ironstone env"] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let output = home.bash(script).stdout(closed).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     }
 }
 
@@ -215,7 +253,7 @@ fn debian_cmake_finds_the_hip_packages() {
         "cmake_minimum_required(VERSION 3.21)
         project(host LANGUAGES C)
         find_package(hip 6 REQUIRED)
-        find_package(hiprtc REQUIRED)
+        find_package(hiprtc 6 REQUIRED)
         add_executable(host host.c)
         target_link_libraries(host hip::host hiprtc::hiprtc)",
     );

@@ -2,33 +2,21 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output};
-use std::sync::LazyLock;
+use std::process::Command;
 
 use ironstone_xtask::dist::Dist;
+use ironstone_xtask::process;
 use ironstone_xtask::toolchain::Toolchain;
 use serde_json::{Value, json};
 
-static DIST: LazyLock<Dist> = LazyLock::new(|| Dist::for_tests().unwrap());
-
 fn ironstone(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(DIST.root().join("bin/ironstone"));
+    let mut command = Dist::for_tests().unwrap().ironstone();
     command.current_dir(folder).args(arguments);
     command
 }
 
 fn stdout(command: &mut Command) -> String {
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = command.output().unwrap();
-    assert!(
-        status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&stderr)
-    );
-    String::from_utf8(stdout).unwrap()
+    process::output(command).unwrap()
 }
 
 fn complaint(command: &mut Command) -> String {

@@ -8,7 +8,7 @@ use ironstone_xtask::dist::Dist;
 use serde_json::Value;
 
 fn ironstone(arguments: &str) -> Command {
-    let mut command = Command::new(Dist::for_tests().unwrap().root().join("bin/ironstone"));
+    let mut command = Dist::for_tests().unwrap().ironstone();
     command.args(arguments.split(' '));
     command
 }

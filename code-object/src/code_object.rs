@@ -110,18 +110,22 @@ impl CodeObject {
         self.0.target
     }
 
-    /// The file's hash, computed on first use.
-    pub fn content_hash(&self) -> ContentHash {
-        let hash = || ContentHash(blake3::hash(&self.0.file).into());
-        *self.0.hash.get_or_init(hash)
-    }
-
     /// The kernels' names, in file order. This decodes none of them.
     pub fn kernel_names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.0
             .kernels
             .iter()
             .map(|kernel| kernel.entry.name.as_str())
+    }
+}
+
+// For Ironstone's own crates. The `ironstone` crate shows the rest, and so promises it.
+#[doc(hidden)]
+impl CodeObject {
+    /// The file's hash, computed on first use.
+    pub fn content_hash(&self) -> ContentHash {
+        let hash = || ContentHash(blake3::hash(&self.0.file).into());
+        *self.0.hash.get_or_init(hash)
     }
 
     /// Every kernel, in file order.
@@ -342,16 +346,4 @@ fn find<'a, T>(
 ) -> Option<&'a T> {
     let first = order.partition_point(|&index| name_of(&items[index]).as_str() < name);
     Some(&items[*order.get(first)?]).filter(|item| name_of(item) == name)
-}
-
-impl Kernel {
-    /// What its runtime handle must hold, given the address of its loaded descriptor.
-    pub fn runtime_handle_contents(&self, descriptor: u64) -> Vec<u8> {
-        [
-            &descriptor.to_le_bytes()[..],
-            &self.private_segment_fixed_size.to_le_bytes(),
-            &self.group_segment_fixed_size.to_le_bytes(),
-        ]
-        .concat()
-    }
 }

@@ -1,3 +1,5 @@
+//! The errors of this crate.
+
 use crate::TargetId;
 
 /// The result of reading or loading a binary.

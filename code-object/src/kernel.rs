@@ -86,6 +86,16 @@ impl Kernel {
     pub fn argument_alignment(&self) -> u32 {
         self.kernarg_segment_align.max(128)
     }
+
+    /// What its runtime handle must hold, given the address of its loaded descriptor.
+    pub fn runtime_handle_contents(&self, descriptor: u64) -> Vec<u8> {
+        [
+            &descriptor.to_le_bytes()[..],
+            &self.private_segment_fixed_size.to_le_bytes(),
+            &self.group_segment_fixed_size.to_le_bytes(),
+        ]
+        .concat()
+    }
 }
 
 fn nonzero<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {

@@ -92,11 +92,12 @@ impl<C: LoaderContext> LoadedImage<C> {
     }
 
     /// The device address of a kernel's descriptor: an AQL packet's `kernel_object`.
+    #[doc(hidden)]
     pub fn kernel_object(&self, kernel: &Kernel) -> u64 {
         self.base + kernel.descriptor_address
     }
 
-    /// A symbol's device address.
+    /// A symbol's device address. That of a kernel's descriptor is `NAME.kd`.
     pub fn symbol_address(&self, name: &str) -> Option<u64> {
         Some(self.base + self.code_object.symbol(name)?.address)
     }

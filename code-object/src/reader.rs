@@ -15,6 +15,7 @@ impl From<Error> for Shortfall {
     }
 }
 
+#[doc(hidden)]
 impl From<Shortfall> for Error {
     fn from(shortfall: Shortfall) -> Self {
         match shortfall {

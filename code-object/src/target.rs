@@ -67,21 +67,6 @@ impl TargetId {
         Ok(Self::new(processor, feature(10), feature(8)))
     }
 
-    /// The GPU, without its features.
-    pub fn processor(&self) -> Processor {
-        self.processor
-    }
-
-    /// Whether on-chip memory has error correction.
-    pub fn sramecc(&self) -> Feature {
-        self.sramecc
-    }
-
-    /// Whether an access is tried again after a page fault.
-    pub fn xnack(&self) -> Feature {
-        self.xnack
-    }
-
     /// The name that HSA and comgr use: `amdgcn-amd-amdhsa--gfx1030`.
     pub fn isa_name(&self) -> String {
         format!("{TRIPLE}--{self}")
@@ -103,6 +88,25 @@ impl TargetId {
     }
 }
 
+// For Ironstone's own crates. The `ironstone` crate shows the rest, and so promises it.
+#[doc(hidden)]
+impl TargetId {
+    /// The GPU, without its features.
+    pub fn processor(&self) -> Processor {
+        self.processor
+    }
+
+    /// Whether on-chip memory has error correction.
+    pub fn sramecc(&self) -> Feature {
+        self.sramecc
+    }
+
+    /// Whether an access is tried again after a page fault.
+    pub fn xnack(&self) -> Feature {
+        self.xnack
+    }
+}
+
 impl Processor {
     /// Its target ID with every setting of its features, the plain one first.
     pub fn targets(self) -> impl Iterator<Item = TargetId> {
@@ -116,6 +120,7 @@ impl Processor {
     }
 }
 
+#[doc(hidden)]
 impl From<Processor> for TargetId {
     fn from(processor: Processor) -> Self {
         Self::new(processor, Feature::Any, Feature::Any)

@@ -12,12 +12,17 @@ use crate::{
 };
 
 /// How a device with [`Features::IMAGES`] describes images and samplers to its kernels.
+///
+/// Only Ironstone's own backends implement it. Another keeps the default, or forwards one of theirs.
 pub trait Describer: Send + Sync {
     /// The power of two, up to 256, that an image's address and row pitch are multiples of.
+    #[doc(hidden)]
     fn alignment(&self) -> u32;
 
+    #[doc(hidden)]
     fn image(&self, image: &Image) -> Result<ImageDescriptor>;
 
+    #[doc(hidden)]
     fn sampler(&self, sampler: &Sampler) -> Result<SamplerDescriptor>;
 }
 
@@ -38,6 +43,7 @@ impl Describer for Translated {
     }
 }
 
+#[doc(hidden)]
 impl From<LayoutError> for Error {
     fn from(error: LayoutError) -> Self {
         Self::InvalidValue(error.to_string())

@@ -6,6 +6,9 @@
 //!
 //! [`register_backend!`](crate::register_backend) gives the backend a name, by which Rust, HIP and
 //! OpenCL programs select it.
+//!
+//! A backend may match [`Command`] and the other enums here in full. Later releases ask more of a
+//! backend only through new methods that have defaults.
 
 use std::fmt;
 use std::sync::Arc;

@@ -70,8 +70,6 @@ pub use stream::{Event, Stream};
 // For Ironstone's own frontends and command.
 #[doc(hidden)]
 pub use environment::{contexts, new_contexts};
-#[doc(hidden)]
-pub use ironstone_core::{self as runtime, Context};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

@@ -26,14 +26,14 @@ pub enum Backend {
 
 impl Backend {
     /// Ironstone's own backends, in order of preference.
-    pub const ALL: &[Self] = &[Self::Amd, Self::Vulkan, Self::Cpu, Self::Null];
+    const OWN: [Self; 4] = [Self::Amd, Self::Vulkan, Self::Cpu, Self::Null];
 
     /// Ironstone's own backends, then the registered ones by name.
     pub fn all() -> impl Iterator<Item = Self> {
         let mut registered = REGISTERED.lock().clone();
         registered.sort_by_key(|registration| registration.name);
         let registered = registered.into_iter().map(Self::Registered);
-        Self::ALL.iter().copied().chain(registered)
+        Self::OWN.into_iter().chain(registered)
     }
 
     /// Its name in a [`Selector`].

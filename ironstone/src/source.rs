@@ -84,20 +84,26 @@ impl Source {
         if targets.is_empty() {
             return Err(Error::InvalidValue("no ISA to compile for".into()));
         }
-        let outputs = targets.iter().map(|&target| self.build_for(target));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let builds = targets.iter().map(|&target| self.plan(target));
+        let outputs = Build::run_all(&builds.collect::<Result<Vec<_>>>()?, Stage::Executable);
+        let outputs: Result<Vec<_>, _> = outputs.into_iter().collect();
+        let outputs = outputs.map_err(convert)?;
         let code = outputs.iter().map(|output| &output.bytes[..]);
         Ok(write_bundle(&Vec::from_iter(targets.into_iter().zip(code))))
     }
 
     pub(crate) fn build_for(&self, target: TargetId) -> Result<Output> {
+        self.plan(target)?.run(Stage::Executable).map_err(convert)
+    }
+
+    fn plan(&self, target: TargetId) -> Result<Build> {
         let mut build = Build::new(target)
             .input(Input::source(self.language, &self.name, &self.text))
             .options(Options::from_words(&self.options).map_err(convert)?);
         for (name, text) in &self.headers {
             build = build.header(name, text);
         }
-        build.run(Stage::Executable).map_err(convert)
+        Ok(build)
     }
 }
 

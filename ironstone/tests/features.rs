@@ -1,16 +1,12 @@
 //! Each backend stands alone.
 
-use std::process::Command;
+use ironstone_xtask::process::{cargo, output};
 
-/// The output of `cargo ARGUMENTS` on this crate, with just one feature.
-fn cargo_with(feature: &str, arguments: &[&str]) -> String {
-    let mut cargo = Command::new(env!("CARGO"));
+/// The output of `cargo SUBCOMMAND ARGUMENTS` on this crate, with just one feature.
+fn cargo_with(feature: &str, subcommand: &str, arguments: &[&str]) -> String {
+    let mut cargo = cargo(subcommand);
     cargo.args(arguments).args(["--package", "ironstone"]);
-    cargo.args(["--no-default-features", "--features", feature]);
-    let output = cargo.output().unwrap();
-    let messages = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{cargo:?}: {messages}");
-    String::from_utf8(output.stdout).unwrap()
+    output(cargo.args(["--no-default-features", "--features", feature])).unwrap()
 }
 
 #[test]
@@ -27,7 +23,7 @@ fn a_feature_brings_only_its_own_dependencies() {
         ("pal", [true, false, false, true]),
         ("roc", [false, false, true, true]),
     ] {
-        let tree = cargo_with(feature, &["tree", "--edges=normal", "--prefix=none"]);
+        let tree = cargo_with(feature, "tree", &["--edges=normal", "--prefix=none"]);
         let has = |name| {
             tree.lines()
                 .any(|line| line.split(' ').next() == Some(name))
@@ -40,6 +36,6 @@ fn a_feature_brings_only_its_own_dependencies() {
 #[ignore = "long: it checks the crate four times"]
 fn long_each_feature_builds_alone() {
     for feature in ["", "null", "pal", "roc"] {
-        cargo_with(feature, &["check"]);
+        cargo_with(feature, "check", &[]);
     }
 }

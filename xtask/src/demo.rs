@@ -3,9 +3,8 @@
 use std::fs::{self, File};
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ironstone_xtask::dist::Dist;
 use ironstone_xtask::process::{self, target_dir, workspace_root};
 use ironstone_xtask::toolchain::{Rocm, Toolchain};
@@ -82,11 +81,9 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn selected_device(dist: &Dist, selector: Option<&str>) -> Result<Device> {
     let mut command = dist.ironstone();
-    command.args(["info", "--json"]).stderr(Stdio::inherit());
+    command.args(["info", "--json"]);
     command.args(selector.iter().flat_map(|selector| ["--device", selector]));
-    let output = command.output()?;
-    ensure!(output.status.success(), "`ironstone info` failed");
-    let info: Info = serde_json::from_slice(&output.stdout)?;
+    let info: Info = serde_json::from_str(&process::output(&mut command)?)?;
     let selected = info.devices.into_iter().find(|device| device.selected);
     selected.context("there is no device to run on; `ironstone info` says why")
 }

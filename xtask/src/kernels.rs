@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use ironstone_setup::environment::device_libraries_flag;
 
+use crate::process;
 use crate::toolchain::Toolchain;
 
 /// The code object of `source`, which is compiled or assembled as its extension says.
@@ -18,16 +20,11 @@ pub fn code_object(source: &Path, isa: &str, wave_size: u32, flags: &[&str]) -> 
         .args(["--no-default-config", "--target=amdgcn-amd-amdhsa"])
         .arg(format!("-mcpu={isa}"))
         .args((wave_size == 64).then_some("-mwavefrontsize64"))
-        .arg(format!(
-            "--rocm-device-lib-path={}/lib/amdgcn/bitcode",
-            toolchain.prefix().display()
-        ))
+        .arg(device_libraries_flag(toolchain.prefix()))
         .args(flags)
         .arg(source)
         .arg("-o")
         .arg(output.path());
-    let run = clang.output()?;
-    let messages = String::from_utf8_lossy(&run.stderr);
-    ensure!(run.status.success(), "{clang:?} failed:\n{messages}");
+    process::output(&mut clang)?;
     Ok(std::fs::read(output.path())?)
 }

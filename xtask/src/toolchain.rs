@@ -1,17 +1,13 @@
 //! The fetched toolchain, as the demo, the tests and the benchmark use it.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use ironstone_setup::environment::{
-    HIP_VERSION, LAVAPIPE_MANIFEST, POCL, TOOLCHAIN, path_variable,
-};
+use ironstone_setup::environment::{LAVAPIPE_MANIFEST, POCL, TOOLCHAIN, hip_flags, path_variable};
+use ironstone_setup::process::joined;
 
 use crate::process::target_dir;
-
-const DEVICE_LIBRARIES: &str = "lib/amdgcn/bitcode";
 
 /// The prefix of [`POCL`], fetched first if need be. It also holds the OpenCL headers and an ICD loader.
 pub fn pocl() -> Result<PathBuf> {
@@ -63,13 +59,7 @@ impl Toolchain {
             isa,
             output,
         );
-        clang.arg(format!("--hip-version={HIP_VERSION}"));
-        // Left to itself, this clang emits version 5 but links version 4's device library.
-        clang.arg("-mcode-object-version=5");
-        clang.arg(joined(
-            "--rocm-device-lib-path=",
-            &self.prefix.join(DEVICE_LIBRARIES),
-        ));
+        clang.args(hip_flags(&self.prefix));
         clang
     }
 }
@@ -126,10 +116,4 @@ fn hip_compiler(clang: &Path, root: &Path, source: &Path, isa: &str, output: &Pa
         .args(["-lamdhip64", "-Wl,--disable-new-dtags", "-Xlinker"])
         .arg(joined("-rpath=", &libraries));
     command
-}
-
-fn joined(flag: &str, path: &Path) -> OsString {
-    let mut argument = OsString::from(flag);
-    argument.push(path);
-    argument
 }

@@ -163,6 +163,8 @@ fn is_packing(function: &Function, args: &[Value]) -> bool {
     function[args[0]].ty.is_int() && a & b == 0
 }
 
+/// Only the shifts and masks that pack fields count. The optimiser's `KnownBits` also knows ranges,
+/// by which `256 * loaded + thread` would pass for packing, and lose its doubt.
 pub(super) fn possible_bits(function: &Function, value: Value) -> u64 {
     trace_bits(function, value, MAX_DEPTH)
 }

@@ -4,7 +4,6 @@ use ironstone_translate::cpu::probe::MAX_LANES;
 
 use super::suspects::Suspects;
 use super::{MAX_WAVES, Step};
-use crate::finding::Kind;
 use crate::site::Event;
 
 #[derive(Clone, Copy, Default)]
@@ -45,11 +44,7 @@ impl Private {
             for lane in step.each_lane() {
                 let offset = offsets[lane].wrapping_add(4 * word as u32);
                 if offset.saturating_add(length) > self.size {
-                    let outside = step.suspect(Kind::OutOfBounds, lane, offsets[lane].into());
-                    match site.event {
-                        Event::Load => rows[word][lane] = suspects.doubt(outside),
-                        _ => suspects.report(outside),
-                    }
+                    suspects.overran(step, lane, offsets[lane], &mut rows[word][lane]);
                     continue;
                 }
                 let index = offset as usize / 4;

@@ -96,11 +96,7 @@ impl Shared {
                 // A compiler may read the last bytes as a whole word.
                 let needed = if site.event == Event::Load { 1 } else { length };
                 if offset.saturating_add(needed) > self.size {
-                    let outside = step.suspect(Kind::OutOfBounds, lane, offsets[lane].into());
-                    match site.event {
-                        Event::Load => rows[word][lane] = suspects.doubt(outside),
-                        _ => suspects.report(outside),
-                    }
+                    suspects.overran(step, lane, offsets[lane], &mut rows[word][lane]);
                     continue;
                 }
                 let (bits, steps) = (self.cell_bits, self.steps);

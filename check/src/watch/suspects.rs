@@ -8,6 +8,7 @@ use super::describe::Scene;
 use super::{Act, Dispatch, Step};
 use crate::finding::Kind;
 use crate::journal;
+use crate::site::Event;
 
 /// Past this many in one workgroup, further reads are taken on trust.
 const MAX_DOUBTS: usize = 1 << 20;
@@ -98,6 +99,16 @@ impl<'a> Suspects<'a> {
         }
         self.doubts.push(suspect);
         self.doubts.len() as u32
+    }
+
+    /// An access outside shared or private memory. A load gets a doubt as its `answer`.
+    #[cold]
+    pub fn overran(&mut self, step: Step, lane: usize, offset: u32, answer: &mut u32) {
+        let outside = step.suspect(Kind::OutOfBounds, lane, offset.into());
+        match step.site.event {
+            Event::Load => *answer = self.doubt(outside),
+            _ => self.report(outside),
+        }
     }
 
     /// Lanes that did not take part in a load can hold any number as its doubt.

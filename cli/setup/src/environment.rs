@@ -1,9 +1,12 @@
 //! The conda-forge packages that Ironstone fetches, and where it keeps them.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+
+use crate::process::joined;
 
 /// A set of conda-forge packages that share one prefix.
 #[derive(Debug)]
@@ -217,6 +220,24 @@ impl Environment {
             )
         })
     }
+}
+
+/// What the clang of the [`TOOLCHAIN`] at `prefix` must be told, to build HIP.
+pub fn hip_flags(prefix: &Path) -> [OsString; 3] {
+    [
+        format!("--hip-version={HIP_VERSION}").into(),
+        // Left to itself, this clang emits version 5 but links version 4's device library.
+        "-mcode-object-version=5".into(),
+        device_libraries_flag(prefix),
+    ]
+}
+
+/// Leads clang to AMD's device libraries in the [`TOOLCHAIN`] at `prefix`.
+pub fn device_libraries_flag(prefix: &Path) -> OsString {
+    joined(
+        "--rocm-device-lib-path=",
+        &prefix.join("lib/amdgcn/bitcode"),
+    )
 }
 
 /// Where Ironstone keeps what it installs for this user.

@@ -24,7 +24,7 @@ struct Library {
     prefixes: &'static [&'static str],
     /// hipRTC's own library has only its functions, with no versions.
     only_rtc: bool,
-    /// The first version of `exports.txt` that it lacks.
+    /// The first version of `hip-exports.txt` that it lacks.
     ends_before: Option<&'static str>,
 }
 
@@ -66,16 +66,9 @@ const LIBRARIES: &[Library] = &[
     },
 ];
 
-/// Makes the libraries beside the implementation in `folder`, unless they are newer than it.
+/// Makes the libraries beside the implementation in `folder`.
 pub fn link(folder: &Path) -> Result<()> {
-    let implementation = folder.join(IMPLEMENTATION);
-    let modified = |file: &Path| fs::metadata(file).and_then(|metadata| metadata.modified());
-    let built = modified(&implementation)?;
-    let fresh = |library: &Library| modified(&folder.join(library.soname)).is_ok_and(|t| t > built);
-    if LIBRARIES.iter().all(fresh) {
-        return Ok(());
-    }
-    let bytes = fs::read(&implementation)?;
+    let bytes = fs::read(folder.join(IMPLEMENTATION))?;
     let exports = object::File::parse(&*bytes)?.exports()?;
     let defined = exports.iter().map(|export| export.name()).collect();
     let scratch = tempfile::tempdir_in(folder)?;

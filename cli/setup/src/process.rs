@@ -1,6 +1,7 @@
 //! Running other programs.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
@@ -28,4 +29,23 @@ pub fn run(command: &mut Command) -> Result<()> {
         .with_context(|| format!("cannot start {:?}", command.get_program()))?;
     ensure!(status.success(), "{command:?} failed ({status})");
     Ok(())
+}
+
+/// What `command` prints. Any status but success is an error, which holds all that it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command
+        .output()
+        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let [out, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    let status = output.status;
+    ensure!(
+        status.success(),
+        "{command:?} failed ({status})\n{out}{errors}"
+    );
+    Ok(out.into_owned())
+}
+
+/// One argument, of a flag such as `-L` and a path.
+pub fn joined(flag: &str, path: &Path) -> OsString {
+    [flag.as_ref(), path.as_os_str()].into_iter().collect()
 }

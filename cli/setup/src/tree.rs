@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub const AUDIT_MODULE: &str = "lib/ironstone/libironstone_audit.so";
-pub const RUNTIME: &str = "lib/libironstone.so";
 pub const OPENCL_VENDORS: &str = "etc/OpenCL/vendors/";
 
 /// Says what the tree was made from.
@@ -16,7 +15,7 @@ const STAMP: &str = ".built-from";
 
 /// Each library's name beside the command, and its place in the tree.
 const LIBRARIES: [(&str, &str); 3] = [
-    ("libironstone-runtime", RUNTIME),
+    ("libironstone-runtime", "lib/libironstone.so"),
     ("libironstone-audit", AUDIT_MODULE),
     // In a folder of its own, so that it never stands in for AMD's runtime unasked.
     ("libironstone-hsa", "lib/hsa-cpu/libhsa-runtime64.so.1"),
@@ -26,6 +25,7 @@ const LINKS: &[(&str, &str)] = &[
     ("bin/amdclang++", "ironstone"),
     ("bin/hipcc", "ironstone"),
     ("bin/hipconfig", "ironstone"),
+    ("bin/rocm_agent_enumerator", "ironstone"),
     ("lib/hsa-cpu/libhsa-runtime64.so", "libhsa-runtime64.so.1"),
     (
         "lib/ironstone/ironstone-compiler-worker",
@@ -53,6 +53,10 @@ const TEXTS: &[(&str, &str)] = &[
     cmake!("hip", "hip-config-version.cmake"),
     cmake!("hip-lang", "hip-lang-config.cmake"),
     cmake!("hiprtc", "hiprtc-config.cmake"),
+    (
+        "lib/cmake/hiprtc/hiprtc-config-version.cmake",
+        include_str!("../cmake/hip-config-version.cmake"),
+    ),
 ];
 
 /// Fills `root` from the `ironstone` program at `command` and the libraries beside it. It costs a
@@ -86,6 +90,17 @@ pub fn assemble(command: &Path, root: &Path) -> Result<()> {
         Ok(fs::write(root.join(STAMP), &stamp)?)
     };
     fill().with_context(|| format!("cannot lay out the libraries in {}", root.display()))
+}
+
+/// Makes `include` in `root` lead to the HIP headers, which are fetched and so not packaged.
+pub fn link_headers(root: &Path, headers: &Path) -> io::Result<()> {
+    let link = root.join("include");
+    match fs::read_link(&link) {
+        Ok(old) if old == headers => Ok(()),
+        Ok(_) => replace(&link, |new| symlink(headers, new)),
+        // This fails if there is a real folder, as when the tree was unpacked into `/usr/local`.
+        Err(_) => symlink(headers, link),
+    }
 }
 
 fn stamp(copies: &[(PathBuf, &str)]) -> Result<String> {

@@ -1,13 +1,13 @@
 //! From hipcc's command line to clang's.
 
-use std::env;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-/// Options whose value is the next word, which is then no input file.
+/// Options whose value is the next word, which is then no input file. So is that of any `-X…`.
 const WITH_VALUE: &[&str] = &[
     "-o",
     "-I",
@@ -17,6 +17,7 @@ const WITH_VALUE: &[&str] = &[
     "-l",
     "-B",
     "-T",
+    "-e",
     "-u",
     "-z",
     "-x",
@@ -32,17 +33,29 @@ const WITH_VALUE: &[&str] = &[
     "-isysroot",
     "-include-pch",
     "-mllvm",
+    "-resource-dir",
+    "-rpath",
     "-target",
+    "--config",
+    "--include",
+    "--output",
     "--sysroot",
     "--param",
-    "-Xclang",
-    "-Xlinker",
-    "-Xassembler",
-    "-Xpreprocessor",
-    "-Xarch_host",
-    "-Xarch_device",
-    "-Xoffload-linker",
 ];
+
+/// The starts of options that only hipcc and AMD's clang know, and that change no result.
+const DROPPED: &[&str] = &["--hipcc", "-parallel-jobs=", "-use-sharedlib"];
+
+/// Options that name a part of ROCm. Makefiles give them whether or not it is installed.
+const ROCM_FOLDERS: &[&str] = &[
+    "--rocm-path=",
+    "--hip-path=",
+    "--rocm-device-lib-path=",
+    "--hip-device-lib-path=",
+];
+
+/// A longer response file is left to clang, as it may not fit on a command line.
+const MAX_RESPONSE_BYTES: usize = 1 << 18;
 
 /// Options after which there is no host link.
 const BEFORE_LINK: &[&str] = &[
@@ -70,10 +83,12 @@ pub enum Driver {
 #[derive(Debug, Default)]
 pub struct Invocation {
     pub words: Vec<OsString>,
+    /// Those of the words that are options, each joined to its value.
+    pub options: Vec<String>,
     /// There may be device code, and no GPU is named or one is `native`.
     pub needs_isa: bool,
     pub links: bool,
-    pub links_opencl: bool,
+    compiles: bool,
 }
 
 impl Invocation {
@@ -83,9 +98,10 @@ impl Invocation {
         }
         let isas = env::var("HCC_AMDGPU_TARGET").ok();
         let isas = isas.as_deref().filter(|isas| !isas.is_empty());
-        let plain = Self::translate(driver, arguments, isas);
-        let mut arguments = arguments.to_vec();
-        if plain.words.iter().any(|word| word == "-x") {
+        let expand = |word: &OsString| response(word).unwrap_or_else(|| vec![word.clone()]);
+        let mut arguments: Vec<_> = arguments.iter().flat_map(expand).collect();
+        let plain = Self::translate(driver, &arguments, isas);
+        if plain.compiles {
             arguments.extend(words_in("HIPCC_COMPILE_FLAGS_APPEND")?);
         }
         if plain.links {
@@ -94,71 +110,67 @@ impl Invocation {
         Ok(Self::translate(driver, &arguments, isas))
     }
 
+    pub fn has_option(&self, start: &str) -> bool {
+        self.options.iter().any(|option| option.starts_with(start))
+    }
+
     fn translate(driver: Driver, arguments: &[OsString], default_isas: Option<&str>) -> Self {
         let is_hipcc = driver == Driver::Hipcc;
-        let (mut words, mut isas) = (Vec::<OsString>::new(), Vec::new());
-        let (mut has_input, mut has_device_code, mut links_opencl) = (false, false, false);
-        let (mut stops_early, mut has_level, mut language_is_stated) = (false, false, false);
+        let (mut this, mut isas) = (Self::default(), Vec::new());
+        let (mut has_input, mut has_device_code, mut language_is_stated) = (false, false, false);
         // What was last stated here, and not by the user.
         let mut language = "none";
         let mut arguments = arguments.iter();
         while let Some(word) = arguments.next() {
             let text = word.to_string_lossy();
-            let value = WITH_VALUE
-                .contains(&&*text)
-                .then(|| arguments.next())
-                .flatten();
+            if text == "-" || !text.starts_with('-') {
+                let wanted = language_of(Path::new(word), driver);
+                let is_response = text.starts_with('@');
+                if !language_is_stated && !is_response && wanted != language {
+                    this.words.extend(["-x".into(), wanted.into()]);
+                    language = wanted;
+                }
+                has_input = true;
+                has_device_code |= language == "hip" || is_response;
+                this.compiles |= language != "none" || language_is_stated;
+                this.words.push(word.clone());
+                continue;
+            }
+            let takes_value = WITH_VALUE.contains(&&*text) || text.starts_with("-X");
+            let value = takes_value.then(|| arguments.next()).flatten();
             // `-x hip` and `-xhip` mean the same.
-            let whole = format!(
-                "{text}{}",
-                value
-                    .map(|value| value.to_string_lossy())
-                    .unwrap_or_default()
-            );
-            let after = |prefixes: &[&str]| {
-                prefixes
-                    .iter()
-                    .find_map(|&prefix| whole.strip_prefix(prefix))
-            };
+            let whole = text + value.map(|it| it.to_string_lossy()).unwrap_or_default();
+            let after = |starts: &[&str]| starts.iter().find_map(|&it| whole.strip_prefix(it));
 
             if let Some(list) = after(&["--offload-arch=", "--amdgpu-target=", "--cuda-gpu-arch="])
             {
-                isas.extend(list.split(',').map(str::to_owned));
-                continue;
-            } else if let Some(stated) = after(&["-x"]) {
-                (language_is_stated, language) = (stated != "none", "none");
-                has_device_code |= stated == "hip";
-            } else if is_hipcc && whole == "--genco" {
-                stops_early = true;
-                words.push("--cuda-device-only".into());
-                continue;
-            } else if is_hipcc && ["-use_fast_math", "--use_fast_math"].contains(&&*whole) {
-                words.push("-DHIP_FAST_MATH".into());
-                continue;
-            } else if ["-fgpu-rdc", "--hip-link"].contains(&&*whole) || whole.starts_with('@') {
-                has_device_code = true;
-                has_input |= whole.starts_with('@');
-            } else if whole == "-" || !whole.starts_with('-') {
-                has_input = true;
-                let wanted = language_of(Path::new(word), driver);
-                if !language_is_stated && wanted != language {
-                    words.extend(["-x".into(), wanted.into()]);
-                    language = wanted;
+                isas.extend(
+                    list.split(',')
+                        .filter(|isa| !isa.is_empty())
+                        .map(str::to_owned),
+                );
+            } else if let Some(option) = in_clangs_terms(&whole).filter(|_| is_hipcc) {
+                this.words.push(option.clone().into());
+                this.options.push(option);
+            } else if after(DROPPED).is_none()
+                && after(ROCM_FOLDERS).is_none_or(|folder| Path::new(folder).exists())
+            {
+                if let Some(stated) = after(&["-x"]) {
+                    (language_is_stated, language) = (stated != "none", "none");
                 }
-                has_device_code |= language == "hip";
+                has_device_code |= ["-xhip", "-fgpu-rdc", "--hip-link"].contains(&&*whole);
+                this.words.extend([word].into_iter().chain(value).cloned());
+                this.options.push(whole.into_owned());
             }
-            stops_early |= BEFORE_LINK.contains(&&*whole);
-            has_level |= whole.starts_with("-O");
-            links_opencl |= whole == "-lOpenCL";
-            words.extend([word].into_iter().chain(value).cloned());
         }
 
-        let links = has_input && !stops_early;
+        let stops_early = this.options.iter().any(|it| BEFORE_LINK.contains(&&**it));
+        this.links = has_input && !stops_early;
         let mut first = Vec::new();
-        if is_hipcc && has_device_code && !has_level {
+        if is_hipcc && has_device_code && !this.has_option("-O") {
             first.push("-O3".to_owned());
         }
-        if links && words.iter().any(|word| word == "-fgpu-rdc") {
+        if this.links && this.has_option("-fgpu-rdc") {
             first.push("--hip-link".to_owned());
         }
         if isas.is_empty() {
@@ -171,15 +183,31 @@ impl Invocation {
         }
         // Without HIP code, clang would take these as a request for OpenMP offloading.
         isas.retain(|_| has_device_code);
-        let native = isas.extract_if(.., |isa| isa == "native").count();
+        this.needs_isa = isas.extract_if(.., |isa| isa == "native").count() > 0;
         first.extend(isas.iter().map(|isa| format!("--offload-arch={isa}")));
-        Self {
-            words: first.into_iter().map(Into::into).chain(words).collect(),
-            needs_isa: native > 0,
-            links,
-            links_opencl,
+        this.words.splice(..0, first.into_iter().map(Into::into));
+        this
+    }
+}
+
+/// `None` unless the option is hipcc's own.
+fn in_clangs_terms(option: &str) -> Option<String> {
+    match option {
+        "--genco" => Some("--cuda-device-only".into()),
+        "-use_fast_math" | "--use_fast_math" => Some("-DHIP_FAST_MATH".into()),
+        _ => {
+            let version = option.strip_prefix("--amdhsa-code-object-version=")?;
+            Some(format!("-mcode-object-version={version}"))
         }
     }
+}
+
+/// The words that `@FILE` stands for, since they may name sources and GPUs.
+fn response(word: &OsString) -> Option<Vec<OsString>> {
+    let text = fs::read_to_string(OsStr::from_bytes(word.as_bytes().strip_prefix(b"@")?)).ok()?;
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let words = shlex::split(&text).filter(|_| text.len() <= MAX_RESPONSE_BYTES)?;
+    Some(words.into_iter().map(Into::into).collect())
 }
 
 /// The value of `-x` for a file; `none` leaves it to clang.
@@ -241,6 +269,14 @@ mod tests {
             (
                 "a.o --offload-arch=gfx90a -Xlinker -S",
                 "a.o -Xlinker -S LINK",
+            ),
+            (
+                "a.cpp -rpath lib -Xarch_gfx90a -O1 -parallel-jobs=4 --hipcc-func-supp",
+                "-O3 -x hip a.cpp -rpath lib -Xarch_gfx90a -O1 ISA LINK",
+            ),
+            (
+                "-c a.cu --offload-arch= --hip-path=/absent --rocm-path=/ --amdhsa-code-object-version=4",
+                "-O3 -c -x hip a.cu --rocm-path=/ -mcode-object-version=4 ISA",
             ),
             ("--version", "--version"),
         ] {

@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ironstone_xtask::process::{cargo, run, target_dir};
 
 use super::Lines;
@@ -23,7 +23,18 @@ pub fn items() -> Result<Lines> {
             .context("rustdoc's index has changed")?;
         if !file.starts_with('#') {
             let (path, page) = (before(rest, "<"), fs::read_to_string(folder.join(file))?);
-            lines.extend(signatures(&page).map(|signature| format!("{path}: {signature}")));
+            let page = before(&page, "id=\"blanket-implementations\"");
+            let page = before(page, "id=\"implementors\"");
+            let leak = page
+                .split("href=\"")
+                .find(|link| link.trim_start_matches("../").starts_with("ironstone_"));
+            let leak = leak.map(|link| before(link, "\""));
+            ensure!(
+                leak.is_none(),
+                "{path} shows {leak:?}, which `ironstone` does not export"
+            );
+            let promises = signatures(page).chain(closed_set(page));
+            lines.extend(promises.map(|promise| format!("{path}: {promise}")));
         }
     }
     Ok(lines)
@@ -31,10 +42,6 @@ pub fn items() -> Result<Lines> {
 
 /// An item's declaration, and those of its fields, variants, methods and traits.
 fn signatures(page: &str) -> impl Iterator<Item = String> {
-    let page = before(
-        before(page, "id=\"blanket-implementations\""),
-        "id=\"implementors\"",
-    );
     let declaration = page.split("item-decl\"><code>").nth(1).map(|rest| {
         // Members have lines of their own, so that more can be added.
         let text = plain(before(rest, "</code>"));
@@ -66,9 +73,25 @@ fn signatures(page: &str) -> impl Iterator<Item = String> {
         let text = plain(before(rest.split_once(open)?.1, close));
         // Being required is part of a trait method's signature, and lacking a trait is no promise.
         let required = if id.starts_with("tymethod.") { ";" } else { "" };
-        (!text.contains(" !")).then(|| text + required)
+        let is_heading = id.starts_with("impl-") && !id.contains("-for-");
+        (!text.contains(" !") && !is_heading).then(|| text + required)
     });
     declaration.into_iter().chain(members)
+}
+
+/// The members to which none can be added, as programs match, build or implement them all.
+fn closed_set(page: &str) -> Option<String> {
+    let declaration = before(page.split("item-decl\"><code>").nth(1)?, "</code>");
+    let is_open = ["non_exhaustive", "private fields"]
+        .iter()
+        .any(|sign| declaration.contains(sign));
+    let ids = page.split(" id=\"").map(|element| before(element, "\""));
+    let member = |id| {
+        let kinds = ["structfield.", "variant.", "tymethod."];
+        kinds.iter().find_map(|kind| str::strip_prefix(id, kind))
+    };
+    let members = Vec::from_iter(Lines::from_iter(ids.filter_map(member).map(str::to_owned)));
+    (!is_open && !members.is_empty()).then(|| format!("only {}", members.join(", ")))
 }
 
 fn before<'a>(text: &'a str, end: &str) -> &'a str {
