@@ -146,6 +146,13 @@ impl Adapter {
         let independent =
             floats.denorm_behavior_independence == vk::ShaderFloatControlsIndependence::ALL;
         let denormals_f32 = independent && on(&[floats.shader_denorm_preserve_float32]);
+        let promises_halves = independent
+            && floats.rounding_mode_independence == vk::ShaderFloatControlsIndependence::ALL
+            && on(&[
+                floats.shader_denorm_preserve_float16,
+                floats.shader_rounding_mode_rte_float16,
+                floats.shader_signed_zero_inf_nan_preserve_float16,
+            ]);
         let float64 = on(&[enabled.v10.shader_float64]);
         Target {
             subgroup_size: self.subgroup_size,
@@ -174,7 +181,8 @@ impl Adapter {
                     floats.shader_signed_zero_inf_nan_preserve_float64,
                 ]),
                 software: self.is_software(),
-                exact_half_conversions: self.is_software() && on(&[enabled.v12.shader_float16]),
+                exact_halves: (promises_halves || self.is_software())
+                    && on(&[enabled.v12.shader_float16]),
                 denormals_f32,
                 emulate_denormals: *EXACT_DENORMALS && !denormals_f32 && float64,
                 denormals_f64: independent && on(&[floats.shader_denorm_preserve_float64]),

@@ -72,7 +72,7 @@ impl Host {
             &assumptions,
             opt::Native {
                 ldexp: self == Host::Avx512,
-                flushing: false,
+                ..Default::default()
             },
         )?;
         coalesce::run(function);
@@ -130,6 +130,7 @@ pub fn generate(
 fn is_for_the_optimiser(op: Op, host: Host) -> bool {
     use Op::{Active, AddCarry, BorrowOut, CarryOut, Exec, SubBorrow, WriteLane};
     op.space() == Some(Space::Flat)
+        || matches!(op, Op::Half(_) | Op::HalfPair(_))
         || (op == Op::Ldexp && host != Host::Avx512)
         || matches!(
             op,

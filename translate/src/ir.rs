@@ -20,7 +20,7 @@ pub use cfg::Cfg;
 pub use eval::evaluate;
 pub(crate) use eval::fold;
 pub use op::{
-    Access, Approx, AtomicOp, FenceKind, FloatCond, Input, IntCond, Op, Space, Type, Width,
+    Access, Approx, AtomicOp, FenceKind, FloatCond, HalfOp, Input, IntCond, Op, Space, Type, Width,
 };
 pub use parse::ParseError;
 pub use uniformity::Uniformity;

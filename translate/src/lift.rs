@@ -4,13 +4,16 @@
 //! modules each hold the semantics of one kind of instruction.
 
 mod calls;
+mod control;
 mod convert;
 mod denormals;
 mod division;
 mod entry;
 mod expr;
 mod float;
+mod halves;
 mod image;
+mod indexed;
 mod integer;
 mod known;
 mod lanes;
@@ -154,6 +157,10 @@ impl Wave<'_> {
             _ if inst.address != Address::None => self.access(inst),
             Op::MoveRelative(relative) => {
                 self.move_relative(inst, relative);
+                Ok(())
+            }
+            Op::SwapRelative => {
+                self.swap_relative(inst);
                 Ok(())
             }
             Op::Compare(..) => self.vector(inst),

@@ -10,6 +10,7 @@ mod clean;
 mod denormals;
 mod edit;
 mod flat;
+mod halves;
 mod independence;
 mod known_bits;
 mod launch;
@@ -27,12 +28,19 @@ mod rules;
 mod spills;
 mod swap_loops;
 mod threading;
+mod votes;
 mod words;
+
+pub(crate) use clean::renumber;
+pub(crate) use edit::spread;
+pub(crate) use votes::keep_across_lanes;
 
 use crate::ir::{Function, Op, VerifyError, verify};
 
 /// Each round undoes one level of nested `else`s and `break`s.
 const MAX_THREADING_ROUNDS: usize = 4;
+/// Each round folds the masks of one more level of nested regions and loops.
+const MAX_FOLDING_ROUNDS: usize = 6;
 
 /// What is known of every launch that the result will serve.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
@@ -54,6 +62,11 @@ pub struct Native {
     pub ldexp: bool,
     /// `F32` arithmetic takes and gives denormals as zeros, whatever the kernel asks for.
     pub flushing: bool,
+    /// [`Op::Half`] and [`Op::HalfPair`].
+    pub halves: bool,
+    /// Lanes can branch apart. Every [`Op::Any`] that is left is then the compiler's own test of
+    /// whether a lane is active, and [`Op::WriteLane`] is kept.
+    pub divergence: bool,
 }
 
 /// Like [`optimise`], but keeps the operations that are `native`.
@@ -82,18 +95,24 @@ pub fn optimise_for(
     if !native.ldexp {
         ldexp::spell_out(passes.function);
     }
-    passes.run("lowering", lower::run)?;
+    if !native.halves {
+        halves::spell_out(passes.function);
+    }
+    passes.run("lowering", |function| lower::run(function, native))?;
     passes.run("swap loops", swap_loops::run)?;
     passes.run("leaders", leaders::run)?;
-    passes.run("independence", independence::run)?;
+    passes.run("independence", |function| {
+        independence::run(function, native)
+    })?;
     passes.run("paths", paths::fold_decided_masks)?;
     barriers::run(function);
     clean::renumber(function);
     check(function, "the last pass")
 }
 
-/// Rewrites an optimised function whose [`Function::exchanges_registers`] is false for waves of
-/// one lane. No cross-lane operation is left, and branch conditions are per thread.
+/// Makes each lane of an optimised function answer [`Op::Any`] and [`Op::ReadFirstLane`] for
+/// itself, and so branch on its own. Unless [`Function::exchanges_registers`], no cross-lane
+/// operation is left.
 pub fn to_single_lane(function: &mut Function) {
     let assumptions = Assumptions::default();
     rewrite::with_rule(function, &assumptions, |rewriter, value| {
@@ -106,9 +125,13 @@ pub fn to_single_lane(function: &mut Function) {
         rewrite::simplify(function, &assumptions);
         clean::run(function);
     };
-    // Folding an outer region's mask exposes the inner ones, and then a loop's.
-    tidy(function);
-    tidy(function);
+    for _ in 0..MAX_FOLDING_ROUNDS {
+        let before = function.values().count();
+        tidy(function);
+        if function.values().count() >= before {
+            break;
+        }
+    }
     for _ in 0..MAX_THREADING_ROUNDS {
         if !threading::run(function) {
             break;
@@ -117,6 +140,7 @@ pub fn to_single_lane(function: &mut Function) {
         tidy(function);
     }
     clean::renumber(function);
+    tracing::trace!("per thread:\n{function}");
 }
 
 struct Passes<'a> {
@@ -126,7 +150,7 @@ struct Passes<'a> {
 
 impl Passes<'_> {
     /// Runs a pass, and tidies up after it.
-    fn run(&mut self, name: &'static str, pass: fn(&mut Function)) -> Result<(), Error> {
+    fn run(&mut self, name: &'static str, pass: impl FnOnce(&mut Function)) -> Result<(), Error> {
         pass(self.function);
         clean::run(self.function);
         if cfg!(debug_assertions) {

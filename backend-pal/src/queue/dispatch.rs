@@ -106,6 +106,7 @@ impl Recorder {
                         Input::WorkgroupBase(axis) => piece.first[usize::from(axis)].into(),
                         Input::SpillBuffer => addresses.spill,
                         Input::StatusAddress => addresses.status,
+                        Input::Zero => 0,
                     };
                     let size = field.input.size() as usize;
                     pushed[field.offset as usize..][..size]

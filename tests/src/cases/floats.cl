@@ -96,12 +96,15 @@ kernel void rounding_modes(global const float *in, global float *out) {
 #endif
 
 kernel void halves(global const half *in, global half *out) {
-    OPERANDS(half, 6);
+    OPERANDS(half, 10);
     *out++ = a + b;
     *out++ = a * b;
     vstore2((half2)(a, b) - (half2)(b, 2.0h), 0, out);
     vstore_half((float)a * (float)b * 3.0f + 1.0f, 2, out);
     out[3] = fma(a, b, a);
+    out[4] = a * b - a;
+    out[5] = (float)(half)((float)a * 1.1f) - (float)a;
+    vstore2(fma((half2)(a, b), (half2)(b, a + b), -(half2)(a, b)), 3, out);
 }
 
 kernel void half_conversions(global const float *in, global float *out) {

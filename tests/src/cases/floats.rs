@@ -258,6 +258,7 @@ fn halves(rig: &Rig) -> Result<()> {
         rng.u16(0x2c00..0x5400) | u16::from(rng.bool()) << 15
     });
     let got = rig.map(&PROGRAM, "halves", 64, &inputs)?;
+    let rounded = |exact| nearest_half(exact).to_f64();
     let reference = |operands: [u16; 2]| {
         let [a, b] = operands.map(|bits| f16::from_bits(bits).to_f64());
         [
@@ -267,11 +268,15 @@ fn halves(rig: &Rig) -> Result<()> {
             b - 2.0,
             ((a * b * 3.0) as f32 + 1.0).into(),
             a * b + a,
+            rounded(a * b) - a,
+            rounded((a as f32 * 1.1).into()) - a,
+            a * b - a,
+            b * rounded(a + b) - b,
         ]
         .map(nearest_half)
     };
     let accepts = |column, got, expected| identical(column, f16::from_bits(got), expected);
-    each::<_, u16, f16, 6>(&inputs, &got, reference, accepts)
+    each::<_, u16, f16, 10>(&inputs, &got, reference, accepts)
 }
 
 /// Every half is widened, and a single at or beside the tie above each is narrowed.

@@ -336,6 +336,14 @@ fn graphics(t: &mut Table) {
         }
     };
     t.op("v_mul_legacy_f32", 2, legacy_product);
+    t.op("v_mullit_f32", 3, |o| {
+        let least = f64::from(f32::MIN);
+        if o.y <= least || o.y.is_nan() || o.z <= 0.0 || o.z.is_nan() {
+            least
+        } else {
+            legacy_product(o)
+        }
+    });
     t.op("v_fma_legacy_f32", 3, legacy_sum);
     t.op("v_fmac_legacy_f32", 2, legacy_sum);
     for (part, name) in ["id", "sc", "tc", "ma"].into_iter().enumerate() {

@@ -88,6 +88,8 @@ pub(crate) enum Op {
     /// The same, but the destination gets the new EXEC.
     WriteExec(Logic),
     MoveRelative(Relative),
+    /// Of two registers, each with its own offset in M0.
+    SwapRelative,
     GetPc,
     GetRegister,
     SetRegister,
@@ -145,6 +147,8 @@ pub(crate) enum Op {
     LoadPair(u8),
     StorePair(u8),
     ExchangePair(u8),
+    /// Exchanges those of two neighbouring words for which the source has its top bit set.
+    ExchangeMarked,
     /// Addressed by the lane number.
     LoadByLane,
     StoreByLane,
@@ -252,6 +256,8 @@ pub(crate) enum Alu {
     /// Zero times anything is zero.
     MulLegacy,
     MadLegacy,
+    /// `MulLegacy`, or the least float where a light does not shine.
+    MulLighting,
     Truncate,
     Ceil,
     Floor,

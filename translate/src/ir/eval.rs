@@ -1,6 +1,6 @@
 //! The value of each operation that works within one lane, for the interpreter and for folding.
 
-use super::{Approx, FloatCond, Function, IntCond, Op, Type, Value};
+use super::{Approx, FloatCond, Function, HalfOp, IntCond, Op, Type, Value};
 use half::f16;
 use smallvec::SmallVec;
 
@@ -66,6 +66,8 @@ pub fn evaluate(op: Op, ty: Type, operand: Type, args: &[u64]) -> Option<u64> {
         Op::IntToFloat { signed: true } => narrow(ty, signed(a) as f64),
         Op::IntToFloat { signed: false } => narrow(ty, a as f64),
         Op::HalfToFloat => f16::from_bits(a as u16).to_f32().to_bits().into(),
+        Op::Half(op) => half(op, [a, b, c]),
+        Op::HalfPair(op) => half(op, [a, b, c]) | half(op, [a, b, c].map(|pair| pair >> 16)) << 16,
         Op::Ldexp => narrow(ty, ldexp(widen(ty, a), b as i32)),
         Op::FNeg => a ^ 1 << (ty.bits() - 1),
         Op::Flush if a & narrow(ty, f64::INFINITY) == 0 => a & 1 << (ty.bits() - 1),
@@ -101,6 +103,21 @@ fn narrow(ty: Type, value: f64) -> u64 {
     } else {
         value.to_bits()
     }
+}
+
+fn half(op: HalfOp, operands: [u64; 3]) -> u64 {
+    let [a, b, c] = operands.map(|bits| f16::from_bits(bits as u16).to_f64());
+    let result = match op {
+        HalfOp::Add => a + b,
+        HalfOp::Sub => a - b,
+        HalfOp::Mul => a * b,
+        HalfOp::Fma => a.mul_add(b, c),
+    };
+    // The bits that a single lacks leave a mark in its last one, so that only the half is rounded.
+    const LOST: u64 = (1 << 29) - 1;
+    let mark = u64::from(result.to_bits() & LOST != 0) << 29;
+    let single = f64::from_bits(result.to_bits() & !LOST | mark) as f32;
+    f16::from_f32(single).to_bits().into()
 }
 
 /// The largest step comes last: a product that was rounded before it is too small to leave anything.

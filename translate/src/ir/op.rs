@@ -110,6 +110,21 @@ pub enum Approx {
     CosTurns,
 }
 
+/// Arithmetic on halves, rounded once to nearest even. Denormals are kept.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum HalfOp {
+    Add,
+    Sub,
+    Mul,
+    Fma,
+}
+
+impl HalfOp {
+    pub fn arity(self) -> usize {
+        if self == HalfOp::Fma { 3 } else { 2 }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Space {
     /// `I64` addresses.
@@ -299,6 +314,11 @@ pub enum Op {
     HalfToFloat,
     /// `F32` to a half, rounded to nearest even, in an `I32` whose high bits are zero.
     FloatToHalf,
+    /// On the low 16 bits of `I32`s; the result's high bits are zero. The optimiser spells it out,
+    /// like the next, unless it is told that the target has it.
+    Half(HalfOp),
+    /// On both halves of `I32`s.
+    HalfPair(HalfOp),
 
     /// `(mask: Bool)`: uniform, with bit `i` from lane `i`; `I32` in wave32 and `I64` in wave64.
     Ballot,
@@ -345,7 +365,8 @@ pub enum Op {
     Active,
     /// A float, or a zero of its sign if it is a denormal.
     Flush,
-    /// `(old: I32, x: I32, lane: I32)`: `old`, with the uniform `x` in the uniform `lane`.
+    /// `(old: I32, x: I32, lane: I32)`: `old`, with the uniform `x` in the uniform `lane`. It is
+    /// kept for a target whose lanes can diverge.
     WriteLane,
     /// `(a: I32, b: I32, carry: Bool)`: `a + b + carry`.
     AddCarry,
@@ -362,8 +383,14 @@ impl Op {
     pub fn has_effect(self) -> bool {
         matches!(
             self,
-            Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier | Op::Sleep | Op::Exec
-        ) || matches!(self, Op::Probe(_))
+            Op::Store(_)
+                | Op::Atomic(..)
+                | Op::Fence(_)
+                | Op::Barrier
+                | Op::Sleep
+                | Op::Exec
+                | Op::Probe(_)
+        )
     }
 
     /// Whether its result depends on its operands alone, so that it can be moved or repeated.

@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use super::{
-    Access, Approx, AtomicOp, Block, BlockData, FenceKind, FloatCond, Function, Input, Inst,
-    IntCond, KernelFacts, Op, Space, Terminator, Type, Value, Width,
+    Access, Approx, AtomicOp, Block, BlockData, FenceKind, FloatCond, Function, HalfOp, Input,
+    Inst, IntCond, KernelFacts, Op, Space, Terminator, Type, Value, Width,
 };
 
 /// Values keep their numbers, so these must be small enough to index.
@@ -296,6 +296,7 @@ fn read_access(text: &str) -> Parsed<Access> {
 #[rustfmt::skip]
 fn read_op(text: &str) -> Parsed<Op> {
     use {self::Approx as A, self::Input as I, AtomicOp as X, FloatCond as F, IntCond as C, Op::*};
+    const HALF_OPS: [HalfOp; 4] = [HalfOp::Add, HalfOp::Sub, HalfOp::Mul, HalfOp::Fma];
     let parts = text.strip_suffix(')').and_then(|text| text.split_once('('));
     let (name, detail) = parts.unwrap_or((text, ""));
     Ok(match name {
@@ -307,6 +308,8 @@ fn read_op(text: &str) -> Parsed<Op> {
         "ICmp" => ICmp(pick(detail, [C::Eq, C::Ne, C::LtU, C::LeU, C::LtS, C::LeS])?),
         "FCmp" => FCmp(pick(detail, [F::Eq, F::Ne, F::Lt, F::Le, F::Unordered])?),
         "Approx" => Approx(pick(detail, [A::Rcp, A::Rsq, A::Sqrt, A::Exp2, A::Log2, A::SinTurns, A::CosTurns])?),
+        "Half" => Half(pick(detail, HALF_OPS)?),
+        "HalfPair" => HalfPair(pick(detail, HALF_OPS)?),
         "Fence" => Fence(pick(detail, [FenceKind::Acquire, FenceKind::AcquireWorkgroup, FenceKind::Release])?),
         "Input" => {
             let of_the_launch = [I::KernargAddress, I::DispatchAddress, I::QueueAddress, I::DispatchId, I::ImageBase];

@@ -1,6 +1,6 @@
 //! Which values are the same in every lane.
 
-use super::{Function, Input, Inst, Op, Space, Value};
+use super::{Function, Input, Inst, Op, Space, Terminator, Value};
 
 /// The values of a function that are the same in every lane, active or not.
 pub struct Uniformity {
@@ -36,8 +36,15 @@ impl Uniformity {
         let mut changed = true;
         while changed {
             changed = false;
+            // Lanes can have come different ways only in a function that branches per thread.
+            let diverges = function.blocks.iter().any(
+                |block| matches!(block.terminator, Terminator::Branch { cond, .. } if !this.is_uniform(cond)),
+            );
             for value in function.values() {
-                if this.is_uniform(value) && this.varies(&function[value], broadcast_loads) {
+                let inst = &function[value];
+                if this.is_uniform(value)
+                    && (diverges && inst.op == Op::Phi || this.varies(inst, broadcast_loads))
+                {
                     this.varying[value.index()] = true;
                     changed = true;
                 }

@@ -185,6 +185,7 @@ impl Verifier<'_> {
             Op::FloatCast => args.len() == 1 && first.is_float() && ty.is_float() && first != ty,
             Op::HalfToFloat => is(&[I32], F32),
             Op::FloatToHalf => is(&[F32], I32),
+            Op::Half(op) | Op::HalfPair(op) => same(op.arity()) && ty == I32,
             Op::Ballot => is(&[Bool], mask),
             Op::LaneBit => is(&[mask], Bool),
             Op::Any => is(&[Bool], Bool),

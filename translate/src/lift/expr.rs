@@ -89,6 +89,8 @@ pub(super) struct Expr<'a> {
     pub value: Value,
 }
 
+pub(super) type Values<'a> = Vec<Expr<'a>>;
+
 /// A value, or a number that takes the type of the value it meets.
 pub(super) trait Term<'a>: Copy {
     fn typed(self, ir: &'a Emitter, ty: Type) -> Expr<'a>;
@@ -132,6 +134,12 @@ impl<'a> Expr<'a> {
 
     pub fn op(self) -> Op {
         self.ir.0.borrow().function()[self.value].op
+    }
+
+    pub fn operands(self) -> Vec<Self> {
+        let builder = self.ir.0.borrow();
+        let args = &builder.function()[self.value].args;
+        args.iter().map(|&arg| self.ir.wrap(arg)).collect()
     }
 
     /// Its first `N` operands, if `op` made it.

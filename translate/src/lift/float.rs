@@ -80,6 +80,11 @@ pub(super) fn apply<'a>(
         Alu::Mad => rounding.fma(ty, a, b, c),
         Alu::MulLegacy => rounding.multiply(ty, a, b).unless(has_zero(), 0.0),
         Alu::MadLegacy => rounding.fma(ty, a, b, c).unless(has_zero(), c + 0.0),
+        Alu::MulLighting => {
+            let least = f64::from(f32::MIN);
+            let product = rounding.multiply(ty, a, b).unless(has_zero(), 0.0);
+            (b.gt(least) & c.gt(0.0)).select(product, least)
+        }
         Alu::Truncate => a.unary(Op::Trunc),
         Alu::Ceil => a.unary(Op::Ceil),
         Alu::Floor => a.unary(Op::Floor),

@@ -9,16 +9,14 @@ mod resource;
 mod sampler;
 
 use super::convert::half_to_float;
-use super::expr::Expr;
+use super::expr::{Expr, Values};
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::image::{ImageOp, ImageOperands, Level, Packing};
 use crate::decode::{Address, Fill, Instruction, Operand};
-use crate::ir::{Op, Terminator, Type};
+use crate::ir::{Op, Type};
 use format::{Format, Texel};
 use resource::Resource;
 use sampler::{Sampler, Sampling};
-
-type Values<'a> = Vec<Expr<'a>>;
 
 impl<'a> Wave<'a> {
     pub(super) fn image(&self, inst: &Instruction, op: ImageOp) -> Lifted {
@@ -247,41 +245,6 @@ impl<'a> Wave<'a> {
                 }
             }
         }
-    }
-
-    /// Runs one of two pieces of code, by a uniform condition.
-    fn either(
-        &self,
-        cond: Expr<'a>,
-        then: impl FnOnce() -> Values<'a>,
-        otherwise: impl FnOnce() -> Values<'a>,
-    ) -> Values<'a> {
-        match cond.constant() {
-            Some(0) => return otherwise(),
-            Some(_) => return then(),
-            None => {}
-        }
-        let ir = self.ir;
-        let [then_block, otherwise_block, join] = [(); 3].map(|()| ir.new_block());
-        let enter = |block| {
-            ir.switch_to(block);
-            self.exec.get().to(Op::Exec, Type::Void);
-        };
-        ir.branch(cond, then_block, otherwise_block);
-        enter(then_block);
-        let values = then();
-        let results = Vec::from_iter(values.iter().map(|value| ir.variable(value.ty())));
-        let leave = |values: Values<'a>| {
-            for (&result, value) in results.iter().zip(values) {
-                ir.set(result, value);
-            }
-            ir.terminate(Terminator::Jump(join));
-        };
-        leave(values);
-        enter(otherwise_block);
-        leave(otherwise());
-        enter(join);
-        results.into_iter().map(|result| ir.get(result)).collect()
     }
 }
 

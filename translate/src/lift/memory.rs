@@ -174,6 +174,20 @@ impl<'a> Wave<'a> {
                     self.write(inst.dst.plus(index * ty.registers()), old);
                 }
             }
+            Op::ExchangeMarked => {
+                let address = place.address & 0xfff8;
+                for (index, word) in (0..).zip(self.data(inst, 0)) {
+                    let (place, marked) = (
+                        Place { address, ..place }.plus(4 * i64::from(index)),
+                        word.sign_bit(),
+                    );
+                    let kept = place.load(4, false)[0];
+                    let lanes = place.lanes & marked;
+                    let old =
+                        Place { lanes, ..place }.atomic(AtomicOp::Swap, &[word & 0x7fff_ffff]);
+                    self.write(inst.dst.plus(index), marked.select(old, kept));
+                }
+            }
             Op::Atomic(atomic) => self.write(inst.dst, self.atomic(inst, place, atomic)),
             Op::Append(up) => self.append(inst, place, up),
             _ => return Err(Unsupported),
@@ -396,17 +410,6 @@ impl<'a> Wave<'a> {
     fn leader(&self) -> Expr<'a> {
         let exec = self.exec.get();
         exec & self.first_lane(exec, self.lane()).eq(self.lane())
-    }
-
-    /// Runs `body` until it leaves no lane waiting.
-    pub(super) fn repeat(&self, body: impl FnOnce() -> Expr<'a>) {
-        let (again, done) = (self.ir.new_block(), self.ir.new_block());
-        self.ir.terminate(ir::Terminator::Jump(again));
-        self.ir.switch_to(again);
-        self.exec.get().to(ir::Op::Exec, Type::Void);
-        self.ir.branch(body().unary(ir::Op::Any), again, done);
-        self.ir.switch_to(done);
-        self.exec.get().to(ir::Op::Exec, Type::Void);
     }
 
     /// One lane moves the counter for the whole wave.

@@ -4,7 +4,7 @@ use super::convert::{brain_half_to_float, float_to_brain_half};
 use super::expr::Expr;
 use super::integer::{differences, saturate};
 use super::registers::interpret;
-use super::{Lifted, Wave, float};
+use super::{Lifted, Wave, float, halves};
 use crate::decode::opcode::{Alu, Element, Part, Ty};
 use crate::decode::{Fill, Instruction, Operand, Select, Source};
 use crate::ir::Op;
@@ -17,7 +17,7 @@ impl<'a> Wave<'a> {
             });
             Ok(self.finish(inst, self.apply(inst, alu, reversed, args)?))
         });
-        self.write(inst.dst, low?.join(high?));
+        self.write(inst.dst, halves::pair(low?, high?));
         Ok(())
     }
 

@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use super::Wave;
 use super::convert::{float_to_half, half_to_float};
 use super::expr::{Emitter, Expr};
-use crate::decode::opcode::{Relative, Ty};
-use crate::decode::{EXEC, Fill, Instruction, M0, Operand, Source, VCC};
+use crate::decode::opcode::Ty;
+use crate::decode::{EXEC, Fill, Operand, Source, VCC};
 use crate::ir::{Op, PRIVATE_APERTURE, SHARED_APERTURE, Type, Value, Variable};
 
 /// The widest tuple of registers. A relative move reaches this far, and the files have this much
 /// room past their end, so that no operand can name a register that is not there.
-const WIDEST_TUPLE: u16 = 32;
+pub(super) const WIDEST_TUPLE: u16 = 32;
 
 const INLINE_FLOATS: [f64; 9] = [
     0.5,
@@ -110,6 +110,23 @@ impl<'a> Wave<'a> {
         }
     }
 
+    /// A register as the current instruction has left it so far.
+    pub(super) fn latest(&self, operand: Operand) -> Expr<'a> {
+        let pending = self.registers.pending.borrow();
+        let written = pending
+            .iter()
+            .rfind(|write| Some(write.0) == self.variable(operand));
+        written.map_or_else(|| self.raw(operand), |write| self.ir.wrap(write.1))
+    }
+
+    fn variable(&self, operand: Operand) -> Option<Variable> {
+        match operand {
+            Operand::Sgpr(index) => Some(self.registers.sgprs[usize::from(index)]),
+            Operand::Vgpr(index) => Some(self.registers.vgprs[usize::from(index)]),
+            _ => None,
+        }
+    }
+
     /// Tells the optimiser that only the active lanes of `value` are used.
     fn active(&self, value: Expr<'a>) -> Expr<'a> {
         let exec = self.exec.get();
@@ -191,10 +208,8 @@ impl<'a> Wave<'a> {
     }
 
     pub(super) fn write_raw(&self, operand: Operand, value: Expr<'a>) {
-        match operand {
-            Operand::Sgpr(index) => self.set(self.registers.sgprs[usize::from(index)], value),
-            Operand::Vgpr(index) => self.set(self.registers.vgprs[usize::from(index)], value),
-            _ => {}
+        if let Some(variable) = self.variable(operand) {
+            self.set(variable, value);
         }
     }
 
@@ -227,33 +242,6 @@ impl<'a> Wave<'a> {
                 placed
             },
         );
-    }
-
-    pub(super) fn move_relative(&self, inst: &Instruction, relative: Relative) {
-        let (m0, none) = (self.word(Operand::Sgpr(M0)), self.ir.word(0));
-        let (from, to) = match relative {
-            Relative::Source => (m0, none),
-            Relative::Destination => (none, m0),
-            Relative::Both => (m0, m0),
-            Relative::Split => (m0.field(0, 10, false), m0.field(16, 10, false)),
-        };
-        let reach = |base: Operand, index: Expr<'a>| {
-            let steps =
-                (0..WIDEST_TUPLE).map(move |step| (base.plus(step), index.eq(i64::from(step))));
-            steps.filter(move |(register, chosen)| {
-                chosen.constant() != Some(0)
-                    && (*register == base || !matches!(register, Operand::Sgpr(VCC..)))
-            })
-        };
-        for word in 0..inst.opcode.dst.registers() {
-            let source = inst.src[0].operand.plus(word);
-            let value = reach(source, from).fold(self.word(source), |value, (register, chosen)| {
-                value.unless(chosen, self.word(register))
-            });
-            for (register, chosen) in reach(inst.dst.plus(word), to) {
-                self.write(register, chosen.select(value, self.word(register)));
-            }
-        }
     }
 }
 

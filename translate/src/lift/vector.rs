@@ -1,11 +1,10 @@
 //! The vector unit: how its instructions take their sources and deliver their results.
 
-use super::convert::float_to_half;
 use super::expr::Expr;
 use super::integer::{self, add_with_carry};
 use super::registers::interpret;
 use super::rounding::Rounding;
-use super::{Lifted, Unsupported, Wave, convert, division, float};
+use super::{Lifted, Unsupported, Wave, convert, division, float, halves};
 use crate::decode::opcode::{
     Alu, Carry, Condition, EQ, GE, GT, LE, LT, NE, ORDERED, Op, Test, Ty, UNORDERED, Writes,
 };
@@ -168,6 +167,12 @@ impl<'a> Wave<'a> {
             {
                 quotient
             }
+            (_, Ty::F16)
+                if let (Rounding::Nearest, Ty::F16, 0) = (rounding, dst, inst.scale)
+                    && let Some(result) = halves::apply(alu, args) =>
+            {
+                result
+            }
             _ if dst == ty && ty.is_float() => float::apply(alu, ty, args, rounding)?,
             _ if dst.is_float() || ty.is_float() => convert::apply(alu, dst, args, ty, rounding)?,
             _ if inst.clamp => integer::apply_saturating(alu, dst, ty, args)?,
@@ -218,20 +223,9 @@ impl<'a> Wave<'a> {
                 self.flush_source(a, ty),
                 self.flush_source(b, ty),
             ),
-            (Test::Class, Ty::F16) => float::is_in_classes(half_bits(a), Ty::F16, b),
+            (Test::Class, Ty::F16) => float::is_in_classes(halves::source_bits(a), Ty::F16, b),
             (Test::Class, ty) => float::is_in_classes(a.bits(), ty, b),
         }
-    }
-}
-
-/// The bits that a half source came from, which a conversion could change if it is a NaN.
-fn half_bits(value: Expr) -> Expr {
-    if let Some([inner]) = value.made_by(crate::ir::Op::FNeg) {
-        half_bits(inner) ^ 0x8000
-    } else if let Some([inner]) = value.made_by(crate::ir::Op::FAbs) {
-        half_bits(inner) & 0x7fff
-    } else {
-        float_to_half(value)
     }
 }
 

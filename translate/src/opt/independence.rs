@@ -7,21 +7,23 @@
 use super::bdd::Formula;
 use super::edit::spread;
 use super::logic::Logic;
+use super::{Native, keep_across_lanes};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
 use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
 
-pub fn run(function: &mut Function) {
+pub fn run(function: &mut Function, native: Native) {
     let leftovers = leftover_masks(function);
     let mut votes = Votes::new(function);
+    votes.find_the_programs();
     let is_exchange = |&value: &Value| match function[value].op {
         Op::Any => false,
         Op::ReadFirstLane => !votes.uniformity.is_uniform(function[value].args[1]),
         op => op.is_cross_lane() && !leftovers.contains(&value),
     };
-    let exchange = function
-        .values()
-        .find(is_exchange)
-        .or_else(|| votes.find_the_programs().err());
+    let exchange = function.values().find(is_exchange);
+    let programs = votes.programs;
+    let exchange = exchange.or(programs.first().copied());
     let reason = exchange.or_else(|| {
         function
             .values()
@@ -43,6 +45,9 @@ pub fn run(function: &mut Function) {
             function[value].op = Op::Const(0);
             function[value].args.clear();
         }
+    }
+    if native.divergence {
+        keep_across_lanes(function, programs);
     }
     let Function { blocks, insts, .. } = function;
     for data in blocks {
@@ -96,7 +101,9 @@ struct Votes<'a> {
     uniformity: Uniformity,
     /// Votes, and logic on them.
     holds_vote: Vec<bool>,
-    accepted: FxHashSet<(Value, Formula)>,
+    judged: FxHashSet<(Value, Formula)>,
+    /// The votes that are the program's own.
+    programs: BTreeSet<Value>,
 }
 
 impl<'a> Votes<'a> {
@@ -110,13 +117,13 @@ impl<'a> Votes<'a> {
                 |value| function[value].op == Op::Any,
                 |value| is_logic(function, value),
             ),
-            accepted: FxHashSet::default(),
+            judged: FxHashSet::default(),
+            programs: BTreeSet::new(),
         }
     }
 
-    /// Fails with the first vote that is the program's own. Votes are judged where they are
-    /// used, since one instruction may serve several places.
-    fn find_the_programs(&mut self) -> Result<(), Value> {
+    /// Votes are judged where they are used, since one instruction may serve several places.
+    fn find_the_programs(&mut self) {
         let function = self.function;
         let mut exit_execs = vec![Formula::TRUE; function.blocks.len()];
         for block in function.block_ids() {
@@ -132,18 +139,15 @@ impl<'a> Votes<'a> {
                 .filter(|&&value| !is_logic(function, value))
             {
                 let inst = &function[value];
-                inst.args
-                    .iter()
-                    .try_for_each(|&arg| self.accept(arg, exec))?;
+                inst.args.iter().for_each(|&arg| self.judge(arg, exec));
                 if inst.op == Op::Exec {
                     exec = self.logic.of(inst.args[0]);
                 }
             }
             exit_execs[block.index()] = exec;
             self.uses_on_exit(block)
-                .try_for_each(|value| self.accept(value, exec))?;
+                .for_each(|value| self.judge(value, exec));
         }
-        Ok(())
     }
 
     fn uses_on_exit(&self, block: Block) -> impl Iterator<Item = Value> + use<'a> {
@@ -168,19 +172,18 @@ impl<'a> Votes<'a> {
         phi_args.chain(cond)
     }
 
-    fn accept(&mut self, value: Value, exec: Formula) -> Result<(), Value> {
+    fn judge(&mut self, value: Value, exec: Formula) {
         let mut pending = vec![value];
         while let Some(value) = pending.pop() {
-            if self.holds_vote[value.index()] && self.accepted.insert((value, exec)) {
+            if self.holds_vote[value.index()] && self.judged.insert((value, exec)) {
                 let inst = &self.function[value];
                 if inst.op != Op::Any {
                     pending.extend(&inst.args);
                 } else if !self.is_uniform_under(inst.args[0], exec) {
-                    return Err(value);
+                    self.programs.insert(value);
                 }
             }
         }
-        Ok(())
     }
 
     /// Whether `mask` is EXEC, narrowed by nothing but conditions that all active lanes share.

@@ -230,7 +230,7 @@ impl KnownBits {
             },
             Op::MinS | Op::MaxS | Op::MaxU => a.either(b),
             Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => Bits::at_most(32),
-            Op::FloatToHalf => Bits::at_most(0xffff),
+            Op::FloatToHalf | Op::Half(_) => Bits::at_most(0xffff),
             Op::Load(access) if access.width == Width::Byte => Bits::at_most(0xff),
             Op::Load(access) if access.width == Width::Short => Bits::at_most(0xffff),
             _ => Bits::UNKNOWN,

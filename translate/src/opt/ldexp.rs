@@ -88,7 +88,9 @@ impl Rewriter<'_> {
                     [then, otherwise].map(|exponent| self.power_of_two(ty, exponent));
                 self.select(cond, then, otherwise)
             }
-            _ if is_normal(exponent) => self.power_of_two(ty, exponent),
+            _ if is_normal(exponent) || self.bits(exponent).max() <= bias(ty) as u64 => {
+                self.power_of_two(ty, exponent)
+            }
             _ => return None,
         };
         Some(self.apply(Op::FMul, &[x, factor]))

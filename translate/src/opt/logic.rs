@@ -257,7 +257,18 @@ impl Logic {
         (0..function[block].preds.len()).all(|edge| {
             let incoming = self.of(function[phi].args[edge]);
             let mut check = || match invariant {
-                Invariant::Unchanged => Some(incoming == self.on_entry(function, block, phi)?),
+                Invariant::Unchanged => {
+                    let (first, from) = (
+                        self.on_entry(function, block, phi)?,
+                        function[block].preds[edge],
+                    );
+                    let given = self.edge(function, from, block);
+                    Some(
+                        incoming == first
+                            || self.diagrams.and(given, incoming)?
+                                == self.diagrams.and(given, first)?,
+                    )
+                }
                 Invariant::Finished => {
                     let exec = self.leaves_with(function, block, phi)?;
                     let still_in = self.of(function[exec].args[edge]);

@@ -1,10 +1,10 @@
 //! Spells out the lifter's own operations that no rule has folded away.
 
-use super::Assumptions;
 use super::rewrite::{Rewriter, with_rule};
+use super::{Assumptions, Native};
 use crate::ir::{Function, Input, Inst, IntCond, Op, Type, Value};
 
-pub fn run(function: &mut Function) {
+pub fn run(function: &mut Function, native: Native) {
     with_rule(function, &Assumptions::default(), |rewriter, value| {
         let Inst { op, args, .. } = rewriter.function[value].clone();
         let &[a, b, c] = &args[..] else {
@@ -18,7 +18,7 @@ pub fn run(function: &mut Function) {
                 is_below(rewriter, sum, a, c)
             }
             Op::BorrowOut => is_below(rewriter, a, b, c),
-            Op::WriteLane => {
+            Op::WriteLane if !native.divergence => {
                 let lane = rewriter.with_constant(
                     Op::And,
                     c,

@@ -55,8 +55,9 @@ fn find(function: &Function, logic: &mut Logic, join: Block) -> Vec<Shortcut> {
     else {
         return Vec::new();
     };
-    let is_cheap =
-        data.body.len() <= MAX_BODY && data.body.iter().all(|&value| function[value].op.is_pure());
+    let can_be_copied = |op: Op| op.is_pure() && !op.is_cross_lane();
+    let is_cheap = data.body.len() <= MAX_BODY
+        && (data.body.iter()).all(|&value| can_be_copied(function[value].op));
     if data.preds.len() != 2 || !is_cheap || logic.is_loop_header(function, join) {
         return Vec::new();
     }

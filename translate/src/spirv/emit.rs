@@ -13,7 +13,7 @@ use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
 use super::turns::{Turns, polling_latches};
 use super::uses::{Uses, find_uses};
-use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
+use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Uniformity, Value};
 use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -163,6 +163,7 @@ impl<'a> Emitter<'a> {
                     .filter_map(|value| packet_bytes(function, value))
                     .flat_map(packet_words),
             )
+            .chain(live().filter_map(|value| disguise(function[value].op, target)))
             .chain(traps.then_some(Input::StatusAddress))
             .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
         Emitter {
@@ -260,19 +261,40 @@ impl<'a> Emitter<'a> {
     fn execution_modes(&self) {
         let (m, features) = (self.module, &self.target.features);
         m.execution_mode(ExecutionMode::LocalSize, &[self.shape.invocations(), 1, 1]);
-        for (ty, keeps_denormals) in [
-            (Type::F32, features.denormals_f32),
-            (Type::F64, features.denormals_f64),
+        let uses = |test: fn(&Inst) -> bool| self.function.insts.iter().any(test);
+        let has_halves = features.exact_halves
+            && !features.software
+            && uses(|inst| {
+                matches!(
+                    inst.op,
+                    Op::HalfToFloat | Op::FloatToHalf | Op::Half(_) | Op::HalfPair(_)
+                )
+            });
+        for (bits, is_used, keeps_denormals) in [
+            (16, has_halves, true),
+            (
+                32,
+                uses(|inst| inst.ty == Type::F32),
+                features.denormals_f32,
+            ),
+            (
+                64,
+                uses(|inst| inst.ty == Type::F64),
+                features.denormals_f64,
+            ),
         ] {
-            let is_used = self.function.insts.iter().any(|inst| inst.ty == ty);
             if is_used && features.preserve_special_floats {
                 m.require(Capability::SignedZeroInfNanPreserve);
-                m.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[ty.bits()]);
+                m.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[bits]);
             }
             if is_used && keeps_denormals {
                 m.require(Capability::DenormPreserve);
-                m.execution_mode(ExecutionMode::DenormPreserve, &[ty.bits()]);
+                m.execution_mode(ExecutionMode::DenormPreserve, &[bits]);
             }
+        }
+        if has_halves {
+            m.require(Capability::RoundingModeRTE);
+            m.execution_mode(ExecutionMode::RoundingModeRTE, &[16]);
         }
     }
 
@@ -430,9 +452,11 @@ impl<'a> Emitter<'a> {
             }
             (op, _) => {
                 let (ty, args) = (scalar(inst.ty), args());
-                m.integer_op(op, ty, &args)
+                let result = m
+                    .integer_op(op, ty, &args)
                     .or_else(|| m.float_op(op, ty, &args, &self.target.features))
-                    .unwrap_or_else(|| unreachable!("the optimiser removes {op:?}"))
+                    .unwrap_or_else(|| unreachable!("the optimiser removes {op:?}"));
+                disguise(op, self.target).map_or(result, |zero| m.or(result, self.input(zero)))
             }
         }
     }
@@ -581,6 +605,13 @@ impl<'a> Emitter<'a> {
             _ => Vals::new(),
         }
     }
+}
+
+/// What the result of `op` is combined with, so that the driver cannot see where it came from.
+/// NVIDIA's gives back a single unrounded from a narrowing and a widening, whatever is asked of it.
+fn disguise(op: Op, target: &Target) -> Option<Input> {
+    let features = &target.features;
+    (op == Op::FloatToHalf && features.exact_halves && !features.software).then_some(Input::Zero)
 }
 
 /// The type of one word or element of a `ty`.

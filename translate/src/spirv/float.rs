@@ -10,7 +10,7 @@ use std::f64::consts::{LN_2, LOG2_E, TAU};
 
 pub(super) const MANTISSA_BITS: u64 = 23;
 const ONE_BITS: u64 = 0x3f80_0000;
-const INFINITY_BITS: u64 = 0x7f80_0000;
+pub(super) const INFINITY_BITS: u64 = 0x7f80_0000;
 pub(super) const MAGNITUDE: u64 = 0x7fff_ffff;
 
 impl Module {
@@ -64,11 +64,7 @@ impl Module {
             ir::Op::FloatToInt { signed } => self.saturate(a, signed),
             // Mesa would cancel a narrowing against the widening that follows it.
             ir::Op::FloatCast => self.uncontracted(self.op(Op::FConvert, ty, args)),
-            ir::Op::HalfToFloat if features.exact_half_conversions => self.convert_from_half(a),
-            ir::Op::FloatToHalf if features.exact_half_conversions => self.convert_to_half(a),
-            ir::Op::HalfToFloat => self.widen_half(a),
-            ir::Op::FloatToHalf => self.narrow_to_half(a),
-            _ => return None,
+            _ => return self.half_op(op, args, features),
         })
     }
 
@@ -93,7 +89,7 @@ impl Module {
         self.uncontracted(self.op(op, a.ty, &[a, b.into_val(self, a.ty)]))
     }
 
-    fn fma(&self, a: Val, b: impl IntoVal, c: impl IntoVal) -> Val {
+    pub fn fma(&self, a: Val, b: impl IntoVal, c: impl IntoVal) -> Val {
         self.uncontracted(self.glsl(
             GLOp::Fma,
             a.ty,
@@ -323,63 +319,5 @@ impl Module {
         } else {
             result
         }
-    }
-
-    fn convert_from_half(&self, bits: Val) -> Val {
-        let half = self.bitcast(Ty::F16, self.op(Op::UConvert, Ty::U16, &[bits]));
-        self.uncontracted(self.op(Op::FConvert, Ty::F32, &[half]))
-    }
-
-    fn convert_to_half(&self, a: Val) -> Val {
-        let half = self.uncontracted(self.op(Op::FConvert, Ty::F16, &[a]));
-        self.op(Op::UConvert, Ty::U32, &[self.bitcast(Ty::U16, half)])
-    }
-
-    /// Vulkan may flush denormal halves, so this moves the bits.
-    fn widen_half(&self, half: Val) -> Val {
-        let magnitude = self.and(half, 0x7fff);
-        let rebias = self.select(
-            self.below(magnitude, 0x7c00),
-            self.u32(112 << MANTISSA_BITS),
-            224 << MANTISSA_BITS,
-        );
-        let normal = self.add(self.shl(magnitude, 13), rebias);
-        let denormal = self.exact(
-            Op::FMul,
-            self.op(Op::ConvertUToF, Ty::F32, &[magnitude]),
-            0.5f64.powi(24),
-        );
-        let bits = self.select(
-            self.below(magnitude, 0x400),
-            self.bitcast(Ty::U32, denormal),
-            normal,
-        );
-        self.bitcast(Ty::F32, self.or(bits, self.shl(self.and(half, 0x8000), 16)))
-    }
-
-    /// Vulkan leaves the rounding of this conversion open, so this moves the bits.
-    fn narrow_to_half(&self, a: Val) -> Val {
-        let bits = self.bitcast(Ty::U32, a);
-        let magnitude = self.and(bits, MAGNITUDE);
-        let to_even = self.add(
-            self.and(self.shr(magnitude, 13), 1),
-            0xfff_u64.wrapping_sub(112 << MANTISSA_BITS),
-        );
-        let normal = self.min(self.shr(self.add(magnitude, to_even), 13), 0x7c00);
-        // The ulp of 0.5 is the least denormal half, so the addition does the rounding.
-        let denormal = self.and(
-            self.bitcast(
-                Ty::U32,
-                self.exact(Op::FAdd, self.bitcast(Ty::F32, magnitude), 0.5),
-            ),
-            0x7ff,
-        );
-        let number = self.select(
-            self.below(magnitude, 113 << MANTISSA_BITS),
-            denormal,
-            normal,
-        );
-        let half = self.select(self.below(magnitude, INFINITY_BITS + 1), number, 0x7e00);
-        self.or(half, self.and(self.shr(bits, 16), 0x8000))
     }
 }

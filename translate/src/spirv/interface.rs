@@ -29,7 +29,7 @@ impl Target {
         max_push_constant_bytes: 256,
         features: Features {
             software: false,
-            exact_half_conversions: true,
+            exact_halves: true,
             float64: true,
             buffer_int64_atomics: true,
             shared_int64_atomics: true,
@@ -51,10 +51,9 @@ impl Target {
 pub struct Features {
     /// The device is a CPU, and gets the workarounds that lavapipe needs.
     pub software: bool,
-    /// `shaderFloat16`, with conversions that round to nearest even and keep denormals.
-    /// Only lavapipe has them: NVIDIA's driver returns a single unrounded from a narrowing and a
-    /// widening, whatever float controls and `NoContraction` ask.
-    pub exact_half_conversions: bool,
+    /// `shaderFloat16`, with results that are rounded to nearest even and keep denormals. A GPU
+    /// must promise that through its float controls; lavapipe does it unasked.
+    pub exact_halves: bool,
     /// `shaderFloat64`.
     pub float64: bool,
     /// `shaderBufferInt64Atomics`.
@@ -71,7 +70,7 @@ pub struct Features {
     pub subgroup_clock: bool,
     /// `shaderDeviceClock`.
     pub device_clock: bool,
-    /// `shaderSignedZeroInfNanPreserveFloat32` and `64`, both.
+    /// `shaderSignedZeroInfNanPreserveFloat16`, `32` and `64`, all three.
     pub preserve_special_floats: bool,
     /// `shaderDenormPreserveFloat32`, settable apart from the other widths.
     pub denormals_f32: bool,
@@ -212,13 +211,15 @@ pub enum Input {
     SpillBuffer,
     /// The device address of a zeroed 32-bit word. A wave that traps stores a nonzero code there.
     StatusAddress,
+    /// A 32-bit zero, which the driver cannot know to be one.
+    Zero,
 }
 
 impl Input {
     /// The size of the value in bytes.
     pub fn size(self) -> u32 {
         match self {
-            Self::Argument(_) | Self::PacketWord(_) | Self::WorkgroupBase(_) => 4,
+            Self::Argument(_) | Self::PacketWord(_) | Self::WorkgroupBase(_) | Self::Zero => 4,
             _ => 8,
         }
     }

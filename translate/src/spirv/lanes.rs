@@ -8,7 +8,6 @@ use super::interface::{Launch, Lowering, Target};
 use super::module::{Ty, Val, Vals};
 use crate::ir::{self, Input, Inst};
 use rspirv::spirv::{BuiltIn, Capability, GLOp, Op, Scope};
-use smallvec::smallvec;
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -103,19 +102,8 @@ impl Emitter<'_> {
         let arg = |index: usize| self.all_parts(inst.args[index]);
         let uniform = match inst.op {
             ir::Op::Ballot => self.ballot(&arg(0), ty),
-            ir::Op::Any => {
-                let any = arg(0).into_iter().reduce(|a, b| m.or(a, b))?;
-                if self.target.features.software {
-                    let votes = self.union(m.select(any, m.u32(1), 0));
-                    return Some(smallvec![m.below(m.u32(0), votes)]);
-                }
-                self.across(
-                    Capability::GroupNonUniformVote,
-                    Op::GroupNonUniformAny,
-                    Ty::Bool,
-                    &[any],
-                )
-            }
+            // The votes that the whole wave takes have become ballots.
+            ir::Op::Any => arg(0).into_iter().reduce(|a, b| m.or(a, b))?,
             ir::Op::ReadLane => self.read_lane(&arg(0), arg(1)[0]),
             ir::Op::ReadFirstLane => {
                 let mask = self.ballot(
@@ -148,6 +136,11 @@ impl Emitter<'_> {
                         })
                         .collect(),
                 );
+            }
+            ir::Op::WriteLane => {
+                let (new, lane) = (arg(1)[0], m.rem(arg(2)[0], self.shape.wave_size()));
+                let written = |(part, old)| m.select(m.equal(self.lane(part), lane), new, old);
+                return Some(parts.zip(arg(0)).map(written).collect());
             }
             ir::Op::Shuffle => {
                 let sources = arg(0);

@@ -5,10 +5,12 @@
 
 mod addresses;
 mod atomics;
+mod convergence;
 mod denormals;
 mod emit;
 mod float;
 mod graph;
+mod halves;
 mod inputs;
 mod integer;
 mod interface;
@@ -73,6 +75,9 @@ pub fn translate(
     let native = opt::Native {
         ldexp: false,
         flushing: !target.features.keeps_f32_denormals(),
+        // lavapipe has no fused multiply-add of halves.
+        halves: target.features.exact_halves && !target.features.software,
+        divergence: true,
     };
     opt::optimise_for(&mut function, &assumptions, native)?;
     let lowering = if function.needs_other_lanes {
@@ -103,33 +108,22 @@ pub fn translate(
     {
         return Err(Error::Unsupported { kernel, what });
     }
-    if lowering == Lowering::WholeWave
-        && let Some((threads, structure)) = as_threads_of_a_wave(&function, target)
-    {
-        tracing::debug!(kernel, "branching per thread");
-        return Ok(emit::emit(&threads, &structure, lowering, target, launch));
+    let structure_of = |function: &Function| {
+        Structure::new(function).ok_or_else(|| Error::NestedTooDeep {
+            kernel: kernel.clone(),
+        })
+    };
+    if lowering == Lowering::WholeWave {
+        let nodes = structure_of(&function)?.nodes;
+        convergence::localise_votes(&mut function, &nodes, target);
     }
-    let structure = Structure::new(&function).ok_or(Error::NestedTooDeep { kernel })?;
-    Ok(emit::emit(&function, &structure, lowering, target, launch))
-}
-
-/// A kernel whose lanes meet only in memory can branch per thread, if a subgroup holds its whole
-/// wave and no thread can skip a barrier. The subgroup then diverges and meets again as EXEC did.
-fn as_threads_of_a_wave(function: &Function, target: &Target) -> Option<(Function, Structure)> {
-    let waits_on_memory = function
-        .insts
-        .iter()
-        .any(|inst| matches!(inst.op, Op::Load(access) if access.coherent));
-    if function.exchanges_registers
-        || waits_on_memory
-        || target.subgroup_size != function.facts.wave_size
-    {
-        return None;
-    }
-    let mut threads = function.clone();
-    opt::to_single_lane(&mut threads);
-    let structure = Structure::new(&threads)?;
-    ordering::barriers_are_convergent(&threads, &structure.nodes).then_some((threads, structure))
+    Ok(emit::emit(
+        &function,
+        &structure_of(&function)?,
+        lowering,
+        target,
+        launch,
+    ))
 }
 
 fn missing_feature(inst: &Inst, features: &Features) -> Option<&'static str> {

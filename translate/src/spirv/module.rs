@@ -22,6 +22,8 @@ pub(super) enum Ty {
     F16,
     F32,
     F64,
+    /// A vector of two `F16`.
+    HalfPair,
     /// A vector of `U32`.
     Words(u32),
 }
@@ -31,16 +33,17 @@ impl Ty {
         match self {
             Ty::Bool | Ty::U8 => 1,
             Ty::U16 | Ty::F16 => 2,
-            Ty::U32 | Ty::F32 => 4,
+            Ty::U32 | Ty::F32 | Ty::HalfPair => 4,
             Ty::U64 | Ty::F64 => 8,
             Ty::Words(count) => 4 * count,
         }
     }
 
-    /// The integer type of a scalar's width.
+    /// The integer type of a float's width.
     pub fn as_int(self) -> Ty {
         match self {
-            Ty::F32 => Ty::U32,
+            Ty::F16 => Ty::U16,
+            Ty::F32 | Ty::HalfPair => Ty::U32,
             Ty::F64 => Ty::U64,
             other => other,
         }
@@ -505,14 +508,15 @@ impl Module {
             _ => {}
         }
         let bits = Operand::LiteralBit32(8 * ty.bytes());
+        let vector = |element, count: u32| {
+            let operands = vec![Operand::IdRef(self.type_id(element)), count.into()];
+            self.declare(Op::TypeVector, None, operands)
+        };
         let id = match ty {
             Ty::Bool => self.declare(Op::TypeBool, None, vec![]),
             Ty::F16 | Ty::F32 | Ty::F64 => self.declare(Op::TypeFloat, None, vec![bits]),
-            Ty::Words(count) => self.declare(
-                Op::TypeVector,
-                None,
-                vec![Operand::IdRef(self.type_id(Ty::U32)), count.into()],
-            ),
+            Ty::HalfPair => vector(Ty::F16, 2),
+            Ty::Words(count) => vector(Ty::U32, count),
             _ => self.declare(Op::TypeInt, None, vec![bits, 0u32.into()]),
         };
         self.types.borrow_mut().insert(ty, id);

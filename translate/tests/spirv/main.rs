@@ -19,7 +19,7 @@ const NARROW: Target = Target {
     max_push_constant_bytes: 128,
     features: Features {
         software: true,
-        exact_half_conversions: true,
+        exact_halves: true,
         float32_atomic_add: false,
         explicit_shared_layout: false,
         subgroup_clock: false,

@@ -143,7 +143,7 @@ pub(super) const DS: &[Row] = rows! {
     178 178 ds_permute_b32             U32(U32)             PermuteForward;
     179 179 ds_bpermute_b32            U32(U32)             PermuteBackward;
      20  20 ds_nop                     None()               Nop;
-    126 126 ds_condxchg32_rtn_b64      U64(U64)             Unsupported;
+    126 126 ds_condxchg32_rtn_b64      U64(U64)             ExchangeMarked;
       - 173 ds_bvh_stack_rtn_b32       U32(U32, B128)       Unsupported;
 };
 

@@ -285,9 +285,9 @@ pub(super) const SOPP: &[Row] = rows! {
       -  11 s_wait_event               None()               Nop;
 
      11   1 s_setkill                  None()               Unsupported;
-     17  55 s_sendmsghalt              None()               Unsupported;
-     27  49 s_endpgm_saved             None()               Unsupported;
-     30   - s_endpgm_ordered_ps_done   None()               Unsupported;
+     17  55 s_sendmsghalt              None()               Flow(Halt);
+     27  49 s_endpgm_saved             None()               Flow(End);
+     30   - s_endpgm_ordered_ps_done   None()               Flow(End);
 
     // From gfx1150 on.
       -  19 s_singleuse_vdst           None()               Nop;

@@ -142,7 +142,7 @@ pub(super) const VOP1: &[Row] = rows! {
      72  72 v_movrelsd_2_b32           U32(U32)             MoveRelative(Relative::Split);
      98  98 v_sat_pk_u8_i16            U16(U32)             Vector(SaturateBytes);
     101 101 v_swap_b32                 U32(U32)             Swap;
-    104 104 v_swaprel_b32              U32(U32)             Unsupported;
+    104 104 v_swaprel_b32              U32(U32)             SwapRelative;
       - 103 v_permlane64_b32           U32(U32)             SwapWaveHalves;
 };
 
@@ -273,7 +273,7 @@ pub(super) const VOP3: &[Row] = rows! {
       - 775 v_cvt_pk_u16_f32           U32(F32, F32)        Vector(PackConverted(Ty::U16));
       - 614 v_dot2_f16_f16             F16(U32, U32, F16)   Vector(Dot(Half));
       - 615 v_dot2_bf16_bf16           U16(U32, U32, U16)   Vector(Dot(BrainHalf));
-    336 536 v_mullit_f32               F32(F32, F32, F32)   Unsupported;
+    336 536 v_mullit_f32               F32(F32, F32, F32)   Vector(MulLighting);
 };
 
 pub(super) const VOP3P: &[Row] = rows! {
