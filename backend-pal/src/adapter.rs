@@ -7,6 +7,8 @@ use ash::{amd, ext, nv, vk};
 use ironstone_core::PciAddress;
 use ironstone_translate::spirv::{Features, Target};
 
+use crate::error::Error;
+use crate::exit::Permit;
 use crate::features::FeatureSet;
 use crate::instance::Instance;
 
@@ -98,6 +100,14 @@ impl Adapter {
 
     pub fn is_software(&self) -> bool {
         self.properties.v10.device_type == vk::PhysicalDeviceType::CPU
+    }
+
+    /// Comes before any use of the driver. Lavapipe's exit handlers destroy only its compiler.
+    pub fn permit(&self) -> Result<Permit, Error> {
+        match self.is_software() {
+            true => Ok(Permit::NEEDLESS),
+            false => Permit::new(),
+        }
     }
 
     /// Orders devices from the likely fastest to the likely slowest.

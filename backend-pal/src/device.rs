@@ -83,6 +83,7 @@ impl ironstone_core::Device for Device {
         if !adapter.features.has(ext::memory_budget::NAME) {
             return None;
         }
+        let _permit = adapter.permit().ok()?;
         let mut budget = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
         let mut chain = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budget);
         // SAFETY: the device has the extension.

@@ -55,7 +55,7 @@ fn adapters_of(loader: &OsStr, search: Search) -> Result<Vec<Adapter>> {
         }
     }
     if !adapters.is_empty() {
-        crate::fork::skip_driver_exit_in_children();
+        crate::exit::precede_driver_handlers();
     }
     adapters.sort_by_key(Adapter::rank);
     match (adapters.is_empty(), refusals.is_empty()) {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
 use crate::error::{During, Error, Result};
+use crate::exit::{self, Permit};
 
 /// Each hardware queue costs time at start-up. Further streams share them.
 const MAX_QUEUES: u32 = 4;
@@ -29,7 +30,7 @@ struct HardwareQueue {
 
 impl Gpu {
     pub fn new(adapter: Arc<Adapter>) -> Result<Self> {
-        expect_compilation(&adapter)?;
+        let _permit = expect_compilation(&adapter)?;
         let count = adapter.queue_properties.queue_count.min(MAX_QUEUES);
         let priorities = vec![1.0; count as usize];
         let queue_info = [vk::DeviceQueueCreateInfo::default()
@@ -47,7 +48,7 @@ impl Gpu {
         // SAFETY: the device offers every feature and extension named.
         let create = || unsafe { instance.create_device(adapter.handle, &info, None) };
         let raw = threads::without_signals(create).during("vkCreateDevice")?;
-        crate::fork::skip_driver_exit_in_children();
+        exit::precede_driver_handlers();
         let queues = (0..count)
             .map(|index| HardwareQueue {
                 // SAFETY: the device was made with this many queues.
@@ -94,20 +95,26 @@ impl Gpu {
         result
     }
 
+    /// Fails if the device is lost, or its driver is about to shut down.
     pub fn check(&self) -> Result<()> {
         if self.lost.load(Ordering::Relaxed) {
             return Err(Error::DeviceLost);
         }
-        // NVIDIA's driver closes the device in an exit handler. Lavapipe loses only its compiler.
         if ironstone_core::is_exiting() && !self.adapter.is_software() {
             return Err(Error::Exiting);
         }
         Ok(())
     }
+
+    /// A permit for new work, which a lost device refuses.
+    pub fn enter(&self) -> Result<Permit> {
+        self.check()?;
+        self.adapter.permit()
+    }
 }
 
-/// Comes before anything for which the driver needs its compiler, which its exit handlers destroy.
-pub(crate) fn expect_compilation(adapter: &Adapter) -> Result<()> {
+/// A permit for anything for which the driver needs its compiler, which its exit handlers destroy.
+pub(crate) fn expect_compilation(adapter: &Adapter) -> Result<Permit> {
     if ironstone_core::is_exiting() || (adapter.is_software() && ironstone_core::exit_has_begun()) {
         return Err(Error::Exiting);
     }
@@ -115,11 +122,14 @@ pub(crate) fn expect_compilation(adapter: &Adapter) -> Result<()> {
     if adapter.is_software() {
         ironstone_core::drain_first_at_exit();
     }
-    Ok(())
+    adapter.permit()
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        let Ok(_permit) = self.adapter.permit() else {
+            return;
+        };
         // SAFETY: every child object holds the device alive, so none is left.
         unsafe {
             // The only failure is a lost device, which is idle too.

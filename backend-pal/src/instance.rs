@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use ash::vk;
 
 use crate::error::{During, Error, Result};
+use crate::exit::Permit;
 use crate::validation;
 
 pub(crate) struct Instance {
@@ -75,6 +76,7 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
+        let Ok(_permit) = Permit::new() else { return };
         // SAFETY: each device holds the instance alive, so none is left.
         unsafe {
             if let Some(messenger) = self.messenger {

@@ -147,6 +147,7 @@ impl Heaps {
     /// # Safety
     /// The range must stay mapped, readable and writable, while the allocation lives.
     pub unsafe fn import(self: &Arc<Self>, range: Range<u64>) -> Result<Allocation> {
+        let _permit = self.gpu.enter()?;
         // SAFETY: the caller's promise is the same.
         let block = unsafe { Block::import(&self.gpu, range.clone()) }?;
         Ok(self.admit(Allocation {
@@ -177,7 +178,7 @@ impl Heaps {
     }
 
     fn new_block(&self, heap: Heap, size: u64) -> Result<Arc<Block>> {
-        self.gpu.check()?;
+        let _permit = self.gpu.enter()?;
         Block::allocate(&self.gpu, heap, size).map(Arc::new)
     }
 

@@ -95,6 +95,9 @@ impl Pipeline {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
+        let Ok(_permit) = self.gpu.adapter.permit() else {
+            return;
+        };
         // SAFETY: a kernel outlives the commands that launch it.
         unsafe {
             self.gpu.raw.destroy_pipeline(self.raw, None);

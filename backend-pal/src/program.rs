@@ -121,7 +121,7 @@ impl Kernel {
         if let Some(pipeline) = pipelines.get(launch) {
             return Ok(pipeline.clone());
         }
-        expect_compilation(&self.gpu().adapter)?;
+        let _permit = expect_compilation(&self.gpu().adapter)?;
         let cache = Cache::global();
         let shader = self.shader(launch, cache)?;
         tracing::info!(

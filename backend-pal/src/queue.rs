@@ -151,6 +151,7 @@ impl Shared {
     }
 
     fn wait(&self, tick: Tick, deadline: Option<Instant>) -> Result<bool> {
+        let _permit = self.timeline.gpu.adapter.permit()?;
         let flushed = self.flush_through(tick);
         if flushed.is_ok() {
             if deadline.is_none() {
@@ -190,6 +191,9 @@ impl Shared {
                 // A failure here or in the flush stays, and the next wait reports it.
                 let _ = self.timeline.sleep(tick.saturating_sub(2), None);
             });
+            let Ok(_permit) = self.timeline.gpu.adapter.permit() else {
+                return;
+            };
             if state.recorder.submitted < tick {
                 let _ = state.recorder.flush();
             }
@@ -199,7 +203,7 @@ impl Shared {
 
 impl VirtualGpu for Queue {
     unsafe fn submit(&self, command: &Command<'_>) -> ironstone_core::Result<Tick> {
-        self.0.timeline.gpu.check()?;
+        let _permit = self.0.timeline.gpu.enter()?;
         let tick = match *command {
             Command::Dispatch(ref dispatch) => {
                 let launch = Launch::new(&self.0.timeline.gpu, dispatch)?;
@@ -241,7 +245,7 @@ impl VirtualGpu for Queue {
         else {
             return Ok(false);
         };
-        gpu.check()?;
+        let _permit = gpu.enter()?;
         // Streams share hardware queues, where a wait for a later submission would never end.
         other.flush_through(tick)?;
         let recorder = &mut self.0.state.lock().recorder;
@@ -260,7 +264,7 @@ impl VirtualGpu for Queue {
     }
 
     fn timestamp(&self, slot: u32) -> ironstone_core::Result<u64> {
-        self.0.timeline.gpu.check()?;
+        let _permit = self.0.timeline.gpu.enter()?;
         Ok(self.0.state.lock().timestamps.read(slot)?)
     }
 }
@@ -275,7 +279,7 @@ impl Drop for Queue {
         if let Some(flusher) = flusher {
             let _ = flusher.join();
         }
-        // The only failure is a lost device, which runs nothing.
+        // It fails for a lost device, which runs nothing, and in an exit, which frees nothing.
         let _ = self.0.timeline.sleep(submitted, None);
     }
 }

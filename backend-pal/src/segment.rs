@@ -24,6 +24,7 @@ pub(crate) struct Segment {
 
 impl Loader {
     fn upload(&self, memory: &Allocation, bytes: &[u8]) -> ironstone_core::Result<()> {
+        let _permit = self.heaps.gpu.enter()?;
         if memory.host().is_some() {
             // SAFETY: the segment is mapped, has the size of its backing store, and is not in use.
             unsafe { memory.start().write(bytes) };

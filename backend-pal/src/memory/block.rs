@@ -251,6 +251,10 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
+        let Ok(_permit) = self.gpu.adapter.permit() else {
+            // The driver may still have its mapping there.
+            return std::mem::forget(self.reservation.take());
+        };
         let device = &self.gpu.raw;
         // SAFETY: whoever drops a block has waited for the work that used it.
         unsafe {

@@ -144,6 +144,9 @@ impl Batch {
 
 impl Drop for Batch {
     fn drop(&mut self) {
+        let Ok(_permit) = self.heaps.gpu.adapter.permit() else {
+            return;
+        };
         // SAFETY: a queue drops its batches only when none is pending.
         unsafe { self.heaps.gpu.raw.destroy_command_pool(self.pool, None) };
     }

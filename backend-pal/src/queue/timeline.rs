@@ -14,6 +14,9 @@ use crate::gpu::Gpu;
 /// Waking from a sleep costs more than a short kernel takes.
 const SPIN: Duration = Duration::from_millis(1);
 
+/// How long one wait in the driver may last, since an exit has to wait for it.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
 pub(super) struct Timeline {
     pub gpu: Arc<Gpu>,
     pub semaphore: vk::Semaphore,
@@ -23,6 +26,7 @@ pub(super) struct Timeline {
 
 impl Timeline {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        let _permit = gpu.adapter.permit()?;
         let mut kind =
             vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
@@ -35,6 +39,7 @@ impl Timeline {
         })
     }
 
+    /// The caller has a permit.
     pub fn reached(&self) -> Result<Tick> {
         self.gpu.check()?;
         // SAFETY: the semaphore is this device's.
@@ -76,18 +81,25 @@ impl Timeline {
         }
     }
 
+    /// Sleeps until a submitted tick. Given a timeout, it may return before that has passed.
     pub fn sleep(&self, tick: Tick, timeout: Option<Duration>) -> Result<()> {
         let (semaphores, values) = ([self.semaphore], [tick]);
         let info = vk::SemaphoreWaitInfo::default()
             .semaphores(&semaphores)
             .values(&values);
-        let nanoseconds = timeout.and_then(|timeout| timeout.as_nanos().try_into().ok());
+        let nanoseconds = timeout
+            .unwrap_or(Duration::MAX)
+            .min(LONGEST_SLEEP)
+            .as_nanos() as u64;
         // SAFETY: the semaphore is this device's.
-        let wait =
-            || unsafe { (self.gpu.raw).wait_semaphores(&info, nanoseconds.unwrap_or(u64::MAX)) };
-        match persist(wait) {
-            Err(vk::Result::TIMEOUT) => Ok(()),
-            result => self.gpu.watch(result.during("vkWaitSemaphores")),
+        let wait = || unsafe { (self.gpu.raw).wait_semaphores(&info, nanoseconds) };
+        loop {
+            let _permit = self.gpu.adapter.permit()?;
+            match persist(wait) {
+                Err(vk::Result::TIMEOUT) if timeout.is_none() => {}
+                Err(vk::Result::TIMEOUT) => return Ok(()),
+                result => return self.gpu.watch(result.during("vkWaitSemaphores")),
+            }
         }
     }
 }
@@ -107,6 +119,9 @@ fn persist<T>(call: impl Fn() -> VkResult<T>) -> VkResult<T> {
 
 impl Drop for Timeline {
     fn drop(&mut self) {
+        let Ok(_permit) = self.gpu.adapter.permit() else {
+            return;
+        };
         // SAFETY: each submission that names the semaphore holds this alive until it has run.
         unsafe { self.gpu.raw.destroy_semaphore(self.semaphore, None) };
     }

@@ -74,6 +74,9 @@ impl Timestamps {
 
 impl Drop for Timestamps {
     fn drop(&mut self) {
+        let Ok(_permit) = self.gpu.adapter.permit() else {
+            return;
+        };
         for &pool in &self.pools {
             // SAFETY: a queue drops its timestamps only when no batch is pending.
             unsafe { self.gpu.raw.destroy_query_pool(pool, None) };
