@@ -80,6 +80,10 @@ impl Kernel {
         &self.name
     }
 
+    pub fn argument_alignment(&self) -> u64 {
+        self.metadata.argument_alignment().into()
+    }
+
     pub fn image_base(&self) -> u64 {
         self.image.loaded.base()
     }

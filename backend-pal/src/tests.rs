@@ -40,7 +40,7 @@ device_tests! {
     a_lost_device_fails_its_queues_and_opens_again,
 }
 
-fn best(search: Search) -> Device {
+pub(crate) fn best(search: Search) -> Device {
     let adapters = discover::adapters(&discover::loaders(), search);
     Device::new(adapters.unwrap().remove(0))
 }

@@ -14,7 +14,7 @@ pub(super) const MAX_COMMANDS: usize = 128;
 /// The unit in which a batch takes memory for arguments and fill patterns.
 pub(super) const CHUNK_BYTES: u64 = 32 << 10;
 
-/// The strictest alignment that an argument can ask for.
+/// The alignment of what shares a chunk.
 const UPLOAD_ALIGNMENT: u64 = 128;
 
 pub(super) struct Batch {
@@ -89,9 +89,13 @@ impl Batch {
 
     /// Copies bytes to where this batch's commands can read them.
     pub fn upload(&mut self, bytes: &[u8]) -> Result<Location> {
+        self.upload_aligned(bytes, 1)
+    }
+
+    pub fn upload_aligned(&mut self, bytes: &[u8], alignment: u64) -> Result<Location> {
         let size = (bytes.len() as u64).next_multiple_of(UPLOAD_ALIGNMENT);
-        let location = if size > CHUNK_BYTES {
-            let own = self.heaps.allocate(Heap::Arguments, size, 1)?;
+        let location = if size > CHUNK_BYTES || alignment > UPLOAD_ALIGNMENT {
+            let own = self.heaps.allocate(Heap::Arguments, size, alignment)?;
             self.retired.push_mut(own).start()
         } else {
             if self.chunk_used + size > CHUNK_BYTES {
@@ -149,5 +153,21 @@ impl Drop for Batch {
         };
         // SAFETY: a queue drops its batches only when none is pending.
         unsafe { self.heaps.gpu.raw.destroy_command_pool(self.pool, None) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::discover::Search;
+
+    #[test]
+    fn arguments_get_the_alignment_that_they_ask_for() {
+        let heaps = crate::tests::best(Search::Validated).heaps().unwrap();
+        let mut batch = Batch::new(&heaps).unwrap();
+        for alignment in [8, 256, 256, 128, 4096] {
+            let location = batch.upload_aligned(&[1; 8], alignment).unwrap();
+            assert_eq!(location.address % alignment, 0);
+        }
     }
 }

@@ -125,7 +125,9 @@ impl Recorder {
         let mut addresses = Addresses::default();
         let batch = self.batch()?;
         if needs(Input::ArgumentsAddress) || needs(Input::PacketAddress) {
-            addresses.arguments = batch.upload(launch.dispatch.arguments)?.address;
+            let alignment = launch.kernel.argument_alignment();
+            let arguments = batch.upload_aligned(launch.dispatch.arguments, alignment)?;
+            addresses.arguments = arguments.address;
             packet[PACKET_ARGUMENTS..][..8].copy_from_slice(&addresses.arguments.to_le_bytes());
         }
         if needs(Input::PacketAddress) {

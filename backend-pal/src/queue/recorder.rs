@@ -157,7 +157,8 @@ impl Recorder {
         let tick = self.submitted + 1;
         let result = self.check(tick).and_then(|()| self.submit(tick));
         if let Err(error) = &result {
-            self.open = None;
+            // It may hold a spill buffer that the batches in flight still use.
+            self.spare.extend(self.open.take());
             self.failure.get_or_insert((tick, error.clone()));
         }
         result
