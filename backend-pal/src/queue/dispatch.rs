@@ -83,6 +83,7 @@ impl Recorder {
     pub fn dispatch(&mut self, launch: &Launch<'_>, id: u64) -> Result<()> {
         let mut packet = launch.packet();
         let addresses = self.provide(launch, &mut packet)?;
+        self.writes_for_host = true;
         for (groups, pipeline) in &launch.regions {
             let shader = &pipeline.shader;
             let pieces = groups.split(self.piece(*groups, pipeline));

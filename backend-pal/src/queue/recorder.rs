@@ -52,6 +52,8 @@ pub(super) struct Recorder {
     waited: VecDeque<(Tick, Arc<super::Timeline>)>,
     /// What the last command did, unless it is known to have ended.
     last_stage: Option<Stage>,
+    /// Whether the open batch may write memory that the host can read.
+    pub writes_for_host: bool,
     pub bound: vk::Pipeline,
     pub spill: Option<Allocation>,
     /// The first tick that failed, and why.
@@ -71,6 +73,7 @@ impl Recorder {
             waits: Vec::new(),
             waited: VecDeque::new(),
             last_stage: None,
+            writes_for_host: false,
             bound: vk::Pipeline::null(),
             spill: None,
             failure: None,
@@ -165,7 +168,10 @@ impl Recorder {
     }
 
     fn submit(&mut self, tick: Tick) -> Result<()> {
-        let commands = [self.begin(Stage::Host)?];
+        if std::mem::take(&mut self.writes_for_host) {
+            self.begin(Stage::Host)?;
+        }
+        let commands = [self.batch()?.commands];
         // SAFETY: the command buffer is recording.
         unsafe { self.device().end_command_buffer(commands[0]) }.during("vkEndCommandBuffer")?;
 

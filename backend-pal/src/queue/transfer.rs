@@ -12,7 +12,7 @@ const SEED_BYTES: u64 = CHUNK_BYTES / 8;
 
 impl Recorder {
     pub fn copy(&mut self, to: Location, from: Location, size: u64) -> Result<()> {
-        let commands = self.begin(Stage::Transfer)?;
+        let commands = self.begin_transfer(to)?;
         self.record_copy(commands, to, from, size);
         Ok(())
     }
@@ -39,7 +39,7 @@ impl Recorder {
         let ends = (head + tail > 0).then(|| self.batch()?.upload(&bytes));
         let ends = ends.transpose()?;
 
-        let commands = self.begin(Stage::Transfer)?;
+        let commands = self.begin_transfer(to)?;
         if body > 0 {
             let word = (u64::from_le_bytes(bytes) >> (8 * head)) as u32;
             // SAFETY: the command buffer is recording, and the range is aligned and in the buffer.
@@ -65,6 +65,11 @@ impl Recorder {
             filled += step;
         }
         Ok(())
+    }
+
+    fn begin_transfer(&mut self, to: Location) -> Result<vk::CommandBuffer> {
+        self.writes_for_host |= to.host.is_some();
+        self.begin(Stage::Transfer)
     }
 
     fn record_copy(&self, commands: vk::CommandBuffer, to: Location, from: Location, size: u64) {
