@@ -118,6 +118,7 @@ pub(crate) struct HardwareQueue {
     pub health: Arc<Health>,
     /// Held from starting a copy until its barriers are queued. A DMA engine works in order, so
     /// two copies that reached it and this queue in opposite orders would wait for each other.
+    /// So would a copy and a wait for another queue, whose own copy reached the engine later.
     pub transfer_order: Mutex<()>,
 }
 

@@ -57,8 +57,9 @@ fn load_rocr() -> Result<Api> {
         return Err(Error::Unavailable(reason.into()));
     }
     let within = |prefix: PathBuf| prefix.join("lib").join(ROCR);
+    let stated = std::env::var_os("ROCM_PATH").filter(|prefix| !prefix.is_empty());
     let candidates = [
-        std::env::var_os("ROCM_PATH").map(|prefix| within(prefix.into())),
+        stated.map(|prefix| within(prefix.into())),
         Some(within("/opt/rocm".into())),
         Some(ROCR.into()),
         ironstone_compiler::toolchain::fetched_prefix().map(within),

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use ironstone_core::{Error, Result};
+use ironstone_core::{Error, Result, threads};
 use ironstone_hsa_sys::*;
 
 use crate::hardware_queue;
@@ -42,7 +42,8 @@ impl Runtime {
             clock_offset: OnceLock::new(),
         };
         // SAFETY: no arguments.
-        unsafe { call!(runtime, hsa_init()) }.map_err(|error| {
+        let init = || unsafe { call!(runtime, hsa_init()) };
+        threads::without_signals(init).map_err(|error| {
             let remedy = "check that you may open /dev/kfd, which usually needs the group `render`";
             Error::Unavailable(format!("{error}; {remedy}"))
         })?;

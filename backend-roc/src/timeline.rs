@@ -71,8 +71,4 @@ impl Timeline {
         self.failure.get_or_init(|| (self.counted(), error));
         self.signal.store(0);
     }
-
-    pub(crate) fn has_failed(&self) -> bool {
-        self.failure.get().is_some()
-    }
 }

@@ -339,6 +339,8 @@ impl Producer {
             Timeline::bound(tick),
             self.timeline.signal(),
         );
+        let queue = Arc::clone(self.queue()?);
+        let _in_order = queue.transfer_order.lock();
         // SAFETY: the other timeline is kept until the new tick.
         unsafe { self.push(&[packet]) }
     }
@@ -348,9 +350,11 @@ impl Drop for Producer {
     fn drop(&mut self) {
         // A wait has a tick that the caller was never told, and its packet names our signals.
         let _ = self.timeline.wait(self.submitted, None);
-        if self.timeline.has_failed() {
-            // A copy engine may poll these for ever.
-            std::mem::forget(std::mem::take(&mut self.brackets));
+        for (tick, bracket) in self.brackets.drain(..) {
+            if self.timeline.reached(tick) != Ok(true) {
+                // A copy engine may poll it for ever.
+                std::mem::forget(bracket);
+            }
         }
     }
 }

@@ -111,9 +111,11 @@ impl Loaded {
     /// Forgets the code object. Its memory goes when no dispatch is running from it.
     pub(crate) fn unload(&self) {
         LOADED.write().remove(&self.image.base());
-        KERNELS
-            .write()
-            .retain(|_, runnable| !std::ptr::eq(&*runnable.owner, self));
+        let is_own = |_: &u64, runnable: &mut Arc<Runnable>| std::ptr::eq(&*runnable.owner, self);
+        let kernels: Vec<_> = KERNELS.write().extract_if(is_own).collect();
+        // Not under the lock: `dlclose` waits for any library's constructor, which may be waiting
+        // for a kernel.
+        drop(kernels);
     }
 
     /// The code object whose image holds `address`.

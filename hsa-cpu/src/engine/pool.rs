@@ -119,6 +119,7 @@ struct Pool {
 }
 
 struct Board {
+    /// The oldest first.
     jobs: Vec<JobPointer>,
     started: bool,
 }
@@ -174,14 +175,18 @@ impl Pool {
         }
     }
 
-    /// Joins the unfinished job with the fewest helpers, if there is one.
+    /// Joins the oldest unfinished job whose items may wait for each other, or else the one with
+    /// the fewest helpers. Two of the former that shared the helpers could both wait for ever.
     fn help_once(&self) -> bool {
         let board = self.board.lock();
         let neediest = (board.jobs.iter())
             // SAFETY: a job is alive while it is on the board, and then while `helpers` counts us.
             .map(|job| unsafe { job.0.as_ref() })
             .filter(|job| job.has_work() && job.helpers.load(Relaxed) < job.most_helpers)
-            .min_by_key(|job| job.helpers.load(Relaxed));
+            .min_by_key(|job| match job.pieces {
+                Pieces::Single => None,
+                Pieces::Shrinking => Some(job.helpers.load(Relaxed)),
+            });
         let Some(job) = neediest else { return false };
         job.helpers.fetch_add(1, Relaxed);
         drop(board);
@@ -244,6 +249,26 @@ mod tests {
                     }
                     assert!(visits.iter().all(|visits| visits.load(Relaxed) == 20));
                 });
+            }
+        });
+    }
+
+    #[test]
+    fn jobs_that_each_need_every_thread_take_turns() {
+        let count = thread_count() as u64;
+        let meet = || {
+            let arrived = AtomicU64::new(0);
+            share(0..count, Pieces::Single, &|_| {
+                arrived.fetch_add(1, Release);
+                while arrived.load(Acquire) < count {
+                    thread::yield_now();
+                }
+            });
+            assert_eq!(arrived.into_inner(), count);
+        };
+        thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| (0..10).for_each(|_| meet()));
             }
         });
     }
