@@ -100,10 +100,8 @@ impl ironstone_core::Device for Device {
     }
 
     fn load(&self, object: &CodeObject) -> Result<Box<dyn ironstone_core::Program>> {
-        let isas = self.info.isas.iter();
         let loader = Loader {
             heaps: self.heaps()?,
-            isas: isas.filter_map(|isa| isa.parse().ok()).collect(),
         };
         Ok(Box::new(Program::load(loader, object)?))
     }

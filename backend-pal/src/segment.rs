@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ironstone_code_object::{Error, LoaderContext, Result, TargetId};
 use ironstone_core::{Command, Memory, VirtualGpu};
+use ironstone_translate::decode::Family;
 
 use crate::memory::{Allocation, Heap, Heaps};
 use crate::queue::Queue;
@@ -13,7 +14,6 @@ const STAGING_BYTES: usize = 8 << 20;
 
 pub(crate) struct Loader {
     pub heaps: Arc<Heaps>,
-    pub isas: Vec<TargetId>,
 }
 
 pub(crate) struct Segment {
@@ -54,7 +54,7 @@ impl LoaderContext for Loader {
     type Segment = Segment;
 
     fn isa_supported(&self, isa: &TargetId) -> bool {
-        self.isas.iter().any(|device| isa.runs_on(device))
+        Family::of(isa.processor().name()).is_some()
     }
 
     fn segment_allocate(&self, size: u64, align: u64) -> Result<Segment> {

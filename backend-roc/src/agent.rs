@@ -122,6 +122,10 @@ fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
     Ok(targets)
 }
 
+pub(crate) fn carry_atomics(hops: &[hsa_amd_memory_pool_link_info_t]) -> bool {
+    (hops.iter()).all(|hop| hop.atomic_support_32bit && hop.atomic_support_64bit)
+}
+
 impl Agent {
     pub(crate) fn open(
         runtime: &'static Runtime,
@@ -233,8 +237,7 @@ impl Agent {
 
     /// Whether each link on the way to the host's memory carries atomics.
     fn has_host_atomics(&self) -> Result<bool> {
-        let hops = self.hops_to(self.pinned_pool)?;
-        Ok((hops.iter()).all(|hop| hop.atomic_support_32bit && hop.atomic_support_64bit))
+        Ok(carry_atomics(&self.hops_to(self.pinned_pool)?))
     }
 
     /// # Safety

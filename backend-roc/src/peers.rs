@@ -8,7 +8,7 @@ use ironstone_core::{Address, DeviceInfo, Error, Link, Memory, PciAddress, Resul
 use ironstone_hsa_sys::*;
 use parking_lot::Mutex;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, carry_atomics};
 use crate::memory::Allocation;
 use crate::runtime::call;
 
@@ -61,13 +61,10 @@ impl Peers {
     pub(crate) fn link_from(&self, peer: &DeviceInfo) -> Option<Link> {
         let (peer, pool) = (self.directory.find(peer).ok()?, self.owner.device_pool);
         let hops = peer.hops_to(pool).ok()?;
-        let has_atomics = |hop: &hsa_amd_memory_pool_link_info_t| {
-            hop.atomic_support_32bit && hop.atomic_support_64bit
-        };
         (!hops.is_empty() && peer.may_reach(pool)).then(|| Link {
             is_fabric: hops[0].link_type == HSA_AMD_LINK_INFO_TYPE_XGMI,
             hops: hops.len() as u32,
-            atomics: hops.iter().all(has_atomics),
+            atomics: carry_atomics(&hops),
         })
     }
 

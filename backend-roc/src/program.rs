@@ -65,10 +65,8 @@ impl Executable {
             let kernel = kernel?;
             let object =
                 self.address_of(&kernel.symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?;
-            let contents = kernel.runtime_handle_contents(object);
-            let name = kernel.runtime_handle.as_deref().unwrap_or_default();
-            let room = self.object.symbol(name).map_or(0, |symbol| symbol.size);
-            let (handle, size) = (self.variable(name)?, contents.len().min(room as usize));
+            let (variable, contents) = kernel.runtime_handle_in(&self.object, object)?;
+            let (handle, size) = (self.variable(&variable.name)?, contents.len());
             // SAFETY: the copy stays within the variable and the contents.
             unsafe {
                 call!(

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::KernelDescriptor;
+use crate::error::malformed;
+use crate::{CodeObject, KernelDescriptor, Symbol};
 
 /// A kernel's metadata, descriptor and place in the image.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -87,14 +88,24 @@ impl Kernel {
         self.kernarg_segment_align.max(128)
     }
 
-    /// What its runtime handle must hold, given the address of its loaded descriptor.
-    pub fn runtime_handle_contents(&self, descriptor: u64) -> Vec<u8> {
-        [
+    /// The variable of `object` that is its runtime handle, and what that must hold, given the
+    /// address of its loaded descriptor.
+    pub fn runtime_handle_in<'a>(
+        &self,
+        object: &'a CodeObject,
+        descriptor: u64,
+    ) -> crate::Result<(&'a Symbol, Vec<u8>)> {
+        let contents = [
             &descriptor.to_le_bytes()[..],
             &self.private_segment_fixed_size.to_le_bytes(),
             &self.group_segment_fixed_size.to_le_bytes(),
         ]
-        .concat()
+        .concat();
+        let variable = (self.runtime_handle.as_deref())
+            .and_then(|name| object.symbol(name))
+            .filter(|variable| variable.size >= contents.len() as u64)
+            .ok_or_else(|| malformed(format!("kernel `{}` lacks its handle", self.name)))?;
+        Ok((variable, contents))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use crate::error::{Error, Result, malformed};
+use crate::error::{Error, Result};
 use crate::{CodeObject, Kernel, RelocationKind, TargetId};
 
 /// What the loader needs of a device.
@@ -154,12 +154,8 @@ fn fill(
     }
     for kernel in code_object.kernels_with_runtime_handles() {
         let kernel = kernel?;
-        let handle = kernel.runtime_handle_contents(base + kernel.descriptor_address);
-        let name = kernel.runtime_handle.as_deref();
-        let variable = name.and_then(|name| code_object.symbol(name));
-        let variable = variable
-            .filter(|variable| variable.size >= handle.len() as u64)
-            .ok_or_else(|| malformed(format!("kernel `{}` lacks its handle", kernel.name)))?;
+        let descriptor = base + kernel.descriptor_address;
+        let (variable, handle) = kernel.runtime_handle_in(code_object, descriptor)?;
         write(variable.address, &handle)?;
     }
     Ok(())

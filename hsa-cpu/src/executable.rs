@@ -8,13 +8,14 @@ use ironstone_code_object::{
     self as code_object, CodeObject, LoadedImage, LoaderContext, Symbol, SymbolKind, TargetId,
 };
 use ironstone_hsa_sys::*;
+use ironstone_translate::decode::Family;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::engine;
 use crate::mapping::Mapping;
 use crate::status::{OUT_OF_RESOURCES, Result, explain};
-use crate::topology::{Agent, ISAS};
+use crate::topology::Agent;
 
 /// The code objects of all executables, by the address where each is loaded.
 static LOADED: RwLock<BTreeMap<u64, Arc<Loaded>>> = RwLock::new(BTreeMap::new());
@@ -34,8 +35,7 @@ impl LoaderContext for HostLoader {
     type Segment = Mapping;
 
     fn isa_supported(&self, isa: &TargetId) -> bool {
-        ISAS.iter()
-            .any(|known| known.processor == isa.processor().name())
+        Family::of(isa.processor().name()).is_some()
     }
 
     fn segment_allocate(&self, size: u64, align: u64) -> code_object::Result<Mapping> {

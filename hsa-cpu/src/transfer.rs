@@ -91,6 +91,17 @@ impl Pitched {
     }
 }
 
+/// # Safety
+/// Both ends hold a box of this many bytes in a row, rows and slices.
+pub(crate) unsafe fn copy_box(to: Pitched, from: Pitched, [width, rows, slices]: [usize; 3]) {
+    for z in 0..slices {
+        for y in 0..rows {
+            // SAFETY: within the caller's boxes.
+            unsafe { copy(to.row(y, z), from.row(y, z), width) };
+        }
+    }
+}
+
 /// An asynchronous copy of a box of bytes.
 pub(crate) struct Transfer {
     pub destination: Pitched,
@@ -123,13 +134,8 @@ impl Transfer {
 
     pub(crate) fn run(&self) {
         let start = timestamp();
-        let [width, rows, slices] = self.extent;
-        for z in 0..slices {
-            for y in 0..rows {
-                // SAFETY: promised to `submit`.
-                unsafe { copy(self.destination.row(y, z), self.source.row(y, z), width) };
-            }
-        }
+        // SAFETY: promised to `submit`.
+        unsafe { copy_box(self.destination, self.source, self.extent) };
         self.completion.set_times(start, timestamp());
         self.completion.update(|value| value.fetch_sub(1, SeqCst));
     }

@@ -303,17 +303,11 @@ impl Window {
         })
     }
 
-    fn rows(&self) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.extent[2]).flat_map(|z| (0..self.extent[1]).map(move |y| (y, z)))
-    }
-
     /// # Safety
     /// Both ends hold a box of this extent.
     unsafe fn copy(&self, to: Pitched, from: Pitched) -> Result {
-        for (y, z) in self.rows() {
-            // SAFETY: the caller's promise.
-            unsafe { transfer::copy(to.row(y, z), from.row(y, z), self.extent[0]) };
-        }
+        // SAFETY: the caller's promise.
+        unsafe { transfer::copy_box(to, from, self.extent) };
         Ok(())
     }
 }

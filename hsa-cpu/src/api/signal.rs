@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use ironstone_hsa_sys::*;
 
+use super::memory::check_agents;
 use super::{Out, aliases, array};
 use crate::handler::{self, Handler};
 use crate::signal::{Condition, Signal};
 use crate::status::{INVALID_ARGUMENT, Result, explain, require};
 use crate::sync::atomic::AtomicI64;
-use crate::topology::Agent;
 use crate::watch;
 
 pub(crate) unsafe fn hsa_signal_create(
@@ -21,15 +21,7 @@ pub(crate) unsafe fn hsa_signal_create(
     signal: *mut hsa_signal_t,
 ) -> Result {
     // SAFETY: the caller's contract.
-    let (consumers, out) = unsafe {
-        (
-            array(consumers, consumer_count as usize)?,
-            Out::new(signal)?,
-        )
-    };
-    consumers
-        .iter()
-        .try_for_each(|&agent| Agent::find(agent).map(drop))?;
+    let out = unsafe { check_agents(consumers, consumer_count as usize).and(Out::new(signal)) }?;
     out.put(Signal::create(AMD_SIGNAL_KIND_USER, value).handle())
 }
 

@@ -15,6 +15,7 @@ use super::build::{Build, build};
 use super::pool::{self, Pieces};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
 use super::{checking, fault, memory};
+use crate::host;
 
 /// How many workgroup sizes get a build of their own. Further sizes share the general build.
 const SPECIAL_BUILDS: usize = 8;
@@ -242,15 +243,9 @@ impl Run<'_> {
     }
 }
 
-/// The device's wall clock: `CLOCK_MONOTONIC`, counted at 100 MHz.
+/// The device's wall clock.
 extern "C" fn clock() -> u64 {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `now` is valid for writing.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as u64 * 100_000_000 + now.tv_nsec as u64 / 10
+    host::timestamp() / (host::TIMESTAMP_FREQUENCY / host::KERNEL_CLOCK_FREQUENCY)
 }
 
 extern "C" fn pause(launch: &Launch) -> bool {
