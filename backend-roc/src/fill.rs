@@ -10,7 +10,7 @@ use std::sync::Arc;
 use ironstone_core::{Address, Result};
 use ironstone_hsa_sys::*;
 
-use crate::hardware_queue::Health;
+use crate::health::Health;
 use crate::runtime::{Runtime, call};
 use crate::signal::Signal;
 

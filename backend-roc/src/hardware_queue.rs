@@ -1,20 +1,19 @@
-//! HSA queues, which virtual GPUs share once there are too many, and how they fail.
+//! HSA queues, which virtual GPUs share once there are too many.
 
-use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use ironstone_core::{Error, Priority, Result};
+use ironstone_core::{Priority, Result};
 use ironstone_hsa_sys::*;
 use parking_lot::Mutex;
 
 use crate::agent::Agent;
+use crate::health::{Health, on_queue_error};
 use crate::packet::Packet;
 use crate::runtime::call;
-use crate::timeline::Timeline;
 
 /// The packets that a queue holds, unless the agent allows fewer.
 const QUEUE_SIZE: u32 = 4096;
@@ -24,89 +23,6 @@ pub(crate) const MOST_PACKETS: usize = 32;
 
 /// No signal tells of room in a full queue. It holds far more work than this, so nothing stalls.
 const FULL_QUEUE_NAP: Duration = Duration::from_micros(100);
-
-/// The health of every queue, for the events that ROCr reports for a whole agent.
-static ALL_QUEUES: Mutex<Vec<Weak<Health>>> = Mutex::new(Vec::new());
-
-/// Whether a queue has stopped, and whom to tell.
-pub(crate) struct Health {
-    agent: Agent,
-    failure: OnceLock<Error>,
-    timelines: Mutex<Vec<Weak<Timeline>>>,
-}
-
-impl Health {
-    pub(crate) fn fail(&self, error: Error) {
-        let error = self.failure.get_or_init(|| error);
-        let timelines = self.timelines.lock();
-        timelines
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|timeline| timeline.fail(error.clone()));
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        self.failure
-            .get()
-            .map_or(Ok(()), |error| Err(error.clone()))
-    }
-
-    /// Has `timeline` fail with the queue.
-    pub(crate) fn add(&self, timeline: &Arc<Timeline>) {
-        let mut timelines = self.timelines.lock();
-        timelines.retain(|timeline| timeline.strong_count() > 0);
-        timelines.push(Arc::downgrade(timeline));
-    }
-}
-
-unsafe extern "C" fn on_queue_error(
-    status: hsa_status_t,
-    _: *mut hsa_queue_t,
-    health: *mut c_void,
-) {
-    // SAFETY: the health outlives the queue that it was given to.
-    let health = unsafe { &*health.cast::<Health>() };
-    let reason = health.agent.runtime.describe(status);
-    health.fail(match status {
-        HSA_STATUS_ERROR_MEMORY_FAULT | HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION => {
-            Error::MemoryFault(reason)
-        }
-        HSA_STATUS_ERROR_EXCEPTION | HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION => Error::Trap(reason),
-        HSA_STATUS_ERROR_OUT_OF_RESOURCES
-        | HSA_STATUS_ERROR_OUT_OF_REGISTERS
-        | HSA_STATUS_ERROR_INVALID_ALLOCATION => Error::OutOfResources(reason),
-        _ => Error::DeviceLost(reason),
-    });
-}
-
-/// Fails all queues of an agent that has faulted. Success tells ROCr not to abort the process.
-pub(crate) unsafe extern "C" fn on_system_event(
-    event: *const hsa_amd_event_t,
-    _: *mut c_void,
-) -> hsa_status_t {
-    // SAFETY: the runtime passes a valid event, whose type says which member it holds.
-    let (agent, error) = unsafe {
-        let details = &(*event).__bindgen_anon_1;
-        match (*event).event_type {
-            HSA_AMD_GPU_MEMORY_FAULT_EVENT => {
-                let address = details.memory_fault.virtual_address;
-                let reason = format!("a kernel made an invalid access at address {address:#x}");
-                (details.memory_fault.agent, Error::MemoryFault(reason))
-            }
-            HSA_AMD_GPU_HW_EXCEPTION_EVENT => (
-                details.hw_exception.agent,
-                Error::DeviceLost("the GPU was reset".into()),
-            ),
-            _ => return HSA_STATUS_ERROR,
-        }
-    };
-    let queues = ALL_QUEUES.lock();
-    let affected = queues.iter().filter_map(Weak::upgrade);
-    affected
-        .filter(|health| health.agent.handle.handle == agent.handle)
-        .for_each(|health| health.fail(error.clone()));
-    HSA_STATUS_SUCCESS
-}
 
 pub(crate) struct HardwareQueue {
     queue: *mut hsa_queue_t,
@@ -130,11 +46,7 @@ unsafe impl Sync for HardwareQueue {}
 impl HardwareQueue {
     fn new(agent: Agent, priority: Priority) -> Result<Self> {
         let runtime = agent.runtime;
-        let health = Arc::new(Health {
-            agent,
-            failure: OnceLock::new(),
-            timelines: Mutex::default(),
-        });
+        let health = Health::new(agent);
         let size = QUEUE_SIZE.min(runtime.agent_info(agent.handle, HSA_AGENT_INFO_QUEUE_MAX_SIZE)?);
         let (callback, data) = (
             Some(on_queue_error as _),
@@ -176,9 +88,6 @@ impl HardwareQueue {
             call!(runtime, hsa_amd_profiling_set_profiler_enabled(queue, 1))?;
             call!(runtime, hsa_amd_queue_set_priority(queue, level))?;
         }
-        let mut all = ALL_QUEUES.lock();
-        all.retain(|health| health.strong_count() > 0);
-        all.push(Arc::downgrade(&new.health));
         Ok(new)
     }
 

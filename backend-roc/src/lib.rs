@@ -6,6 +6,7 @@ mod agent;
 mod device;
 mod fill;
 mod hardware_queue;
+mod health;
 mod image;
 mod kernarg;
 mod memory;

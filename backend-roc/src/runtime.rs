@@ -7,7 +7,7 @@ use std::time::Duration;
 use ironstone_core::{Error, Result, threads};
 use ironstone_hsa_sys::*;
 
-use crate::hardware_queue;
+use crate::health;
 
 /// Calls an HSA function that returns a status, and turns a failure into an error that names it.
 macro_rules! call {
@@ -59,7 +59,7 @@ impl Runtime {
                 _ => {}
             }
         }
-        let handler = Some(hardware_queue::on_system_event as _);
+        let handler = Some(health::on_system_event as _);
         // Without a handler ROCr aborts the process on a memory fault. A runtime that takes none
         // reports faults to their queues.
         // SAFETY: the handler uses no data.
