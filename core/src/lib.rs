@@ -15,6 +15,7 @@ mod info;
 mod launch;
 mod memory;
 pub mod memory_file;
+pub mod messages;
 mod module;
 mod process;
 mod queue;

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use crate::launch::HiddenArguments;
 use crate::{
-    Address, CodeObject, Context, DeviceKind, Error, Grid, Kernel, Launch, Origin, Priority,
-    Program, Result, Span, Stream, WorkGroupInfo, process,
+    Address, CodeObject, Context, DeviceKind, Error, Grid, Kernel, Launch, Origin, Program, Result,
+    Span, WorkGroupInfo, process,
 };
 
 /// What a module's functions share, and keep loaded.
@@ -154,7 +154,7 @@ impl Module {
         }
         let launch = Launch::new(self.function(NAME)?, Grid::linear(1, 1))?;
         // SAFETY: the kernel takes no arguments, and reaches only the module's own variables.
-        unsafe { Stream::new(self.context(), Priority::Normal)?.run(&launch.into()) }
+        unsafe { self.context().run(&launch.into()) }
     }
 }
 

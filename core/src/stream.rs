@@ -185,3 +185,14 @@ impl Drop for Stream {
         }
     }
 }
+
+impl Context {
+    /// Runs an operation now, whatever the application's streams are waiting for.
+    ///
+    /// # Safety
+    /// The memory that it names is valid during the call.
+    pub unsafe fn run(self: &Arc<Self>, operation: &Operation) -> Result<()> {
+        // SAFETY: the operation has ended on return.
+        unsafe { Stream::new(self, Priority::Normal)?.run(operation) }
+    }
+}

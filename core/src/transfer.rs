@@ -41,11 +41,21 @@ impl Region {
         }
     }
 
-    /// Bytes from the first of a box to just past its last.
-    fn reach(&self, [width, height, depth]: [u64; 3]) -> Option<u64> {
-        let slices = (depth - 1).checked_mul(self.slice_pitch)?;
-        let rows = (height - 1).checked_mul(self.row_pitch)?;
-        slices.checked_add(rows)?.checked_add(width)
+    /// The region that starts at a byte, row and slice of this one, unless that overflows.
+    pub fn at(&self, position: [u64; 3]) -> Option<Self> {
+        let address = self.address.checked_add(self.offset_of(position)?)?;
+        Some(Self { address, ..*self })
+    }
+
+    /// Bytes from the first of a box to just past its last, unless that overflows.
+    pub fn reach(&self, [width, height, depth]: [u64; 3]) -> Option<u64> {
+        self.offset_of([width, height.saturating_sub(1), depth.saturating_sub(1)])
+    }
+
+    fn offset_of(&self, [x, y, z]: [u64; 3]) -> Option<u64> {
+        let slices = z.checked_mul(self.slice_pitch)?;
+        let rows = y.checked_mul(self.row_pitch)?;
+        slices.checked_add(rows)?.checked_add(x)
     }
 }
 

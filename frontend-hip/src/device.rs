@@ -9,10 +9,10 @@ use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ironstone_core::{Context, DeviceInfo, Limit};
+use ironstone_core::{Context, DeviceInfo, Limit, messages};
 
 use crate::abi::{In, Out, Text, require};
-use crate::error::{self, Code, Result};
+use crate::error::{Code, Result};
 use crate::memory::{self, pool::DevicePools};
 use crate::stream::{self, DeviceStreams};
 use crate::{context, event, graph, module, registry};
@@ -107,7 +107,7 @@ impl Device {
 
 fn discover() -> Vec<Device> {
     let contexts = ironstone::contexts().unwrap_or_else(|reason| {
-        error::report(reason.to_string());
+        messages::print_once(reason.to_string());
         &[]
     });
     let names = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ironstone_core::trace;
+use ironstone_core::{messages, trace};
 
 use crate::abi::Text;
 use crate::error::{self, Code, Result};
@@ -115,7 +115,7 @@ plain_api!(
     /// Where the jump tables send a function that has no implementation.
     fn not_supported(name: Text) -> c_int {
         call("a function", || {
-            error::report(format!("{} is not supported", name.to_str()?));
+            messages::print_once(format!("{} is not supported", name.to_str()?));
             Err(Code::NotSupported)
         })
     }

@@ -1,12 +1,9 @@
-//! `hipError_t`, the last error, and the messages that a code alone cannot carry.
+//! `hipError_t`, and the last error.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int};
-use std::io::Write;
 
-use ironstone_core::Error;
-use parking_lot::Mutex;
+use ironstone_core::{Error, messages};
 
 use crate::abi::Out;
 
@@ -112,45 +109,25 @@ codes! {
 impl From<Error> for Code {
     #[cold]
     fn from(error: Error) -> Self {
-        // The application's own mistakes have a code that says enough. The rest are explained.
-        let (code, explain) = match &error {
-            Error::InvalidValue(_) => (Self::InvalidValue, false),
-            Error::OutOfMemory { .. } => (Self::OutOfMemory, false),
-            Error::AlreadyRegistered => (Self::HostMemoryAlreadyRegistered, false),
-            Error::SymbolNotFound(_) => (Self::NotFound, false),
-            Error::InvalidWorkGroupSize(_) => (Self::InvalidConfiguration, false),
-            Error::InvalidGridSize(_) => (Self::InvalidConfiguration, false),
-            Error::Unavailable(_) => (Self::NotInitialized, true),
-            Error::NotSupported(_) => (Self::NotSupported, true),
-            Error::InvalidImage(_) => (Self::InvalidImage, true),
-            Error::NoCodeForDevice { .. } => (Self::NoBinaryForGpu, true),
-            Error::Translation { .. } => (Self::InvalidDeviceFunction, true),
-            Error::OutOfResources(_) => (Self::LaunchOutOfResources, true),
-            Error::MemoryFault(_) => (Self::IllegalAddress, true),
-            Error::Trap(_) | Error::DeviceLost(_) => (Self::LaunchFailure, true),
-            Error::Forked => (Self::NotInitialized, true),
-            _ => (Self::Unknown, true),
-        };
-        if explain {
-            report(error.to_string());
-        } else {
-            tracing::debug!("{error}");
+        messages::explain(&error);
+        match error {
+            Error::InvalidValue(_) => Self::InvalidValue,
+            Error::OutOfMemory { .. } => Self::OutOfMemory,
+            Error::AlreadyRegistered => Self::HostMemoryAlreadyRegistered,
+            Error::SymbolNotFound(_) => Self::NotFound,
+            Error::InvalidWorkGroupSize(_) | Error::InvalidGridSize(_) => {
+                Self::InvalidConfiguration
+            }
+            Error::Unavailable(_) | Error::Forked => Self::NotInitialized,
+            Error::NotSupported(_) => Self::NotSupported,
+            Error::InvalidImage(_) => Self::InvalidImage,
+            Error::NoCodeForDevice { .. } => Self::NoBinaryForGpu,
+            Error::Translation { .. } => Self::InvalidDeviceFunction,
+            Error::OutOfResources(_) => Self::LaunchOutOfResources,
+            Error::MemoryFault(_) => Self::IllegalAddress,
+            Error::Trap(_) | Error::DeviceLost(_) => Self::LaunchFailure,
+            _ => Self::Unknown,
         }
-        code
-    }
-}
-
-/// Prints a message on standard error, once.
-pub(crate) fn report(message: String) {
-    const MOST_MESSAGES: usize = 100;
-    static REPORTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    // In a forked child, the lock's holder may be gone.
-    let Some(mut reported) = REPORTED.try_lock_for(std::time::Duration::from_millis(100)) else {
-        return;
-    };
-    if reported.len() < MOST_MESSAGES && !reported.contains(&message) {
-        let _ = writeln!(std::io::stderr(), "ironstone: {message}");
-        reported.insert(message);
     }
 }
 

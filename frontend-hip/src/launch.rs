@@ -6,13 +6,13 @@ use std::cell::RefCell;
 use std::ffi::{c_int, c_uint};
 use std::mem::ManuallyDrop;
 
-use ironstone_core::{Error, Grid, Launch, Operation};
+use ironstone_core::{Error, Grid, Launch, Operation, messages};
 use smallvec::SmallVec;
 
 use crate::abi::{Dim3, Handle, In, Out, require};
 use crate::device::Device;
 use crate::entry;
-use crate::error::{self, Code, Result};
+use crate::error::{Code, Result};
 use crate::event::EVENTS;
 use crate::function::{self, FUNCTIONS};
 use crate::stream::Stream;
@@ -148,7 +148,7 @@ impl<'a> Request<'a> {
             }
             Error::InvalidWorkGroupSize(_) if !(0..3).all(whole) => Code::InvalidValue,
             Error::InvalidWorkGroupSize(_) => {
-                error::report(error.to_string());
+                messages::print_once(error.to_string());
                 Code::LaunchFailure
             }
             error => error.into(),

@@ -8,12 +8,12 @@ use ironstone_compiler::{
     self as compiler, BinaryKind, Build, Error, Input, Language, Options, Output, ProgramBinary,
     Stage,
 };
-use ironstone_core::Module;
+use ironstone_core::{Module, messages};
 use opencl_sys::*;
 
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Result, explain, require};
+use crate::error::{Result, require};
 use crate::icd::{Id, In, Partial, Ref, UserData};
 use crate::printf::mark_capitals;
 use crate::program::{DeviceBuild, Origin, Program, devices_in, target_of};
@@ -152,7 +152,7 @@ impl Job {
         match error {
             Error::InvalidOption(_) => self.codes.bad_options,
             Error::Unavailable(_) => {
-                explain(error);
+                messages::print_once(error.to_string());
                 self.codes.unavailable
             }
             _ => self.codes.failure,

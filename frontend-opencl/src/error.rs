@@ -1,8 +1,6 @@
 //! OpenCL's error codes, and the runtime's errors as such codes.
 
-use std::io::Write;
-
-use ironstone_core::Error;
+use ironstone_core::{Error, messages};
 use opencl_sys::*;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, cl_int>;
@@ -14,14 +12,8 @@ pub(crate) fn require(condition: bool, code: cl_int) -> Result {
 
 /// The code for `error`. Where no code can say what happened, the message goes to standard error.
 pub(crate) fn report(error: Error) -> cl_int {
-    if needs_explaining(&error) {
-        explain(&error);
-    }
+    messages::explain(&error);
     code(&error)
-}
-
-pub(crate) fn explain(error: &dyn std::error::Error) {
-    let _ = writeln!(std::io::stderr(), "ironstone: {error}");
 }
 
 pub(crate) fn code(error: &Error) -> cl_int {
@@ -37,16 +29,4 @@ pub(crate) fn code(error: &Error) -> cl_int {
         Error::Cancelled(_) => CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
         _ => CL_OUT_OF_RESOURCES,
     }
-}
-
-fn needs_explaining(error: &Error) -> bool {
-    !matches!(
-        error,
-        Error::InvalidValue(_)
-            | Error::OutOfMemory { .. }
-            | Error::SymbolNotFound(_)
-            | Error::InvalidWorkGroupSize(_)
-            | Error::InvalidGridSize(_)
-            | Error::Cancelled(_)
-    )
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use ironstone_core::{
-    Address, Allocation, Context, Event, Features, MemoryKind, Priority, Result, Stream, Transfer,
+    Address, Allocation, Context, Event, Features, MemoryKind, Result, Stream, Transfer,
 };
 use parking_lot::Mutex;
 
@@ -107,7 +107,7 @@ impl Storage {
         }
         let upload = Transfer::linear(self.address_on(self.home)?, source, size);
         // SAFETY: the caller's promise, and the copy has ended on return.
-        unsafe { Stream::new(&home.device, Priority::Normal)?.run(&upload.into()) }
+        unsafe { home.device.run(&upload.into()) }
     }
 
     pub(crate) fn address_on(&self, device: usize) -> Result<Address> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 
 use ironstone_core::{
-    ALLOCATION_ALIGNMENT, Address, Allocation, Features, MemoryKind, Operation, Region,
+    ALLOCATION_ALIGNMENT, Address, Allocation, Features, MemoryKind, Operation, Transfer,
 };
 use opencl_sys::*;
 use parking_lot::Mutex;
@@ -156,16 +156,9 @@ pub(crate) fn copy(
     let shared = &command.queue.context.shared_memory;
     shared.check_range(destination, size)?;
     shared.check_range(source, size)?;
+    let transfer = Transfer::linear(destination, source, size as u64);
     // SAFETY: the application keeps both ranges valid.
-    unsafe {
-        submit_copy(
-            command,
-            Region::linear(destination),
-            Region::linear(source),
-            [size, 1, 1],
-            blocking,
-        )
-    }
+    unsafe { submit_copy(command, transfer, blocking) }
 }
 
 pub(crate) fn fill(

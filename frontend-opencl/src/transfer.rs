@@ -1,11 +1,14 @@
 //! Reading, writing, copying, filling and migrating buffers (sections 5.2.2, 5.2.3 and 5.5.4).
 
+mod rectangle;
+
 use std::ffi::c_void;
 use std::sync::Arc;
 
 use ironstone_core::{Address, Fill, Region, Transfer};
 use opencl_sys::*;
 
+use self::rectangle::Rectangle;
 use crate::buffer::Buffer;
 use crate::error::{Result, report, require};
 use crate::icd::{Id, In, Out};
@@ -14,145 +17,41 @@ use crate::queue::{Command, Queue};
 pub(crate) const MIGRATION_FLAGS: cl_mem_migration_flags =
     CL_MIGRATE_MEM_OBJECT_HOST | CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
 
-/// A box of bytes, rows and slices within linear memory.
-#[derive(Clone, Copy, Debug)]
-struct Rectangle {
-    offset: usize,
-    extent: [usize; 3],
-    row_pitch: usize,
-    slice_pitch: usize,
-    /// Bytes from the first to just past the last.
-    reach: usize,
+/// The ways in which bytes pass between a memory object and the host, as a call's `READS`.
+pub(crate) const READ: bool = true;
+pub(crate) const WRITE: bool = false;
+
+/// The copy from `buffer` to the host or the other way, if its flags allow that.
+pub(crate) fn directed<const READS: bool>(
+    buffer: &Buffer,
+    device: Region,
+    host: Region,
+    extent: [u64; 3],
+) -> Result<Transfer> {
+    let (destination, source) = match READS {
+        READ => buffer.check_host_read().map(|()| (host, device))?,
+        WRITE => buffer.check_host_write().map(|()| (device, host))?,
+    };
+    Ok(Transfer {
+        destination,
+        source,
+        extent,
+    })
 }
 
-impl Rectangle {
-    fn linear(offset: usize, size: usize) -> Self {
-        Self {
-            offset,
-            extent: [size, 1, 1],
-            row_pitch: size,
-            slice_pitch: size,
-            reach: size,
-        }
-    }
-
-    fn from_c(
-        origin: &In<usize>,
-        extent: &In<usize>,
-        row_pitch: usize,
-        slice_pitch: usize,
-    ) -> Result<Self> {
-        let rectangle = || {
-            Self::new(
-                origin.cast().read()?,
-                extent.cast().read()?,
-                row_pitch,
-                slice_pitch,
-            )
-        };
-        rectangle().ok_or(CL_INVALID_VALUE)
-    }
-
-    /// A pitch of 0 means that rows, or slices, follow each other closely.
-    fn new(
-        origin: [usize; 3],
-        extent: [usize; 3],
-        row_pitch: usize,
-        slice_pitch: usize,
-    ) -> Option<Self> {
-        let [width, height, depth] = extent;
-        let row_pitch = if row_pitch == 0 { width } else { row_pitch };
-        let close_slices = row_pitch.checked_mul(height)?;
-        let slice_pitch = if slice_pitch == 0 {
-            close_slices
-        } else {
-            slice_pitch
-        };
-        if extent.contains(&0)
-            || row_pitch < width
-            || slice_pitch < close_slices
-            || slice_pitch % row_pitch != 0
-        {
-            return None;
-        }
-        let offset_of = |[x, y, z]: [usize; 3]| {
-            z.checked_mul(slice_pitch)?
-                .checked_add(y.checked_mul(row_pitch)?)?
-                .checked_add(x)
-        };
-        let reach = offset_of([width, height - 1, depth - 1])?;
-        Some(Self {
-            offset: offset_of(origin)?,
-            extent,
-            row_pitch,
-            slice_pitch,
-            reach,
-        })
-    }
-
-    fn at(&self, base: Address) -> Result<Region> {
-        let address = base
-            .checked_add(self.offset as u64)
-            .ok_or(CL_INVALID_VALUE)?;
-        Ok(Region {
-            address,
-            row_pitch: self.row_pitch as u64,
-            slice_pitch: self.slice_pitch as u64,
-        })
-    }
-
-    /// Where each row starts, in ascending order.
-    fn rows(self, base: usize) -> impl Iterator<Item = usize> {
-        let slice = move |z| {
-            (0..self.extent[1])
-                .map(move |y| base + self.offset + z * self.slice_pitch + y * self.row_pitch)
-        };
-        (0..self.extent[2]).flat_map(slice)
-    }
-
-    /// Whether this box, at `base`, shares a byte with one of the same extent at `other_base`.
-    fn overlaps(self, base: usize, other: Self, other_base: usize) -> bool {
-        let (mut ours, mut theirs) = (
-            self.rows(base).peekable(),
-            other.rows(other_base).peekable(),
-        );
-        while let (Some(&a), Some(&b)) = (ours.peek(), theirs.peek()) {
-            if a.abs_diff(b) < self.extent[0] {
-                return true;
-            }
-            if a < b {
-                ours.next()
-            } else {
-                theirs.next()
-            };
-        }
-        false
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Direction {
-    ToHost,
-    ToDevice,
-}
-
-fn exchange(
+fn exchange<const READS: bool>(
     mut command: Command,
-    direction: Direction,
     (buffer, in_buffer): (Id<Buffer>, Rectangle),
     (pointer, in_host): (In<c_void>, Rectangle),
     blocking: bool,
 ) -> Result {
     let buffer = buffer.plain()?;
     let device = in_buffer.at(command.address_of(&buffer)?)?;
-    buffer.check_range(in_buffer.offset, in_buffer.reach)?;
+    in_buffer.check_within(&buffer)?;
     let host = in_host.at(pointer.address()?)?;
-    let (destination, source) = match direction {
-        Direction::ToHost => buffer.check_host_read().map(|()| (host, device))?,
-        Direction::ToDevice => buffer.check_host_write().map(|()| (device, host))?,
-    };
+    let transfer = directed::<READS>(&buffer, device, host, in_buffer.extent)?;
     // SAFETY: the buffer's range was checked, and the application keeps its own memory valid.
-    unsafe { submit_copy(command, destination, source, in_buffer.extent, blocking) }
+    unsafe { submit_copy(command, transfer, blocking) }
 }
 
 fn copy_between(
@@ -162,42 +61,31 @@ fn copy_between(
 ) -> Result {
     let (from, to) = (source.1, destination.1);
     let (source, destination) = (source.0.plain()?, destination.0.plain()?);
-    let regions = (
-        to.at(command.address_of(&destination)?)?,
-        from.at(command.address_of(&source)?)?,
-    );
-    source.check_range(from.offset, from.reach)?;
-    destination.check_range(to.offset, to.reach)?;
-    let shares_a_pitch = from.row_pitch == to.row_pitch || from.slice_pitch == to.slice_pitch;
+    let transfer = Transfer {
+        destination: to.at(command.address_of(&destination)?)?,
+        source: from.at(command.address_of(&source)?)?,
+        extent: from.extent,
+    };
+    from.check_within(&source)?;
+    to.check_within(&destination)?;
     require(
-        from.reach > 0 && (source != destination || shares_a_pitch),
+        from.extent[0] > 0 && (source != destination || from.shares_a_pitch(&to)),
         CL_INVALID_VALUE,
     )?;
     let overlaps = Arc::ptr_eq(&source.storage, &destination.storage)
         && from.overlaps(source.offset, to, destination.offset);
     require(!overlaps, CL_MEM_COPY_OVERLAP)?;
     // SAFETY: both ranges were checked against their buffers.
-    unsafe { submit_copy(command, regions.0, regions.1, from.extent, false) }
+    unsafe { submit_copy(command, transfer, false) }
 }
 
 /// # Safety
 /// As for [`Command::submit`].
-pub(crate) unsafe fn submit_copy(
-    command: Command,
-    destination: Region,
-    source: Region,
-    extent: [usize; 3],
-    blocking: bool,
-) -> Result {
+pub(crate) unsafe fn submit_copy(command: Command, transfer: Transfer, blocking: bool) -> Result {
     // A buffer may be read into the very host memory that it uses.
-    if extent[0] == 0 || destination == source {
+    if transfer.extent[0] == 0 || transfer.destination == transfer.source {
         return command.submit_marker(blocking);
     }
-    let transfer = Transfer {
-        destination,
-        source,
-        extent: extent.map(|length| length as u64),
-    };
     // SAFETY: the caller's promise.
     unsafe { command.submit(&transfer.into(), blocking) }
 }
@@ -229,7 +117,7 @@ pub(crate) unsafe fn submit_fill(
     unsafe { command.submit(&fill.into(), false) }
 }
 
-pub(crate) fn read(
+pub(crate) fn linear<const READS: bool>(
     queue: Id<Queue>,
     buffer: Id<Buffer>,
     blocking: bool,
@@ -240,37 +128,13 @@ pub(crate) fn read(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(CL_COMMAND_READ_BUFFER, queue, wait_count, wait_list, event)?;
+    let kind = match READS {
+        READ => CL_COMMAND_READ_BUFFER,
+        WRITE => CL_COMMAND_WRITE_BUFFER,
+    };
+    let command = Command::new(kind, queue, wait_count, wait_list, event)?;
     let (device, host) = (Rectangle::linear(offset, size), Rectangle::linear(0, size));
-    exchange(
-        command,
-        Direction::ToHost,
-        (buffer, device),
-        (pointer, host),
-        blocking,
-    )
-}
-
-pub(crate) fn write(
-    queue: Id<Queue>,
-    buffer: Id<Buffer>,
-    blocking: bool,
-    offset: usize,
-    size: usize,
-    pointer: In<c_void>,
-    wait_count: u32,
-    wait_list: In<cl_event>,
-    event: Out<cl_event>,
-) -> Result {
-    let command = Command::new(CL_COMMAND_WRITE_BUFFER, queue, wait_count, wait_list, event)?;
-    let (device, host) = (Rectangle::linear(offset, size), Rectangle::linear(0, size));
-    exchange(
-        command,
-        Direction::ToDevice,
-        (buffer, device),
-        (pointer, host),
-        blocking,
-    )
+    exchange::<READS>(command, (buffer, device), (pointer, host), blocking)
 }
 
 pub(crate) fn copy(
@@ -292,7 +156,7 @@ pub(crate) fn copy(
     copy_between(command, (source, from), (destination, to))
 }
 
-pub(crate) fn read_rectangle(
+pub(crate) fn rectangle<const READS: bool>(
     queue: Id<Queue>,
     buffer: Id<Buffer>,
     blocking: bool,
@@ -308,13 +172,11 @@ pub(crate) fn read_rectangle(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(
-        CL_COMMAND_READ_BUFFER_RECT,
-        queue,
-        wait_count,
-        wait_list,
-        event,
-    )?;
+    let kind = match READS {
+        READ => CL_COMMAND_READ_BUFFER_RECT,
+        WRITE => CL_COMMAND_WRITE_BUFFER_RECT,
+    };
+    let command = Command::new(kind, queue, wait_count, wait_list, event)?;
     let device = Rectangle::from_c(
         &buffer_origin,
         &extent,
@@ -322,52 +184,7 @@ pub(crate) fn read_rectangle(
         buffer_slice_pitch,
     )?;
     let host = Rectangle::from_c(&host_origin, &extent, host_row_pitch, host_slice_pitch)?;
-    exchange(
-        command,
-        Direction::ToHost,
-        (buffer, device),
-        (pointer, host),
-        blocking,
-    )
-}
-
-pub(crate) fn write_rectangle(
-    queue: Id<Queue>,
-    buffer: Id<Buffer>,
-    blocking: bool,
-    buffer_origin: In<usize>,
-    host_origin: In<usize>,
-    extent: In<usize>,
-    buffer_row_pitch: usize,
-    buffer_slice_pitch: usize,
-    host_row_pitch: usize,
-    host_slice_pitch: usize,
-    pointer: In<c_void>,
-    wait_count: u32,
-    wait_list: In<cl_event>,
-    event: Out<cl_event>,
-) -> Result {
-    let command = Command::new(
-        CL_COMMAND_WRITE_BUFFER_RECT,
-        queue,
-        wait_count,
-        wait_list,
-        event,
-    )?;
-    let device = Rectangle::from_c(
-        &buffer_origin,
-        &extent,
-        buffer_row_pitch,
-        buffer_slice_pitch,
-    )?;
-    let host = Rectangle::from_c(&host_origin, &extent, host_row_pitch, host_slice_pitch)?;
-    exchange(
-        command,
-        Direction::ToDevice,
-        (buffer, device),
-        (pointer, host),
-        blocking,
-    )
+    exchange::<READS>(command, (buffer, device), (pointer, host), blocking)
 }
 
 pub(crate) fn copy_rectangle(
@@ -449,25 +266,4 @@ pub(crate) fn migrate(
     }
     require(flags & !MIGRATION_FLAGS == 0, CL_INVALID_VALUE)?;
     command.submit_marker(false)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn interleaved_rows_do_not_overlap() {
-        let columns = |x| Rectangle::new([x, 0, 0], [4, 8, 2], 8, 0).unwrap();
-        assert!(!columns(0).overlaps(0, columns(4), 0));
-        assert!(columns(0).overlaps(0, columns(3), 0));
-        // The last column spills into the next row.
-        assert!(columns(0).overlaps(0, columns(5), 0));
-        assert!(!columns(0).overlaps(0, columns(0), 128));
-    }
-
-    #[test]
-    fn a_box_too_large_to_address_is_refused() {
-        assert!(Rectangle::new([0, 0, usize::MAX], [4, 4, 1], 0, 0).is_none());
-        assert!(Rectangle::new([0; 3], [usize::MAX, 2, 1], 0, 0).is_none());
-    }
 }

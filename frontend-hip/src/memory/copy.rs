@@ -63,15 +63,12 @@ impl PitchedPointer {
         let fits = x <= self.pitch - extent.width
             && (extent.depth <= 1 || y.saturating_add(extent.height) <= self.height);
         let region = || {
-            let slice_pitch = self.pitch.checked_mul(self.height)?;
-            let offset = z
-                .checked_mul(slice_pitch)?
-                .checked_add(y.checked_mul(self.pitch)?)?;
-            Some(Region {
-                address: self.address.checked_add(offset)?.checked_add(x)?,
+            let whole = Region {
+                address: self.address,
                 row_pitch: self.pitch,
-                slice_pitch,
-            })
+                slice_pitch: self.pitch.checked_mul(self.height)?,
+            };
+            whole.at([x, y, z])
         };
         let empty = [extent.width, extent.height, extent.depth].contains(&0);
         require(empty || (fits && self.address != 0))?;

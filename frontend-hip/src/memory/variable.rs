@@ -4,9 +4,7 @@
 use std::sync::Arc;
 
 use ironstone_code_object::SymbolKind;
-use ironstone_core::{
-    Address, Allocation, Context, MemoryKind, Module, Priority, Stream, Transfer,
-};
+use ironstone_core::{Address, Allocation, Context, MemoryKind, Module, Transfer};
 use rustc_hash::FxHashMap;
 
 use super::{ATTACH_GLOBAL, BLOCKS, Block, Kind};
@@ -45,8 +43,9 @@ impl ManagedVariable {
             {
                 let (initial, size) = module.variable(&symbol.name)?;
                 let variable = Self::uninitialised(module.context(), size)?;
+                let copy = Transfer::linear(variable.storage.address(), initial, size);
                 // SAFETY: both variables have this size.
-                unsafe { copy(module, variable.storage.address(), initial, size) }?;
+                unsafe { module.context().run(&copy.into()) }?;
                 variable.bind(module, name)?;
                 variables.insert(name.into(), variable);
             }
@@ -66,8 +65,9 @@ impl ManagedVariable {
             return Ok(());
         };
         let value = self.storage.address();
+        let copy = Transfer::linear(pointer, &raw const value as Address, 8);
         // SAFETY: `value` outlives the copy, and the core checks the variable's size.
-        unsafe { copy(module, pointer, &raw const value as Address, 8) }
+        Ok(unsafe { module.context().run(&copy.into()) }?)
     }
 }
 
@@ -75,14 +75,4 @@ impl Drop for ManagedVariable {
     fn drop(&mut self) {
         BLOCKS.lock().remove(&self.storage.span().id);
     }
-}
-
-/// Copies at once, whatever the application's streams are waiting for.
-///
-/// # Safety
-/// Both ranges are valid during the call.
-unsafe fn copy(module: &Module, to: Address, from: Address, size: u64) -> Result {
-    let stream = Stream::new(module.context(), Priority::Normal)?;
-    // SAFETY: the caller's promise.
-    Ok(unsafe { stream.run(&Transfer::linear(to, from, size).into()) }?)
 }

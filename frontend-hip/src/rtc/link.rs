@@ -4,11 +4,12 @@ use std::ffi::{c_int, c_uint};
 
 use ironstone_code_object::Bytes;
 use ironstone_compiler::{Build, Error, Input, Options, Stage};
+use ironstone_core::messages;
 use parking_lot::Mutex;
 
 use super::{Failure, Result, target, texts};
 use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
-use crate::error::{self, Code};
+use crate::error::Code;
 
 /// `hiprtcJIT_option`s. The others are CUDA's, and ignored.
 const COMPILER_OPTIONS: c_int = 10_000;
@@ -103,7 +104,7 @@ rtc_api!(
         let mut link = link.lock();
         // The API has no log for a link.
         let linked = link.complete().map_err(|error| {
-            error::report(format!("hiprtcLinkComplete: {error}"));
+            messages::print_once(format!("hiprtcLinkComplete: {error}"));
             Failure::Linking
         })?;
         code.write(linked.as_ptr())?;

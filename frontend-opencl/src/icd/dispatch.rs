@@ -19,7 +19,8 @@ use crate::image::{
 use crate::kernel::{self, Kernel};
 use crate::program::{self, Program};
 use crate::queue::{self, Queue};
-use crate::{build, device, device_queue, launch, map, pipe, platform, svm, transfer};
+use crate::transfer::{self, READ, WRITE};
+use crate::{build, device, device_queue, launch, map, pipe, platform, svm};
 
 pub(super) fn table() -> &'static cl_icd_dispatch {
     static TABLE: LazyLock<cl_icd_dispatch> = LazyLock::new(fill);
@@ -83,11 +84,11 @@ fn fill() -> cl_icd_dispatch {
         clCreatePipe: pipe::create.create(),
         clGetPipeInfo: pipe::info.query(),
 
-        clEnqueueReadBuffer: transfer::read.status(),
-        clEnqueueWriteBuffer: transfer::write.status(),
+        clEnqueueReadBuffer: transfer::linear::<READ>.status(),
+        clEnqueueWriteBuffer: transfer::linear::<WRITE>.status(),
         clEnqueueCopyBuffer: transfer::copy.status(),
-        clEnqueueReadBufferRect: transfer::read_rectangle.status(),
-        clEnqueueWriteBufferRect: transfer::write_rectangle.status(),
+        clEnqueueReadBufferRect: transfer::rectangle::<READ>.status(),
+        clEnqueueWriteBufferRect: transfer::rectangle::<WRITE>.status(),
         clEnqueueCopyBufferRect: transfer::copy_rectangle.status(),
         clEnqueueFillBuffer: transfer::fill.status(),
         clEnqueueMigrateMemObjects: transfer::migrate.status(),
@@ -100,8 +101,8 @@ fn fill() -> cl_icd_dispatch {
         clCreateImage3D: image::create::volume.create(),
         clGetSupportedImageFormats: image::format::list.status(),
         clGetImageInfo: image::info.query(),
-        clEnqueueReadImage: image::commands::read.status(),
-        clEnqueueWriteImage: image::commands::write.status(),
+        clEnqueueReadImage: image::commands::exchange::<READ>.status(),
+        clEnqueueWriteImage: image::commands::exchange::<WRITE>.status(),
         clEnqueueCopyImage: image::commands::copy.status(),
         clEnqueueCopyImageToBuffer: image::commands::copy_to_buffer.status(),
         clEnqueueCopyBufferToImage: image::commands::copy_from_buffer.status(),

@@ -12,7 +12,7 @@ use crate::error::{Result, report, require};
 use crate::icd::{Id, In, Out, Ref};
 use crate::map::{self, Mapping};
 use crate::queue::{Command, Queue};
-use crate::transfer::submit_copy;
+use crate::transfer::{READ, WRITE, directed, submit_copy};
 
 /// A box within an image that a command uses. Its axes are the application's, for whom the layers
 /// of a one-dimensional array are rows.
@@ -141,13 +141,17 @@ impl Window {
     /// # Safety
     /// Both regions are this window, or have been checked to hold as much.
     unsafe fn copy(&self, command: Command, to: Region, from: Region, blocking: bool) -> Result {
-        let extent = self.extent().map(|length| length as usize);
+        let transfer = Transfer {
+            destination: to,
+            source: from,
+            extent: self.extent(),
+        };
         // SAFETY: the caller's promise.
-        unsafe { submit_copy(command, to, from, extent, blocking) }
+        unsafe { submit_copy(command, transfer, blocking) }
     }
 }
 
-pub(crate) fn read(
+pub(crate) fn exchange<const READS: bool>(
     queue: Id<Queue>,
     image: Id<Buffer>,
     blocking: bool,
@@ -160,33 +164,16 @@ pub(crate) fn read(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let mut command = Command::new(CL_COMMAND_READ_IMAGE, queue, wait_count, wait_list, event)?;
+    let kind = match READS {
+        READ => CL_COMMAND_READ_IMAGE,
+        WRITE => CL_COMMAND_WRITE_IMAGE,
+    };
+    let mut command = Command::new(kind, queue, wait_count, wait_list, event)?;
     let window = Window::new(&mut command, image, &origin, &size)?;
     let host = window.beside(pointer.address()?, row_pitch, slice_pitch)?;
-    window.buffer.check_host_read()?;
+    let transfer = directed::<READS>(&window.buffer, window.on_device(), host, window.extent())?;
     // SAFETY: the application keeps its own memory valid.
-    unsafe { window.copy(command, host, window.on_device(), blocking) }
-}
-
-pub(crate) fn write(
-    queue: Id<Queue>,
-    image: Id<Buffer>,
-    blocking: bool,
-    origin: In<usize>,
-    size: In<usize>,
-    row_pitch: usize,
-    slice_pitch: usize,
-    pointer: In<c_void>,
-    wait_count: u32,
-    wait_list: In<cl_event>,
-    event: Out<cl_event>,
-) -> Result {
-    let mut command = Command::new(CL_COMMAND_WRITE_IMAGE, queue, wait_count, wait_list, event)?;
-    let window = Window::new(&mut command, image, &origin, &size)?;
-    let host = window.beside(pointer.address()?, row_pitch, slice_pitch)?;
-    window.buffer.check_host_write()?;
-    // SAFETY: the application keeps its own memory valid.
-    unsafe { window.copy(command, window.on_device(), host, blocking) }
+    unsafe { submit_copy(command, transfer, blocking) }
 }
 
 pub(crate) fn copy(
