@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use crate::queue::Queue;
 use crate::services::Services;
@@ -31,6 +32,8 @@ pub struct Context {
     queues: Mutex<Vec<Weak<Queue>>>,
     limits: [AtomicU64; 3],
     pub(crate) allocated: AtomicU64,
+    /// By the ID of a span of this context, the others whose copies and fills have named it.
+    pub(crate) borrowers: Mutex<FxHashMap<u64, Vec<Weak<Context>>>>,
     /// Those that new queues get, and the device's generation when they were made.
     services: Mutex<(u64, Arc<Services>)>,
     pub(crate) roster: Roster,
@@ -65,6 +68,7 @@ impl Context {
             queues: Mutex::default(),
             limits: DEFAULT_LIMITS.map(AtomicU64::new),
             allocated: AtomicU64::new(0),
+            borrowers: Mutex::default(),
             services: Mutex::default(),
             roster: Roster::default(),
             at_exit: Once::new(),
@@ -149,6 +153,14 @@ impl Context {
     /// Runs `action` once all the work that has been queued so far has ended: at once, if there is
     /// none. This is how resources outlive their commands at no cost to a launch.
     pub fn defer(&self, action: impl FnOnce() + Send + 'static) {
+        Self::defer_on_all([self], action);
+    }
+
+    /// As [`defer`](Self::defer), for the work of several contexts.
+    pub fn defer_on_all<'a>(
+        contexts: impl IntoIterator<Item = &'a Self>,
+        action: impl FnOnce() + Send + 'static,
+    ) {
         struct OnDrop<F: FnOnce()>(Mutex<Option<F>>);
         impl<F: FnOnce()> Drop for OnDrop<F> {
             fn drop(&mut self) {
@@ -161,7 +173,8 @@ impl Context {
             return std::mem::forget(action);
         }
         let action = Arc::new(OnDrop(Mutex::new(Some(action))));
-        for end in self.queues().iter().filter_map(Queue::pending_work) {
+        let queues = contexts.into_iter().flat_map(Self::queues);
+        for end in queues.filter_map(|queue| queue.pending_work()) {
             let action = action.clone();
             end.on_complete(move |_| drop(action));
         }

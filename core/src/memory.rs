@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
 
@@ -77,7 +77,29 @@ impl Span {
         spans.extend(self.keys().map(|key| (key, self.clone())));
     }
 
+    /// Notes that work of `context` names the span, which must then outlive that work too.
+    pub(crate) fn lend_to(&self, context: &Arc<Context>) {
+        if Arc::ptr_eq(&self.context, context) {
+            return;
+        }
+        let mut borrowers = self.context.borrowers.lock();
+        let known = borrowers.entry(self.id).or_default();
+        if known
+            .iter()
+            .all(|other| other.as_ptr() != Arc::as_ptr(context))
+        {
+            known.push(Arc::downgrade(context));
+        }
+    }
+
+    fn borrowers(&self) -> Vec<Arc<Context>> {
+        let borrowers = self.context.borrowers.lock();
+        let known = borrowers.get(&self.id).into_iter().flatten();
+        known.filter_map(Weak::upgrade).collect()
+    }
+
     pub(crate) fn untrack(&self) {
+        self.context.borrowers.lock().remove(&self.id);
         let mut spans = SPANS.write();
         for key in self.keys() {
             if spans.get(&key).is_some_and(|span| span.id == self.id) {
@@ -137,12 +159,23 @@ impl Allocation {
     pub fn span(&self) -> &Span {
         &self.span
     }
+
+    /// Forgets its addresses now, though other work may delay its release. That is for registered
+    /// memory whose own commands have ended, since the application may reuse the addresses.
+    pub fn withdraw(&self) {
+        self.span.untrack();
+    }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
         let (span, memory) = (self.span.clone(), self.memory.take());
-        self.span.context.defer(move || {
+        if process::must_leak() {
+            return std::mem::forget((span, memory));
+        }
+        let borrowers = span.borrowers();
+        let users = borrowers.iter().chain([&self.span.context]);
+        Context::defer_on_all(users.map(Arc::as_ref), move || {
             span.untrack();
             drop(memory);
             let allocated = &span.context.allocated;

@@ -166,6 +166,7 @@ impl Place {
                 span.size
             )));
         }
+        span.lend_to(context);
         let device = span.address + offset;
         Ok(match host {
             _ if Arc::ptr_eq(&span.context.device, &context.device) => Self {

@@ -120,8 +120,10 @@ impl Block {
     /// Frees it after the device's work, as the synchronous calls must.
     fn release(self) -> Result {
         let result = self.allocation.span().context.synchronize();
-        if let Kind::Pooled(pool) = self.kind {
-            pool.give_back(self.allocation, None);
+        match self.kind {
+            Kind::Pooled(pool) => pool.give_back(self.allocation, None),
+            Kind::Registered => self.allocation.withdraw(),
+            _ => {}
         }
         Ok(result?)
     }

@@ -126,7 +126,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // A callback may free the host pointer, so it waits for the commands that use the buffer.
-        if !self.destructors.is_empty() || self.storage.moves() {
+        if !self.destructors.is_empty() {
             let destructors = std::mem::take(&mut self.destructors);
             self.context.drop_when_idle((
                 destructors,

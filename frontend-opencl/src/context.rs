@@ -1,7 +1,6 @@
 //! Contexts (section 4.4).
 
 use std::ffi::{CString, c_char, c_void};
-use std::sync::Arc;
 
 use opencl_sys::*;
 use parking_lot::Mutex;
@@ -71,12 +70,9 @@ impl Context {
     }
 
     /// Drops `value` once the work queued so far, on any of the devices, has ended.
-    pub(crate) fn drop_when_idle(&self, value: impl Send + Sync + 'static) {
-        let value = Arc::new(value);
-        for device in &self.devices {
-            let value = value.clone();
-            device.core.defer(move || drop(value));
-        }
+    pub(crate) fn drop_when_idle(&self, value: impl Send + 'static) {
+        let devices = self.devices.iter().map(|device| &*device.core);
+        ironstone_core::Context::defer_on_all(devices, move || drop(value));
     }
 }
 

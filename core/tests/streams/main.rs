@@ -201,6 +201,32 @@ fn memory_and_streams_outlive_their_handles_until_the_work_ends() {
 }
 
 #[test]
+fn memory_outlives_the_copies_of_another_device() {
+    let ((first, heap), (second, _)) = (discrete::open(), discrete::open());
+    let (from, to, gate) = (allocate(&first, 4), allocate(&second, 4), Event::user());
+    submit(&stream(&first), &[], fill(&from, 7)).wait().unwrap();
+    let (stream, address) = (stream(&second), from.address());
+    let copy = Transfer::linear(to.address(), address, 4);
+    submit(&stream, std::slice::from_ref(&gate), copy);
+    drop(from);
+    assert!(heap.holds(address));
+    gate.complete(Ok(())).unwrap();
+    assert_eq!(read(&stream, &to), [7; 4]);
+}
+
+#[test]
+fn withdrawn_addresses_are_unknown_while_other_work_holds_their_memory() {
+    let (context, heap) = discrete::open();
+    let (stream, memory, gate) = (stream(&context), allocate(&context, 4), Event::user());
+    let address = memory.address();
+    submit(&stream, std::slice::from_ref(&gate), Operation::Marker);
+    memory.withdraw();
+    drop(memory);
+    assert!(heap.holds(address) && Span::find(address).is_none());
+    gate.complete(Ok(())).unwrap();
+}
+
+#[test]
 fn threads_share_a_stream_and_each_sees_its_own_order() {
     let (context, _) = discrete::open();
     let shared = stream(&context);
