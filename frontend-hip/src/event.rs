@@ -73,7 +73,6 @@ impl Event {
         match latest {
             Recording::Never => match self.shared.as_ref().and_then(Progress::outstanding) {
                 Some(wait) => {
-                    stream.capturing.forbid(Code::StreamCaptureIsolation)?;
                     let task = Operation::host(move || {
                         wait();
                         Ok(())
@@ -84,9 +83,12 @@ impl Event {
                 None => Ok(()),
             },
             Recording::Captured(point) => point.join(stream),
+            Recording::Queued(_, frees) if frees.is_of(stream) && stream.capturing.is_active() => {
+                Err(Code::StreamCaptureIsolation)
+            }
+            // As in AMD's runtime, a capturing stream waits itself, and its graph does not.
             Recording::Queued(event, frees) => {
                 if event.status() != Status::Complete {
-                    stream.capturing.forbid(Code::StreamCaptureIsolation)?;
                     stream.queue.wait_for(&event)?;
                 }
                 stream.follow_frees(frees);

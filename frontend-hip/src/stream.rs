@@ -31,8 +31,8 @@ struct ThreadStreams(Vec<Handle>);
 
 impl Drop for ThreadStreams {
     fn drop(&mut self) {
-        if ironstone_core::check_process().is_ok() {
-            self.0.iter().for_each(|&own| drop(STREAMS.remove(own)));
+        for &own in &self.0 {
+            let _ = entry::guard(|| hipStreamDestroy(own));
         }
     }
 }

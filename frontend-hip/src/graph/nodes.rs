@@ -514,7 +514,7 @@ api!(
 
     fn hipDrvGraphMemcpyNodeGetParams(node: Handle, result: Out<DriverCopy3d<u64>>) -> Result {
         get(node, result, |call| match call {
-            Call::Copy(copy) => Some(copy.into()),
+            Call::Copy(copy) => (*copy).try_into().ok(),
             _ => None,
         })
     }

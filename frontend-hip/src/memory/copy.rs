@@ -341,8 +341,11 @@ impl DriverCopy3d<u64> {
     }
 }
 
-impl From<&Copy3d> for DriverCopy3d<u64> {
-    fn from(copy: &Copy3d) -> Self {
+impl TryFrom<Copy3d> for DriverCopy3d<u64> {
+    type Error = Code;
+
+    fn try_from(copy: Copy3d) -> Result<Self> {
+        let copy = copy.in_bytes()?;
         let sides = [copy.source, copy.destination].map(|side| {
             let (address, [x, y, z]) = (side.pointer.address, side.position);
             let on_host = Span::find(address).is_none_or(|(span, _)| super::is_on_host(&span));
@@ -363,7 +366,7 @@ impl From<&Copy3d> for DriverCopy3d<u64> {
             }
         });
         let extent = copy.extent;
-        Self(sides, [extent.width, extent.height, extent.depth])
+        Ok(Self(sides, [extent.width, extent.height, extent.depth]))
     }
 }
 

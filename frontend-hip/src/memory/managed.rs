@@ -124,6 +124,13 @@ api!(
     }
 
     fn hipMemPrefetchAsync(address: Address, size: u64, ordinal: c_int, stream: Handle) -> Result {
+        // AMD's runtime takes device memory too, which has nowhere to go.
+        if let Some((block, offset)) = Block::find(address)
+            && !block.is_managed()
+        {
+            require((1..=block.allocation.size() - offset).contains(&size))?;
+            return Stream::get(stream).and(location(ordinal)).map(drop);
+        }
         hints_of(address, size).and(Stream::get(stream))?;
         let place = location(ordinal)?;
         advise(address, size, |part| part.prefetched = Some(place))

@@ -211,6 +211,23 @@ CASE(driver_copy_nodes) {
             });
 }
 
+CASE(driver_copy_node_of_an_array_counts_bytes) {
+  Graph graph;
+  Buffer<uint32_t> row(8);
+  hipArray_t array;
+  HIP_ARRAY_DESCRIPTOR shape{8, 2, HIP_AD_FORMAT_UNSIGNED_INT32, 1};
+  HIP(hipArrayCreate(&array, &shape));
+  HIP_MEMCPY3D copy{}, kept;
+  copy.srcMemoryType = hipMemoryTypeDevice, copy.srcDevice = row.data, copy.srcPitch = 32;
+  copy.dstMemoryType = hipMemoryTypeArray, copy.dstArray = array, copy.dstXInBytes = 8;
+  copy.WidthInBytes = 16, copy.Height = copy.srcHeight = copy.Depth = 1;
+  hipGraphNode_t node;
+  HIP(hipDrvGraphAddMemcpyNode(&node, graph, nullptr, 0, &copy, context()));
+  HIP(hipDrvGraphMemcpyNodeGetParams(node, &kept));
+  REQUIRE(kept.WidthInBytes == 16 && kept.dstXInBytes == 8);
+  HIP(hipArrayDestroy(array));
+}
+
 __device__ uint32_t variable[3] = {10, 11, 12};
 
 CASE(symbol_nodes) {
@@ -405,6 +422,23 @@ CASE(capture_into_a_graph) {
   HIP(hipFree(block));
   Exec{graph}.run();
   EACH(value.read(), 58);
+}
+
+CASE(capturing_stream_waits_for_an_outside_event) {
+  Stream before(hipStreamNonBlocking), stream(hipStreamNonBlocking);
+  Event outside, own;
+  hipGraph_t graph;
+  HIP(hipEventRecord(own, stream));
+  HIP(hipEventSynchronize(own));
+  Gate gate(before);
+  HIP(hipEventRecord(outside, before));
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  HIP(hipStreamWaitEvent(stream, outside, 0));
+  EXPECT(hipErrorStreamCaptureIsolation, hipStreamWaitEvent(stream, own, 0));
+  HIP(hipStreamEndCapture(stream, &graph));
+  gate.open();
+  REQUIRE(nodes_of(graph).empty());
+  HIP(hipGraphDestroy(graph));
 }
 
 CASE(graph_over_two_devices) {

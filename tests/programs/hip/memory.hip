@@ -164,6 +164,9 @@ CASE(single_pointer_attributes) {
 }
 
 CASE(advice_is_read_back) {
+  Buffer<uint32_t> on_device(4);
+  HIP(hipMemPrefetchAsync(on_device.data, 16, 0, nullptr));
+  EXPECT(hipErrorInvalidValue, hipMemPrefetchAsync(on_device.data, 17, 0, nullptr));
   constexpr size_t page = 4096;
   Stream stream;
   char *managed;

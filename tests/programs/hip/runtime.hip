@@ -219,6 +219,16 @@ CASE(work_outlives_its_stream) {
   EACH(values.read(), 4);
 }
 
+CASE(work_outlives_its_thread) {
+  static std::atomic<bool> has_run;
+  auto slowly = [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(100)), has_run = true; };
+  hipError_t queued;
+  std::thread([&] { queued = hipLaunchHostFunc(hipStreamPerThread, slowly, nullptr); }).join();
+  HIP(queued);
+  HIP(hipStreamSynchronize(nullptr));
+  REQUIRE(has_run);
+}
+
 CASE(stream_values) {
   Stream waiter(hipStreamNonBlocking), writer(hipStreamNonBlocking);
   Buffer<uint32_t> values(64);

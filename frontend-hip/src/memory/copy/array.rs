@@ -70,6 +70,16 @@ impl Copy3d {
         Ok(self)
     }
 
+    /// The reverse of [`Self::in_elements`].
+    pub(super) fn in_bytes(mut self) -> Result<Self> {
+        let size = self.element_size()?;
+        let multiply = |elements: &mut u64| *elements = elements.saturating_mul(size);
+        multiply(&mut self.extent.width);
+        self.sides_in_arrays()
+            .for_each(|side| multiply(&mut side.position[0]));
+        Ok(self)
+    }
+
     /// For a copy that has an array on at least one side.
     pub(super) fn array_transfer(mut self) -> Result<Transfer> {
         let has_lines = |side: &mut Side| {

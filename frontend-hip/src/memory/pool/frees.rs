@@ -25,7 +25,7 @@ pub(crate) struct Frees {
 }
 
 impl FreeMark {
-    pub(super) fn is_of(self, stream: &Stream) -> bool {
+    pub(crate) fn is_of(self, stream: &Stream) -> bool {
         self.stream == stream.id
     }
 }
