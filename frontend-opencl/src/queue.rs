@@ -1,13 +1,16 @@
 //! Command queues, markers and barriers (sections 5.1, 5.12 and 5.15).
 
+mod command;
+mod lanes;
+
 use std::sync::Arc;
 
-use ironstone_core::{self as core, Operation, Priority, Record, Status, Stream};
+use ironstone_core::{self as core, Priority, Stream};
 use opencl_sys::*;
-use parking_lot::{Mutex, MutexGuard};
-use smallvec::SmallVec;
+use parking_lot::Mutex;
 
-use crate::buffer::Buffer;
+pub(crate) use self::command::Command;
+use self::lanes::Lanes;
 use crate::context::Context;
 use crate::device::Device;
 use crate::device_queue::{self, Commands};
@@ -57,219 +60,6 @@ enum Order {
     In(Arc<Stream>),
     Out(Mutex<Lanes>),
     OnDevice(Arc<Commands>),
-}
-
-/// An out-of-order queue is several streams, so that a command which is held back, for a user event
-/// say, never holds back another.
-#[derive(Default)]
-struct Lanes {
-    lanes: Vec<Lane>,
-    /// What every later command waits for.
-    barrier: Option<core::Event>,
-}
-
-struct Lane {
-    stream: Arc<Stream>,
-    last: Option<core::Event>,
-    /// All that can hold `last` back, if that is known.
-    held_by: Option<SmallVec<[core::Event; 4]>>,
-}
-
-impl Lanes {
-    /// The lanes, and which of their last commands were seen not to be held back.
-    fn lock(lanes: &Mutex<Self>) -> (MutexGuard<'_, Self>, Vec<core::Event>) {
-        // Polling an event can run the application's callbacks, which may use this queue.
-        let (mut released, barrier) = {
-            let lanes = lanes.lock();
-            (
-                lanes.last_events().collect::<Vec<_>>(),
-                lanes.barrier.clone(),
-            )
-        };
-        released.retain(|event| event.status() != Status::Queued);
-        let passed = barrier
-            .filter(|barrier| matches!(barrier.status(), Status::Complete | Status::Failed(_)));
-
-        let mut lanes = lanes.lock();
-        // A barrier's failure is not handed on to commands that are queued after it is known.
-        if lanes.barrier == passed {
-            lanes.barrier = None;
-        }
-        (lanes, released)
-    }
-
-    fn last_events(&self) -> impl Iterator<Item = core::Event> {
-        self.lanes.iter().filter_map(|lane| lane.last.clone())
-    }
-
-    /// A lane that is empty, ends in one of `harmless` or waits only for those, or else a new one.
-    fn choose(&mut self, queue: &Queue, harmless: &[core::Event]) -> core::Result<&mut Lane> {
-        let is_clear = |lane: &Lane| {
-            let is_harmless = |event| harmless.contains(event);
-            lane.last.as_ref().is_none_or(is_harmless)
-                || (lane.held_by.as_ref()).is_some_and(|events| events.iter().all(is_harmless))
-        };
-        let index = self
-            .lanes
-            .iter()
-            .position(is_clear)
-            .unwrap_or(self.lanes.len());
-        if index == self.lanes.len() {
-            let stream = Arc::new(Stream::new(&queue.device.core, queue.priority)?);
-            self.lanes.push(Lane {
-                stream,
-                last: None,
-                held_by: None,
-            });
-        }
-        Ok(&mut self.lanes[index])
-    }
-}
-
-/// A command whose queue and wait list have been checked.
-pub(crate) struct Command {
-    pub(crate) queue: Ref<Queue>,
-    kind: cl_command_type,
-    after: SmallVec<[core::Event; 4]>,
-    /// Keeps the buffers, and their memory, alive until the command is queued.
-    buffers: SmallVec<[Ref<Buffer>; 8]>,
-    event: Out<cl_event>,
-}
-
-impl Command {
-    pub(crate) fn new(
-        kind: cl_command_type,
-        queue: Id<Queue>,
-        wait_count: u32,
-        wait_list: In<cl_event>,
-        event: Out<cl_event>,
-    ) -> Result<Self> {
-        let queue = queue.on_host()?;
-        let mut after = SmallVec::new();
-        for &handle in wait_list
-            .optional_list(wait_count)
-            .ok_or(CL_INVALID_EVENT_WAIT_LIST)?
-        {
-            let event = Id::<Event>::new(handle)
-                .get()
-                .map_err(|_| CL_INVALID_EVENT_WAIT_LIST)?;
-            require(event.context == queue.context, CL_INVALID_CONTEXT)?;
-            after.push(event.core.clone());
-        }
-        Ok(Self {
-            queue,
-            kind,
-            after,
-            buffers: SmallVec::new(),
-            event,
-        })
-    }
-
-    /// Notes that the command uses `buffer`, and returns its address on the queue's device.
-    pub(crate) fn address_of(&mut self, buffer: &Ref<Buffer>) -> Result<core::Address> {
-        require(buffer.context == self.queue.context, CL_INVALID_CONTEXT)?;
-        self.buffers.push(buffer.clone());
-        let start = buffer.storage.address_on(self.queue.device_index);
-        Ok(start.map_err(|error| self.queue.context.report(error))? + buffer.offset as u64)
-    }
-
-    /// Queues `operation`, waits for it if `blocking`, and gives the application its event.
-    ///
-    /// # Safety
-    /// The operation names only buffers that were noted, and memory that the application must keep
-    /// valid until the command ends.
-    pub(crate) unsafe fn submit(mut self, operation: &Operation, blocking: bool) -> Result {
-        let queue = self.queue.clone();
-        // SAFETY: the caller's promise; a buffer's memory outlives the work queued before its drop.
-        let done = unsafe { self.enqueue(&queue, operation, blocking) };
-        let done = done.map_err(|error| queue.context.report(error))?;
-        let Some(core) = done else { return Ok(()) };
-        if blocking {
-            core.wait().map_err(|error| queue.context.report(error))?;
-        }
-        if !self.event.is_null() {
-            let context = queue.context.clone();
-            let event = Event {
-                core,
-                context,
-                queue: Some(queue),
-                command: self.kind,
-            };
-            self.event.set(Object::new(event).publish());
-        }
-        Ok(())
-    }
-
-    /// Queues a command that has nothing to do but take its turn.
-    pub(crate) fn submit_marker(self, blocking: bool) -> Result {
-        // SAFETY: a marker names no memory.
-        unsafe { self.submit(&Operation::Marker, blocking) }
-    }
-
-    /// Returns an event, unless nobody needs one.
-    ///
-    /// # Safety
-    /// As for [`Self::submit`].
-    unsafe fn enqueue(
-        &mut self,
-        queue: &Queue,
-        operation: &Operation,
-        blocking: bool,
-    ) -> core::Result<Option<core::Event>> {
-        let wants_event = !self.event.is_null();
-        let record = match wants_event && queue.properties & CL_QUEUE_PROFILING_ENABLE != 0 {
-            true => Record::Timed,
-            false => Record::Event,
-        };
-        match &queue.order {
-            Order::In(stream) => {
-                self.bring_buffers(stream)?;
-                // SAFETY: the caller's promise.
-                unsafe {
-                    match (wants_event, blocking) {
-                        (false, true) if self.after.is_empty() => {
-                            stream.run(operation).map(|()| None)
-                        }
-                        (false, false) => stream.submit_after(&self.after, operation, Record::None),
-                        _ => stream.submit_after(&self.after, operation, record),
-                    }
-                }
-            }
-            Order::Out(lanes) => {
-                let (mut lanes, mut harmless) = Lanes::lock(lanes);
-                if matches!(self.kind, CL_COMMAND_MARKER | CL_COMMAND_BARRIER)
-                    && self.after.is_empty()
-                {
-                    self.after.extend(lanes.last_events());
-                }
-                self.after.extend(lanes.barrier.clone());
-
-                harmless.extend(self.after.iter().cloned());
-                let lane = lanes.choose(queue, &harmless)?;
-                self.bring_buffers(&lane.stream)?;
-                // SAFETY: the caller's promise.
-                let event = unsafe { lane.stream.submit_after(&self.after, operation, record) }?;
-                lane.last.clone_from(&event);
-                // Moving a buffer waits for other devices' commands too.
-                let moves = self.buffers.iter().any(|buffer| buffer.storage.moves());
-                lane.held_by = (!moves).then(|| self.after.clone());
-                if self.kind == CL_COMMAND_BARRIER {
-                    lanes.barrier.clone_from(&event);
-                }
-                Ok(event)
-            }
-            Order::OnDevice(_) => unreachable!("a command is made for a queue on the host"),
-        }
-    }
-
-    fn bring_buffers(&self, stream: &Arc<Stream>) -> core::Result<()> {
-        let mut buffers = self.buffers.iter();
-        buffers.try_for_each(|buffer| {
-            buffer
-                .storage
-                .bring_to(self.queue.device_index, stream, &self.after)
-        })
-    }
 }
 
 fn new(
@@ -405,12 +195,7 @@ pub(crate) fn finish(id: Id<Queue>) -> Result {
     match &queue.order {
         Order::In(stream) => wait(stream),
         Order::Out(lanes) => {
-            let streams: Vec<_> = lanes
-                .lock()
-                .lanes
-                .iter()
-                .map(|lane| lane.stream.clone())
-                .collect();
+            let streams = lanes.lock().streams();
             streams.iter().map(wait).fold(Ok(()), Result::and)
         }
         Order::OnDevice(_) => Err(CL_INVALID_COMMAND_QUEUE),

@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use ironstone_core::{
-    Address, Allocation, Context, Event, Features, MemoryKind, Result, Stream, Transfer,
+    Address, Allocation, Context, Event, Features, MemoryKind, Record, Result, Stream, Transfer,
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) struct Storage {
     size: u64,
@@ -30,8 +30,10 @@ struct Replica {
 }
 
 /// The replica that is up to date once the queued commands have run, and the streams that use it.
-struct Residence {
+pub(crate) struct Residence {
     device: usize,
+    /// The end of the move that brought the contents there.
+    arrival: Option<Event>,
     users: Vec<Arc<Stream>>,
 }
 
@@ -76,6 +78,7 @@ impl Storage {
             residence: moves.then(|| {
                 Mutex::new(Residence {
                     device: home,
+                    arrival: None,
                     users: Vec::new(),
                 })
             }),
@@ -151,43 +154,45 @@ impl Storage {
         Ok(slot.get_or_init(|| allocation))
     }
 
-    /// Readies the contents for a command that is about to go into `stream`, on `device`.
+    /// Readies the contents for a command that is about to go into `stream`, on `device`. They stay
+    /// there while the result lives, which must be until the command is queued.
     ///
     /// A move takes the whole storage and waits for its users, so devices take turns on a buffer.
     pub(crate) fn bring_to(
         &self,
         device: usize,
         stream: &Arc<Stream>,
-        after: &[Event],
-    ) -> Result<()> {
+    ) -> Result<Option<MutexGuard<'_, Residence>>> {
         let Some(mut residence) = self.residence.as_ref().map(Mutex::lock) else {
-            return Ok(());
+            return Ok(None);
         };
         if residence.device != device {
             residence
                 .users
                 .iter()
                 .try_for_each(|user| stream.follow(user))?;
-            after.iter().try_for_each(|event| stream.wait_for(event))?;
             let transfer = Transfer::linear(
                 self.address_on(device)?,
                 self.address_on(residence.device)?,
                 self.size,
             );
-            // SAFETY: both replicas are alive, and outlive the work that any device has queued.
-            unsafe { stream.submit(&transfer.into()) }?;
+            // SAFETY: both replicas are alive, and outlive the work that names them.
+            let arrival = unsafe { stream.submit_after(&[], &transfer.into(), Record::Event) }?;
             *residence = Residence {
                 device,
-                users: Vec::new(),
+                arrival,
+                users: vec![stream.clone()],
             };
-        }
-        if !residence.users.iter().any(|user| Arc::ptr_eq(user, stream)) {
+        } else if !residence.users.iter().any(|user| Arc::ptr_eq(user, stream)) {
+            if let Some(arrival) = &residence.arrival {
+                stream.wait_for(arrival)?;
+            }
             residence.users.push(stream.clone());
         }
-        Ok(())
+        Ok(Some(residence))
     }
 
-    /// Whether one device's commands can name another's memory.
+    /// Whether it has several devices to move between.
     pub(crate) fn moves(&self) -> bool {
         self.residence.is_some()
     }

@@ -19,18 +19,19 @@ use crate::transfer::{MIGRATION_FLAGS, submit_copy, submit_fill};
 
 type FreeCallback = unsafe extern "C" fn(cl_command_queue, u32, *mut *mut c_void, *mut c_void);
 
-/// A context's allocations.
+/// A huge page. Larger alignments would waste too much.
+const MAX_ALIGNMENT: u32 = 2 << 20;
+
+/// A context's allocations, by the address that the application has, with the size that it asked for.
 #[derive(Default)]
-pub(crate) struct SharedMemory(Mutex<BTreeMap<Address, Allocation>>);
+pub(crate) struct SharedMemory(Mutex<BTreeMap<Address, (Allocation, u64)>>);
 
 impl SharedMemory {
     /// The bytes from `address` to the end of the allocation that holds it.
     pub(crate) fn room_at(&self, address: Address) -> Option<u64> {
         let allocations = self.0.lock();
-        let (start, allocation) = allocations.range(..=address).next_back()?;
-        (start + allocation.size())
-            .checked_sub(address)
-            .filter(|&room| room > 0)
+        let (start, (_, size)) = allocations.range(..=address).next_back()?;
+        (start + size).checked_sub(address).filter(|&room| room > 0)
     }
 
     /// A range may be the application's own memory, but may not run off the end of an allocation.
@@ -51,8 +52,9 @@ impl SharedMemory {
     }
 
     fn take(&self, address: Address) -> Option<Allocation> {
-        let allocation = self.0.lock().remove(&address);
-        allocation.inspect(|_| ironstone_check::note_released(address))
+        let (allocation, _) = self.0.lock().remove(&address)?;
+        ironstone_check::note_released(allocation.address());
+        Some(allocation)
     }
 }
 
@@ -74,9 +76,10 @@ pub(crate) fn allocate(
         CL_INVALID_VALUE,
     )?;
     require(
-        alignment == 0 || ALLOCATION_ALIGNMENT.is_multiple_of(alignment.into()),
+        alignment.count_ones() <= 1 && alignment <= MAX_ALIGNMENT,
         CL_INVALID_VALUE,
     )?;
+    let (size, alignment) = (size as u64, ALLOCATION_ALIGNMENT.max(alignment.into()));
     // Memory is pinned for one device, and others reach it only if they reach all of the host's.
     require(
         context.online_devices().count() == 1 || all_have(Features::PAGEABLE_ACCESS),
@@ -89,11 +92,15 @@ pub(crate) fn allocate(
         .ok_or(CL_INVALID_OPERATION)?;
     let allocation = device
         .core
-        .allocate(size as u64, MemoryKind::Pinned)
+        .allocate(size + alignment - ALLOCATION_ALIGNMENT, MemoryKind::Pinned)
         .map_err(|error| context.report(error))?;
-    let address = allocation.address();
-    ironstone_check::note_allocated(address);
-    context.shared_memory.0.lock().insert(address, allocation);
+    ironstone_check::note_allocated(allocation.address());
+    let address = allocation.address().next_multiple_of(alignment);
+    context
+        .shared_memory
+        .0
+        .lock()
+        .insert(address, (allocation, size));
     Ok(address as *mut c_void)
 }
 

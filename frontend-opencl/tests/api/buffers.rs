@@ -217,3 +217,26 @@ fn a_kernel_follows_pointers_in_shared_virtual_memory() {
         call!(clSVMFree(cl.context, inner));
     });
 }
+
+#[test]
+fn shared_virtual_memory_can_be_aligned_to_pages() {
+    on_each_device(|cl| {
+        assert!(call!(clSVMAlloc(cl.context, 0, 8, 3 << 10)).is_null());
+        let block = call!(clSVMAlloc(cl.context, 0, 8, 1 << 16));
+        assert!(!block.is_null() && block.addr().is_multiple_of(1 << 16));
+        let fill = |size| {
+            enqueue!(clEnqueueSVMMemFill(
+                cl.queue,
+                block,
+                pointer(&9u64),
+                8,
+                size
+            ))
+        };
+        assert_eq!([fill(8), fill(16)], [CL_SUCCESS, CL_INVALID_VALUE]);
+        ok!(clFinish(cl.queue));
+        // SAFETY: the allocation holds one such value.
+        assert_eq!(unsafe { block.cast::<u64>().read() }, 9);
+        call!(clSVMFree(cl.context, block));
+    });
+}

@@ -190,3 +190,39 @@ fn commands_behind_one_gate_do_not_take_a_thread_each() {
         assert_eq!(cl.read(held), [7]);
     });
 }
+
+#[test]
+fn an_out_of_order_marker_does_not_inherit_an_old_failure() {
+    on(&["cpu:0"], |cl| {
+        let properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+        let queue = create!(clCreateCommandQueue(cl.context, cl.devices[0], properties));
+        let (buffer, gate) = (cl.buffer(&[0]), create!(clCreateUserEvent(cl.context)));
+        let cancelled = store(queue, buffer, 1, &[gate]);
+        ok!(clSetUserEventStatus(gate, -1));
+        ok!(clFinish(queue));
+        assert!(status_of(cancelled) < 0);
+        let mut marker = null_mut();
+        ok!(clEnqueueMarkerWithWaitList(queue, 0, null(), &mut marker));
+        ok!(clWaitForEvents(1, &marker));
+    });
+}
+
+#[test]
+fn each_queue_of_a_device_waits_for_a_buffer_to_arrive() {
+    on(&["cpu"], |cl| {
+        let queues = [(); 2].map(|()| create!(clCreateCommandQueue(cl.context, cl.devices[1], 0)));
+        let (buffer, gate) = (cl.buffer(&[5]), create!(clCreateUserEvent(cl.context)));
+        let copies = [(); 2].map(|()| cl.buffer(&[0]));
+        // Work on the first device holds the buffer there.
+        let held = store(cl.queue, buffer, 7, &[gate]);
+        let mut ends = [null_mut(); 2];
+        for ((queue, copy), end) in queues.into_iter().zip(copies).zip(&mut ends) {
+            ok!(clEnqueueCopyBuffer(
+                queue, buffer, copy, 0, 0, 4, 1, &held, end
+            ));
+        }
+        ok!(clSetUserEventStatus(gate, CL_COMPLETE));
+        ok!(clWaitForEvents(2, ends.as_ptr()));
+        assert_eq!(copies.map(|copy| cl.read(copy)), [[7], [7]]);
+    });
+}
