@@ -8,6 +8,7 @@ mod mapping;
 pub(crate) mod pool;
 mod sharing;
 pub(crate) mod variable;
+pub(crate) mod word;
 
 use std::ffi::c_uint;
 use std::ptr::NonNull;

@@ -9,7 +9,7 @@ use memmap2::MmapRaw;
 
 use crate::abi::require;
 use crate::error::{Code, Result};
-use crate::memory::fill::POLL_INTERVAL;
+use crate::memory::word::POLL_INTERVAL;
 
 const BEGUN: usize = 0;
 const ENDED: usize = 1;
