@@ -31,8 +31,11 @@ struct ThreadStreams(Vec<Handle>);
 
 impl Drop for ThreadStreams {
     fn drop(&mut self) {
-        for &own in &self.0 {
-            let _ = entry::guard(|| hipStreamDestroy(own));
+        // A forked child that makes no call must hear of no error.
+        if ironstone_core::check_process().is_ok() {
+            for &own in &self.0 {
+                let _ = entry::guard(|| hipStreamDestroy(own));
+            }
         }
     }
 }

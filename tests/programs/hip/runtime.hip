@@ -221,9 +221,12 @@ CASE(work_outlives_its_stream) {
 
 CASE(work_outlives_its_thread) {
   static std::atomic<bool> has_run;
-  auto slowly = [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(100)), has_run = true; };
+  auto slowly = [](hipStream_t, hipError_t, void *has_run) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    *static_cast<std::atomic<bool> *>(has_run) = true;
+  };
   hipError_t queued;
-  std::thread([&] { queued = hipLaunchHostFunc(hipStreamPerThread, slowly, nullptr); }).join();
+  std::thread([&] { queued = hipStreamAddCallback(hipStreamPerThread, slowly, &has_run, 0); }).join();
   HIP(queued);
   HIP(hipStreamSynchronize(nullptr));
   REQUIRE(has_run);
