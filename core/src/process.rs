@@ -61,6 +61,12 @@ pub(crate) fn release(action: impl FnOnce()) {
     action();
 }
 
+/// Runs what reads a driver's memory, unless the process is exiting. An exit waits for it.
+pub(crate) fn unless_exiting<T>(action: impl FnOnce() -> T) -> Option<T> {
+    let _releasing = RELEASING.read_recursive();
+    (!is_exiting()).then(action)
+}
+
 /// Fails unless the host could give `size` more bytes now. For work that cannot stop half way.
 pub(crate) fn require_headroom(size: usize) -> Result<()> {
     // SAFETY: the block is freed unused. The libraries have a reserve behind `malloc`, but not this.

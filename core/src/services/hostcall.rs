@@ -176,7 +176,10 @@ impl Server {
         while !flags.closed.load(Ordering::Acquire)
             && let Some(context) = context.upgrade()
         {
-            if self.serve(&context) {
+            let is_busy = || context.queues().iter().any(|queue| queue.may_call_host());
+            // A GPU's driver unmaps the mailbox in an exit handler, and runs no kernel after that.
+            let served = process::unless_exiting(|| self.serve(&context));
+            if served.unwrap_or_else(|| is_busy() && self.serve(&context)) {
                 last_call = Instant::now();
             }
             if last_call.elapsed() < BURST {
@@ -186,7 +189,7 @@ impl Server {
             let drowsy = last_busy.elapsed() > LINGER;
             // A launch either sees this flag, or is seen by the check below.
             flags.asleep.store(drowsy, Ordering::SeqCst);
-            let busy = context.queues().iter().any(|queue| queue.may_call_host());
+            let busy = is_busy();
             process::release(move || drop(context));
             if busy {
                 last_busy = Instant::now();

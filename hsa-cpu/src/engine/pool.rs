@@ -121,13 +121,13 @@ struct Pool {
 struct Board {
     /// The oldest first.
     jobs: Vec<JobPointer>,
-    started: bool,
+    helpers: usize,
 }
 
 static POOL: Pool = Pool {
     board: Mutex::new(Board {
         jobs: Vec::new(),
-        started: false,
+        helpers: 0,
     }),
     postings: CachePadded::new(AtomicU64::new(0)),
     posted: Condvar::new(),
@@ -138,11 +138,9 @@ impl Pool {
         let mut board = self.board.lock();
         board.jobs.push(JobPointer(NonNull::from(job).cast()));
         self.postings.fetch_add(1, Release);
-        let started = std::mem::replace(&mut board.started, true);
+        self.start_helpers(&mut board);
         drop(board);
-        if !started {
-            self.start_helpers();
-        } else if wanted_helpers + 1 == thread_count() {
+        if wanted_helpers + 1 == thread_count() {
             self.posted.notify_all();
         } else {
             for _ in 0..wanted_helpers {
@@ -152,13 +150,14 @@ impl Pool {
         Posting(job)
     }
 
-    fn start_helpers(&'static self) {
-        for index in 1..thread_count() {
-            let name = format!("ironstone-cpu{index}");
+    /// Starts those that are missing. One that cannot be started is tried again by the next job.
+    fn start_helpers(&'static self, board: &mut Board) {
+        while board.helpers + 1 < thread_count() {
+            let name = format!("ironstone-cpu{}", board.helpers + 1);
             if let Err(error) = threads::spawn(&name, || self.help_for_ever()) {
-                tracing::warn!(%error, "cannot start a thread; kernels will use fewer cores");
-                break;
+                return tracing::warn!(%error, "cannot start a thread; this kernel has fewer cores");
             }
+            board.helpers += 1;
         }
     }
 
