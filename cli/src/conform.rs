@@ -108,7 +108,7 @@ fn as_json(report: &Report) -> Value {
         "device": device.name,
         "driver": device.driver,
         "isa": device.isa(),
-        "features": Vec::from_iter(device.features.iter_names().map(|(name, _)| name)),
+        "features": Vec::from_iter(device.features.iter_names().map(|(name, _)| name.to_lowercase())),
         "differences": device.differences,
         "cases": Vec::from_iter(report.cases.iter().map(case)),
     })

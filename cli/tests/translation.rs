@@ -72,7 +72,7 @@ fn the_exact_mode_keeps_denormals_on_vulkan() {
         report["features"]
             .as_array()
             .unwrap()
-            .contains(&"FP32_DENORMALS".into())
+            .contains(&"fp32_denormals".into())
     );
 }
 
