@@ -33,21 +33,25 @@ template <class Work> double best_rate(int cores, double amount, Work work) {
 
 #ifdef __AVX512F__
 #define WIDE(name) _mm512_##name
+using Floats = float __attribute__((vector_size(64)));
 #else
 #define WIDE(name) _mm256_##name
+using Floats = float __attribute__((vector_size(32)));
 #endif
-using Floats = decltype(WIDE(setzero_ps)());
 
 // Twelve chains hide the latency of a fused multiply and add.
 template <class Vector> void multiply_and_add(Vector seed, int rounds) {
     asm volatile("" : "+v"(seed));
     Vector chains[12];
-    std::fill_n(chains, 12, seed);
+    // Unless every index is a constant, GCC keeps the chains in memory.
+#pragma GCC unroll 12
+    for (int i = 0; i < 12; i++) chains[i] = seed;
     for (int round = 0; round < rounds; round++) {
 #pragma GCC unroll 12
-        for (Vector &chain : chains) {
-            chain = chain * seed + seed;
+        for (int i = 0; i < 12; i++) {
+            Vector chain = chains[i] * seed + seed;
             asm volatile("" : "+v"(chain));
+            chains[i] = chain;
         }
     }
 }
