@@ -2,6 +2,7 @@
 
 pub(crate) mod attributes;
 pub(crate) mod capture;
+mod dot;
 mod exec;
 pub(crate) mod memory;
 mod nodes;
@@ -9,13 +10,12 @@ mod plan;
 mod user_object;
 
 use std::ffi::{c_int, c_uint};
-use std::fmt::Write;
 use std::sync::{Arc, Weak};
 
-use ironstone_core::{NodeId, Operation};
+use ironstone_core::NodeId;
 use parking_lot::Mutex;
 
-use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
+use crate::abi::{Handle, In, Out, Table, Tag, require};
 use crate::error::{Code, Result};
 use crate::work::{Call, Work};
 
@@ -182,16 +182,16 @@ fn with_node<T>(node: Handle, visit: impl FnOnce(&mut Body, NodeId) -> Result<T>
 /// Its `hipGraphNodeType`, and that type's name.
 fn node_type(call: &Call) -> (c_int, &'static str) {
     match call {
-        Call::Kernel { .. } => (0, "kernel"),
-        Call::Copy(_) => (1, "memcpy"),
-        Call::Fill(_) => (2, "memset"),
-        Call::Host(_) => (3, "host"),
-        Call::Graph(_) => (4, "graph"),
-        Call::Empty => (5, "empty"),
-        Call::WaitForEvent(..) => (6, "wait for event"),
-        Call::RecordEvent(..) => (7, "record event"),
-        Call::Allocate(_) => (10, "allocate"),
-        Call::Free(_) => (11, "free"),
+        Call::Kernel { .. } => (0, "KERNEL"),
+        Call::Copy(_) => (1, "MEMCPY"),
+        Call::Fill(_) => (2, "MEMSET"),
+        Call::Host(_) => (3, "HOST"),
+        Call::Graph(_) => (4, "GRAPH"),
+        Call::Empty => (5, "EMPTY"),
+        Call::WaitForEvent(..) => (6, "EVENT_WAIT"),
+        Call::RecordEvent(..) => (7, "EVENT_RECORD"),
+        Call::Allocate(_) => (10, "MEM_ALLOC"),
+        Call::Free(_) => (11, "MEM_FREE"),
     }
 }
 
@@ -315,33 +315,4 @@ api!(
             result.write(node_type(&body.node(id)?.work.call).0)
         })
     }
-
-    fn hipGraphDebugDotPrint(graph: Handle, path: Text, _flags: c_uint) -> Result {
-        let mut text = String::from("digraph dot {\n");
-        write_dot(&mut text, graph)?;
-        std::fs::write(path.to_path()?, text + "}\n").or(Err(Code::OperatingSystem))
-    }
 );
-
-/// Nodes are named by their handles, and a node's own graph is a cluster.
-fn write_dot(text: &mut String, handle: Handle) -> Result {
-    let graph = GRAPHS.get(handle)?;
-    let body = graph.body.lock();
-    for (_, node) in body.nodes.nodes() {
-        let label = match &node.work.operation {
-            Operation::Launch(launch) => &launch.function().metadata().name,
-            _ => node_type(&node.work.call).1,
-        };
-        let _ = writeln!(text, "  {} [label={label:?}];", node.handle);
-        if let Call::Graph(child) = &node.work.call {
-            let _ = writeln!(text, "  subgraph cluster_{} {{", node.handle);
-            write_dot(text, child.0)?;
-            text.push_str("  }\n");
-        }
-    }
-    for (from, to) in body.nodes.edges() {
-        let ends = body.handles(&[from, to]);
-        let _ = writeln!(text, "  {} -> {};", ends[0], ends[1]);
-    }
-    Ok(())
-}

@@ -197,6 +197,9 @@ fn obstacle(old: &Call, new: &Call) -> Option<c_int> {
         (Call::Copy(old), Call::Copy(new)) if old.kind() != new.kind() => {
             Some(UPDATE_PARAMETERS_CHANGED)
         }
+        (Call::Fill(old), Call::Fill(new)) if !new.may_replace(old) => {
+            Some(UPDATE_PARAMETERS_CHANGED)
+        }
         _ => None,
     }
 }

@@ -57,6 +57,8 @@ impl PitchedPointer {
 
     /// The box of `extent` whose corner is at `position`.
     pub(crate) fn region(&self, [x, y, z]: [u64; 3], extent: Extent) -> Result<Region> {
+        let empty = [extent.width, extent.height, extent.depth].contains(&0);
+        require(empty || self.address != 0)?;
         if extent.width > self.pitch {
             return Err(Code::InvalidPitchValue);
         }
@@ -70,8 +72,7 @@ impl PitchedPointer {
             };
             whole.at([x, y, z])
         };
-        let empty = [extent.width, extent.height, extent.depth].contains(&0);
-        require(empty || (fits && self.address != 0))?;
+        require(empty || fits)?;
         let region = region().ok_or(Code::InvalidValue)?;
         // A position past the allocation would pass for pageable memory.
         if !empty
@@ -172,6 +173,16 @@ impl Copy3d {
 
     pub(crate) fn kind(&self) -> c_uint {
         self.kind
+    }
+
+    /// Such as `HtoD`, where the letters stand for the host, a device and an array.
+    pub(crate) fn direction(&self) -> String {
+        let letter = |side: Side| match Span::find(side.pointer.address) {
+            _ if side.array != 0 => 'A',
+            Some((span, _)) if !super::is_on_host(&span) => 'D',
+            _ => 'H',
+        };
+        format!("{}to{}", letter(self.source), letter(self.destination))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

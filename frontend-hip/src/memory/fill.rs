@@ -49,6 +49,12 @@ impl DriverFillParameters {
 }
 
 impl FillParameters {
+    /// Whether an executable graph may take it in place of `old`: several rows keep their shape.
+    pub(crate) fn may_replace(&self, old: &Self) -> bool {
+        let shape = |fill: &Self| (fill.width * u64::from(fill.element_size), fill.height);
+        self.height == 1 || shape(self) == shape(old)
+    }
+
     pub(crate) fn has_rows(&self) -> bool {
         self.height > 0
     }

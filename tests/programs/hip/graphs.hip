@@ -66,13 +66,17 @@ CASE(edges) {
 CASE(dot_file) {
   Graph graph;
   Advance(nullptr, 1).add_to(graph, Advance(nullptr, 1).add_to(graph));
+  Buffer<uint32_t> word(1);
+  uint32_t host;
+  hipGraphNode_t copy;
+  HIP(hipGraphAddMemcpyNode1D(&copy, graph, nullptr, 0, &host, word.data, 4, hipMemcpyDeviceToHost));
   char path[] = "/tmp/graph-XXXXXX";
   close(mkstemp(path));
   HIP(hipGraphDebugDotPrint(graph, path, hipGraphDebugDotFlagsVerbose));
   std::ifstream file(path);
   std::string text(std::istreambuf_iterator<char>(file), {});
   unlink(path);
-  REQUIRE(text.find("advance") != text.npos && text.find("->") != text.npos);
+  for (const char *part : {"KERNEL", "advance", "->", "MEMCPY", "DtoH"}) REQUIRE(text.find(part) != text.npos);
 }
 
 // More launches than a queue takes at once, with a copy and a host function among them.
@@ -307,6 +311,19 @@ CASE(child_graphs) {
   HIP(hipGraphExecChildGraphNodeSetParams(exec, node, two));
   exec.run();
   EACH(value.read(), 5);
+}
+
+CASE(rows_of_an_executable_fill_keep_their_shape) {
+  Graph graph;
+  Buffer<uint32_t> words(8);
+  hipMemsetParams fill{words.data, 4, 2, 16, 7, 2};
+  hipGraphNode_t node;
+  HIP(hipGraphAddMemsetNode(&node, graph, nullptr, 0, &fill));
+  Exec exec(graph);
+  fill.value = 8;
+  HIP(hipGraphExecMemsetNodeSetParams(exec, node, &fill));
+  fill.width = 3;
+  EXPECT(hipErrorInvalidValue, hipGraphExecMemsetNodeSetParams(exec, node, &fill));
 }
 
 CASE(nesting_from_the_inside_is_limited) {
