@@ -138,6 +138,18 @@ mod tests {
     }
 
     #[test]
+    fn a_module_with_many_branches_compiles() {
+        let step = |at: u32| format!("b{at}:\n  br label %b{}\n", at + 1);
+        let steps: String = (0..3000).map(step).collect();
+        let module = format!("define void @long() {{\n{steps}b3000:\n  ret void\n}}{MODULE}");
+        assert!(
+            compile_host_library(&module, "native")
+                .unwrap()
+                .starts_with(&elf::ELFMAG)
+        );
+    }
+
+    #[test]
     fn bad_ir_fails_with_llvms_message() {
         let error = compile_host_library("define nonsense", "native").unwrap_err();
         assert!(error.to_string().contains("expected type"), "{error}");

@@ -16,6 +16,36 @@ const CODE_MODEL_DEFAULT: c_int = 0;
 const OBJECT_FILE: c_int = 1;
 const VERIFIER_RETURNS_STATUS: c_int = 2;
 
+/// How hard LLVM tries.
+struct Effort {
+    passes: &'static CStr,
+    /// A program's name, then options. They last, so each effort sets them all.
+    options: [&'static CStr; 3],
+}
+
+const USUAL: Effort = Effort {
+    passes: c"default<O2>",
+    options: [
+        c"llvm",
+        c"-grow-region-complexity-budget=10000",
+        c"-disable-x86-domain-reassignment=false",
+    ],
+};
+
+/// Leaves out what takes time that grows with the square of a function's blocks.
+const SPARING: Effort = Effort {
+    passes: c"always-inline,globaldce,function(lower-expect,sroa,early-cse<memssa>,simplifycfg,\
+        instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse<memssa>,adce)",
+    options: [
+        c"llvm",
+        c"-grow-region-complexity-budget=200",
+        c"-disable-x86-domain-reassignment=true",
+    ],
+};
+
+/// A module with more branches than this gets the sparing effort.
+const MANY_BRANCHES: usize = 2000;
+
 /// Any of the API's references.
 type Ref = *mut c_void;
 type Text = *const c_char;
@@ -55,13 +85,16 @@ impl Llvm {
         let [(_, input)] = &request.inputs[..] else {
             return Err("host code is compiled from one file".into());
         };
-        let ir = fs::read(Path::new(&request.folder).join(input))?;
+        let ir = fs::read_to_string(Path::new(&request.folder).join(input))?;
         let machine = self.machine(&request.isa_name)?;
         let context = call!(self, ContextCreate() -> Ref);
-        let object = self.parse(context, machine, &ir).and_then(|module| {
-            self.optimise(module, machine)?;
-            self.emit(module, machine)
-        });
+        let is_large = ir.matches(" br ").count() > MANY_BRANCHES;
+        let object = self
+            .parse(context, machine, ir.as_bytes())
+            .and_then(|module| {
+                self.optimise(module, machine, if is_large { &SPARING } else { &USUAL })?;
+                self.emit(module, machine)
+            });
         // The context owns the module.
         call!(self, ContextDispose(context => Ref));
         call!(self, DisposeTargetMachine(machine => Ref));
@@ -104,17 +137,19 @@ impl Llvm {
         Ok(module)
     }
 
-    fn optimise(&self, module: Ref, machine: Ref) -> Result<()> {
+    fn optimise(&self, module: Ref, machine: Ref, effort: &Effort) -> Result<()> {
+        let words = effort.options.map(CStr::as_ptr);
+        call!(self, ParseCommandLineOptions(words.len() as c_int => c_int, words.as_ptr() => *const Text, c"".as_ptr() => Text));
         let options = call!(self, CreatePassBuilderOptions() -> Ref);
         call!(self, PassBuilderOptionsSetLoopInterleaving(options => Ref, 0 => c_int));
         call!(self, PassBuilderOptionsSetLoopVectorization(options => Ref, 0 => c_int));
         call!(self, PassBuilderOptionsSetSLPVectorization(options => Ref, 0 => c_int));
         call!(self, PassBuilderOptionsSetLoopUnrolling(options => Ref, 0 => c_int));
-        let error = call!(self, RunPasses(module => Ref, c"default<O2>".as_ptr() => Text, machine => Ref, options => Ref) -> Ref);
+        let error = call!(self, RunPasses(module => Ref, effort.passes.as_ptr() => Text, machine => Ref, options => Ref) -> Ref);
         call!(self, DisposePassBuilderOptions(options => Ref));
         match error.is_null() {
             true => Ok(()),
-            false => Err("LLVM does not know its own -O2 pipeline".into()),
+            false => Err("this LLVM lacks one of the passes".into()),
         }
     }
 
