@@ -3,6 +3,7 @@
 use super::arithmetic::{extreme, pack};
 use super::emit::Emitter;
 use super::llvm::{I1, I32, I64, Operand, PTR, Ty, Writer};
+use super::memory::Move;
 use super::scatter::pointer_at;
 use super::values::Form;
 use crate::ir::{Access, AtomicOp, Space, Value, Width};
@@ -48,10 +49,12 @@ impl Emitter<'_> {
         };
         let mut old = self.move_private(
             access,
-            self.transfer(access, false, false),
-            mask,
-            address,
-            &[],
+            Move {
+                transfer: self.transfer(access, false, false),
+                mask,
+                address,
+                data: &[],
+            },
         );
         let old = if let [low, high] = &old[..] {
             pack(&mut self.w, low, high)
@@ -68,10 +71,12 @@ impl Emitter<'_> {
         let data: Vec<_> = (0..words).map(word).collect();
         self.move_private(
             access,
-            self.transfer(access, false, true),
-            mask,
-            address,
-            &data,
+            Move {
+                transfer: self.transfer(access, false, true),
+                mask,
+                address,
+                data: &data,
+            },
         );
         old
     }

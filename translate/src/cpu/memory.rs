@@ -23,6 +23,16 @@ pub(super) const INLINED_LANES: usize = 512;
 /// An output this large would not stay in the caches, so reading it in to write it is a waste.
 const STREAMING_BYTES: u64 = 16 << 20;
 
+/// What the lanes of one load or store move, and where.
+#[derive(Clone, Copy)]
+pub(super) struct Move<'a> {
+    pub transfer: Transfer,
+    pub mask: Value,
+    pub address: Value,
+    /// A store's vector for each field. A load has none.
+    pub data: &'a [Operand],
+}
+
 /// Whether an access can be made of 64-bit elements. Private memory interleaves its words.
 fn can_pair(access: Access) -> bool {
     access.space != Space::Private && access.width.bytes().is_multiple_of(8)
@@ -85,7 +95,15 @@ impl Emitter<'_> {
             let pointer = self.pointer(access.space, address, 0);
             load_scalars(&mut self.w, transfer, &pointer, is_wanted.as_ref())
         } else {
-            self.move_lanes(access, transfer, mask, address, &[])
+            self.move_lanes(
+                access,
+                Move {
+                    transfer,
+                    mask,
+                    address,
+                    data: &[],
+                },
+            )
         };
         self.keep_in_place(access);
         if self.function[value].ty == Type::I32 {
@@ -127,7 +145,15 @@ impl Emitter<'_> {
             .map(field)
             .collect();
         self.keep_in_place(access);
-        self.move_lanes(access, transfer, args[0], args[1], &data);
+        self.move_lanes(
+            access,
+            Move {
+                transfer,
+                mask: args[0],
+                address: args[1],
+                data: &data,
+            },
+        );
         self.keep_in_place(access);
     }
 
@@ -176,24 +202,23 @@ impl Emitter<'_> {
         (self.function.constant(mask) != Some(1)).then(|| self.vector(mask))
     }
 
-    fn move_lanes(
-        &mut self,
-        access: Access,
-        transfer: Transfer,
-        mask: Value,
-        address: Value,
-        data: &[Operand],
-    ) -> Vec<Operand> {
+    fn move_lanes(&mut self, access: Access, moved: Move) -> Vec<Operand> {
+        let Move {
+            transfer,
+            mask,
+            address,
+            data,
+        } = moved;
         if access.space == Space::Private {
-            return self.move_private(access, transfer, mask, address, data);
+            return self.move_private(access, moved);
         }
         let Some(linear) = self.shapes.linear(address) else {
             let (row, inlining) = (Some(self.layout.row()), self.inlining());
-            return self.scatter(transfer, mask, address, row, inlining, data);
+            return self.scatter(moved, row, inlining);
         };
         let offsets = linear.offsets.iter().fold(0, |bits, offset| bits | offset);
         if offsets % transfer.element_bytes() != 0 && transfer.bytes() <= 4 && !access.coherent {
-            return self.move_bytes(access, transfer, mask, address, data);
+            return self.move_bytes(access, moved);
         }
         let is_near =
             |offset: &i64| !transfer.is_local || offset.abs() < SHARED_DISPLACEMENT_LIMIT / 2;
@@ -202,7 +227,7 @@ impl Emitter<'_> {
             .filter(|_| linear.offsets.iter().all(is_near));
         let Some(mut plan) = plan else {
             let inlining = self.inlining();
-            return self.scatter(transfer, mask, address, None, inlining, data);
+            return self.scatter(moved, None, inlining);
         };
 
         let pointers = self.pointers(access.space, address, &linear);
@@ -229,21 +254,15 @@ impl Emitter<'_> {
         let fields = plan.run(&mut self.w, &pointers, lanes.as_ref(), data);
         self.w.arrive(&mut join, fields);
         self.w.begin(fallback);
-        let fields = self.aside(|this| this.scatter(transfer, mask, address, None, COLD, data));
+        let fields = self.aside(|this| this.scatter(moved, None, COLD));
         self.w.arrive(&mut join, fields);
         self.w.join(join)
     }
 
     /// Moves one element as its bytes, for lanes that are not whole elements apart: AMD's compiler
     /// joins the neighbouring bytes of a pixel or a stencil.
-    fn move_bytes(
-        &mut self,
-        access: Access,
-        transfer: Transfer,
-        mask: Value,
-        address: Value,
-        data: &[Operand],
-    ) -> Vec<Operand> {
+    fn move_bytes(&mut self, access: Access, moved: Move) -> Vec<Operand> {
+        let Move { transfer, data, .. } = moved;
         let shifts = || (0..8 * transfer.bytes() as u64).step_by(8);
         let mut bytes = Vec::new();
         for (element, shift) in data.iter().cycle().zip(shifts()) {
@@ -255,7 +274,14 @@ impl Emitter<'_> {
             fields: transfer.bytes() as usize,
             ..transfer
         };
-        let bytes = self.move_lanes(access, narrow, mask, address, &bytes);
+        let bytes = self.move_lanes(
+            access,
+            Move {
+                transfer: narrow,
+                data: &bytes,
+                ..moved
+            },
+        );
         let mut joined = None;
         for (byte, shift) in bytes.iter().zip(shifts()) {
             let wide = self.w.resize(byte, transfer.element);
@@ -289,15 +315,13 @@ impl Emitter<'_> {
                 .is_some_and(|loaded| !loaded.contains(&address))
     }
 
-    fn scatter(
-        &mut self,
-        transfer: Transfer,
-        mask: Value,
-        address: Value,
-        row: Option<usize>,
-        attributes: &str,
-        data: &[Operand],
-    ) -> Vec<Operand> {
+    fn scatter(&mut self, moved: Move, row: Option<usize>, attributes: &str) -> Vec<Operand> {
+        let Move {
+            transfer,
+            mask,
+            address,
+            data,
+        } = moved;
         let mask = self.vector(mask);
         let steady = self
             .steady_part(address)

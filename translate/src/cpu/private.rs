@@ -5,25 +5,24 @@ use super::abi::STACK_OVERFLOW;
 use super::access::{Plan, Transfer};
 use super::emit::Emitter;
 use super::llvm::{I8, Operand, Writer};
-use super::memory::COLD;
+use super::memory::{COLD, Move};
 use super::scatter::Scatter;
 use crate::ir::{Access, Value};
 
 impl Emitter<'_> {
-    pub fn move_private(
-        &mut self,
-        access: Access,
-        transfer: Transfer,
-        mask: Value,
-        address: Value,
-        data: &[Operand],
-    ) -> Vec<Operand> {
+    pub fn move_private(&mut self, access: Access, moved: Move) -> Vec<Operand> {
+        let Move {
+            transfer,
+            mask,
+            address,
+            ..
+        } = moved;
         if transfer.is_store && self.function.facts.dynamic_stack {
             self.check_stack(transfer, mask, address);
         }
         let misalignment = transfer.element_bytes() as u64 - 1;
         if self.shapes.bits(address) & misalignment == 0 || u64::from(access.align) > misalignment {
-            return self.move_aligned(transfer, mask, address, data);
+            return self.move_aligned(moved);
         }
         let is_misaligned = if self.shapes.is_uniform(address) {
             let offset = self.scalar(address);
@@ -40,10 +39,10 @@ impl Emitter<'_> {
         let (mut join, aligned, misaligned) = (self.w.new_join(), self.w.label(), self.w.label());
         self.w.branch_likely(&is_aligned, aligned, misaligned);
         self.w.begin(aligned);
-        let fields = self.aside(|this| this.move_aligned(transfer, mask, address, data));
+        let fields = self.aside(|this| this.move_aligned(moved));
         self.w.arrive(&mut join, fields);
         self.w.begin(misaligned);
-        let fields = self.aside(|this| this.move_misaligned(transfer, mask, address, data));
+        let fields = self.aside(|this| this.move_misaligned(moved));
         self.w.arrive(&mut join, fields);
         self.w.join(join)
     }
@@ -86,13 +85,13 @@ impl Emitter<'_> {
         self.w.intrinsic("umin", &[&offset, &size])
     }
 
-    fn move_aligned(
-        &mut self,
-        transfer: Transfer,
-        mask: Value,
-        address: Value,
-        data: &[Operand],
-    ) -> Vec<Operand> {
+    fn move_aligned(&mut self, moved: Move) -> Vec<Operand> {
+        let Move {
+            transfer,
+            mask,
+            address,
+            data,
+        } = moved;
         let lanes = self.layout.lanes;
         let one_word = Transfer {
             fields: 1,
@@ -128,13 +127,13 @@ impl Emitter<'_> {
     }
 
     /// Goes byte by byte, as an element can straddle two words that are far apart.
-    fn move_misaligned(
-        &mut self,
-        transfer: Transfer,
-        mask: Value,
-        address: Value,
-        data: &[Operand],
-    ) -> Vec<Operand> {
+    fn move_misaligned(&mut self, moved: Move) -> Vec<Operand> {
+        let Move {
+            transfer,
+            mask,
+            address,
+            data,
+        } = moved;
         let (offsets, mask) = (self.confined(address, true), self.vector(mask));
         let ty = transfer.element.times(self.layout.lanes);
         let name = format!(
