@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, LoadedImage};
 use ironstone_compiler::{Cache, CacheKey};
-use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, threads};
+use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, print_message, threads};
+use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Launch, Shader, Target};
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
@@ -41,7 +42,11 @@ impl ironstone_core::Program for Program {
         let metadata = self.0.loaded.code_object().kernel_by_index(index)?;
         Ok(Box::new(Kernel {
             image: self.0.clone(),
-            name: metadata.name.as_str().into(),
+            identity: Arc::new(Identity {
+                name: metadata.name.clone(),
+                object: self.0.loaded.code_object().clone(),
+                image_base: self.0.loaded.base(),
+            }),
             metadata,
             pipelines: RwLock::default(),
         }))
@@ -53,9 +58,30 @@ impl ironstone_core::Program for Program {
     }
 }
 
+/// What it takes to explain a kernel's trap. It may outlive the kernel.
+pub(crate) struct Identity {
+    name: String,
+    object: CodeObject,
+    image_base: u64,
+}
+
+impl Identity {
+    /// Prints the message of a failed assertion, if there is one.
+    pub fn trapped(&self, status: &Status) -> crate::error::Error {
+        let message = || assertion::message(status, &self.object, &self.name, self.image_base);
+        if let Ok(Some(message)) = threads::isolate(message) {
+            print_message(&message);
+        }
+        crate::error::Error::Trap {
+            kernel: self.name.clone(),
+            code: status[0],
+        }
+    }
+}
+
 pub(crate) struct Kernel {
     image: Arc<Image>,
-    name: Arc<str>,
+    identity: Arc<Identity>,
     metadata: Arc<ironstone_code_object::Kernel>,
     pipelines: RwLock<FxHashMap<Launch, Arc<Pipeline>>>,
 }
@@ -76,8 +102,8 @@ impl Kernel {
         &self.image.gpu
     }
 
-    pub fn name(&self) -> &Arc<str> {
-        &self.name
+    pub fn identity(&self) -> &Arc<Identity> {
+        &self.identity
     }
 
     pub fn argument_alignment(&self) -> u64 {
@@ -130,7 +156,7 @@ impl Kernel {
         let shader = self.shader(launch, cache)?;
         tracing::info!(
             "{} is lowered as {:?}, for {launch:?}",
-            self.name,
+            self.metadata.name,
             shader.lowering
         );
         let pipeline = Pipeline::new(self.gpu(), shader, cache);
@@ -165,7 +191,7 @@ impl Kernel {
 
     fn translate(&self, target: &Target, launch: &Launch) -> Result<Shader> {
         let translate = || {
-            let code = KernelCode::new(self.image.loaded.code_object(), &self.name);
+            let code = KernelCode::new(self.image.loaded.code_object(), &self.metadata.name);
             let function = code.and_then(|code| lift(&code));
             let function = function.map_err(|error| self.failure(error))?;
             spirv::translate(function, target, launch).map_err(|error| self.failure(error))
@@ -178,7 +204,7 @@ impl Kernel {
 
     fn failure(&self, reason: impl ToString) -> Error {
         Error::Translation {
-            kernel: self.name.to_string(),
+            kernel: self.metadata.name.clone(),
             reason: reason.to_string(),
         }
     }

@@ -13,6 +13,7 @@ use crate::transfer::StagingPool;
 use crate::{Address, Command, Context, Grid, Memory, MemoryKind, Priority, Result};
 pub use format::PRINTF_CAPITALS;
 pub(crate) use printf::PrintfBuffer;
+pub use printf::print_message;
 
 /// The size of the bookkeeping of the device library's `malloc`, which starts as zeros. The memory
 /// that it hands out comes from hostcalls.

@@ -8,6 +8,7 @@ mod wave;
 
 pub use memory::Memory;
 
+use crate::assertion::Status;
 use crate::ir::{Function, Space};
 use wave::{Pause, Wave, Workgroup};
 
@@ -41,6 +42,16 @@ pub enum Fault {
 
 /// Runs `function` over the whole grid.
 pub fn run(function: &Function, dispatch: &Dispatch, memory: &mut Memory) -> Result<(), Fault> {
+    run_beside(function, dispatch, memory, &mut |_| {})
+}
+
+/// As [`run`], giving the `host` a turn whenever a wave could be waiting for it.
+pub(crate) fn run_beside(
+    function: &Function,
+    dispatch: &Dispatch,
+    memory: &mut Memory,
+    host: &mut dyn FnMut(&mut Memory),
+) -> Result<(), Fault> {
     let facts = &function.facts;
     let shared_size = facts.shared_size + dispatch.dynamic_shared_size;
     let private_size = facts.private_size
@@ -50,6 +61,7 @@ pub fn run(function: &Function, dispatch: &Dispatch, memory: &mut Memory) -> Res
             0
         };
     let packet_address = memory.allocate(&packet(dispatch, private_size, shared_size));
+    let status_address = memory.allocate(&[0; size_of::<Status>()]);
     let [count_x, count_y, count_z] = std::array::from_fn(|axis| {
         dispatch.grid_size[axis].div_ceil(dispatch.workgroup_size[axis].max(1))
     });
@@ -70,18 +82,24 @@ pub fn run(function: &Function, dispatch: &Dispatch, memory: &mut Memory) -> Res
             &mut Workgroup {
                 dispatch,
                 packet_address,
+                status_address,
                 id,
                 size,
                 shared,
                 memory,
                 clock: 0,
             },
+            host,
         )?;
     }
     Ok(())
 }
 
-fn run_workgroup(mut running: Vec<Wave<'_>>, workgroup: &mut Workgroup<'_>) -> Result<(), Fault> {
+fn run_workgroup(
+    mut running: Vec<Wave<'_>>,
+    workgroup: &mut Workgroup<'_>,
+    host: &mut dyn FnMut(&mut Memory),
+) -> Result<(), Fault> {
     let mut at_barrier = Vec::new();
     while !running.is_empty() {
         for mut wave in std::mem::take(&mut running) {
@@ -91,6 +109,7 @@ fn run_workgroup(mut running: Vec<Wave<'_>>, workgroup: &mut Workgroup<'_>) -> R
                 Pause::Ended => {}
             }
         }
+        host(workgroup.memory);
         if running.is_empty() {
             running = std::mem::take(&mut at_barrier);
         }

@@ -6,6 +6,7 @@
 //!
 //! This crate serves Ironstone's backends. It is not part of the stable interface.
 
+pub mod assertion;
 pub mod cpu;
 pub mod decode;
 mod error;

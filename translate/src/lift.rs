@@ -87,6 +87,24 @@ impl KernelCode {
 
 /// Translates a kernel and all that it calls. The result is meant for [`crate::opt::optimise`].
 pub fn lift(code: &KernelCode) -> Result<Function, Error> {
+    lift_from(code, code.kernel.entry_address, |_| {})
+}
+
+/// Translates a function that does not return, as if the kernel called it at once with `arguments`.
+/// The kernel's arguments are taken to start with the hidden ones.
+pub(crate) fn lift_call(
+    code: &KernelCode,
+    entry: u64,
+    arguments: &[u32],
+) -> Result<Function, Error> {
+    lift_from(code, entry, |wave| wave.prepare_call(arguments))
+}
+
+fn lift_from(
+    code: &KernelCode,
+    entry: u64,
+    prepare: impl FnOnce(&Wave),
+) -> Result<Function, Error> {
     let ir = Emitter::new(entry::facts(code.kernel()));
     let wave = Wave {
         ir: &ir,
@@ -99,7 +117,8 @@ pub fn lift(code: &KernelCode) -> Result<Function, Error> {
         divisions: RefCell::default(),
     };
     wave.start();
-    calls::lift_kernel(&wave)?;
+    prepare(&wave);
+    calls::lift_from(&wave, entry)?;
     Ok(ir.finish())
 }
 

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use ash::vk;
 use ironstone_core::Tick;
+use ironstone_translate::assertion::Status;
 
-use crate::error::{During, Error, Result};
+use crate::error::{During, Result};
 use crate::memory::{Allocation, Heap, Heaps, Location};
+use crate::program::Identity;
 
 /// The most commands in one batch.
 pub(super) const MAX_COMMANDS: usize = 128;
@@ -29,9 +31,9 @@ pub(super) struct Batch {
     chunks: Vec<Allocation>,
     chunk: usize,
     chunk_used: u64,
-    /// A word for each launch that can trap, and the names of their kernels.
+    /// A status for each launch that can trap, and their kernels.
     statuses: Option<Allocation>,
-    watched: Vec<Arc<str>>,
+    watched: Vec<Arc<Identity>>,
     /// Freed when the batch has run.
     pub retired: Vec<Allocation>,
 }
@@ -113,18 +115,20 @@ impl Batch {
         Ok(location)
     }
 
-    /// The address of a zeroed word through which one launch of `kernel` reports a trap.
-    pub fn watch(&mut self, kernel: &Arc<str>) -> Result<u64> {
+    /// The address of a zeroed status through which one launch of `kernel` reports a trap.
+    pub fn watch(&mut self, kernel: &Arc<Identity>) -> Result<u64> {
+        const BYTES: usize = size_of::<Status>();
         let statuses = match &mut self.statuses {
             Some(statuses) => statuses,
             none => {
-                none.insert((self.heaps).allocate(Heap::Staging, 4 * MAX_COMMANDS as u64, 1)?)
+                let size = (BYTES * MAX_COMMANDS) as u64;
+                none.insert((self.heaps).allocate(Heap::Staging, size, 1)?)
             }
         };
-        let status = statuses.start().add(4 * self.watched.len() as u64);
+        let status = statuses.start().add((BYTES * self.watched.len()) as u64);
         self.watched.push(kernel.clone());
-        // SAFETY: the heap is mapped, and has a word for each command of a batch.
-        unsafe { status.write(&[0; 4]) };
+        // SAFETY: the heap is mapped, and has a status for each command of a batch.
+        unsafe { status.write(&[0; BYTES]) };
         Ok(status.address)
     }
 
@@ -134,12 +138,11 @@ impl Batch {
         let Some(statuses) = self.statuses.as_ref().and_then(|all| all.start().host) else {
             return Ok(());
         };
-        for (index, kernel) in self.watched.iter().enumerate() {
-            // SAFETY: `watch` wrote this word, and the device is done with it.
-            let code = unsafe { (statuses as *const u32).add(index).read_volatile() };
-            if code != 0 {
-                let kernel = kernel.to_string();
-                return Err(Error::Trap { kernel, code });
+        for (index, kernel) in self.watched.drain(..).enumerate() {
+            // SAFETY: `watch` wrote this status, and the device is done with it.
+            let status = unsafe { (statuses as *const Status).add(index).read_volatile() };
+            if status[0] != 0 {
+                return Err(kernel.trapped(&status));
             }
         }
         Ok(())

@@ -146,7 +146,7 @@ impl Recorder {
         }
         // Last, so that a launch that fails to start takes none of the batch's status words.
         if needs(Input::StatusAddress) {
-            addresses.status = self.batch()?.watch(launch.kernel.name())?;
+            addresses.status = self.batch()?.watch(launch.kernel.identity())?;
         }
         Ok(addresses)
     }

@@ -48,7 +48,7 @@ impl<'a> Arguments<'a> for Listed<'a> {
 }
 
 /// Prints a control word, a format and its arguments. Returns the length of the text.
-pub(super) fn print_message(message: &[u8]) -> usize {
+pub fn print_message(message: &[u8]) -> usize {
     let mut words = Words(message);
     let control = words.next(Conversion::Other).map_or(0, |word| word[0]);
     let template = words.next(Conversion::String).unwrap_or_default();

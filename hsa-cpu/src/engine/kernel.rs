@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use ironstone_code_object::CodeObject;
-use ironstone_core::threads;
+use ironstone_core::{print_message, threads};
+use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK, STACK_OVERFLOW};
 use parking_lot::Mutex;
 
@@ -76,6 +77,7 @@ impl Kernel {
         }
         let build = self.build_for(dispatch)?;
         let private_size = dispatch.private_size.max(build.needs.private_size);
+        let mut status = Status::default();
         let run = Run {
             kernel: self,
             shared_size: dispatch.shared_size,
@@ -86,6 +88,7 @@ impl Kernel {
                 queue: dispatch.queue,
                 dispatch_id: dispatch.dispatch_id,
                 image_base: self.image_base,
+                status: &raw mut status as u64,
                 grid: dispatch.grid,
                 workgroup_size: dispatch.workgroup_size,
                 workgroup_count,
@@ -97,7 +100,14 @@ impl Kernel {
             error: OnceLock::new(),
         };
         run.all(groups);
-        run.error.into_inner().map_or(Ok(()), Err)
+        let Some(error) = run.error.into_inner() else {
+            return Ok(());
+        };
+        let message = || assertion::message(&status, &self.object, &self.name, self.image_base);
+        if let Ok(Some(message)) = threads::isolate(message) {
+            print_message(&message);
+        }
+        Err(error)
     }
 
     /// The number of workgroups on each axis and in all, if the dispatch is within the limits.

@@ -61,6 +61,8 @@ pub struct Launch {
     pub queue: u64,
     pub dispatch_id: u64,
     pub image_base: u64,
+    /// The address of a zeroed [`Status`](crate::assertion::Status).
+    pub status: u64,
     /// In threads.
     pub grid: [u32; 3],
     pub workgroup_size: [u32; 3],

@@ -192,6 +192,7 @@ impl Schedule {
             Input::QueueAddress => launch_field(w, I64, offset_of!(Launch, queue)),
             Input::DispatchId => launch_field(w, I64, offset_of!(Launch, dispatch_id)),
             Input::ImageBase => launch_field(w, I64, offset_of!(Launch, image_base)),
+            Input::StatusAddress => launch_field(w, I64, offset_of!(Launch, status)),
             Input::WorkgroupId(axis) => self.group[usize::from(axis)].clone(),
             Input::WaveId => self.wave(w),
             Input::LaneId => lane_id(),

@@ -9,6 +9,7 @@ const LEAD: u64 = 256;
 #[derive(Clone, Default, PartialEq, Eq, Debug)]
 pub struct Memory {
     allocations: Vec<Vec<u8>>,
+    placed: Vec<(u64, Vec<u8>)>,
 }
 
 impl Memory {
@@ -18,8 +19,19 @@ impl Memory {
         self.allocations.len() as u64 * SPACING - LEAD
     }
 
+    /// Copies `contents` to an address of the caller's choice.
+    pub fn place(&mut self, address: u64, contents: &[u8]) {
+        self.placed.push((address, contents.to_vec()));
+    }
+
     /// The `size` bytes at `address`, if they are within one allocation.
     pub fn bytes(&mut self, address: u64, size: usize) -> Option<&mut [u8]> {
+        for (start, contents) in &mut self.placed {
+            let offset = address.wrapping_sub(*start) as usize;
+            if offset < contents.len() {
+                return contents[offset..].get_mut(..size);
+            }
+        }
         let position = address.checked_add(LEAD)?;
         let allocation = self
             .allocations

@@ -13,6 +13,7 @@ const UNSPECIFIED: u64 = 0xdead_beef_dead_beef;
 pub struct Workgroup<'a> {
     pub dispatch: &'a Dispatch,
     pub packet_address: u64,
+    pub status_address: u64,
     pub id: [u32; 3],
     pub size: [u32; 3],
     pub shared: Vec<u8>,
@@ -170,6 +171,7 @@ impl<'a> Wave<'a> {
         match input {
             Input::KernargAddress => workgroup.dispatch.kernarg_address,
             Input::DispatchAddress => workgroup.packet_address,
+            Input::StatusAddress => workgroup.status_address,
             Input::ImageBase => workgroup.dispatch.image_base,
             Input::QueueAddress | Input::DispatchId => 0,
             Input::WorkgroupId(axis) => workgroup.id[usize::from(axis)].into(),

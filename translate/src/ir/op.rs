@@ -52,6 +52,8 @@ pub enum Input {
     DispatchId,
     /// `I64`: where address 0 of the code object's image is loaded.
     ImageBase,
+    /// `I64`: the address of the dispatch's [`Status`](crate::assertion::Status), which starts as zeros.
+    StatusAddress,
     /// `I32`, for axis 0 to 2.
     WorkgroupId(u8),
     /// `I32`: the wave's index in its workgroup.

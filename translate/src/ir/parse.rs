@@ -312,7 +312,7 @@ fn read_op(text: &str) -> Parsed<Op> {
         "HalfPair" => HalfPair(pick(detail, HALF_OPS)?),
         "Fence" => Fence(pick(detail, [FenceKind::Acquire, FenceKind::AcquireWorkgroup, FenceKind::Release])?),
         "Input" => {
-            let of_the_launch = [I::KernargAddress, I::DispatchAddress, I::QueueAddress, I::DispatchId, I::ImageBase];
+            let of_the_launch = [I::KernargAddress, I::DispatchAddress, I::QueueAddress, I::DispatchId, I::ImageBase, I::StatusAddress];
             let by_axis = (0..3).flat_map(|axis| [I::WorkgroupId(axis), I::LocalId(axis)]);
             Input(pick(detail, by_axis.chain(of_the_launch).chain([I::WaveId, I::LaneId, I::LaneLive]))?)
         }

@@ -12,16 +12,20 @@ use rustc_hash::FxHashMap;
 use super::Wave;
 use super::known::{Facts, FloatMode};
 use super::routine::{self, Exit, Routine, Target, WILD_JUMP};
-use crate::Error;
 use crate::decode::opcode::Flag;
 use crate::decode::{EXEC, Operand, VCC};
 use crate::ir::{Block, Input, Terminator, Type, Variable};
+use crate::{Error, assertion};
 use ironstone_code_object::KernelProperties;
 
 /// How many machine instructions may be lifted before calls stop being inlined.
 const INLINING_BUDGET: usize = 100_000;
 
-pub(super) fn lift_kernel(wave: &Wave) -> Result<(), Error> {
+/// The operand of `s_trap` for `abort`.
+const ABORT: u16 = 2;
+
+/// Lifts the code at `entry`, and all that it calls.
+pub(super) fn lift_from(wave: &Wave, entry: u64) -> Result<(), Error> {
     let kernel = wave.code.kernel();
     let mut graph = Graph {
         wave,
@@ -43,7 +47,7 @@ pub(super) fn lift_kernel(wave: &Wave) -> Result<(), Error> {
             .properties
             .contains(KernelProperties::PRIVATE_SEGMENT_BUFFER),
     };
-    let first = graph.instantiate((kernel.entry_address, facts), None, Return::Nowhere, false)?;
+    let first = graph.instantiate((entry, facts), None, Return::Nowhere, false)?;
     wave.ir.terminate(Terminator::Jump(first));
     while let Some((instance, address, block)) = graph.work.pop_front() {
         graph.fill(instance, address, block)?;
@@ -189,6 +193,11 @@ impl Graph<'_, '_> {
         returns: Return,
     ) -> Result<(), Error> {
         let terminator = match target {
+            Target::Direct(entry) if self.fails_an_assertion(entry) => {
+                self.wave.commit();
+                self.wave.note_failed_assertion();
+                Terminator::Trap { code: ABORT }
+            }
             Target::Direct(entry) => {
                 self.wave.commit();
                 Terminator::Jump(self.enter(caller, (entry, facts), returns, false)?)
@@ -200,6 +209,11 @@ impl Graph<'_, '_> {
         };
         self.wave.ir.terminate(terminator);
         Ok(())
+    }
+
+    fn fails_an_assertion(&self, entry: u64) -> bool {
+        let function = self.wave.code.object.function_at(entry);
+        function.is_some_and(|it| it.address == entry && it.name == assertion::FUNCTION)
     }
 
     /// Tries each function that the pointer could name. Ends in the block where it names none.

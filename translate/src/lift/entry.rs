@@ -79,6 +79,18 @@ impl<'a> Wave<'a> {
         self.commit();
     }
 
+    /// Sets the registers in which a function finds its arguments and its stack.
+    pub(super) fn prepare_call(&self, arguments: &[u32]) {
+        const HIDDEN_ARGUMENTS: Operand = Operand::Sgpr(8);
+        const STACK_POINTER: Operand = Operand::Sgpr(32);
+        self.write(HIDDEN_ARGUMENTS, self.ir.input(Input::KernargAddress));
+        self.write(STACK_POINTER, self.ir.word(0));
+        for (register, &word) in (0..).zip(arguments) {
+            self.write(Operand::Vgpr(register), self.ir.word(word));
+        }
+        self.commit();
+    }
+
     fn user_sgprs(&self) -> Vec<Expr<'a>> {
         let kernel = &self.code.kernel;
         let wants = |property| kernel.descriptor.properties.contains(property);

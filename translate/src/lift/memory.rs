@@ -2,6 +2,7 @@
 
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
+use crate::assertion;
 use crate::decode::opcode::{Atomic, Op, Part, Scope, Ty};
 use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
 use crate::ir::{self, Access, AtomicOp, FenceKind, Input, Space, Type, Width};
@@ -404,6 +405,22 @@ impl<'a> Wave<'a> {
             place.lanes & (place.load(4, true)[0] >> 16).eq(before >> 16)
         });
         Ok(())
+    }
+
+    /// Notes the arguments of one thread's call to the [`assertion`] function.
+    pub(super) fn note_failed_assertion(&self) {
+        let word = |index: usize, lanes| Place {
+            space: Space::Global,
+            address: self.ir.input(Input::StatusAddress) + 4 * index as i64,
+            lanes,
+            align: 4,
+            room: None,
+        };
+        let exec = self.exec.get();
+        let earlier = word(assertion::CLAIM, exec).atomic(AtomicOp::Swap, &[self.ir.word(1)]);
+        for (register, index) in (0..).zip(assertion::ARGUMENTS) {
+            word(index, exec & earlier.eq(0)).store(4, &[self.word(Operand::Vgpr(register))]);
+        }
     }
 
     /// The first active lane.

@@ -77,7 +77,8 @@ impl Addresses {
                 Input::KernargAddress
                 | Input::DispatchAddress
                 | Input::QueueAddress
-                | Input::ImageBase,
+                | Input::ImageBase
+                | Input::StatusAddress,
             ) => 4,
             Op::Phi
             | Op::Add

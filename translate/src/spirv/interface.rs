@@ -209,7 +209,8 @@ pub enum Input {
     /// The device address, aligned to 16 bytes, of memory for private and shared data that does
     /// not fit the device: [`Shader::spill_bytes_per_workgroup`] times the dispatch's workgroups.
     SpillBuffer,
-    /// The device address of a zeroed 32-bit word. A wave that traps stores a nonzero code there.
+    /// The device address of a zeroed [`Status`](crate::assertion::Status), a multiple of 16. A wave
+    /// that traps stores a nonzero code in its first word.
     StatusAddress,
     /// A 32-bit zero, which the driver cannot know to be one.
     Zero,
