@@ -2,11 +2,14 @@
 
 use super::shape::{MIN_PART, Shape, Shapes};
 use super::{Host, coalesce, prefetch, suspend};
-use crate::ir::{Function, Op, Space, Terminator, Type};
+use crate::ir::{Function, Op, Space, Terminator, Type, Value};
 use rustc_hash::FxHashSet;
 
 /// The widest mask that fits an integer register.
 const MAX_LANES: usize = 64;
+
+/// The registers a value that keep two multipliers busy, when each result waits for the last.
+const CHAINS: usize = 8;
 
 /// Past this many instructions, wider vectors cost more to compile than they gain.
 const LARGE_KERNEL: usize = 6000;
@@ -66,16 +69,19 @@ impl Layout {
             };
         }
         // Going lane by lane gains nothing from width, and loses by the lanes that are idle.
-        let most_registers = if shapes.scattered_accesses(function) == 0 {
-            4
+        let (most_registers, widest) = if shapes.scattered_accesses(function) > 0 {
+            (1, widest)
+        } else if may_part && only_calculates(function, &shapes) {
+            (CHAINS, CHAINS * host.lanes())
         } else {
-            1
+            (4, widest)
         };
         let suits = |lanes: usize| {
             let registers = lanes / host.lanes();
             lanes <= widest
                 && registers <= most_registers
                 && 2 * registers * live <= 3 * host.registers()
+                && (registers < CHAINS || registers * live <= host.registers())
                 && registers * function.insts.len() <= 2 * LARGE_KERNEL
                 && natural.threads().is_none_or(|threads| {
                     threads.is_multiple_of(lanes) || (lanes <= wave && lanes < threads)
@@ -179,6 +185,25 @@ fn rows_walked(function: &Function, shapes: &Shapes) -> usize {
     } else {
         0
     }
+}
+
+/// Whether the kernel has loops, and they hold nothing but every lane's arithmetic.
+fn only_calculates(function: &Function, shapes: &Shapes) -> bool {
+    let is_in_loop = suspend::loop_membership(function, &function.block_ids().collect::<Vec<_>>());
+    let blocks = function
+        .block_ids()
+        .zip(&is_in_loop)
+        .filter(|block| *block.1);
+    let is_arithmetic = |value: Value| {
+        let inst = &function[value];
+        inst.op.space().is_none() && (inst.ty != Type::Bool || shapes.is_uniform(value))
+    };
+    let mut values = blocks.flat_map(|(block, _)| function[block].values());
+    // Atomics count their lanes in one word.
+    let is_atomic = |value: Value| matches!(function[value].op, Op::Atomic(..));
+    is_in_loop.contains(&true)
+        && !function.values().any(is_atomic)
+        && values.all(|value| function[value].op != Op::Any && is_arithmetic(value))
 }
 
 fn is_vector_work(op: Op, shape: &Shape) -> bool {

@@ -40,6 +40,17 @@ impl Emitter<'_> {
             // The next workgroups go on from here, but in more rows than the hardware follows.
             return Some(I64.constant(PREFETCH_DISTANCE));
         }
+        let step = self
+            .shapes
+            .linear(address)
+            .and_then(|lanes| lanes.offsets.get(1).copied());
+        let span = step
+            .zip(self.layout.threads())
+            .map(|(step, threads)| step.saturating_mul(threads as i64));
+        if span.is_some_and(|span| span >= 2 * LEAST_DISTANCE as i64) {
+            // The next workgroup's data is so far on that it would push this one's out.
+            return Some(I64.constant(LEAST_DISTANCE));
+        }
         // The hardware stops at each page, and is lost when a workgroup reads one in strips.
         let back = self.w.go_to(self.schedule.prologue);
         let distance = self.slope(address, SLOPE_REACH).map(|slope| {

@@ -81,3 +81,32 @@ fn each_lane_may_walk_rows_of_its_own() {
         check(k, grid, 96);
     }
 }
+
+#[test]
+fn a_chain_of_arithmetic_runs_on_more_lanes_than_a_word_has_bits() {
+    for limit in [64, 192, 256] {
+        let grid = Grid::line(1, 256);
+        let mut k = Kernel::new(32, grid);
+        let [round, value] = [(); 2].map(|()| k.ir.new_variable(Type::I32));
+        let zero = k.word(0);
+        k.ir.set(round, zero);
+        k.ir.set(value, k.global);
+        k.repeat(|k| {
+            let [old, count] = [value, round].map(|variable| k.ir.get(variable));
+            let square = k.op(Op::Mul, &[old, old]);
+            let (new, count) = (k.with(Op::Add, square, 1), k.with(Op::Add, count, 1));
+            k.ir.set(value, new);
+            k.ir.set(round, count);
+            k.with(Op::ICmp(IntCond::LtU), count, 5)
+        });
+        let some = k.with(Op::ICmp(IntCond::LtU), k.global, limit);
+        let (to, result) = (k.element(k.output, k.global, 8), k.ir.get(value));
+        k.store(
+            access(Space::Global, Width::Words(2)),
+            some,
+            to,
+            &[result; 2],
+        );
+        check(k, grid, 512);
+    }
+}

@@ -117,7 +117,10 @@ impl Ty {
     fn literal(self, bits: u64) -> String {
         match self.element {
             Element::Int(1) => (bits & 1 != 0).to_string(),
-            Element::Int(width) => ((bits << (64 - width)) as i64 >> (64 - width)).to_string(),
+            Element::Int(width) => {
+                let spare = u64::BITS.saturating_sub(width);
+                ((bits << spare) as i64 >> spare).to_string()
+            }
             // A float is written as the double of the same value. Converting would quieten a NaN.
             Element::Float(32) if f32::from_bits(bits as u32).is_nan() => {
                 format!(
