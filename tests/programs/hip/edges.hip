@@ -195,12 +195,16 @@ CASE(device_malloc) {
 }
 #endif
 
-__global__ void insist(int value) { assert(value == 42); }
+// With two, the compiler passes the text and the line, and folds in the file and the function.
+__global__ void insist(int value) {
+  assert(value >= 0);
+  assert(value == 42);
+}
 
 CASE(device_assert) {
   LAUNCH(insist<<<1, 1>>>(42));
   HIP(hipDeviceSynchronize());
-  LAUNCH(insist<<<1, 1>>>(0));
+  LAUNCH(insist<<<8, 64>>>(0));
   // The fault may be known already.
   (void)hipStreamAddCallback(nullptr, [](hipStream_t, hipError_t, void *) {}, nullptr, 0);
   EXPECT(hipErrorLaunchFailure, hipDeviceSynchronize());

@@ -24,6 +24,8 @@ fn check(compiler: Compiler, name: &'static str, device: &'static str) {
             ] {
                 assert!(stderr.contains(message), "no `{message}`");
             }
+            let message = ": void insist(int): Device-side assertion `value == 42' failed.";
+            assert_eq!(stderr.matches(message).count(), 1);
         }
         "textures" => {}
         _ if device == "cpu" => assert_eq!(stderr, ""),
@@ -70,7 +72,6 @@ fn services(compiler: Compiler, device: &str) {
     );
     let formatted = "one message to carry|  -42|ff  |2.50|-1099511627776|z|%\n";
     assert!(run.stdout.contains(formatted));
-    assert!((run.stdout + &run.stderr).contains("value == 42"));
 }
 
 #[test]

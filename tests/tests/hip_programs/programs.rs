@@ -29,7 +29,7 @@ pub const PROGRAMS: [&str; 11] = [
 ];
 
 /// The cases of `edges` in which a kernel calls the host.
-pub const SERVICES: [&str; 3] = ["device_printf", "device_malloc", "device_assert"];
+pub const SERVICES: [&str; 2] = ["device_printf", "device_malloc"];
 
 pub fn sources() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("programs/hip")
