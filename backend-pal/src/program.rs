@@ -128,8 +128,7 @@ impl Kernel {
         let mut launch = Launch {
             workgroup_size: dispatch.work_group.map(u32::from),
             active_size,
-            has_partial_groups: (0..3)
-                .any(|axis| !dispatch.grid[axis].is_multiple_of(dispatch.work_group[axis].into())),
+            has_partial_groups: dispatch.has_partial_groups(),
             dynamic_shared_bytes,
             private_bytes: dispatch.private_size,
             pointer_alignment: BEST_ALIGNMENT,

@@ -149,11 +149,11 @@ impl Kernel for HsaKernel {
             return Ok(());
         };
         // Grids that end in a partial workgroup share one build.
-        let sizes = dispatch.work_group.map(u32::from);
-        let is_whole = (0..3).all(|axis| dispatch.grid[axis].is_multiple_of(sizes[axis]));
-        let shape = match is_whole {
-            true => (sizes.iter()).fold(0, |shape, &size| shape << 16 | u64::from(size)),
-            false => u64::MAX,
+        let shape = match dispatch.has_partial_groups() {
+            false => {
+                (dispatch.work_group.iter()).fold(0, |shape, &size| shape << 16 | u64::from(size))
+            }
+            true => u64::MAX,
         };
         let is_its_own = |slot: &&AtomicU64| [shape, 0].contains(&slot.load(Relaxed));
         // With no slot left, the queue's thread builds what is still missing.

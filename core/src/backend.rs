@@ -326,3 +326,11 @@ pub struct Dispatch<'a> {
     /// All workgroups must be resident at once.
     pub cooperative: bool,
 }
+
+impl Dispatch<'_> {
+    /// Whether the last workgroup of some axis is smaller than the others.
+    #[inline]
+    pub fn has_partial_groups(&self) -> bool {
+        (0..3).any(|axis| !self.grid[axis].is_multiple_of(self.work_group[axis].into()))
+    }
+}

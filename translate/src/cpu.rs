@@ -26,9 +26,8 @@ mod shape;
 mod suspend;
 mod values;
 
-use crate::ir::{Function, Op, Space};
+use crate::ir::{Function, Op, Space, waiting_loops};
 use crate::opt;
-pub use suspend::waiting_loops;
 
 /// The vector instructions of the processor that the code is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -114,7 +113,7 @@ pub fn generate(
     {
         return Err(NotOptimised(op));
     }
-    let waiting_loops = suspend::waiting_loops(function);
+    let waiting_loops = waiting_loops(function);
     let layout = layout::Layout::choose(function, host, workgroup_size, !waiting_loops.is_empty());
     tracing::debug!(
         kernel = function.facts.name,

@@ -6,6 +6,7 @@
 //! write under EXEC is an [`Op::Select`]. Operations without effects are total: they never trap,
 //! whatever inactive lanes hold.
 
+mod bits;
 mod builder;
 mod cfg;
 mod eval;
@@ -14,7 +15,9 @@ mod parse;
 mod print;
 mod uniformity;
 mod verify;
+mod waiting;
 
+pub(crate) use bits::Bits;
 pub use builder::{Builder, Variable};
 pub use cfg::Cfg;
 pub use eval::evaluate;
@@ -25,6 +28,7 @@ pub use op::{
 pub use parse::ParseError;
 pub use uniformity::Uniformity;
 pub use verify::{VerifyError, verify};
+pub use waiting::waiting_loops;
 
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
@@ -178,6 +182,17 @@ impl Function {
             Op::Const(bits) => Some(bits),
             _ => None,
         }
+    }
+
+    /// `value` as another plus a constant, which may be zero.
+    pub fn split_offset(&self, value: Value) -> (Value, u64) {
+        let inst = &self[value];
+        let with_constant = |at: usize| Some((inst.args[1 - at], self.constant(inst.args[at])?));
+        let split = || with_constant(1).or_else(|| with_constant(0));
+        (inst.op == Op::Add)
+            .then(split)
+            .flatten()
+            .unwrap_or((value, 0))
     }
 
     /// The type of a whole wave's mask as an integer.

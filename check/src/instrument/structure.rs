@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use ironstone_translate::cpu::waiting_loops;
 use ironstone_translate::ir::{
-    Block, Cfg, Function, Input, Op, Space, Terminator, Type, Uniformity, Value,
+    Block, Cfg, Function, Input, Op, Space, Terminator, Type, Uniformity, Value, waiting_loops,
 };
 use rustc_hash::FxHashMap;
 

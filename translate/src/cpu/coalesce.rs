@@ -63,12 +63,8 @@ pub(super) fn run(function: &mut Function) {
 
 /// An address as another plus a constant.
 pub(super) fn split(function: &Function, address: Value) -> (Value, i64) {
-    let inst = &function[address];
-    let constant = || i32::try_from(function.constant(inst.args[1])? as i64).ok();
-    (inst.op == Op::Add)
-        .then(constant)
-        .flatten()
-        .map_or((address, 0), |offset| (inst.args[0], offset.into()))
+    let (base, offset) = function.split_offset(address);
+    i32::try_from(offset as i64).map_or((address, 0), |offset| (base, offset.into()))
 }
 
 /// Sets of wide accesses with one mask and base, and nothing between them that they may not pass.

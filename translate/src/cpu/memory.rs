@@ -386,27 +386,14 @@ impl Emitter<'_> {
     pub fn pointer(&mut self, space: Space, address: Value, lane: usize) -> Operand {
         let is_shared = space == Space::Shared;
         // A constant is added last, so that neighbouring accesses share the rest.
-        let (address, displacement) = self
-            .displaced(address)
-            .filter(|_| is_shared)
-            .unwrap_or((address, 0));
+        let (rest, constant) = self.function.split_offset(address);
+        let (address, displacement) = match i64::from(constant as i32) {
+            small if is_shared && small.abs() < SHARED_DISPLACEMENT_LIMIT / 2 => (rest, small),
+            _ => (address, 0),
+        };
         let address = self.lane(address, lane);
         let (origin, offset) = self.locate(is_shared, &address);
         let pointer = pointer_at(&mut self.w, is_shared, &origin, &offset);
         self.w.offset_by(&pointer, displacement)
-    }
-
-    /// A 32-bit address as another plus a small constant.
-    fn displaced(&self, address: Value) -> Option<(Value, i64)> {
-        let inst = &self.function[address];
-        let (Op::Add, &[a, b]) = (inst.op, &inst.args[..]) else {
-            return None;
-        };
-        let split =
-            |(rest, constant)| Some((rest, i64::from(self.function.constant(constant)? as i32)));
-        [(a, b), (b, a)]
-            .into_iter()
-            .find_map(split)
-            .filter(|(_, constant)| constant.abs() < SHARED_DISPLACEMENT_LIMIT / 2)
     }
 }

@@ -66,7 +66,7 @@ fn mentions(function: &Function, aperture: u32) -> bool {
 
 /// Whether `pointer` is at a fixed place in memory that the launch provides.
 fn is_global(rewriter: &Rewriter<'_>, pointer: Value) -> bool {
-    let (base, _) = rewriter.split_offset(pointer);
+    let (base, _) = rewriter.function.split_offset(pointer);
     matches!(
         rewriter.op(base),
         Op::Input(Input::ImageBase | Input::KernargAddress | Input::DispatchAddress)

@@ -1,9 +1,8 @@
 //! Folds what a launch provides: arguments, the dispatch packet, and the assumed workgroup size.
 
 use super::Assumptions;
-use super::known_bits::Bits;
 use super::rewrite::Rewriter;
-use crate::ir::{Function, Input, IntCond, Op, Space, Type, Value, Width};
+use crate::ir::{Bits, Function, Input, IntCond, Op, Space, Type, Value, Width};
 
 const MAX_WORKGROUP_SIZE: u32 = 1024;
 const KERNARG_ALIGNMENT: u64 = 16;
@@ -95,7 +94,7 @@ impl Rewriter<'_> {
         {
             return None;
         }
-        let (base, offset) = self.split_offset(self.arg(load, 1));
+        let (base, offset) = self.function.split_offset(self.arg(load, 1));
         let (input, size) = match self.op(base) {
             Op::Input(input @ Input::KernargAddress) => {
                 (input, self.function.facts.kernarg_size.into())

@@ -2,8 +2,8 @@
 
 use super::Assumptions;
 use super::edit::Replacements;
-use super::known_bits::{Bits, KnownBits};
-use crate::ir::{Args, Block, Cfg, Function, Inst, Op, Type, Uniformity, Value};
+use super::known_bits::KnownBits;
+use crate::ir::{Args, Bits, Block, Cfg, Function, Inst, Op, Type, Uniformity, Value};
 use rustc_hash::FxHashMap;
 
 /// Rules emit instructions, which are folded in turn, this many levels deep.
@@ -132,11 +132,6 @@ impl Rewriter<'_> {
     pub fn constant_operand(&self, value: Value, op: Op) -> Option<(Value, u64)> {
         let [left, right] = self.operands(value, op)?;
         Some((left, self.function.constant(right)?))
-    }
-
-    /// `value` as a base and a constant added to it.
-    pub fn split_offset(&self, value: Value) -> (Value, u64) {
-        self.constant_operand(value, Op::Add).unwrap_or((value, 0))
     }
 
     pub fn bits(&self, value: Value) -> Bits {

@@ -2,7 +2,7 @@
 
 use super::interface::Launch;
 use super::trips::{induction, most_repeats};
-use crate::ir::{Function, Input, Inst, Op, Space, Type, Value, Width};
+use crate::ir::{Bits, Function, Input, Inst, Op, Space, Type, Value, Width};
 
 const WORD_MAX: u64 = u32::MAX as u64;
 
@@ -60,15 +60,13 @@ impl Addresses {
     }
 
     fn low_zeros(&self, function: &Function, inst: &Inst, launch: &Launch) -> u32 {
-        let of = |index: usize| self.trailing_zeros[inst.args[index].index()];
-        let least_from = |first: usize| (first..inst.args.len()).map(of).min().unwrap_or(0);
-        let count = || {
+        let operand = |arg: Value| {
+            let possible = u64::MAX.unbounded_shl(self.trailing_zeros[arg.index()]);
             function
-                .constant(inst.args[1])
-                .map(|count| count as u32 % inst.ty.bits())
+                .constant(arg)
+                .map_or(Bits::among(possible), Bits::exactly)
         };
         match inst.op {
-            Op::Const(bits) => bits.trailing_zeros(),
             Op::Undef => u64::BITS,
             Op::Argument(offset) if self.pointer_arguments.contains(&offset) => {
                 launch.pointer_alignment.max(1).ilog2()
@@ -80,29 +78,7 @@ impl Addresses {
                 | Input::ImageBase
                 | Input::StatusAddress,
             ) => 4,
-            Op::Phi
-            | Op::Add
-            | Op::Sub
-            | Op::Or
-            | Op::Xor
-            | Op::MinS
-            | Op::MinU
-            | Op::MaxS
-            | Op::MaxU => least_from(0),
-            Op::Select | Op::ReadFirstLane => least_from(1),
-            Op::And => of(0).max(of(1)),
-            Op::Mul => of(0) + of(1),
-            Op::Shl => of(0) + count().unwrap_or(0),
-            Op::ShrU | Op::ShrS => count().map_or(0, |count| of(0).saturating_sub(count)),
-            Op::Pack if of(0) >= 32 => 32 + of(1),
-            Op::ZeroExtend
-            | Op::SignExtend
-            | Op::Lo
-            | Op::Pack
-            | Op::Bitcast
-            | Op::ReadLane
-            | Op::Shuffle => of(0),
-            _ => 0,
+            _ => Bits::of_result(inst, operand).trailing_zeros(),
         }
     }
 
@@ -132,19 +108,6 @@ impl Addresses {
             _ => WORD_MAX,
         }
     }
-}
-
-/// `address` as a value plus a constant.
-pub(super) fn split_offset(function: &Function, address: Value) -> (Value, u64) {
-    let inst = &function[address];
-    let constant_at =
-        |index: usize| Some((inst.args[1 - index], function.constant(inst.args[index])?));
-    if inst.op == Op::Add {
-        constant_at(1).or_else(|| constant_at(0))
-    } else {
-        None
-    }
-    .unwrap_or((address, 0))
 }
 
 /// The arguments that are terms of the address of a global access wider than a byte.

@@ -1,6 +1,5 @@
 //! What the backend supplies: which of it is pushed, and how the shader reads it.
 
-use super::addresses::split_offset;
 use super::emit::Emitter;
 use super::interface::{Input, PushConstant};
 use super::memory::Flags;
@@ -89,7 +88,7 @@ pub(super) fn packet_bytes(function: &Function, value: Value) -> Option<Range<u3
     let Op::Load(access) = function[value].op else {
         return None;
     };
-    let (base, offset) = split_offset(function, function[value].args[1]);
+    let (base, offset) = function.split_offset(function[value].args[1]);
     let bytes = access.width.bytes();
     let is_packet =
         access.space == Space::Global && function[base].op == Op::Input(ir::Input::DispatchAddress);

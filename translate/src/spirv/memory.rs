@@ -1,6 +1,5 @@
 //! Loads and stores, as wide as their alignment allows and right at any alignment.
 
-use super::addresses::split_offset;
 use super::emit::Emitter;
 use super::interface::Input;
 use super::module::{Pointer, Ty, Val, Vals};
@@ -102,7 +101,7 @@ impl Emitter<'_> {
             Memory::Private { part }
         };
         // A constant that stays apart from the index becomes the instruction's own offset.
-        let (base, offset) = split_offset(self.function, address);
+        let (base, offset) = self.function.split_offset(address);
         if place.in_range && self.addresses.alignment(base) >= align.max(4) {
             place = Place {
                 base: self.part(base, part),

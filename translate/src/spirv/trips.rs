@@ -1,6 +1,5 @@
 //! Counts the rounds of loops whose bounds are constants.
 
-use super::addresses::split_offset;
 use crate::ir::{Block, Function, Op, Terminator, Value, evaluate};
 
 /// Loops that run longer count as unbounded.
@@ -13,7 +12,7 @@ pub(super) fn induction(function: &Function, phi: Value) -> Option<(Value, u64)>
     let (Op::Phi, &[start, next]) = (function[phi].op, &function[phi].args[..]) else {
         return None;
     };
-    let (base, step) = split_offset(function, next);
+    let (base, step) = function.split_offset(next);
     (base == phi).then_some((start, step))
 }
 

@@ -7,8 +7,7 @@
 
 use super::emit::Emitter;
 use super::module::{Pointer, Val};
-use crate::cpu::waiting_loops;
-use crate::ir::{AtomicOp, Block, Function, Op, Space};
+use crate::ir::{AtomicOp, Block, Function, Op, Space, waiting_loops};
 
 pub(super) struct Turns {
     /// The blocks at whose end a wave gives up its turn.

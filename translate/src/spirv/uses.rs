@@ -1,6 +1,5 @@
 //! How each value is used, which decides whether and how it is emitted.
 
-use super::addresses::split_offset;
 use super::inputs::packet_bytes;
 use super::structure::Node;
 use crate::ir::{Block, Function, Op, Space, Terminator, Value};
@@ -56,7 +55,7 @@ pub(super) fn find_uses(function: &Function, nodes: &[Node]) -> Vec<Uses> {
         let is_arithmetic = !matches!(inst.op, Op::Bitcast | Op::Select | Op::FNeg | Op::FAbs);
         work.extend(inst.args.iter().map(|&arg| (arg, home, is_arithmetic)));
         if matches!(inst.op.space(), Some(Space::Shared | Space::Private)) {
-            work.push((split_offset(function, inst.args[1]).0, home, false));
+            work.push((function.split_offset(inst.args[1]).0, home, false));
         }
     }
     uses
