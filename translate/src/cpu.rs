@@ -106,6 +106,16 @@ pub fn generate(
     host: Host,
     workgroup_size: Option<[u32; 3]>,
 ) -> Result<String, NotOptimised> {
+    generate_at(function, host, workgroup_size, None)
+}
+
+/// As [`generate`], with this many `lanes` if the kernel is free to run at any width.
+pub fn generate_at(
+    function: &Function,
+    host: Host,
+    workgroup_size: Option<[u32; 3]>,
+    lanes: Option<usize>,
+) -> Result<String, NotOptimised> {
     if let Some(op) = function
         .values()
         .map(|value| function[value].op)
@@ -114,7 +124,14 @@ pub fn generate(
         return Err(NotOptimised(op));
     }
     let waiting_loops = waiting_loops(function);
-    let layout = layout::Layout::choose(function, host, workgroup_size, !waiting_loops.is_empty());
+    let waits = !waiting_loops.is_empty();
+    let layout = match lanes.filter(|_| layout::may_part(function, workgroup_size, waits)) {
+        Some(lanes) => layout::Layout {
+            lanes,
+            workgroup_size,
+        },
+        None => layout::Layout::choose(function, host, workgroup_size, waits),
+    };
     tracing::debug!(
         kernel = function.facts.name,
         lanes = layout.lanes,

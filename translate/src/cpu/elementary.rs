@@ -73,7 +73,7 @@ pub(super) fn scale(w: &mut Writer, x: &Operand, exponent: &Operand) -> Operand 
         .collect();
     let result = w.concat(&registers);
     if x.ty.lanes.is_some() {
-        result
+        w.pick(&result, 0..x.ty.count())
     } else {
         w.extract(&result, &I32.constant(0))
     }

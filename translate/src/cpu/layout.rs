@@ -54,7 +54,7 @@ impl Layout {
             return natural;
         }
         let shapes = Shapes::new(function, natural);
-        let may_part = !function.needs_other_lanes && !waits && workgroup_size.is_some();
+        let may_part = may_part(function, workgroup_size, waits);
         if natural.threads() == Some(1) || (may_part && walks_lists(function, &shapes)) {
             return Layout {
                 lanes: 1,
@@ -136,6 +136,11 @@ impl Layout {
                 .collect(),
         )
     }
+}
+
+/// Whether a wave's threads may be dealt to vectors of any width.
+pub(super) fn may_part(function: &Function, workgroup_size: Option<[u32; 3]>, waits: bool) -> bool {
+    !function.needs_other_lanes && !waits && workgroup_size.is_some()
 }
 
 /// Less than a register of lanes, for a kernel that a whole one would slow down.

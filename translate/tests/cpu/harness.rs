@@ -201,12 +201,17 @@ impl Kernel {
         Built {
             function,
             workgroup_size,
+            lanes: None,
         }
     }
 }
 
+/// The generator's own choice, and those widths below a register that it can choose.
+pub const WIDTHS: [Option<usize>; 4] = [None, Some(1), Some(4), Some(8)];
+
 pub struct Built {
     pub function: Function,
+    pub lanes: Option<usize>,
     workgroup_size: Option<[u32; 3]>,
 }
 
@@ -278,7 +283,7 @@ impl Built {
         }
         let mut function = self.function.clone();
         host.optimise(&mut function, self.workgroup_size).unwrap();
-        let llvm_ir = cpu::generate(&function, host, self.workgroup_size).unwrap();
+        let llvm_ir = cpu::generate_at(&function, host, self.workgroup_size, self.lanes).unwrap();
         let processor = if host == Host::Avx2 {
             "haswell"
         } else {

@@ -2,7 +2,7 @@
 
 use ironstone_translate::ir::{Approx, FloatCond, Op, Space, Type, Value, Width};
 
-use crate::harness::{Data, Grid, Kernel, access, hosts};
+use crate::harness::{Data, Grid, Kernel, WIDTHS, access, hosts};
 
 const EDGES: [f32; 16] = [
     0.0,
@@ -46,7 +46,7 @@ fn compare(
         let index = k.with(Op::Add, k.global, (row * threads) as u64);
         k.write(index, word);
     }
-    let built = k.finish(Some(grid.workgroup));
+    let mut built = k.finish(Some(grid.workgroup));
     let data = Data {
         grid,
         input,
@@ -54,7 +54,11 @@ fn compare(
         output_words: threads * results.len(),
     };
     let expected = built.interpret(&data);
-    for host in hosts() {
+    for (host, lanes) in hosts()
+        .into_iter()
+        .flat_map(|host| WIDTHS.map(|lanes| (host, lanes)))
+    {
+        built.lanes = lanes;
         for (at, (&expected, actual)) in expected.iter().zip(built.run(host, &data)).enumerate() {
             let (op, ty, operands) = (
                 results[at / threads].0,
@@ -63,7 +67,7 @@ fn compare(
             );
             assert!(
                 agree(op, ty, expected, actual),
-                "{op:?} of {operands:x?} on {host:?}: {actual:x}, not {expected:x}"
+                "{op:?} of {operands:x?} on {host:?} at {lanes:?}: {actual:x}, not {expected:x}"
             );
         }
     }
@@ -83,6 +87,7 @@ fn exact_operations_give_the_same_bits() {
         let floats = words.map(|word| k.ir.emit(Op::Bitcast, Type::F32, &[word]));
         let double = k.ir.emit(Op::FloatCast, Type::F64, &floats[..1]);
         let exponent = k.with(Op::ShrS, words[1], 22);
+        let scaled = k.ir.emit(Op::Ldexp, Type::F64, &[double, exponent]);
         let mut results = Vec::new();
         let mut add = |ops: &[Op], ty, args: &[Value]| {
             results.extend(ops.iter().map(|&op| (op, k.ir.emit(op, ty, args))))
@@ -101,6 +106,7 @@ fn exact_operations_give_the_same_bits() {
         );
         add(&[Op::Ldexp], Type::F32, &[floats[0], exponent]);
         add(&[Op::Ldexp], Type::F32, &[floats[0], words[1]]);
+        add(&[Op::FloatCast], Type::F32, &[scaled]);
         add(&to_int, Type::I32, &floats[..1]);
         add(&to_int, Type::I32, &[double]);
         add(&[Op::FloatToHalf], Type::I32, &floats[..1]);

@@ -4,7 +4,7 @@ use ironstone_translate::ir::{AtomicOp, Input, IntCond, Op, Space, Type, Value, 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::harness::{Data, Grid, Kernel, PRIVATE_BYTES, access, hosts};
+use crate::harness::{self, Data, Grid, Kernel, PRIVATE_BYTES, access, hosts};
 
 const INPUT_WORDS: u32 = 1 << 17;
 /// The output words of each thread that one store may use.
@@ -411,7 +411,7 @@ fn check(seed: u8, round: u8) {
         shares,
         exchanges,
     };
-    let built = generator
+    let mut built = generator
         .kernel(wave_size)
         .finish((!is_general).then_some(workgroup));
     let data = Data {
@@ -421,6 +421,7 @@ fn check(seed: u8, round: u8) {
         output_words: (ATOMIC_WORDS + SLOT_WORDS * grid.threads() * generator.slots) as usize,
     };
     let host = generator.pick(&hosts());
+    built.lanes = generator.pick(&harness::WIDTHS);
     let (expected, actual) = (built.interpret(&data), built.run(host, &data));
     let mismatch = expected
         .iter()
@@ -428,8 +429,8 @@ fn check(seed: u8, round: u8) {
         .position(|(expected, actual)| expected != actual);
     assert_eq!(
         mismatch, None,
-        "seed {seed}, round {round}, {host:?}, {grid:?}\n{}",
-        built.function
+        "seed {seed}, round {round}, {host:?}, {:?} lanes, {grid:?}\n{}",
+        built.lanes, built.function
     );
 }
 
