@@ -5,18 +5,19 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use ironstone_core::threads;
-use parking_lot::{Condvar, Mutex};
 
 /// How long a thread with nothing to do spins before it sleeps.
 const SPIN: Duration = Duration::from_micros(100);
+/// How long it spins while others finish a job. Were it to sleep, it would be late for the next one.
+const SPIN_BESIDE_WORK: Duration = Duration::from_millis(1);
 
 /// How a range is cut up. Pieces are always handed out in ascending order.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,6 +116,9 @@ struct Pool {
     board: Mutex<Board>,
     /// Counts postings, so that spinning helpers need not take the lock.
     postings: CachePadded<AtomicU64>,
+    /// The jobs that some thread is still working on.
+    running: CachePadded<AtomicUsize>,
+    /// The standard one wakes all its sleepers at once, and `parking_lot`'s one after another.
     posted: Condvar,
 }
 
@@ -122,30 +126,37 @@ struct Board {
     /// The oldest first.
     jobs: Vec<JobPointer>,
     helpers: usize,
+    sleepers: usize,
 }
 
 static POOL: Pool = Pool {
     board: Mutex::new(Board {
         jobs: Vec::new(),
         helpers: 0,
+        sleepers: 0,
     }),
     postings: CachePadded::new(AtomicU64::new(0)),
+    running: CachePadded::new(AtomicUsize::new(0)),
     posted: Condvar::new(),
 };
 
 impl Pool {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn post<'a>(&'static self, job: &'a Job<'a>, wanted_helpers: usize) -> Posting<'a> {
-        let mut board = self.board.lock();
+        let mut board = self.board();
         board.jobs.push(JobPointer(NonNull::from(job).cast()));
         self.postings.fetch_add(1, Release);
+        self.running.fetch_add(1, Relaxed);
         self.start_helpers(&mut board);
+        let sleepers = board.sleepers;
         drop(board);
-        if wanted_helpers + 1 == thread_count() {
+        if wanted_helpers < sleepers {
+            (0..wanted_helpers).for_each(|_| self.posted.notify_one());
+        } else if sleepers > 0 {
             self.posted.notify_all();
-        } else {
-            for _ in 0..wanted_helpers {
-                self.posted.notify_one();
-            }
         }
         Posting(job)
     }
@@ -167,9 +178,11 @@ impl Pool {
             if self.help_once() || spin_until(|| self.postings.load(Relaxed) != seen) {
                 continue;
             }
-            let mut board = self.board.lock();
+            let mut board = self.board();
             if self.postings.load(Relaxed) == seen {
-                self.posted.wait(&mut board);
+                board.sleepers += 1;
+                let woken = self.posted.wait(board);
+                woken.unwrap_or_else(PoisonError::into_inner).sleepers -= 1;
             }
         }
     }
@@ -177,7 +190,7 @@ impl Pool {
     /// Joins the oldest unfinished job whose items may wait for each other, or else the one with
     /// the fewest helpers. Two of the former that shared the helpers could both wait for ever.
     fn help_once(&self) -> bool {
-        let board = self.board.lock();
+        let board = self.board();
         let neediest = (board.jobs.iter())
             // SAFETY: a job is alive while it is on the board, and then while `helpers` counts us.
             .map(|job| unsafe { job.0.as_ref() })
@@ -204,19 +217,20 @@ struct Posting<'a>(&'a Job<'a>);
 impl Drop for Posting<'_> {
     fn drop(&mut self) {
         let pointer = JobPointer(NonNull::from(self.0).cast());
-        POOL.board.lock().jobs.retain(|job| *job != pointer);
+        POOL.board().jobs.retain(|job| *job != pointer);
         let deserted = || self.0.helpers.load(Acquire) == 0;
         if !spin_until(deserted) {
             while !deserted() {
                 thread::park();
             }
         }
+        POOL.running.fetch_sub(1, Relaxed);
     }
 }
 
-/// Spins for at most [`SPIN`], and says whether `condition` came true.
+/// Spins for a while, and says whether `condition` came true.
 fn spin_until(condition: impl Fn() -> bool) -> bool {
-    let mut deadline = None;
+    let mut times = None;
     loop {
         for _ in 0..64 {
             if condition() {
@@ -225,7 +239,11 @@ fn spin_until(condition: impl Fn() -> bool) -> bool {
             std::hint::spin_loop();
         }
         let now = Instant::now();
-        if now > *deadline.get_or_insert(now + SPIN) {
+        let (start, last_work) = times.get_or_insert((now, now));
+        if POOL.running.load(Relaxed) > 0 {
+            *last_work = now;
+        }
+        if now - *last_work > SPIN || now - *start > SPIN_BESIDE_WORK {
             return false;
         }
         // The thread that would end this wait may need this very core.
