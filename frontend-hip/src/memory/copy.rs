@@ -5,6 +5,7 @@
 mod array;
 
 use std::ffi::{c_int, c_uint};
+use std::sync::Arc;
 
 use ironstone_core::{Address, Operation, Origin, Region, Span, Transfer};
 
@@ -201,7 +202,9 @@ impl Copy3d {
     }
 
     fn run(self, stream: Handle) -> Result {
-        Stream::for_blocking_call(stream)?.run(&self.work()?)
+        let (own, work) = (Stream::for_blocking_call(stream)?, self.work()?);
+        follow_owners(&own, &work)?;
+        own.run(&work)
     }
 
     fn enqueue(self, stream: Handle) -> Result {
@@ -229,6 +232,25 @@ impl Copy3d {
         }
         self.enqueue(handle)
     }
+}
+
+/// Has a synchronous copy take its turn on the other devices whose memory it names, as in AMD's
+/// runtime. Gives their null streams.
+fn follow_owners(own: &Stream, work: &Work) -> Result<Vec<Arc<Stream>>> {
+    let mut others = Vec::new();
+    if let (Operation::Copy(copy), [_, _, ..]) = (&work.operation, Device::all()?) {
+        for region in [copy.destination, copy.source] {
+            if let Some((span, _)) = Span::find(region.address)
+                && !Arc::ptr_eq(&span.context, &own.device.context)
+                && !super::is_on_host(&span)
+                && let Ok(owner) = Device::owning(&span.context)
+            {
+                let other = others.push_mut(Stream::null(owner)?);
+                own.queue.follow(other.ordered()?)?;
+            }
+        }
+    }
+    Ok(others)
 }
 
 fn symbol_range(
@@ -423,15 +445,10 @@ api!(
         from_device: c_int,
         size: u64,
     ) -> Result {
-        let ends = [Device::get(to_device)?, Device::get(from_device)?];
+        Device::get(to_device).and(Device::get(from_device))?;
         let own = Stream::for_blocking_call(stream::NULL)?;
         let work = Copy3d::linear(to, from, size, DEFAULT).work()?;
-        // It takes its turn on both devices, as well as on the current one.
-        let others = ends.into_iter().filter(|end| !end.is(own.device));
-        let others = others.map(Stream::null).collect::<Result<Vec<_>>>()?;
-        for other in &others {
-            own.queue.follow(other.ordered()?)?;
-        }
+        let others = follow_owners(&own, &work)?;
         if own.ordered()?.is_idle()? || work.copies_pageable_memory() {
             return own.run(&work);
         }

@@ -1,4 +1,6 @@
 // Questions about devices, contexts, functions and errors, and work on several devices.
+#include <unistd.h>
+
 #include <hip/hip_runtime.h>
 
 #include <hip/hip_deprecated.h>
@@ -276,6 +278,19 @@ CASE(peer_copy_takes_its_turn_on_both_devices) {
   EACH(there.read(), 4);
   HIP(hipSetDevice(0));
   EACH(here.read(), 1);
+}
+
+CASE(copy_to_the_host_waits_for_the_device_that_has_the_memory) {
+  if (device_count() < 2) return;
+  HIP(hipSetDevice(1));
+  Buffer<uint32_t> there(64);
+  Stream stream;
+  HIP(hipLaunchHostFunc(stream, [](void *) { usleep(50000); }, nullptr));
+  LAUNCH(advance<<<1, 64, 0, stream>>>(there.data, 1));
+  HIP(hipSetDevice(0));
+  uint32_t seen = 0;
+  HIP(hipMemcpy(&seen, there.data, 4, hipMemcpyDeviceToHost));
+  REQUIRE(seen == 1);
 }
 
 CASE(one_launch_on_each_device) {
