@@ -108,6 +108,19 @@ kernel void look_back(global const uint *in, global atomic_uint *totals) {
     atomic_store_explicit(&totals[group], before + in[group], memory_order_relaxed, memory_scope_device);
 }
 
+// As in a look-back, a flag and a value go in one word, and no reader may see one without the other.
+kernel void whole_pairs(global atomic_ulong *pair, global uint *torn, uint rounds) {
+    if (LOCAL_ID) return;
+    uint count = 0;
+    for (uint round = 0; round < rounds; round++) {
+        uint flag = round * 4 + get_group_id(0);
+        atomic_store_explicit(pair, as_ulong((uint2)(flag, as_uint((float)flag))), memory_order_relaxed, memory_scope_device);
+        uint2 seen = as_uint2(atomic_load_explicit(pair + (rounds >> 31), memory_order_relaxed, memory_scope_device));
+        count += (float)seen.x != as_float(seen.y);
+    }
+    torn[get_group_id(0)] = count;
+}
+
 // The first wave spins until the last wave of its own workgroup has written.
 kernel void wave_handoff(global const uint *in, global uint *out) {
     local atomic_uint mailbox;

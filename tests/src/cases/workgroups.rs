@@ -23,6 +23,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(atomics32),
         case!(atomics64).needs(Features::INT64_ATOMICS),
         case!(look_back),
+        case!(whole_pairs).needs(Features::INT64_ATOMICS),
         case!(wave_handoff).also(&[Variant::Unoptimised]),
     ]
 }
@@ -197,6 +198,17 @@ fn look_back(rig: &Rig) -> Result<()> {
         &rig.read(&totals)?,
         (1..=200).map(|count| inputs[..count].iter().sum()),
     )
+}
+
+fn whole_pairs(rig: &Rig) -> Result<()> {
+    let (kernel, torn) = (rig.kernel(&PROGRAM, "whole_pairs")?, rig.output::<u32>(4)?);
+    let pair = rig.upload(&[0u64])?;
+    rig.launch(
+        &kernel,
+        Grid::linear(4 * 64, 64),
+        &[&pair, &torn, &200_000u32],
+    )?;
+    same(&rig.read(&torn)?, [0; 4])
 }
 
 fn wave_handoff(rig: &Rig) -> Result<()> {

@@ -24,9 +24,30 @@ pub(super) struct Transfer {
     /// The memory around the address is mapped, and no other thread of the host uses it.
     pub is_local: bool,
     pub is_store: bool,
+    /// Another thread may be using the same elements, and must never meet half of one.
+    pub is_racing: bool,
 }
 
 impl Transfer {
+    /// LLVM splits a plain access whose halves are used apart.
+    fn manner(self) -> &'static str {
+        if self.is_racing { "volatile " } else { "" }
+    }
+
+    pub fn load(self, w: &mut Writer, ty: Ty, pointer: &Operand) -> Operand {
+        w.inst(
+            ty,
+            format_args!("load {}{ty}, {pointer}, align 1", self.manner()),
+        )
+    }
+
+    pub fn store(self, w: &mut Writer, value: &Operand, pointer: &Operand) {
+        w.line(format_args!(
+            "store {}{value}, {pointer}, align 1",
+            self.manner()
+        ));
+    }
+
     pub fn element_bytes(self) -> i64 {
         i64::from(self.element.bits() / 8)
     }
@@ -382,7 +403,7 @@ pub(super) fn load_scalars(
     });
     let load = |field: usize| {
         let pointer = w.offset_by(&pointer, field as i64 * transfer.element_bytes());
-        w.load(transfer.element, &pointer)
+        transfer.load(w, transfer.element, &pointer)
     };
     (0..transfer.fields).map(load).collect()
 }
@@ -406,7 +427,7 @@ fn store_one(
         let vector = w.pick(vector, piece.lanes.clone());
         let element = w.extract(&vector, &lane);
         let pointer = w.offset_by(pointer, field as i64 * transfer.element_bytes());
-        w.store(&element, &pointer);
+        transfer.store(w, &element, &pointer);
     }
     w.jump(after);
     w.begin(after);
@@ -445,7 +466,7 @@ fn load_window(
             .iter()
             .any(Option::is_some);
         if transfer.is_local || (mask.is_none() && is_inside) {
-            return w.load(ty, &pointer);
+            return transfer.load(w, ty, &pointer);
         }
         let mask = chunk_mask(w, users, mask);
         w.call(
@@ -505,7 +526,7 @@ fn store_window(
 ) {
     for (pointer, value, users) in chunks_to_store(w, transfer, piece, pointer, data) {
         if mask.is_none() && users.iter().all(Option::is_some) {
-            w.store(&value, &pointer);
+            transfer.store(w, &value, &pointer);
             continue;
         }
         let mask = chunk_mask(w, &users, mask);

@@ -28,7 +28,7 @@ pub(super) struct Emitter<'a> {
     pub inlining_budget: usize,
     pub loaded_addresses: Option<FxHashSet<Value>>,
     pub prefetches: Prefetches,
-    polls_global_memory: bool,
+    pub polls_global_memory: bool,
     labels: Vec<Label>,
     phis: Vec<(Mark, Value, Form, Operand)>,
     phi_arms: FxHashMap<(Value, Form), Vec<(Operand, Label)>>,

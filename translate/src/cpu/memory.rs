@@ -126,9 +126,13 @@ impl Emitter<'_> {
     pub fn store(&mut self, value: Value, access: Access) {
         let args = &self.function[value].args;
         let words = &args[2..];
+        // A relaxed atomic store is a plain one in AMD's code, and its reader must not see half.
+        let coherent = access.coherent
+            || (access.space == Space::Global
+                && (self.polls_global_memory || self.shapes.is_uniform(args[1])));
         let is_paired = can_pair(access)
-            && (access.coherent || words.chunks(2).any(|pair| self.halved(pair).is_some()));
-        let transfer = self.transfer(access, is_paired, true);
+            && (coherent || words.chunks(2).any(|pair| self.halved(pair).is_some()));
+        let transfer = self.transfer(Access { coherent, ..access }, is_paired, true);
         let field = |words: &[Value]| match (self.halved(words), words) {
             (Some(whole), _) => self.vector(whole),
             (None, &[low, high]) => {
@@ -176,6 +180,7 @@ impl Emitter<'_> {
             fields,
             is_local: access.space != Space::Global,
             is_store,
+            is_racing: access.coherent && access.space == Space::Global,
         }
     }
 

@@ -24,7 +24,7 @@ impl Scatter<'_> {
     pub fn run(&self, w: &mut Writer, attributes: &str, data: &[Operand]) -> Vec<Operand> {
         let transfer = self.transfer;
         let name = format!(
-            "{}.{}.{}x{}.row{}.{}",
+            "{}.{}.{}x{}.row{}.{}.{}",
             if transfer.is_store {
                 "scatter"
             } else {
@@ -34,7 +34,12 @@ impl Scatter<'_> {
             transfer.fields,
             transfer.element,
             self.row.unwrap_or(0),
-            self.shift.map_or("loose", |_| "steady")
+            self.shift.map_or("loose", |_| "steady"),
+            if transfer.is_racing {
+                "racing"
+            } else {
+                "alone"
+            }
         );
         let args: Vec<_> = [self.shift.unwrap_or(self.origin), self.offsets, self.mask]
             .into_iter()
@@ -164,9 +169,10 @@ impl Scatter<'_> {
             let pointer = pointer_of(w, lane);
             if transfer.is_store {
                 let value = reload(w, lane_ty, &slots.data, lane);
-                w.store(&value, &pointer);
+                transfer.store(w, &value, &pointer);
             } else {
-                loaded.push(w.load(
+                loaded.push(transfer.load(
+                    w,
                     if fields == 1 {
                         transfer.element
                     } else {
