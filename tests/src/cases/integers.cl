@@ -55,3 +55,8 @@ kernel void narrow(global const uint *in, global uint *out) {
     *out++ = (char)(a >> 8) * (short)(b >> 16);
     *out++ = mad24(a & 0xffffff, b >> 8, a);
 }
+
+kernel void byte_swaps(global const ushort *in, global ushort *out) {
+    OPERANDS(ushort, 1);
+    *out = (ushort)(b >> 8 | b << 8) + a;
+}

@@ -18,6 +18,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(division64),
         case!(uniform_division),
         case!(narrow),
+        case!(byte_swaps),
     ]
 }
 
@@ -139,4 +140,11 @@ fn narrow(rig: &Rig) -> Result<()> {
         ]
     };
     each::<_, u32, _, 8>(&inputs, &got, reference, equal)
+}
+
+fn byte_swaps(rig: &Rig) -> Result<()> {
+    let inputs = pairs(&[0, 0xff, 0xff00, !0], |rng| rng.u16(..));
+    let got = rig.map(&PROGRAM, "byte_swaps", 64, &inputs)?;
+    let reference = |[a, b]: [u16; 2]| [b.swap_bytes().wrapping_add(a)];
+    each::<_, u16, _, 1>(&inputs, &got, reference, equal)
 }

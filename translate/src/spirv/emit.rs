@@ -13,7 +13,7 @@ use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
 use super::turns::{Turns, polling_latches};
 use super::uses::{Uses, find_uses};
-use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Uniformity, Value};
+use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Uniformity, Value, Width};
 use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -40,6 +40,7 @@ pub(super) struct Emitter<'a> {
     pub synchronises: bool,
     /// Whether it has a coherent load from global memory.
     pub polls_memory: bool,
+    hides_byte_shifts: bool,
     uniformity: Uniformity,
     uses: Vec<Uses>,
     fence_scopes: FxHashMap<Value, Scope>,
@@ -156,6 +157,11 @@ impl<'a> Emitter<'a> {
             .blocks
             .iter()
             .any(|block| matches!(block.terminator, Terminator::Trap { .. }));
+        let hides_byte_shifts = !target.features.software
+            && has(
+                &|op| matches!(op, Op::Load(access) | Op::Store(access) if access.width == Width::Short),
+            )
+            && live().any(|value| shifts_by_a_byte(function, value));
         let wanted = live()
             .filter_map(|value| supplied(function[value].op))
             .chain(
@@ -164,6 +170,7 @@ impl<'a> Emitter<'a> {
                     .flat_map(packet_words),
             )
             .chain(live().filter_map(|value| disguise(function[value].op, target)))
+            .chain(hides_byte_shifts.then_some(Input::Zero))
             .chain(traps.then_some(Input::StatusAddress))
             .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
         Emitter {
@@ -175,6 +182,7 @@ impl<'a> Emitter<'a> {
             polls_memory: has(
                 &|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global),
             ),
+            hides_byte_shifts,
             uniformity: Uniformity::new(function),
             homes: function.defining_blocks(),
             current: Block::ENTRY,
@@ -451,7 +459,10 @@ impl<'a> Emitter<'a> {
                 m.change_sign(inst.op, args()[0])
             }
             (op, _) => {
-                let (ty, args) = (scalar(inst.ty), args());
+                let (ty, mut args) = (scalar(inst.ty), args());
+                if self.hides_byte_shifts && shifts_by_a_byte(self.function, value) {
+                    args[1] = m.or(args[1], self.input(Input::Zero));
+                }
                 let result = m
                     .integer_op(op, ty, &args)
                     .or_else(|| m.float_op(op, ty, &args, &self.target.features))
@@ -612,6 +623,13 @@ impl<'a> Emitter<'a> {
 fn disguise(op: Op, target: &Target) -> Option<Input> {
     let features = &target.features;
     (op == Op::FloatToHalf && features.exact_halves && !features.software).then_some(Input::Zero)
+}
+
+/// NVIDIA's driver gives zero for the swap of a 16-bit value's bytes, so where there are such values
+/// it must not learn the count of this shift.
+fn shifts_by_a_byte(function: &Function, value: Value) -> bool {
+    let inst = &function[value];
+    inst.op == Op::Shl && inst.ty == Type::I32 && function.constant(inst.args[1]) == Some(8)
 }
 
 /// The type of one word or element of a `ty`.
