@@ -29,9 +29,9 @@ static void four_builds(Bench &b, std::launch when) {
 CASE_OF(four_builds_in_turn, empty, "builds") { four_builds(b, std::launch::deferred); }
 CASE_OF(four_builds_at_once, empty, "builds") { four_builds(b, std::launch::async); }
 
-static double peak_megabytes(int whose) {
+static double peak_megabytes() {
     rusage usage;
-    getrusage(whose, &usage);
+    getrusage(RUSAGE_SELF, &usage);
     return usage.ru_maxrss / 1e3;
 }
 
@@ -41,12 +41,11 @@ static void first_launch(Bench &b, int steps) {
     auto words = b.words(2 * group);
     const auto launch = runtime::bind("fresh", group, group, words.device, 2);
     runtime::program = usual;
-    const double before = peak_megabytes(RUSAGE_SELF);
+    const double before = peak_megabytes();
     const auto start = std::chrono::steady_clock::now();
     launch(), runtime::finish();
     b.report({}, {microseconds_since(start)});
-    b.note("the process grew by %.1f MB; its largest child took %.0f MB", peak_megabytes(RUSAGE_SELF) - before,
-           peak_megabytes(RUSAGE_CHILDREN));
+    b.note("the process grew by %.1f MB", peak_megabytes() - before);
 }
 
 CASE_OF(translate_usual, empty, "growth") { first_launch(b, 20); }
@@ -55,9 +54,9 @@ CASE_OF(translate_tenfold, empty, "growth") { first_launch(b, 200); }
 CASE_OF(million_launches, empty, "growth") {
     b.launch(1, 1);
     b.microseconds(100'000);
-    const double before = peak_megabytes(RUSAGE_SELF);
+    const double before = peak_megabytes();
     b.report({}, {b.microseconds(1'000'000)});
-    b.note("the process grew by %.1f MB", peak_megabytes(RUSAGE_SELF) - before);
+    b.note("the process grew by %.1f MB", peak_megabytes() - before);
 }
 
 CASE_OF(clblast_sgemm, empty, "programs") {
