@@ -160,6 +160,15 @@ impl Allocation {
         &self.span
     }
 
+    /// Waits for the work of its device, and of each other one that has been asked to copy it.
+    pub fn synchronize(&self) -> Result<()> {
+        for borrower in self.span.borrowers() {
+            // A fault there is for that device's own calls to report.
+            let _ = borrower.synchronize();
+        }
+        self.span.context.synchronize()
+    }
+
     /// Forgets its addresses now, though other work may delay its release. That is for registered
     /// memory whose own commands have ended, since the application may reuse the addresses.
     pub fn withdraw(&self) {

@@ -120,7 +120,7 @@ impl Block {
 
     /// Frees it after the device's work, as the synchronous calls must.
     fn release(self) -> Result {
-        let result = self.allocation.span().context.synchronize();
+        let result = self.allocation.synchronize();
         match self.kind {
             Kind::Pooled(pool) => pool.give_back(self.allocation, None),
             Kind::Registered => self.allocation.withdraw(),

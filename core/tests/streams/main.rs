@@ -3,7 +3,9 @@
 mod discrete;
 mod failures;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use ironstone_core::{
     Address, Allocation, Context, Error, Event, Fill, MemoryKind, Operation, Priority, Record,
@@ -212,6 +214,24 @@ fn memory_outlives_the_copies_of_another_device() {
     assert!(heap.holds(address));
     gate.complete(Ok(())).unwrap();
     assert_eq!(read(&stream, &to), [7; 4]);
+}
+
+#[test]
+fn waiting_for_memory_waits_for_the_copies_of_another_device() {
+    let ((first, _), (second, _)) = (discrete::open(), discrete::open());
+    let (from, to, gate) = (allocate(&first, 4), allocate(&second, 4), Event::user());
+    let (stream, is_open) = (stream(&second), AtomicBool::new(false));
+    let copy = Transfer::linear(to.address(), from.address(), 4);
+    submit(&stream, std::slice::from_ref(&gate), copy);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(Duration::from_millis(50));
+            is_open.store(true, Ordering::SeqCst);
+            gate.complete(Ok(())).unwrap();
+        });
+        from.synchronize().unwrap();
+        assert!(is_open.load(Ordering::SeqCst));
+    });
 }
 
 #[test]
