@@ -24,15 +24,21 @@ const OUTPUT: &str = "kernel.o";
 /// has the IR: call this from [`Cache::file_or_insert_with`](crate::Cache::file_or_insert_with).
 pub fn compile_host_library(llvm_ir: &str, processor: &str) -> Result<Vec<u8>> {
     static LIBRARY: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let clang = llvm_tool("clang")?;
+    let library = match LIBRARY.get() {
+        Some(library) => library,
+        None => {
+            let clang = llvm_tool("clang")?;
+            LIBRARY.get_or_init(|| llvm_library_of(&clang))
+        }
+    };
     let folder = build_folder()?;
     let folder = folder.path();
     fs::write(folder.join(INPUT), llvm_ir)
         .map_err(failed_to("write LLVM IR to a temporary file"))?;
     // Starting clang takes as long as compiling a small kernel.
-    let object = match LIBRARY.get_or_init(|| llvm_library_of(&clang)) {
+    let object = match library {
         Some(library) => compile_in_worker(library, folder, processor),
-        None => compile_with_clang(&clang, folder, processor),
+        None => compile_with_clang(&llvm_tool("clang")?, folder, processor),
     }?;
     link::shared_object(&object).map_err(|reason| Error::Failed {
         log: format!("error: host code cannot be linked: {reason}\n"),

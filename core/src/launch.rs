@@ -45,6 +45,11 @@ impl Grid {
         }
     }
 
+    /// Whether the last workgroup of some axis is smaller than the others.
+    pub fn has_partial_groups(&self) -> bool {
+        (0..3).any(|axis| !self.size[axis].is_multiple_of(self.work_group[axis].into()))
+    }
+
     pub(crate) fn work_groups(&self) -> u64 {
         let count = |i: usize| self.size[i].div_ceil(self.work_group[i].into());
         (0..3).map(count).fold(1, u64::saturating_mul)
@@ -73,8 +78,7 @@ impl Grid {
                 u32::MAX
             )));
         }
-        let whole = |i: usize| (self.size[i] as u32).is_multiple_of(group[i]);
-        if function.metadata().uniform_workgroup_size && !(0..3).all(whole) {
+        if function.metadata().uniform_workgroup_size && self.has_partial_groups() {
             return invalid(format!("which needs it to divide {:?}", self.size));
         }
         Ok(())

@@ -137,7 +137,6 @@ impl<'a> Request<'a> {
             self.grid.size.contains(&0),
             threads > device.info().max_work_group_size,
         );
-        let whole = |i: usize| self.grid.size[i].is_multiple_of(self.grid.work_group[i].into());
         match error {
             // HIP 7 exchanged these two codes.
             _ if is_empty || threads == 0 || is_too_wide => {
@@ -146,7 +145,7 @@ impl<'a> Request<'a> {
                     false => Code::InvalidValue,
                 }
             }
-            Error::InvalidWorkGroupSize(_) if !(0..3).all(whole) => Code::InvalidValue,
+            Error::InvalidWorkGroupSize(_) if self.grid.has_partial_groups() => Code::InvalidValue,
             Error::InvalidWorkGroupSize(_) => {
                 messages::print_once(error.to_string());
                 Code::LaunchFailure

@@ -55,14 +55,20 @@ impl Layout {
         }
         let shapes = Shapes::new(function, natural);
         let may_part = may_part(function, workgroup_size, waits);
-        if natural.threads() == Some(1) || (may_part && walks_lists(function, &shapes)) {
+        let order: Vec<_> = function.block_ids().collect();
+        let is_in_loop = suspend::loop_membership(function, &order);
+        let looped: Vec<_> = (order.iter().filter(|block| is_in_loop[block.index()]))
+            .flat_map(|&block| function[block].values())
+            .collect();
+        if natural.threads() == Some(1) || (may_part && walks_lists(function, &shapes, &is_in_loop))
+        {
             return Layout {
                 lanes: 1,
                 workgroup_size,
             };
         }
         let live = peak_live(function, &shapes, |ty| ty.bits() as isize / 32);
-        if may_part && let Some(lanes) = fewer_lanes(function, &shapes, host, live) {
+        if may_part && let Some(lanes) = fewer_lanes(function, &shapes, &looped, host, live) {
             return Layout {
                 lanes,
                 workgroup_size,
@@ -71,7 +77,7 @@ impl Layout {
         // Going lane by lane gains nothing from width, and loses by the lanes that are idle.
         let (most_registers, widest) = if shapes.scattered_accesses(function) > 0 {
             (1, widest)
-        } else if may_part && only_calculates(function, &shapes) {
+        } else if may_part && only_calculates(function, &shapes, &looped) {
             (CHAINS, CHAINS * host.lanes())
         } else {
             (4, widest)
@@ -147,12 +153,13 @@ pub(super) fn may_part(function: &Function, workgroup_size: Option<[u32; 3]>, wa
 fn fewer_lanes(
     function: &Function,
     shapes: &Shapes,
+    looped: &[Value],
     host: Host,
     live_words: usize,
 ) -> Option<usize> {
     /// Rows that are a power of two apart share a set of the first cache, which has this many ways.
     const CACHE_WAYS: usize = 8;
-    let rows = rows_walked(function, shapes);
+    let rows = rows_walked(function, shapes, looped);
     let lanes = if rows > 0 {
         (CACHE_WAYS / rows.next_power_of_two()).max(MIN_PART)
     } else {
@@ -165,12 +172,10 @@ fn fewer_lanes(
 }
 
 /// How many arrays the kernel's loops walk along, each lane in a row of its own, if they do little else.
-fn rows_walked(function: &Function, shapes: &Shapes) -> usize {
+fn rows_walked(function: &Function, shapes: &Shapes, looped: &[Value]) -> usize {
     const LEAST_ROW_BYTES: u64 = 512;
-    let is_in_loop = suspend::loop_membership(function, &function.block_ids().collect::<Vec<_>>());
-    let blocks = function.block_ids().zip(is_in_loop).filter(|block| block.1);
     let (mut rows, mut accesses, mut operations) = (FxHashSet::default(), 0, 0);
-    for value in blocks.flat_map(|(block, _)| function[block].values()) {
+    for &value in looped {
         let inst = &function[value];
         if inst.op.space() != Some(Space::Global) {
             operations += usize::from(is_vector_work(inst.op, &shapes[value]));
@@ -193,22 +198,18 @@ fn rows_walked(function: &Function, shapes: &Shapes) -> usize {
 }
 
 /// Whether the kernel has loops, and they hold nothing but every lane's arithmetic.
-fn only_calculates(function: &Function, shapes: &Shapes) -> bool {
-    let is_in_loop = suspend::loop_membership(function, &function.block_ids().collect::<Vec<_>>());
-    let blocks = function
-        .block_ids()
-        .zip(&is_in_loop)
-        .filter(|block| *block.1);
+fn only_calculates(function: &Function, shapes: &Shapes, looped: &[Value]) -> bool {
     let is_arithmetic = |value: Value| {
         let inst = &function[value];
         inst.op.space().is_none() && (inst.ty != Type::Bool || shapes.is_uniform(value))
     };
-    let mut values = blocks.flat_map(|(block, _)| function[block].values());
     // Atomics count their lanes in one word.
     let is_atomic = |value: Value| matches!(function[value].op, Op::Atomic(..));
-    is_in_loop.contains(&true)
+    !looped.is_empty()
         && !function.values().any(is_atomic)
-        && values.all(|value| function[value].op != Op::Any && is_arithmetic(value))
+        && looped
+            .iter()
+            .all(|&value| function[value].op != Op::Any && is_arithmetic(value))
 }
 
 fn is_vector_work(op: Op, shape: &Shape) -> bool {
@@ -217,11 +218,10 @@ fn is_vector_work(op: Op, shape: &Shape) -> bool {
 
 /// Whether the kernel's loops do little but follow indices in memory, each lane for its own number
 /// of rounds, as over a sparse matrix or a graph. Vectors would only be taken apart again.
-fn walks_lists(function: &Function, shapes: &Shapes) -> bool {
-    let is_in_loop = suspend::loop_membership(function, &function.block_ids().collect::<Vec<_>>());
+fn walks_lists(function: &Function, shapes: &Shapes, is_in_loop: &[bool]) -> bool {
     let mut from_memory = vec![false; function.insts.len()];
     let (mut scattered, mut operations, mut rounds_vary) = (0, 0, false);
-    for (block, is_in_loop) in function.block_ids().zip(is_in_loop) {
+    for (block, &is_in_loop) in function.block_ids().zip(is_in_loop) {
         for value in function[block].values() {
             let inst = &function[value];
             let varies = shapes[value] == Shape::Varying;
