@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -53,23 +54,55 @@ static bool strikes(int kind, const char *call) {
   return true;
 }
 
-static bool strikes_runtime(int kind, const char *call, void *caller) {
-  for (int i = 0; armed == kind && i < runtime_segments; ++i)
-    if (runtime[i].start <= (uintptr_t)caller && (uintptr_t)caller < runtime[i].end && strikes(kind, call))
-      return errno = ENOMEM, true;
+static bool is_runtime(void *caller) {
+  for (int i = 0; i < runtime_segments; ++i)
+    if (runtime[i].start <= (uintptr_t)caller && (uintptr_t)caller < runtime[i].end) return true;
   return false;
 }
-#define STRIKES(kind) strikes_runtime(kind, __func__, __builtin_return_address(0))
+#define FROM_RUNTIME is_runtime(__builtin_return_address(0))
+#define STRIKES(kind) (FROM_RUNTIME && strikes(kind, __func__) && (errno = ENOMEM))
 
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
-void *__libc_memalign(size_t, size_t);
+void *__libc_memalign(size_t, size_t), __libc_free(void *);
 
-void *malloc(size_t size) { return STRIKES(MALLOC) ? NULL : __libc_malloc(size); }
-void *calloc(size_t count, size_t size) { return STRIKES(MALLOC) ? NULL : __libc_calloc(count, size); }
-void *realloc(void *block, size_t size) { return STRIKES(MALLOC) ? NULL : __libc_realloc(block, size); }
+// The runtime's blocks are counted apart from a driver's. Each ends with a mark made of its address.
+static atomic_long runtime_bytes;
+long saboteur_runtime_bytes(void) { return runtime_bytes; }
+
+enum { MARK_SIZE = sizeof(uintptr_t) };
+#define MARK(block) (*(uintptr_t *)((char *)(block) + malloc_usable_size(block) - MARK_SIZE))
+#define MARK_FOR(block) ((uintptr_t)(block) * 0x9e3779b97f4a7c15)
+
+static void *marked(void *block) {
+  if (block) MARK(block) = MARK_FOR(block), runtime_bytes += malloc_usable_size(block);
+  return block;
+}
+
+static void *unmarked(void *block) {
+  if (block && MARK(block) == MARK_FOR(block)) MARK(block) = 0, runtime_bytes -= malloc_usable_size(block);
+  return block;
+}
+
+void free(void *block) { __libc_free(unmarked(block)); }
+
+void *malloc(size_t size) {
+  if (!FROM_RUNTIME) return __libc_malloc(size);
+  return STRIKES(MALLOC) ? NULL : marked(__libc_malloc(size + MARK_SIZE));
+}
+
+void *calloc(size_t count, size_t size) {
+  if (!FROM_RUNTIME) return __libc_calloc(count, size);
+  return STRIKES(MALLOC) ? NULL : marked(__libc_calloc(1, count * size + MARK_SIZE));
+}
+
+void *realloc(void *block, size_t size) {
+  if (!FROM_RUNTIME) return __libc_realloc(unmarked(block), size);
+  return STRIKES(MALLOC) ? NULL : marked(__libc_realloc(unmarked(block), size + MARK_SIZE));
+}
 
 int posix_memalign(void **block, size_t alignment, size_t size) {
-  return STRIKES(MALLOC) || !(*block = __libc_memalign(alignment, size)) ? ENOMEM : 0;
+  if (!FROM_RUNTIME) return (*block = __libc_memalign(alignment, size)) ? 0 : ENOMEM;
+  return STRIKES(MALLOC) || !(*block = marked(__libc_memalign(alignment, size + MARK_SIZE))) ? ENOMEM : 0;
 }
 
 void *mmap(void *at, size_t size, int protection, int flags, int file, off_t offset) {

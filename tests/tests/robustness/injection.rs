@@ -71,20 +71,27 @@ struct Holdings {
 
 impl Holdings {
     fn now() -> Self {
+        let vulkan @ [devices, _] = saboteur::vulkan_objects();
         Self {
-            heap: usage::heap_bytes(),
+            // lavapipe keeps some of the heap for each pipeline that it has ever made, so a driver's
+            // part is judged by its objects.
+            heap: match devices {
+                0 => usage::heap_bytes(),
+                _ => saboteur::runtime_bytes(),
+            },
             files: usage::open_files(),
-            vulkan: saboteur::vulkan_objects(),
+            vulkan,
         }
     }
 
     /// Pools grow a little with the timing of threads. A leaked stream or program is over this.
     fn is_within(&self, baseline: &Self) -> bool {
-        const HEAP_SLACK: usize = 256 << 10;
+        let slack = match self.vulkan {
+            [0, _] => 256 << 10,
+            _ => 32 << 10,
+        };
         let objects_are_within = (0..2).all(|kind| self.vulkan[kind] <= baseline.vulkan[kind]);
-        self.heap <= baseline.heap + HEAP_SLACK
-            && self.files <= baseline.files
-            && objects_are_within
+        self.heap <= baseline.heap + slack && self.files <= baseline.files && objects_are_within
     }
 }
 
@@ -101,7 +108,10 @@ fn fail_in_turn(api: Api, calls: Calls, failed: i64) {
             (lingering_threads() == 0).then_some(())
         })
     };
-    for _ in 0..3 {
+    run().unwrap();
+    // The runtime is loaded by now, so the saboteur finds it and starts to count.
+    saboteur::arm(calls, 0, 0);
+    for _ in 0..2 {
         run().unwrap();
     }
     settle();
@@ -129,10 +139,11 @@ fn fail_in_turn(api: Api, calls: Calls, failed: i64) {
     };
     // Pools and the allocator's arenas grow to their peak once. A leak grows again.
     let is_clean = leaves_nothing_over(&baseline) || {
-        baseline.heap = usage::heap_bytes();
+        baseline.heap = Holdings::now().heap;
         leaves_nothing_over(&baseline)
     };
     assert!(is_clean, "{baseline:?} grew to {:?}", Holdings::now());
+    assert!(baseline.heap > 0, "the heap was not counted");
     assert!(errors + absorbed > 0, "the saboteur never struck");
     println!("{calls:?}: {errors} failures gave an error, and {absorbed} the right answer");
 }

@@ -58,3 +58,9 @@ pub fn vulkan_objects() -> [i64; 2] {
     // SAFETY: the type is the C file's.
     names.map(|name| unsafe { function::<extern "C" fn() -> i64>(name) }())
 }
+
+/// The bytes that the runtime has had from `malloc` since the first [`arm`], and still holds.
+pub fn runtime_bytes() -> usize {
+    // SAFETY: the type is the C file's.
+    unsafe { function::<extern "C" fn() -> usize>("saboteur_runtime_bytes")() }
+}
