@@ -76,11 +76,18 @@ impl Writer {
         define: impl FnOnce(&mut Writer, &[Operand]) -> Vec<Operand>,
     ) -> Vec<Operand> {
         let result = format!("[{count} x {ty}]");
+        // LLVM 19 can crash on passing a mask of one lane, so that goes as a scalar.
+        let passed_as = |ty: Ty| if ty == I1.times(1) { I1 } else { ty };
         if self.known_functions.insert(name.to_owned()) {
             let outer = self.begin_function();
-            let parameters: Vec<_> = args.iter().map(|arg| self.fresh(arg.ty)).collect();
+            let parameters: Vec<_> = (args.iter())
+                .map(|arg| self.fresh(passed_as(arg.ty)))
+                .collect();
+            let received: Vec<_> = (parameters.iter().zip(args))
+                .map(|(parameter, arg)| self.reinterpret(parameter, arg.ty))
+                .collect();
             let mut all = Rc::from("poison");
-            for (index, value) in define(self, &parameters).iter().enumerate() {
+            for (index, value) in define(self, &received).iter().enumerate() {
                 all = self
                     .inst(
                         ty,
@@ -94,10 +101,13 @@ impl Writer {
                 outer,
             );
         }
+        let args: Vec<_> = (args.iter())
+            .map(|arg| self.reinterpret(arg, passed_as(arg.ty)))
+            .collect();
         let all = self
             .inst(
                 ty,
-                format_args!("call fastcc {result} @{name}({}) {attributes}", list(args)),
+                format_args!("call fastcc {result} @{name}({}) {attributes}", list(&args)),
             )
             .name;
         (0..count)
@@ -274,6 +284,9 @@ impl Writer {
     }
 
     pub fn reinterpret(&mut self, a: &Operand, ty: Ty) -> Operand {
+        if a.ty == ty {
+            return a.clone();
+        }
         self.inst(ty, format_args!("bitcast {a} to {ty}"))
     }
 

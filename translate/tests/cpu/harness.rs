@@ -284,6 +284,8 @@ impl Built {
         let mut function = self.function.clone();
         host.optimise(&mut function, self.workgroup_size).unwrap();
         let llvm_ir = cpu::generate_at(&function, host, self.workgroup_size, self.lanes).unwrap();
+        let passes_one_bit = |line: &&str| line.contains("fastcc") && line.contains("<1 x i1>");
+        assert_eq!(llvm_ir.lines().find(passes_one_bit), None, "LLVM can crash");
         let processor = if host == Host::Avx2 {
             "haswell"
         } else {
