@@ -255,6 +255,15 @@ impl Emitter<'_> {
                 let bits = self.w.immediate("and", &base, mask);
                 self.w.compare_to("icmp eq", &bits, expected)
             }
+            Guard::Inside {
+                operand,
+                offset,
+                comparison,
+            } => {
+                let [base, bound] = [operand, 1 - operand].map(|at| self.lane(args[at], lane));
+                let furthest = self.w.immediate("add", &base, offset as u64);
+                self.w.compare(comparison, &furthest, &bound)
+            }
         }
     }
 

@@ -9,6 +9,9 @@ use smallvec::SmallVec;
 /// offsets, so that it seldom fails.
 const COMFORTABLE: u64 = 64;
 
+/// A constant limit is guessed not to bite only if it leaves room for this many waves.
+const WAVES_INSIDE: u64 = 4;
+
 /// A condition on each base of one operand.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(super) enum Guard {
@@ -25,6 +28,12 @@ pub(super) enum Guard {
         operand: usize,
         mask: u64,
         expected: u64,
+    },
+    /// `base + offset` is on this side of the other operand, so that a limit changes no lane.
+    Inside {
+        operand: usize,
+        offset: i64,
+        comparison: &'static str,
     },
 }
 
@@ -89,11 +98,11 @@ impl Rule<'_> {
             Op::ShrU | Op::ShrS => self.shift_right(count?, inst.op == Op::ShrS),
             Op::Hi => self.shift_right(32, false),
             Op::ZeroExtend | Op::SignExtend => {
-                self.keep_from_wrapping(inst.op == Op::SignExtend)?;
+                self.keep_from_wrapping(0, inst.op == Op::SignExtend)?;
                 Some(self.map(0, |offset| offset))
             }
             Op::Pack => {
-                self.keep_from_wrapping(false)?;
+                self.keep_from_wrapping(0, false)?;
                 Some(self.zip(|low, high| low.wrapping_add(high << 32)))
             }
             Op::Or | Op::Xor
@@ -102,6 +111,7 @@ impl Rule<'_> {
                 Some(self.zip(i64::wrapping_add))
             }
             Op::And | Op::Or | Op::Xor => self.bitwise(inst.op),
+            Op::MinS | Op::MinU | Op::MaxS | Op::MaxU => self.limit(inst.op),
             Op::Select
                 if self.operands[0].is_flat()
                     && self.operands[1].offsets == self.operands[2].offsets =>
@@ -124,7 +134,7 @@ impl Rule<'_> {
             .iter()
             .all(|&offset| offset as u64 & lost == 0)
         {
-            self.keep_from_wrapping(signed)?;
+            self.keep_from_wrapping(0, signed)?;
         } else if self.keep_within(0, 0, lost).is_some() {
             return Some(self.map(0, |_| 0));
         } else {
@@ -190,9 +200,35 @@ impl Rule<'_> {
         Some(self.map(operand, |offset| if kept > dropped { offset } else { 0 }))
     }
 
-    fn keep_from_wrapping(&mut self, signed: bool) -> Option<()> {
-        let ones = self.ty(0).ones();
-        self.keep_within(0, if signed { ones ^ ones >> 1 } else { 0 }, ones)
+    /// An index that is clamped to an array, which only the waves at its ends feel.
+    fn limit(&mut self, op: Op) -> Option<Vec<i64>> {
+        let operand = (0..2).find(|operand| self.operands[1 - operand].is_flat())?;
+        let offsets = self.operands[operand].offsets.clone();
+        let (least, most) = (*offsets.iter().min()?, *offsets.iter().max()?);
+        let (offset, comparison) = match op {
+            Op::MinS => (most, "icmp sle"),
+            Op::MinU => (most, "icmp ule"),
+            Op::MaxS => (least, "icmp sge"),
+            _ => (least, "icmp uge"),
+        };
+        let is_ceiling = matches!(op, Op::MinS | Op::MinU);
+        if let Some(bound) = self.constant(1 - operand) {
+            let distance = wrap(bound as i64, self.ty(operand)).unsigned_abs();
+            let is_far = distance / WAVES_INSIDE >= most.abs_diff(least);
+            (is_far == is_ceiling).then_some(())?;
+        }
+        self.keep_from_wrapping(operand, matches!(op, Op::MinS | Op::MaxS))?;
+        self.guards.push(Guard::Inside {
+            operand,
+            offset,
+            comparison,
+        });
+        Some(offsets.to_vec())
+    }
+
+    fn keep_from_wrapping(&mut self, operand: usize, signed: bool) -> Option<()> {
+        let ones = self.ty(operand).ones();
+        self.keep_within(operand, if signed { ones ^ ones >> 1 } else { 0 }, ones)
     }
 
     fn keep_within(&mut self, operand: usize, flip: u64, mask: u64) -> Option<()> {

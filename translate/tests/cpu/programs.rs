@@ -104,21 +104,13 @@ impl Generator {
 
     fn arithmetic(&mut self, k: &mut Kernel) -> Value {
         let (a, b, constant) = (self.index(), self.index(), self.pick(&EDGES).into());
-        match self.below(8) {
+        match self.below(9) {
             0..=1 => k.op(
                 self.pick(&[Op::Add, Op::Add, Op::Sub, Op::Mul, Op::And, Op::Or, Op::Xor]),
                 &[a, b],
             ),
             2..=4 => k.with(
-                self.pick(&[
-                    Op::Add,
-                    Op::Sub,
-                    Op::Mul,
-                    Op::And,
-                    Op::Or,
-                    Op::Xor,
-                    Op::MinS,
-                ]),
+                self.pick(&[Op::Add, Op::Sub, Op::Mul, Op::And, Op::Or, Op::Xor]),
                 a,
                 constant,
             ),
@@ -127,6 +119,13 @@ impl Generator {
                 a,
                 self.pick(&[1, 2, 3, 4, 5, 20, 27, 31]),
             ),
+            8 => {
+                let bound = self.pick(&[k.word(constant as u32), b]);
+                k.op(
+                    self.pick(&[Op::MinS, Op::MinU, Op::MaxS, Op::MaxU]),
+                    &[a, bound],
+                )
+            }
             6 => {
                 let mask = self.mask(k);
                 k.op(Op::Select, &[mask, a, b])
