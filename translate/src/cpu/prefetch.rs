@@ -16,6 +16,9 @@ const PREFETCH_ROUNDS: u64 = 8;
 /// A prefetch that is nearer than this many bytes comes too late.
 const LEAST_DISTANCE: u64 = 2048;
 
+/// The bytes that all of a kernel's streams may fetch ahead, and still be in the first cache when used.
+const IN_FLIGHT: u64 = 16 << 10;
+
 /// How many operations are followed back from an address to the workgroup's index.
 const SLOPE_REACH: u32 = 48;
 
@@ -49,7 +52,9 @@ impl Emitter<'_> {
             .map(|(step, threads)| step.saturating_mul(threads as i64));
         if span.is_some_and(|span| span >= 2 * LEAST_DISTANCE as i64) {
             // The next workgroup's data is so far on that it would push this one's out.
-            return Some(I64.constant(LEAST_DISTANCE));
+            let streams = self.loaded_addresses.as_ref().map_or(1, FxHashSet::len);
+            let distance = IN_FLIGHT / streams.max(1) as u64;
+            return Some(I64.constant(distance.clamp(PREFETCH_DISTANCE, LEAST_DISTANCE)));
         }
         // The hardware stops at each page, and is lost when a workgroup reads one in strips.
         let back = self.w.go_to(self.schedule.prologue);
