@@ -10,6 +10,7 @@ macro_rules! case {
 mod calls;
 mod control;
 mod floats;
+mod grids;
 mod images;
 mod integers;
 mod memory;
@@ -22,10 +23,11 @@ mod workgroups;
 use crate::Case;
 use crate::program::Program;
 
-const PROGRAMS: [&Program; 11] = [
+const PROGRAMS: [&Program; 12] = [
     &calls::PROGRAM,
     &control::PROGRAM,
     &floats::PROGRAM,
+    &grids::PROGRAM,
     &images::PROGRAM,
     &images::TEXTURES,
     &integers::PROGRAM,
@@ -43,6 +45,7 @@ pub(crate) fn all() -> Vec<Case> {
         control::cases(),
         memory::cases(),
         images::cases(),
+        grids::cases(),
         workgroups::cases(),
     ];
     let of_waves = waves::cases().into_iter().map(Case::optimised_only);

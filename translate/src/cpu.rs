@@ -19,6 +19,7 @@ mod memory;
 mod prefetch;
 mod private;
 pub mod probe;
+pub mod rows;
 mod rules;
 mod scatter;
 mod schedule;

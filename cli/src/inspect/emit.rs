@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use ironstone_code_object::CodeObject;
-use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::cpu::{self, Host, rows};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Launch, Target};
 
 /// The workgroup size that code is shown for, unless the kernel rules it out.
 const USUAL_WORKGROUP: u32 = 256;
+
+/// The grid that code is shown for.
+const LARGE_GRID: [u32; 3] = [1 << 10; 3];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Stage {
@@ -51,7 +54,11 @@ pub fn text(
         }
         Stage::Llvm => {
             host.optimise(&mut function, Some(size))?;
-            cpu::generate(&function, host, Some(size))?
+            let is_worth_trying = rows::may_suit(LARGE_GRID, size, 1);
+            match is_worth_trying.then(|| rows::regroup(&function, size)) {
+                Some(Some(regrouped)) => cpu::generate(&regrouped, host, Some(rows::ROW))?,
+                _ => cpu::generate(&function, host, Some(size))?,
+            }
         }
         Stage::Spirv => {
             spirv::translate(function, &Target::TYPICAL_GPU, &Launch::whole(size))?.disassemble()

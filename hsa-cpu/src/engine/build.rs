@@ -7,7 +7,7 @@ use ironstone_code_object::CodeObject;
 use ironstone_compiler::{Cache, CacheKey, compile_host_library};
 use ironstone_core::{Error as RuntimeError, threads};
 use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs};
-use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::cpu::{self, Host, rows};
 use ironstone_translate::lift;
 use libloading::Library;
 
@@ -15,19 +15,24 @@ use super::{Error, checking};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// A kernel as host code, for one workgroup size or for any.
+/// The workgroups that a build is for.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Groups {
+    Any,
+    Whole([u32; 3]),
+    /// Whole ones, in a grid that is run row by row if the kernel allows.
+    InRows([u32; 3]),
+}
+
+/// A kernel as host code.
 pub(super) struct Build {
     pub entry: Entry,
     pub needs: Needs,
     _library: Library,
 }
 
-pub(super) fn build(
-    object: &CodeObject,
-    name: &str,
-    size: Option<[u32; 3]>,
-) -> Result<Build, Error> {
-    let loaded = load(object, name, size);
+pub(super) fn build(object: &CodeObject, name: &str, groups: Groups) -> Result<Build, Error> {
+    let loaded = load(object, name, groups);
     loaded.map_err(|reason| match reason.downcast_ref() {
         Some(RuntimeError::OutOfMemory { .. }) => Error::OutOfMemory {
             kernel: name.to_owned(),
@@ -39,21 +44,21 @@ pub(super) fn build(
     })
 }
 
-fn load(object: &CodeObject, name: &str, size: Option<[u32; 3]>) -> Result<Build, Failure> {
+fn load(object: &CodeObject, name: &str, groups: Groups) -> Result<Build, Failure> {
     let host = Host::detect();
     let key = CacheKey::new("cpu-kernel")
         .with(object.content_hash().as_bytes())
         .with(name)
-        .with(format!("{size:?} {host:?} {:?}", processor_identity()));
+        .with(format!("{groups:?} {host:?} {:?}", processor_identity()));
     let key = checking::key(key);
     let mut is_cached = true;
     let file = Cache::global().file_or_insert_with(&key, || {
         is_cached = false;
-        compile(object, name, size, host)
+        compile(object, name, groups, host)
     })?;
     // The cache does not keep the translator's reasons.
     if is_cached && tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
-        translate(object, name, size, host)?;
+        translate(object, name, groups, host)?;
     }
     // SAFETY: the library is the generator's. It has no initialisers, and its two symbols have
     // these types. `entry` is kept with the library that it points into.
@@ -71,14 +76,24 @@ fn load(object: &CodeObject, name: &str, size: Option<[u32; 3]>) -> Result<Build
 fn translate(
     object: &CodeObject,
     name: &str,
-    size: Option<[u32; 3]>,
+    groups: Groups,
     host: Host,
 ) -> Result<String, Failure> {
     threads::isolate(|| {
         let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
+        let size = match groups {
+            Groups::Any => None,
+            Groups::Whole(size) | Groups::InRows(size) => Some(size),
+        };
         match ironstone_check::is_on() {
             true => ironstone_check::instrument(&mut function, object, size)?,
             false => host.optimise(&mut function, size)?,
+        }
+        if let Groups::InRows(size) = groups
+            && let Some(regrouped) = rows::regroup(&function, size)
+        {
+            tracing::info!("{name} runs row by row, in place of workgroups of {size:?}");
+            return Ok(cpu::generate(&regrouped, host, Some(rows::ROW))?);
         }
         Ok(cpu::generate(&function, host, size)?)
     })?
@@ -87,17 +102,17 @@ fn translate(
 fn compile(
     object: &CodeObject,
     name: &str,
-    size: Option<[u32; 3]>,
+    groups: Groups,
     host: Host,
 ) -> Result<Vec<u8>, Failure> {
     let start = Instant::now();
-    let llvm_ir = translate(object, name, size, host)?;
+    let llvm_ir = translate(object, name, groups, host)?;
     let translating = start.elapsed();
     let library = compile_host_library(&llvm_ir, "native")?;
     let compiling = start.elapsed() - translating;
     tracing::debug!(
         kernel = name,
-        ?size,
+        ?groups,
         ?translating,
         ?compiling,
         "built a kernel for the CPU"

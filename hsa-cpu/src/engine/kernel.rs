@@ -10,9 +10,10 @@ use ironstone_code_object::CodeObject;
 use ironstone_core::{print_message, threads};
 use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK, STACK_OVERFLOW};
+use ironstone_translate::cpu::rows;
 use parking_lot::Mutex;
 
-use super::build::{Build, build};
+use super::build::{Build, Groups, build};
 use super::pool::{self, Pieces};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
 use super::{checking, fault, memory};
@@ -32,7 +33,7 @@ struct LazyBuild {
 }
 
 /// The build for one workgroup size.
-type SizedBuild = ([u32; 3], LazyBuild);
+type SizedBuild = (Groups, LazyBuild);
 
 /// One kernel of a loaded code object. It is translated when it is first run.
 pub(crate) struct Kernel {
@@ -71,11 +72,15 @@ impl Kernel {
     /// The kernel is the application's code, and reads and writes whatever its arguments name.
     /// The addresses in `dispatch` and the loaded image stay valid until this returns.
     pub(crate) unsafe fn run(&self, dispatch: &Dispatch) -> Result<(), Error> {
-        let (workgroup_count, groups) = self.check(dispatch)?;
-        if groups == 0 {
+        self.check(dispatch)?;
+        if dispatch.grid.contains(&0) {
             return Ok(());
         }
         let build = self.build_for(dispatch)?;
+        let workgroup_count = match build.needs.workgroup_size {
+            [0, ..] => count(dispatch.grid, dispatch.workgroup_size),
+            size => count(dispatch.grid, size),
+        };
         let private_size = dispatch.private_size.max(build.needs.private_size);
         let mut status = Status::default();
         let run = Run {
@@ -99,7 +104,7 @@ impl Kernel {
             },
             error: OnceLock::new(),
         };
-        run.all(groups);
+        run.all(volume(workgroup_count) as u64);
         let Some(error) = run.error.into_inner() else {
             return Ok(());
         };
@@ -110,8 +115,8 @@ impl Kernel {
         Err(error)
     }
 
-    /// The number of workgroups on each axis and in all, if the dispatch is within the limits.
-    fn check(&self, dispatch: &Dispatch) -> Result<([u32; 3], u64), Error> {
+    /// Refuses a dispatch that is past the limits.
+    fn check(&self, dispatch: &Dispatch) -> Result<(), Error> {
         for (space, size, limit) in [
             ("shared", dispatch.shared_size, MAX_SHARED_SIZE),
             ("private", dispatch.private_size, MAX_PRIVATE_SIZE),
@@ -130,12 +135,10 @@ impl Kernel {
             workgroup_size,
             ..
         } = *dispatch;
-        let volume = |[x, y, z]: [u32; 3]| u128::from(x) * u128::from(y) * u128::from(z);
-        if (1..=MAX_WORKGROUP_THREADS.into()).contains(&volume(workgroup_size)) {
-            let count = std::array::from_fn(|axis| grid[axis].div_ceil(workgroup_size[axis]));
-            if volume(count) < 1 << 63 {
-                return Ok((count, volume(count) as u64));
-            }
+        if (1..=MAX_WORKGROUP_THREADS.into()).contains(&volume(workgroup_size))
+            && volume(count(grid, workgroup_size)) < 1 << 63
+        {
+            return Ok(());
         }
         Err(Error::Dimensions {
             kernel: self.name.clone(),
@@ -145,16 +148,15 @@ impl Kernel {
     }
 
     fn build_for(&self, dispatch: &Dispatch) -> Result<&Build, Error> {
-        let size = dispatch.workgroup_size;
-        let all_whole = (0..3).all(|axis| dispatch.grid[axis].is_multiple_of(size[axis]));
-        let special = all_whole.then(|| {
+        let wanted = groups_of(dispatch);
+        let special = (wanted != Groups::Any).then(|| {
             (self.special.iter())
-                .map(|slot| slot.get_or_init(|| Box::new((size, LazyBuild::default()))))
-                .find(|slot| slot.0 == size)
+                .map(|slot| slot.get_or_init(|| Box::new((wanted, LazyBuild::default()))))
+                .find(|slot| slot.0 == wanted)
         });
-        let (size, lazy) = match special.flatten() {
-            Some(slot) => (Some(size), &slot.1),
-            None => (None, &self.general),
+        let (groups, lazy) = match special.flatten() {
+            Some(slot) => (wanted, &slot.1),
+            None => (Groups::Any, &self.general),
         };
         if let Some(built) = lazy.built.get() {
             return Ok(built);
@@ -164,9 +166,32 @@ impl Kernel {
             return Ok(built);
         }
         fault::claim_signals();
-        let built = build(&self.object, &self.name, size)?;
+        let built = build(&self.object, &self.name, groups)?;
         Ok(lazy.built.get_or_init(|| built))
     }
+}
+
+fn groups_of(dispatch: &Dispatch) -> Groups {
+    let (grid, size) = (dispatch.grid, dispatch.workgroup_size);
+    if !(0..3).all(|axis| grid[axis].is_multiple_of(size[axis])) {
+        return Groups::Any;
+    }
+    // The checker's reports name the workgroup that is running.
+    let in_rows = rows::may_suit(grid, size, pool::thread_count())
+        && volume(grid) < 1 << 63
+        && !ironstone_check::is_on();
+    match in_rows {
+        true => Groups::InRows(size),
+        false => Groups::Whole(size),
+    }
+}
+
+fn count(grid: [u32; 3], size: [u32; 3]) -> [u32; 3] {
+    std::array::from_fn(|axis| grid[axis].div_ceil(size[axis]))
+}
+
+fn volume([x, y, z]: [u32; 3]) -> u128 {
+    u128::from(x) * u128::from(y) * u128::from(z)
 }
 
 /// A dispatch in progress.

@@ -51,6 +51,8 @@ pub struct Needs {
     pub private_size: u32,
     /// Not zero if a workgroup may wait for another, or for the host.
     pub waits: u32,
+    /// What [`Launch::workgroup_count`] counts, or zeros for workgroups of any size.
+    pub workgroup_size: [u32; 3],
 }
 
 /// One dispatch, as generated code sees it.

@@ -114,3 +114,18 @@ kernel void reduces(int n, global const float *x, global atomic_float *sum) {
     }
     if (t == 0) ADD(sum, partial[0]);
 }
+
+#define COLUMN (int)(__builtin_amdgcn_workgroup_id_x() * 16 + __builtin_amdgcn_workitem_id_x())
+#define ROW (int)(__builtin_amdgcn_workgroup_id_y() * 16 + __builtin_amdgcn_workitem_id_y())
+
+kernel void blurs(int n, global const float *in, global float *out) {
+    if (COLUMN < n) out[ROW * n + COLUMN] = in[ROW * n + COLUMN] + in[ROW * n + __builtin_elementwise_max(COLUMN - 1, 0)];
+}
+
+kernel void transposes(int n, global const float *in, global float *out) {
+    out[COLUMN * n + ROW] = in[ROW * n + COLUMN];
+}
+
+kernel void skips_groups(int n, global float *out) {
+    if (__builtin_amdgcn_workgroup_id_x() & 1) out[ROW * n + COLUMN] = 1;
+}

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::ir::{AtomicOp, Function, Input, Op, Space, Terminator, Type};
+use ironstone_translate::cpu::rows;
+use ironstone_translate::ir::{AtomicOp, Function, Input, Op, Space, Terminator, Type, verify};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
 use ironstone_xtask::kernels;
@@ -150,5 +151,22 @@ fn a_final_atomic_does_not_tie_lanes_together() {
         let function = optimised(kernel, Some([64, 1, 1]));
         assert!(!function.exchanges_registers, "{function}");
         assert_count(&function, atomics, |op| matches!(op, Op::Atomic(..)));
+    }
+}
+
+#[test]
+fn only_kernels_that_gain_by_it_are_run_in_rows() {
+    const TILE: [u32; 3] = [16, 16, 1];
+    for (kernel, size, is_regrouped) in [
+        ("blurs", TILE, true),
+        ("transposes", TILE, false),
+        ("skips_groups", TILE, false),
+        ("escapes", TILE, false),
+        ("escapes", [1, 1, 1], true),
+        ("votes", [8, 1, 1], false),
+    ] {
+        let regrouped = rows::regroup(&optimised(kernel, Some(size)), size);
+        assert_eq!(regrouped.is_some(), is_regrouped, "{kernel} in {size:?}");
+        regrouped.iter().for_each(|rows| verify(rows).unwrap());
     }
 }
