@@ -316,11 +316,12 @@ impl Build {
     fn key(&self, stage: Stage, installations: &[Installation]) -> CacheKey {
         // A compiler is known by its file, so that a hit starts no process.
         let compilers = installations.iter().map(|installation| {
-            let file = fs::metadata(&installation.comgr).ok();
-            (
-                installation,
-                file.map(|file| (file.len(), file.modified().ok())),
-            )
+            let libraries = installation.device_libraries().unwrap_or_default();
+            let files = [&installation.comgr, &libraries.join("ocml.bc")].map(|path| {
+                let file = fs::metadata(path).ok()?;
+                Some((file.len(), file.modified().ok()))
+            });
+            (installation, files)
         });
         let compilers: Vec<_> = compilers.collect();
         let mut key = CacheKey::for_build().with(format!("{:?}", (stage, self, compilers)));

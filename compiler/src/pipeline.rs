@@ -205,6 +205,7 @@ impl<'a> Pipeline<'a> {
         let mut options = words(&["-x", "ir", "-Wno-override-module"]);
         // For IR input, clang links the device libraries before optimising, or not at all.
         options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
+        options.extend(self.installed_device_libraries());
         options.extend(self.code_options());
         options.extend(self.build.options.front_end.iter().map(Into::into));
         let action = Action::CompileOpenCl {
@@ -263,11 +264,17 @@ impl<'a> Pipeline<'a> {
         let version = format!("-mcode-object-version={version}");
         let mut all = words(&["-O3", &version, "-Wno-unused-command-line-argument"]);
         // comgr 2.8 misspells the names of its own copies of the generic device libraries.
-        if is_generic && let Ok(libraries) = self.installation.device_libraries() {
-            all.push(joined("--rocm-device-lib-path=", &libraries));
+        if is_generic {
+            all.extend(self.installed_device_libraries());
         }
         all.extend(options.code.iter().chain(&options.warnings).map(Into::into));
         all
+    }
+
+    /// The option that prefers the device libraries beside comgr to those inside it.
+    fn installed_device_libraries(&self) -> Option<OsString> {
+        let libraries = self.installation.device_libraries().ok()?;
+        Some(joined("--rocm-device-lib-path=", &libraries))
     }
 
     fn generate(&mut self, action: Action, module: File) -> Result<File> {

@@ -45,6 +45,8 @@ impl Pipeline<'_> {
                 .filter(|name| name.starts_with("__opencl_c_"));
             options.extend(macros.map(|name| format!("-D{name}=1").into()));
         }
+        // Those inside comgr 2.8 limit an integer to a `short` on its way to a half.
+        options.extend(self.installed_device_libraries());
         // comgr's precompiled header is broken in some builds, and slower than these flags.
         let headers = self.installation.clang_headers();
         if let Some(headers) = &headers {

@@ -55,6 +55,17 @@ fn every_kind_of_argument_reaches_the_kernel() {
 }
 
 #[test]
+fn integers_past_a_short_round_to_halves() {
+    let source = c"
+        #pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        kernel void k(global int *x) { x[get_global_id(0)] = convert_half_rtz(x[get_global_id(0)]); }";
+    on(&["cpu:0"], |cl| {
+        let rounded = cl.apply(cl.kernel(source, c""), &[32768, 40031, 70000]);
+        assert_eq!(rounded, [32768, 40000, 65504]);
+    });
+}
+
+#[test]
 fn argument_information_matches_the_source() {
     on(&["cpu:0"], |cl| {
         let kernel = cl.kernel(REVERSE, c"-cl-kernel-arg-info");
