@@ -67,6 +67,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         targets.len() == 1 || args.emit != Emit::Assembly,
         "an assembly listing is for one --target"
     );
+    let output = fs::canonicalize(&args.output).ok();
+    ensure!(
+        output.is_none() || (args.files.iter()).all(|file| fs::canonicalize(file).ok() != output),
+        "the output would overwrite the input {}",
+        args.output.display()
+    );
     let read =
         |path: &PathBuf| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let contents = args
@@ -78,7 +84,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let build_for = |&target: &TargetId| {
         let mut build = Build::new(target)
             .options(options.clone())
-            .allow_host_code();
+            .allow_host_code()
+            .with_files_as_sources();
         for (path, bytes) in args.files.iter().zip(&contents) {
             build = build.input(input(path, bytes, &target)?);
         }
@@ -101,15 +108,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A file finds the headers beside it, as under clang.
 fn options(args: &Args) -> Result<Options> {
-    let beside = args
-        .files
-        .iter()
-        .filter_map(|path| path.parent()?.to_str())
-        .filter(|folder| !folder.is_empty());
-    let folders = beside.chain(args.include_folders.iter().map(String::as_str));
-    let folders = folders.map(|folder| format!("-I{folder}"));
+    let folders = (args.include_folders.iter()).map(|folder| format!("-I{folder}"));
     let definitions = args
         .definitions
         .iter()

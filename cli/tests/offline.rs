@@ -113,6 +113,24 @@ fn a_dumped_source_can_be_edited() {
 }
 
 #[test]
+fn each_source_finds_the_header_beside_it() {
+    let source = "#include \"name.h\"\nkernel void NAME() {}";
+    let folder = folder_with(&[
+        ("a/k.cl", source),
+        ("a/name.h", "#define NAME first"),
+        ("b/k.cl", source),
+        ("b/name.h", "#define NAME second"),
+    ]);
+    let run = |arguments: &[&str]| stdout(&mut ironstone(folder.path(), arguments));
+    run(&["compile", "a/k.cl", "b/k.cl", "-t", "gfx1030", "-o", "out"]);
+    let report = run(&["inspect", "out"]);
+    assert!(
+        report.contains("first") && report.contains("second"),
+        "{report}"
+    );
+}
+
+#[test]
 fn mistakes_are_explained() {
     let folder = folder_with(&[
         ("bad.cl", "kernel void k() { missing; }"),
@@ -132,6 +150,7 @@ fn mistakes_are_explained() {
             "compile notes.txt -t gfx1030 -o out",
             "not named like source",
         ),
+        ("compile bad.cl -t gfx1030 -o ./bad.cl", "would overwrite"),
         ("inspect notes.txt", "not an AMDGPU code object"),
         ("inspect /bin/sh", "holds no AMD GPU code"),
     ] {

@@ -164,6 +164,7 @@ pub struct Build {
     pub(crate) options: Options,
     pub(crate) opencl_features: Option<Vec<String>>,
     pub(crate) host_code: bool,
+    pub(crate) sources_are_files: bool,
     cache: Cache,
 }
 
@@ -176,6 +177,7 @@ impl Build {
             options: Options::default(),
             opencl_features: None,
             host_code: false,
+            sources_are_files: false,
             cache: Cache::global().clone(),
         }
     }
@@ -210,6 +212,12 @@ impl Build {
     /// code alone, as hipRTC takes it. This needs HIP's headers and clang beside comgr.
     pub fn allow_host_code(mut self) -> Self {
         self.host_code = true;
+        self
+    }
+
+    /// Takes each source's name for its path, so that it finds the headers beside it first.
+    pub fn with_files_as_sources(mut self) -> Self {
+        self.sources_are_files = true;
         self
     }
 
@@ -349,6 +357,7 @@ impl fmt::Debug for Build {
             .field("options", &self.options)
             .field("opencl_features", &self.opencl_features)
             .field("host_code", &self.host_code)
+            .field("sources_are_files", &self.sources_are_files)
             .finish_non_exhaustive()
     }
 }

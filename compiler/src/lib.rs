@@ -25,6 +25,7 @@ mod includes;
 mod lifeline;
 mod options;
 mod pipeline;
+mod printf;
 mod spir;
 pub mod toolchain;
 mod worker;

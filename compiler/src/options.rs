@@ -73,7 +73,8 @@ impl Options {
             value.map(str::to_owned)
         };
         if let Some(folder) = after(&["-I", "-isystem", "--include-path="]) {
-            self.include_folders.push(folder);
+            self.include_folders
+                .extend(Some(folder).filter(|folder| !folder.is_empty()));
         } else if let Some(version) = after(&["-cl-std="]) {
             let version = version.to_uppercase();
             if !OPENCL_VERSIONS.contains(&version.as_str()) && !version.starts_with("CLC++") {
@@ -168,8 +169,10 @@ fn split(text: &str) -> Result<Vec<String>> {
         match (characters.next_if(escapes), character) {
             (Some(escaped), _) => word.get_or_insert_default().push(escaped),
             _ if quote == Some(character) => quote = None,
-            (_, '"') if quote.is_none() => quote = Some('"'),
-            (_, '\'') if quote.is_none() && word.is_none() => quote = Some('\''),
+            (_, '"' | '\'') if quote.is_none() && (character == '"' || word.is_none()) => {
+                quote = Some(character);
+                word.get_or_insert_default();
+            }
             _ if quote.is_none() && character.is_whitespace() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(character),
         }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result, failed_to};
 use crate::toolchain::{Installation, build_folder, joined};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
-use crate::{Build, Input, Language, Stage, archive, includes, spir};
+use crate::{Build, Input, Language, Stage, archive, includes, printf, spir};
 
 const HEADER_FOLDER: &str = "include";
 const DEPENDENCY_FILE: &str = "dependencies";
@@ -30,6 +30,7 @@ pub(crate) struct Pipeline<'a> {
     folder: TempDir,
     files: usize,
     included: Vec<PathBuf>,
+    printf_ids: printf::Ids,
     /// Each source's file here, and the name that the user knows it by.
     source_names: Vec<(PathBuf, &'a str)>,
 }
@@ -44,12 +45,16 @@ impl<'a> Pipeline<'a> {
             worker,
             files: 0,
             included: Vec::new(),
+            printf_ids: printf::Ids::Counted(0),
             source_names: Vec::new(),
         })
     }
 
     pub(crate) fn run(&mut self, stage: Stage) -> Result<Vec<u8>> {
         self.check_target()?;
+        if matches!(stage, Stage::Bitcode | Stage::Relocatable) {
+            self.printf_ids = printf::Ids::Hashed;
+        }
         for (name, text) in self.build.headers.iter().rev() {
             self.write(&Path::new(HEADER_FOLDER).join(name), text)?;
         }
@@ -91,18 +96,19 @@ impl<'a> Pipeline<'a> {
                 return Err(Error::InvalidInput(reason));
             }
         };
-        fs::read(self.path(output)).map_err(failed_to("read the compiler's output"))
+        self.read(output)
     }
 
-    /// The folders on disk that `#include` searches, in order.
+    /// The folders on disk that `#include` has searched, in order.
     pub(crate) fn search_path(&self) -> Vec<PathBuf> {
-        let folders = self
-            .build
-            .options
-            .include_folders
-            .iter()
-            .map(String::as_str);
-        folders.chain(["."]).map(PathBuf::from).collect()
+        self.search_path_of(&self.source_names)
+    }
+
+    fn search_path_of(&self, sources: &[(PathBuf, &str)]) -> Vec<PathBuf> {
+        let files = sources.iter().filter(|_| self.build.sources_are_files);
+        let beside = files.filter_map(|(_, name)| Some(Path::new(".").join(name).parent()?.into()));
+        let stated = self.build.options.include_folders.iter().map(PathBuf::from);
+        beside.chain(stated).chain([".".into()]).collect()
     }
 
     /// The user's files on disk that the build has read.
@@ -186,9 +192,8 @@ impl<'a> Pipeline<'a> {
                 self.act(Action::Assemble, vec![source], options)
             }
             Format::Source(Language::OpenClC) => {
-                let (action, options) = self.opencl_options();
                 let source = self.add_source(input, Language::OpenClC)?;
-                self.compile(action, source, options)
+                self.compile_opencl(source)
             }
             Format::Source(Language::Hip) => {
                 let source = self.add_source(input, Language::Hip)?;
@@ -198,23 +203,9 @@ impl<'a> Pipeline<'a> {
         Ok(vec![file?])
     }
 
-    /// The OpenCL action is the one that links the built-in functions, whatever it is given.
     fn compile_spir(&mut self, bitcode: PathBuf) -> Result<File> {
         let text = spir::retarget(&self.path(bitcode))?;
-        let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
-        let mut options = words(&["-x", "ir", "-Wno-override-module"]);
-        // For IR input, clang links the device libraries before optimising, or not at all.
-        options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
-        options.extend(self.installed_device_libraries());
-        options.extend(self.code_options());
-        options.extend(self.build.options.front_end.iter().map(Into::into));
-        let action = Action::CompileOpenCl {
-            version_2: true,
-            builtin_header: false,
-        };
-        let (_, module) = self.act(action, vec![source], options.clone())?;
-        // Optimising brings in more calls, such as printf's, so the libraries are linked again.
-        self.act(action, vec![(FileKind::Source, module)], options)
+        self.compile_opencl_ir(&text)
     }
 
     fn compile(&mut self, action: Action, source: File, language: Vec<OsString>) -> Result<File> {
@@ -224,9 +215,10 @@ impl<'a> Pipeline<'a> {
     }
 
     fn include_options(&self) -> Vec<OsString> {
+        let current = self.source_names.last().map(std::slice::from_ref);
         let folders = [self.path(HEADER_FOLDER)]
             .into_iter()
-            .chain(self.search_path());
+            .chain(self.search_path_of(current.unwrap_or_default()));
         folders.map(|folder| joined("-I", &folder)).collect()
     }
 
@@ -354,6 +346,10 @@ impl<'a> Pipeline<'a> {
         let written =
             fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, bytes));
         written.map_err(failed_to("write a build's input to its temporary folder"))
+    }
+
+    fn read(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
+        fs::read(self.path(name)).map_err(failed_to("read the compiler's output"))
     }
 
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {

@@ -45,7 +45,7 @@ pub use memory::{Allocation, Origin, Span};
 pub use module::{Function, Module, demangle};
 pub use process::{check_process, drain_first_at_exit, exit_has_begun, is_exiting, now};
 pub use replay::{Launches, Replay};
-pub use services::{PRINTF_CAPITALS, print_message};
+pub use services::print_message;
 pub use stream::{Operation, Record, Stream};
 pub use transfer::{Fill, Region, Transfer};
 pub use virtual_memory::{PhysicalMemory, Reservation};

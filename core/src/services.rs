@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use crate::queue::Queue;
 use crate::transfer::StagingPool;
 use crate::{Address, Command, Context, Grid, Memory, MemoryKind, Priority, Result};
-pub use format::PRINTF_CAPITALS;
 pub(crate) use printf::PrintfBuffer;
 pub use printf::print_message;
 

@@ -15,7 +15,6 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Result, require};
 use crate::icd::{Id, In, Partial, Ref, UserData};
-use crate::printf::mark_capitals;
 use crate::program::{DeviceBuild, Origin, Program, devices_in, target_of};
 
 type Callback = unsafe extern "C" fn(cl_program, *mut c_void);
@@ -189,7 +188,7 @@ fn input_of(program: &Program) -> Result<Input> {
         Origin::Source(source) => Ok(Input::source(
             Language::OpenClC,
             SOURCE_NAME,
-            mark_capitals(source),
+            source.clone(),
         )),
         Origin::SpirV(module) => {
             Input::compiled(module.specialized(), &target_of(&program.devices[0])?)
@@ -254,7 +253,7 @@ pub(crate) fn compile(
         _ => header_names.pointers(header_count)?,
     };
     let named = |(name, header): (&In<c_char>, &Ref<Program>)| match &header.origin {
-        Origin::Source(text) => Ok((name.text().ok_or(CL_INVALID_VALUE)?, mark_capitals(text))),
+        Origin::Source(text) => Ok((name.text().ok_or(CL_INVALID_VALUE)?, text.clone())),
         _ => Err(CL_INVALID_OPERATION),
     };
     let headers = names

@@ -23,7 +23,6 @@ mod launch;
 mod map;
 mod pipe;
 mod platform;
-mod printf;
 mod program;
 mod queue;
 mod spirv;

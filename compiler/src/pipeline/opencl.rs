@@ -1,10 +1,12 @@
-//! What the compiler is told of OpenCL C.
+//! OpenCL C to bitcode, with its built-in functions.
 
 use std::ffi::OsString;
 
-use super::{Pipeline, words};
+use super::{File, Pipeline, words};
+use crate::error::Result;
+use crate::printf;
 use crate::toolchain::joined;
-use crate::worker::protocol::Action;
+use crate::worker::protocol::{Action, FileKind};
 
 /// The optional features of OpenCL C 3.0 that AMD GPUs have, but clang does not enable for them.
 const OPENCL_3_FEATURES: [&str; 9] = [
@@ -20,7 +22,45 @@ const OPENCL_3_FEATURES: [&str; 9] = [
 ];
 
 impl Pipeline<'_> {
-    pub(super) fn opencl_options(&self) -> (Action, Vec<OsString>) {
+    pub(super) fn compile_opencl(&mut self, source: File) -> Result<File> {
+        let (action, language) = self.opencl_options();
+        let module = self.compile(action, source.clone(), language.clone())?;
+        // An older clang cannot be told when to link the libraries into IR.
+        if self.worker.compiler.version < (2, 8) || !self.prints(&module)? {
+            return Ok(module);
+        }
+        // Only a program that prints pays for a second start, from before LLVM lowered `printf`.
+        let mut options = self.front_end_options(language);
+        options.extend(words(&["-w", "-S", "-nogpulib"]));
+        options.extend(words(&["-Xclang", "-disable-llvm-passes"]));
+        let (_, text) = self.act(action, vec![source], options)?;
+        self.compile_opencl_ir(&String::from_utf8_lossy(&self.read(text)?))
+    }
+
+    fn prints(&self, (_, module): &File) -> Result<bool> {
+        Ok(String::from_utf8_lossy(&self.read(module)?).contains(printf::ALLOCATOR))
+    }
+
+    /// The OpenCL action is the one that links the built-in functions, whatever it is given.
+    pub(super) fn compile_opencl_ir(&mut self, text: &str) -> Result<File> {
+        let text = printf::lower(text, &mut self.printf_ids);
+        let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
+        let mut options = words(&["-x", "ir", "-Wno-override-module"]);
+        // For IR input, clang links the device libraries before optimising, or not at all.
+        options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
+        options.extend(self.installed_device_libraries());
+        options.extend(self.code_options());
+        options.extend(self.build.options.front_end.iter().map(Into::into));
+        let action = Action::CompileOpenCl {
+            version_2: true,
+            builtin_header: false,
+        };
+        let (_, module) = self.act(action, vec![source], options.clone())?;
+        // Optimising brings in more calls, such as printf's, so the libraries are linked again.
+        self.act(action, vec![(FileKind::Source, module)], options)
+    }
+
+    fn opencl_options(&self) -> (Action, Vec<OsString>) {
         let version = self
             .build
             .options

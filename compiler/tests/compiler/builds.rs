@@ -203,6 +203,7 @@ fn options_are_split_with_their_quotes() {
     ];
     assert_eq!(parsed, Options::from_words(words));
     assert!(parsed.is_ok());
+    assert_eq!(Options::parse("-I \"\" -DV=1"), Options::parse("-DV=1"));
     for bad in [
         "-D",
         "-I \"a",

@@ -5,9 +5,6 @@ use std::ffi::{CString, c_int};
 /// Widths and precisions are clamped to this, so that a wild one cannot take all memory.
 const MAX_FIELD: i64 = 1 << 16;
 
-/// After `%f` or `%a`, this byte makes it `%F` or `%A`, which OpenCL's compiler cannot pass on.
-pub const PRINTF_CAPITALS: u8 = 0x7f;
-
 #[derive(Clone, Copy)]
 pub(super) enum Conversion {
     String,
@@ -94,10 +91,7 @@ fn convert<'t, 'a>(
         b"" | b"hl" => 32,
         _ => 64,
     };
-    let mut letter = *rest.split_off_first()?;
-    if matches!(letter, b'a' | b'f') && skip(&mut rest, PRINTF_CAPITALS) {
-        letter.make_ascii_uppercase();
-    }
+    let letter = *rest.split_off_first()?;
     let bytes = arguments.next(match letter {
         b's' => Conversion::String,
         _ => Conversion::Other,

@@ -81,19 +81,27 @@ impl Format {
         })
     }
 
-    /// OpenCL's formats have these characters escaped, though a backslash itself is not.
-    fn unescaped(&self) -> String {
-        let escapes = [
-            ("\\72", ":"),
-            ("\\a", "\x07"),
-            ("\\b", "\x08"),
-            ("\\f", "\x0c"),
-            ("\\n", "\n"),
-            ("\\r", "\r"),
-            ("\\v", "\x0b"),
-        ];
-        let unescape = |text: String, (from, to)| text.replace(from, to);
-        escapes.into_iter().fold(self.template.clone(), unescape)
+    /// OpenCL's formats have escapes. LLVM leaves a backslash of the format's own as it is.
+    fn unescaped(&self) -> Vec<u8> {
+        let (mut text, mut rest) = (Vec::new(), self.template.as_bytes());
+        while let Some(&byte) = rest.split_off_first() {
+            let (meant, length) = match (byte, rest) {
+                (b'\\', [b'7', b'2', ..]) => (b':', 2),
+                (b'\\', [a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..]) => {
+                    ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), 3)
+                }
+                (b'\\', [b'a', ..]) => (0x07, 1),
+                (b'\\', [b'b', ..]) => (0x08, 1),
+                (b'\\', [b'f', ..]) => (0x0c, 1),
+                (b'\\', [b'n', ..]) => (b'\n', 1),
+                (b'\\', [b'r', ..]) => (b'\r', 1),
+                (b'\\', [b'v', ..]) => (0x0b, 1),
+                _ => (byte, 0),
+            };
+            text.push(meant);
+            rest = &rest[length..];
+        }
+        text
     }
 }
 
@@ -120,10 +128,7 @@ fn numbered_record(records: &mut &[u8], formats: &[Format]) -> Option<(Vec<u8>, 
     let entry = formats.iter().find(|format| format.id == id)?;
     let bytes = records.split_off(..entry.sizes.iter().sum())?;
     let arguments = &mut Listed(bytes, entry.sizes.iter());
-    Some((
-        format::format(entry.unescaped().as_bytes(), arguments),
-        false,
-    ))
+    Some((format::format(&entry.unescaped(), arguments), false))
 }
 
 /// The buffer of one launch.
@@ -147,7 +152,7 @@ impl PrintfBuffer {
         // SAFETY: pinned memory has the same address on the host, and no kernel is using it.
         unsafe {
             (memory.address() as *mut [u32; 2]).write([0, capacity as u32]);
-            // A kernel does not store the NUL of a string that fills whole words.
+            // LLVM's code does not store the NUL of a string that fills whole words.
             ((memory.address() + HEADER_SIZE) as *mut u8).write_bytes(0, dirty as usize);
         }
         Ok(Self { memory, capacity })

@@ -168,6 +168,23 @@ fn printf_has_capitals_and_keeps_nothing_of_an_earlier_launch() {
 }
 
 #[test]
+fn printf_prints_what_llvm_would_not() {
+    let text = "time=1.5 abcdefgh 5|yes||ello\n3.141592653589793 C:\\new é\n1,-2 3,3,3 7\n";
+    printing(&text.repeat(2), &["cpu:0"], |cl| {
+        let source = cr#"#define SAY(...) printf(__VA_ARGS__)
+        kernel void k(global uint *x) {
+            SAY("%s=%.1f %s %d|%s|%s|%s\n", "time", 1.5f, "abcdefgh", 5, *x ? "yes" : "no", "", &"hello"[1]);
+            SAY("%.15f C:\\new é\n", 3.141592653589793);
+            constant char format[] = "%v2hhd %v3hd %d\n";
+            *x = printf(format, (char2)(1, -2), (short3)(*x), 7);
+        }"#;
+        for options in [c"-Werror", c"-cl-opt-disable -g"] {
+            assert_eq!(cl.apply(cl.kernel(source, options), &[3]), [0]);
+        }
+    });
+}
+
+#[test]
 fn a_subgroup_can_wait_for_a_later_one_where_that_is_reported() {
     on(&["cpu:0"], |cl| {
         let name = CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS;

@@ -127,6 +127,42 @@ fn objects_headers_and_a_stored_library_link_into_a_program() {
 }
 
 #[test]
+fn linked_objects_print_with_their_own_formats() {
+    printing("library 5\nmain 6 7\n", &["cpu:0"], |cl| {
+        let objects = [
+            cr#"void say(void); kernel void k(global uint *x) { say(); printf("main %d %d\n", 6, *x); }"#,
+            cr#"void say(void) { printf("library %d\n", 5); }"#,
+        ];
+        let objects = objects.map(|text| {
+            let program = cl.source(text);
+            ok!(clCompileProgram(
+                program,
+                0,
+                null(),
+                null(),
+                0,
+                null(),
+                null_mut(),
+                None,
+                null_mut()
+            ));
+            program
+        });
+        let program = create!(clLinkProgram(
+            cl.context,
+            0,
+            null(),
+            null(),
+            2,
+            objects.as_ptr(),
+            None,
+            null_mut()
+        ));
+        cl.apply(create!(clCreateKernel(program, c"k".as_ptr())), &[7]);
+    });
+}
+
+#[test]
 fn an_offline_devices_binary_runs_where_its_isa_does() {
     on_each_device(|cl| {
         const CL_CONTEXT_OFFLINE_DEVICES_AMD: isize = 0x403f;
