@@ -1,9 +1,10 @@
 //! The memory behind a buffer and its sub-buffers, on each device of a context.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use ironstone_core::{
-    Address, Allocation, Context, Event, Features, MemoryKind, Record, Result, Stream, Transfer,
+    Address, Allocation, Context, Event, Features, MemoryKind, Record, Result, Status, Stream,
+    Transfer,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -34,7 +35,18 @@ pub(crate) struct Residence {
     device: usize,
     /// The end of the move that brought the contents there.
     arrival: Option<Event>,
-    users: Vec<Arc<Stream>>,
+    /// For each stream, the end of its last command on the storage.
+    users: Vec<(Weak<Stream>, Event)>,
+}
+
+impl Residence {
+    pub(crate) fn note_use(&mut self, stream: &Arc<Stream>, end: &Event) {
+        self.users.retain(|(user, end)| {
+            let has_ended = matches!(end.status(), Status::Complete | Status::Failed(_));
+            user.as_ptr() != Arc::as_ptr(stream) && !has_ended
+        });
+        self.users.push((Arc::downgrade(stream), end.clone()));
+    }
 }
 
 impl Drop for Storage {
@@ -155,7 +167,7 @@ impl Storage {
     }
 
     /// Readies the contents for a command that is about to go into `stream`, on `device`. They stay
-    /// there while the result lives, which must be until the command is queued.
+    /// there while the result lives, which must be until the command is queued and its use noted.
     ///
     /// A move takes the whole storage and waits for its users, so devices take turns on a buffer.
     pub(crate) fn bring_to(
@@ -167,10 +179,8 @@ impl Storage {
             return Ok(None);
         };
         if residence.device != device {
-            residence
-                .users
-                .iter()
-                .try_for_each(|user| stream.follow(user))?;
+            let mut ends = residence.users.iter().map(|(_, end)| end);
+            ends.try_for_each(|end| stream.wait_for(end))?;
             let transfer = Transfer::linear(
                 self.address_on(device)?,
                 self.address_on(residence.device)?,
@@ -180,14 +190,11 @@ impl Storage {
             let arrival = unsafe { stream.submit_after(&[], &transfer.into(), Record::Event) }?;
             *residence = Residence {
                 device,
+                users: Vec::from_iter(arrival.clone().map(|end| (Arc::downgrade(stream), end))),
                 arrival,
-                users: vec![stream.clone()],
             };
-        } else if !residence.users.iter().any(|user| Arc::ptr_eq(user, stream)) {
-            if let Some(arrival) = &residence.arrival {
-                stream.wait_for(arrival)?;
-            }
-            residence.users.push(stream.clone());
+        } else if let Some(arrival) = &residence.arrival {
+            stream.wait_for(arrival)?;
         }
         Ok(Some(residence))
     }

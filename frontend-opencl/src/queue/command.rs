@@ -114,7 +114,7 @@ impl Command {
             Order::In(stream) => {
                 let brought = bring(&self.buffers, queue, stream)?;
                 // SAFETY: the caller's promise.
-                unsafe {
+                let event = unsafe {
                     match (wants_event, blocking) {
                         (false, true) if self.after.is_empty() && brought.is_empty() => {
                             stream.run(operation).map(|()| None)
@@ -122,7 +122,8 @@ impl Command {
                         (false, false) => stream.submit_after(&self.after, operation, Record::None),
                         _ => stream.submit_after(&self.after, operation, record),
                     }
-                }
+                }?;
+                note_uses(brought, stream).map(|()| event)
             }
             Order::Out(lanes) => {
                 let (mut lanes, mut harmless) = Lanes::lock(lanes);
@@ -148,14 +149,26 @@ impl Command {
                 // Moving a buffer waits for other devices' commands too.
                 let waits_for_more = !followed.is_empty() || !brought.is_empty();
                 lane.held_by = (!waits_for_more).then(|| self.after.clone());
+                let noted = note_uses(brought, &lane.stream);
                 if self.kind == CL_COMMAND_BARRIER {
                     lanes.barrier.clone_from(&event);
                 }
-                Ok(event)
+                noted.map(|()| event)
             }
             Order::OnDevice(_) => unreachable!("a command is made for a queue on the host"),
         }
     }
+}
+
+type Brought<'a> = SmallVec<[MutexGuard<'a, Residence>; 8]>;
+
+/// A marker stands for the command, whose own event ends early if it is cancelled.
+fn note_uses(mut brought: Brought<'_>, stream: &Arc<Stream>) -> core::Result<()> {
+    if !brought.is_empty() {
+        let end = stream.record(false)?;
+        (brought.iter_mut()).for_each(|residence| residence.note_use(stream, &end));
+    }
+    Ok(())
 }
 
 /// Brings the buffers that move to the queue's device, and keeps them there while the result lives.
@@ -163,7 +176,7 @@ fn bring<'a>(
     buffers: &'a [Ref<Buffer>],
     queue: &Queue,
     stream: &Arc<Stream>,
-) -> core::Result<SmallVec<[MutexGuard<'a, Residence>; 8]>> {
+) -> core::Result<Brought<'a>> {
     let storages = buffers.iter().map(|buffer| &buffer.storage);
     let mut moving: SmallVec<[_; 8]> = storages.filter(|storage| storage.moves()).collect();
     // Each is locked once, and all threads lock them in one order.

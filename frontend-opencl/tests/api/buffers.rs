@@ -183,6 +183,20 @@ fn a_buffer_follows_its_commands_from_device_to_device() {
 }
 
 #[test]
+fn a_move_waits_only_for_the_commands_that_use_the_buffer() {
+    on(&["cpu"], |cl| {
+        let second = create!(clCreateCommandQueue(cl.context, cl.devices[1], 0));
+        let (kernel, buffer) = (cl.kernel(INCREMENT, c""), cl.buffer(&[0]));
+        set_argument(kernel, 0, &buffer);
+        assert_eq!(launch(cl.queue, kernel, &[1], None), CL_SUCCESS);
+        let gate = create!(clCreateUserEvent(cl.context));
+        ok!(clEnqueueMarkerWithWaitList(cl.queue, 1, &gate, null_mut()));
+        assert_eq!(read_on(second, buffer), [1]);
+        ok!(clSetUserEventStatus(gate, CL_COMPLETE));
+    });
+}
+
+#[test]
 fn a_kernel_follows_pointers_in_shared_virtual_memory() {
     on_each_device(|cl| {
         let kernel = cl.kernel(
