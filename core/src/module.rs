@@ -12,6 +12,9 @@ use crate::{
     Span, WorkGroupInfo, process,
 };
 
+/// The kernel in which the compiler gathers the constructors of global variables.
+const CONSTRUCTOR: &str = "amdgcn.device.init";
+
 /// What a module's functions share, and keep loaded.
 struct Image {
     context: Arc<Context>,
@@ -43,6 +46,11 @@ pub struct Module {
 impl Module {
     /// Loads a copy of the code that suits the device best, so the binary may go away.
     pub fn load_best(context: &Arc<Context>, binary: &FatBinary) -> Result<Self> {
+        Self::load(context, &Self::best_code(context, binary)?)
+    }
+
+    /// A copy of the code that suits the device best.
+    pub fn best_code(context: &Context, binary: &FatBinary) -> Result<CodeObject> {
         let held = || -> Vec<_> {
             let entries = binary.entries().iter();
             entries.map(|entry| entry.target_name().into()).collect()
@@ -59,7 +67,12 @@ impl Module {
         );
         // There is this copy, and the backend's.
         process::require_headroom(2 * entry.bytes().len())?;
-        Self::load(context, &CodeObject::parse(entry.bytes().to_vec())?)
+        Ok(CodeObject::parse(entry.bytes().to_vec())?)
+    }
+
+    /// Whether loading `object` runs some of its code, which is then trusted as a launch is.
+    pub fn runs_on_load(object: &CodeObject) -> bool {
+        object.kernel(CONSTRUCTOR).map(|kernel| kernel.role) == Ok(KernelRole::Init)
     }
 
     pub fn load(context: &Arc<Context>, object: &CodeObject) -> Result<Self> {
@@ -145,15 +158,14 @@ impl Module {
         program.expect("the program is taken only on drop")
     }
 
-    /// Runs the kernel in which the compiler gathers the constructors of global variables.
     fn construct_globals(&self) -> Result<()> {
-        const NAME: &str = "amdgcn.device.init";
-        let role = self.image.object.kernel(NAME).map(|kernel| kernel.role);
-        if role != Ok(KernelRole::Init) || self.context().info().kind == DeviceKind::Offline {
+        if !Self::runs_on_load(self.code_object())
+            || self.context().info().kind == DeviceKind::Offline
+        {
             return Ok(());
         }
-        let launch = Launch::new(self.function(NAME)?, Grid::linear(1, 1))?;
-        // SAFETY: the kernel takes no arguments, and reaches only the module's own variables.
+        let launch = Launch::new(self.function(CONSTRUCTOR)?, Grid::linear(1, 1))?;
+        // SAFETY: the C APIs trust their application's code, and the Rust API refuses such a module.
         unsafe { self.context().run(&launch.into()) }
     }
 }

@@ -7,7 +7,7 @@ use ironstone_code_object::{self as code_object, ArgumentKind};
 use ironstone_core::Launch;
 use smallvec::SmallVec;
 
-use crate::buffer::{Access, Storage};
+use crate::storage::{Access, Storage};
 use crate::{Buffer, Error, Kernel, Result};
 
 /// What a kernel's parameter can be given.

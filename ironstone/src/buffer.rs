@@ -1,13 +1,12 @@
-//! Typed device memory, and the order of the commands that use it.
+//! Typed device memory.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use bytemuck::Pod;
-use ironstone_core::{self as runtime, Address, Allocation, MemoryKind, Transfer};
-use parking_lot::Mutex;
+use ironstone_core::{Address, MemoryKind, Transfer};
 
+use crate::storage::{Access, Storage};
 use crate::{Device, Error, Result};
 
 /// An array in a device's memory, from [`Device::buffer`] or [`Device::zeroed`].
@@ -42,11 +41,7 @@ impl<T: Pod> Buffer<T> {
         let size = len.saturating_mul(size_of::<T>()) as u64;
         let allocate = || device.context().allocate(size, MemoryKind::Device);
         Ok(Self {
-            storage: Storage {
-                allocation: (size > 0).then(allocate).transpose()?,
-                device: device.clone(),
-                users: Mutex::default(),
-            },
+            storage: Storage::new(device, (size > 0).then(allocate).transpose()?),
             len,
             element: PhantomData,
         })
@@ -121,82 +116,5 @@ impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (element, device) = (std::any::type_name::<T>(), self.storage.device.selector());
         write!(f, "Buffer([{element}; {}] on {device})", self.len)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
-    Read,
-    Write,
-}
-
-/// A buffer without its type.
-pub(crate) struct Storage {
-    allocation: Option<Allocation>,
-    pub(crate) device: Device,
-    users: Mutex<Users>,
-}
-
-/// Streams stand for their commands, so that a launch records no event.
-#[derive(Default)]
-struct Users {
-    writer: Option<Arc<runtime::Stream>>,
-    /// Since the last write. Each already follows the writer.
-    readers: Vec<Arc<runtime::Stream>>,
-}
-
-impl Users {
-    fn conflicting(&self, access: Access) -> impl Iterator<Item = &Arc<runtime::Stream>> {
-        let readers = self.readers.iter().filter(move |_| access == Access::Write);
-        self.writer.iter().chain(readers)
-    }
-
-    fn has_reader(&self, stream: &Arc<runtime::Stream>) -> bool {
-        self.readers.iter().any(|other| Arc::ptr_eq(other, stream))
-    }
-}
-
-impl Storage {
-    pub(crate) fn address(&self) -> Address {
-        self.allocation.as_ref().map_or(0, Allocation::address)
-    }
-
-    /// Makes the next command of `stream` wait for the uses that conflict with it.
-    pub(crate) fn order(&self, stream: &Arc<runtime::Stream>, access: Access) -> Result<()> {
-        let users = self.users.lock();
-        if access == Access::Read && users.has_reader(stream) {
-            return Ok(());
-        }
-        for other in users.conflicting(access) {
-            // Asking first also passes on a fault, after which the contents mean nothing.
-            if !Arc::ptr_eq(other, stream) && !other.is_idle()? {
-                stream.follow(other)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Notes a command that `stream` has queued after [`order`](Self::order).
-    pub(crate) fn record(&self, stream: &Arc<runtime::Stream>, access: Access) {
-        let users = &mut *self.users.lock();
-        if access == Access::Write {
-            users.readers.clear();
-            users.writer = Some(stream.clone());
-        } else if !users.has_reader(stream) {
-            users.readers.retain(|reader| reader.is_idle() == Ok(false));
-            users.readers.push(stream.clone());
-        }
-    }
-
-    fn wait_for_users(&self, access: Access) -> Result<()> {
-        let streams: Vec<_> = self.users.lock().conflicting(access).cloned().collect();
-        streams.iter().try_for_each(|stream| stream.synchronize())?;
-        // Work that those streams get later is no reason to wait again.
-        let users = &mut *self.users.lock();
-        users.writer = None;
-        if access == Access::Write {
-            users.readers.clear();
-        }
-        Ok(())
     }
 }

@@ -114,9 +114,7 @@ impl Device {
     /// This needs a compiler: ROCm's, or the one that `ironstone setup` fetches.
     pub fn build(&self, source: &Source) -> Result<Program> {
         let output = source.build_for(self.info().isa().parse()?)?;
-        let object = runtime::CodeObject::parse(output.bytes)?;
-        let module = Module::load(self.context(), &object)?;
-        Ok(Program::new(self, module, output.log))
+        self.program(&runtime::CodeObject::parse(output.bytes)?, output.log)
     }
 
     /// Loads a code object, an offload bundle or a stored OpenCL program binary.
@@ -126,8 +124,22 @@ impl Device {
     pub fn load(&self, binary: &[u8]) -> Result<Program> {
         let bytes = binary.to_vec().into();
         let binary = FatBinary::parse(ProgramBinary::executable_in(&bytes).unwrap_or(bytes))?;
-        let module = Module::load_best(self.context(), &binary)?;
-        Ok(Program::new(self, module, String::new()))
+        self.program(&Module::best_code(self.context(), &binary)?, String::new())
+    }
+
+    fn program(&self, object: &runtime::CodeObject, log: String) -> Result<Program> {
+        if Module::runs_on_load(object) {
+            return Err(Error::NotSupported(
+                "constructors of global variables, which would run outside an `unsafe` launch; \
+                 set the variables from a kernel"
+                    .into(),
+            ));
+        }
+        Ok(Program::new(
+            self,
+            Module::load(self.context(), object)?,
+            log,
+        ))
     }
 
     /// A buffer that holds a copy of `values`.

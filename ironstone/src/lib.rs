@@ -51,6 +51,7 @@ mod grid;
 mod program;
 mod select;
 mod source;
+mod storage;
 mod stream;
 
 pub use argument::{Argument, Arguments, SharedMemory};

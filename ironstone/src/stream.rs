@@ -8,13 +8,13 @@ use bytemuck::Pod;
 use ironstone_core::{self as runtime, Fill, Launch, Operation, Status, Transfer};
 
 use crate::argument::Packer;
-use crate::buffer::{Access, Storage};
+use crate::storage::{Access, Sources, Storage};
 use crate::{Arguments, Buffer, Device, Error, Grid, Kernel, Result};
 
 /// A queue of commands that run in order, in the background. They go on after it is dropped.
 ///
 /// A kernel's fault ends its stream. Every later wait for the stream, and every use of a buffer
-/// that it was writing, returns that error.
+/// that it was writing or that was made from one, returns that error.
 pub struct Stream {
     device: Device,
     inner: Arc<runtime::Stream>,
@@ -104,14 +104,15 @@ impl Stream {
     /// # Safety
     /// The operation uses only `buffers`, as stated, and those that it writes are not shared.
     unsafe fn submit(&self, operation: &Operation, buffers: &[(&Storage, Access)]) -> Result<()> {
+        let mut sources = Sources::default();
         for &(storage, access) in buffers {
             self.device.check_owns("buffer", &storage.device)?;
-            storage.order(&self.inner, access)?;
+            storage.order(&self.inner, access, &mut sources)?;
         }
         // SAFETY: the buffers are alive now, and the runtime frees them only after queued work.
         unsafe { self.inner.submit(operation) }?;
         for &(storage, access) in buffers {
-            storage.record(&self.inner, access);
+            storage.record(&self.inner, access, &sources);
         }
         Ok(())
     }

@@ -19,6 +19,9 @@ const OPENCL: &str = "
         to[i] = slowly(add, rounds) + from[slowly(1, rounds + 1) * i];
     }
     kernel void typed(global float4 *x, float a, int2 b, local int *c) { x->w = a + b.y; }
+    kernel void slow_trap(global const uint *from, global uint *to, uint rounds) {
+        if (slowly(*from + 1, rounds)) __builtin_trap();
+    }
     kernel void trap(global uint *x) { __builtin_trap(); }";
 
 const HIP: &str = "
@@ -230,6 +233,38 @@ fn a_trap_reaches_whoever_uses_the_output() -> Result<()> {
         Err(Error::Trap(_))
     ));
     assert_eq!(copy.to_vec()?, [0]);
+    Ok(())
+}
+
+#[test]
+fn a_later_trap_spoils_what_is_made_from_the_output_and_not_the_input() -> Result<()> {
+    let device = Device::open_as("cpu", "gfx1032")?;
+    let [first, second, third] = [device.stream()?, device.stream()?, device.stream()?];
+    let [mut input, mut output, mut copy, mut last] =
+        [(); 4].map(|()| device.zeroed::<u32>(1).unwrap());
+    let arguments = (&input, &mut output, 30 * ROUNDS);
+    unsafe {
+        first.launch(
+            &kernel(&device, "slow_trap"),
+            Grid::exact([1], [1]),
+            arguments,
+        )
+    }?;
+    let result = (second.copy(&output, &mut copy))
+        .and_then(|()| third.copy(&copy, &mut last))
+        .and_then(|()| last.to_vec());
+    assert!(matches!(result, Err(Error::Trap(_))), "{result:?}");
+    input.write(0, &[4])?;
+    assert_eq!(input.to_vec()?, [4]);
+    Ok(())
+}
+
+#[test]
+fn loading_runs_no_code() -> Result<()> {
+    let source = "global int x; __attribute__((constructor)) void set(void) { *(volatile global int *)&x = 1; }
+        kernel void get(global int *out) { *out = x; }";
+    let source = Source::opencl(source).option("-cl-std=CL2.0");
+    assert_says(Device::open("cpu")?.build(&source), "constructors");
     Ok(())
 }
 
