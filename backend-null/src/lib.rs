@@ -3,7 +3,7 @@
 //! Programs load and their kernels answer queries. Whatever needs memory or a queue fails with
 //! [`Error::NotSupported`].
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 use std::sync::Arc;
 
@@ -61,7 +61,9 @@ fn refuse<T>(what: &str) -> Result<T> {
     )))
 }
 
-impl Device for NullDevice {
+#[expect(unsafe_code, reason = "the trait is unsafe")]
+// SAFETY: it has no memory, and runs nothing.
+unsafe impl Device for NullDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }

@@ -52,7 +52,8 @@ impl Device {
     }
 }
 
-impl ironstone_core::Device for Device {
+// SAFETY: its addresses and ticks are the Vulkan driver's.
+unsafe impl ironstone_core::Device for Device {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }

@@ -55,7 +55,8 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
     Ok(gpus.into_iter().map(device).collect())
 }
 
-impl Device for HsaDevice {
+// SAFETY: its addresses and ticks are the HSA runtime's.
+unsafe impl Device for HsaDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }

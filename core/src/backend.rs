@@ -24,7 +24,11 @@ pub const ALLOCATION_ALIGNMENT: u64 = 256;
 
 /// One processor that runs AMDGPU code objects. Making one is cheap: a backend opens its driver's
 /// device, and starts threads, on first use.
-pub trait Device: Send + Sync {
+///
+/// # Safety
+/// The device, and each object that comes from it, does what its trait says. Safe code reads and
+/// writes through the addresses that they give, and frees memory once they say that work has ended.
+pub unsafe trait Device: Send + Sync {
     /// Its fixed properties.
     fn info(&self) -> &DeviceInfo;
 

@@ -26,7 +26,8 @@ struct World {
 
 struct Gpu(DeviceInfo, Arc<World>);
 
-impl Device for Gpu {
+// SAFETY: its memory is its own, and a tick is reached only when its work has ended.
+unsafe impl Device for Gpu {
     fn info(&self) -> &DeviceInfo {
         &self.0
     }

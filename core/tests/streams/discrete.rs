@@ -55,7 +55,8 @@ pub fn open() -> (Arc<Context>, Arc<Heap>) {
 
 struct Discrete(DeviceInfo, Arc<Heap>);
 
-impl Device for Discrete {
+// SAFETY: its memory is its own, and a tick is reached only when its work has ended.
+unsafe impl Device for Discrete {
     fn info(&self) -> &DeviceInfo {
         &self.0
     }

@@ -7,8 +7,8 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use ironstone::backend::{
-    CodeObject, Command, Describer, Device, Memory, MemoryKind, Priority, Program, SharingKey, Tick,
-    VirtualGpu, VirtualMemory,
+    CodeObject, Command, Describer, Device, Memory, MemoryKind, Priority, Program, SharingKey,
+    Tick, VirtualGpu, VirtualMemory,
 };
 use ironstone::{Backend, DeviceInfo, Result};
 // Linking the frontends makes this library a whole runtime.
@@ -38,7 +38,8 @@ extern "C" fn print_counts() {
 
 struct Counting(Arc<dyn Device>);
 
-impl Device for Counting {
+// SAFETY: it passes every call on to a device, and every result back.
+unsafe impl Device for Counting {
     fn info(&self) -> &DeviceInfo {
         self.0.info()
     }

@@ -50,7 +50,8 @@ impl<T> Drop for Counted<T> {
 
 struct Flaky(Arc<dyn Device>);
 
-impl Device for Flaky {
+// SAFETY: a call either fails or is passed on to a device.
+unsafe impl Device for Flaky {
     fn info(&self) -> &DeviceInfo {
         self.0.info()
     }
