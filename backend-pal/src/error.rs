@@ -26,7 +26,10 @@ pub(crate) enum Error {
     OutOfMemory,
     #[error("the Vulkan device was lost, most often to a kernel's wild access")]
     DeviceLost,
-    #[error("kernel `{kernel}` trapped (code {code:#x}), most often on a failed assertion")]
+    #[error(
+        "kernel `{}` trapped (code {code:#x}), most often on a failed assertion",
+        ironstone_core::demangle(kernel)
+    )]
     Trap { kernel: String, code: u32 },
     #[error(
         "the process is exiting, and the Vulkan driver has shut down; make this call before \

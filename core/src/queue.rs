@@ -25,7 +25,7 @@ use crate::trace::{Track, Work};
 use crate::transfer::{CopyPlan, FillPlan};
 use crate::{
     Command, Context, Dispatch, Error, Event, Launch, Launches, Operation, Result, Tick,
-    VirtualGpu, process,
+    VirtualGpu, messages, process,
 };
 
 /// How long a helper thread with nothing to do stays, in case more comes.
@@ -334,7 +334,12 @@ impl Queue {
             return false;
         }
         let left = deadline.saturating_duration_since(Instant::now());
-        self.reached(self.last_tick(), Some(left)) != Ok(false)
+        let reached = self.reached(self.last_tick(), Some(left));
+        // The application may never have waited for the kernel.
+        if let Err(fault @ (Error::MemoryFault(_) | Error::Trap(_))) = &reached {
+            messages::explain(fault);
+        }
+        reached != Ok(false)
     }
 
     /// Whether a kernel that can call the host is on the device.

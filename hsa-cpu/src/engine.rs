@@ -7,6 +7,8 @@ mod kernel;
 mod memory;
 mod pool;
 
+use ironstone_core::demangle;
+
 pub(crate) use fault::claim_signals;
 pub(crate) use kernel::Kernel;
 pub(crate) use pool::{limit_threads, parallel_for, thread_count};
@@ -60,12 +62,19 @@ pub(crate) enum Error {
     OutOfMemory { kernel: String },
     #[error("kernel {kernel} was stopped: {reason}")]
     Internal { kernel: String, reason: String },
-    #[error("kernel {kernel} trapped with code {code}: an assertion failed, or it called abort")]
+    #[error(
+        "kernel {} trapped with code {code}: an assertion failed, or it called abort",
+        demangle(kernel)
+    )]
     Trap { kernel: String, code: u16 },
     #[error(
-        "kernel {kernel} overflowed its stack of {size} bytes a thread; raise the stack size limit"
+        "kernel {} overflowed its stack of {size} bytes a thread; raise the stack size limit",
+        demangle(kernel)
     )]
     StackOverflow { kernel: String, size: u32 },
-    #[error("kernel {kernel} made an invalid memory access at address {address:#x}")]
+    #[error(
+        "kernel {} made an invalid memory access at address {address:#x}",
+        demangle(kernel)
+    )]
     MemoryFault { kernel: String, address: u64 },
 }

@@ -40,6 +40,8 @@ pub fn scenarios() -> Vec<Scenario> {
         }),
         scenario!(first_use_in_an_exit_handler).judged(|run| prints(run, "the kernel says 9\n")),
         scenario!(exit_with_work_in_flight).judged(|run| drop(run.without_caches().succeed())),
+        scenario!(exit_with_a_fault_in_flight)
+            .judged(|run| run.succeed().assert_printed("stderr", "trap_if")),
         scenario!(exit_while_threads_make_calls),
         scenario!(exit_from_a_callback).through(hip),
         scenario!(exit_with_an_endless_kernel)
@@ -216,6 +218,12 @@ fn exit_with_work_in_flight(api: Api) {
     bench
         .launch(Launch::single(c"reverse_bits", [0; 2]))
         .unwrap();
+    forget(bench);
+}
+
+fn exit_with_a_fault_in_flight(api: Api) {
+    let bench = Bench::open(api);
+    bench.launch(Launch::single(c"trap_if", [1, 0])).unwrap();
     forget(bench);
 }
 
