@@ -166,10 +166,26 @@ impl Copy3d {
             },
             _ => self.array_transfer()?,
         };
+        require(transfer.extent.contains(&0) || !self.names_lost_memory(&transfer))?;
         Ok(Work {
             operation: transfer.into(),
             call: Call::Copy(self),
         })
+    }
+
+    /// Whether a side that should be a device's is nowhere, as after a free. It may be the host's:
+    /// AMD's runtime forgives a wrong kind.
+    fn names_lost_memory(&self, transfer: &Transfer) -> bool {
+        let (to, from) = (transfer.destination.address, transfer.source.address);
+        let is_unknown = |address| Span::find(address).is_none();
+        let is_lost = |address| is_unknown(address) && !is_readable(address);
+        match self.kind {
+            HOST_TO_HOST => false,
+            HOST_TO_DEVICE => is_lost(to),
+            DEVICE_TO_HOST => is_lost(from),
+            DEFAULT if !is_unknown(to) || !is_unknown(from) => false,
+            _ => is_lost(to) || is_lost(from),
+        }
     }
 
     pub(crate) fn kind(&self) -> c_uint {
@@ -232,6 +248,18 @@ impl Copy3d {
         }
         self.enqueue(handle)
     }
+}
+
+/// True too where the system will not say.
+fn is_readable(address: Address) -> bool {
+    let mut byte = 0u8;
+    let [ours, theirs] = [(&raw mut byte).cast(), address as *mut _].map(|iov_base| libc::iovec {
+        iov_base,
+        iov_len: 1,
+    });
+    // SAFETY: the kernel writes only `byte`, and checks the other address itself.
+    let read = unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) };
+    read == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 /// Has a synchronous copy take its turn on the other devices whose memory it names, as in AMD's

@@ -16,6 +16,18 @@ static void require_working_device() {
   EACH(out.read(), 7);
 }
 
+CASE(copy_names_lost_memory) {
+  int value = 0, *freed, *wild = (int *)0x12340;
+  HIP(hipMalloc(&freed, 512 << 20));
+  HIP(hipFree(freed));
+  for (int *lost : {freed, wild}) {
+    EXPECT(hipErrorInvalidValue, hipMemcpy(lost, &value, sizeof value, hipMemcpyHostToDevice));
+    EXPECT(hipErrorInvalidValue, hipMemcpy(&value, lost, sizeof value, hipMemcpyDeviceToHost));
+    EXPECT(hipErrorInvalidValue, hipMemcpy(&value, lost, sizeof value, hipMemcpyDefault));
+  }
+  require_working_device();
+}
+
 CASE(modules) {
   hipModule_t module, second;
   hipFunction_t scale;
