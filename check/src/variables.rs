@@ -18,6 +18,12 @@ const IN_SHARED_MEMORY: [u8; 3] = [
     gimli::DW_OP_swap.0,
     gimli::DW_OP_xderef.0,
 ];
+/// And one in its private address space, in OpenCL C.
+const IN_PRIVATE_MEMORY: [u8; 3] = [
+    gimli::DW_OP_lit1.0,
+    gimli::DW_OP_swap.0,
+    gimli::DW_OP_xderef.0,
+];
 /// The compiler aligns each shared variable to its size, up to this.
 const WIDEST_ACCESS: u64 = 16;
 
@@ -172,7 +178,11 @@ fn variable(unit: Unit, mut at: UnitOffset) -> Option<Variable> {
     let mut operations = location.operations(unit.encoding());
     let offset = match (operations.next().ok()?, operations.next().ok()?) {
         _ if location.0.ends_with(&IN_SHARED_MEMORY) => None,
-        (Some(Operation::FrameOffset { offset }), None) => Some(offset.try_into().ok()?),
+        (Some(Operation::FrameOffset { offset }), next)
+            if next.is_none() || location.0.ends_with(&IN_PRIVATE_MEMORY) =>
+        {
+            Some(offset.try_into().ok()?)
+        }
         _ => return None,
     };
     let name = attribute(unit, at, gimli::DW_AT_name).and_then(|it| unit.attr_string(it).ok());

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{self, Child, Command, ExitCode};
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use ironstone::Backend;
@@ -80,6 +81,7 @@ impl Session {
             // SAFETY: no handler is involved. The terminal sends these to the program too.
             unsafe { libc::signal(signal, libc::SIG_IGN) };
         }
+        pass_on_endings(&program);
         let status = program.wait().context("cannot wait for the program")?;
         let summary = Summary::read(BufReader::new(self.journal))?;
         // The program has shown the other findings as it met them.
@@ -99,5 +101,19 @@ impl Session {
             Some(code @ 1..) => code as u8,
             _ => u8::from(!summary.findings.is_empty() || summary.incomplete.is_some()),
         }))
+    }
+}
+
+/// Has a request to end, as from a time limit, end the program instead, so that it is summed up.
+fn pass_on_endings(program: &Child) {
+    static PROGRAM: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn pass_on(signal: libc::c_int) {
+        // SAFETY: a handler may call `kill`, and the process is this one's child.
+        unsafe { libc::kill(PROGRAM.load(Ordering::Relaxed), signal) };
+    }
+    PROGRAM.store(program.id() as i32, Ordering::Relaxed);
+    for signal in [libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler has a handler's type.
+        unsafe { libc::signal(signal, pass_on as *const () as libc::sighandler_t) };
     }
 }

@@ -187,6 +187,13 @@ fn the_programs_own_failure_and_output_are_kept() {
 
     let killed = checker().args(["sh", "-c", "kill -9 $$"]).output().unwrap();
     assert_eq!(killed.status.code(), Some(128 + 9));
+    let script = "sleep 1; kill $PPID; exec sleep 60";
+    let ended = checker()
+        .args(["--json", "sh", "-c", script])
+        .output()
+        .unwrap();
+    assert_eq!(ended.status.code(), Some(128 + 15));
+    assert!(serde_json::from_slice::<Value>(&ended.stdout).is_ok());
     let missing = checker()
         .arg(folder.path().join("missing"))
         .output()

@@ -158,13 +158,19 @@ pub(super) fn overrun_variable(object: &CodeObject, offset: u64) -> Option<&Symb
         return None;
     }
     let before = &symbols[..symbols.partition_point(|symbol| symbol.address <= offset)];
-    let variable = before.iter().rfind(|symbol| {
-        symbol.kind == SymbolKind::Variable && !symbol.name.starts_with("__hip_cuid")
-    })?;
+    // The compiler marks each source with a byte that no code uses.
+    let is_marker = |symbol: &Symbol| symbol.name.starts_with("__hip_cuid");
+    let variable = (before.iter())
+        .rfind(|symbol| symbol.kind == SymbolKind::Variable && !is_marker(symbol))?;
     // Tables of the compiler's own follow a class's virtual table.
     let is_users = variable.address >= segment.address && !variable.name.starts_with("_ZT");
     // A stripped object has variables with no symbol, so only what follows them all is known.
-    let is_known = || offset >= object.image_size() || symbols.iter().any(|symbol| !symbol.global);
+    let is_in_marker = |last: &Symbol| is_marker(last) && offset < last.address + last.size;
+    let is_known = || {
+        offset >= object.image_size()
+            || before.last().is_some_and(is_in_marker)
+            || symbols.iter().any(|symbol| !symbol.global)
+    };
     let is_past = variable.size > 0 && offset >= variable.address + variable.size;
     (is_users && is_past && is_known()).then_some(variable)
 }

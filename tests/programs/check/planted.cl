@@ -27,6 +27,12 @@ __kernel void private_past_end(ARGUMENTS) {
   zeros[ID] = own[ID % 8];
 }
 
+__kernel void private_off_by_one(ARGUMENTS) {
+  int own[8];
+  for (int i = 0; i < 8; i++) own[i] = zeros[i];
+  unset[ID] = own[ID % 9]; // finds: out-of-bounds
+}
+
 __kernel void local_array_past_end(ARGUMENTS) {
   __local int own[60];
   own[ID] = ID; // finds: out-of-bounds
