@@ -1,6 +1,7 @@
 //! `ironstone cc`, `hipcc` and `amdclang++`: the fetched clang, set up for HIP on Ironstone.
 
 mod arguments;
+mod device_link;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -11,7 +12,9 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use ironstone::Device;
-use ironstone_setup::environment::{HIP_INCLUDE, HIP_VERSION, OPENCL, TOOLCHAIN, hip_flags};
+use ironstone_setup::environment::{
+    HIP_INCLUDE, HIP_VERSION, OPENCL, OPENMP, TOOLCHAIN, hip_flags,
+};
 use ironstone_setup::process::joined;
 
 pub use arguments::Driver;
@@ -115,9 +118,21 @@ fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
         clang.arg("-D__HIP_PLATFORM_AMD__");
     }
     if invocation.needs_isa {
-        let device =
-            Device::best().context("no --offload-arch was given, and there is no device")?;
+        // Another runtime's backends are not this command's.
+        let has_other_runtime =
+            std::env::var_os("IRONSTONE_RUNTIME").is_some_and(|it| !it.is_empty());
+        let device = match Device::best() {
+            Err(_) if has_other_runtime => Device::open("cpu"),
+            device => device,
+        };
+        let device = device.context("no --offload-arch was given, and there is no device")?;
         clang.arg(format!("--offload-arch={}", device.info().isa()));
+    }
+    if invocation.links {
+        // It goes first, since a folder of the user's may hold AMD's libraries.
+        clang
+            .arg("-Xlinker")
+            .arg(joined("-rpath=", &root.join("lib")));
     }
     clang.arg("--end-no-unused-arguments");
     clang.args(&invocation.words);
@@ -134,8 +149,10 @@ fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
         // Clang's OpenMP library is the toolchain's.
         let is_openmp = |option: &String| option == "-fopenmp" || option == "-fopenmp=libomp";
         let openmp = invocation.options.iter().any(is_openmp);
-        let openmp = openmp.then(|| toolchain.to_owned());
-        for prefix in [root].into_iter().chain(opencl).chain(openmp) {
+        let alone = Some(toolchain.join(OPENMP)).filter(|prefix| prefix.exists());
+        let openmp = openmp.then(|| alone.unwrap_or_else(|| toolchain.to_owned()));
+        clang.arg(joined("-L", &root.join("lib")));
+        for prefix in opencl.into_iter().chain(openmp) {
             let folder = prefix.join("lib");
             clang
                 .arg(joined("-L", &folder))

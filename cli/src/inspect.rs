@@ -103,7 +103,10 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
             }
         }
     }
-    ensure!(!held.is_empty(), "it holds no AMD GPU code");
+    ensure!(
+        !held.is_empty(),
+        "it holds no AMD GPU code; an object built with -fgpu-rdc has none until it is linked"
+    );
     ensure!(
         shown > 0,
         "it has no code for that target, only for {}",

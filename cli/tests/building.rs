@@ -135,6 +135,28 @@ fn hipcc_links_device_code_across_files_and_languages() {
 }
 
 #[test]
+fn a_device_link_finds_its_archives_and_their_isa() {
+    let home = Home::new();
+    home.write(
+        "answer.hip",
+        r#"#include <hip/hip_runtime.h>
+        __managed__ int value;
+        __global__ void kernel() { value = 42; }
+        int main() { kernel<<<1, 1>>>(); return hipDeviceSynchronize() || !printf("%d ", value); }"#,
+    );
+    home.write("outer", "-fgpu-rdc @inner");
+    home.write("inner", "empty.o -L. -lanswer");
+    home.write("empty.hip", "");
+    let script = "hipcc -fgpu-rdc --offload-arch=gfx1100 -c answer.hip empty.hip
+        ar rc libanswer.a answer.o
+        amdclang++ @outer -o first; ./first
+        hipcc -fgpu-rdc --emit-static-lib answer.o -o liblinked.a
+        hipcc -L. -Wl,--whole-archive -llinked -Wl,--no-whole-archive -o second; ./second
+        hipcc answer.o -o 2>&1 || true";
+    assert_eq!(home.output(script), "42 42 ironstone: `-o` needs a value\n");
+}
+
+#[test]
 fn genco_writes_a_bundle() {
     let home = Home::new();
     home.write(

@@ -37,6 +37,8 @@ pub const LAVAPIPE_MANIFEST: &str = "share/vulkan/icd.d/lvp_icd.x86_64.json";
 pub const HIP_VERSION: &str = "6.2.41134";
 /// A folder of [`TOOLCHAIN`] with `hip` alone in it. Its `include` would hide the system's headers.
 pub const HIP_INCLUDE: &str = "hip/include";
+/// A prefix in [`TOOLCHAIN`] with `libomp.so` alone in it, for the same reason.
+pub const OPENMP: &str = "openmp";
 
 /// The compilers, the HIP headers and lavapipe, with the tools and peers that the tests use.
 pub const TOOLCHAIN: Environment = Environment {

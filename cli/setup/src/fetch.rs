@@ -12,7 +12,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::environment::{Environment, HIP_INCLUDE};
+use crate::environment::{Environment, HIP_INCLUDE, OPENMP};
 
 /// Fills `prefix`, unless another run has by now.
 pub fn install(environment: &Environment, prefix: &Path) -> Result<()> {
@@ -39,6 +39,11 @@ pub fn install(environment: &Environment, prefix: &Path) -> Result<()> {
     if staged.join("include/hip").exists() {
         fs::create_dir_all(staged.join(HIP_INCLUDE))?;
         symlink("../../include/hip", staged.join(HIP_INCLUDE).join("hip"))?;
+    }
+    if staged.join("lib/libomp.so").exists() {
+        let folder = staged.join(OPENMP).join("lib");
+        fs::create_dir_all(&folder)?;
+        symlink("../../lib/libomp.so", folder.join("libomp.so"))?;
     }
     fs::write(staged.join(Environment::RECEIPT), environment.recipe())?;
 

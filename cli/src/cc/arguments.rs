@@ -5,7 +5,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+
+use super::device_link;
 
 /// Options whose value is the next word, which is then no input file. So is that of any `-X…`.
 const WITH_VALUE: &[&str] = &[
@@ -31,6 +33,7 @@ const WITH_VALUE: &[&str] = &[
     "-iquote",
     "-idirafter",
     "-isysroot",
+    "-iprefix",
     "-include-pch",
     "-mllvm",
     "-resource-dir",
@@ -56,6 +59,9 @@ const ROCM_FOLDERS: &[&str] = &[
 
 /// A longer response file is left to clang, as it may not fit on a command line.
 const MAX_RESPONSE_BYTES: usize = 1 << 18;
+
+/// Response files that lie deeper in each other are left to clang, which reports a cycle.
+const MAX_RESPONSE_DEPTH: u32 = 3;
 
 /// Options after which there is no host link.
 const BEFORE_LINK: &[&str] = &[
@@ -89,18 +95,22 @@ pub struct Invocation {
     pub needs_isa: bool,
     pub links: bool,
     compiles: bool,
+    /// The last word is an option that needs a value.
+    is_cut_short: bool,
 }
 
 impl Invocation {
     pub fn new(driver: Driver, arguments: &[OsString]) -> Result<Self> {
-        if driver == Driver::Clang {
-            return Ok(Self::translate(driver, arguments, None));
-        }
+        let mut arguments = expand(arguments, MAX_RESPONSE_DEPTH);
         let isas = env::var("HCC_AMDGPU_TARGET").ok();
-        let isas = isas.as_deref().filter(|isas| !isas.is_empty());
-        let expand = |word: &OsString| response(word).unwrap_or_else(|| vec![word.clone()]);
-        let mut arguments: Vec<_> = arguments.iter().flat_map(expand).collect();
+        let isas = (isas.as_deref()).filter(|isas| !isas.is_empty() && driver == Driver::Hipcc);
         let plain = Self::translate(driver, &arguments, isas);
+        if let Some(last) = arguments.last().filter(|_| plain.is_cut_short) {
+            bail!("`{}` needs a value", last.display());
+        }
+        if driver == Driver::Clang {
+            return Ok(plain);
+        }
         if plain.compiles {
             arguments.extend(words_in("HIPCC_COMPILE_FLAGS_APPEND")?);
         }
@@ -123,6 +133,10 @@ impl Invocation {
         let mut arguments = arguments.iter();
         while let Some(word) = arguments.next() {
             let text = word.to_string_lossy();
+            // Options of Ironstone's own follow the user's.
+            if text == "--" {
+                continue;
+            }
             if text == "-" || !text.starts_with('-') {
                 let wanted = language_of(Path::new(word), driver);
                 let is_response = text.starts_with('@');
@@ -138,6 +152,7 @@ impl Invocation {
             }
             let takes_value = WITH_VALUE.contains(&&*text) || text.starts_with("-X");
             let value = takes_value.then(|| arguments.next()).flatten();
+            this.is_cut_short = takes_value && value.is_none();
             // `-x hip` and `-xhip` mean the same.
             let whole = text + value.map(|it| it.to_string_lossy()).unwrap_or_default();
             let after = |starts: &[&str]| starts.iter().find_map(|&it| whole.strip_prefix(it));
@@ -158,6 +173,7 @@ impl Invocation {
                 if let Some(stated) = after(&["-x"]) {
                     (language_is_stated, language) = (stated != "none", "none");
                 }
+                has_input |= after(&["-l", "-Wl,"]).is_some();
                 has_device_code |= ["-xhip", "-fgpu-rdc", "--hip-link"].contains(&&*whole);
                 this.words.extend([word].into_iter().chain(value).cloned());
                 this.options.push(whole.into_owned());
@@ -170,8 +186,13 @@ impl Invocation {
         if is_hipcc && has_device_code && !this.has_option("-O") {
             first.push("-O3".to_owned());
         }
-        if this.links && this.has_option("-fgpu-rdc") {
+        let joins_objects = |option: &String| option == "--emit-static-lib" || option == "-r";
+        if (this.links || this.options.iter().any(joins_objects)) && this.has_option("-fgpu-rdc") {
             first.push("--hip-link".to_owned());
+            device_link::name_archives(&mut this.words, &this.options);
+            if isas.is_empty() && default_isas.is_none() {
+                isas = device_link::held_isas(&this.words);
+            }
         }
         if isas.is_empty() {
             isas.extend(
@@ -200,6 +221,13 @@ fn in_clangs_terms(option: &str) -> Option<String> {
             Some(format!("-mcode-object-version={version}"))
         }
     }
+}
+
+fn expand(words: &[OsString], depth: u32) -> Vec<OsString> {
+    let expanded = |word: &OsString| Some(expand(&response(word)?, depth.checked_sub(1)?));
+    (words.iter())
+        .flat_map(|word| expanded(word).unwrap_or_else(|| vec![word.clone()]))
+        .collect()
 }
 
 /// The words that `@FILE` stands for, since they may name sources and GPUs.
@@ -278,6 +306,8 @@ mod tests {
                 "-c a.cu --offload-arch= --hip-path=/absent --rocm-path=/ --amdhsa-code-object-version=4",
                 "-O3 -c -x hip a.cu --rocm-path=/ -mcode-object-version=4 ISA",
             ),
+            ("-L. -lmain", "-L. -lmain LINK"),
+            ("-c -iprefix /x -- a.c", "-c -iprefix /x -x c a.c"),
             ("--version", "--version"),
         ] {
             assert_eq!(translate(Driver::Hipcc, hipcc), clang);
