@@ -66,6 +66,7 @@ impl Host {
         let assumptions = opt::Assumptions {
             workgroup_size,
             full_waves: false,
+            ids_vary: true,
         };
         opt::optimise_for(
             function,

@@ -49,6 +49,9 @@ pub struct Assumptions {
     pub workgroup_size: Option<[u32; 3]>,
     /// Every lane holds a thread. This also follows from a suitable `workgroup_size`.
     pub full_waves: bool,
+    /// The x and y ids are not folded where the workgroup is one thread wide, so that the
+    /// compiler's per-lane tests can still be told from its scalar ones.
+    pub ids_vary: bool,
 }
 
 /// Simplifies `function`, and removes flat accesses and the lifter's own operations.

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use ironstone_code_object::CodeObject;
-use ironstone_translate::cpu::{self, Host, rows};
+use ironstone_translate::cpu::rows::{self, Regrouped};
+use ironstone_translate::cpu::{self, Host};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Launch, Target};
 
@@ -54,10 +55,9 @@ pub fn text(
         }
         Stage::Llvm => {
             host.optimise(&mut function, Some(size))?;
-            let is_worth_trying = rows::may_suit(LARGE_GRID, size, 1);
-            match is_worth_trying.then(|| rows::regroup(&function, size)) {
-                Some(Some(regrouped)) => cpu::generate(&regrouped, host, Some(rows::ROW))?,
-                _ => cpu::generate(&function, host, Some(size))?,
+            match Regrouped::new(&function, size, rows::axes_to_try(LARGE_GRID, size, 1)) {
+                Some(rows) => rows.generate(host)?,
+                None => cpu::generate(&function, host, Some(size))?,
             }
         }
         Stage::Spirv => {

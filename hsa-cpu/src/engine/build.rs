@@ -6,8 +6,9 @@ use std::time::Instant;
 use ironstone_code_object::CodeObject;
 use ironstone_compiler::{Cache, CacheKey, compile_host_library};
 use ironstone_core::{Error as RuntimeError, threads};
-use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs};
-use ironstone_translate::cpu::{self, Host, rows};
+use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs, ROW_AXIS_SYMBOL};
+use ironstone_translate::cpu::rows::{Axes, Regrouped};
+use ironstone_translate::cpu::{self, Host};
 use ironstone_translate::lift;
 use libloading::Library;
 
@@ -21,13 +22,14 @@ pub(super) enum Groups {
     Any,
     Whole([u32; 3]),
     /// Whole ones, in a grid that is run row by row if the kernel allows.
-    InRows([u32; 3]),
+    InRows([u32; 3], Axes),
 }
 
 /// A kernel as host code.
 pub(super) struct Build {
     pub entry: Entry,
     pub needs: Needs,
+    pub row_axis: Option<u8>,
     _library: Library,
 }
 
@@ -60,7 +62,7 @@ fn load(object: &CodeObject, name: &str, groups: Groups) -> Result<Build, Failur
     if is_cached && tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
         translate(object, name, groups, host)?;
     }
-    // SAFETY: the library is the generator's. It has no initialisers, and its two symbols have
+    // SAFETY: the library is the generator's. It has no initialisers, and its symbols have
     // these types. `entry` is kept with the library that it points into.
     unsafe {
         let library = Library::new(file.path())?;
@@ -68,6 +70,8 @@ fn load(object: &CodeObject, name: &str, groups: Groups) -> Result<Build, Failur
         Ok(Build {
             entry: *library.get::<Entry>(ENTRY_SYMBOL.as_bytes())?,
             needs: **library.get::<*const Needs>(NEEDS_SYMBOL.as_bytes())?,
+            row_axis: (library.get::<*const u8>(ROW_AXIS_SYMBOL.as_bytes()).ok())
+                .map(|axis| **axis),
             _library: library,
         })
     }
@@ -83,17 +87,20 @@ fn translate(
         let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
         let size = match groups {
             Groups::Any => None,
-            Groups::Whole(size) | Groups::InRows(size) => Some(size),
+            Groups::Whole(size) | Groups::InRows(size, _) => Some(size),
         };
         match ironstone_check::is_on() {
             true => ironstone_check::instrument(&mut function, object, size)?,
             false => host.optimise(&mut function, size)?,
         }
-        if let Groups::InRows(size) = groups
-            && let Some(regrouped) = rows::regroup(&function, size)
+        if let Groups::InRows(size, axes) = groups
+            && let Some(rows) = Regrouped::new(&function, size, axes)
         {
-            tracing::info!("{name} runs row by row, in place of workgroups of {size:?}");
-            return Ok(cpu::generate(&regrouped, host, Some(rows::ROW))?);
+            let axis = rows.axis;
+            tracing::info!(
+                "{name} runs in rows along axis {axis}, in place of workgroups of {size:?}"
+            );
+            return Ok(rows.generate(host)?);
         }
         Ok(cpu::generate(&function, host, size)?)
     })?

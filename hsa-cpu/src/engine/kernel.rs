@@ -77,9 +77,9 @@ impl Kernel {
             return Ok(());
         }
         let build = self.build_for(dispatch)?;
-        let workgroup_count = match build.needs.workgroup_size {
-            [0, ..] => count(dispatch.grid, dispatch.workgroup_size),
-            size => count(dispatch.grid, size),
+        let workgroup_count = match build.row_axis {
+            Some(axis) => rows::counts(dispatch.grid, axis),
+            None => count(dispatch.grid, dispatch.workgroup_size),
         };
         let private_size = dispatch.private_size.max(build.needs.private_size);
         let mut status = Status::default();
@@ -176,13 +176,13 @@ fn groups_of(dispatch: &Dispatch) -> Groups {
     if !(0..3).all(|axis| grid[axis].is_multiple_of(size[axis])) {
         return Groups::Any;
     }
+    let axes = rows::axes_to_try(grid, size, pool::thread_count());
     // The checker's reports name the workgroup that is running.
-    let in_rows = rows::may_suit(grid, size, pool::thread_count())
-        && volume(grid) < 1 << 63
-        && !ironstone_check::is_on();
-    match in_rows {
-        true => Groups::InRows(size),
-        false => Groups::Whole(size),
+    let must_stay =
+        || dispatch.shared_size > 0 || volume(grid) >= 1 << 63 || ironstone_check::is_on();
+    match axes == [false; 2] || must_stay() {
+        true => Groups::Whole(size),
+        false => Groups::InRows(size, axes),
     }
 }
 

@@ -9,6 +9,10 @@ kernel void ids(global uint *groups, global uint *locals) {
     locals[AT] = PACKED(get_local_id);
 }
 
+kernel void by_columns(global uint *out) {
+    out[(Z * (uint)get_global_size(0) + X) * (uint)get_global_size(1) + Y] = X << 16 | Y << 4 | Z;
+}
+
 // A scalar branch, which the compiler gives no mask.
 kernel void branch_on_group(global const uint *in, global uint *out) {
     if (get_group_id(0) % 3) out[AT] = in[AT] + 1;

@@ -10,15 +10,18 @@ use crate::{Case, Rig};
 pub(super) const PROGRAM: Program = program!("grids.cl", "");
 
 /// Counts of workgroups, and their sizes. No width is a whole number of waves.
-const SHAPES: [([u32; 3], [u32; 3]); 3] = [
-    ([9, 2, 1], [16, 16, 1]),
-    ([11, 2, 2], [8, 4, 2]),
+const SHAPES: [([u32; 3], [u32; 3]); 5] = [
+    ([9, 5, 1], [16, 16, 1]),
+    ([11, 18, 2], [8, 4, 2]),
+    ([7, 13, 1], [10, 10, 1]),
+    ([1, 99, 1], [100, 1, 1]),
     ([1001, 32, 1], [1, 1, 1]),
 ];
 
 pub(super) fn cases() -> Vec<Case> {
     vec![
         case!(ids),
+        case!(by_columns),
         case!(branch_on_group),
         case!(table_of_groups),
         case!(counted_steps),
@@ -51,6 +54,20 @@ fn ids(rig: &Rig) -> Result<()> {
         };
         same(&rig.read(&groups)?, packed(|at, size| at / size))?;
         same(&rig.read(&locals)?, packed(|at, size| at % size))
+    })
+}
+
+fn by_columns(rig: &Rig) -> Result<()> {
+    let kernel = rig.kernel(&PROGRAM, "by_columns")?;
+    in_each_shape(|grid, places| {
+        let out = rig.output::<u32>(places.len())?;
+        rig.launch(&kernel, grid, &[&out])?;
+        let mut places = places.to_vec();
+        places.sort_by_key(|&[x, y, z]| [z, x, y]);
+        same(
+            &rig.read(&out)?,
+            places.iter().map(|[x, y, z]| x << 16 | y << 4 | z),
+        )
     })
 }
 

@@ -18,7 +18,7 @@ pub fn interpreter(batch: &Batch, case: &Case) -> Result<()> {
     interpret_and_check(&function, batch, case).context("as lifted")?;
     let assumptions = opt::Assumptions {
         workgroup_size: Some(case.workgroup()),
-        full_waves: false,
+        ..Default::default()
     };
     opt::optimise(&mut function, &assumptions)?;
     interpret_and_check(&function, batch, case).context("as optimised")?;

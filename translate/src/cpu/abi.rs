@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicBool;
 pub const ENTRY_SYMBOL: &str = "ironstone_run";
 /// The name of the exported [`Needs`].
 pub const NEEDS_SYMBOL: &str = "ironstone_needs";
+/// The name of a byte that only a kernel which runs in [rows](super::rows) exports: their axis.
+pub const ROW_AXIS_SYMBOL: &str = "ironstone_row_axis";
 
 /// The most threads that a workgroup may have.
 pub const MAX_WORKGROUP_THREADS: u32 = 1024;
@@ -51,8 +53,6 @@ pub struct Needs {
     pub private_size: u32,
     /// Not zero if a workgroup may wait for another, or for the host.
     pub waits: u32,
-    /// What [`Launch::workgroup_count`] counts, or zeros for workgroups of any size.
-    pub workgroup_size: [u32; 3],
 }
 
 /// One dispatch, as generated code sees it.

@@ -4,16 +4,17 @@
 //! of a vector idle. If no thread needs another, any threads may share a vector, so each works its
 //! own ids out from its place in the grid.
 
+mod rewrite;
+
+use super::abi::ROW_AXIS_SYMBOL;
 use super::layout::Layout;
 use super::shape::{Shape, Shapes};
-use crate::ir::{
-    Access, Block, BlockData, Function, Input, IntCond, Op, Space, Terminator, Type, Uniformity,
-    Value, Width, waiting_loops,
-};
-use crate::opt::{renumber, spread};
+use super::{Host, NotOptimised};
+use crate::ir::{Block, Function, Op, Space, Value};
+use crate::opt::spread;
 
 /// The workgroups that a regrouped kernel is run in.
-pub const ROW: [u32; 3] = [64, 1, 1];
+const ROW: [u32; 3] = [64, 1, 1];
 
 /// A workgroup with fewer threads than this gains by being joined, whatever its kernel does.
 const FEW_THREADS: u32 = 16;
@@ -21,190 +22,76 @@ const FEW_THREADS: u32 = 16;
 /// Lanes that are further apart than this, in bytes, do not stream.
 const NEIGHBOURLY: u64 = 64;
 
-/// Where the dispatch packet holds the grid's width.
-const PACKET_GRID_WIDTH: u64 = 12;
+/// Whether rows are worth trying along x, and along y.
+pub type Axes = [bool; 2];
 
-/// Whether to try [`regroup`] for a grid of whole workgroups, which `cores` will share.
-pub fn may_suit(grid: [u32; 3], size: [u32; 3], cores: usize) -> bool {
-    let threads: u32 = size.iter().product();
-    let pays = if threads < FEW_THREADS {
+/// For a grid of whole workgroups of `size`, which `cores` will share.
+pub fn axes_to_try(grid: [u32; 3], size: [u32; 3], cores: usize) -> Axes {
+    let is_long = |axis: usize| {
         // Each thread may be a long job, so rows must not starve the cores.
-        let rows = u64::from(grid[0] / ROW[0]) * u64::from(grid[1]);
+        let rows = u64::from(grid[axis] / ROW[0]) * u64::from(grid[1 - axis]);
         rows.saturating_mul(grid[2].into()) >= 4 * cores as u64
-    } else {
-        threads > size[0]
     };
-    pays && grid[0] >= ROW[0] && threads.is_power_of_two()
+    [is_long(0) && !is_whole_rows(size), is_long(1)]
 }
 
-/// An optimised function for workgroups of `size`, as one for the same grid in workgroups of
-/// [`ROW`], which may overhang it. `None` if that would be wrong, or slower.
-pub fn regroup(function: &Function, size: [u32; 3]) -> Option<Function> {
-    let threads: u32 = size.iter().product();
-    let is_tiny = threads < FEW_THREADS;
-    if !threads.is_power_of_two() || (!is_tiny && has_loops(function)) || !may_mix(function) {
-        return None;
+/// How many workgroups a kernel that runs along `axis` is launched with.
+pub fn counts(mut grid: [u32; 3], axis: u8) -> [u32; 3] {
+    grid.swap(0, axis.into());
+    [grid[0].div_ceil(ROW[0]), grid[1], grid[2]]
+}
+
+/// A kernel that runs along rows of its grid.
+pub struct Regrouped {
+    pub function: Function,
+    pub axis: u8,
+}
+
+impl Regrouped {
+    /// From an optimised function for workgroups of `size`. `None` if rows would be wrong, or slower.
+    pub fn new(function: &Function, size: [u32; 3], axes: Axes) -> Option<Self> {
+        let along = |axis| {
+            let function = rewrite::along(function, size, axis)?;
+            Some(Self { function, axis })
+        };
+        if axes == [false; 2] {
+            return None;
+        }
+        let across = along(0);
+        let is_contiguous = across.as_ref().is_some_and(|it| streams(&it.function));
+        // A kernel may take x for the index of a matrix's rows.
+        let down = || along(1).filter(|it| streams(&it.function));
+        if let Some(down) = (axes[1] && !is_contiguous).then(down).flatten() {
+            return Some(down);
+        }
+        // In a loop, the lanes of a tile share what they load.
+        let pays = is_awkward(size) || (is_contiguous && !has_loops(function));
+        across.filter(|_| axes[0] && pays)
     }
-    let mut rows = function.clone();
-    let (prefix, live) = derive_ids(&mut rows, size);
-    begin_with(&mut rows, prefix, live);
-    restrict_to(&mut rows, live);
-    renumber(&mut rows);
-    (is_tiny || streams(&rows)).then_some(rows)
+
+    /// As [`generate`](super::generate), and the module also exports [`ROW_AXIS_SYMBOL`].
+    pub fn generate(&self, host: Host) -> Result<String, NotOptimised> {
+        let module = super::generate(&self.function, host, Some(ROW))?;
+        Ok(format!(
+            "{module}\n@{ROW_AXIS_SYMBOL} = constant i8 {}\n",
+            self.axis
+        ))
+    }
+}
+
+fn is_whole_rows([x, y, z]: [u32; 3]) -> bool {
+    x.is_multiple_of(FEW_THREADS) && y == 1 && z == 1
+}
+
+/// Whether such a workgroup leaves most lanes idle, or has rows that vectors do not line up with.
+fn is_awkward(size: [u32; 3]) -> bool {
+    let threads: u32 = size.iter().product();
+    threads < FEW_THREADS || (threads > size[0] && !size[0].is_multiple_of(4))
 }
 
 fn has_loops(function: &Function) -> bool {
     let goes_back = |block: Block| function[block].preds.iter().any(|&pred| pred >= block);
     function.block_ids().any(goes_back)
-}
-
-/// Whether threads of neighbouring workgroups may share a wave. The compiler leaves out the masks
-/// of whatever depends on the workgroup alone, so no decision may.
-fn may_mix(function: &Function) -> bool {
-    if function.needs_other_lanes || !waiting_loops(function).is_empty() {
-        return false;
-    }
-    let uniformity = Uniformity::with_broadcast_loads(function);
-    let of_the_group = spread(
-        function,
-        |value| function[value].op == Op::Input(Input::WorkgroupId(0)),
-        |value| uniformity.is_uniform(value) && function[value].op != Op::Any,
-    );
-    let homes = function.defining_blocks();
-    function.values().all(|value| {
-        let inst = &function[value];
-        match inst.op {
-            Op::Input(Input::LaneId | Input::WaveId) | Op::ReadFirstLane => false,
-            _ if !of_the_group[value.index()] => true,
-            Op::Phi => false,
-            // A workgroup that would have branched past a scalar load must not make it.
-            Op::Load(_) => {
-                homes[value.index()] == Block::ENTRY || function.constant(inst.args[0]).is_none()
-            }
-            _ => inst.ty != Type::Bool,
-        }
-    })
-}
-
-/// New instructions for the start of a function.
-struct Prefix<'a> {
-    function: &'a mut Function,
-    values: Vec<Value>,
-}
-
-impl Prefix<'_> {
-    fn emit(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
-        let value = self.function.create(op, ty, args, 0);
-        self.values.push(value);
-        value
-    }
-
-    fn input(&mut self, input: Input) -> Value {
-        self.emit(Op::Input(input), input.ty(), &[])
-    }
-
-    fn with(&mut self, op: Op, a: Value, constant: u64) -> Value {
-        let ty = self.function[a].ty;
-        let b = self.emit(Op::Const(constant), ty, &[]);
-        self.emit(op, ty, &[a, b])
-    }
-
-    /// The thread's place in the grid.
-    fn position(&mut self) -> [Value; 3] {
-        let [row, y, z] = [0, 1, 2].map(|axis| self.input(Input::WorkgroupId(axis)));
-        let first = self.with(Op::Shl, row, ROW[0].ilog2().into());
-        let lane = self.input(Input::LocalId(0));
-        [self.emit(Op::Add, Type::I32, &[first, lane]), y, z]
-    }
-
-    fn grid_width(&mut self) -> Value {
-        let packet = self.input(Input::DispatchAddress);
-        let address = self.with(Op::Add, packet, PACKET_GRID_WIDTH);
-        let all = self.emit(Op::Const(1), Type::Bool, &[]);
-        let access = Access {
-            space: Space::Global,
-            width: Width::Words(1),
-            align: 4,
-            coherent: false,
-        };
-        self.emit(Op::Load(access), Type::I32, &[all, address])
-    }
-}
-
-/// Replaces the ids by those that the thread has in a workgroup of `size`. Returns the
-/// instructions that work them out, and the lanes that are inside the grid.
-fn derive_ids(function: &mut Function, size: [u32; 3]) -> (Vec<Value>, Value) {
-    let mut prefix = Prefix {
-        function,
-        values: Vec::new(),
-    };
-    let position = prefix.position();
-    let width = prefix.grid_width();
-    let live = prefix.emit(Op::ICmp(IntCond::LtU), Type::Bool, &[position[0], width]);
-    let axes = [0, 1, 2].map(|axis| (position[axis], size[axis]));
-    let groups = axes.map(|(at, size)| prefix.with(Op::ShrU, at, size.ilog2().into()));
-    let locals = axes.map(|(at, size)| prefix.with(Op::And, at, u64::from(size) - 1));
-    let values = prefix.values;
-    let derived = |op: Op| match op {
-        Op::Input(Input::WorkgroupId(axis)) => Some(groups[usize::from(axis)]),
-        Op::Input(Input::LocalId(axis)) => Some(locals[usize::from(axis)]),
-        Op::Input(Input::LaneLive) => Some(live),
-        _ => None,
-    };
-    for user in function.values().collect::<Vec<_>>() {
-        let args = function[user].args.iter();
-        function[user].args = args
-            .map(|&arg| derived(function[arg].op).unwrap_or(arg))
-            .collect();
-    }
-    (values, live)
-}
-
-/// Adds a first block, which ends a wave that has no `live` lane: the compiler counts on one.
-fn begin_with(function: &mut Function, mut body: Vec<Value>, live: Value) {
-    let next = |block: Block| Block(block.0 + 1);
-    for data in &mut function.blocks {
-        data.terminator.map_successors(next);
-        data.preds.iter_mut().for_each(|pred| *pred = next(*pred));
-    }
-    function[Block::ENTRY].preds.push(Block::ENTRY);
-    let cond = function.create(Op::Any, Type::Bool, &[live], 0);
-    body.push(cond);
-    let block = |body, terminator, preds: &[Block]| BlockData {
-        phis: Vec::new(),
-        body,
-        terminator,
-        preds: preds.into(),
-    };
-    let start = Terminator::Branch {
-        cond,
-        then: next(Block::ENTRY),
-        otherwise: next(Block(function.blocks.len() as u32)),
-    };
-    function.blocks.insert(0, block(body, start, &[]));
-    let end = block(Vec::new(), Terminator::Return, &[Block::ENTRY]);
-    function.blocks.push(end);
-}
-
-/// Keeps the lanes outside `live` from memory, and from every vote.
-fn restrict_to(function: &mut Function, live: Value) {
-    let uniformity = Uniformity::new(function);
-    for block in function.block_ids().skip(1) {
-        let mut body = Vec::new();
-        for value in std::mem::take(&mut function[block].body) {
-            let inst = &function[value];
-            let is_masked = inst.op.space().is_some() || inst.op == Op::Any;
-            let is_scalar_load = matches!(inst.op, Op::Load(_)) && uniformity.is_uniform(value);
-            if is_masked && !is_scalar_load {
-                let (mask, origin) = (inst.args[0], inst.origin);
-                let both = function.create(Op::And, Type::Bool, &[mask, live], origin);
-                body.push(both);
-                function[value].args[0] = both;
-            }
-            body.push(value);
-        }
-        function[block].body = body;
-    }
 }
 
 /// Whether going along a row goes along memory, which it does not in a transposition or a rotation.

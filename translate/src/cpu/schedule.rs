@@ -362,9 +362,8 @@ impl Schedule {
             waves * self.layout.lanes,
             u32::from(self.waits),
         );
-        let [x, y, z] = self.layout.workgroup_size.unwrap_or_default();
         w.global(&format!(
-            "@{NEEDS_SYMBOL} = constant [7 x i32] [i32 {frame_bytes}, i32 {lanes}, i32 {private_size}, i32 {waits}, i32 {x}, i32 {y}, i32 {z}]"
+            "@{NEEDS_SYMBOL} = constant [4 x i32] [i32 {frame_bytes}, i32 {lanes}, i32 {private_size}, i32 {waits}]"
         ));
     }
 

@@ -20,8 +20,7 @@ pub fn input_bits(function: &Function, assumptions: &Assumptions, input: Input) 
             .map_or(MAX_WORKGROUP_SIZE, |size| size[usize::from(axis)])
     };
     match input {
-        // Were it folded, the compiler's per-lane tests could not be told from its scalar ones.
-        Input::LocalId(0) if size(0) == 1 => Bits::at_most(1),
+        Input::LocalId(axis @ ..2) if assumptions.ids_vary && size(axis) == 1 => Bits::at_most(1),
         Input::LocalId(axis) => Bits::at_most(size(axis).saturating_sub(1).into()),
         Input::LaneId => Bits::at_most((function.facts.wave_size - 1).into()),
         Input::KernargAddress => Bits::multiple_of(KERNARG_ALIGNMENT),

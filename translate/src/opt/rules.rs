@@ -117,6 +117,11 @@ impl Rewriter<'_> {
                 Op::Xor if bits == ty.ones() => return Some(self.apply(Op::Not, &[a])),
                 _ => {}
             }
+            if op == Op::And
+                && let Some(field) = self.field_rule(a, bits)
+            {
+                return Some(field);
+            }
         }
         // The compiler writes a sum with no carries as `or`, which hides that an index is linear.
         // Rotations and field packing stay as they are.
@@ -127,6 +132,25 @@ impl Rewriter<'_> {
             || self.op(a) != Op::ShrU && self.op(b) != Op::ShrU && (is_index(a) || is_index(b));
         (op == Op::Or && ty.is_int() && are_disjoint && is_small && is_sum)
             .then(|| self.apply(Op::Add, &[a, b]))
+    }
+
+    /// `value & mask`, where `value` is packed fields, as gfx11's thread ids are, or those shifted.
+    fn field_rule(&mut self, value: Value, mask: u64) -> Option<Value> {
+        let (packed, count) = self.constant_operand(value, Op::ShrU).unwrap_or((value, 0));
+        let count = count % u64::from(self.ty(value).bits());
+        let part = self.only_part_in(packed, mask << count)?;
+        let shifted = self.with_constant(Op::ShrU, part, count);
+        Some(self.with_constant(Op::And, shifted, mask))
+    }
+
+    /// If `value` joins two parts that have no bit in common, and one has none of `bits`: the other.
+    fn only_part_in(&self, value: Value, bits: u64) -> Option<Value> {
+        let [a, b] = (self.operands(value, Op::Add)).or_else(|| self.operands(value, Op::Or))?;
+        let [in_a, in_b] = [a, b].map(|part| self.bits(part).max());
+        let other = [(a, in_b), (b, in_a)]
+            .into_iter()
+            .find(|(_, rest)| rest & bits == 0);
+        other.filter(|_| in_a & in_b == 0).map(|(part, _)| part)
     }
 
     fn arithmetic_rule(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Option<Value> {
@@ -159,6 +183,11 @@ impl Rewriter<'_> {
         }
         if op == Op::ShrS && self.bits(value).max() <= ty.ones() >> 1 {
             return Some(self.with_constant(Op::ShrU, value, count));
+        }
+        if op == Op::ShrU
+            && let Some(part) = self.only_part_in(value, u64::MAX << count)
+        {
+            return Some(self.with_constant(Op::ShrU, part, count));
         }
         // A bit field extracted from the bottom of a value that already fits in it.
         let (inner, left) = self.constant_operand(value, Op::Shl)?;

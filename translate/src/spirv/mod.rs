@@ -71,6 +71,7 @@ pub fn translate(
     let assumptions = Assumptions {
         workgroup_size: (!launch.has_partial_groups).then_some(launch.workgroup_size),
         full_waves: launch.work_items().is_multiple_of(function.facts.wave_size),
+        ids_vary: false,
     };
     let native = opt::Native {
         ldexp: false,

@@ -126,6 +126,8 @@ kernel void transposes(int n, global const float *in, global float *out) {
     out[COLUMN * n + ROW] = in[ROW * n + COLUMN];
 }
 
+kernel void scales_columns(int n, global float *x) { x[COLUMN * n + ROW] *= 2; }
+
 kernel void skips_groups(int n, global float *out) {
     if (__builtin_amdgcn_workgroup_id_x() & 1) out[ROW * n + COLUMN] = 1;
 }

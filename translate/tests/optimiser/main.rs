@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::cpu::rows;
+use ironstone_translate::cpu::rows::Regrouped;
 use ironstone_translate::ir::{AtomicOp, Function, Input, Op, Space, Terminator, Type, verify};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
@@ -24,6 +24,7 @@ fn optimised(kernel: &str, workgroup_size: Option<[u32; 3]>) -> Function {
         &Assumptions {
             workgroup_size,
             full_waves: false,
+            ids_vary: true,
         },
     )
     .unwrap();
@@ -157,16 +158,23 @@ fn a_final_atomic_does_not_tie_lanes_together() {
 #[test]
 fn only_kernels_that_gain_by_it_are_run_in_rows() {
     const TILE: [u32; 3] = [16, 16, 1];
-    for (kernel, size, is_regrouped) in [
-        ("blurs", TILE, true),
-        ("transposes", TILE, false),
-        ("skips_groups", TILE, false),
-        ("escapes", TILE, false),
-        ("escapes", [1, 1, 1], true),
-        ("votes", [8, 1, 1], false),
+    for (kernel, size, axis) in [
+        ("blurs", TILE, Some(0)),
+        ("scales_columns", TILE, Some(1)),
+        ("transposes", TILE, None),
+        ("skips_groups", TILE, None),
+        ("escapes", TILE, None),
+        ("escapes", [1, 1, 1], Some(0)),
+        ("guarded", [100, 1, 1], Some(0)),
+        ("blurs", [10, 10, 1], None),
+        ("votes", [8, 1, 1], None),
     ] {
-        let regrouped = rows::regroup(&optimised(kernel, Some(size)), size);
-        assert_eq!(regrouped.is_some(), is_regrouped, "{kernel} in {size:?}");
-        regrouped.iter().for_each(|rows| verify(rows).unwrap());
+        let rows = Regrouped::new(&optimised(kernel, Some(size)), size, [true; 2]);
+        assert_eq!(
+            rows.as_ref().map(|it| it.axis),
+            axis,
+            "{kernel} in {size:?}"
+        );
+        rows.iter().for_each(|it| verify(&it.function).unwrap());
     }
 }
