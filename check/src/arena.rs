@@ -77,6 +77,11 @@ pub fn allocate(size: usize) -> Option<usize> {
     start.map(|start| start as usize)
 }
 
+/// Whether `address` lies among those that the checker gives to allocations, live or not.
+pub fn is_in_arena(address: u64) -> bool {
+    Arena::get().is_some_and(|arena| arena.place(address).is_some())
+}
+
 /// Frees what [`allocate`] gave, or returns false if `address` is not from there.
 pub fn free(address: usize) -> bool {
     let place = Arena::get().and_then(|arena| Some((arena, arena.place(address as u64)?)));

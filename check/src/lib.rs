@@ -18,7 +18,7 @@ mod source;
 mod variables;
 mod watch;
 
-pub use arena::{allocate, free};
+pub use arena::{allocate, free, is_in_arena};
 pub use finding::{Finding, Kind};
 pub use instrument::{INSTRUMENTER_SOURCE, instrument};
 pub use journal::{JOURNAL_VARIABLE, Summary, is_on};

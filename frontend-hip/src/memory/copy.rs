@@ -178,7 +178,9 @@ impl Copy3d {
     fn names_lost_memory(&self, transfer: &Transfer) -> bool {
         let (to, from) = (transfer.destination.address, transfer.source.address);
         let is_unknown = |address| Span::find(address).is_none();
-        let is_lost = |address| is_unknown(address) && !is_readable(address);
+        let is_lost = |address| {
+            is_unknown(address) && (ironstone_check::is_in_arena(address) || !is_readable(address))
+        };
         match self.kind {
             HOST_TO_HOST => false,
             HOST_TO_DEVICE => is_lost(to),

@@ -276,6 +276,7 @@ int main() {
   if (hipFree(freed) != hipSuccess) abort();
   with(zeros<int>(64), [&](auto *) { write_freed<<<1, 64>>>(freed); });
   read_freed<<<1, 64>>>(freed, ints);
+  if (hipMemcpy(ints, freed, 4, hipMemcpyDeviceToDevice) != hipErrorInvalidValue) abort();
   if (hipMallocAsync(&freed, 256, 0) != hipSuccess || hipFreeAsync(freed, 0) != hipSuccess) abort();
   if (hipDeviceSynchronize() != hipSuccess) abort();
   read_freed_to_pool<<<1, 64>>>(freed, ints);
