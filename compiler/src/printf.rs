@@ -68,9 +68,13 @@ impl Ids {
 
 /// Replaces each call of `printf` in an unoptimised module by one of a function that writes its record.
 pub(crate) fn lower(module: &str, ids: &mut Ids) -> String {
-    let strings: Strings = module.lines().filter_map(string_constant).collect();
+    let mut strings: Strings = module.lines().filter_map(string_constant).collect();
     let (mut text, mut writers, mut entries) = (String::new(), String::new(), Vec::new());
     for line in module.lines() {
+        if line.starts_with("define ") {
+            strings.retain(|name, _| name.starts_with('@'));
+        }
+        strings.extend(alias(line, &strings));
         let call = line.split_once(CALLEE).filter(|_| line.starts_with("  "));
         match call.and_then(|(start, rest)| Some((start, rest, Record::of(rest, &strings)?))) {
             Some((start, rest, record)) => {
@@ -120,6 +124,14 @@ fn string_constant(line: &str) -> Option<(&str, Vec<u8>)> {
     }
     bytes.truncate(bytes.iter().position(|&byte| byte == 0)?);
     Some((name, bytes))
+}
+
+/// llvm-spirv reaches a string through a cast that changes nothing.
+fn alias<'a>(line: &'a str, strings: &Strings) -> Option<(&'a str, Vec<u8>)> {
+    let (name, rest) = line
+        .trim_start()
+        .split_once(" = bitcast ptr addrspace(4) ")?;
+    Some((name, strings.get(rest.split_once(" to ")?.0)?.clone()))
 }
 
 /// What one call stores after its format's ID.

@@ -4,6 +4,8 @@
 //! calling conventions. SPIR's private pointers become flat ones, and the optimiser narrows
 //! them again.
 
+mod symbols;
+
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -52,7 +54,13 @@ pub(crate) fn retarget(file: &Path) -> Result<String> {
             "the module defines no kernel or function".into(),
         ));
     }
-    Ok(rewrite(&text))
+    if text.contains(" @__enqueue_kernel_") {
+        return Err(Error::InvalidInput(
+            "device-side enqueue is supported in OpenCL C source, and not in SPIR-V".into(),
+        ));
+    }
+    let text = symbols::keep_overloads_apart(&text);
+    Ok(rewrite(&symbols::copy_called_kernels(&text)))
 }
 
 fn rewrite(module: &str) -> String {
@@ -60,7 +68,9 @@ fn rewrite(module: &str) -> String {
     let mut declared = HashSet::from([Some("spir.to_private".to_owned())]);
     // What must stand at the start of the function that is being read.
     let mut prologue = Vec::new();
-    for line in module.lines().filter(|line| !line.starts_with("target ")) {
+    let is_heading =
+        |line: &&str| line.starts_with("target ") || line.starts_with("source_filename");
+    for line in module.lines().filter(|line| !is_heading(line)) {
         let line = outside_quotes(line, respell);
         if line.starts_with("declare ") {
             // The private and the generic overload of a built-in function are now one.
@@ -113,12 +123,39 @@ fn respell(code: &str) -> String {
         .replace("addrspace(2)", "addrspace(4)")
         .replace(" spir_func ", " ")
         .replace(" spir_kernel ", " amdgpu_kernel ");
-    let code = local_nulls(&code).replace("@__to_private(", "@spir.to_private(");
+    let code =
+        local_nulls(&widen_local_slots(&code)).replace("@__to_private(", "@spir.to_private(");
     // A cast between private and generic now changes nothing.
     match code.split_once(" = addrspacecast ") {
         Some((value, cast)) if !cast.contains("addrspace(") => format!("{value} = bitcast {cast}"),
         _ => code.replace("addrspacecast (ptr null to ptr)", "null"),
     }
+}
+
+/// A local pointer has four bytes on AMDGPU, but the module's sizes and offsets count eight. So the
+/// types of memory give it the room of a flat one.
+fn widen_local_slots(code: &str) -> String {
+    const LOCAL: &str = "ptr addrspace(3)";
+    if !code.contains(LOCAL) {
+        return code.to_owned();
+    }
+    if code.contains(" = type ") {
+        return code.replace(LOCAL, "ptr");
+    }
+    let places = [
+        (" x ", "]"),
+        ("alloca ", ","),
+        ("getelementptr ", ","),
+        ("getelementptr inbounds ", ","),
+    ];
+    places
+        .into_iter()
+        .fold(code.to_owned(), |code, (before, after)| {
+            code.replace(
+                &format!("{before}{LOCAL}{after}"),
+                &format!("{before}ptr{after}"),
+            )
+        })
 }
 
 /// On AMDGPU zero is a valid address of local memory, and the null pointer is another value.

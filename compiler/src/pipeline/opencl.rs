@@ -45,7 +45,7 @@ impl Pipeline<'_> {
     pub(super) fn compile_opencl_ir(&mut self, text: &str) -> Result<File> {
         let text = printf::lower(text, &mut self.printf_ids);
         let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
-        let mut options = words(&["-x", "ir", "-Wno-override-module"]);
+        let mut options = words(&["-x", "ir", "-w"]);
         // For IR input, clang links the device libraries before optimising, or not at all.
         options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
         options.extend(self.installed_device_libraries());

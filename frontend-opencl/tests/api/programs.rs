@@ -230,24 +230,60 @@ fn an_offline_devices_binary_runs_where_its_isa_does() {
     });
 }
 
+fn spirv_of(source: &[u8], options: &str) -> Vec<u8> {
+    let tools = Toolchain::locate().unwrap().prefix().join("bin");
+    let folder = tempfile::tempdir().unwrap();
+    let run = |tool: &str, arguments: &str| {
+        let mut command = Command::new(tools.join(tool));
+        process::run(command.current_dir(&folder).args(arguments.split(' '))).unwrap();
+    };
+    fs::write(folder.path().join("k.cl"), source).unwrap();
+    let flags = "--no-default-config --target=spir64 -emit-llvm -c k.cl -o k.bc";
+    run("clang", &format!("{options} {flags}"));
+    run("llvm-spirv-19", "--spirv-max-version=1.2 k.bc -o k.spv");
+    fs::read(folder.path().join("k.spv")).unwrap()
+}
+
+#[test]
+fn spirv_keeps_local_pointers_overloads_called_kernels_and_formats() {
+    let source = br#"
+        __attribute__((overloadable, noinline)) int f(private int *p) { return *p + 1; }
+        __attribute__((overloadable, noinline)) int f(int *p) { return *p + 2; }
+        typedef struct { local int *place; int add; } Cursor;
+        __attribute__((noinline)) kernel void inner(global int *x) { x[1] = f(x + 1); }
+        kernel void k(global int *x) {
+            local int cells[4];
+            if (get_global_id(0)) return;
+            Cursor cursors[3];
+            for (int i = 0; i < 3; i++) cells[i] = 10 * i, cursors[i] = (Cursor){cells + i, i};
+            cursors[x[0]] = cursors[x[1]];
+            int sum = *cursors[x[0]].place + cursors[x[0]].add;
+            x[0] = f(&sum);
+            inner(x);
+            printf("%d\n", x[0]);
+            printf("%s %F %d\n", "abcd", INFINITY, x[1]);
+        }"#;
+    printing(&"23\nabcd INF 4\n".repeat(2), &["cpu:0"], |cl| {
+        for level in ["-O0", "-O2"] {
+            let module = spirv_of(source, &format!("-cl-std=CL2.0 {level}"));
+            let program = create!(clCreateProgramWithIL(
+                cl.context,
+                module.as_ptr().cast(),
+                module.len()
+            ));
+            assert_eq!(build(program, c""), CL_SUCCESS, "{}", cl.log(program));
+            assert_eq!(
+                cl.apply(create!(clCreateKernel(program, c"k".as_ptr())), &[1, 2]),
+                [23, 4]
+            );
+        }
+    });
+}
+
 #[test]
 fn a_spirv_module_builds_and_runs() {
     on_each_device(|cl| {
-        let (tools, folder) = (
-            Toolchain::locate().unwrap().prefix().join("bin"),
-            tempfile::tempdir().unwrap(),
-        );
-        let run = |tool: &str, arguments: &str| {
-            let mut command = Command::new(tools.join(tool));
-            process::run(command.current_dir(&folder).args(arguments.split(' '))).unwrap();
-        };
-        fs::write(folder.path().join("k.cl"), SCALE.to_bytes()).unwrap();
-        run(
-            "clang",
-            "--no-default-config --target=spir64 -DFACTOR=7 -emit-llvm -c k.cl -o k.bc",
-        );
-        run("llvm-spirv-19", "--spirv-max-version=1.2 k.bc -o k.spv");
-        let module = fs::read(folder.path().join("k.spv")).unwrap();
+        let module = spirv_of(SCALE.to_bytes(), "-DFACTOR=7");
         let new = |module: &[u8]| {
             try_create!(clCreateProgramWithIL(
                 cl.context,
