@@ -24,6 +24,7 @@ mod rules;
 mod scatter;
 mod schedule;
 mod shape;
+mod sink;
 mod suspend;
 mod values;
 
@@ -78,6 +79,7 @@ impl Host {
         )?;
         coalesce::run(function);
         inductions::run(function);
+        sink::run(function);
         Ok(())
     }
 

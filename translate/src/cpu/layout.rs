@@ -67,6 +67,15 @@ impl Layout {
                 workgroup_size,
             };
         }
+        // A workgroup that is less than a wave is in lockstep at any width that holds it.
+        if let Some(threads) = natural.threads().filter(|&threads| threads <= wave / 2)
+            && function.needs_other_lanes
+        {
+            return Layout {
+                lanes: threads.next_power_of_two().max(MIN_PART),
+                workgroup_size,
+            };
+        }
         let live = peak_live(function, &shapes, |ty| ty.bits() as isize / 32);
         if may_part && let Some(lanes) = fewer_lanes(function, &shapes, &looped, host, live) {
             return Layout {
