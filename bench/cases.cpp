@@ -129,7 +129,7 @@ CASE(spmv) {
 }
 
 CASE(nbody) {
-    const int n = b.size(512, 8192, 1 << 17);
+    const int n = b.size(512, 1 << 15, 1 << 17);
     auto bodies = b.random<float>(4 * n, 0, 1), accelerations = b.zeros<float>(3 * n);
     b.launch(n, group, bodies, accelerations, n);
     b.expect(accelerations, {2e-4, 128}, [&](size_t i) {

@@ -89,7 +89,10 @@ fn hashcat(mut program: Command, name: &str, mode: &str) -> Result<Results> {
         "--hash-type",
         mode,
     ]);
-    let text = output(program.args(["--backend-ignore-cuda", "--backend-ignore-hip"]))?;
+    program.args(["--backend-ignore-cuda", "--backend-ignore-hip"]);
+    // With cold caches, it would count the builds at each kernel's first launch.
+    output(&mut program)?;
+    let text = output(&mut program)?;
     let rate = |line: &str| {
         line.strip_prefix("1:")?
             .rsplit(':')
