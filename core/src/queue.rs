@@ -67,6 +67,8 @@ pub(crate) struct Queue {
     last_tick: AtomicU64,
     /// A tick that is known to have been reached, to save asking the backend.
     reached: AtomicU64,
+    /// Whether the exit has seen the queue fail. Its driver may be gone by the next look.
+    failed_at_exit: AtomicBool,
     /// The last launch that may call the host.
     pub(crate) last_hostcall_tick: AtomicU64,
     pub(crate) launched: Launched,
@@ -202,6 +204,7 @@ impl Queue {
             track: Track::new(&context.info().name),
             last_tick: AtomicU64::new(0),
             reached: AtomicU64::new(0),
+            failed_at_exit: AtomicBool::new(false),
             last_hostcall_tick: AtomicU64::new(0),
             launched: Launched::default(),
             accusation: OnceLock::new(),
@@ -320,6 +323,9 @@ impl Queue {
 
     /// Waits until `deadline` at most, for an exiting process. False if work is still running.
     pub(crate) fn drain(self: &Arc<Self>, deadline: Instant) -> bool {
+        if self.failed_at_exit.load(Ordering::Relaxed) {
+            return true;
+        }
         let Some(backlog) = self.backlog.try_lock_until(deadline) else {
             return false;
         };
@@ -335,6 +341,9 @@ impl Queue {
         }
         let left = deadline.saturating_duration_since(Instant::now());
         let reached = self.reached(self.last_tick(), Some(left));
+        if reached.is_err() {
+            self.failed_at_exit.store(true, Ordering::Relaxed);
+        }
         // The application may never have waited for the kernel.
         if let Err(fault @ (Error::MemoryFault(_) | Error::Trap(_))) = &reached {
             messages::explain(fault);
