@@ -17,11 +17,13 @@
 mod archive;
 mod binary;
 mod build;
+mod builtins;
 mod cache;
 mod dump;
 mod error;
 mod host;
 mod includes;
+mod kernel_calls;
 mod lifeline;
 mod options;
 mod pipeline;

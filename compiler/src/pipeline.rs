@@ -14,7 +14,7 @@ use crate::error::{Error, Result, failed_to};
 use crate::toolchain::{Installation, build_folder, joined};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
-use crate::{Build, Input, Language, Stage, archive, includes, printf, spir};
+use crate::{Build, Input, Language, Stage, archive, includes, kernel_calls, printf, spir};
 
 const HEADER_FOLDER: &str = "include";
 const DEPENDENCY_FILE: &str = "dependencies";
@@ -123,9 +123,8 @@ impl<'a> Pipeline<'a> {
 
     /// Gives the worker back, and returns the log without the build folder's name.
     pub(crate) fn finish(self) -> String {
-        let log = fs::read(self.path(LOG_FILE)).unwrap_or_default();
         let (folder, headers) = (self.path("comgr-"), self.path(HEADER_FOLDER).join(""));
-        let mut log = String::from_utf8_lossy(&log).replace(&*headers.to_string_lossy(), "");
+        let mut log = self.log().replace(&*headers.to_string_lossy(), "");
         for (file, name) in &self.source_names {
             log = log.replace(&*self.path(file).to_string_lossy(), name);
         }
@@ -270,7 +269,19 @@ impl<'a> Pipeline<'a> {
     }
 
     fn generate(&mut self, action: Action, module: File) -> Result<File> {
+        let log_before = self.log();
+        let result = self.act(action, vec![module.clone()], self.code_options());
+        // Nearly every call of a kernel is inlined, and only LLVM knows which are left.
+        if result.is_ok() || !self.log().contains(kernel_calls::REFUSAL) {
+            return result;
+        }
+        self.write(Path::new(LOG_FILE), log_before.as_bytes())?;
+        let module = self.without_kernel_calls(module)?;
         self.act(action, vec![module], self.code_options())
+    }
+
+    fn log(&self) -> String {
+        String::from_utf8_lossy(&self.read(LOG_FILE).unwrap_or_default()).into()
     }
 
     fn act(&mut self, action: Action, inputs: Vec<File>, options: Vec<OsString>) -> Result<File> {

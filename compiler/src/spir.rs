@@ -4,12 +4,11 @@
 //! calling conventions. SPIR's private pointers become flat ones, and the optimiser narrows
 //! them again.
 
-mod symbols;
-
 use std::collections::HashSet;
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::kernel_calls::{self, name_in};
 use crate::toolchain::{self, llvm_tool, run_tool};
 
 /// What every module starts with. A private pointer is flat here, unlike the device library's.
@@ -59,8 +58,21 @@ pub(crate) fn retarget(file: &Path) -> Result<String> {
             "device-side enqueue is supported in OpenCL C source, and not in SPIR-V".into(),
         ));
     }
-    let text = symbols::keep_overloads_apart(&text);
-    Ok(rewrite(&symbols::copy_called_kernels(&text)))
+    let text = keep_overloads_apart(&text);
+    Ok(rewrite(&kernel_calls::redirect(&text, "spir_kernel")))
+}
+
+/// Renames the module's own overloads that differ only in a private and a generic pointer.
+fn keep_overloads_apart(module: &str) -> String {
+    let definitions = module.lines().filter(|line| line.starts_with("define "));
+    let (mut taken, mut module) = (HashSet::new(), module.to_owned());
+    for name in definitions.filter_map(name_in) {
+        if !taken.insert(remangle(name)) {
+            let new = kernel_calls::derived(name, "overload");
+            module = module.replace(&format!("{name}("), &format!("{new}("));
+        }
+    }
+    module
 }
 
 fn rewrite(module: &str) -> String {

@@ -7,6 +7,7 @@ macro_rules! case {
     };
 }
 
+mod builtins;
 mod calls;
 mod control;
 mod floats;
@@ -23,7 +24,8 @@ mod workgroups;
 use crate::Case;
 use crate::program::Program;
 
-const PROGRAMS: [&Program; 12] = [
+const PROGRAMS: [&Program; 13] = [
+    &builtins::PROGRAM,
     &calls::PROGRAM,
     &control::PROGRAM,
     &floats::PROGRAM,
@@ -42,6 +44,7 @@ pub(crate) fn all() -> Vec<Case> {
     let in_opencl = [
         integers::cases(),
         floats::cases(),
+        builtins::cases(),
         control::cases(),
         memory::cases(),
         images::cases(),

@@ -2,11 +2,13 @@
 
 use std::ffi::OsString;
 
+use memchr::memmem;
+
 use super::{File, Pipeline, words};
 use crate::error::Result;
-use crate::printf;
 use crate::toolchain::joined;
 use crate::worker::protocol::{Action, FileKind};
+use crate::{builtins, kernel_calls, printf};
 
 /// The optional features of OpenCL C 3.0 that AMD GPUs have, but clang does not enable for them.
 const OPENCL_3_FEATURES: [&str; 9] = [
@@ -21,15 +23,21 @@ const OPENCL_3_FEATURES: [&str; 9] = [
     "__opencl_c_work_group_collective_functions",
 ];
 
+/// The OpenCL action is the one that links the built-in functions, whatever it is given.
+const COMPILE_IR: Action = Action::CompileOpenCl {
+    version_2: true,
+    builtin_header: false,
+};
+
 impl Pipeline<'_> {
     pub(super) fn compile_opencl(&mut self, source: File) -> Result<File> {
         let (action, language) = self.opencl_options();
         let module = self.compile(action, source.clone(), language.clone())?;
         // An older clang cannot be told when to link the libraries into IR.
-        if self.worker.compiler.version < (2, 8) || !self.prints(&module)? {
+        if self.worker.compiler.version < (2, 8) || !self.needs_rewriting(&module)? {
             return Ok(module);
         }
-        // Only a program that prints pays for a second start, from before LLVM lowered `printf`.
+        // Only such a program pays for a second start, from before LLVM lowered or linked anything.
         let mut options = self.front_end_options(language);
         options.extend(words(&["-w", "-S", "-nogpulib"]));
         options.extend(words(&["-Xclang", "-disable-llvm-passes"]));
@@ -37,13 +45,27 @@ impl Pipeline<'_> {
         self.compile_opencl_ir(&String::from_utf8_lossy(&self.read(text)?))
     }
 
-    fn prints(&self, (_, module): &File) -> Result<bool> {
-        Ok(String::from_utf8_lossy(&self.read(module)?).contains(printf::ALLOCATOR))
+    fn needs_rewriting(&self, (_, module): &File) -> Result<bool> {
+        let bitcode = self.read(module)?;
+        let prints = memmem::find(&bitcode, printf::ALLOCATOR.as_bytes()).is_some();
+        Ok(prints || builtins::are_used_by(&bitcode))
     }
 
-    /// The OpenCL action is the one that links the built-in functions, whatever it is given.
+    /// The module, with plain functions in place of the kernels that it calls.
+    pub(super) fn without_kernel_calls(&mut self, (_, module): File) -> Result<File> {
+        let mut options = words(&["-x", "ir", "-w", "-nogpulib"]);
+        options.extend(words(&["-Xclang", "-disable-llvm-passes"]));
+        options.extend(self.code_options());
+        let as_text = [options.clone(), words(&["-S"])].concat();
+        let (_, text) = self.act(COMPILE_IR, vec![(FileKind::Source, module)], as_text)?;
+        let text = self.read(text)?;
+        let text = kernel_calls::redirect(&String::from_utf8_lossy(&text), "amdgpu_kernel");
+        let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
+        self.act(COMPILE_IR, vec![source], options)
+    }
+
     pub(super) fn compile_opencl_ir(&mut self, text: &str) -> Result<File> {
-        let text = printf::lower(text, &mut self.printf_ids);
+        let text = builtins::replace(&printf::lower(text, &mut self.printf_ids));
         let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
         let mut options = words(&["-x", "ir", "-w"]);
         // For IR input, clang links the device libraries before optimising, or not at all.
@@ -51,13 +73,9 @@ impl Pipeline<'_> {
         options.extend(self.installed_device_libraries());
         options.extend(self.code_options());
         options.extend(self.build.options.front_end.iter().map(Into::into));
-        let action = Action::CompileOpenCl {
-            version_2: true,
-            builtin_header: false,
-        };
-        let (_, module) = self.act(action, vec![source], options.clone())?;
+        let (_, module) = self.act(COMPILE_IR, vec![source], options.clone())?;
         // Optimising brings in more calls, such as printf's, so the libraries are linked again.
-        self.act(action, vec![(FileKind::Source, module)], options)
+        self.act(COMPILE_IR, vec![(FileKind::Source, module)], options)
     }
 
     fn opencl_options(&self) -> (Action, Vec<OsString>) {

@@ -386,3 +386,25 @@ fn a_functions_static_variables_count_among_the_programs() {
         );
     });
 }
+
+#[test]
+fn a_kernel_calls_a_kernel_that_is_not_inlined() {
+    let source = c"typedef struct { uint scale, more[20]; } Terms;
+        __attribute__((noinline)) kernel void inner(global uint *x, Terms terms) {
+            x[get_global_id(0)] = x[get_global_id(0)] * terms.scale + terms.more[19];
+        }
+        __attribute__((noinline)) kernel void middle(global uint *x) {
+            inner(x, (Terms){3, {[19] = 1}});
+        }
+        kernel void k(global uint *x) { middle(x); inner(x, (Terms){2}); }";
+    on_each_device(|cl| {
+        for options in [c"", c"-cl-opt-disable", c"-g"] {
+            let program = cl.source(source);
+            assert_eq!(build(program, options), CL_SUCCESS, "{}", cl.log(program));
+            assert_eq!(cl.log(program).trim(), "", "{options:?}");
+            let kernel = |name: &CStr| create!(clCreateKernel(program, name.as_ptr()));
+            assert_eq!(cl.apply(kernel(c"k"), &[1, 2]), [8, 14]);
+            assert_eq!(cl.apply(kernel(c"middle"), &[1, 2]), [4, 7]);
+        }
+    });
+}
