@@ -8,11 +8,12 @@
 
 #define EXACT(NAME, T) \
     kernel void NAME(global const T *in, global T *out) { \
-        OPERANDS(T, 12); \
+        OPERANDS(T, 13); \
         *out++ = a + b; \
         *out++ = a * b; \
         *out++ = a * b - a; \
         *out++ = fma(a, b, -a); \
+        *out++ = fma((T)1.1, (T)1.7, b); \
         *out++ = a / b; \
         *out++ = sqrt(a); \
         *out++ = floor(a); \
@@ -60,8 +61,8 @@ kernel void to_integers(global const float *in, global long *out) {
 #ifdef __AMDGCN__
     __asm__("v_cvt_i32_f32 %0, %2\nv_cvt_u32_f32 %1, %2" : "=&v"(with_sign), "=v"(without) : "v"(b));
 #else
-    with_sign = isnan(b) ? 0 : convert_int_sat(b);
-    without = isnan(b) ? 0 : convert_uint_sat(b);
+    with_sign = convert_int_sat(b);
+    without = convert_uint_sat(b);
 #endif
     *out++ = with_sign;
     *out++ = without;

@@ -76,6 +76,7 @@ macro_rules! exact {
                     a * b,
                     a * b - a,
                     a.mul_add(b, -a),
+                    $float::mul_add(1.1, 1.7, b),
                     a / b,
                     a.sqrt(),
                     a.floor(),
@@ -86,7 +87,7 @@ macro_rules! exact {
                     tests.into(),
                 ]
             };
-            each::<_, $float, _, 12>(&inputs, &got, reference, identical)
+            each::<_, $float, _, 13>(&inputs, &got, reference, identical)
         }
     };
 }
@@ -184,9 +185,7 @@ fn flushing(rig: &Rig) -> Result<()> {
 }
 
 fn to_integers(rig: &Rig) -> Result<()> {
-    // For NaN the device library departs from OpenCL, so the instruction gets that on its own.
-    let number = |a: f32| if a.is_nan() { -7.5 } else { a };
-    let inputs: Vec<_> = singles().iter().map(|&[a, b]| [number(a), b]).collect();
+    let inputs = singles();
     let got = rig.map(&PROGRAM, "to_integers", 64, &inputs)?;
     let reference = |[a, b]: [f32; 2]| {
         [

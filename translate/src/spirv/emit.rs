@@ -171,6 +171,11 @@ impl<'a> Emitter<'a> {
             )
             .chain(live().filter_map(|value| disguise(function[value].op, target)))
             .chain(hides_byte_shifts.then_some(Input::Zero))
+            .chain(
+                live()
+                    .any(|value| hides_factor(function, value, target))
+                    .then_some(Input::Zero),
+            )
             .chain(traps.then_some(Input::StatusAddress))
             .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
         Emitter {
@@ -463,6 +468,11 @@ impl<'a> Emitter<'a> {
                 if self.hides_byte_shifts && shifts_by_a_byte(self.function, value) {
                     args[1] = m.or(args[1], self.input(Input::Zero));
                 }
+                if hides_factor(self.function, value, self.target) {
+                    let bits = m.bitcast(ty.as_int(), args[0]);
+                    let zero = m.resize(bits.ty, self.input(Input::Zero));
+                    args[0] = m.bitcast(ty, m.or(bits, zero));
+                }
                 let result = m
                     .integer_op(op, ty, &args)
                     .or_else(|| m.float_op(op, ty, &args, &self.target.features))
@@ -630,6 +640,13 @@ fn disguise(op: Op, target: &Target) -> Option<Input> {
 fn shifts_by_a_byte(function: &Function, value: Value) -> bool {
     let inst = &function[value];
     inst.op == Op::Shl && inst.ty == Type::I32 && function.constant(inst.args[1]) == Some(8)
+}
+
+/// lavapipe rounds the product of two constants before it adds, so it must not learn one of them.
+fn hides_factor(function: &Function, value: Value, target: &Target) -> bool {
+    let inst = &function[value];
+    let is_constant = |&factor: &Value| function.constant(factor).is_some();
+    target.features.software && inst.op == Op::Fma && inst.args[..2].iter().all(is_constant)
 }
 
 /// The type of one word or element of a `ty`.
