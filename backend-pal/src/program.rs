@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, LoadedImage};
 use ironstone_compiler::{Cache, CacheKey};
-use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, print_message, threads};
+use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, print_assertion, threads};
 use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Launch, Shader, Target};
@@ -68,10 +68,7 @@ pub(crate) struct Identity {
 impl Identity {
     /// Prints the message of a failed assertion, if there is one.
     pub fn trapped(&self, status: &Status) -> crate::error::Error {
-        let message = || assertion::message(status, &self.object, &self.name, self.image_base);
-        if let Ok(Some(message)) = threads::isolate(message) {
-            print_message(&message);
-        }
+        print_assertion(|| assertion::message(status, &self.object, &self.name, self.image_base));
         crate::error::Error::Trap {
             kernel: self.name.clone(),
             code: status[0],

@@ -335,6 +335,6 @@ impl Dispatch<'_> {
     /// Whether the last workgroup of some axis is smaller than the others.
     #[inline]
     pub fn has_partial_groups(&self) -> bool {
-        (0..3).any(|axis| !self.grid[axis].is_multiple_of(self.work_group[axis].into()))
+        crate::has_partial_groups(self.grid, self.work_group)
     }
 }

@@ -47,7 +47,7 @@ impl Grid {
 
     /// Whether the last workgroup of some axis is smaller than the others.
     pub fn has_partial_groups(&self) -> bool {
-        (0..3).any(|axis| !self.size[axis].is_multiple_of(self.work_group[axis].into()))
+        has_partial_groups(self.size, self.work_group)
     }
 
     pub(crate) fn work_groups(&self) -> u64 {
@@ -83,6 +83,13 @@ impl Grid {
         }
         Ok(())
     }
+}
+
+/// Whether workgroups of `work_group` leave a remainder on some axis of `size` work-items.
+#[inline]
+pub fn has_partial_groups(size: [impl Into<u64>; 3], work_group: [impl Into<u64>; 3]) -> bool {
+    let mut axes = size.into_iter().zip(work_group);
+    axes.any(|(size, group)| !size.into().is_multiple_of(group.into()))
 }
 
 /// The layout of a kernel's argument block, and the services that its hidden part asks for.

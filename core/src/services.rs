@@ -12,7 +12,7 @@ use crate::queue::Queue;
 use crate::transfer::StagingPool;
 use crate::{Address, Command, Context, Grid, Memory, MemoryKind, Priority, Result};
 pub(crate) use printf::PrintfBuffer;
-pub use printf::print_message;
+pub use printf::print_assertion;
 
 /// The size of the bookkeeping of the device library's `malloc`, which starts as zeros. The memory
 /// that it hands out comes from hostcalls.

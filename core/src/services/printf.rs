@@ -3,7 +3,7 @@
 
 use super::format::{self, Arguments, Conversion};
 use crate::queue::Queue;
-use crate::{Address, Limit, Memory, MemoryKind, Result};
+use crate::{Address, Limit, Memory, MemoryKind, Result, threads};
 
 /// The buffer starts with two words: the bytes used after them, and the bytes available.
 const HEADER_SIZE: u64 = 8;
@@ -47,8 +47,15 @@ impl<'a> Arguments<'a> for Listed<'a> {
     }
 }
 
+/// Prints the message, if any, that a translator recovers from a kernel's failed assertion.
+pub fn print_assertion(recover: impl FnOnce() -> Option<Vec<u8>> + Send) {
+    if let Ok(Some(message)) = threads::isolate(recover) {
+        print_message(&message);
+    }
+}
+
 /// Prints a control word, a format and its arguments. Returns the length of the text.
-pub fn print_message(message: &[u8]) -> usize {
+pub(super) fn print_message(message: &[u8]) -> usize {
     let mut words = Words(message);
     let control = words.next(Conversion::Other).map_or(0, |word| word[0]);
     let template = words.next(Conversion::String).unwrap_or_default();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use ironstone_code_object::CodeObject;
-use ironstone_core::{print_message, threads};
+use ironstone_core::{has_partial_groups, print_assertion, threads};
 use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK, STACK_OVERFLOW};
 use ironstone_translate::cpu::rows;
@@ -72,14 +72,14 @@ impl Kernel {
     /// The kernel is the application's code, and reads and writes whatever its arguments name.
     /// The addresses in `dispatch` and the loaded image stay valid until this returns.
     pub(crate) unsafe fn run(&self, dispatch: &Dispatch) -> Result<(), Error> {
-        self.check(dispatch)?;
+        let groups = self.check(dispatch)?;
         if dispatch.grid.contains(&0) {
             return Ok(());
         }
         let build = self.build_for(dispatch)?;
         let workgroup_count = match build.row_axis {
             Some(axis) => rows::counts(dispatch.grid, axis),
-            None => count(dispatch.grid, dispatch.workgroup_size),
+            None => groups,
         };
         let private_size = dispatch.private_size.max(build.needs.private_size);
         let mut status = Status::default();
@@ -108,15 +108,12 @@ impl Kernel {
         let Some(error) = run.error.into_inner() else {
             return Ok(());
         };
-        let message = || assertion::message(&status, &self.object, &self.name, self.image_base);
-        if let Ok(Some(message)) = threads::isolate(message) {
-            print_message(&message);
-        }
+        print_assertion(|| assertion::message(&status, &self.object, &self.name, self.image_base));
         Err(error)
     }
 
-    /// Refuses a dispatch that is past the limits.
-    fn check(&self, dispatch: &Dispatch) -> Result<(), Error> {
+    /// Counts the workgroups on each axis, or refuses a dispatch that is past the limits.
+    fn check(&self, dispatch: &Dispatch) -> Result<[u32; 3], Error> {
         for (space, size, limit) in [
             ("shared", dispatch.shared_size, MAX_SHARED_SIZE),
             ("private", dispatch.private_size, MAX_PRIVATE_SIZE),
@@ -136,9 +133,10 @@ impl Kernel {
             ..
         } = *dispatch;
         if (1..=MAX_WORKGROUP_THREADS.into()).contains(&volume(workgroup_size))
-            && volume(count(grid, workgroup_size)) < 1 << 63
+            && let groups = std::array::from_fn(|axis| grid[axis].div_ceil(workgroup_size[axis]))
+            && volume(groups) < 1 << 63
         {
-            return Ok(());
+            return Ok(groups);
         }
         Err(Error::Dimensions {
             kernel: self.name.clone(),
@@ -173,7 +171,7 @@ impl Kernel {
 
 fn groups_of(dispatch: &Dispatch) -> Groups {
     let (grid, size) = (dispatch.grid, dispatch.workgroup_size);
-    if !(0..3).all(|axis| grid[axis].is_multiple_of(size[axis])) {
+    if has_partial_groups(grid, size) {
         return Groups::Any;
     }
     let axes = rows::axes_to_try(grid, size, pool::thread_count());
@@ -184,10 +182,6 @@ fn groups_of(dispatch: &Dispatch) -> Groups {
         true => Groups::Whole(size),
         false => Groups::InRows(size, axes),
     }
-}
-
-fn count(grid: [u32; 3], size: [u32; 3]) -> [u32; 3] {
-    std::array::from_fn(|axis| grid[axis].div_ceil(size[axis]))
 }
 
 fn volume([x, y, z]: [u32; 3]) -> u128 {

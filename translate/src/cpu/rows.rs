@@ -10,7 +10,7 @@ use super::abi::ROW_AXIS_SYMBOL;
 use super::layout::Layout;
 use super::shape::{Shape, Shapes};
 use super::{Host, NotOptimised};
-use crate::ir::{Block, Function, Op, Space, Value};
+use crate::ir::{Block, Function, Op, Space, Value, waiting_loops};
 use crate::opt::spread;
 
 /// The workgroups that a regrouped kernel is run in.
@@ -54,7 +54,7 @@ impl Regrouped {
             let function = rewrite::along(function, size, axis)?;
             Some(Self { function, axis })
         };
-        if axes == [false; 2] {
+        if axes == [false; 2] || function.needs_other_lanes || !waiting_loops(function).is_empty() {
             return None;
         }
         let across = along(0);

@@ -3,7 +3,7 @@
 use super::ROW;
 use crate::ir::{
     Access, Block, BlockData, Function, Input, IntCond, Op, Space, Terminator, Type, Uniformity,
-    Value, Width, waiting_loops,
+    Value, Width,
 };
 use crate::opt::{renumber, spread};
 
@@ -11,7 +11,8 @@ use crate::opt::{renumber, spread};
 const PACKET_GRID: u64 = 12;
 
 /// A function for workgroups of `size`, as one for workgroups of [`ROW`] that run along `axis` and
-/// may overhang the grid. Their x is that axis, and their y the other of the first two.
+/// may overhang the grid. Their x is that axis, and their y the other of the first two. No lane of
+/// the function may need, or wait for, another.
 pub(super) fn along(function: &Function, size: [u32; 3], axis: u8) -> Option<Function> {
     if !may_mix(function, axis) {
         return None;
@@ -27,9 +28,6 @@ pub(super) fn along(function: &Function, size: [u32; 3], axis: u8) -> Option<Fun
 /// Whether threads of neighbouring workgroups may share a wave. The compiler leaves out the masks
 /// of whatever depends on the workgroup alone, so no decision may.
 fn may_mix(function: &Function, axis: u8) -> bool {
-    if function.needs_other_lanes || !waiting_loops(function).is_empty() {
-        return false;
-    }
     let uniformity = Uniformity::with_broadcast_loads(function);
     let of_the_group = spread(
         function,
