@@ -2,9 +2,6 @@
 
 use std::collections::HashSet;
 
-/// What LLVM's code generator says of such a call.
-pub(crate) const REFUSAL: &str = "Unsupported calling convention for call";
-
 /// The name, with its `@`, in a line of IR text that defines, declares or calls a function.
 pub(crate) fn name_in(line: &str) -> Option<&str> {
     let rest = &line[line.find('@')?..];
@@ -16,8 +13,8 @@ pub(crate) fn derived(name: &str, suffix: &str) -> String {
     format!("@\"{}.{suffix}\"", name[1..].trim_matches('"'))
 }
 
-/// Kernels are the functions with the calling convention `convention`.
-pub(crate) fn redirect(module: &str, convention: &str) -> String {
+/// Kernels are the functions with the calling convention `convention`. `None` if none is called.
+pub(crate) fn redirect(module: &str, convention: &str) -> Option<String> {
     let convention = format!(" {convention} ");
     let is_call = |line: &&str| line.starts_with("  ") && line.contains(" call ");
     let called: HashSet<_> = module.lines().filter(is_call).filter_map(name_in).collect();
@@ -40,6 +37,9 @@ pub(crate) fn redirect(module: &str, convention: &str) -> String {
             kernels.insert(name);
         }
     }
+    if kernels.is_empty() {
+        return None;
+    }
     let callee = |line| name_in(line).filter(|name| is_call(&line) && kernels.contains(name));
     let redirect = |line| match callee(line) {
         Some(name) => line
@@ -48,5 +48,5 @@ pub(crate) fn redirect(module: &str, convention: &str) -> String {
         None => line.to_owned(),
     };
     let lines: Vec<_> = module.lines().chain(copies.lines()).map(redirect).collect();
-    lines.join("\n")
+    Some(lines.join("\n"))
 }

@@ -24,6 +24,7 @@ mod error;
 mod host;
 mod includes;
 mod kernel_calls;
+mod lane_extracts;
 mod lifeline;
 mod options;
 mod pipeline;

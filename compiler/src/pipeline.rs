@@ -14,7 +14,9 @@ use crate::error::{Error, Result, failed_to};
 use crate::toolchain::{Installation, build_folder, joined};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
-use crate::{Build, Input, Language, Stage, archive, includes, kernel_calls, printf, spir};
+use crate::{
+    Build, Input, Language, Stage, archive, includes, kernel_calls, lane_extracts, printf, spir,
+};
 
 const HEADER_FOLDER: &str = "include";
 const DEPENDENCY_FILE: &str = "dependencies";
@@ -123,8 +125,9 @@ impl<'a> Pipeline<'a> {
 
     /// Gives the worker back, and returns the log without the build folder's name.
     pub(crate) fn finish(self) -> String {
+        let log = fs::read(self.path(LOG_FILE)).unwrap_or_default();
         let (folder, headers) = (self.path("comgr-"), self.path(HEADER_FOLDER).join(""));
-        let mut log = self.log().replace(&*headers.to_string_lossy(), "");
+        let mut log = String::from_utf8_lossy(&log).replace(&*headers.to_string_lossy(), "");
         for (file, name) in &self.source_names {
             log = log.replace(&*self.path(file).to_string_lossy(), name);
         }
@@ -269,19 +272,27 @@ impl<'a> Pipeline<'a> {
     }
 
     fn generate(&mut self, action: Action, module: File) -> Result<File> {
-        let log_before = self.log();
-        let result = self.act(action, vec![module.clone()], self.code_options());
-        // Nearly every call of a kernel is inlined, and only LLVM knows which are left.
-        if result.is_ok() || !self.log().contains(kernel_calls::REFUSAL) {
-            return result;
-        }
-        self.write(Path::new(LOG_FILE), log_before.as_bytes())?;
-        let module = self.without_kernel_calls(module)?;
+        let module = self.repaired(module)?;
         self.act(action, vec![module], self.code_options())
     }
 
-    fn log(&self) -> String {
-        String::from_utf8_lossy(&self.read(LOG_FILE).unwrap_or_default()).into()
+    /// The module, without what LLVM's code generator refuses or gets wrong.
+    fn repaired(&mut self, module: File) -> Result<File> {
+        let mut options = self.code_options();
+        options.extend(words(&[
+            "-w",
+            "-emit-llvm",
+            "-Xclang",
+            "-disable-llvm-passes",
+        ]));
+        let (_, text) = self.act(Action::GenerateAssembly, vec![module.clone()], options)?;
+        let text = self.read(text)?;
+        let text = String::from_utf8_lossy(&text);
+        let redirected = kernel_calls::redirect(&text, "amdgpu_kernel");
+        match lane_extracts::expand(redirected.as_deref().unwrap_or(&text)).or(redirected) {
+            Some(text) => self.add(FileKind::Bitcode, "ll", text.as_bytes()),
+            None => Ok(module),
+        }
     }
 
     fn act(&mut self, action: Action, inputs: Vec<File>, options: Vec<OsString>) -> Result<File> {

@@ -59,7 +59,8 @@ pub(crate) fn retarget(file: &Path) -> Result<String> {
         ));
     }
     let text = keep_overloads_apart(&text);
-    Ok(rewrite(&kernel_calls::redirect(&text, "spir_kernel")))
+    let text = kernel_calls::redirect(&text, "spir_kernel").unwrap_or(text);
+    Ok(rewrite(&text))
 }
 
 /// Renames the module's own overloads that differ only in a private and a generic pointer.

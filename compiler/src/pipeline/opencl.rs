@@ -8,7 +8,7 @@ use super::{File, Pipeline, words};
 use crate::error::Result;
 use crate::toolchain::joined;
 use crate::worker::protocol::{Action, FileKind};
-use crate::{builtins, kernel_calls, printf};
+use crate::{builtins, printf};
 
 /// The optional features of OpenCL C 3.0 that AMD GPUs have, but clang does not enable for them.
 const OPENCL_3_FEATURES: [&str; 9] = [
@@ -49,19 +49,6 @@ impl Pipeline<'_> {
         let bitcode = self.read(module)?;
         let prints = memmem::find(&bitcode, printf::ALLOCATOR.as_bytes()).is_some();
         Ok(prints || builtins::are_used_by(&bitcode))
-    }
-
-    /// The module, with plain functions in place of the kernels that it calls.
-    pub(super) fn without_kernel_calls(&mut self, (_, module): File) -> Result<File> {
-        let mut options = words(&["-x", "ir", "-w", "-nogpulib"]);
-        options.extend(words(&["-Xclang", "-disable-llvm-passes"]));
-        options.extend(self.code_options());
-        let as_text = [options.clone(), words(&["-S"])].concat();
-        let (_, text) = self.act(COMPILE_IR, vec![(FileKind::Source, module)], as_text)?;
-        let text = self.read(text)?;
-        let text = kernel_calls::redirect(&String::from_utf8_lossy(&text), "amdgpu_kernel");
-        let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
-        self.act(COMPILE_IR, vec![source], options)
     }
 
     pub(super) fn compile_opencl_ir(&mut self, text: &str) -> Result<File> {

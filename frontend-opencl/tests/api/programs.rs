@@ -408,3 +408,22 @@ fn a_kernel_calls_a_kernel_that_is_not_inlined() {
         }
     });
 }
+
+#[test]
+fn each_work_item_indexes_the_vector_that_it_loaded() {
+    let loads = ["((global uint4 *)x)[i / 4]", "vload4(i / 4, x)"];
+    on_each_device(|cl| {
+        for load in loads {
+            let source = format!(
+                "kernel void k(global uint *x) {{
+                    uint i = get_global_id(0);
+                    uint4 v = {load};
+                    x[i] = v[i < 99 ? i % 4 : i];
+                }}\0"
+            );
+            let kernel = cl.kernel(CStr::from_bytes_with_nul(source.as_bytes()).unwrap(), c"");
+            let input = Vec::from_iter(100..164);
+            assert_eq!(cl.apply(kernel, &input), input, "{load}");
+        }
+    });
+}
