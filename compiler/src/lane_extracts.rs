@@ -1,8 +1,8 @@
 //! Keeps LLVM from miscompiling `int4 v = in[get_global_id(0)]; … v[k]`.
 //!
 //! Its code generator turns that into a load of one element, forgets that the address differs
-//! between work-items, and gives them all the first one's value. Up to LLVM 21, that is so for
-//! integer elements. A choice among constant indices says the same, and is left alone.
+//! between work-items, and gives them all the first one's value. That is so for integer elements,
+//! before llvm-project's change 168785. A choice among constant indices says the same, safely.
 
 use std::collections::HashSet;
 use std::fmt::Write;
