@@ -2,6 +2,7 @@
 //! thread, a wave has one lane.
 
 use super::addresses::Addresses;
+use super::disguises::{self, Disguise};
 use super::inputs::{Pushed, packet_bytes, packet_words, supplied};
 use super::interface::{Input, Launch, Lowering, Shader, Target};
 use super::lanes::Shape;
@@ -13,7 +14,7 @@ use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
 use super::turns::{Turns, polling_latches};
 use super::uses::{Uses, find_uses};
-use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Uniformity, Value, Width};
+use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Uniformity, Value};
 use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -40,7 +41,7 @@ pub(super) struct Emitter<'a> {
     pub synchronises: bool,
     /// Whether it has a coherent load from global memory.
     pub polls_memory: bool,
-    hides_byte_shifts: bool,
+    disguises: Vec<Option<Disguise>>,
     uniformity: Uniformity,
     uses: Vec<Uses>,
     fence_scopes: FxHashMap<Value, Scope>,
@@ -157,11 +158,7 @@ impl<'a> Emitter<'a> {
             .blocks
             .iter()
             .any(|block| matches!(block.terminator, Terminator::Trap { .. }));
-        let hides_byte_shifts = !target.features.software
-            && has(
-                &|op| matches!(op, Op::Load(access) | Op::Store(access) if access.width == Width::Short),
-            )
-            && live().any(|value| shifts_by_a_byte(function, value));
+        let disguises = disguises::find(function, &target.features);
         let wanted = live()
             .filter_map(|value| supplied(function[value].op))
             .chain(
@@ -169,13 +166,7 @@ impl<'a> Emitter<'a> {
                     .filter_map(|value| packet_bytes(function, value))
                     .flat_map(packet_words),
             )
-            .chain(live().filter_map(|value| disguise(function[value].op, target)))
-            .chain(hides_byte_shifts.then_some(Input::Zero))
-            .chain(
-                live()
-                    .any(|value| hides_factor(function, value, target))
-                    .then_some(Input::Zero),
-            )
+            .chain(live().find_map(|value| disguises[value.index()].and(Some(Input::Zero))))
             .chain(traps.then_some(Input::StatusAddress))
             .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
         Emitter {
@@ -187,7 +178,7 @@ impl<'a> Emitter<'a> {
             polls_memory: has(
                 &|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global),
             ),
-            hides_byte_shifts,
+            disguises,
             uniformity: Uniformity::new(function),
             homes: function.defining_blocks(),
             current: Block::ENTRY,
@@ -465,19 +456,18 @@ impl<'a> Emitter<'a> {
             }
             (op, _) => {
                 let (ty, mut args) = (scalar(inst.ty), args());
-                if self.hides_byte_shifts && shifts_by_a_byte(self.function, value) {
-                    args[1] = m.or(args[1], self.input(Input::Zero));
-                }
-                if hides_factor(self.function, value, self.target) {
-                    let bits = m.bitcast(ty.as_int(), args[0]);
-                    let zero = m.resize(bits.ty, self.input(Input::Zero));
-                    args[0] = m.bitcast(ty, m.or(bits, zero));
+                let disguise = self.disguises[value.index()];
+                if let Some(Disguise::Operand(index)) = disguise {
+                    args[index] = self.disguised(args[index]);
                 }
                 let result = m
                     .integer_op(op, ty, &args)
                     .or_else(|| m.float_op(op, ty, &args, &self.target.features))
                     .unwrap_or_else(|| unreachable!("the optimiser removes {op:?}"));
-                disguise(op, self.target).map_or(result, |zero| m.or(result, self.input(zero)))
+                match disguise {
+                    Some(Disguise::Result) => self.disguised(result),
+                    _ => result,
+                }
             }
         }
     }
@@ -626,27 +616,6 @@ impl<'a> Emitter<'a> {
             _ => Vals::new(),
         }
     }
-}
-
-/// What the result of `op` is combined with, so that the driver cannot see where it came from.
-/// NVIDIA's gives back a single unrounded from a narrowing and a widening, whatever is asked of it.
-fn disguise(op: Op, target: &Target) -> Option<Input> {
-    let features = &target.features;
-    (op == Op::FloatToHalf && features.exact_halves && !features.software).then_some(Input::Zero)
-}
-
-/// NVIDIA's driver gives zero for the swap of a 16-bit value's bytes, so where there are such values
-/// it must not learn the count of this shift.
-fn shifts_by_a_byte(function: &Function, value: Value) -> bool {
-    let inst = &function[value];
-    inst.op == Op::Shl && inst.ty == Type::I32 && function.constant(inst.args[1]) == Some(8)
-}
-
-/// lavapipe rounds the product of two constants before it adds, so it must not learn one of them.
-fn hides_factor(function: &Function, value: Value, target: &Target) -> bool {
-    let inst = &function[value];
-    let is_constant = |&factor: &Value| function.constant(factor).is_some();
-    target.features.software && inst.op == Op::Fma && inst.args[..2].iter().all(is_constant)
 }
 
 /// The type of one word or element of a `ty`.

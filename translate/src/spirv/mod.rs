@@ -7,6 +7,7 @@ mod addresses;
 mod atomics;
 mod convergence;
 mod denormals;
+mod disguises;
 mod emit;
 mod float;
 mod graph;

@@ -1,0 +1,50 @@
+//! Values that a driver gets wrong once it knows where they come from. Each is combined with a zero
+//! from the push constants, which the driver cannot see through.
+
+use super::emit::Emitter;
+use super::interface::{Features, Input};
+use super::module::Val;
+use crate::ir::{Function, Op, Type, Value, Width};
+
+/// Which part of an instruction is disguised.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Disguise {
+    Operand(usize),
+    Result,
+}
+
+/// For each value of `function`, by its index.
+pub(super) fn find(function: &Function, features: &Features) -> Vec<Option<Disguise>> {
+    let has_shorts = function.values().any(|value| {
+        matches!(function[value].op, Op::Load(access) | Op::Store(access) if access.width == Width::Short)
+    });
+    let of = |value: Value| {
+        let inst = &function[value];
+        let constant = |index: usize| function.constant(inst.args[index]);
+        match (inst.op, features.software) {
+            // lavapipe rounds the product of two constants before it adds.
+            (Op::Fma, true) => constant(0).and(constant(1)).map(|_| Disguise::Operand(0)),
+            // NVIDIA's driver gives back a single unrounded from a narrowing and a widening.
+            (Op::FloatToHalf, false) => features.exact_halves.then_some(Disguise::Result),
+            // It also gives zero for the swap of a 16-bit value's bytes.
+            (Op::Shl, false) if has_shorts && inst.ty == Type::I32 && constant(1) == Some(8) => {
+                Some(Disguise::Operand(1))
+            }
+            _ => None,
+        }
+    };
+    let mut disguises = vec![None; function.insts.len()];
+    for value in function.values() {
+        disguises[value.index()] = of(value);
+    }
+    disguises
+}
+
+impl Emitter<'_> {
+    pub fn disguised(&self, value: Val) -> Val {
+        let m = self.module;
+        let bits = m.bitcast(value.ty.as_int(), value);
+        let zero = m.resize(bits.ty, self.input(Input::Zero));
+        m.bitcast(value.ty, m.or(bits, zero))
+    }
+}
