@@ -3,6 +3,20 @@
 use crate::error::{Error, Result};
 
 const OPENCL_VERSIONS: [&str; 5] = ["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0"];
+/// The other options of OpenCL's that clang takes. They are listed since a link never asks clang.
+const OPENCL_FLAGS: [&str; 11] = [
+    "-cl-denorms-are-zero",
+    "-cl-fast-relaxed-math",
+    "-cl-finite-math-only",
+    "-cl-fp32-correctly-rounded-divide-sqrt",
+    "-cl-kernel-arg-info",
+    "-cl-mad-enable",
+    "-cl-no-signed-zeros",
+    "-cl-no-stdinc",
+    "-cl-single-precision-constant",
+    "-cl-uniform-work-group-size",
+    "-cl-unsafe-math-optimizations",
+];
 /// Accepted for the sake of programs written for other compilers; they change nothing here.
 const IGNORED: [&str; 10] = [
     "-binary_is_spirv",
@@ -113,16 +127,21 @@ impl Options {
             self.warnings.push(word);
         } else if starts(&["-O", "-g", "-m", "-ffp-contract="]) {
             self.code.push(word);
-        } else if starts(&[
-            "-D",
-            "-U",
-            "-cl-",
-            "-f",
-            "-std=",
-            "-nostdinc",
-            "-nogpuinc",
-            "--",
-        ]) {
+        } else if word == "-cl-no-signed-zeroes" {
+            // As the specification spells it for a link.
+            self.front_end.push("-cl-no-signed-zeros".to_owned());
+        } else if OPENCL_FLAGS.contains(&word.as_str())
+            || starts(&[
+                "-D",
+                "-U",
+                "-cl-ext=",
+                "-f",
+                "-std=",
+                "-nostdinc",
+                "-nogpuinc",
+                "--",
+            ])
+        {
             self.front_end.push(word);
         } else {
             return Err(Error::InvalidOption(format!("`{word}` is unknown")));

@@ -209,6 +209,7 @@ fn options_are_split_with_their_quotes() {
         "-I \"a",
         "-cl-std=CL9",
         "-bogus",
+        "-cl-bogus",
         "file.cl",
         "-o x",
         "@file",
@@ -219,7 +220,7 @@ fn options_are_split_with_their_quotes() {
         );
     }
     assert!(matches!(
-        opencl(SCALE, "-cl-bogus").run(Stage::Bitcode),
+        opencl(SCALE, "-fbogus").run(Stage::Bitcode),
         Err(Error::InvalidOption(_))
     ));
 }

@@ -103,7 +103,8 @@ fn objects_headers_and_a_stored_library_link_into_a_program() {
         let main = compile(
             c"#include \"nested/twice.h\"\nkernel void k(global uint *x) { *x = twice(*x); }",
         );
-        let (failed, code) = link(c"", &[main]);
+        assert_eq!(link(c"-cl-bogus", &[main]).1, CL_INVALID_LINKER_OPTIONS);
+        let (failed, code) = link(c"-cl-no-signed-zeroes", &[main]);
         assert_eq!(code, CL_LINK_PROGRAM_FAILURE);
         assert!(cl.log(failed).contains("twice"), "{}", cl.log(failed));
 
