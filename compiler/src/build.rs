@@ -163,6 +163,7 @@ pub struct Build {
     pub(crate) headers: Vec<(String, Bytes)>,
     pub(crate) options: Options,
     pub(crate) opencl_features: Option<Vec<String>>,
+    pub(crate) flushes_denormals: bool,
     pub(crate) host_code: bool,
     pub(crate) sources_are_files: bool,
     cache: Cache,
@@ -176,6 +177,7 @@ impl Build {
             headers: Vec::new(),
             options: Options::default(),
             opencl_features: None,
+            flushes_denormals: false,
             host_code: false,
             sources_are_files: false,
             cache: Cache::global().clone(),
@@ -205,6 +207,13 @@ impl Build {
     /// `__opencl_c_images`. By default it has all that the target has.
     pub fn opencl_features(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.opencl_features = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Says whether the device flushes `f32` denormals whatever a kernel asks. OpenCL's built-in
+    /// functions must know: `cbrt` would otherwise make NaN of one.
+    pub fn flushes_denormals(mut self, flushes: bool) -> Self {
+        self.flushes_denormals = flushes;
         self
     }
 
@@ -356,6 +365,7 @@ impl fmt::Debug for Build {
             .field("headers", &headers)
             .field("options", &self.options)
             .field("opencl_features", &self.opencl_features)
+            .field("flushes_denormals", &self.flushes_denormals)
             .field("host_code", &self.host_code)
             .field("sources_are_files", &self.sources_are_files)
             .finish_non_exhaustive()

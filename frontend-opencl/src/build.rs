@@ -8,7 +8,7 @@ use ironstone_compiler::{
     self as compiler, BinaryKind, Build, Error, Input, Language, Options, Output, ProgramBinary,
     Stage,
 };
-use ironstone_core::{Module, messages};
+use ironstone_core::{Features, Module, messages};
 use opencl_sys::*;
 
 use crate::context::Context;
@@ -125,7 +125,8 @@ impl Job {
         let features = device.extensions().chain(device.language_features());
         let build = Build::new(target)
             .options(options.clone())
-            .opencl_features(features);
+            .opencl_features(features)
+            .flushes_denormals(!device.has(Features::FP32_DENORMALS));
         let (kind, output) = step(index, target, build, &options)?;
 
         let object = (kind == BinaryKind::Executable)

@@ -183,8 +183,8 @@ pub(crate) fn create_with_il(
     length: usize,
 ) -> Result<Ref<Program>> {
     let context = context.get()?;
-    let module = SpirV::new(il.cast().slice(length).ok_or(CL_INVALID_VALUE)?)?;
     require(!spirv_versions().is_empty(), CL_INVALID_OPERATION)?;
+    let module = SpirV::new(il.cast().slice(length).ok_or(CL_INVALID_VALUE)?)?;
     let devices = context.devices.clone();
     Ok(Program::new(context, devices, Origin::SpirV(module)))
 }

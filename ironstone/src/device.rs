@@ -113,7 +113,7 @@ impl Device {
     ///
     /// This needs a compiler: ROCm's, or the one that `ironstone setup` fetches.
     pub fn build(&self, source: &Source) -> Result<Program> {
-        let output = source.build_for(self.info().isa().parse()?)?;
+        let output = source.build_for(self.info())?;
         self.program(&runtime::CodeObject::parse(output.bytes)?, output.log)
     }
 

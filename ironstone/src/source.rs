@@ -2,6 +2,7 @@
 
 use ironstone_code_object::{TargetId, write_bundle};
 use ironstone_compiler::{self as compiler, Build, Input, Language, Options, Output, Stage};
+use ironstone_core::{DeviceInfo, Features};
 
 use crate::{Error, Result};
 
@@ -92,8 +93,10 @@ impl Source {
         Ok(write_bundle(&Vec::from_iter(targets.into_iter().zip(code))))
     }
 
-    pub(crate) fn build_for(&self, target: TargetId) -> Result<Output> {
-        self.plan(target)?.run(Stage::Executable).map_err(convert)
+    pub(crate) fn build_for(&self, device: &DeviceInfo) -> Result<Output> {
+        let flushes = !device.features.contains(Features::FP32_DENORMALS);
+        let build = self.plan(device.isa().parse()?)?.flushes_denormals(flushes);
+        build.run(Stage::Executable).map_err(convert)
     }
 
     fn plan(&self, target: TargetId) -> Result<Build> {

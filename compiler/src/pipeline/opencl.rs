@@ -33,8 +33,8 @@ impl Pipeline<'_> {
     pub(super) fn compile_opencl(&mut self, source: File) -> Result<File> {
         let (action, language) = self.opencl_options();
         let module = self.compile(action, source.clone(), language.clone())?;
-        // An older clang cannot be told when to link the libraries into IR.
-        if self.worker.compiler.version < (2, 8) || !self.needs_rewriting(&module)? {
+        // An older clang does not link the libraries into IR.
+        if self.worker.compiler.version < (2, 6) || !self.needs_rewriting(&module)? {
             return Ok(module);
         }
         // Only such a program pays for a second start, from before LLVM lowered or linked anything.
@@ -56,13 +56,20 @@ impl Pipeline<'_> {
         let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
         let mut options = words(&["-x", "ir", "-w"]);
         // For IR input, clang links the device libraries before optimising, or not at all.
-        options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
+        if self.worker.compiler.version >= (2, 8) {
+            options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
+        }
+        options.extend(self.denormal_option());
         options.extend(self.installed_device_libraries());
         options.extend(self.code_options());
         options.extend(self.build.options.front_end.iter().map(Into::into));
         let (_, module) = self.act(COMPILE_IR, vec![source], options.clone())?;
         // Optimising brings in more calls, such as printf's, so the libraries are linked again.
         self.act(COMPILE_IR, vec![(FileKind::Source, module)], options)
+    }
+
+    fn denormal_option(&self) -> Option<OsString> {
+        (self.build.flushes_denormals).then(|| "-cl-denorms-are-zero".into())
     }
 
     fn opencl_options(&self) -> (Action, Vec<OsString>) {
@@ -73,6 +80,7 @@ impl Pipeline<'_> {
             .as_deref()
             .unwrap_or("CL1.2");
         let mut options = words(&[&format!("-cl-std={version}"), "-D__OPENCL_VERSION__=300"]);
+        options.extend(self.denormal_option());
         let limited = self.build.opencl_features.as_ref();
         let (start, features): (_, Vec<&str>) = match limited {
             Some(features) => ("-all", features.iter().map(String::as_str).collect()),

@@ -428,3 +428,31 @@ fn each_work_item_indexes_the_vector_that_it_loaded() {
         }
     });
 }
+
+#[test]
+fn the_library_knows_whether_the_device_flushes_denormals() {
+    on_each_device(|cl| {
+        let kernel = cl.kernel(c"kernel void k(global float *x) { *x = cbrt(*x); }", c"");
+        let root = f32::from_bits(cl.apply(kernel, &[1 << 17])[0]);
+        let config = query!(
+            u64,
+            clGetDeviceInfo(cl.devices[0], CL_DEVICE_SINGLE_FP_CONFIG)
+        );
+        let is_exact = (root * 2f32.powi(44) - 1.0).abs() < 1e-6;
+        assert!(
+            is_exact || (config & CL_FP_DENORM == 0 && root == 0.0),
+            "{root}"
+        );
+    });
+}
+
+#[test]
+fn without_the_spirv_translator_no_module_is_taken() {
+    on(&["cpu:0"], |cl| {
+        let empty = tempfile::tempdir().unwrap();
+        // SAFETY: this process runs one test, and no command is in flight.
+        unsafe { std::env::set_var("IRONSTONE_TOOLCHAIN", empty.path()) };
+        let created = try_create!(clCreateProgramWithIL(cl.context, pointer(&0u32), 4));
+        assert_eq!(created, Err(CL_INVALID_OPERATION));
+    });
+}

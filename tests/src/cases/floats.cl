@@ -128,3 +128,9 @@ kernel void half_conversions(global const float *in, global float *out) {
     }
 LIBRARY(library32, float)
 LIBRARY(library64, double)
+
+kernel void quick_sines(global const float *in, global float *out) {
+    OPERANDS(float, 2);
+    *out++ = half_sin(a);
+    *out++ = half_cos(M_PI_2_F + b);
+}

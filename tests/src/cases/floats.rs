@@ -1,5 +1,7 @@
 //! Floating point: exact where IEEE 754 says so, and within OpenCL's bounds elsewhere.
 
+use std::f32::consts::FRAC_PI_2;
+
 use anyhow::Result;
 use half::f16;
 use ironstone_core::Features;
@@ -22,6 +24,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(rounding_modes).source_only(),
         case!(halves).needs(Features::FP16),
         case!(half_conversions).needs(Features::FP16),
+        case!(quick_sines),
         case!(library32),
         case!(library64).needs(Features::FP64),
     ]
@@ -291,6 +294,15 @@ fn half_conversions(rig: &Rig) -> Result<()> {
     let got = rig.map(&PROGRAM, "half_conversions", 64, &inputs)?;
     let reference = |[a, b]: [f32; 2]| [f16::from_f32(a).to_f32(), widen(b as u16)];
     each::<_, f32, f32, 2>(&inputs, &got, reference, identical)
+}
+
+/// OpenCL bounds their relative error, even next to a zero.
+fn quick_sines(rig: &Rig) -> Result<()> {
+    let inputs = pairs(&[], |rng| (rng.f32() * -20.0).exp2());
+    let got = rig.map(&PROGRAM, "quick_sines", 64, &inputs)?;
+    let reference = |[a, b]: [f32; 2]| [f64::from(a).sin(), f64::from(FRAC_PI_2 + b).cos()];
+    let accepts = |_, got: f32, exact| within(8192.0, f32::EPSILON.into(), got.into(), exact);
+    each::<_, f32, _, 2>(&inputs, &got, reference, accepts)
 }
 
 macro_rules! library {

@@ -13,16 +13,32 @@ pub fn spell_out(function: &mut Function, target_flushes: bool) {
     {
         return;
     }
+    let is_flushed_anyway = |value: Value| target_flushes && function[value].ty == Type::F32;
+    let is_computed = |value: Value| {
+        let mut operands = function[value].args.iter();
+        operands.any(|&operand| function[operand].ty.is_float())
+    };
     let may_be_denormal = spread(
         function,
-        |value| may_make_denormal(function, value),
+        |value| {
+            may_make_denormal(function, value) && !(is_flushed_anyway(value) && is_computed(value))
+        },
         |value| copies(function[value].op),
     );
+    // `max(x, x)` is the compiler's way to ask for a flush alone, whose bits it then looks at.
+    let mut is_copied = vec![false; function.insts.len()];
+    for user in function.values().map(|value| &function[value]) {
+        if matches!(user.op, Op::Phi | Op::Select | Op::Bitcast | Op::Store(_)) {
+            user.args
+                .iter()
+                .for_each(|arg| is_copied[arg.index()] = true);
+        }
+    }
     let is_needed = |flush: Value| {
         let inst = &function[flush];
         inst.op == Op::Flush
             && may_be_denormal[inst.args[0].index()]
-            && !(target_flushes && inst.ty == Type::F32)
+            && (is_copied[flush.index()] || !is_flushed_anyway(flush))
     };
     let needed: Vec<bool> = (0..function.insts.len() as u32)
         .map(|index| is_needed(Value(index)))

@@ -193,9 +193,9 @@ impl Module {
     }
 
     fn approximate(&self, function: Approx, a: Val, features: &Features) -> Val {
-        let of_turns = |op| {
+        let radians = || {
             let fraction = self.exact(Op::FSub, a, self.glsl(GLOp::RoundEven, a.ty, &[a]));
-            self.glsl(op, a.ty, &[self.exact(Op::FMul, fraction, TAU)])
+            self.exact(Op::FMul, fraction, TAU)
         };
         match function {
             // Integer division is built on this, and goes wrong if it is one ulp too high.
@@ -209,9 +209,18 @@ impl Module {
             Approx::Exp2 if features.software => self.exp2(a),
             Approx::Exp2 => self.glsl(GLOp::Exp2, a.ty, &[a]),
             Approx::Log2 => self.log2(a),
-            Approx::SinTurns => of_turns(GLOp::Sin),
-            Approx::CosTurns => of_turns(GLOp::Cos),
+            Approx::SinTurns => self.sine(radians()),
+            Approx::CosTurns => self.glsl(GLOp::Cos, a.ty, &[radians()]),
         }
+    }
+
+    /// Vulkan bounds only the absolute error of `Sin`, and OpenCL's `half_sin` and `half_cos` need a
+    /// relative one. A small angle is its own sine to 18 bits; above that, NVIDIA's has 13.
+    fn sine(&self, angle: Val) -> Val {
+        const LIMIT: f64 = 1.0 / 256.0;
+        let size = self.glsl(GLOp::FAbs, angle.ty, &[angle]);
+        let is_small = self.compare_floats(FloatCond::Lt, size, LIMIT);
+        self.select(is_small, angle, self.glsl(GLOp::Sin, angle.ty, &[angle]))
     }
 
     /// lavapipe's `Exp2` can be off by more than 2.5 ulp. With `a = n + f`, this is `2^n (1 + f P(f))`.
