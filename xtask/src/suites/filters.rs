@@ -1,11 +1,12 @@
 //! OpenCV's and ffmpeg's OpenCL filters, whose pictures must be within one level of those on PoCL.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Result;
 use ironstone_xtask::process::workspace_root;
+use ironstone_xtask::toolchain::Toolchain;
 
 use super::rig::{Case, Finished, Outcome, POCL, Rig, debian_files, python_packages};
 
@@ -59,10 +60,20 @@ pub fn opencv_cases(_: &Rig) -> Result<Vec<Case>> {
 
 pub fn ffmpeg_cases(_: &Rig) -> Result<Vec<Case>> {
     debian_files("ffmpeg")?;
+    // Debian's ffmpeg links older copies of these, which hide the toolchain's lavapipe.
+    let libraries = Toolchain::locate()?.prefix().join("lib");
+    let newer =
+        env::join_paths(["libvulkan.so.1", "libxcb-dri3.so.0"].map(|name| libraries.join(name)))?;
     let case = |filter: &'static str| {
         let name = filter.split('_').next().unwrap_or(filter);
+        let newer = newer.clone();
         beside_pocl(name, move |rig, device, _| {
             let mut ffmpeg = rig.command(device, "ffmpeg")?;
+            ffmpeg.envs(
+                device
+                    .starts_with("vulkan")
+                    .then_some(("LD_PRELOAD", &newer)),
+            );
             ffmpeg.args(["-v", "error", "-init_hw_device", "opencl:0.0"]);
             ffmpeg.args(["-f", "lavfi", "-i", "testsrc2", "-frames:v", "2", "-vf"]);
             ffmpeg.arg(format!(
