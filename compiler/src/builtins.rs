@@ -69,9 +69,9 @@ enum Kind {
     StoreThreeHalves,
 }
 
-/// Whether a bitcode module names a function that [`replace`] defines.
-pub(crate) fn are_used_by(bitcode: &[u8]) -> bool {
-    memmem::find_iter(bitcode, "_Z").any(|start| Builtin::named(&bitcode[start..]).is_some())
+/// Whether a module, as bitcode or text, names a function that [`replace`] defines.
+pub(crate) fn are_used_by(module: &[u8]) -> bool {
+    memmem::find_iter(module, "_Z").any(|start| Builtin::named(&module[start..]).is_some())
 }
 
 /// Defines the functions that a module only declares, so that the library's are not linked.

@@ -33,22 +33,26 @@ impl Pipeline<'_> {
     pub(super) fn compile_opencl(&mut self, source: File) -> Result<File> {
         let (action, language) = self.opencl_options();
         let module = self.compile(action, source.clone(), language.clone())?;
-        // An older clang does not link the libraries into IR.
-        if self.worker.compiler.version < (2, 6) || !self.needs_rewriting(&module)? {
+        let may_need_rewriting = match self.worker.compiler.version {
+            // Its clang does not link the libraries into IR.
+            (2, ..6) => false,
+            // It links them last, so the module still names the functions that it calls.
+            (2, 8) => needs_rewriting(&self.read(&module.1)?, printf::ALLOCATOR),
+            _ => true,
+        };
+        if !may_need_rewriting {
             return Ok(module);
         }
-        // Only such a program pays for a second start, from before LLVM lowered or linked anything.
+        // A second start, from before LLVM lowered or linked anything.
         let mut options = self.front_end_options(language);
         options.extend(words(&["-w", "-S", "-nogpulib"]));
         options.extend(words(&["-Xclang", "-disable-llvm-passes"]));
         let (_, text) = self.act(action, vec![source], options)?;
-        self.compile_opencl_ir(&String::from_utf8_lossy(&self.read(text)?))
-    }
-
-    fn needs_rewriting(&self, (_, module): &File) -> Result<bool> {
-        let bitcode = self.read(module)?;
-        let prints = memmem::find(&bitcode, printf::ALLOCATOR.as_bytes()).is_some();
-        Ok(prints || builtins::are_used_by(&bitcode))
+        let text = self.read(text)?;
+        match needs_rewriting(&text, "@printf(") {
+            true => self.compile_opencl_ir(&String::from_utf8_lossy(&text)),
+            false => Ok(module),
+        }
     }
 
     pub(super) fn compile_opencl_ir(&mut self, text: &str) -> Result<File> {
@@ -113,4 +117,9 @@ impl Pipeline<'_> {
         };
         (action, options)
     }
+}
+
+/// Whether a module, as bitcode or text, prints or calls a built-in function that is replaced.
+fn needs_rewriting(module: &[u8], sign_of_printf: &str) -> bool {
+    memmem::find(module, sign_of_printf.as_bytes()).is_some() || builtins::are_used_by(module)
 }
