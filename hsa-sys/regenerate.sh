@@ -1,5 +1,5 @@
 #!/bin/sh
-# Regenerates src/bindings.rs from ROCr's headers. Needs libclang, and bindgen 0.62 or later.
+# Regenerates src/bindings.rs from ROCr's headers. Needs libclang and a current bindgen.
 # Usage: regenerate.sh PREFIX, where PREFIX/include/hsa/hsa.h exists.
 set -eu
 headers="$1/include/hsa"

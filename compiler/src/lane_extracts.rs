@@ -52,13 +52,18 @@ impl<'a> Extract<'a> {
         let (result, operands) = line.strip_prefix("  ")?.split_once(" = extractelement ")?;
         let (elements, rest) = operands.strip_prefix('<')?.split_once(" x ")?;
         let (element, _) = rest.split_once("> %")?;
-        let mut operands = operands.split(", ");
+        // A name from SPIR-V can hold a comma, and is then in quotes.
+        let mut is_quoted = false;
+        let mut operands = operands.split(|character| {
+            is_quoted ^= character == '"';
+            character == ',' && !is_quoted
+        });
         let extract = Self {
             result,
             elements: elements.parse().ok()?,
             element,
             vector: operands.next()?,
-            index: operands.next()?,
+            index: operands.next()?.trim_start(),
         };
         let is_at_risk = matches!(element, "i32" | "i16") && extract.index.contains('%');
         (is_at_risk && (2..=MOST_ELEMENTS).contains(&extract.elements)).then_some(extract)
@@ -100,6 +105,7 @@ mod tests {
         };
         assert!(changes("<4 x i32> %0, i32 %k"));
         assert!(changes("<2 x i16> %0, i64 %k, !dbg !7"));
+        assert!(changes("<4 x i32> %\"a, b\", i32 %k"));
         assert!(!changes("<4 x i32> %0, i32 3"));
         assert!(!changes("<4 x float> %0, i32 %k"));
         assert!(!changes("<4 x i32> %own, i32 %k"));
