@@ -266,7 +266,7 @@ pub trait VirtualGpu: Any + Send + Sync {
     /// It spins briefly, then sleeps.
     ///
     /// Once a command has failed, waiting for its tick or a later one gives that error for ever,
-    /// and the queue touches no more memory. Every error is taken to mean that, and is remembered.
+    /// and the queue touches no more memory.
     fn wait(&self, tick: Tick, timeout: Option<Duration>) -> Result<bool>;
 
     /// What a completed [`Command::Timestamp`] recorded, as nanoseconds of `CLOCK_MONOTONIC`.

@@ -68,8 +68,8 @@ pub(crate) struct Queue {
     last_tick: AtomicU64,
     /// A tick that is known to have been reached, to save asking the backend.
     reached: AtomicU64,
-    /// A tick that will never be reached, and why. The driver may be gone by the next look.
-    failure: OnceLock<(Tick, Error)>,
+    /// Whether the exit has seen the queue fail. Its driver may be gone by the next look.
+    failed_at_exit: AtomicBool,
     /// The last launch that may call the host.
     pub(crate) last_hostcall_tick: AtomicU64,
     pub(crate) launched: Launched,
@@ -107,7 +107,7 @@ impl Queue {
             track: Track::new(&context.info().name),
             last_tick: AtomicU64::new(0),
             reached: AtomicU64::new(0),
-            failure: OnceLock::new(),
+            failed_at_exit: AtomicBool::new(false),
             last_hostcall_tick: AtomicU64::new(0),
             launched: Launched::default(),
             accusation: OnceLock::new(),
@@ -226,6 +226,9 @@ impl Queue {
 
     /// Waits until `deadline` at most, for an exiting process. False if work is still running.
     pub(crate) fn drain(self: &Arc<Self>, deadline: Instant) -> bool {
+        if self.failed_at_exit.load(Ordering::Relaxed) {
+            return true;
+        }
         let Some(backlog) = self.backlog.try_lock_until(deadline) else {
             return false;
         };
@@ -241,6 +244,9 @@ impl Queue {
         }
         let left = deadline.saturating_duration_since(Instant::now());
         let reached = self.reached(self.last_tick(), Some(left));
+        if reached.is_err() {
+            self.failed_at_exit.store(true, Ordering::Relaxed);
+        }
         // The application may never have waited for the kernel.
         if let Err(fault @ (Error::MemoryFault(_) | Error::Trap(_))) = &reached {
             messages::explain(fault);
@@ -313,13 +319,7 @@ impl Queue {
         if tick <= self.reached.load(Ordering::Acquire) {
             return Ok(true);
         }
-        if let Some((_, error)) = self.failure.get().filter(|(missed, _)| tick >= *missed) {
-            return Err(error.clone());
-        }
-        let remember = |error: &Error| _ = self.failure.set((tick, error.clone()));
-        let reached = self
-            .ask(|gpu| gpu.wait(tick, timeout))
-            .inspect_err(remember)?;
+        let reached = self.ask(|gpu| gpu.wait(tick, timeout))?;
         if reached {
             self.reached.fetch_max(tick, Ordering::Release);
         }

@@ -27,14 +27,6 @@ impl Heap {
         self.0.lock().contains_key(&address)
     }
 
-    /// Runs `during` while the device cannot reach the block at `address`.
-    pub fn without<T>(&self, address: Address, during: impl FnOnce() -> T) -> T {
-        let block = self.0.lock().remove_entry(&address);
-        let result = during();
-        self.0.lock().extend(block);
-        result
-    }
-
     pub fn access<T>(
         &self,
         address: Address,

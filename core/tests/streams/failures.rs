@@ -52,21 +52,6 @@ fn a_panic_of_a_host_task_or_a_callback_stops_nothing_else() {
     assert_eq!(read(&stream, &memory), [1; 4]);
 }
 
-/// At exit the driver may be gone. This one would go on, if it were asked again.
-#[test]
-fn the_driver_is_not_asked_again_about_a_queue_that_faulted() {
-    let (context, heap) = discrete::open();
-    let (stream, memory) = (stream(&context), allocate(&context, 4));
-    let before = submit(&stream, &[], fill(&memory, 1));
-    assert_eq!(before.wait(), Ok(()));
-    submit(&stream, &[], fill(&memory, 2));
-    let fault = heap.without(memory.address(), || stream.synchronize());
-    assert!(matches!(fault, Err(Error::MemoryFault(_))), "{fault:?}");
-    assert_eq!(stream.synchronize(), fault);
-    assert_eq!(stream.is_idle().map(drop), fault);
-    assert_eq!(before.wait(), Ok(()));
-}
-
 /// A Vulkan driver takes itself apart in an exit handler that it registers when it is opened.
 #[test]
 fn work_ends_before_the_exit_handlers_of_each_of_two_drivers() {
