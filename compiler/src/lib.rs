@@ -17,19 +17,15 @@
 mod archive;
 mod binary;
 mod build;
-mod builtins;
 mod cache;
 mod dump;
 mod error;
 mod host;
 mod includes;
-mod kernel_calls;
-mod lane_extracts;
+mod ir;
 mod lifeline;
 mod options;
 mod pipeline;
-mod printf;
-mod spir;
 pub mod toolchain;
 mod worker;
 

@@ -11,12 +11,11 @@ use tempfile::TempDir;
 
 use crate::build::Format;
 use crate::error::{Error, Result, failed_to};
+use crate::ir::{kernel_calls, lane_extracts, printf, spir};
 use crate::toolchain::{Installation, build_folder, joined};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
-use crate::{
-    Build, Input, Language, Stage, archive, includes, kernel_calls, lane_extracts, printf, spir,
-};
+use crate::{Build, Input, Language, Stage, archive, includes};
 
 const HEADER_FOLDER: &str = "include";
 const DEPENDENCY_FILE: &str = "dependencies";

@@ -6,9 +6,9 @@ use memchr::memmem;
 
 use super::{File, Pipeline, words};
 use crate::error::Result;
+use crate::ir::{builtins, printf};
 use crate::toolchain::joined;
 use crate::worker::protocol::{Action, FileKind};
-use crate::{builtins, printf};
 
 /// The optional features of OpenCL C 3.0 that AMD GPUs have, but clang does not enable for them.
 const OPENCL_3_FEATURES: [&str; 9] = [

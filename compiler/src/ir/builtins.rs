@@ -12,6 +12,8 @@ use std::fmt::Write;
 
 use memchr::memmem;
 
+use super::name_in;
+
 /// (atan t − t) / t³ as a polynomial in t², highest term first: the minimax fit for the relative
 /// error of atan on [0, 1], which is 2.7e-9.
 const ATAN_TERMS: [f32; 9] = [
@@ -79,22 +81,19 @@ pub(crate) fn replace(module: &str) -> String {
     let (mut text, mut body) = (String::new(), Body::default());
     let mut present = BTreeSet::new();
     for line in module.lines() {
-        let name = function_name(line);
+        let name =
+            name_in(line).filter(|_| line.starts_with("declare ") || line.starts_with("define "));
         let declared = name.filter(|_| line.starts_with("declare "));
+        let declared = declared.map(|name| &name[1..]);
         match declared.and_then(|name| Some((name, Builtin::named(name.as_bytes())?))) {
             Some((name, builtin)) => builtin.define(name, &mut body),
             None => text.extend([line, "\n"]),
         }
         present.extend(name);
     }
-    let is_missing = |line: &&String| function_name(line).is_some_and(|n| !present.contains(n));
+    let is_missing = |line: &&String| name_in(line).is_some_and(|n| !present.contains(n));
     text.extend(body.declarations.iter().filter(is_missing).cloned());
     text + &body.text
-}
-
-fn function_name(line: &str) -> Option<&str> {
-    let header = (line.strip_prefix("declare ")).or_else(|| line.strip_prefix("define "))?;
-    header.split_once('@')?.1.split('(').next()
 }
 
 /// Splits a decimal number from the front of `bytes`.

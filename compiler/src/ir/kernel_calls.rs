@@ -2,16 +2,7 @@
 
 use std::collections::HashSet;
 
-/// The name, with its `@`, in a line of IR text that defines, declares or calls a function.
-pub(crate) fn name_in(line: &str) -> Option<&str> {
-    let rest = &line[line.find('@')?..];
-    Some(&rest[..rest.find('(')?])
-}
-
-/// The name of a new function that belongs to the function `name`.
-pub(crate) fn derived(name: &str, suffix: &str) -> String {
-    format!("@\"{}.{suffix}\"", name[1..].trim_matches('"'))
-}
+use super::{derived, name_in};
 
 /// Kernels are the functions with the calling convention `convention`. `None` if none is called.
 pub(crate) fn redirect(module: &str, convention: &str) -> Option<String> {

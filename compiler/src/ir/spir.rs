@@ -7,8 +7,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::{derived, kernel_calls, name_in};
 use crate::error::{Error, Result};
-use crate::kernel_calls::{self, name_in};
 use crate::toolchain::{self, llvm_tool, run_tool};
 
 /// What every module starts with. A private pointer is flat here, unlike the device library's.
@@ -69,7 +69,7 @@ fn keep_overloads_apart(module: &str) -> String {
     let (mut taken, mut module) = (HashSet::new(), module.to_owned());
     for name in definitions.filter_map(name_in) {
         if !taken.insert(remangle(name)) {
-            let new = kernel_calls::derived(name, "overload");
+            let new = derived(name, "overload");
             module = module.replace(&format!("{name}("), &format!("{new}("));
         }
     }
@@ -78,7 +78,7 @@ fn keep_overloads_apart(module: &str) -> String {
 
 fn rewrite(module: &str) -> String {
     let mut lines = vec![PREAMBLE.to_owned()];
-    let mut declared = HashSet::from([Some("spir.to_private".to_owned())]);
+    let mut declared = HashSet::from([Some("@spir.to_private".to_owned())]);
     // What must stand at the start of the function that is being read.
     let mut prologue = Vec::new();
     let is_heading =
@@ -87,10 +87,7 @@ fn rewrite(module: &str) -> String {
         let line = outside_quotes(line, respell);
         if line.starts_with("declare ") {
             // The private and the generic overload of a built-in function are now one.
-            let name = line
-                .split_once('@')
-                .and_then(|(_, rest)| rest.split('(').next());
-            if declared.insert(name.map(str::to_owned)) {
+            if declared.insert(name_in(&line).map(str::to_owned)) {
                 lines.push(without_byval(&line));
             }
         } else if line.starts_with("define ") {
@@ -234,14 +231,6 @@ fn remangle(code: &str) -> String {
         changed.extend(["@_Z", &piece[..name_end], &parameters, &piece[end..]]);
     }
     changed
-}
-
-/// The name of a new value that belongs to `value`.
-fn derived(value: &str, suffix: &str) -> String {
-    format!(
-        "%\"{}.{suffix}\"",
-        value.trim_start_matches('%').trim_matches('"')
-    )
 }
 
 fn flat_alloca(value: &str, type_and_alignment: &str) -> [String; 2] {
