@@ -52,14 +52,40 @@ fn a_panic_of_a_host_task_or_a_callback_stops_nothing_else() {
     assert_eq!(read(&stream, &memory), [1; 4]);
 }
 
+/// The standard error of the test `name` as a process of its own, or `None` in that process.
+fn errors_when_alone(name: &str) -> Option<String> {
+    std::env::var_os(name).is_none().then(|| {
+        let mut alone = Command::new(std::env::current_exe().unwrap());
+        let output = alone.arg(name).env(name, "1").output().unwrap();
+        String::from_utf8(output.stderr).unwrap()
+    })
+}
+
+#[test]
+fn a_failed_queue_is_left_alone_after_its_drivers_exit_handler() {
+    const NAME: &str = "a_failed_queue_is_left_alone_after_its_drivers_exit_handler";
+    if let Some(report) = errors_when_alone(NAME) {
+        let (before, after) = report.split_once("the driver is gone\n").unwrap();
+        return assert!(before.contains("panicked") && after.is_empty(), "{report}");
+    }
+    extern "C" fn shut_down() {
+        eprintln!("the driver is gone");
+    }
+    let (context, _) = discrete::open();
+    // SAFETY: the handler is a plain function.
+    unsafe { libc::atexit(shut_down) };
+    let (stream, memory) = (stream(&context), allocate(&context, 4));
+    // Each wait for this fill leaves a panic's message.
+    let poison = Fill::linear(memory.address(), 4, PANICS_WHEN_RUN).unwrap();
+    submit(&stream, &[], poison);
+    std::mem::forget((stream, memory));
+}
+
 /// A Vulkan driver takes itself apart in an exit handler that it registers when it is opened.
 #[test]
 fn work_ends_before_the_exit_handlers_of_each_of_two_drivers() {
     const NAME: &str = "work_ends_before_the_exit_handlers_of_each_of_two_drivers";
-    if std::env::var_os(NAME).is_none() {
-        let mut alone = Command::new(std::env::current_exe().unwrap());
-        let output = alone.arg(NAME).env(NAME, "1").output().unwrap();
-        let report = String::from_utf8_lossy(&output.stderr);
+    if let Some(report) = errors_when_alone(NAME) {
         return assert_eq!(report, "driver 1 held Ok(7)\ndriver 0 held Ok(7)\n");
     }
     static DRIVERS: [OnceLock<(Arc<Heap>, Address)>; 2] = [const { OnceLock::new() }; 2];
