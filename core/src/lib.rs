@@ -5,6 +5,7 @@
 //! [`Function`]s, [`Stream`]s of [`Operation`]s, and [`Event`]s. Everything is validated here, once.
 
 mod backend;
+pub mod checking;
 mod context;
 mod error;
 mod event;

@@ -14,7 +14,9 @@ use std::ffi::c_uint;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Allocation, Error, MemoryKind, Span};
+use ironstone_core::{
+    ALLOCATION_ALIGNMENT, Address, Allocation, Error, MemoryKind, Span, checking,
+};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -86,7 +88,7 @@ impl Block {
         let allocation = allocation.into();
         let (id, address) = (allocation.span().id, allocation.address());
         if !matches!(kind, Kind::ManagedVariable(_)) {
-            ironstone_check::note_allocated(address);
+            checking::note_allocated(address);
         }
         let block = Self {
             allocation,
@@ -109,7 +111,7 @@ impl Block {
         let (span, _) = Span::find(address).filter(|&(_, offset)| offset == 0)?;
         let mut blocks = BLOCKS.lock();
         wanted(&blocks.get(&span.id)?.kind).then(|| {
-            ironstone_check::note_released(address);
+            checking::note_released(address);
             blocks.remove(&span.id)
         })?
     }

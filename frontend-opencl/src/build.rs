@@ -8,7 +8,7 @@ use ironstone_compiler::{
     self as compiler, BinaryKind, Build, Error, Input, Language, Options, Output, ProgramBinary,
     Stage,
 };
-use ironstone_core::{Features, Module, messages};
+use ironstone_core::{Features, Module, checking, messages};
 use opencl_sys::*;
 
 use crate::context::Context;
@@ -120,7 +120,7 @@ impl Job {
         target: TargetId,
         step: Step<'_>,
     ) -> compiler::Result<DeviceBuild> {
-        let added = ironstone_check::build_options().join(" ");
+        let added = checking::build_options().join(" ");
         let options = Options::parse(&format!("{added} {}", self.options))?;
         let features = device.extensions().chain(device.language_features());
         let build = Build::new(target)

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use ironstone_core::{
     Address, Allocation, Context, Event, Features, MemoryKind, Record, Result, Status, Stream,
-    Transfer,
+    Transfer, checking,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -52,7 +52,7 @@ impl Residence {
 impl Drop for Storage {
     fn drop(&mut self) {
         if let Some(allocation) = self.replicas[self.home].allocation.get() {
-            ironstone_check::note_released(allocation.address());
+            checking::note_released(allocation.address());
         }
     }
 }
@@ -98,7 +98,7 @@ impl Storage {
         };
         let address = storage.address_on(home)?;
         if !in_place {
-            ironstone_check::note_allocated(address);
+            checking::note_allocated(address);
         }
         Ok(storage)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 
 use ironstone_core::{
-    ALLOCATION_ALIGNMENT, Address, Allocation, Features, MemoryKind, Operation, Transfer,
+    ALLOCATION_ALIGNMENT, Address, Allocation, Features, MemoryKind, Operation, Transfer, checking,
 };
 use opencl_sys::*;
 use parking_lot::Mutex;
@@ -53,7 +53,7 @@ impl SharedMemory {
 
     fn take(&self, address: Address) -> Option<Allocation> {
         let (allocation, _) = self.0.lock().remove(&address)?;
-        ironstone_check::note_released(allocation.address());
+        checking::note_released(allocation.address());
         Some(allocation)
     }
 }
@@ -94,7 +94,7 @@ pub(crate) fn allocate(
         .core
         .allocate(size + alignment - ALLOCATION_ALIGNMENT, MemoryKind::Pinned)
         .map_err(|error| context.report(error))?;
-    ironstone_check::note_allocated(allocation.address());
+    checking::note_allocated(allocation.address());
     let address = allocation.address().next_multiple_of(alignment);
     context
         .shared_memory

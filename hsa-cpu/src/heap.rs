@@ -58,7 +58,7 @@ impl Heap {
         require(size <= self.available(), OUT_OF_RESOURCES)?;
         let padded = size.next_multiple_of(host::page_size());
         if pool.kind != PoolKind::Kernarg
-            && let Some(address) = ironstone_check::allocate(size)
+            && let Some(address) = crate::check::allocate(size)
         {
             return Ok(self.adopt(Mapping::of(address, padded), size, pool, Sharing::Private));
         }
@@ -104,7 +104,7 @@ impl Heap {
             .remove(&address)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         self.used -= freed.size;
-        if ironstone_check::free(address) {
+        if crate::check::free(address) {
             std::mem::forget(freed.mapping);
         } else if matches!(freed.sharing, Sharing::Private) && freed.mapping.size() <= SPARE_BYTES {
             self.spare.push_back(freed.mapping);

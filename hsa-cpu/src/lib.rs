@@ -5,6 +5,7 @@
 //! with ROCr: [`resolve`] stands in for `dlsym`. The `cli` crate's library adds them.
 
 mod api;
+pub mod check;
 mod engine;
 #[doc(hidden)]
 pub mod entry_points;

@@ -7,7 +7,7 @@ mod array;
 use std::ffi::{c_int, c_uint};
 use std::sync::Arc;
 
-use ironstone_core::{Address, Operation, Origin, Region, Span, Transfer};
+use ironstone_core::{Address, Operation, Origin, Region, Span, Transfer, checking};
 
 use super::attributes::{HIP_5, HIP_6, MemoryTypes};
 use crate::abi::{Handle, In, require};
@@ -178,9 +178,9 @@ impl Copy3d {
     fn names_lost_memory(&self, transfer: &Transfer) -> bool {
         let (to, from) = (transfer.destination.address, transfer.source.address);
         let is_unknown = |address| Span::find(address).is_none();
-        let is_lost = |address| {
-            is_unknown(address) && (ironstone_check::is_in_arena(address) || !is_readable(address))
-        };
+        let is_checked = |address| checking::ledger().is_some_and(|it| it.covers(address));
+        let is_lost =
+            |address| is_unknown(address) && (is_checked(address) || !is_readable(address));
         match self.kind {
             HOST_TO_HOST => false,
             HOST_TO_DEVICE => is_lost(to),

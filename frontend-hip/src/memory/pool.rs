@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use ironstone_core::{Address, Allocation, Error, Event, MemoryKind, Status};
+use ironstone_core::{Address, Allocation, Error, Event, MemoryKind, Status, checking};
 use parking_lot::Mutex;
 
 pub(crate) use self::frees::{FreeMark, Frees};
@@ -318,7 +318,7 @@ impl Pool {
         let mut state = self.state.lock();
         state.used.subtract(allocation.size());
         // Using the block again would hide its true size, and any use after this.
-        if ironstone_check::is_on() {
+        if checking::is_on() {
             state.reserved.subtract(allocation.size());
             return drop(state);
         }

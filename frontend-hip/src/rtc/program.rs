@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ironstone_code_object::{Bytes, TargetId};
 use ironstone_compiler::{Build, Error, Input, Language, Options, Stage};
+use ironstone_core::checking;
 use parking_lot::Mutex;
 
 use super::{Failure, Result, names, target, texts};
@@ -32,7 +33,7 @@ struct Built {
 
 impl Program {
     fn compile(&mut self, options: Vec<String>) -> Result<Built, Error> {
-        let added = ironstone_check::build_options().iter().copied();
+        let added = checking::build_options().iter().copied();
         let options = Options::from_words(added.chain(options.iter().map(String::as_str)))?;
         let (target, is_bitcode) = (target(&options)?, options.relocatable_device_code());
         let source = [

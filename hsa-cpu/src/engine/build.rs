@@ -89,8 +89,8 @@ fn translate(
             Groups::Any => None,
             Groups::Whole(size) | Groups::InRows(size, _) => Some(size),
         };
-        match ironstone_check::is_on() {
-            true => ironstone_check::instrument(&mut function, object, size)?,
+        match ironstone_core::checking::is_on() {
+            true => crate::check::instrument(&mut function, object, size)?,
             false => host.optimise(&mut function, size)?,
         }
         if let Groups::InRows(size, axes) = groups

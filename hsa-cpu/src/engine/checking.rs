@@ -1,11 +1,13 @@
 //! Joins the engine to `ironstone run --check`. Without that, each of these does nothing.
 
-use ironstone_check::{Dispatch, INSTRUMENTER_SOURCE, is_on};
 use ironstone_code_object::CodeObject;
 use ironstone_compiler::CacheKey;
+use ironstone_core::checking::is_on;
 use ironstone_translate::cpu::abi::Launch;
 use ironstone_translate::cpu::probe::{HANDLER_SYMBOL, Handler};
 use libloading::Library;
+
+use crate::check::{self, Dispatch, INSTRUMENTER_SOURCE};
 
 /// Keeps checked builds apart from plain ones in the cache.
 pub(super) fn key(plain: CacheKey) -> CacheKey {
@@ -22,7 +24,7 @@ pub(super) unsafe fn connect(library: &Library, kernel: &str) -> Result<(), libl
         // SAFETY: the symbol is a variable of this type, and it is only ever given this value.
         unsafe {
             let variable = library.get::<*mut Handler>(HANDLER_SYMBOL.as_bytes())?;
-            variable.write(ironstone_check::connect(kernel));
+            variable.write(check::connect(kernel));
         }
     }
     Ok(())
@@ -51,5 +53,5 @@ pub(super) fn watch(
         private_size: launch.private_size,
     };
     // SAFETY: the kernel itself is about to read its arguments there.
-    unsafe { ironstone_check::watch(dispatch, call, |result| result.err()) }
+    unsafe { check::watch(dispatch, call, |result| result.err()) }
 }

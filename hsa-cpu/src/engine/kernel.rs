@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use ironstone_code_object::CodeObject;
+use ironstone_core::checking::is_on;
 use ironstone_core::{has_partial_groups, print_assertion, threads};
 use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK, STACK_OVERFLOW};
@@ -176,8 +177,7 @@ fn groups_of(dispatch: &Dispatch) -> Groups {
     }
     let axes = rows::axes_to_try(grid, size, pool::thread_count());
     // The checker's reports name the workgroup that is running.
-    let must_stay =
-        || dispatch.shared_size > 0 || volume(grid) >= 1 << 63 || ironstone_check::is_on();
+    let must_stay = || dispatch.shared_size > 0 || volume(grid) >= 1 << 63 || is_on();
     match axes == [false; 2] || must_stay() {
         true => Groups::Whole(size),
         false => Groups::InRows(size, axes),

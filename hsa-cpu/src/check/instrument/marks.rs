@@ -4,8 +4,8 @@ use ironstone_code_object::CodeObject;
 use ironstone_translate::ir::{Cfg, Function, Op, Type};
 use rustc_hash::FxHashMap;
 
-use crate::site::{Event, Site};
-use crate::source::Lines;
+use crate::check::site::{Event, Site};
+use crate::check::source::Lines;
 
 /// Barriers and scalar loads ignore EXEC, but it says which of the source's threads meant them.
 pub(super) fn keep_exec(function: &mut Function) {

@@ -6,9 +6,9 @@ use rustc_hash::FxHashSet;
 use super::arrays::Arrays;
 use super::describe::Scene;
 use super::{Act, Dispatch, Step};
-use crate::finding::Kind;
-use crate::journal;
-use crate::site::Event;
+use crate::check::finding::Kind;
+use crate::check::journal;
+use crate::check::site::Event;
 
 /// Past this many in one workgroup, further reads are taken on trust.
 const MAX_DOUBTS: usize = 1 << 20;

@@ -9,11 +9,11 @@ use ironstone_translate::ir::Space;
 use super::arrays::Arrays;
 use super::suspects::Suspect;
 use super::{Act, Dispatch, global};
-use crate::arena::{Arena, Block};
-use crate::finding::{Access, Allocation, Finding, Kind, Memory, Operation, Related};
-use crate::owners;
-use crate::site::Event;
-use crate::source::{Lines, Location};
+use crate::check::arena::{Arena, Block};
+use crate::check::finding::{Access, Allocation, Finding, Kind, Memory, Operation, Related};
+use crate::check::owners;
+use crate::check::site::Event;
+use crate::check::source::{Lines, Location};
 
 /// Further than this from every allocation, an address owes nothing to any: a 32-bit index times
 /// the size of a large element.

@@ -13,9 +13,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
+use ironstone_core::checking::{self, Ledger};
 use parking_lot::Mutex;
 
-use crate::{journal, owners};
+use crate::check::{journal, owners};
 
 /// A NaN as a `float`, and twice over as a `double`. No `memset` gives it.
 const UNSET: u32 = 0xfff7_a5c3;
@@ -67,19 +68,17 @@ impl Block {
 
 /// The address of `size` bytes, and of whole pages around them, if the checker is to provide them.
 pub fn allocate(size: usize) -> Option<usize> {
-    if !journal::is_on() {
+    if !checking::is_on() {
         return None;
     }
-    let start = (ARENA.get_or_init(Arena::reserve).as_ref()).and_then(|it| it.take(size as u64));
+    let start = (ARENA.get_or_init(Arena::reserve).as_ref()).and_then(|arena| {
+        checking::keep_ledger(arena);
+        arena.take(size as u64)
+    });
     if start.is_none() {
         journal::give_up("there is no address space left to check allocations in");
     }
     start.map(|start| start as usize)
-}
-
-/// Whether `address` lies among those that the checker gives to allocations, live or not.
-pub fn is_in_arena(address: u64) -> bool {
-    Arena::get().is_some_and(|arena| arena.place(address).is_some())
 }
 
 /// Frees what [`allocate`] gave, or returns false if `address` is not from there.
@@ -116,6 +115,22 @@ unsafe fn map(at: Option<u64>, size: u64) -> Option<u64> {
             libc::madvise(start, size, libc::MADV_NOHUGEPAGE);
             start as u64
         })
+    }
+}
+
+impl Ledger for Arena {
+    fn note_allocated(&self, address: u64) {
+        if (self.block_near(address)).is_some_and(|block| block.start == address) {
+            owners::note_allocated(address);
+        }
+    }
+
+    fn note_released(&self, address: u64) {
+        owners::note_released(address);
+    }
+
+    fn covers(&self, address: u64) -> bool {
+        self.place(address).is_some()
     }
 }
 

@@ -17,8 +17,8 @@ use ironstone_translate::cpu::abi::MAX_WORKGROUP_THREADS;
 use ironstone_translate::cpu::probe::{Handler, Probe};
 use ironstone_translate::ir::Space;
 
-use crate::journal::{self, Entry};
-use crate::site::{Event, Site};
+use crate::check::journal::{self, Entry};
+use crate::check::site::{Event, Site};
 use arrays::{Arrays, Visited};
 use barriers::Barriers;
 use global::Global;

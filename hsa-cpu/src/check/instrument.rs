@@ -15,7 +15,7 @@ use ironstone_translate::ir::{
 };
 use ironstone_translate::opt;
 
-use crate::site::{ARRIVES, Event, Site, WAS_ASKED};
+use crate::check::site::{ARRIVES, Event, Site, WAS_ASKED};
 use bases::Bases;
 use doubts::Doubts;
 use editor::Editor;

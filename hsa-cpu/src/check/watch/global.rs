@@ -5,9 +5,9 @@ use ironstone_translate::cpu::probe::{MAX_LANES, Probe};
 
 use super::suspects::Suspects;
 use super::{Dispatch, Step};
-use crate::arena::{Arena, Block};
-use crate::finding::Kind;
-use crate::site::Event;
+use crate::check::arena::{Arena, Block};
+use crate::check::finding::Kind;
+use crate::check::site::Event;
 
 const PAGE: u64 = 4096;
 

@@ -4,25 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::fs::OpenOptions;
 use std::io::{self, BufRead, Write};
-use std::path::PathBuf;
 use std::sync::{LazyLock, Once};
 
+use ironstone_core::checking;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::finding::{Finding, Key, count};
-
-/// Names the journal, and so turns checking on.
-pub const JOURNAL_VARIABLE: &str = "IRONSTONE_CHECK_JOURNAL";
-
-static PATH: LazyLock<Option<PathBuf>> =
-    LazyLock::new(|| std::env::var_os(JOURNAL_VARIABLE).map(PathBuf::from));
-
-/// Whether this process runs under `ironstone run --check`.
-pub fn is_on() -> bool {
-    PATH.is_some()
-}
+use crate::check::finding::{Finding, Key, count};
 
 /// One line of the journal. Allocations are named by their process and address.
 #[derive(Serialize, Deserialize)]
@@ -41,7 +30,7 @@ pub(crate) fn append(entries: impl IntoIterator<Item = Entry>) {
             serde_json::to_writer(&mut text, &entry)?;
             text.push(b'\n');
         }
-        let path = PATH.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let path = checking::journal().ok_or(io::ErrorKind::NotFound)?;
         // One write, which other processes' cannot split.
         OpenOptions::new().append(true).open(path)?.write_all(&text)
     };

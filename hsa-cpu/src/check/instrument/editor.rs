@@ -3,7 +3,7 @@
 use ironstone_translate::ir::{Args, Block, Function, Input, IntCond, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
-use crate::site::Site;
+use crate::check::site::Site;
 
 pub(super) struct Editor<'a> {
     pub function: &'a mut Function,

@@ -8,7 +8,7 @@ use std::{env, ptr};
 
 use memmap2::Mmap;
 
-use crate::source::{Lines, Location};
+use crate::check::source::{Lines, Location};
 
 const MAX_FRAMES: usize = 48;
 /// How many of the application's frames are searched for one with a source line.

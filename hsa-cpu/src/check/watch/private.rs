@@ -4,7 +4,7 @@ use ironstone_translate::cpu::probe::MAX_LANES;
 
 use super::suspects::Suspects;
 use super::{MAX_WAVES, Step};
-use crate::site::Event;
+use crate::check::site::Event;
 
 #[derive(Clone, Copy, Default)]
 struct Word {

@@ -7,11 +7,11 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::arena::Arena;
-use crate::callers::Callers;
-use crate::finding::{Allocation, Finding, Kind, Memory};
-use crate::journal::{self, Entry};
-use crate::source::Location;
+use crate::check::arena::Arena;
+use crate::check::callers::Callers;
+use crate::check::finding::{Allocation, Finding, Kind, Memory};
+use crate::check::journal::{self, Entry};
+use crate::check::source::Location;
 
 /// How many freed allocations keep their history.
 const REMEMBERED: usize = 1 << 16;
@@ -31,12 +31,7 @@ struct Owners {
     has_exited: bool,
 }
 
-/// Says that the application has been given the allocation at `address`, and should free it.
-pub fn note_allocated(address: u64) {
-    let block = Arena::get().and_then(|arena| arena.block_near(address));
-    if block.is_none_or(|block| block.start != address) {
-        return;
-    }
+pub(crate) fn note_allocated(address: u64) {
     PROCESS.get_or_init(|| {
         // SAFETY: the handler stays mapped, since the libraries are linked with `-z nodelete`.
         unsafe { libc::atexit(list_leaks) };
@@ -46,8 +41,7 @@ pub fn note_allocated(address: u64) {
     OWNERS.lock().live.insert(address, callers);
 }
 
-/// Says that the application has given up the allocation at `address`, which may be freed later.
-pub fn note_released(address: u64) {
+pub(crate) fn note_released(address: u64) {
     if PROCESS.get().is_none_or(|&id| id != process::id()) {
         return;
     }

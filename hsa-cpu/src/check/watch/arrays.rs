@@ -14,9 +14,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::suspects::{Suspect, Suspects};
 use super::{Dispatch, Step};
-use crate::finding::Kind;
-use crate::site::Event;
-use crate::variables::{Array, Variables};
+use crate::check::finding::Kind;
+use crate::check::site::Event;
+use crate::check::variables::{Array, Variables};
 
 /// A base this close below an array is taken for that array with a negative index.
 const MAX_UNDERSHOOT: u32 = 16;

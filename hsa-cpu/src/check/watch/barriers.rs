@@ -8,8 +8,8 @@ use ironstone_translate::cpu::probe::MAX_LANES;
 
 use super::suspects::{Suspect, Suspects};
 use super::{Act, MAX_WAVES, Step, bits_of};
-use crate::finding::Kind;
-use crate::site::{ARRIVES, WAS_ASKED};
+use crate::check::finding::Kind;
+use crate::check::site::{ARRIVES, WAS_ASKED};
 
 #[derive(Clone, Copy, Default)]
 struct Wave {

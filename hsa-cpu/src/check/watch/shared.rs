@@ -7,8 +7,8 @@ use ironstone_translate::cpu::probe::MAX_LANES;
 
 use super::suspects::{Suspect, Suspects};
 use super::{Act, MAX_WAVES, Step, bits_of};
-use crate::finding::Kind;
-use crate::site::Event;
+use crate::check::finding::Kind;
+use crate::check::site::Event;
 
 /// A word or, once the kernel has touched less than a word, a byte.
 #[derive(Clone, Copy, Default)]
