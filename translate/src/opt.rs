@@ -82,7 +82,12 @@ pub fn optimise_for(
         function,
         assumptions,
     };
-    passes.run("lifting", clean::run)?;
+    passes.run("lifting", |function| {
+        clean::run(function);
+        if native.flushing {
+            ldexp::rescue_denormals(function);
+        }
+    })?;
     passes.run("spills", spills::run)?;
     if passes.function.facts.wave_size == 64 {
         passes.run("mask pairs", retype::pair_phis)?;

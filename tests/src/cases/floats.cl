@@ -134,3 +134,9 @@ kernel void quick_sines(global const float *in, global float *out) {
     *out++ = half_sin(a);
     *out++ = half_cos(M_PI_2_F + b);
 }
+
+kernel void tiny_roots(global const float *in, global float *out) {
+    OPERANDS(float, 2);
+    *out++ = cbrt(a);
+    *out++ = ldexp(b, 30);
+}

@@ -25,6 +25,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(halves).needs(Features::FP16),
         case!(half_conversions).needs(Features::FP16),
         case!(quick_sines),
+        case!(tiny_roots),
         case!(library32),
         case!(library64).needs(Features::FP64),
     ]
@@ -302,6 +303,17 @@ fn quick_sines(rig: &Rig) -> Result<()> {
     let got = rig.map(&PROGRAM, "quick_sines", 64, &inputs)?;
     let reference = |[a, b]: [f32; 2]| [f64::from(a).sin(), f64::from(FRAC_PI_2 + b).cos()];
     let accepts = |_, got: f32, exact| within(8192.0, f32::EPSILON.into(), got.into(), exact);
+    each::<_, f32, _, 2>(&inputs, &got, reference, accepts)
+}
+
+/// The library first scales a denormal, and a device that made zero of it would give a NaN.
+fn tiny_roots(rig: &Rig) -> Result<()> {
+    let inputs = pairs(&[1e-45, -1e-40, f32::MIN_POSITIVE], |rng| {
+        f32::from_bits(rng.u32(1..0x0100_0000) | u32::from(rng.bool()) << 31)
+    });
+    let got = rig.map(&PROGRAM, "tiny_roots", 64, &inputs)?;
+    let reference = |[a, b]: [f32; 2]| [f64::from(a).cbrt(), f64::from(b) * 2f64.powi(30)];
+    let accepts = |_, got: f32, exact: f64| (f64::from(got) / exact - 1.0).abs() < 1e-6;
     each::<_, f32, _, 2>(&inputs, &got, reference, accepts)
 }
 

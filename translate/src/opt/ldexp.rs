@@ -2,13 +2,42 @@
 
 use super::Assumptions;
 use super::rewrite::{Rewriter, with_rule};
-use crate::ir::{Approx, Function, Op, Type, Value};
+use crate::ir::{Approx, Function, IntCond, Op, Type, Value};
+
+fn scales(function: &Function) -> bool {
+    (function.values()).any(|value| function[value].op == Op::Ldexp)
+}
+
+/// For a target that flushes: a constant scaling that makes every denormal normal reads the bits.
+/// The math library starts so on a denormal, and `cbrtf` would go on to make a NaN of the zero.
+pub fn rescue_denormals(function: &mut Function) {
+    const FRACTION_BITS: u64 = 23;
+    if !scales(function) {
+        return;
+    }
+    with_rule(function, &Assumptions::default(), |rewriter, value| {
+        let [x, exponent] = rewriter.operands(value, Op::Ldexp)?;
+        let power = rewriter.function.constant(exponent)?;
+        let is_kept = rewriter.ty(x) == Type::F32 && rewriter.op(x) != Op::Flush;
+        if !is_kept || !(FRACTION_BITS..=bias(Type::F32) as u64).contains(&power) {
+            return None;
+        }
+        let bits = rewriter.emit(Op::Bitcast, Type::I32, &[x]);
+        let [sign, field, fraction] = [-0.0, f32::INFINITY, f32::MIN_POSITIVE.next_down()]
+            .map(|mask| rewriter.with_constant(Op::And, bits, mask.to_bits().into()));
+        let units = rewriter.emit(Op::IntToFloat { signed: true }, Type::F32, &[fraction]);
+        let unit = (power - FRACTION_BITS + 1) << FRACTION_BITS;
+        let unit = rewriter.with_constant(Op::Or, sign, unit);
+        let unit = rewriter.emit(Op::Bitcast, Type::F32, &[unit]);
+        let is_tiny = rewriter.with_constant(Op::ICmp(IntCond::Eq), field, 0);
+        let rescued = rewriter.apply(Op::FMul, &[units, unit]);
+        let usual = rewriter.ldexp_rule(x, exponent)?;
+        Some(rewriter.select(is_tiny, rescued, usual))
+    });
+}
 
 pub fn spell_out(function: &mut Function) {
-    if !function
-        .values()
-        .any(|value| function[value].op == Op::Ldexp)
-    {
+    if !scales(function) {
         return;
     }
     // Three normal powers of two span every exponent that matters. The largest step comes last:
