@@ -36,6 +36,8 @@ pub struct Context {
     pub(crate) borrowers: Mutex<FxHashMap<u64, Vec<Weak<Context>>>>,
     /// Those that new queues get, and the device's generation when they were made.
     services: Mutex<(u64, Arc<Services>)>,
+    /// The first fault of a dropped stream that the application has yet to hear of.
+    pub(crate) inherited_fault: Mutex<Option<Error>>,
     pub(crate) roster: Roster,
     pub(crate) at_exit: Once,
 }
@@ -70,6 +72,7 @@ impl Context {
             allocated: AtomicU64::new(0),
             borrowers: Mutex::default(),
             services: Mutex::default(),
+            inherited_fault: Mutex::default(),
             roster: Roster::default(),
             at_exit: Once::new(),
         });
@@ -134,20 +137,19 @@ impl Context {
     }
 
     /// Waits for the work of every stream, dropped ones included, and returns the first error.
-    /// A dropped stream's fault is reported at most once.
+    /// A dropped stream's fault is reported once, unless a wait for that stream has given it.
     pub fn synchronize(&self) -> Result<()> {
         let queues = self.queues();
         let results = queues.iter().map(|queue| {
-            let orphaned = queue.orphaned.load(Ordering::Acquire);
             let result = queue.synchronize();
-            if orphaned {
-                self.queues
-                    .lock()
-                    .retain(|other| other.as_ptr() != Arc::as_ptr(queue));
+            if !queue.is_orphan() {
+                return queue.report(result);
             }
-            result
+            queue.leave(result);
+            Ok(())
         });
-        results.fold(Ok(()), Result::and)
+        let result = results.fold(Ok(()), Result::and);
+        result.and(self.inherited_fault.lock().take().map_or(Ok(()), Err))
     }
 
     /// Runs `action` once all the work that has been queued so far has ended: at once, if there is

@@ -24,6 +24,13 @@ pub fn explain(error: &Error) {
     }
 }
 
+/// Prints `error` if it is a kernel's fault. The application may never have waited for the kernel.
+pub(crate) fn explain_fault(error: &Error) {
+    if matches!(error, Error::MemoryFault(_) | Error::Trap(_)) {
+        explain(error);
+    }
+}
+
 /// Prints a message the first time, since a program may fail in a loop.
 pub fn print_once(message: String) {
     static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());

@@ -10,7 +10,7 @@ use std::{mem, ptr};
 use parking_lot::{Mutex, RwLock};
 
 use crate::queue::Queue;
-use crate::{Context, Error, Result, trace};
+use crate::{Context, Error, Result, messages, trace};
 
 /// How long an exiting process waits for work in flight.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
@@ -190,5 +190,11 @@ fn drain() {
         let waited = started.elapsed().as_secs();
         let message = format!("ironstone: exiting with work still running after {waited} s\n");
         let _ = std::io::stderr().write_all(message.as_bytes());
+    }
+    for context in &contexts {
+        let fault = context.inherited_fault.try_lock_for(EXIT_GRACE);
+        if let Some(fault) = fault.and_then(|mut fault| fault.take()) {
+            messages::explain_fault(&fault);
+        }
     }
 }

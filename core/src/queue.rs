@@ -6,6 +6,7 @@
 
 #[cfg(test)]
 mod interleavings;
+mod orphans;
 mod plan;
 mod watcher;
 
@@ -29,7 +30,7 @@ use crate::{
     process,
 };
 
-/// How long a helper thread with nothing to do stays, in case more comes.
+/// How long a helper thread with nothing to do stays, in case its stream has more.
 const LINGER: Duration = Duration::from_secs(1);
 
 struct Held {
@@ -76,7 +77,9 @@ pub(crate) struct Queue {
     /// A failure of the whole device, with the kernels that were in flight when it was first seen.
     accusation: OnceLock<Error>,
     /// Its stream has been dropped.
-    pub(crate) orphaned: AtomicBool,
+    orphaned: AtomicBool,
+    /// The latest error that a wait has given the application.
+    reported: parking_lot::Mutex<Option<Error>>,
     backlog: Mutex<Backlog>,
     backlog_changed: Condvar,
     watched: Mutex<Watched>,
@@ -112,6 +115,7 @@ impl Queue {
             launched: Launched::default(),
             accusation: OnceLock::new(),
             orphaned: AtomicBool::new(false),
+            reported: parking_lot::Mutex::default(),
             backlog: Mutex::default(),
             backlog_changed: Condvar::new(),
             watched: Mutex::default(),
@@ -244,12 +248,9 @@ impl Queue {
         }
         let left = deadline.saturating_duration_since(Instant::now());
         let reached = self.reached(self.last_tick(), Some(left));
-        if reached.is_err() {
+        if let Err(error) = &reached {
             self.failed_at_exit.store(true, Ordering::Relaxed);
-        }
-        // The application may never have waited for the kernel.
-        if let Err(fault @ (Error::MemoryFault(_) | Error::Trap(_))) = &reached {
-            messages::explain(fault);
+            messages::explain_fault(error);
         }
         reached != Ok(false)
     }
@@ -443,8 +444,9 @@ impl Queue {
         loop {
             // What the operation waits for stays in the backlog meanwhile, for `drain` to see.
             let Some(next) = backlog.held.front().filter(|_| !backlog.lent) else {
-                let wait = self.backlog_changed.wait_for(&mut backlog, LINGER);
-                if wait.timed_out() && backlog.held.is_empty() {
+                let is_unneeded = (self.is_orphan() && backlog.held.is_empty())
+                    || (self.backlog_changed.wait_for(&mut backlog, LINGER)).timed_out();
+                if is_unneeded && backlog.held.is_empty() {
                     backlog.has_worker = false;
                     return;
                 }

@@ -1,7 +1,6 @@
 //! Streams: in-order queues of operations, as frontends see them.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use crate::queue::Queue;
 use crate::{
@@ -138,7 +137,7 @@ impl Stream {
     /// As for [`submit`](Self::submit).
     pub unsafe fn run(&self, operation: &Operation) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.queue.run(operation) }
+        self.queue.report(unsafe { self.queue.run(operation) })
     }
 
     /// An event that ends with the work queued so far.
@@ -164,12 +163,12 @@ impl Stream {
     /// Waits for the work queued so far. The failure of an operation that was held on the host, and
     /// had no event, is reported here once; a fault of the device is reported for ever.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue.synchronize()
+        self.queue.report(self.queue.synchronize())
     }
 
     /// Whether [`synchronize`](Self::synchronize) would return at once.
     pub fn is_idle(&self) -> Result<bool> {
-        self.queue.is_idle()
+        self.queue.report(self.queue.is_idle())
     }
 }
 
@@ -179,10 +178,7 @@ impl Drop for Stream {
         if process::must_leak() {
             return std::mem::forget(queue);
         }
-        queue.orphaned.store(true, Ordering::Release);
-        if let Some(end) = queue.pending_work() {
-            end.on_complete(move |_| drop(queue));
-        }
+        queue.orphan();
     }
 }
 

@@ -62,8 +62,9 @@ impl Queue {
         let mut watched = self.watched.lock();
         while watched.has_watcher {
             if !self.watch_earliest(&mut watched) {
-                let wait = self.watched_changed.wait_for(&mut watched, LINGER);
-                watched.has_watcher = !(wait.timed_out() && watched.events.is_empty());
+                let is_unneeded = self.is_orphan()
+                    || (self.watched_changed.wait_for(&mut watched, LINGER)).timed_out();
+                watched.has_watcher = !(is_unneeded && watched.events.is_empty());
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
 
 use ironstone_core::{Address, Error, Event, Fill, Operation};
 
@@ -50,6 +51,29 @@ fn a_panic_of_a_host_task_or_a_callback_stops_nothing_else() {
     gate.complete(Ok(())).unwrap();
     assert_eq!(outcome.recv(), Ok(Ok(())));
     assert_eq!(read(&stream, &memory), [1; 4]);
+}
+
+#[test]
+fn a_dropped_streams_fault_is_given_once_however_late_the_wait() {
+    let (context, _) = discrete::open();
+    let memory = allocate(&context, 4);
+    let faulting = || {
+        let (stream, poison) = (stream(&context), PANICS_WHEN_RUN);
+        submit(
+            &stream,
+            &[],
+            Fill::linear(memory.address(), 4, poison).unwrap(),
+        );
+        stream
+    };
+    for delay in [0, 50] {
+        drop(faulting());
+        std::thread::sleep(Duration::from_millis(delay));
+        assert!(is_internal(context.synchronize()));
+        assert_eq!(context.synchronize(), Ok(()));
+    }
+    assert!(is_internal(faulting().synchronize()));
+    assert_eq!(context.synchronize(), Ok(()));
 }
 
 /// The standard error of the test `name` as a process of its own, or `None` in that process.

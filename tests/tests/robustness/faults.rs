@@ -1,5 +1,7 @@
 //! A kernel's fault, a lost device and a lack of memory are errors, after which the program goes on.
 
+use std::time::Duration;
+
 use libloading::Library;
 use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
 
@@ -19,6 +21,9 @@ pub fn scenarios() -> Vec<Scenario> {
             .on(&["cpu"])
             .judged(|run| names(run, "store_at", "invalid memory access at address 0x10")),
         scenario!(trap).judged(|run| names(run, "trap_if", "trapped")),
+        scenario!(trap_on_a_destroyed_stream)
+            .through(&[Api::Hip])
+            .judged(|run| names(run, "trap_if", "trapped")),
         scenario!(stack_overflow)
             .on(&["cpu"])
             .through(&[Api::Hip])
@@ -78,6 +83,22 @@ fn wild_access(api: Api) {
 fn trap(api: Api) {
     let launch = Launch::single(c"trap_if", [1, 0]);
     survive(api, hip::LAUNCH_FAILURE, |bench| bench.launch(launch));
+}
+
+fn trap_on_a_destroyed_stream(api: Api) {
+    let Bench {
+        buffer,
+        program,
+        stream,
+        gpu,
+    } = Bench::open(api);
+    let launch = Launch::single(c"trap_if", [1, 0]);
+    gpu.launch(stream.raw, program.raw, buffer.raw, launch)
+        .unwrap();
+    std::thread::sleep(Duration::from_millis(200));
+    drop(stream);
+    assert_eq!(hip::synchronize(), Err(hip::LAUNCH_FAILURE));
+    assert_eq!(hip::synchronize(), Ok(()));
 }
 
 /// OpenCL C has no recursion, and no `assert`.

@@ -67,6 +67,7 @@ macro_rules! functions {
 functions! {
     hipSetDevice(ordinal: i32);
     hipDeviceReset();
+    hipDeviceSynchronize();
     hipDeviceSetLimit(limit: i32, size: usize);
     hipConfigureCall(blocks: Dim3, block: Dim3, shared: usize, stream: Handle);
     hipSetupArgument(value: *const u8, size: usize, offset: usize);
@@ -102,9 +103,14 @@ fn make(call: impl FnOnce(*mut Handle) -> Result) -> Result<Handle> {
     call(&mut handle).map(|()| handle)
 }
 
+static HIP: LazyLock<Hip> = LazyLock::new(Hip::load_library);
+
 pub fn reset() -> Result {
-    static HIP: LazyLock<Hip> = LazyLock::new(Hip::load_library);
     HIP.hipDeviceReset()
+}
+
+pub fn synchronize() -> Result {
+    HIP.hipDeviceSynchronize()
 }
 
 impl Hip {
