@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use ironstone_setup::environment::HIP_VERSION;
+use ironstone_setup::tree::LLVM_PROGRAMS;
 
 use crate::{cc, installation};
 
@@ -60,7 +61,12 @@ fn cpp_config() -> Result<String> {
 }
 
 fn clang_folder() -> Result<String> {
-    Ok(cc::toolchain()?.join("bin").display().to_string())
+    let linked = installation::root_for_builds()?.join(LLVM_PROGRAMS);
+    let folder = match linked.exists() {
+        true => linked,
+        false => cc::toolchain()?.join("bin"),
+    };
+    Ok(folder.display().to_string())
 }
 
 pub fn run() -> Result<ExitCode> {

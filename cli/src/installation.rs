@@ -33,12 +33,12 @@ pub fn root() -> Result<PathBuf> {
     Ok(root)
 }
 
-/// As [`root`], for build scripts that take it for ROCm's, and look for headers in `include`.
+/// As [`root`], for build scripts that take it for ROCm's, and look in `include` and `llvm`.
 pub fn root_for_builds() -> Result<PathBuf> {
     let root = root()?;
     if let Ok(toolchain) = cc::toolchain() {
         // The tree may be another user's. `hipcc` and `hipconfig --cpp_config` need no link.
-        let _ = tree::link_headers(&root, &cc::hip_headers(&toolchain));
+        let _ = tree::link_toolchain(&root, &toolchain, &cc::hip_headers(&toolchain));
     }
     Ok(root)
 }

@@ -66,7 +66,11 @@ fn main() -> ExitCode {
         .and_then(|name| name.to_str())
     {
         Some("hipcc") => cc::run(Driver::Hipcc, &Vec::from_iter(arguments)),
-        Some("amdclang++") => cc::run(Driver::Clang, &Vec::from_iter(arguments)),
+        Some("amdclang++" | "clang++") => cc::run(Driver::Clang, &Vec::from_iter(arguments)),
+        Some("amdclang" | "clang") => {
+            let as_c = ["--driver-mode=gcc".into()].into_iter();
+            cc::run(Driver::Clang, &Vec::from_iter(as_c.chain(arguments)))
+        }
         Some("hipconfig") => hipconfig::run(),
         Some("rocm_agent_enumerator") => agents::run(),
         _ => Command::parse().run(),

@@ -198,6 +198,28 @@ fn a_makefile_for_rocm_finds_its_tools_and_headers() {
 }
 
 #[test]
+fn the_compilers_and_tools_are_where_rocm_has_them() {
+    let home = Home::new();
+    home.write("plain.c", "int main(void) { int class = 0; return class; }");
+    home.write("k.s", "s_endpgm\n");
+    let report = home.output(
+        r#"eval "$(ironstone env)"
+        llvm="$HIP_PATH/llvm/bin"; test "$(hipconfig -l)" = "$llvm"
+        "$llvm/clang" -Werror plain.c -o plain; ./plain
+        "$llvm/clang++" examples/saxpy.hip -o saxpy
+        # The runtime's own clang is still the toolchain's.
+        mkdir -p data/ironstone; ln -s "$IRONSTONE_TOOLCHAIN" data/ironstone/toolchain
+        env -u IRONSTONE_TOOLCHAIN ROCM_PATH="$HIP_PATH" IRONSTONE_CACHE_SIZE=0 ./saxpy
+        amdclang -target amdgcn-amd-amdhsa -mcpu=gfx1030 k.s -o k.co
+        "$llvm/llvm-objdump" -d k.co"#,
+    );
+    assert!(
+        report.contains(ALL_RIGHT) && report.contains("s_endpgm"),
+        "{report}"
+    );
+}
+
+#[test]
 fn empty_variables_and_closed_pipes_are_no_mistakes() {
     let home = Home::new();
     let script =
@@ -276,6 +298,7 @@ fn debian_cmake_finds_the_hip_packages() {
         project(host LANGUAGES C)
         find_package(hip 6 REQUIRED)
         find_package(hiprtc 6 REQUIRED)
+        find_package(hip-lang 6 REQUIRED)
         add_executable(host host.c)
         target_link_libraries(host hip::host hiprtc::hiprtc)",
     );

@@ -40,7 +40,9 @@ fn prefixes() -> Vec<PathBuf> {
         return vec![prefix];
     }
     let (rocm, system) = (Some("/opt/rocm".into()), Some("/usr".into()));
-    let prefixes = [path_variable("ROCM_PATH"), rocm, fetched_prefix(), system];
+    // `ironstone env` can set it to Ironstone's own tree, whose `clang` is the command.
+    let stated = path_variable("ROCM_PATH").filter(|it| !it.join("bin/ironstone").exists());
+    let prefixes = [stated, rocm, fetched_prefix(), system];
     prefixes.into_iter().flatten().collect()
 }
 

@@ -1,7 +1,6 @@
 # find_package(hip): hip::host for code that calls the API, hip::device for C++ that has kernels.
 get_filename_component(_ironstone_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-set(HIP_HIPCC_EXECUTABLE "${_ironstone_root}/bin/hipcc")
-execute_process(COMMAND "${HIP_HIPCC_EXECUTABLE}" --print-include-dir
+execute_process(COMMAND "${_ironstone_root}/bin/hipcc" --print-include-dir
   OUTPUT_VARIABLE hip_INCLUDE_DIR OUTPUT_STRIP_TRAILING_WHITESPACE
   ERROR_VARIABLE hip_NOT_FOUND_MESSAGE)
 if(NOT hip_INCLUDE_DIR)
@@ -15,7 +14,12 @@ set(HIP_RUNTIME rocclr)
 foreach(_prefix hip HIP)
   set(${_prefix}_INCLUDE_DIR "${hip_INCLUDE_DIR}")
   set(${_prefix}_INCLUDE_DIRS "${hip_INCLUDE_DIR}")
+  set(${_prefix}_LIBRARY hip::host hip::device)
   set(${_prefix}_LIBRARIES hip::host hip::device)
+  set(${_prefix}_BIN_INSTALL_DIR "${_ironstone_root}/bin")
+  set(${_prefix}_LIB_INSTALL_DIR "${_ironstone_root}/lib")
+  set(${_prefix}_HIPCC_EXECUTABLE "${_ironstone_root}/bin/hipcc")
+  set(${_prefix}_HIPCONFIG_EXECUTABLE "${_ironstone_root}/bin/hipconfig")
 endforeach()
 if(TARGET hip::host)
   return()

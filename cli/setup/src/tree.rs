@@ -22,6 +22,7 @@ const LIBRARIES: [(&str, &str); 3] = [
 ];
 
 const LINKS: &[(&str, &str)] = &[
+    ("bin/amdclang", "ironstone"),
     ("bin/amdclang++", "ironstone"),
     ("bin/hipcc", "ironstone"),
     ("bin/hipconfig", "ironstone"),
@@ -50,13 +51,34 @@ const TEXTS: &[(&str, &str)] = &[
         "libironstone_opencl.so\n",
     ),
     cmake!("hip", "hip-config.cmake"),
-    cmake!("hip", "hip-config-version.cmake"),
     cmake!("hip-lang", "hip-lang-config.cmake"),
     cmake!("hiprtc", "hiprtc-config.cmake"),
-    (
-        "lib/cmake/hiprtc/hiprtc-config-version.cmake",
-        include_str!("../cmake/hip-config-version.cmake"),
-    ),
+];
+
+const CMAKE_VERSION: &str = include_str!("../cmake/hip-config-version.cmake");
+
+/// Where ROCm has its compilers, and so where build scripts look for them.
+pub const LLVM_PROGRAMS: &str = "llvm/bin";
+
+/// The names under which the command is clang.
+const COMPILERS: [&str; 4] = ["clang", "clang++", "amdclang", "amdclang++"];
+
+const LLVM_TOOLS: [&str; 15] = [
+    "clang-offload-bundler",
+    "ld.lld",
+    "llc",
+    "lld",
+    "llvm-ar",
+    "llvm-as",
+    "llvm-dis",
+    "llvm-link",
+    "llvm-mc",
+    "llvm-nm",
+    "llvm-objcopy",
+    "llvm-objdump",
+    "llvm-ranlib",
+    "llvm-readelf",
+    "opt",
 ];
 
 /// Fills `root` from the `ironstone` program at `command` and the libraries beside it. It costs a
@@ -86,20 +108,37 @@ pub fn assemble(command: &Path, root: &Path) -> Result<()> {
         for (place, text) in TEXTS {
             replace(&root.join(place), |new| fs::write(new, text))?;
         }
+        for package in ["hip", "hip-lang", "hiprtc"] {
+            let place = format!("lib/cmake/{package}/{package}-config-version.cmake");
+            replace(&root.join(place), |new| fs::write(new, CMAKE_VERSION))?;
+        }
         crate::hip_libraries::link(&root.join("lib"))?;
         Ok(fs::write(root.join(STAMP), &stamp)?)
     };
     fill().with_context(|| format!("cannot lay out the libraries in {}", root.display()))
 }
 
-/// Makes `include` in `root` lead to the HIP headers, which are fetched and so not packaged.
-pub fn link_headers(root: &Path, headers: &Path) -> io::Result<()> {
-    let link = root.join("include");
-    match fs::read_link(&link) {
-        Ok(old) if old == headers => Ok(()),
-        Ok(_) => replace(&link, |new| symlink(headers, new)),
-        // This fails if there is a real folder, as when the tree was unpacked into `/usr/local`.
-        Err(_) => symlink(headers, link),
+/// Gives `root` the places that ROCm has for the HIP headers and LLVM, which are fetched and so not
+/// packaged.
+pub fn link_toolchain(root: &Path, toolchain: &Path, headers: &Path) -> io::Result<()> {
+    let programs = root.join(LLVM_PROGRAMS);
+    fs::create_dir_all(&programs)?;
+    for name in COMPILERS {
+        link(&programs.join(name), Path::new("../../bin/ironstone"))?;
+    }
+    for name in LLVM_TOOLS {
+        link(&programs.join(name), &toolchain.join("bin").join(name))?;
+    }
+    link(&root.join("include"), headers)
+}
+
+fn link(place: &Path, target: &Path) -> io::Result<()> {
+    match fs::read_link(place) {
+        Ok(old) if old == target => Ok(()),
+        Ok(_) => replace(place, |new| symlink(target, new)),
+        // A real file stays, as when the tree was unpacked into `/usr/local`.
+        Err(_) if place.exists() => Ok(()),
+        Err(_) => symlink(target, place),
     }
 }
 

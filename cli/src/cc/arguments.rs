@@ -93,6 +93,7 @@ pub struct Invocation {
     pub options: Vec<String>,
     /// There may be device code, and no GPU is named or one is `native`.
     pub needs_isa: bool,
+    /// It links for the host.
     pub links: bool,
     compiles: bool,
     /// The last word is an option that needs a value.
@@ -181,7 +182,8 @@ impl Invocation {
         }
 
         let stops_early = this.options.iter().any(|it| BEFORE_LINK.contains(&&**it));
-        this.links = has_input && !stops_early;
+        let is_for_a_gpu = this.has_option("-targetamdgcn") || this.has_option("--target=amdgcn");
+        this.links = has_input && !stops_early && !is_for_a_gpu;
         let mut first = Vec::new();
         if is_hipcc && has_device_code && !this.has_option("-O") {
             first.push("-O3".to_owned());
@@ -313,6 +315,8 @@ mod tests {
             assert_eq!(translate(Driver::Hipcc, hipcc), clang);
         }
         assert_eq!(translate(Driver::Clang, "a.cpp"), "a.cpp LINK");
+        let assembling = "-target amdgcn-amd-amdhsa a.s";
+        assert_eq!(translate(Driver::Clang, assembling), assembling);
         assert_eq!(translate(Driver::Clang, "-c a.hip"), "-c -x hip a.hip ISA");
     }
 }
