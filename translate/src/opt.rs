@@ -11,6 +11,7 @@ mod denormals;
 mod edit;
 mod flat;
 mod halves;
+mod handover;
 mod independence;
 mod known_bits;
 mod launch;

@@ -95,3 +95,13 @@ KERNEL lane_spills(const unsigned *__restrict__ in, unsigned *__restrict__ out) 
     }
     out[ID] = x;
 }
+
+// With no barrier, as programs do that have only ever run in lockstep.
+KERNEL handover(const unsigned *in, unsigned *out) {
+    out[ID] = in[ID] + 1;
+    if (threadIdx.x == 0) {
+        unsigned *own = out + blockIdx.x * blockDim.x, sum = 0;
+        for (int lane = 1; lane < 32; ++lane) sum += own[lane];
+        own[0] = sum;
+    }
+}

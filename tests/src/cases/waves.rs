@@ -21,6 +21,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(dynamic_shared),
         case!(variables),
         case!(lane_spills),
+        case!(handover),
     ]
 }
 
@@ -34,6 +35,18 @@ where
     let expected =
         (0..inputs.len()).map(|id| reference(&inputs[id / size * size..][..size], id % size));
     same(&rig.map(&PROGRAM, name, 128, &inputs)?, expected)
+}
+
+fn handover(rig: &Rig) -> Result<()> {
+    let inputs = random(256, |rng| rng.u32(..1 << 24));
+    let reference = |id: usize| match id % 128 {
+        0 => inputs[id + 1..id + 32].iter().map(|x| x + 1).sum(),
+        _ => inputs[id] + 1,
+    };
+    same(
+        &rig.map(&PROGRAM, "handover", 128, &inputs)?,
+        (0..256).map(reference),
+    )
 }
 
 fn shuffles(rig: &Rig) -> Result<()> {
