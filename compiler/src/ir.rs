@@ -1,10 +1,23 @@
 //! Changes to LLVM IR text, for what AMD's compiler refuses or gets wrong.
 
 pub(crate) mod builtins;
-pub(crate) mod kernel_calls;
-pub(crate) mod lane_extracts;
+mod dynamic_shared;
+mod kernel_calls;
+mod lane_extracts;
 pub(crate) mod printf;
 pub(crate) mod spir;
+
+/// An optimised module without what the code generator refuses or gets wrong, if it has any of that.
+pub(crate) fn repair(module: &str) -> Option<String> {
+    let repairs: [fn(&str) -> Option<String>; 3] = [
+        |module| kernel_calls::redirect(module, "amdgpu_kernel"),
+        lane_extracts::expand,
+        dynamic_shared::pass_kernel_numbers,
+    ];
+    repairs.iter().fold(None, |repaired, repair| {
+        repair(repaired.as_deref().unwrap_or(module)).or(repaired)
+    })
+}
 
 /// The name, with its `@`, in a line that defines, declares or calls a function.
 fn name_in(line: &str) -> Option<&str> {

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::build::Format;
 use crate::error::{Error, Result, failed_to};
-use crate::ir::{kernel_calls, lane_extracts, printf, spir};
+use crate::ir::{self, printf, spir};
 use crate::toolchain::{Installation, build_folder, joined};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
@@ -275,7 +275,6 @@ impl<'a> Pipeline<'a> {
         self.act(action, vec![module], self.code_options())
     }
 
-    /// The module, without what LLVM's code generator refuses or gets wrong.
     fn repaired(&mut self, module: File) -> Result<File> {
         let mut options = self.code_options();
         options.extend(words(&[
@@ -286,9 +285,7 @@ impl<'a> Pipeline<'a> {
         ]));
         let (_, text) = self.act(Action::GenerateAssembly, vec![module.clone()], options)?;
         let text = self.read(text)?;
-        let text = String::from_utf8_lossy(&text);
-        let redirected = kernel_calls::redirect(&text, "amdgpu_kernel");
-        match lane_extracts::expand(redirected.as_deref().unwrap_or(&text)).or(redirected) {
+        match ir::repair(&String::from_utf8_lossy(&text)) {
             Some(text) => self.add(FileKind::Bitcode, "ll", text.as_bytes()),
             None => Ok(module),
         }

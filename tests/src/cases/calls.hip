@@ -53,3 +53,20 @@ KERNEL trap(const unsigned *in, unsigned *out) {
 }
 
 KERNEL store(unsigned *out) { out[ID] = 1; }
+
+CALLEE unsigned from_neighbour(unsigned x) {
+    extern __shared__ unsigned cells[];
+    cells[threadIdx.x] = x;
+    __syncthreads();
+    return cells[threadIdx.x ^ 1];
+}
+
+// The callee's memory starts at another place in each kernel.
+template <int WORDS> __device__ unsigned beside_static_memory(unsigned x) {
+    __shared__ unsigned own[WORDS];
+    own[threadIdx.x] = 3 * x;
+    unsigned other = from_neighbour(x);
+    return other + own[threadIdx.x ^ 2];
+}
+KERNEL shared_in_callee(const unsigned *in, unsigned *out) { out[ID] = beside_static_memory<64>(in[ID]); }
+KERNEL shared_in_callee_too(const unsigned *in, unsigned *out) { out[ID] = beside_static_memory<96>(in[ID]); }

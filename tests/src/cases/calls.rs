@@ -5,6 +5,7 @@ use ironstone_core::{DeviceKind, Error, Features, Grid};
 
 use crate::check::{random_words, same};
 use crate::program::{Program, program};
+use crate::rig::{launch_of, submit};
 use crate::{Case, Rig};
 
 pub(super) const PROGRAM: Program = program!("calls.hip", "");
@@ -15,6 +16,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(recursion),
         case!(function_pointers),
         case!(virtual_calls),
+        case!(shared_in_callee),
         case!(host_call).needs(Features::HOST_ATOMICS),
         case!(trap),
         // Elsewhere a stray store could harm other programs, or the driver.
@@ -64,6 +66,20 @@ fn function_pointers(rig: &Rig) -> Result<()> {
 
 fn virtual_calls(rig: &Rig) -> Result<()> {
     elementwise(rig, "virtual_calls", |x| (x >> 20).pow(2) >> (x & 1))
+}
+
+fn shared_in_callee(rig: &Rig) -> Result<()> {
+    let inputs = random_words(128);
+    let reference = |id: usize| inputs[id ^ 1].wrapping_add(inputs[id ^ 2].wrapping_mul(3));
+    for name in ["shared_in_callee", "shared_in_callee_too"] {
+        let (input, out) = (rig.upload(&inputs)?, rig.output::<u32>(128)?);
+        let kernel = rig.kernel(&PROGRAM, name)?;
+        let mut launch = launch_of(&kernel, Grid::linear(128, 64), &[&input, &out])?;
+        launch.add_shared_memory(4 * 64)?;
+        submit(rig.stream()?, launch)?;
+        same(&rig.read(&out)?, (0..128).map(reference))?;
+    }
+    Ok(())
 }
 
 fn host_call(rig: &Rig) -> Result<()> {
