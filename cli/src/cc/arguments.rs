@@ -49,6 +49,17 @@ const WITH_VALUE: &[&str] = &[
 /// The starts of options that only hipcc and AMD's clang know, and that change no result.
 const DROPPED: &[&str] = &["--hipcc", "-parallel-jobs=", "-use-sharedlib"];
 
+/// hipcc's own choice. Clang 19 needs it too: it miscompiles a call of a function that names
+/// `extern __shared__` memory.
+const INLINING: [&str; 6] = [
+    "--start-no-unused-arguments",
+    "-mllvm",
+    "-amdgpu-early-inline-all=true",
+    "-mllvm",
+    "-amdgpu-function-calls=false",
+    "--end-no-unused-arguments",
+];
+
 /// Options that name a part of ROCm. Makefiles give them whether or not it is installed.
 const ROCM_FOLDERS: &[&str] = &[
     "--rocm-path=",
@@ -131,6 +142,7 @@ impl Invocation {
         let (mut has_input, mut has_device_code, mut language_is_stated) = (false, false, false);
         // What was last stated here, and not by the user.
         let mut language = "none";
+        let keeps_calls = arguments.iter().any(|word| word == "--hipcc-func-supp");
         let mut arguments = arguments.iter();
         while let Some(word) = arguments.next() {
             let text = word.to_string_lossy();
@@ -185,8 +197,12 @@ impl Invocation {
         let is_for_a_gpu = this.has_option("-targetamdgcn") || this.has_option("--target=amdgcn");
         this.links = has_input && !stops_early && !is_for_a_gpu;
         let mut first = Vec::new();
-        if is_hipcc && has_device_code && !this.has_option("-O") {
-            first.push("-O3".to_owned());
+        if has_device_code {
+            let level = this.options.iter().rfind(|option| option.starts_with("-O"));
+            first.extend(optimisation(driver, level).iter().map(|&it| it.to_owned()));
+            if level.is_none_or(|level| level != "-O0") && !keeps_calls {
+                first.extend(INLINING.map(str::to_owned));
+            }
         }
         let joins_objects = |option: &String| option == "--emit-static-lib" || option == "-r";
         if (this.links || this.options.iter().any(joins_objects)) && this.has_option("-fgpu-rdc") {
@@ -210,6 +226,15 @@ impl Invocation {
         first.extend(isas.iter().map(|isa| format!("--offload-arch={isa}")));
         this.words.splice(..0, first.into_iter().map(Into::into));
         this
+    }
+}
+
+/// What stands for a missing `level`. CMake gives none by default, and kernels then crawl.
+fn optimisation(driver: Driver, level: Option<&String>) -> &'static [&'static str] {
+    match (level, driver) {
+        (Some(_), _) => &[],
+        (None, Driver::Hipcc) => &["-O3"],
+        (None, Driver::Clang) => &["-Xarch_device", "-O3"],
     }
 }
 
@@ -270,7 +295,8 @@ mod tests {
         let words = invocation.words.iter().map(|word| word.to_str().unwrap());
         let isa = invocation.needs_isa.then_some("ISA");
         let link = invocation.links.then_some("LINK");
-        Vec::from_iter(words.chain(isa).chain(link)).join(" ")
+        let line = Vec::from_iter(words.chain(isa).chain(link)).join(" ");
+        line.replace(&INLINING.join(" "), "INLINE")
     }
 
     #[test]
@@ -278,7 +304,7 @@ mod tests {
         for (hipcc, clang) in [
             (
                 "a.cpp b.cu c.c d.o -o e.cpp",
-                "-O3 -x hip a.cpp b.cu -x c c.c -x none d.o -o e.cpp ISA LINK",
+                "-O3 INLINE -x hip a.cpp b.cu -x c c.c -x none d.o -o e.cpp ISA LINK",
             ),
             (
                 "-x c++ -c a.cpp -include b.cu",
@@ -290,11 +316,11 @@ mod tests {
             ),
             (
                 "--genco a.hip --amdgpu-target=gfx900,native",
-                "-O3 --offload-arch=gfx900 --cuda-device-only -x hip a.hip ISA",
+                "-O3 INLINE --offload-arch=gfx900 --cuda-device-only -x hip a.hip ISA",
             ),
             (
                 "-fgpu-rdc a.o -O1 --offload-arch=gfx90a",
-                "--hip-link --offload-arch=gfx90a -fgpu-rdc a.o -O1 LINK",
+                "INLINE --hip-link --offload-arch=gfx90a -fgpu-rdc a.o -O1 LINK",
             ),
             (
                 "a.o --offload-arch=gfx90a -Xlinker -S",
@@ -306,7 +332,7 @@ mod tests {
             ),
             (
                 "-c a.cu --offload-arch= --hip-path=/absent --rocm-path=/ --amdhsa-code-object-version=4",
-                "-O3 -c -x hip a.cu --rocm-path=/ -mcode-object-version=4 ISA",
+                "-O3 INLINE -c -x hip a.cu --rocm-path=/ -mcode-object-version=4 ISA",
             ),
             ("-L. -lmain", "-L. -lmain LINK"),
             ("-c -iprefix /x -- a.c", "-c -iprefix /x -x c a.c"),
@@ -317,6 +343,9 @@ mod tests {
         assert_eq!(translate(Driver::Clang, "a.cpp"), "a.cpp LINK");
         let assembling = "-target amdgcn-amd-amdhsa a.s";
         assert_eq!(translate(Driver::Clang, assembling), assembling);
-        assert_eq!(translate(Driver::Clang, "-c a.hip"), "-c -x hip a.hip ISA");
+        assert_eq!(
+            translate(Driver::Clang, "-c a.hip"),
+            "-Xarch_device -O3 INLINE -c -x hip a.hip ISA"
+        );
     }
 }
