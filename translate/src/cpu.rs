@@ -74,6 +74,7 @@ impl Host {
             &assumptions,
             opt::Native {
                 ldexp: self == Host::Avx512,
+                registers: true,
                 ..Default::default()
             },
         )?;

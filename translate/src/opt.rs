@@ -26,6 +26,7 @@ mod patterns;
 mod retype;
 mod rewrite;
 mod rules;
+mod slots;
 mod spills;
 mod swap_loops;
 mod threading;
@@ -71,6 +72,8 @@ pub struct Native {
     /// Lanes can branch apart. Every [`Op::Any`] that is left is then the compiler's own test of
     /// whether a lane is active, and [`Op::WriteLane`] is kept.
     pub divergence: bool,
+    /// Values are better than private memory, which nothing watches.
+    pub registers: bool,
 }
 
 /// Like [`optimise`], but keeps the operations that are `native`.
@@ -89,12 +92,19 @@ pub fn optimise_for(
             ldexp::rescue_denormals(function);
         }
     })?;
-    passes.run("spills", spills::run)?;
-    if passes.function.facts.wave_size == 64 {
-        passes.run("mask pairs", retype::pair_phis)?;
+    let simplify = |function: &mut Function| {
+        let mut passes = Passes {
+            function,
+            assumptions,
+        };
+        passes.run("slots", |_| {})?;
+        passes.recover_masks()
+    };
+    let promoted = (native.registers).then(|| slots::promote(passes.function, simplify));
+    match promoted.transpose()?.flatten() {
+        Some(promoted) => *passes.function = promoted,
+        None => passes.recover_masks()?,
     }
-    passes.run("masks", masks::run)?;
-    passes.run("merges", merges::run)?;
     passes.run("equal masks", paths::merge_equal_masks)?;
     passes.run("narrowing", retype::narrow_arithmetic)?;
     passes.run("pairs", retype::pair_phis)?;
@@ -158,6 +168,15 @@ struct Passes<'a> {
 }
 
 impl Passes<'_> {
+    fn recover_masks(&mut self) -> Result<(), Error> {
+        self.run("spills", spills::run)?;
+        if self.function.facts.wave_size == 64 {
+            self.run("mask pairs", retype::pair_phis)?;
+        }
+        self.run("masks", masks::run)?;
+        self.run("merges", merges::run)
+    }
+
     /// Runs a pass, and tidies up after it.
     fn run(&mut self, name: &'static str, pass: impl FnOnce(&mut Function)) -> Result<(), Error> {
         pass(self.function);

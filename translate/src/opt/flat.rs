@@ -55,13 +55,16 @@ type Parts = SmallVec<[(Value, Value); 3]>;
 
 /// A pointer into an aperture is of use only within its own dispatch, so this code made it.
 fn mentions(function: &Function, aperture: u32) -> bool {
-    function
-        .values()
-        .any(|value| match (function[value].op, function[value].ty) {
-            (Op::Const(bits), Type::I32 | Type::F32) => bits == u64::from(aperture),
-            (Op::Const(bits), Type::I64 | Type::F64) => (bits >> 32).abs_diff(aperture.into()) <= 1,
-            _ => false,
-        })
+    (function.values()).any(|value| is_in_aperture(function, value, aperture))
+}
+
+/// Whether `value` is a constant pointer into or just beside `aperture`, or the high word of one.
+pub fn is_in_aperture(function: &Function, value: Value, aperture: u32) -> bool {
+    match (function[value].op, function[value].ty) {
+        (Op::Const(bits), Type::I32 | Type::F32) => bits == u64::from(aperture),
+        (Op::Const(bits), Type::I64 | Type::F64) => (bits >> 32).abs_diff(aperture.into()) <= 1,
+        _ => false,
+    }
 }
 
 /// Whether `pointer` is at a fixed place in memory that the launch provides.

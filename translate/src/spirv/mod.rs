@@ -80,6 +80,7 @@ pub fn translate(
         // lavapipe has no fused multiply-add of halves.
         halves: target.features.exact_halves && !target.features.software,
         divergence: true,
+        registers: true,
     };
     opt::optimise_for(&mut function, &assumptions, native)?;
     let lowering = if function.needs_other_lanes {

@@ -131,3 +131,19 @@ kernel void scales_columns(int n, global float *x) { x[COLUMN * n + ROW] *= 2; }
 kernel void skips_groups(int n, global float *out) {
     if (__builtin_amdgcn_workgroup_id_x() & 1) out[ROW * n + COLUMN] = 1;
 }
+
+void raise(int **total, char *by) { **total += *by; }
+
+kernel void lends(global int *data) {
+    int total = 0, *lent = &total;
+    for (char by = 0; by < data[ID]; by++)
+        raise(&lent, &by);
+    data[ID] = total;
+}
+
+kernel void indexes(global int *data) {
+    int counts[4] = {0, 0, 0, 0}, last = data[ID];
+    if (last)
+        counts[last & 3]++;
+    data[ID] = counts[1];
+}

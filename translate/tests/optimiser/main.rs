@@ -5,17 +5,22 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
+use ironstone_translate::cpu::Host;
 use ironstone_translate::cpu::rows::Regrouped;
-use ironstone_translate::ir::{AtomicOp, Function, Input, Op, Space, Terminator, Type, verify};
+use ironstone_translate::ir::{
+    AtomicOp, Function, Input, Op, Space, Terminator, Type, Value, verify,
+};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
 use ironstone_xtask::kernels;
 
-static OBJECT: LazyLock<CodeObject> = LazyLock::new(|| {
+static OBJECT: LazyLock<CodeObject> = LazyLock::new(|| built("-O2"));
+
+fn built(level: &str) -> CodeObject {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/optimiser/kernels.cl");
-    let flags = ["-O2", "-nogpulib", "-cl-std=CL2.0"];
+    let flags = [level, "-nogpulib", "-cl-std=CL2.0"];
     CodeObject::parse(kernels::code_object(&source, "gfx1030", 32, &flags).unwrap()).unwrap()
-});
+}
 
 fn optimised(kernel: &str, workgroup_size: Option<[u32; 3]>) -> Function {
     let mut function = lift(&KernelCode::new(&OBJECT, kernel).unwrap()).unwrap();
@@ -38,6 +43,17 @@ fn assert_count(function: &Function, expected: usize, matches: impl Fn(Op) -> bo
         .filter(|&value| matches(function[value].op))
         .count();
     assert_eq!(count, expected, "in\n{function}");
+}
+
+#[test]
+fn unoptimised_code_keeps_its_stack_only_for_an_indexed_array() {
+    let object = built("-O0");
+    for (kernel, has_stack) in [("strided", false), ("lends", false), ("indexes", true)] {
+        let mut function = lift(&KernelCode::new(&object, kernel).unwrap()).unwrap();
+        Host::Portable.optimise(&mut function, None).unwrap();
+        let is_private = |value: Value| function[value].op.space() == Some(Space::Private);
+        assert_eq!(function.values().any(is_private), has_stack, "{function}");
+    }
 }
 
 #[test]

@@ -1,0 +1,126 @@
+//! Turns the stack of unoptimised code back into values.
+//!
+//! Such code keeps every variable and mask on its stack, and there too the pointers to them. So an
+//! access's address is known only once other accesses have been seen through. The pass guesses:
+//! it replaces the accesses whose places it knows, takes the rest to be elsewhere, simplifies, and
+//! looks at what each address has become. When that confirms every guess, the result is right, since
+//! the first access to go wrong in a run would have had a right address.
+
+mod variables;
+
+use std::collections::BTreeMap;
+
+use super::edit::spread;
+use super::{Error, flat};
+use crate::ir::{Function, Op, PRIVATE_APERTURE, Space, Type, Value};
+
+/// Each round sees through one more level of pointers.
+const MAX_ROUNDS: usize = 10;
+
+/// Past this many values, a round takes longer than most unoptimised kernels run.
+const MAX_VALUES: usize = 400_000;
+
+/// The offset in private memory of each access, by its value in the original function.
+type Places = BTreeMap<Value, u32>;
+
+/// The function without private memory, after `simplify`. `None` if it is optimised code, or if an
+/// address stays unknown, as an indexed array's does.
+pub fn promote(
+    original: &Function,
+    simplify: impl Fn(&mut Function) -> Result<(), Error>,
+) -> Result<Option<Function>, Error> {
+    if !is_unoptimised(original) {
+        return Ok(None);
+    }
+    let accesses = original.values().filter(|&it| may_be_private(original, it));
+    let with_place = |access: Value| {
+        let address = original.constant(original[access].args[1])?;
+        Some((access, place(original[access].op, address)?))
+    };
+    let mut places: Places = accesses.filter_map(with_place).collect();
+    for round in 1..=MAX_ROUNDS {
+        let mut function = original.clone();
+        if variables::replace(&mut function, &places, MAX_VALUES).is_none() {
+            break;
+        }
+        simplify(&mut function)?;
+        let guessed = places.clone();
+        let is_complete = observe(original, &function, &mut places);
+        if places == guessed {
+            let name = &function.facts.name;
+            tracing::debug!(round, is_complete, "following the stack of {name}");
+            let Function { blocks, insts, .. } = &mut function;
+            for data in blocks {
+                (data.body).retain(|value| !matches!(insts[value.index()].op, Op::Probe(_)));
+            }
+            return Ok(is_complete.then_some(function));
+        }
+    }
+    Ok(None)
+}
+
+/// Only unoptimised code has so few registers that it stores those into which it spills scalars.
+fn is_unoptimised(function: &Function) -> bool {
+    function.values().map(|value| &function[value]).any(|inst| {
+        matches!(inst.op, Op::Store(access) if access.space == Space::Private)
+            && function[inst.args[2]].op == Op::WriteLane
+    })
+}
+
+fn may_be_private(function: &Function, value: Value) -> bool {
+    matches!(
+        function[value].op.space(),
+        Some(Space::Private | Space::Flat)
+    )
+}
+
+/// What `value` is in the lanes of `mask`, if that is a constant.
+fn constant_in(function: &Function, mask: Value, value: Value) -> Option<u64> {
+    let of = |value| constant_in(function, mask, value);
+    match (function[value].op, &function[value].args[..]) {
+        (Op::Select, &[lanes, then, _]) if lanes == mask => of(then),
+        (Op::Pack, &[low, high]) => Some(of(low)? | of(high)? << 32),
+        _ => function.constant(value),
+    }
+}
+
+/// The offset in private memory of an access at `address`, if its words can be variables.
+fn place(access: Op, address: u64) -> Option<u32> {
+    let (Op::Load(access) | Op::Store(access)) = access else {
+        return None;
+    };
+    let is_private = access.space == Space::Private || address >> 32 == PRIVATE_APERTURE.into();
+    let offset = u32::from(u16::try_from(address as u32).ok()?);
+    (is_private && offset.is_multiple_of(access.width.bytes().min(4))).then_some(offset)
+}
+
+/// Updates `places` from the probes. False if an access that has none may be to private memory.
+fn observe(original: &Function, function: &Function, places: &mut Places) -> bool {
+    let is_private = spread(
+        function,
+        |value| flat::is_in_aperture(function, value, PRIVATE_APERTURE),
+        |value| function[value].ty != Type::Bool && function[value].op.space().is_none(),
+    );
+    let mut is_complete = true;
+    for inst in function.values().map(|value| &function[value]) {
+        if inst.op.space().is_some() {
+            // Whatever is loaded could then be such a pointer.
+            is_complete &= !inst.args[2..].iter().any(|data| is_private[data.index()]);
+        }
+        let (Op::Probe(access), &[mask, address]) = (inst.op, &inst.args[..]) else {
+            continue;
+        };
+        if function.constant(mask) == Some(0) {
+            continue;
+        }
+        let access = Value(access as u32);
+        let known = constant_in(function, mask, address);
+        if let Some(offset) = known.and_then(|address| place(original[access].op, address)) {
+            places.insert(access, offset);
+        } else {
+            places.remove(&access);
+            is_complete &= function[address].ty == Type::I64 && !is_private[address.index()];
+        }
+    }
+    is_complete
+}
