@@ -41,6 +41,15 @@ kernel void private_arrays(global const uint *in, global uint *out) {
     out[ID] = x;
 }
 
+kernel void large_private_arrays(global const uint *in, global uint *out) {
+    uint x = in[ID];
+    uint2 pairs[400];
+    uchar bytes[3000];
+    for (uint i = 0; i < 400; i++) pairs[i] = (uint2)(x * i, x * i + 1);
+    for (uint i = 0; i < 3000; i++) bytes[i] = x ^ i;
+    out[ID] = pairs[x % 400].x ^ pairs[(x >> 9) % 400].y ^ bytes[(x >> 3) % 3000];
+}
+
 // One flat pointer that leads each lane to another kind of memory.
 kernel void generic_pointers(global uint *in, global uint *out) {
     local uint shared[128];

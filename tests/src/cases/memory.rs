@@ -19,6 +19,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(unaligned),
         case!(scatter),
         case!(private_arrays),
+        case!(large_private_arrays),
         case!(generic_pointers).also(&[Variant::Spirv]),
         // The SPIRV-LLVM translator 19 miswrites a constant pointer into an array.
         case!(program_data).source_only(),
@@ -138,6 +139,18 @@ fn private_arrays(rig: &Rig) -> Result<()> {
         &rig.map(&PROGRAM, "private_arrays", 128, &inputs)?,
         inputs.iter().map(reference),
     )
+}
+
+/// More than Vulkan devices keep on the chip.
+fn large_private_arrays(rig: &Rig) -> Result<()> {
+    let inputs = random_words(200);
+    let reference = |&x: &u32| {
+        let byte = |at: u32| u32::from((x ^ (at % 3000)) as u8);
+        let [a, b] = [x % 400, (x >> 9) % 400].map(|at| x.wrapping_mul(at));
+        a ^ b.wrapping_add(1) ^ byte(x >> 3)
+    };
+    let got = rig.map(&PROGRAM, "large_private_arrays", 100, &inputs)?;
+    same(&got, inputs.iter().map(reference))
 }
 
 fn generic_pointers(rig: &Rig) -> Result<()> {

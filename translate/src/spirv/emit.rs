@@ -147,7 +147,7 @@ impl<'a> Emitter<'a> {
             });
             shared_bytes = Some(offset + 4 + turns.as_ref().map_or(0, |_| 4 * shape.waves));
         }
-        let storage = Storage::new(shared_bytes, private_bytes, &shape, target);
+        let storage = Storage::new(function, shared_bytes, private_bytes, &shape, target);
 
         let live = || {
             function

@@ -88,10 +88,17 @@ impl Emitter<'_> {
             } else {
                 m.min(place.base, u64::from(region.bytes))
             };
-            let base = m.add(self.spilled(space, part), m.resize(Ty::U64, offset));
+            let granule = self.storage.granule.filter(|_| space == Space::Private);
+            let spread = |granule: u32| {
+                let within = m.and(offset, u64::from(granule - 1));
+                let turn = m.resize(Ty::U64, m.and(offset, u64::from(!(granule - 1))));
+                let turn = m.mul(turn, u64::from(self.shape.lanes()));
+                m.add(turn, m.resize(Ty::U64, within))
+            };
+            let offset = granule.map_or_else(|| m.resize(Ty::U64, offset), spread);
             return Place {
-                base,
-                align: align.min(16),
+                base: m.add(self.spilled(space, part), offset),
+                align: align.min(granule.unwrap_or(16)),
                 ..place
             };
         }
@@ -324,10 +331,9 @@ impl Emitter<'_> {
         if space == Space::Shared {
             return start;
         }
-        let lane = m.mul(
-            m.resize(Ty::U64, self.flat_id(part)),
-            self.storage.private.spilled_bytes(),
-        );
+        let whole = self.storage.private.spilled_bytes();
+        let stride = self.storage.granule.map_or(whole, u64::from);
+        let lane = m.mul(m.resize(Ty::U64, self.flat_id(part)), stride);
         m.add(m.add(start, self.storage.shared.spilled_bytes()), lane)
     }
 

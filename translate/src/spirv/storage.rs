@@ -4,6 +4,7 @@ use super::interface::Target;
 use super::lanes::Shape;
 use super::memory::Memory;
 use super::module::{Array, Module, Ty};
+use crate::ir::{Function, Op, Space};
 use rspirv::spirv::{Capability, StorageClass};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -37,6 +38,9 @@ impl Region {
 pub(super) struct Storage {
     pub shared: Region,
     pub private: Region,
+    /// In the buffer, lanes take turns with this many bytes of their private memory, so that one
+    /// offset in all of them is one transaction. `None` if an access could straddle two turns.
+    pub granule: Option<u32>,
     /// Whether shared memory can be seen as any type, and not only as words.
     pub has_shared_views: bool,
     /// The arrays declared so far.
@@ -46,6 +50,7 @@ pub(super) struct Storage {
 impl Storage {
     /// A size is `None` if the kernel does not touch that memory.
     pub fn new(
+        function: &Function,
         shared_bytes: Option<u32>,
         private_bytes: Option<u32>,
         shape: &Shape,
@@ -72,6 +77,7 @@ impl Storage {
                 Memory::Private { part: 0 },
                 MAX_PRIVATE_ARRAY_BYTES / shape.parts,
             ),
+            granule: granule(function),
             has_shared_views: target.features.explicit_shared_layout,
             arrays: RefCell::default(),
         }
@@ -112,4 +118,15 @@ impl Storage {
             length,
         )
     }
+}
+
+/// The widest private access, if each is aligned to its own size.
+fn granule(function: &Function) -> Option<u32> {
+    (function.values()).try_fold(4, |widest, value| match function[value].op {
+        Op::Load(access) | Op::Store(access) if access.space == Space::Private => {
+            let size = access.width.bytes().next_power_of_two();
+            (size <= access.align.into()).then_some(size.max(widest))
+        }
+        _ => Some(widest),
+    })
 }
