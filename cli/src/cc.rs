@@ -134,6 +134,7 @@ fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
             .arg("-Xlinker")
             .arg(joined("-rpath=", &root.join("lib")));
     }
+    clang.args(&invocation.defaults);
     clang.arg("--end-no-unused-arguments");
     clang.args(&invocation.words);
 

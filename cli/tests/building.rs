@@ -206,7 +206,9 @@ fn the_compilers_and_tools_are_where_rocm_has_them() {
         r#"eval "$(ironstone env)"
         llvm="$HIP_PATH/llvm/bin"; test "$(hipconfig -l)" = "$llvm"
         "$llvm/clang" -Werror plain.c -o plain; ./plain
-        "$llvm/clang++" examples/saxpy.hip -o saxpy
+        "$HIPCXX" -Werror --genco examples/saxpy.hip -o saxpy.co
+        "$llvm/clang++" -Werror -fgpu-rdc -c examples/saxpy.hip
+        "$llvm/clang++" -Werror -fgpu-rdc saxpy.o -o saxpy
         # The runtime's own clang is still the toolchain's.
         mkdir -p data/ironstone; ln -s "$IRONSTONE_TOOLCHAIN" data/ironstone/toolchain
         env -u IRONSTONE_TOOLCHAIN ROCM_PATH="$HIP_PATH" IRONSTONE_CACHE_SIZE=0 ./saxpy

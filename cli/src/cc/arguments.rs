@@ -51,13 +51,11 @@ const DROPPED: &[&str] = &["--hipcc", "-parallel-jobs=", "-use-sharedlib"];
 
 /// hipcc's own choice. Clang 19 needs it too: it miscompiles a call of a function that names
 /// `extern __shared__` memory.
-const INLINING: [&str; 6] = [
-    "--start-no-unused-arguments",
+const INLINING: [&str; 4] = [
     "-mllvm",
     "-amdgpu-early-inline-all=true",
     "-mllvm",
     "-amdgpu-function-calls=false",
-    "--end-no-unused-arguments",
 ];
 
 /// Options that name a part of ROCm. Makefiles give them whether or not it is installed.
@@ -91,7 +89,7 @@ const BEFORE_LINK: &[&str] = &[
 /// Whose command line it is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Driver {
-    /// C++ files are HIP, builds are optimised, and there are a few more options.
+    /// C++ files are HIP, host code is optimised too, and a few variables apply.
     Hipcc,
     /// Clang's own, as CMake expects.
     Clang,
@@ -99,6 +97,8 @@ pub enum Driver {
 
 #[derive(Debug, Default)]
 pub struct Invocation {
+    /// Options that go before the words, and that some steps of a build have no use for.
+    pub defaults: Vec<&'static str>,
     pub words: Vec<OsString>,
     /// Those of the words that are options, each joined to its value.
     pub options: Vec<String>,
@@ -137,7 +137,6 @@ impl Invocation {
     }
 
     fn translate(driver: Driver, arguments: &[OsString], default_isas: Option<&str>) -> Self {
-        let is_hipcc = driver == Driver::Hipcc;
         let (mut this, mut isas) = (Self::default(), Vec::new());
         let (mut has_input, mut has_device_code, mut language_is_stated) = (false, false, false);
         // What was last stated here, and not by the user.
@@ -177,7 +176,7 @@ impl Invocation {
                         .filter(|isa| !isa.is_empty())
                         .map(str::to_owned),
                 );
-            } else if let Some(option) = in_clangs_terms(&whole).filter(|_| is_hipcc) {
+            } else if let Some(option) = in_clangs_terms(&whole) {
                 this.words.push(option.clone().into());
                 this.options.push(option);
             } else if after(DROPPED).is_none()
@@ -199,9 +198,9 @@ impl Invocation {
         let mut first = Vec::new();
         if has_device_code {
             let level = this.options.iter().rfind(|option| option.starts_with("-O"));
-            first.extend(optimisation(driver, level).iter().map(|&it| it.to_owned()));
+            this.defaults.extend(optimisation(driver, level));
             if level.is_none_or(|level| level != "-O0") && !keeps_calls {
-                first.extend(INLINING.map(str::to_owned));
+                this.defaults.extend(INLINING);
             }
         }
         let joins_objects = |option: &String| option == "--emit-static-lib" || option == "-r";
@@ -238,7 +237,8 @@ fn optimisation(driver: Driver, level: Option<&String>) -> &'static [&'static st
     }
 }
 
-/// `None` unless the option is hipcc's own.
+/// `None` unless the option is hipcc's own. Both drivers take these, since Makefiles give them to
+/// `HIPCXX`, which `ironstone env` sets for CMake.
 fn in_clangs_terms(option: &str) -> Option<String> {
     match option {
         "--genco" => Some("--cuda-device-only".into()),
@@ -293,6 +293,7 @@ mod tests {
         let arguments: Vec<_> = line.split(' ').map(OsString::from).collect();
         let invocation = Invocation::translate(driver, &arguments, None);
         let words = invocation.words.iter().map(|word| word.to_str().unwrap());
+        let words = invocation.defaults.iter().copied().chain(words);
         let isa = invocation.needs_isa.then_some("ISA");
         let link = invocation.links.then_some("LINK");
         let line = Vec::from_iter(words.chain(isa).chain(link)).join(" ");
