@@ -138,5 +138,5 @@ kernel void quick_sines(global const float *in, global float *out) {
 kernel void tiny_roots(global const float *in, global float *out) {
     OPERANDS(float, 2);
     *out++ = cbrt(a);
-    *out++ = ldexp(b, 30);
+    *out++ = cbrt(-b);
 }

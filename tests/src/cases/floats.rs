@@ -312,7 +312,7 @@ fn tiny_roots(rig: &Rig) -> Result<()> {
         f32::from_bits(rng.u32(1..0x0100_0000) | u32::from(rng.bool()) << 31)
     });
     let got = rig.map(&PROGRAM, "tiny_roots", 64, &inputs)?;
-    let reference = |[a, b]: [f32; 2]| [f64::from(a).cbrt(), f64::from(b) * 2f64.powi(30)];
+    let reference = |[a, b]: [f32; 2]| [a, -b].map(|x| f64::from(x).cbrt());
     let accepts = |_, got: f32, exact: f64| (f64::from(got) / exact - 1.0).abs() < 1e-6;
     each::<_, f32, _, 2>(&inputs, &got, reference, accepts)
 }
