@@ -313,7 +313,12 @@ fn tiny_roots(rig: &Rig) -> Result<()> {
     });
     let got = rig.map(&PROGRAM, "tiny_roots", 64, &inputs)?;
     let reference = |[a, b]: [f32; 2]| [a, -b].map(|x| f64::from(x).cbrt());
-    let accepts = |_, got: f32, exact: f64| (f64::from(got) / exact - 1.0).abs() < 1e-6;
+    let flushes = !rig.has(Features::FP32_DENORMALS);
+    let accepts = |_, got: f32, exact: f64| {
+        let may_be_zero = flushes && exact.abs() < f64::from(f32::MIN_POSITIVE).cbrt();
+        (f64::from(got) / exact - 1.0).abs() < 1e-6
+            || (may_be_zero && got.abs() < f32::MIN_POSITIVE)
+    };
     each::<_, f32, _, 2>(&inputs, &got, reference, accepts)
 }
 
