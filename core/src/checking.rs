@@ -25,16 +25,18 @@ pub fn keep_ledger(ledger: &'static dyn Ledger) {
     LEDGER.get_or_init(|| ledger);
 }
 
-pub fn ledger() -> Option<&'static dyn Ledger> {
-    LEDGER.get().copied()
-}
-
 pub fn note_allocated(address: Address) {
-    ledger().inspect(|ledger| ledger.note_allocated(address));
+    LEDGER
+        .get()
+        .inspect(|ledger| ledger.note_allocated(address));
 }
 
 pub fn note_released(address: Address) {
-    ledger().inspect(|ledger| ledger.note_released(address));
+    LEDGER.get().inspect(|ledger| ledger.note_released(address));
+}
+
+pub fn covers(address: Address) -> bool {
+    LEDGER.get().is_some_and(|ledger| ledger.covers(address))
 }
 
 pub fn journal() -> Option<&'static Path> {

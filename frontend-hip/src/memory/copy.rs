@@ -178,9 +178,8 @@ impl Copy3d {
     fn names_lost_memory(&self, transfer: &Transfer) -> bool {
         let (to, from) = (transfer.destination.address, transfer.source.address);
         let is_unknown = |address| Span::find(address).is_none();
-        let is_checked = |address| checking::ledger().is_some_and(|it| it.covers(address));
         let is_lost =
-            |address| is_unknown(address) && (is_checked(address) || !is_readable(address));
+            |address| is_unknown(address) && (checking::covers(address) || !is_readable(address));
         match self.kind {
             HOST_TO_HOST => false,
             HOST_TO_DEVICE => is_lost(to),

@@ -17,9 +17,6 @@ use crate::ir::{Function, Op, PRIVATE_APERTURE, Space, Type, Value};
 /// Each round sees through one more level of pointers.
 const MAX_ROUNDS: usize = 10;
 
-/// Past this many values, a round takes longer than most unoptimised kernels run.
-const MAX_VALUES: usize = 400_000;
-
 /// The offset in private memory of each access, by its value in the original function.
 type Places = BTreeMap<Value, u32>;
 
@@ -40,7 +37,7 @@ pub fn promote(
     let mut places: Places = accesses.filter_map(with_place).collect();
     for round in 1..=MAX_ROUNDS {
         let mut function = original.clone();
-        if variables::replace(&mut function, &places, MAX_VALUES).is_none() {
+        if variables::replace(&mut function, &places).is_none() {
             break;
         }
         simplify(&mut function)?;
@@ -59,7 +56,7 @@ pub fn promote(
     Ok(None)
 }
 
-/// Only unoptimised code has so few registers that it stores those into which it spills scalars.
+/// Unoptimised code stores the registers into which it spills scalars; other code seldom has to.
 fn is_unoptimised(function: &Function) -> bool {
     function.values().map(|value| &function[value]).any(|inst| {
         matches!(inst.op, Op::Store(access) if access.space == Space::Private)

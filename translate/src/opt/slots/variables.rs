@@ -6,9 +6,12 @@ use super::{Places, may_be_private};
 use crate::ir::{Block, Function, Inst, Op, Type, Value, Width};
 use crate::opt::edit::Replacements;
 
+/// Each word can need a phi in each block, so their number is bounded.
+const MAX_VALUES: usize = 400_000;
+
 /// Also shows the mask and address of each access that may be private to a probe with its number.
-/// `None` if the function would have more than `most` values.
-pub fn replace(function: &mut Function, places: &Places, most: usize) -> Option<()> {
+/// `None` if the function would have too many values.
+pub fn replace(function: &mut Function, places: &Places) -> Option<()> {
     let mut words = Words {
         function,
         block: Block::ENTRY,
@@ -42,7 +45,7 @@ pub fn replace(function: &mut Function, places: &Places, most: usize) -> Option<
         }
     }
     while let Some((block, word, phi)) = words.incomplete.pop() {
-        if words.function.insts.len() > most {
+        if words.function.insts.len() > MAX_VALUES {
             return None;
         }
         let preds = words.function[block].preds.clone();
