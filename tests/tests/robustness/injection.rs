@@ -129,6 +129,10 @@ fn fail_in_turn(api: Api, calls: Calls, failed: i64) {
             };
             eprintln!("call {spared}, to {victim}: {result:?}");
             *[&mut errors, &mut absorbed][usize::from(result.is_ok())] += 1;
+            // A helper thread can lose the device as the program ends. The next one then meets that.
+            if result.is_ok() && calls == Calls::VulkanLoss {
+                eprintln!("the program after it: {:?}", run());
+            }
             if result.is_err() || calls == Calls::VulkanLoss {
                 Bench::on(api.recover()).unwrap().assert_works();
             }
