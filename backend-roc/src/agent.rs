@@ -82,7 +82,7 @@ fn text<const N: usize>(bytes: [u8; N]) -> String {
         .into_owned()
 }
 
-/// The target IDs whose code the agent runs, its own first.
+/// The target IDs whose code the agent runs: its own first, or else in the translator's order.
 fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
     // SAFETY: `list` gives a callback with its data.
     let handles = list(|callback, data| unsafe {
@@ -99,6 +99,8 @@ fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
         .map(|isa| name(isa).map(text::<128>))
         .collect::<Result<Vec<_>>>()?;
     if let Some(isa_name) = runtime.translation.and_then(|table| table.isa_name) {
+        // What a translating agent presents to other programs does not bind Ironstone's frontends.
+        names.clear();
         // SAFETY: any index may be asked for, and gives null or a C string.
         names.extend((0..).map_while(|index| unsafe {
             isa_name(index)

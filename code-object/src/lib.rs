@@ -32,4 +32,4 @@ pub use kernel::{Access, AddressSpace, Argument, ArgumentKind, Kernel, KernelRol
 pub use loader::{LoadedImage, LoaderContext};
 pub use occupancy::{Limiter, Occupancy};
 pub use processor::Processor;
-pub use target::{Feature, TargetId};
+pub use target::{DEFAULT_ISA, Feature, TargetId};

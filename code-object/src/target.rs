@@ -8,6 +8,10 @@ use crate::error::{Error, Result};
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa";
 
+/// What a translating device presents to a program that looks for a GPU, if neither `--isa` nor the
+/// program's own code decides. Triton and other compilers of today do not build for RDNA 2.
+pub const DEFAULT_ISA: &str = "gfx1100";
+
 /// The setting of `xnack` or `sramecc`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Feature {
