@@ -5,15 +5,24 @@ use super::expr::Expr;
 use super::integer::{differences, saturate};
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
+use crate::decode::opcode::Op::{Accumulate, PackedAccumulate};
 use crate::decode::opcode::{Alu, Element, Part, Ty};
-use crate::decode::{Fill, Instruction, Operand, Select, Source};
+use crate::decode::{Family, Fill, Instruction, Operand, Select, Source};
 use crate::ir::Op;
 
 impl<'a> Wave<'a> {
     pub(super) fn packed(&self, inst: &Instruction, alu: Alu, reversed: bool) -> Lifted {
         let [low, high] = [lower, upper].map(|half| {
             let args = [0, 1, 2].map(|index| {
-                self.source(inst, index, &half(inst.src[index]), inst.opcode.src[index])
+                let ty = inst.opcode.src[index];
+                match ty {
+                    Ty::None => self.ir.word(0),
+                    _ => interpret(
+                        self.packed_word(inst, index, ty),
+                        &half(inst.src[index]),
+                        ty,
+                    ),
+                }
             });
             Ok(self.finish(inst, self.apply(inst, alu, reversed, args)?))
         });
@@ -45,25 +54,60 @@ impl<'a> Wave<'a> {
     }
 
     pub(super) fn dot(&self, inst: &Instruction, element: Element) -> Expr<'a> {
-        let dst = inst.opcode.dst;
-        let select = if dst.bytes() == 2 {
-            inst.src[2].select
+        let ty = if element == Element::Half {
+            Ty::F16
         } else {
-            Select::Whole
+            Ty::U16
         };
-        let addend = self.read(
-            &Source {
-                select,
-                ..inst.src[2]
-            },
-            dst,
-        );
         let [a, b] = [0, 1].map(|index| {
-            elements(element, inst.src[index], |part, ty| {
-                self.source(inst, index, &part, ty)
-            })
+            let source = inst.src[index];
+            let word = match (source.operand, element) {
+                (Operand::Float(_), Element::BrainHalf) => twice(self.raw(source.operand) >> 16),
+                _ => self.packed_word(inst, index, ty),
+            };
+            elements(element, source, word)
         });
-        sum_products(inst, element, a, b, addend)
+        sum_products(inst, element, a, b, self.addend(inst, 0))
+    }
+
+    /// The bits of a source with several elements. An inline half fills only the low half, except
+    /// in RDNA 3's short encodings, which cannot select that for both.
+    fn packed_word(&self, inst: &Instruction, index: usize, ty: Ty) -> Expr<'a> {
+        let operand = inst.src[index].operand;
+        let accumulates = matches!(inst.opcode.op, Accumulate(_) | PackedAccumulate(_));
+        match operand {
+            Operand::Float(_) | Operand::Integer(_)
+                if accumulates && self.code.family == Family::Gfx11 =>
+            {
+                twice(self.word_for(operand, ty))
+            }
+            Operand::Float(_) => self.word_for(operand, ty),
+            _ => self.source(inst, index, &operand.into(), Ty::U32),
+        }
+    }
+
+    /// Register `at` of what a sum of products is added to. Only a float takes modifiers, with
+    /// `neg_hi` for its absolute value, and an inline constant is the same in either half.
+    fn addend(&self, inst: &Instruction, at: u16) -> Expr<'a> {
+        let (source, ty) = (inst.src[2], inst.opcode.dst);
+        let operand = source.operand.plus(at);
+        let select = match operand {
+            _ if ty.bytes() == 4 => Select::Whole,
+            // A brain half is the top of a single.
+            Operand::Float(_) if ty == Ty::U16 => Select::Half(1),
+            Operand::Float(_) | Operand::Integer(_) => Select::Half(0),
+            _ => source.select,
+        };
+        let source = match ty {
+            Ty::I32 | Ty::U32 => operand.into(),
+            _ => Source {
+                operand,
+                select,
+                abs: source.abs || source.upper_neg,
+                ..source
+            },
+        };
+        self.read(&source, ty)
     }
 
     /// Four masked sums of differences over a sliding window, each added to a word of its own.
@@ -91,7 +135,7 @@ impl<'a> Wave<'a> {
             let words =
                 (0..inst.opcode.src[index].registers()).map(|at| word(source.operand.plus(at)));
             words
-                .flat_map(|word| elements(element, source, |part, ty| interpret(word, &part, ty)))
+                .flat_map(|word| elements(element, source, word))
                 .collect()
         };
         let column = unpack(1, &|register| self.word(register));
@@ -104,14 +148,7 @@ impl<'a> Wave<'a> {
         for at in 0..16 / rows_each {
             let lane = (self.lane() >> 4) + i64::from(at * rows_each);
             let row = unpack(0, &|register| self.raw(register).binary(Op::Shuffle, lane));
-            let addend = inst.src[2];
-            let addend = Source {
-                operand: addend.operand.plus(at),
-                select,
-                abs: addend.upper_neg,
-                ..addend
-            };
-            let sum = sum_products(inst, element, row, column.clone(), self.read(&addend, dst));
+            let sum = sum_products(inst, element, row, column.clone(), self.addend(inst, at));
             self.write_field(
                 inst.dst.plus(at),
                 select.field(),
@@ -122,24 +159,30 @@ impl<'a> Wave<'a> {
     }
 }
 
-fn elements<'a>(
-    element: Element,
-    source: Source,
-    read: impl Fn(Source, Ty) -> Expr<'a>,
-) -> Vec<Expr<'a>> {
-    let halves = |ty| [lower, upper].map(|half| read(half(source), ty));
+fn twice(half: Expr) -> Expr {
+    half.join(half)
+}
+
+/// The elements of `word`, with the selections and modifiers of `source`.
+fn elements<'a>(element: Element, source: Source, word: Expr<'a>) -> Vec<Expr<'a>> {
+    let halves = |ty| [lower, upper].map(|half| interpret(word, &half(source), ty));
     let (width, signed) = match element {
         Element::Half => return halves(Ty::F16).to_vec(),
         Element::BrainHalf => return halves(Ty::U16).map(brain_half_to_float).to_vec(),
         Element::Signed(16) => return halves(Ty::I16).to_vec(),
         Element::Unsigned(16) => return halves(Ty::U16).to_vec(),
-        Element::Signed(width) => (width.into(), true),
-        Element::Unsigned(width) => (width.into(), false),
-        Element::Either(width) => (width.into(), source.neg),
+        Element::Signed(width) => (width, true),
+        Element::Unsigned(width) => (width, false),
+        Element::Either(width) => (width, source.neg),
     };
-    let word = read(source.operand.into(), Ty::U32);
-    (0..32 / width)
-        .map(|at| word.field(at * width, width, signed))
+    let selects = match source.operand {
+        Operand::Float(_) | Operand::Integer(_) => [Select::Half(0), Select::Half(1)],
+        _ => [source.select, source.upper_select],
+    };
+    let starts = selects.into_iter().map(|select| select.field().0);
+    starts
+        .flat_map(|start| (start..start + 16).step_by(width.into()))
+        .map(|offset| word.field(offset, width.into(), signed))
         .collect()
 }
 

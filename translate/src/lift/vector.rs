@@ -201,8 +201,8 @@ impl<'a> Wave<'a> {
         if inst.scale != 0 {
             result = result * 2_f64.powi(inst.scale.into());
         }
-        // The hardware ignores `clamp` on a dot product of floats.
-        if inst.clamp && !matches!(inst.opcode.op, Op::Vector(Alu::Dot(_))) {
+        // The hardware ignores `clamp` on a dot product or a matrix product of floats.
+        if inst.clamp && !matches!(inst.opcode.op, Op::Vector(Alu::Dot(_)) | Op::Matrix(_)) {
             let keeps_nan = !self.code.kernel.descriptor.dx10_clamp();
             result = result
                 .clamp(0.0, 1.0)
