@@ -1,13 +1,15 @@
 //! A linked AMDGPU code object.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
 use crate::elf::{self, Image};
 use crate::error::{Error, Result, malformed, within_limit};
-use crate::metadata::{self, IndexedKernel};
+use crate::metadata::{Index, IndexedKernel};
 use crate::metadata_v2;
 use crate::{Kernel, KernelDescriptor, Relocation, Segment, Symbol, SymbolKind, TargetId};
 
@@ -44,7 +46,6 @@ struct Parsed {
     target: TargetId,
     image: Image,
     symbols_by_name: Vec<usize>,
-    note: Bytes,
     kernels: Vec<LazyKernel>,
     kernels_by_name: Vec<usize>,
     printf_formats: Vec<String>,
@@ -53,6 +54,9 @@ struct Parsed {
 
 struct LazyKernel {
     entry: IndexedKernel,
+    index: usize,
+    /// Those of the object's formats that came in this kernel's note.
+    printf_formats: Range<usize>,
     decoded: OnceLock<Result<Arc<Kernel>>>,
 }
 
@@ -63,22 +67,7 @@ impl CodeObject {
         let version = elf::version(&file)?;
         let target = elf::target(&file)?;
         let image = Image::read(&file)?;
-        let (note, read): (_, fn(&[u8]) -> _) = match version {
-            2 => (
-                elf::note(&file, "AMD", NT_AMD_HSA_METADATA)?,
-                metadata_v2::read,
-            ),
-            _ => (
-                elf::note(&file, "AMDGPU", NT_AMDGPU_METADATA)?,
-                metadata::Index::read,
-            ),
-        };
-        let index = note.map(read).transpose()?.unwrap_or_default();
-        let lazy = |entry| LazyKernel {
-            entry,
-            decoded: OnceLock::new(),
-        };
-        let kernels: Vec<_> = index.kernels.into_iter().map(lazy).collect();
+        let (kernels, printf_formats) = merge_notes(&file, version)?;
         // A global symbol comes before a local one of the same name.
         let symbols_by_name = order_by(&image.symbols, |symbol| (&symbol.name, !symbol.global));
         Ok(Self(Arc::new(Parsed {
@@ -86,10 +75,9 @@ impl CodeObject {
             target,
             symbols_by_name,
             image,
-            note: file.slice_ref(note.unwrap_or_default()),
             kernels_by_name: order_by(&kernels, |kernel| &kernel.entry.name),
             kernels,
-            printf_formats: index.printf_formats,
+            printf_formats,
             hash: OnceLock::new(),
             file,
         })))
@@ -180,6 +168,17 @@ impl CodeObject {
         &self.0.printf_formats
     }
 
+    /// The formats in the order in which `kernel`'s output is matched to them. Objects that were
+    /// compiled apart each number theirs from 1, so those of the kernel's own come first.
+    pub fn printf_formats_for(&self, kernel: &Kernel) -> impl Iterator<Item = &String> {
+        let all = &self.0.printf_formats;
+        let own = self.0.kernels.get(kernel.index);
+        let own = own.map_or(0..0, |kernel| kernel.printf_formats.clone());
+        (all[own.clone()].iter())
+            .chain(&all[..own.start])
+            .chain(&all[own.end..])
+    }
+
     /// The defined functions, kernel descriptors and variables, in order of address.
     pub fn symbols(&self) -> &[Symbol] {
         &self.0.image.symbols
@@ -258,8 +257,8 @@ impl CodeObject {
 
     fn decoded(&self, kernel: &LazyKernel) -> Result<Arc<Kernel>> {
         let decode = || {
-            self.complete(kernel.entry.decode(&self.0.note)?)
-                .map(Arc::new)
+            let (index, metadata) = (kernel.index, kernel.entry.decode()?);
+            self.complete(Kernel { index, ..metadata }).map(Arc::new)
         };
         kernel.decoded.get_or_init(decode).clone()
     }
@@ -328,6 +327,40 @@ impl fmt::Debug for CodeObject {
             .field("kernels", &self.0.kernels.len())
             .finish_non_exhaustive()
     }
+}
+
+/// The kernels and printf formats of all the metadata notes. A link keeps one for each input, or for
+/// each partition of LTO.
+fn merge_notes(file: &Bytes, version: u32) -> Result<(Vec<LazyKernel>, Vec<String>)> {
+    let (notes, read): (_, fn(&Bytes) -> _) = match version {
+        2 => (elf::notes(file, "AMD", NT_AMD_HSA_METADATA)?, |note| {
+            metadata_v2::read(note)
+        }),
+        _ => (elf::notes(file, "AMDGPU", NT_AMDGPU_METADATA)?, Index::read),
+    };
+    let (mut kernels, mut formats) = (Vec::new(), Vec::new());
+    let mut names = HashSet::new();
+    let mut own_formats = 0..0;
+    for note in notes {
+        let note = read(&file.slice_ref(note))?;
+        // Each partition repeats the whole module's formats.
+        if formats[own_formats.clone()] != note.printf_formats {
+            own_formats = formats.len()..formats.len() + note.printf_formats.len();
+            formats.extend(note.printf_formats);
+        }
+        for entry in note.kernels {
+            // Of a template that several inputs hold, the linker keeps the first.
+            if names.insert(entry.name.clone()) {
+                kernels.push(LazyKernel {
+                    entry,
+                    index: kernels.len(),
+                    printf_formats: own_formats.clone(),
+                    decoded: OnceLock::new(),
+                });
+            }
+        }
+    }
+    Ok((kernels, formats))
 }
 
 /// The indices of `items`, sorted by `key`.

@@ -174,22 +174,24 @@ pub(crate) fn file_size(prefix: &[u8]) -> Result<usize, Shortfall> {
     Ok(size)
 }
 
-/// The contents of the first note with this owner and type.
-pub(crate) fn note<'a>(file: &'a [u8], owner: &str, kind: u32) -> Result<Option<&'a [u8]>> {
+/// The contents of each note with this owner and type.
+pub(crate) fn notes<'a>(file: &'a [u8], owner: &str, kind: u32) -> Result<Vec<&'a [u8]>> {
+    let mut found = Vec::new();
+    let mut unread = file.len() as u64;
     for section in header(file)?.section_headers(LE, file).map_err(malformed)? {
-        for note in section
-            .notes(LE, file)
-            .map_err(malformed)?
-            .into_iter()
-            .flatten()
-        {
+        let Some(notes) = section.notes(LE, file).map_err(malformed)? else {
+            continue;
+        };
+        let rest = unread.checked_sub(section.sh_size(LE));
+        unread = rest.ok_or_else(|| malformed("the sections of notes overlap"))?;
+        for note in notes {
             let note = note.map_err(malformed)?;
             if note.name() == owner.as_bytes() && note.n_type(LE) == kind {
-                return Ok(Some(note.desc()));
+                found.push(note.desc());
             }
         }
     }
-    Ok(None)
+    Ok(found)
 }
 
 /// What a linked code object puts in memory.

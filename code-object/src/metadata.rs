@@ -1,7 +1,6 @@
 //! An index over the MessagePack metadata, so that a kernel is decoded only when asked for.
 
-use std::ops::Range;
-
+use bytes::Bytes;
 use rmp::Marker;
 
 use crate::Kernel;
@@ -18,40 +17,36 @@ pub(crate) struct Index {
 }
 
 pub(crate) struct IndexedKernel {
-    pub(crate) index: usize,
     pub(crate) name: String,
     pub(crate) has_runtime_handle: bool,
     pub(crate) description: Description,
 }
 
 pub(crate) enum Description {
-    /// Where the kernel's map lies in the note.
-    Packed(Range<usize>),
+    /// The kernel's map.
+    Packed(Bytes),
     Decoded(Box<Kernel>),
 }
 
 impl IndexedKernel {
-    pub(crate) fn decode(&self, note: &[u8]) -> Result<Kernel> {
-        let kernel = match &self.description {
-            Description::Packed(range) => unpack(&note[range.clone()])?,
-            Description::Decoded(kernel) => Kernel::clone(kernel),
-        };
-        Ok(Kernel {
-            index: self.index,
-            ..kernel
-        })
+    pub(crate) fn decode(&self) -> Result<Kernel> {
+        match &self.description {
+            Description::Packed(map) => unpack(map),
+            Description::Decoded(kernel) => Ok(Kernel::clone(kernel)),
+        }
     }
 }
 
 impl Index {
-    pub(crate) fn read(note: &[u8]) -> Result<Self> {
+    /// Indexes one note.
+    pub(crate) fn read(note: &Bytes) -> Result<Self> {
         let mut values = Values(Reader::at(note, 0));
         let mut index = Self::default();
         for _ in 0..values.map()? {
             match values.string()? {
                 b"amdhsa.kernels" => {
                     for _ in 0..values.array()? {
-                        index.kernels.push(values.kernel(index.kernels.len())?);
+                        index.kernels.push(values.kernel(note)?);
                     }
                 }
                 b"amdhsa.printf" => {
@@ -151,7 +146,7 @@ impl<'a> Values<'a> {
         Ok(())
     }
 
-    fn kernel(&mut self, index: usize) -> Result<IndexedKernel> {
+    fn kernel(&mut self, note: &Bytes) -> Result<IndexedKernel> {
         let start = self.0.position();
         let (mut name, mut has_runtime_handle) = (String::new(), false);
         for _ in 0..self.map()? {
@@ -167,10 +162,9 @@ impl<'a> Values<'a> {
             return Err(malformed("a kernel has no name"));
         }
         Ok(IndexedKernel {
-            index,
             name,
             has_runtime_handle,
-            description: Description::Packed(start..self.0.position()),
+            description: Description::Packed(note.slice(start..self.0.position())),
         })
     }
 }

@@ -86,9 +86,8 @@ pub(crate) fn read(note: &[u8]) -> Result<Index> {
     });
     depth.ok_or_else(|| malformed("the metadata nests too deeply"))?;
     let document: Document = serde_norway::from_str(text).map_err(malformed)?;
-    let indexed = |(index, kernel): (usize, KernelV2)| {
+    let indexed = |kernel: KernelV2| {
         Ok(IndexedKernel {
-            index,
             name: kernel.name.clone(),
             has_runtime_handle: kernel.attrs.runtime_handle.is_some(),
             description: Description::Decoded(Box::new(kernel.convert()?)),
@@ -98,7 +97,6 @@ pub(crate) fn read(note: &[u8]) -> Result<Index> {
         kernels: document
             .kernels
             .into_iter()
-            .enumerate()
             .map(indexed)
             .collect::<Result<_>>()?,
         printf_formats: document.printf,

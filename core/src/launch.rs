@@ -320,7 +320,8 @@ impl Launch {
         // SAFETY: as above, and both loans are kept until the kernel has ended.
         let result = queue.finish(unsafe { self.dispatch(queue, printf_buffer, grid_barrier) }?);
         if let Some(buffer) = printf {
-            buffer.print(queue, self.function.code_object().printf_formats());
+            let object = self.function.code_object();
+            buffer.print(queue, object.printf_formats_for(&self.function.metadata));
         }
         result
     }

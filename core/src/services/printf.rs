@@ -176,13 +176,13 @@ impl PrintfBuffer {
     }
 
     /// Prints what a kernel, which has ended, wrote.
-    pub(crate) fn print(self, queue: &Queue, formats: &[String]) {
+    pub(crate) fn print<'a>(self, queue: &Queue, formats: impl Iterator<Item = &'a String>) {
         // SAFETY: the kernel is done with the buffer, and the length is clamped to its size.
         let mut records = unsafe {
             let start = (self.address() + HEADER_SIZE) as *const u8;
             std::slice::from_raw_parts(start, self.used() as usize)
         };
-        let formats: Vec<_> = formats.iter().filter_map(|f| Format::parse(f)).collect();
+        let formats: Vec<_> = formats.filter_map(|f| Format::parse(f)).collect();
         let decode = match formats.iter().all(|format| format.id == 0) {
             true => hashed_record,
             false => numbered_record,
