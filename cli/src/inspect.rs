@@ -1,17 +1,17 @@
 //! `ironstone inspect`: the targets and kernels of any file that holds AMD GPU code.
 
+mod disassemble;
 mod emit;
 mod report;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use ironstone_code_object::{BundleEntry, Bytes, CodeObject, FatBinary, TargetId};
-use ironstone_compiler::{ProgramBinary, toolchain};
-use ironstone_setup::process;
+use ironstone_compiler::ProgramBinary;
 
 use report::ObjectReport;
 
@@ -99,7 +99,7 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
             }
             if args.disassemble {
                 out.flush()?;
-                disassemble(entry, &report, args.kernel.is_some())?;
+                disassemble::print(entry, &report, args.kernel.is_some())?;
             }
         }
     }
@@ -147,25 +147,4 @@ fn extract(folder: &Path, bundle: usize, entry: &BundleEntry, report: &ObjectRep
     let path = folder.join(format!("{bundle}-{target}.{}", report.extension()));
     let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, entry.bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn disassemble(entry: &BundleEntry, report: &ObjectReport, only_listed: bool) -> Result<()> {
-    let symbols: Vec<_> = report.kernel_names().collect();
-    if symbols.is_empty() {
-        return Ok(());
-    }
-    let file = tempfile::NamedTempFile::new()?;
-    fs::write(&file, entry.bytes())?;
-    let mut objdump = Command::new(toolchain::llvm_tool("llvm-objdump")?);
-    objdump
-        .args(["--disassemble", "--symbolize-operands", "-"])
-        .stdin(file.reopen()?);
-    if only_listed {
-        objdump.args(
-            symbols
-                .iter()
-                .map(|symbol| format!("--disassemble-symbols={symbol}")),
-        );
-    }
-    Ok(io::stdout().write_all(process::output(&mut objdump)?.as_bytes())?)
 }
