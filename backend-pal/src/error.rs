@@ -1,6 +1,7 @@
 //! Why the Vulkan backend could not do something.
 
 use ash::vk;
+use ironstone_translate::ir::Trap;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -26,11 +27,8 @@ pub(crate) enum Error {
     OutOfMemory,
     #[error("the Vulkan device was lost, most often to a kernel's wild access")]
     DeviceLost,
-    #[error(
-        "kernel `{}` trapped (code {code:#x}), most often on a failed assertion",
-        ironstone_core::demangle(kernel)
-    )]
-    Trap { kernel: String, code: u32 },
+    #[error("kernel `{}` {trap}", ironstone_core::demangle(kernel))]
+    Trap { kernel: String, trap: Trap },
     #[error(
         "the process is exiting, and the Vulkan driver has shut down; make this call before \
          `main` returns"

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use ash::vk;
 use ironstone_core::threads;
+use ironstone_translate::link::LoadedImages;
 use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
@@ -21,6 +22,7 @@ pub(crate) struct Gpu {
     lost: AtomicBool,
     /// One moment, in the device's timestamp ticks and in the host's nanoseconds.
     pub clock_anchor: OnceLock<(u64, u64)>,
+    pub images: LoadedImages,
 }
 
 struct HardwareQueue {
@@ -62,6 +64,7 @@ impl Gpu {
             queues,
             lost: AtomicBool::new(false),
             clock_anchor: OnceLock::new(),
+            images: LoadedImages::default(),
         })
     }
 

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, LoadedImage};
 use ironstone_compiler::{Cache, CacheKey};
-use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, print_assertion, threads};
-use ironstone_translate::assertion::{self, Status};
+use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, threads};
 use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::link::Image;
 use ironstone_translate::spirv::{self, Launch, Shader, Target};
-use parking_lot::{RwLock, RwLockUpgradableReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::gpu::{Gpu, expect_compilation};
 use crate::pipeline::Pipeline;
-use crate::queue::regions;
+use crate::queue::{Groups, regions};
 use crate::segment::Loader;
 
 /// Dynamic shared memory is rounded up to this, so that similar launches share a shader.
@@ -22,65 +23,59 @@ const SHARED_GRANULE: u32 = 1024;
 /// The alignment of pointer arguments that gives the fastest shader.
 const BEST_ALIGNMENT: u32 = 16;
 
-pub(crate) struct Program(Arc<Image>);
+pub(crate) struct Program(Arc<Loaded>);
 
-struct Image {
+struct Loaded {
     gpu: Arc<Gpu>,
-    loaded: LoadedImage<Loader>,
+    memory: LoadedImage<Loader>,
+    image: Arc<Image>,
 }
 
 impl Program {
     pub fn load(loader: Loader, object: &CodeObject) -> Result<Self> {
         let gpu = loader.heaps.gpu.clone();
-        let loaded = LoadedImage::load(loader, object, |_| None)?;
-        Ok(Self(Arc::new(Image { gpu, loaded })))
+        let memory = LoadedImage::load(loader, object, |_| None)?;
+        let image = Image::new(object.clone(), memory.base());
+        gpu.images.insert(&image);
+        Ok(Self(Arc::new(Loaded { gpu, memory, image })))
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.gpu.images.remove(&self.image);
     }
 }
 
 impl ironstone_core::Program for Program {
     fn kernel(&self, index: usize) -> Result<Box<dyn ironstone_core::Kernel>> {
-        let metadata = self.0.loaded.code_object().kernel_by_index(index)?;
+        let name = &self.0.image.object.kernel_by_index(index)?.name;
+        let code = KernelCode::loaded(&self.0.image, name).map_err(|error| failure(name, error))?;
         Ok(Box::new(Kernel {
-            image: self.0.clone(),
-            identity: Arc::new(Identity {
-                name: metadata.name.clone(),
-                object: self.0.loaded.code_object().clone(),
-                image_base: self.0.loaded.base(),
-            }),
-            metadata,
-            pipelines: RwLock::default(),
+            loaded: self.0.clone(),
+            code: Arc::new(code),
+            pipelines: Pipelines::default(),
+            linked_pipelines: Mutex::default(),
         }))
     }
 
     fn variable(&self, name: &str) -> Result<Address> {
-        let address = self.0.loaded.symbol_address(name);
+        let address = self.0.memory.symbol_address(name);
         address.ok_or_else(|| Error::SymbolNotFound(name.into()))
     }
 }
 
-/// What it takes to explain a kernel's trap. It may outlive the kernel.
-pub(crate) struct Identity {
-    name: String,
-    object: CodeObject,
-    image_base: u64,
-}
+type Pipelines = RwLock<FxHashMap<Launch, Arc<Pipeline>>>;
 
-impl Identity {
-    /// Prints the message of a failed assertion, if there is one.
-    pub fn trapped(&self, status: &Status) -> crate::error::Error {
-        print_assertion(|| assertion::message(status, &self.object, &self.name, self.image_base));
-        crate::error::Error::Trap {
-            kernel: self.name.clone(),
-            code: status[0],
-        }
-    }
-}
+/// Each part of a grid whose workgroups have one size, with its pipeline.
+pub(crate) type Regions = SmallVec<[(Groups, Arc<Pipeline>); 2]>;
 
 pub(crate) struct Kernel {
-    image: Arc<Image>,
-    identity: Arc<Identity>,
-    metadata: Arc<ironstone_code_object::Kernel>,
-    pipelines: RwLock<FxHashMap<Launch, Arc<Pipeline>>>,
+    loaded: Arc<Loaded>,
+    code: Arc<KernelCode>,
+    pipelines: Pipelines,
+    /// Those that also hold functions of other code objects, by the code's fingerprint.
+    linked_pipelines: Mutex<FxHashMap<Vec<u8>, Arc<Pipelines>>>,
 }
 
 impl ironstone_core::Kernel for Kernel {
@@ -89,35 +84,53 @@ impl ironstone_core::Kernel for Kernel {
     }
 
     fn prepare(&self, dispatch: &Dispatch<'_>) -> Result<()> {
-        let mut regions = regions(dispatch.grid, dispatch.work_group.map(u32::from));
-        regions.try_for_each(|(_, active_size)| self.pipeline(dispatch, active_size).map(drop))
+        self.pipelines_for(dispatch).map(drop)
     }
 }
 
 impl Kernel {
     pub fn gpu(&self) -> &Arc<Gpu> {
-        &self.image.gpu
+        &self.loaded.gpu
     }
 
-    pub fn identity(&self) -> &Arc<Identity> {
-        &self.identity
-    }
-
-    pub fn argument_alignment(&self) -> u64 {
-        self.metadata.argument_alignment().into()
-    }
-
-    pub fn image_base(&self) -> u64 {
-        self.image.loaded.base()
+    pub fn code(&self) -> &Arc<KernelCode> {
+        &self.code
     }
 
     pub fn descriptor_address(&self) -> u64 {
-        self.image.loaded.kernel_object(&self.metadata)
+        self.loaded.memory.kernel_object(self.code.kernel())
+    }
+
+    /// The pipelines of a dispatch, and their code if that is linked with other code objects.
+    pub fn pipelines_for(&self, dispatch: &Dispatch) -> Result<(Regions, Option<Arc<KernelCode>>)> {
+        let regions_of = |code, pipelines| -> Result<Regions> {
+            let pipeline = |size| self.pipeline(code, pipelines, dispatch, size);
+            regions(dispatch.grid, dispatch.work_group.map(u32::from))
+                .map(|(groups, active_size)| Ok((groups, pipeline(active_size)?)))
+                .collect()
+        };
+        let alone = regions_of(&self.code, &self.pipelines)?;
+        let calls_out = alone.iter().any(|(_, it)| it.shader.calls_through_pointers);
+        let Some(linked) = calls_out
+            .then(|| self.gpu().images.link(&self.code))
+            .flatten()
+        else {
+            return Ok((alone, None));
+        };
+        let fingerprint = linked.fingerprint();
+        let pipelines = Arc::clone(self.linked_pipelines.lock().entry(fingerprint).or_default());
+        Ok((regions_of(&linked, &pipelines)?, Some(linked.into())))
     }
 
     /// The pipeline for those workgroups of a dispatch that have `active_size` work-items.
-    pub fn pipeline(&self, dispatch: &Dispatch, active_size: [u32; 3]) -> Result<Arc<Pipeline>> {
-        let fixed = self.metadata.group_segment_fixed_size;
+    fn pipeline(
+        &self,
+        code: &KernelCode,
+        pipelines: &Pipelines,
+        dispatch: &Dispatch,
+        active_size: [u32; 3],
+    ) -> Result<Arc<Pipeline>> {
+        let fixed = code.kernel().group_segment_fixed_size;
         let dynamic_shared_bytes = match dispatch.shared_memory_size {
             total if total <= fixed => 0,
             total => total.next_multiple_of(SHARED_GRANULE) - fixed,
@@ -130,78 +143,77 @@ impl Kernel {
             private_bytes: dispatch.private_size,
             pointer_alignment: BEST_ALIGNMENT,
         };
-        let fastest = self.variant(&launch)?;
+        let fastest = self.variant(code, pipelines, &launch)?;
         launch.pointer_alignment = fastest.shader.pointer_alignment(dispatch.arguments);
         if launch.pointer_alignment == BEST_ALIGNMENT {
             return Ok(fastest);
         }
-        self.variant(&launch)
+        self.variant(code, pipelines, &launch)
     }
 
-    fn variant(&self, launch: &Launch) -> Result<Arc<Pipeline>> {
-        if let Some(pipeline) = self.pipelines.read().get(launch) {
+    fn variant(
+        &self,
+        code: &KernelCode,
+        pipelines: &Pipelines,
+        launch: &Launch,
+    ) -> Result<Arc<Pipeline>> {
+        if let Some(pipeline) = pipelines.read().get(launch) {
             return Ok(pipeline.clone());
         }
         // One thread translates, while others can still launch the variants that exist.
-        let pipelines = self.pipelines.upgradable_read();
+        let pipelines = pipelines.upgradable_read();
         if let Some(pipeline) = pipelines.get(launch) {
             return Ok(pipeline.clone());
         }
         let _permit = expect_compilation(&self.gpu().adapter)?;
-        let cache = Cache::global();
-        let shader = self.shader(launch, cache)?;
-        tracing::info!(
-            "{} is lowered as {:?}, for {launch:?}",
-            self.metadata.name,
-            shader.lowering
-        );
+        let (name, cache) = (&code.kernel().name, Cache::global());
+        let shader = shader(code, &self.gpu().adapter.target(), launch, cache)?;
+        tracing::info!("{name} is lowered as {:?}, for {launch:?}", shader.lowering);
         let pipeline = Pipeline::new(self.gpu(), shader, cache);
         let pipeline = Arc::new(pipeline.map_err(|error| match error {
-            crate::error::Error::Call { .. } => self.failure(error),
+            crate::error::Error::Call { .. } => failure(name, error),
             error => error.into(),
         })?);
         RwLockUpgradableReadGuard::upgrade(pipelines).insert(*launch, pipeline.clone());
         Ok(pipeline)
     }
+}
 
-    fn shader(&self, launch: &Launch, cache: &Cache) -> Result<Shader> {
-        let target = self.gpu().adapter.target();
-        let object = self.image.loaded.code_object().content_hash();
-        let request = (self.metadata.index, &target, launch);
-        let request = rmp_serde::to_vec(&request).map_err(|error| self.failure(error))?;
-        let key = CacheKey::new("spirv").with(object.as_bytes()).with(request);
-        if let Some(shader) = (cache.get(&key)).and_then(|bytes| rmp_serde::from_slice(&bytes).ok())
-        {
-            // The cache does not keep the translator's reasons.
-            if tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
-                self.translate(&target, launch)?;
-            }
-            return Ok(shader);
+fn shader(code: &KernelCode, target: &Target, launch: &Launch, cache: &Cache) -> Result<Shader> {
+    let request = rmp_serde::to_vec(&(target, launch));
+    let request = request.map_err(|error| failure(&code.kernel().name, error))?;
+    let key = CacheKey::new("spirv")
+        .with(code.fingerprint())
+        .with(request);
+    if let Some(shader) = (cache.get(&key)).and_then(|bytes| rmp_serde::from_slice(&bytes).ok()) {
+        // The cache does not keep the translator's reasons.
+        if tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
+            translate(code, target, launch)?;
         }
-        let shader = self.translate(&target, launch)?;
-        if let Ok(bytes) = rmp_serde::to_vec(&shader) {
-            cache.put(&key, &bytes);
-        }
-        Ok(shader)
+        return Ok(shader);
     }
-
-    fn translate(&self, target: &Target, launch: &Launch) -> Result<Shader> {
-        let translate = || {
-            let code = KernelCode::new(self.image.loaded.code_object(), &self.metadata.name);
-            let function = code.and_then(|code| lift(&code));
-            let function = function.map_err(|error| self.failure(error))?;
-            spirv::translate(function, target, launch).map_err(|error| self.failure(error))
-        };
-        threads::isolate(translate).map_err(|error| match error {
-            Error::Internal(_) => self.failure(error),
-            error => error,
-        })?
+    let shader = translate(code, target, launch)?;
+    if let Ok(bytes) = rmp_serde::to_vec(&shader) {
+        cache.put(&key, &bytes);
     }
+    Ok(shader)
+}
 
-    fn failure(&self, reason: impl ToString) -> Error {
-        Error::Translation {
-            kernel: self.metadata.name.clone(),
-            reason: reason.to_string(),
-        }
+fn translate(code: &KernelCode, target: &Target, launch: &Launch) -> Result<Shader> {
+    let name = &code.kernel().name;
+    let translate = || {
+        let function = lift(code).map_err(|error| failure(name, error))?;
+        spirv::translate(function, target, launch).map_err(|error| failure(name, error))
+    };
+    threads::isolate(translate).map_err(|error| match error {
+        Error::Internal(_) => failure(name, error),
+        error => error,
+    })?
+}
+
+fn failure(kernel: &str, reason: impl ToString) -> Error {
+    Error::Translation {
+        kernel: kernel.to_owned(),
+        reason: reason.to_string(),
     }
 }

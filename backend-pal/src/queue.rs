@@ -22,7 +22,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::batch::MAX_COMMANDS;
 use self::dispatch::Launch;
-pub(crate) use self::grid::regions;
+pub(crate) use self::grid::{Groups, regions};
 use self::recorder::Recorder;
 use self::timeline::Timeline;
 use self::timestamps::Timestamps;

@@ -8,6 +8,7 @@ mod memory;
 mod pool;
 
 use ironstone_core::demangle;
+use ironstone_translate::ir::Trap;
 
 pub(crate) use fault::claim_signals;
 pub(crate) use kernel::Kernel;
@@ -62,11 +63,8 @@ pub(crate) enum Error {
     OutOfMemory { kernel: String },
     #[error("kernel {kernel} was stopped: {reason}")]
     Internal { kernel: String, reason: String },
-    #[error(
-        "kernel {} trapped with code {code}: an assertion failed, or it called abort",
-        demangle(kernel)
-    )]
-    Trap { kernel: String, code: u16 },
+    #[error("kernel {} {trap}", demangle(kernel))]
+    Trap { kernel: String, trap: Trap },
     #[error(
         "kernel {} overflowed its stack of {size} bytes a thread; raise the stack size limit",
         demangle(kernel)

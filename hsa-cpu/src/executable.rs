@@ -9,6 +9,8 @@ use ironstone_code_object::{
 };
 use ironstone_hsa_sys::*;
 use ironstone_translate::decode::Family;
+use ironstone_translate::lift::KernelCode;
+use ironstone_translate::link::Image;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
@@ -85,6 +87,8 @@ fn load_failure(error: code_object::Error) -> hsa_status_t {
 /// A code object in an executable. Its handle is its address.
 pub(crate) struct Loaded {
     pub image: LoadedImage<HostLoader>,
+    /// The same, as the translator sees it.
+    code: Arc<Image>,
     pub agent: &'static Agent,
     pub executable: hsa_executable_t,
 }
@@ -101,15 +105,18 @@ impl Loaded {
         let base = image.base();
         let loaded = Arc::new(Loaded {
             image,
+            code: Image::new(object, base),
             agent,
             executable,
         });
+        agent.images.insert(&loaded.code);
         LOADED.write().insert(base, Arc::clone(&loaded));
         Ok(loaded)
     }
 
     /// Forgets the code object. Its memory goes when no dispatch is running from it.
     pub(crate) fn unload(&self) {
+        self.agent.images.remove(&self.code);
         LOADED.write().remove(&self.image.base());
         let is_own = |_: &u64, runnable: &mut Arc<Runnable>| std::ptr::eq(&*runnable.owner, self);
         let kernels: Vec<_> = KERNELS.write().extract_if(is_own).collect();
@@ -175,7 +182,8 @@ fn first_use(address: u64) -> Option<Arc<Runnable>> {
     let owner = Loaded::at(address)?;
     let object = owner.image.code_object();
     let metadata = object.kernel_at(owner.image.offset_of(address)?)?;
-    let kernel = engine::Kernel::new(object.clone(), owner.image.base(), &metadata.name);
+    let code = KernelCode::loaded(&owner.code, &metadata.name).ok()?;
+    let kernel = engine::Kernel::new(code, &owner.agent.images);
     Some(Arc::clone(
         kernels
             .entry(address)

@@ -7,6 +7,7 @@ use std::ffi::CString;
 use std::sync::LazyLock;
 
 use ironstone_hsa_sys::*;
+use ironstone_translate::link::LoadedImages;
 
 use crate::status::Result;
 
@@ -44,6 +45,7 @@ pub(crate) static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| {
         node,
         serial,
         isa: (node > 0).then_some(isa),
+        images: LoadedImages::default(),
     };
     (0..).zip(serials).map(agent).collect()
 });
@@ -119,6 +121,7 @@ pub(crate) struct Agent {
     pub serial: u32,
     /// The ISA that a GPU agent presents.
     pub isa: Option<&'static Isa>,
+    pub images: LoadedImages,
 }
 
 impl Agent {

@@ -24,9 +24,10 @@ mod workgroups;
 use crate::Case;
 use crate::program::Program;
 
-const PROGRAMS: [&Program; 13] = [
+const PROGRAMS: [&Program; 14] = [
     &builtins::PROGRAM,
     &calls::PROGRAM,
+    &calls::CALLBACKS,
     &control::PROGRAM,
     &floats::PROGRAM,
     &grids::PROGRAM,

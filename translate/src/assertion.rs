@@ -5,8 +5,6 @@
 //! function is interpreted afterwards. It cannot be skipped, since the compiler folds those
 //! arguments that are the same at every call into it.
 
-use ironstone_code_object::CodeObject;
-
 use crate::interpret::{self, Dispatch, Fault, Memory};
 use crate::lift::{self, KernelCode};
 
@@ -18,24 +16,25 @@ pub type Status = [u32; 12];
 
 /// The word that the first thread to fail sets.
 pub(crate) const CLAIM: usize = 1;
-/// Where that thread puts the registers which can hold three pointers and a line.
+/// Where that thread puts the number of the image that holds the function, unless it is 0.
+pub(crate) const IMAGE: usize = 2;
+/// Where it puts the registers which can hold three pointers and a line.
 pub(crate) const ARGUMENTS: std::ops::Range<usize> = 4..11;
 
 /// More than the hidden arguments of any code object version take.
 const HIDDEN_ARGUMENT_BYTES: usize = 256;
 
 /// What the function would have sent to the host's `printf` service, if an assertion failed.
-pub fn message(
-    status: &Status,
-    object: &CodeObject,
-    kernel: &str,
-    image_base: u64,
-) -> Option<Vec<u8>> {
+pub fn message(status: &Status, kernel: &KernelCode) -> Option<Vec<u8>> {
     if status[CLAIM] == 0 {
         return None;
     }
+    let code = kernel
+        .in_each_image()
+        .into_iter()
+        .nth(status[IMAGE] as usize)?;
+    let (object, image_base) = (&code.image().object, code.image().base);
     let entry = object.functions().find(|symbol| symbol.name == FUNCTION)?;
-    let code = KernelCode::new(object, kernel).ok()?;
     let function = lift::lift_call(&code, entry.address, &status[ARGUMENTS]).ok()?;
 
     let mut memory = Memory::default();

@@ -101,6 +101,20 @@ pub fn decode(family: Family, bytes: &[u8]) -> Result<Instruction, DecodeError> 
     Ok(instruction)
 }
 
+/// The offset of each word of `text` that reads as `s_getpc_b64`.
+pub(crate) fn find_get_pc(family: Family, text: &[u8]) -> impl Iterator<Item = usize> {
+    const SOP1: u32 = 0x17d;
+    let is_get_pc = move |word: Word| {
+        word.bits(31, 23) == SOP1
+            && tables::lookup(family, Table::Sop1, word.bits(15, 8))
+                .is_some_and(|opcode| opcode.op == Op::GetPc)
+    };
+    let words = text.as_chunks().0.iter().enumerate();
+    words.filter_map(move |(index, &word)| {
+        is_get_pc(Word(u32::from_le_bytes(word))).then_some(4 * index)
+    })
+}
+
 type Decoded<T = Instruction> = Result<T, DecodeError>;
 
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ mod wave;
 pub use memory::Memory;
 
 use crate::assertion::Status;
-use crate::ir::{Function, Space};
+use crate::ir::{Function, Space, Trap};
 use wave::{Pause, Wave, Workgroup};
 
 /// The private memory of a lane, beyond the static part, in a kernel with a dynamic stack.
@@ -24,6 +24,7 @@ pub struct Dispatch {
     pub dynamic_shared_size: u32,
     pub kernarg_address: u64,
     pub image_base: u64,
+    pub link_table: u64,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,8 +37,8 @@ pub enum Fault {
         address: u64,
         origin: u32,
     },
-    #[error("the kernel trapped with code {0}")]
-    Trap(u16),
+    #[error("the kernel {0}")]
+    Trap(Trap),
 }
 
 /// Runs `function` over the whole grid.

@@ -13,6 +13,7 @@ mod eval;
 mod op;
 mod parse;
 mod print;
+mod trap;
 mod uniformity;
 mod verify;
 mod waiting;
@@ -26,6 +27,7 @@ pub use op::{
     Access, Approx, AtomicOp, FenceKind, FloatCond, HalfOp, Input, IntCond, Op, Space, Type, Width,
 };
 pub use parse::ParseError;
+pub use trap::Trap;
 pub use uniformity::Uniformity;
 pub use verify::{VerifyError, verify};
 pub use waiting::waiting_loops;
@@ -83,10 +85,8 @@ pub enum Terminator {
     },
     /// The wave ends.
     Return,
-    /// The wave ends and the dispatch fails. `code` is the operand of `s_trap`.
-    Trap {
-        code: u16,
-    },
+    /// The wave ends and the dispatch fails.
+    Trap(Trap),
 }
 
 impl Terminator {
@@ -144,6 +144,10 @@ pub struct KernelFacts {
     pub hidden_group_size: [Option<u32>; 3],
     /// The offsets of the hidden 16-bit arguments that hold the size of a partial last workgroup.
     pub hidden_remainder: [Option<u32>; 3],
+    /// Whether it may call a function of [another code object](crate::link).
+    pub calls_through_pointers: bool,
+    /// The offsets of the kernel's own jumps that can end in [`Trap::UnresolvedJump`].
+    pub unresolved_jumps: Vec<u64>,
 }
 
 /// One kernel, with everything that it calls.

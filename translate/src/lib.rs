@@ -13,6 +13,7 @@ mod error;
 pub mod interpret;
 pub mod ir;
 pub mod lift;
+pub mod link;
 pub mod opt;
 pub mod spirv;
 

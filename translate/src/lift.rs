@@ -1,7 +1,7 @@
 //! Gives a kernel's machine code its meaning in the wave IR.
 //!
-//! `routine` finds the blocks of each function, `calls` joins them into one graph, and the other
-//! modules each hold the semantics of one kind of instruction.
+//! `routine` finds the blocks of each function, `calls` joins them into one graph, `jumps` finds
+//! where computed jumps go, and the other modules each hold the semantics of one kind of instruction.
 
 mod calls;
 mod control;
@@ -15,6 +15,8 @@ mod halves;
 mod image;
 mod indexed;
 mod integer;
+mod jumps;
+mod kernel_code;
 mod known;
 mod lanes;
 mod memory;
@@ -26,64 +28,17 @@ mod scalar;
 mod vector;
 
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
-
-use ironstone_code_object::{CodeObject, Kernel};
 
 use crate::Error;
 use crate::decode::opcode::{Op, Ty};
-use crate::decode::{self, Address, Family, Instruction, Operand};
+use crate::decode::{Address, Instruction, Operand};
 use crate::ir::{Function, Type};
 use division::Divisions;
 use expr::{Emitter, Expr};
+use jumps::Jumps;
+pub use kernel_code::KernelCode;
 use known::Facts;
 use registers::Registers;
-
-/// One kernel of a code object whose ISA can be translated.
-#[derive(Clone, Debug)]
-pub struct KernelCode {
-    object: CodeObject,
-    kernel: Arc<Kernel>,
-    family: Family,
-}
-
-impl KernelCode {
-    /// The kernel of `object` with this name.
-    pub fn new(object: &CodeObject, name: &str) -> Result<Self, Error> {
-        let family = Family::of(object.target().processor().name()).ok_or_else(|| {
-            Error::UnsupportedIsa {
-                isa: object.target().to_string(),
-            }
-        })?;
-        Ok(KernelCode {
-            object: object.clone(),
-            kernel: object.kernel(name)?,
-            family,
-        })
-    }
-
-    pub fn kernel(&self) -> &Kernel {
-        &self.kernel
-    }
-
-    fn instruction_at(&self, offset: u64) -> Result<Instruction, Error> {
-        decode::decode(self.family, self.object.code_at(offset).unwrap_or_default()).map_err(
-            |cause| Error::Undecodable {
-                kernel: self.kernel.name.clone(),
-                offset,
-                cause,
-            },
-        )
-    }
-
-    fn unsupported(&self, offset: u64, inst: &Instruction) -> Error {
-        Error::UnsupportedInstruction {
-            kernel: self.kernel.name.clone(),
-            offset,
-            instruction: inst.to_string(),
-        }
-    }
-}
 
 /// Translates a kernel and all that it calls. The result is meant for [`crate::opt::optimise`].
 pub fn lift(code: &KernelCode) -> Result<Function, Error> {
@@ -100,32 +55,44 @@ pub(crate) fn lift_call(
     lift_from(code, entry, |wave| wave.prepare_call(arguments))
 }
 
-fn lift_from(
-    code: &KernelCode,
-    entry: u64,
-    prepare: impl FnOnce(&Wave),
-) -> Result<Function, Error> {
-    let ir = Emitter::new(entry::facts(code.kernel()));
-    let wave = Wave {
-        ir: &ir,
-        code,
-        size: code.kernel.descriptor.wave_size(),
-        registers: Registers::new(&ir),
-        exec: Cell::new(ir.truth(true)),
-        writing: Cell::new(ir.truth(true)),
-        facts: Cell::default(),
-        divisions: RefCell::default(),
-    };
-    wave.start();
-    prepare(&wave);
-    calls::lift_from(&wave, entry)?;
-    Ok(ir.finish())
+fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<Function, Error> {
+    let images = code.in_each_image();
+    let mut jumps = vec![Jumps::default(); images.len()];
+    loop {
+        let ir = Emitter::new(entry::facts(code.kernel()));
+        let wave = Wave {
+            ir: &ir,
+            code,
+            image: Cell::new(0),
+            size: code.kernel.descriptor.wave_size(),
+            registers: Registers::new(&ir),
+            exec: Cell::new(ir.truth(true)),
+            writing: Cell::new(ir.truth(true)),
+            facts: Cell::default(),
+            divisions: RefCell::default(),
+        };
+        wave.start();
+        prepare(&wave);
+        let indirect = calls::lift_from(&wave, &images, &jumps, entry)?;
+        let mut function = ir.finish();
+        let mut is_complete = true;
+        for ((code, jumps), addresses) in images.iter().zip(&mut jumps).zip(indirect.addresses) {
+            is_complete &= !jumps.learn(&function, &addresses, |at| code.has_instruction_at(at));
+        }
+        if is_complete {
+            function.facts.calls_through_pointers = indirect.calls_through_pointers;
+            function.facts.unresolved_jumps = indirect.unresolved_jumps.into_iter().collect();
+            return Ok(function);
+        }
+    }
 }
 
 /// The state of a wave, on which instructions act.
 struct Wave<'a> {
     ir: &'a Emitter,
     code: &'a KernelCode,
+    /// The [number](KernelCode::in_each_image) of the image that holds the current instruction.
+    image: Cell<usize>,
     size: u32,
     registers: Registers,
     /// EXEC as the current instruction finds it.
@@ -144,7 +111,7 @@ type Lifted<T = ()> = Result<T, Unsupported>;
 impl Wave<'_> {
     /// Runs any instruction but a branch.
     fn execute(&self, address: u64, inst: &Instruction, facts: Facts) -> Result<(), Error> {
-        self.ir.set_origin(address);
+        self.set_origin(address);
         self.facts.set(facts);
         for half in inst.halves() {
             self.writing.set(self.exec.get());
@@ -153,6 +120,13 @@ impl Wave<'_> {
         }
         self.commit();
         Ok(())
+    }
+
+    /// Origins are in the kernel's own image, so code of a linked one keeps that of its call.
+    fn set_origin(&self, address: u64) {
+        if self.image.get() == 0 {
+            self.ir.set_origin(address);
+        }
     }
 
     fn dispatch(&self, address: u64, inst: &Instruction) -> Lifted {

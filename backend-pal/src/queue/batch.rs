@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use ash::vk;
 use ironstone_core::Tick;
-use ironstone_translate::assertion::Status;
+use ironstone_core::print_assertion;
+use ironstone_translate::assertion::{self, Status};
+use ironstone_translate::ir::Trap;
+use ironstone_translate::lift::KernelCode;
 
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 use crate::memory::{Allocation, Heap, Heaps, Location};
-use crate::program::Identity;
 
 /// The most commands in one batch.
 pub(super) const MAX_COMMANDS: usize = 128;
@@ -33,7 +35,7 @@ pub(super) struct Batch {
     chunk_used: u64,
     /// A status for each launch that can trap, and their kernels.
     statuses: Option<Allocation>,
-    watched: Vec<Arc<Identity>>,
+    watched: Vec<Arc<KernelCode>>,
     /// Freed when the batch has run.
     pub retired: Vec<Allocation>,
 }
@@ -116,7 +118,7 @@ impl Batch {
     }
 
     /// The address of a zeroed status through which one launch of `kernel` reports a trap.
-    pub fn watch(&mut self, kernel: &Arc<Identity>) -> Result<u64> {
+    pub fn watch(&mut self, kernel: &Arc<KernelCode>) -> Result<u64> {
         const BYTES: usize = size_of::<Status>();
         let statuses = match &mut self.statuses {
             Some(statuses) => statuses,
@@ -141,8 +143,10 @@ impl Batch {
         for (index, kernel) in self.watched.drain(..).enumerate() {
             // SAFETY: `watch` wrote this status, and the device is done with it.
             let status = unsafe { (statuses as *const Status).add(index).read_volatile() };
-            if status[0] != 0 {
-                return Err(kernel.trapped(&status));
+            if let Some(trap) = Trap::from_word(status[0]) {
+                print_assertion(|| assertion::message(&status, &kernel));
+                let kernel = kernel.kernel().name.clone();
+                return Err(Error::Trap { kernel, trap });
             }
         }
         Ok(())

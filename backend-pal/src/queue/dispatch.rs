@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use ash::vk;
 use ironstone_core::{Dispatch, Memory};
+use ironstone_translate::lift::KernelCode;
 use ironstone_translate::spirv::Input;
-use smallvec::SmallVec;
 
-use super::grid::{self, Groups};
+use super::grid::Groups;
 use super::recorder::{Recorder, Stage};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::memory::Heap;
 use crate::pipeline::Pipeline;
-use crate::program::Kernel;
+use crate::program::{Kernel, Regions};
 
 /// Drivers count a dispatch's workgroups in 32-bit integers.
 const MAX_GROUPS: u32 = 1 << 30;
@@ -29,7 +29,8 @@ const PACKET_ARGUMENTS: usize = 40;
 pub(super) struct Launch<'a> {
     dispatch: &'a Dispatch<'a>,
     kernel: &'a Kernel,
-    regions: SmallVec<[(Groups, Arc<Pipeline>); 2]>,
+    linked: Option<Arc<KernelCode>>,
+    regions: Regions,
 }
 
 /// What a launch has put in device memory. An address that no shader asks for stays zero.
@@ -38,6 +39,7 @@ struct Addresses {
     arguments: u64,
     packet: u64,
     queue: u64,
+    link_table: u64,
     status: u64,
     spill: u64,
 }
@@ -53,14 +55,17 @@ impl<'a> Launch<'a> {
         if dispatch.cooperative {
             return Err(Error::Unsupported("promise that all workgroups are resident").into());
         }
-        let regions = grid::regions(dispatch.grid, dispatch.work_group.map(u32::from))
-            .map(|(groups, active)| Ok((groups, kernel.pipeline(dispatch, active)?)))
-            .collect::<ironstone_core::Result<_>>()?;
+        let (regions, linked) = kernel.pipelines_for(dispatch)?;
         Ok(Self {
             dispatch,
             kernel,
+            linked,
             regions,
         })
+    }
+
+    fn code(&self) -> &Arc<KernelCode> {
+        self.linked.as_ref().unwrap_or(self.kernel.code())
     }
 
     /// The AQL packet that AMD's runtime would write, without the arguments' address.
@@ -99,7 +104,8 @@ impl Recorder {
                     let value = match field.input {
                         Input::Argument(at) => word(launch.dispatch.arguments, at),
                         Input::ArgumentsAddress => addresses.arguments,
-                        Input::ImageBase => launch.kernel.image_base(),
+                        Input::ImageBase => launch.code().image().base,
+                        Input::LinkTable => addresses.link_table,
                         Input::PacketWord(at) => word(&packet, at),
                         Input::PacketAddress => addresses.packet,
                         Input::QueueAddress => addresses.queue,
@@ -126,7 +132,7 @@ impl Recorder {
         let mut addresses = Addresses::default();
         let batch = self.batch()?;
         if needs(Input::ArgumentsAddress) || needs(Input::PacketAddress) {
-            let alignment = launch.kernel.argument_alignment();
+            let alignment = launch.code().kernel().argument_alignment().into();
             let arguments = batch.upload_aligned(launch.dispatch.arguments, alignment)?;
             addresses.arguments = arguments.address;
             packet[PACKET_ARGUMENTS..][..8].copy_from_slice(&addresses.arguments.to_le_bytes());
@@ -137,6 +143,9 @@ impl Recorder {
         if needs(Input::QueueAddress) {
             addresses.queue = batch.upload(&[0; 256])?.address;
         }
+        if needs(Input::LinkTable) {
+            addresses.link_table = batch.upload(&launch.code().link_table())?.address;
+        }
         for (groups, pipeline) in &launch.regions {
             let each = pipeline.shader.spill_bytes_per_workgroup;
             if each > 0 {
@@ -146,7 +155,7 @@ impl Recorder {
         }
         // Last, so that a launch that fails to start takes none of the batch's status words.
         if needs(Input::StatusAddress) {
-            addresses.status = self.batch()?.watch(launch.kernel.identity())?;
+            addresses.status = self.batch()?.watch(launch.code())?;
         }
         Ok(addresses)
     }

@@ -74,6 +74,8 @@ struct KernelReport {
     /// Unknown unless the ISA is not translated, or translation was asked for.
     translates: Option<bool>,
     translation_error: Option<String>,
+    /// The offsets of jumps whose targets translation could not work out.
+    unresolved_jumps: Vec<u64>,
     arguments: Vec<ArgumentReport>,
 }
 
@@ -130,7 +132,10 @@ impl ObjectReport {
             } else if translate {
                 let lifted = KernelCode::new(&object, &kernel.name).and_then(|code| lift(&code));
                 kernel.translates = Some(lifted.is_ok());
-                kernel.translation_error = lifted.err().map(|error| error.to_string());
+                match lifted {
+                    Ok(function) => kernel.unresolved_jumps = function.facts.unresolved_jumps,
+                    Err(error) => kernel.translation_error = Some(error.to_string()),
+                }
             }
             report.kernels.push(kernel);
         }
@@ -198,6 +203,7 @@ impl KernelReport {
             },
             translates: None,
             translation_error: None,
+            unresolved_jumps: Vec::new(),
             arguments: kernel.arguments.iter().map(argument).collect(),
         }
     }
@@ -249,6 +255,12 @@ impl fmt::Display for ObjectReport {
             )?;
             if let Some(error) = &kernel.translation_error {
                 writeln!(f, "        does not translate: {}", printable(error))?;
+            }
+            for offset in &kernel.unresolved_jumps {
+                writeln!(
+                    f,
+                    "        unresolved jump at offset {offset:#x}: a launch fails there, unless it goes to a function"
+                )?;
             }
         }
         for variable in &self.variables {

@@ -3,13 +3,12 @@
 use std::arch::x86_64::__cpuid_count;
 use std::time::Instant;
 
-use ironstone_code_object::CodeObject;
 use ironstone_compiler::{Cache, CacheKey, compile_host_library};
 use ironstone_core::{Error as RuntimeError, threads};
 use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs, ROW_AXIS_SYMBOL};
 use ironstone_translate::cpu::rows::{Axes, Regrouped};
 use ironstone_translate::cpu::{self, Host};
-use ironstone_translate::lift;
+use ironstone_translate::lift::{KernelCode, lift};
 use libloading::Library;
 
 use super::{Error, checking};
@@ -33,8 +32,8 @@ pub(super) struct Build {
     _library: Library,
 }
 
-pub(super) fn build(object: &CodeObject, name: &str, groups: Groups) -> Result<Build, Error> {
-    let loaded = load(object, name, groups);
+pub(super) fn build(code: &KernelCode, groups: Groups) -> Result<Build, Error> {
+    let (name, loaded) = (&code.kernel().name, load(code, groups));
     loaded.map_err(|reason| match reason.downcast_ref() {
         Some(RuntimeError::OutOfMemory { .. }) => Error::OutOfMemory {
             kernel: name.to_owned(),
@@ -46,21 +45,20 @@ pub(super) fn build(object: &CodeObject, name: &str, groups: Groups) -> Result<B
     })
 }
 
-fn load(object: &CodeObject, name: &str, groups: Groups) -> Result<Build, Failure> {
-    let host = Host::detect();
+fn load(code: &KernelCode, groups: Groups) -> Result<Build, Failure> {
+    let (name, host) = (&code.kernel().name, Host::detect());
     let key = CacheKey::new("cpu-kernel")
-        .with(object.content_hash().as_bytes())
-        .with(name)
+        .with(code.fingerprint())
         .with(format!("{groups:?} {host:?} {:?}", processor_identity()));
     let key = checking::key(key);
     let mut is_cached = true;
     let file = Cache::global().file_or_insert_with(&key, || {
         is_cached = false;
-        compile(object, name, groups, host)
+        compile(code, groups, host)
     })?;
     // The cache does not keep the translator's reasons.
     if is_cached && tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
-        translate(object, name, groups, host)?;
+        translate(code, groups, host)?;
     }
     // SAFETY: the library is the generator's. It has no initialisers, and its symbols have
     // these types. `entry` is kept with the library that it points into.
@@ -77,20 +75,16 @@ fn load(object: &CodeObject, name: &str, groups: Groups) -> Result<Build, Failur
     }
 }
 
-fn translate(
-    object: &CodeObject,
-    name: &str,
-    groups: Groups,
-    host: Host,
-) -> Result<String, Failure> {
+fn translate(code: &KernelCode, groups: Groups, host: Host) -> Result<String, Failure> {
+    let name = &code.kernel().name;
     threads::isolate(|| {
-        let mut function = lift::lift(&lift::KernelCode::new(object, name)?)?;
+        let mut function = lift(code)?;
         let size = match groups {
             Groups::Any => None,
             Groups::Whole(size) | Groups::InRows(size, _) => Some(size),
         };
         match ironstone_core::checking::is_on() {
-            true => crate::check::instrument(&mut function, object, size)?,
+            true => crate::check::instrument(&mut function, code.object(), size)?,
             false => host.optimise(&mut function, size)?,
         }
         if let Groups::InRows(size, axes) = groups
@@ -106,19 +100,14 @@ fn translate(
     })?
 }
 
-fn compile(
-    object: &CodeObject,
-    name: &str,
-    groups: Groups,
-    host: Host,
-) -> Result<Vec<u8>, Failure> {
+fn compile(code: &KernelCode, groups: Groups, host: Host) -> Result<Vec<u8>, Failure> {
     let start = Instant::now();
-    let llvm_ir = translate(object, name, groups, host)?;
+    let llvm_ir = translate(code, groups, host)?;
     let translating = start.elapsed();
     let library = compile_host_library(&llvm_ir, "native")?;
     let compiling = start.elapsed() - translating;
     tracing::debug!(
-        kernel = name,
+        kernel = code.kernel().name,
         ?groups,
         ?translating,
         ?compiling,

@@ -1,17 +1,19 @@
 //! A kernel, its builds for the host, and one dispatch of it.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use ironstone_code_object::CodeObject;
 use ironstone_core::checking::is_on;
 use ironstone_core::{has_partial_groups, print_assertion, threads};
 use ironstone_translate::assertion::{self, Status};
-use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK, STACK_OVERFLOW};
+use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
 use ironstone_translate::cpu::rows;
+use ironstone_translate::ir::Trap;
+use ironstone_translate::lift::KernelCode;
+use ironstone_translate::link::LoadedImages;
 use parking_lot::Mutex;
 
 use super::build::{Build, Groups, build};
@@ -38,9 +40,12 @@ type SizedBuild = (Groups, LazyBuild);
 
 /// One kernel of a loaded code object. It is translated when it is first run.
 pub(crate) struct Kernel {
-    object: CodeObject,
-    image_base: u64,
-    name: String,
+    code: KernelCode,
+    /// All that is loaded on its agent.
+    images: &'static LoadedImages,
+    link_table: Vec<u8>,
+    /// The same kernel with the functions of other code objects, if it calls through pointers.
+    linked: Mutex<Option<Arc<Kernel>>>,
     special: [OnceLock<Box<SizedBuild>>; SPECIAL_BUILDS],
     general: LazyBuild,
     /// What a workgroup cost in the last dispatch.
@@ -48,23 +53,42 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    /// `image_base` is where the object's address 0 is loaded, and `name` is the kernel's name in
-    /// the metadata.
-    pub(crate) fn new(object: CodeObject, image_base: u64, name: &str) -> Self {
+    pub(crate) fn new(code: KernelCode, images: &'static LoadedImages) -> Self {
         Kernel {
-            object,
-            image_base,
-            name: name.to_owned(),
+            link_table: code.link_table(),
+            code,
+            images,
+            linked: Mutex::default(),
             special: Default::default(),
             general: LazyBuild::default(),
             nanoseconds_per_group: AtomicU64::new(u64::MAX),
         }
     }
 
+    fn name(&self) -> &String {
+        &self.code.kernel().name
+    }
+
     /// Does all that can fail before `dispatch` runs: checks it, and builds the code for it.
     pub(crate) fn prepare(&self, dispatch: &Dispatch) -> Result<(), Error> {
         self.check(dispatch)?;
-        self.build_for(dispatch).map(drop)
+        let linked = self.linked(self.build_for(dispatch)?);
+        linked.map_or(Ok(()), |linked| linked.prepare(dispatch))
+    }
+
+    /// The kernel to run in place of `build`, if that could call into another code object.
+    fn linked(&self, build: &Build) -> Option<Arc<Kernel>> {
+        if build.needs.calls_through_pointers == 0 || !self.link_table.is_empty() {
+            return None;
+        }
+        let code = self.images.link(&self.code)?;
+        let mut linked = self.linked.lock();
+        let stale = linked.take_if(|kernel| !kernel.code.has_links_of(&code));
+        let current =
+            Arc::clone(linked.get_or_insert_with(|| Kernel::new(code, self.images).into()));
+        // Its libraries are closed outside the lock, since that waits for the dynamic loader.
+        drop((linked, stale));
+        Some(current)
     }
 
     /// Runs the whole grid, with the calling thread taking part. Threads may call this at once.
@@ -78,6 +102,10 @@ impl Kernel {
             return Ok(());
         }
         let build = self.build_for(dispatch)?;
+        if let Some(linked) = self.linked(build) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { linked.run(dispatch) };
+        }
         let workgroup_count = match build.row_axis {
             Some(axis) => rows::counts(dispatch.grid, axis),
             None => groups,
@@ -93,7 +121,8 @@ impl Kernel {
                 packet: dispatch.packet,
                 queue: dispatch.queue,
                 dispatch_id: dispatch.dispatch_id,
-                image_base: self.image_base,
+                image_base: self.code.image().base,
+                link_table: self.link_table.as_ptr() as u64,
                 status: &raw mut status as u64,
                 grid: dispatch.grid,
                 workgroup_size: dispatch.workgroup_size,
@@ -109,7 +138,7 @@ impl Kernel {
         let Some(error) = run.error.into_inner() else {
             return Ok(());
         };
-        print_assertion(|| assertion::message(&status, &self.object, &self.name, self.image_base));
+        print_assertion(|| assertion::message(&status, &self.code));
         Err(error)
     }
 
@@ -121,7 +150,7 @@ impl Kernel {
         ] {
             if size > limit {
                 return Err(Error::SegmentTooLarge {
-                    kernel: self.name.clone(),
+                    kernel: self.name().clone(),
                     space,
                     size,
                     limit,
@@ -140,7 +169,7 @@ impl Kernel {
             return Ok(groups);
         }
         Err(Error::Dimensions {
-            kernel: self.name.clone(),
+            kernel: self.name().clone(),
             grid,
             workgroup_size,
         })
@@ -165,7 +194,7 @@ impl Kernel {
             return Ok(built);
         }
         fault::claim_signals();
-        let built = build(&self.object, &self.name, groups)?;
+        let built = build(&self.code, groups)?;
         Ok(lazy.built.get_or_init(|| built))
     }
 }
@@ -230,7 +259,7 @@ impl Run<'_> {
         // A helper that unwound would leave the queue's thread waiting for it.
         let panicked = |reason: ironstone_core::Error| {
             Err(Error::Internal {
-                kernel: self.kernel.name.clone(),
+                kernel: self.kernel.name().clone(),
                 reason: reason.to_string(),
             })
         };
@@ -244,7 +273,7 @@ impl Run<'_> {
     }
 
     fn try_some(&self, groups: Range<u64>) -> Result<(), Error> {
-        let kernel = || self.kernel.name.clone();
+        let kernel = || self.kernel.name().clone();
         let needs = self.build.needs;
         let lane_bytes = (self.launch.private_size + PRIVATE_SLACK) as usize;
         let private_bytes = needs.private_lanes as usize * lane_bytes;
@@ -253,16 +282,17 @@ impl Run<'_> {
         // SAFETY: the memories have the sizes that the build asks for, and the caller of
         // `Kernel::run` vouches for the launch.
         let call = || unsafe { fault::call(self.build.entry, &self.launch, memories, groups) };
-        let Kernel { object, name, .. } = self.kernel;
-        match checking::watch(object, name, &self.launch, self.shared_size, call) {
-            Ok(0) => Ok(()),
-            Ok(status) if status as u16 == STACK_OVERFLOW => Err(Error::StackOverflow {
+        let (object, name) = (self.kernel.code.object(), self.kernel.name());
+        let ending = checking::watch(object, name, &self.launch, self.shared_size, call);
+        match ending.map(Trap::from_word) {
+            Ok(None) => Ok(()),
+            Ok(Some(Trap::StackOverflow)) => Err(Error::StackOverflow {
                 kernel: kernel(),
                 size: self.launch.private_size,
             }),
-            Ok(status) => Err(Error::Trap {
+            Ok(Some(trap)) => Err(Error::Trap {
                 kernel: kernel(),
-                code: status as u16,
+                trap,
             }),
             Err(address) => Err(Error::MemoryFault {
                 kernel: kernel(),

@@ -28,6 +28,10 @@ __device__ unsigned (*operations[3])(unsigned) = {twice, inverse, mix_twice};
 
 KERNEL function_pointers(const unsigned *in, unsigned *out) { out[ID] = operations[in[ID] % 3](in[ID]); }
 
+KERNEL call_back(const unsigned *in, unsigned *out, unsigned (**callbacks)(unsigned)) {
+    out[ID] = callbacks[in[ID] & 1](in[ID]);
+}
+
 struct Shape {
     unsigned side;
     __device__ virtual unsigned area() const { return side * side; }

@@ -9,12 +9,14 @@ use crate::rig::{launch_of, submit};
 use crate::{Case, Rig};
 
 pub(super) const PROGRAM: Program = program!("calls.hip", "");
+pub(super) const CALLBACKS: Program = program!("callbacks.hip", "");
 
 pub(super) fn cases() -> Vec<Case> {
     vec![
         case!(nested_calls),
         case!(recursion),
         case!(function_pointers),
+        case!(into_another_object),
         case!(virtual_calls),
         case!(shared_in_callee),
         case!(host_call).needs(Features::HOST_ATOMICS),
@@ -62,6 +64,23 @@ fn function_pointers(rig: &Rig) -> Result<()> {
     elementwise(rig, "function_pointers", |x| {
         [x << 1, !x, mix_twice(x)][x as usize % 3]
     })
+}
+
+/// The second copy of the callbacks is loaded after the kernel's first launch, and has its own data.
+fn into_another_object(rig: &Rig) -> Result<()> {
+    let (kernel, inputs) = (rig.kernel(&PROGRAM, "call_back")?, random_words(96));
+    let mut modules = Vec::new();
+    for bias in [7u32, 9] {
+        let module = modules.push_mut(rig.load(&CALLBACKS)?);
+        let set_bias = module.function("set_callback_bias")?;
+        rig.launch(&set_bias, Grid::linear(1, 1), &[&bias])?;
+        let (callbacks, _) = module.variable("callbacks")?;
+        let (input, out) = (rig.upload(&inputs)?, rig.output::<u32>(96)?);
+        rig.launch(&kernel, Grid::linear(96, 96), &[&input, &out, &callbacks])?;
+        let reference = |&x: &u32| x.wrapping_add(bias).wrapping_mul(1 + 2 * (x & 1));
+        same(&rig.read(&out)?, inputs.iter().map(reference))?;
+    }
+    Ok(())
 }
 
 fn virtual_calls(rig: &Rig) -> Result<()> {

@@ -23,7 +23,7 @@ pub const SHARED_REACH: usize = 1 << SHARED_ADDRESS_BITS;
 pub const PRIVATE_SLACK: u32 = 128;
 
 /// Runs the workgroups `first..end`, at least one, with x fastest. The three memories belong to the
-/// calling thread and are aligned to 64 bytes. Returns 0, or [`TRAPPED`] plus the trap's code.
+/// calling thread and are aligned to 64 bytes. Returns 0, or a [trap](crate::ir::Trap::to_word).
 ///
 /// Some stores bypass the caches. The caller makes them visible with an `sfence`.
 pub type Entry = unsafe extern "C" fn(
@@ -34,12 +34,6 @@ pub type Entry = unsafe extern "C" fn(
     first: u64,
     end: u64,
 ) -> u32;
-
-/// Set in the result of an [`Entry`] that met a trap.
-pub const TRAPPED: u32 = 1 << 16;
-
-/// The code of the trap that a kernel with a dynamic stack meets when that is full.
-pub const STACK_OVERFLOW: u16 = 0xfffe;
 
 /// What a generated kernel needs in order to run.
 #[repr(C)]
@@ -53,6 +47,8 @@ pub struct Needs {
     pub private_size: u32,
     /// Not zero if a workgroup may wait for another, or for the host.
     pub waits: u32,
+    /// Not zero if it may call a function of [another code object](crate::link).
+    pub calls_through_pointers: u32,
 }
 
 /// One dispatch, as generated code sees it.
@@ -63,6 +59,8 @@ pub struct Launch {
     pub queue: u64,
     pub dispatch_id: u64,
     pub image_base: u64,
+    /// The address of the [linked images' bases](crate::lift::KernelCode::link_table).
+    pub link_table: u64,
     /// The address of a zeroed [`Status`](crate::assertion::Status).
     pub status: u64,
     /// In threads.

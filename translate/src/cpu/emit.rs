@@ -75,7 +75,7 @@ impl Emitter<'_> {
             w.go_to(back);
         }
         self.schedule
-            .finish(&mut w, self.values.frame, self.function.facts.private_size);
+            .finish(&mut w, self.values.frame, &self.function.facts);
         w.finish()
     }
 
@@ -111,7 +111,7 @@ impl Emitter<'_> {
             Terminator::Return => self
                 .schedule
                 .end_wave(&mut self.w, &self.flow.origins[block.index()]),
-            Terminator::Trap { code } => self.schedule.trap(&mut self.w, code),
+            Terminator::Trap(trap) => self.schedule.trap(&mut self.w, trap),
         }
     }
 

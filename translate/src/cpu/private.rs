@@ -1,13 +1,12 @@
 //! Private memory. A wave's lanes interleave their words, so that one offset in every lane is a
 //! plain vector.
 
-use super::abi::STACK_OVERFLOW;
 use super::access::{Plan, Transfer};
 use super::emit::Emitter;
 use super::llvm::{I8, Operand, Writer};
 use super::memory::{COLD, Move};
 use super::scatter::Scatter;
-use crate::ir::{Access, Value};
+use crate::ir::{Access, Trap, Value};
 
 impl Emitter<'_> {
     pub fn move_private(&mut self, access: Access, moved: Move) -> Vec<Operand> {
@@ -62,7 +61,7 @@ impl Emitter<'_> {
         let (overflows, overflow, fits) = (self.w.any(&is_past), self.w.label(), self.w.label());
         self.w.branch(&overflows, overflow, fits);
         self.w.begin(overflow);
-        self.schedule.trap(&mut self.w, STACK_OVERFLOW);
+        self.schedule.trap(&mut self.w, Trap::StackOverflow);
         self.w.begin(fits);
     }
 

@@ -3,11 +3,11 @@
 //! A wave runs until it ends or stops. If waves can stop, each has a *state* that says where it
 //! goes on, and the workgroup is swept until all have ended.
 
-use super::abi::{ENTRY_SYMBOL, Launch, NEEDS_SYMBOL, PRIVATE_SLACK, TRAPPED};
+use super::abi::{ENTRY_SYMBOL, Launch, NEEDS_SYMBOL, PRIVATE_SLACK};
 use super::layout::Layout;
 use super::llvm::{F32, I1, I8, I32, I64, Interrupted, Label, Mark, Operand, PTR, Ty, Writer};
 use super::suspend::{Flow, Stop};
-use crate::ir::{Block, Input};
+use crate::ir::{Block, Input, KernelFacts, Trap};
 use std::mem::offset_of;
 
 const STARTING: u64 = 0;
@@ -192,6 +192,7 @@ impl Schedule {
             Input::QueueAddress => launch_field(w, I64, offset_of!(Launch, queue)),
             Input::DispatchId => launch_field(w, I64, offset_of!(Launch, dispatch_id)),
             Input::ImageBase => launch_field(w, I64, offset_of!(Launch, image_base)),
+            Input::LinkTable => launch_field(w, I64, offset_of!(Launch, link_table)),
             Input::StatusAddress => launch_field(w, I64, offset_of!(Launch, status)),
             Input::WorkgroupId(axis) => self.group[usize::from(axis)].clone(),
             Input::WaveId => self.wave(w),
@@ -318,8 +319,8 @@ impl Schedule {
         w.jump(self.labels.wave);
     }
 
-    pub fn trap(&self, w: &mut Writer, code: u16) {
-        w.line(format_args!("ret i32 {}", TRAPPED | u32::from(code)));
+    pub fn trap(&self, w: &mut Writer, trap: Trap) {
+        w.line(format_args!("ret i32 {}", trap.to_word()));
     }
 
     fn pause(&self, w: &mut Writer, then: Label) {
@@ -330,7 +331,7 @@ impl Schedule {
     }
 
     /// Closes the loops. A frame has `below` bytes under its pointer and `above` from there on.
-    pub fn finish(self, w: &mut Writer, (below, above): (usize, usize), private_size: u32) {
+    pub fn finish(self, w: &mut Writer, (below, above): (usize, usize), facts: &KernelFacts) {
         let below = below.next_multiple_of(64);
         let frame_bytes = below + above.next_multiple_of(64);
         let back = w.go_to(self.prologue);
@@ -357,13 +358,16 @@ impl Schedule {
         } else {
             1
         };
-        let (frame_bytes, lanes, waits) = (
-            waves * frame_bytes,
-            waves * self.layout.lanes,
-            u32::from(self.waits),
-        );
+        let needs = [
+            (waves * frame_bytes) as u32,
+            (waves * self.layout.lanes) as u32,
+            facts.private_size,
+            self.waits.into(),
+            facts.calls_through_pointers.into(),
+        ];
+        let (count, needs) = (needs.len(), needs.map(|it| format!("i32 {it}")).join(", "));
         w.global(&format!(
-            "@{NEEDS_SYMBOL} = constant [4 x i32] [i32 {frame_bytes}, i32 {lanes}, i32 {private_size}, i32 {waits}]"
+            "@{NEEDS_SYMBOL} = constant [{count} x i32] [{needs}]"
         ));
     }
 

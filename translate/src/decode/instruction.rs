@@ -87,6 +87,15 @@ impl Operand {
             other => other,
         }
     }
+
+    /// Its value, if it is an integer in the instruction itself.
+    pub(crate) fn constant(self) -> Option<i64> {
+        match self {
+            Self::Integer(value) => Some(value.into()),
+            Self::Literal(bits) => Some((bits as i32).into()),
+            _ => None,
+        }
+    }
 }
 
 /// An operand with its input modifiers.

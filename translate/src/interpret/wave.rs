@@ -81,7 +81,7 @@ impl<'a> Wave<'a> {
                     });
                 }
                 Terminator::Return => return Ok(Pause::Ended),
-                Terminator::Trap { code } => return Err(Fault::Trap(code)),
+                Terminator::Trap(trap) => return Err(Fault::Trap(trap)),
             }
         }
     }
@@ -172,6 +172,7 @@ impl<'a> Wave<'a> {
             Input::KernargAddress => workgroup.dispatch.kernarg_address,
             Input::DispatchAddress => workgroup.packet_address,
             Input::StatusAddress => workgroup.status_address,
+            Input::LinkTable => workgroup.dispatch.link_table,
             Input::ImageBase => workgroup.dispatch.image_base,
             Input::QueueAddress | Input::DispatchId => 0,
             Input::WorkgroupId(axis) => workgroup.id[usize::from(axis)].into(),

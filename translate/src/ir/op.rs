@@ -52,6 +52,8 @@ pub enum Input {
     DispatchId,
     /// `I64`: where address 0 of the code object's image is loaded.
     ImageBase,
+    /// `I64`: the address of a table that has the base of each [linked](crate::link) image.
+    LinkTable,
     /// `I64`: the address of the dispatch's [`Status`](crate::assertion::Status), which starts as zeros.
     StatusAddress,
     /// `I32`, for axis 0 to 2.

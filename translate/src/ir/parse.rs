@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::{
     Access, Approx, AtomicOp, Block, BlockData, FenceKind, FloatCond, Function, HalfOp, Input,
-    Inst, IntCond, KernelFacts, Op, Space, Terminator, Type, Value, Width,
+    Inst, IntCond, KernelFacts, Op, Space, Terminator, Trap, Type, Value, Width,
 };
 
 /// Values keep their numbers, so these must be small enough to index.
@@ -136,9 +136,10 @@ impl Parser {
         let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
         self.function[block].terminator = match (word, &Vec::from_iter(list(rest))[..]) {
             ("return", []) => Terminator::Return,
-            ("trap", [code]) => Terminator::Trap {
-                code: number(code)?,
-            },
+            ("trap", [code]) => Terminator::Trap(Trap::Requested(number(code)?)),
+            ("stack_overflow", []) => Terminator::Trap(Trap::StackOverflow),
+            ("unresolved_jump", [at]) => Terminator::Trap(Trap::UnresolvedJump(number(at)?)),
+            ("halt", [at]) => Terminator::Trap(Trap::Halted(number(at)?)),
             ("jump", [to]) => Terminator::Jump(self.block(to)?),
             ("branch", [cond, then, otherwise]) => Terminator::Branch {
                 cond: self.operand(cond)?,
@@ -312,7 +313,7 @@ fn read_op(text: &str) -> Parsed<Op> {
         "HalfPair" => HalfPair(pick(detail, HALF_OPS)?),
         "Fence" => Fence(pick(detail, [FenceKind::Acquire, FenceKind::AcquireWorkgroup, FenceKind::Release])?),
         "Input" => {
-            let of_the_launch = [I::KernargAddress, I::DispatchAddress, I::QueueAddress, I::DispatchId, I::ImageBase, I::StatusAddress];
+            let of_the_launch = [I::KernargAddress, I::DispatchAddress, I::QueueAddress, I::DispatchId, I::ImageBase, I::LinkTable, I::StatusAddress];
             let by_axis = (0..3).flat_map(|axis| [I::WorkgroupId(axis), I::LocalId(axis)]);
             Input(pick(detail, by_axis.chain(of_the_launch).chain([I::WaveId, I::LaneId, I::LaneLive]))?)
         }

@@ -1,6 +1,6 @@
 //! The IR as text. `parse` reads it back.
 
-use super::{Access, Block, Function, Op, Terminator, Type, Value};
+use super::{Access, Block, Function, Op, Terminator, Trap, Type, Value};
 use std::fmt::{self, Display, Formatter};
 
 impl Display for Value {
@@ -127,7 +127,12 @@ impl Display for Function {
                     writeln!(f, ", {then}, {otherwise}")?;
                 }
                 Terminator::Return => writeln!(f, "    return")?,
-                Terminator::Trap { code } => writeln!(f, "    trap {code}")?,
+                Terminator::Trap(trap) => match trap {
+                    Trap::Requested(code) => writeln!(f, "    trap {code}")?,
+                    Trap::StackOverflow => writeln!(f, "    stack_overflow")?,
+                    Trap::UnresolvedJump(at) => writeln!(f, "    unresolved_jump {at:#x}")?,
+                    Trap::Halted(at) => writeln!(f, "    halt {at:#x}")?,
+                },
             }
         }
         Ok(())

@@ -9,12 +9,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::Wave;
+use super::expr::Expr;
+use super::jumps::{Jumps, Targets};
 use super::known::{Facts, FloatMode};
-use super::routine::{self, Exit, Routine, Target, WILD_JUMP};
+use super::routine::{CodeBlock, Exit, Routine, Target};
+use super::{KernelCode, Wave};
 use crate::decode::opcode::Flag;
 use crate::decode::{EXEC, Operand, VCC};
-use crate::ir::{Block, Input, Terminator, Type, Variable};
+use crate::ir::{Block, Terminator, Trap, Type, Value, Variable};
 use crate::{Error, assertion};
 use ironstone_code_object::KernelProperties;
 
@@ -24,11 +26,31 @@ const INLINING_BUDGET: usize = 100_000;
 /// The operand of `s_trap` for `abort`.
 const ABORT: u16 = 2;
 
-/// Lifts the code at `entry`, and all that it calls.
-pub(super) fn lift_from(wave: &Wave, entry: u64) -> Result<(), Error> {
+/// What the lifted code does with addresses in registers.
+#[derive(Default)]
+pub(super) struct Indirect {
+    /// For each image: the offset of each jump or call through registers, and the address in them.
+    pub addresses: Vec<Vec<(u64, Value)>>,
+    pub calls_through_pointers: bool,
+    pub unresolved_jumps: BTreeSet<u64>,
+}
+
+/// Lifts the code at `entry` in the first image, and all that it calls.
+pub(super) fn lift_from(
+    wave: &Wave,
+    images: &[KernelCode],
+    jumps: &[Jumps],
+    entry: u64,
+) -> Result<Indirect, Error> {
     let kernel = wave.code.kernel();
     let mut graph = Graph {
         wave,
+        images,
+        jumps,
+        indirect: Indirect {
+            addresses: vec![Vec::new(); images.len()],
+            ..Indirect::default()
+        },
         routines: FxHashMap::default(),
         instances: Vec::new(),
         blocks: FxHashMap::default(),
@@ -36,7 +58,6 @@ pub(super) fn lift_from(wave: &Wave, entry: u64) -> Result<(), Error> {
         sites: Vec::new(),
         dispatchers: Vec::new(),
         shared: FxHashMap::default(),
-        pointer_targets: None,
         return_address: wave.ir.variable(Type::I32),
         lifted: 0,
     };
@@ -47,26 +68,47 @@ pub(super) fn lift_from(wave: &Wave, entry: u64) -> Result<(), Error> {
             .properties
             .contains(KernelProperties::PRIVATE_SEGMENT_BUFFER),
     };
-    let first = graph.instantiate((entry, facts), None, Return::Nowhere, false)?;
+    let callee = Callee {
+        image: 0,
+        entry,
+        facts,
+    };
+    let first = graph.instantiate(callee, None, Return::Nowhere, false, entry)?;
     wave.ir.terminate(Terminator::Jump(first));
     while let Some((instance, address, block)) = graph.work.pop_front() {
         graph.fill(instance, address, block)?;
     }
     (0..graph.dispatchers.len()).for_each(|index| graph.fill_dispatcher(index));
-    Ok(())
+    Ok(graph.indirect)
 }
 
-/// A function's address, and what is known on entry.
-type Callee = (u64, Facts);
+/// A function, and what is known on entry.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Callee {
+    image: usize,
+    entry: u64,
+    facts: Facts,
+}
 
 struct Instance {
     routine: Rc<Routine>,
-    entry: u64,
+    callee: Callee,
     /// The instance that this one is inlined in.
     caller: Option<usize>,
     returns: Return,
     /// Whether it, or an instance that it is inlined in, was called through a pointer.
     behind_pointer: bool,
+    /// The offset of the last call in the kernel's own image that led here.
+    called_at: u64,
+}
+
+/// A jump or call, and the instance that it is in.
+#[derive(Clone, Copy)]
+struct Site {
+    instance: usize,
+    /// Its offset in the instance's image.
+    address: u64,
+    facts: Facts,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,10 +123,15 @@ struct Dispatcher {
     block: Block,
     /// Other dispatchers are here when their instances make tail calls.
     callers: Vec<Return>,
+    called_at: u64,
 }
 
 struct Graph<'w, 'a> {
     wave: &'w Wave<'a>,
+    images: &'w [KernelCode],
+    /// For each image.
+    jumps: &'w [Jumps],
+    indirect: Indirect,
     routines: FxHashMap<Callee, Rc<Routine>>,
     instances: Vec<Instance>,
     blocks: FxHashMap<(usize, u64), Block>,
@@ -94,34 +141,43 @@ struct Graph<'w, 'a> {
     dispatchers: Vec<Dispatcher>,
     /// The first block and the dispatcher of each shared instance.
     shared: FxHashMap<Callee, (Block, usize)>,
-    pointer_targets: Option<Rc<[u64]>>,
     return_address: Variable,
     lifted: usize,
 }
 
-impl Graph<'_, '_> {
+impl<'a> Graph<'_, 'a> {
+    fn routine(&mut self, callee: Callee, is_kernel: bool) -> Result<Rc<Routine>, Error> {
+        if let Some(routine) = self.routines.get(&callee) {
+            return Ok(routine.clone());
+        }
+        let (code, jumps) = (&self.images[callee.image], &self.jumps[callee.image]);
+        let routine = Routine::discover(code, jumps, (callee.entry, callee.facts), is_kernel)?;
+        Ok(self
+            .routines
+            .entry(callee)
+            .or_insert(routine.into())
+            .clone())
+    }
+
     fn instantiate(
         &mut self,
         callee: Callee,
         caller: Option<usize>,
         returns: Return,
         behind_pointer: bool,
+        called_at: u64,
     ) -> Result<Block, Error> {
-        let (entry, facts) = callee;
-        let routine = match self.routines.get(&callee) {
-            Some(routine) => routine.clone(),
-            None => Rc::new(Routine::discover(self.wave.code, entry, facts)?),
-        };
-        self.routines.insert(callee, routine.clone());
+        let routine = self.routine(callee, returns == Return::Nowhere)?;
         self.lifted += routine.instruction_count();
         self.instances.push(Instance {
             routine,
-            entry,
+            callee,
             caller,
             returns,
             behind_pointer,
+            called_at,
         });
-        Ok(self.block(self.instances.len() - 1, entry))
+        Ok(self.block(self.instances.len() - 1, callee.entry))
     }
 
     fn block(&mut self, instance: usize, address: u64) -> Block {
@@ -132,22 +188,52 @@ impl Graph<'_, '_> {
         })
     }
 
+    /// The offset in the kernel's own image that stands for an instruction of `instance`.
+    fn origin(&self, instance: usize, address: u64) -> u64 {
+        match &self.instances[instance] {
+            linked if linked.callee.image > 0 => linked.called_at,
+            _ => address,
+        }
+    }
+
     fn fill(&mut self, instance: usize, address: u64, block: Block) -> Result<(), Error> {
         let (wave, ir) = (self.wave, self.wave.ir);
         let Instance {
-            routine, returns, ..
+            routine, callee, ..
         } = &self.instances[instance];
-        let (routine, returns) = (routine.clone(), *returns);
-        let code = &routine.blocks[&address];
+        let (routine, image) = (routine.clone(), callee.image);
+        let origin = self.origin(instance, address);
         ir.switch_to(block);
-        ir.set_origin(address);
+        ir.set_origin(origin);
+        wave.image.set(image);
         wave.announce_exec();
+        match self.run(instance, &routine.blocks[&address]) {
+            // Another object's function that cannot be translated may well never be called.
+            Err(error) if image > 0 => {
+                tracing::info!("a function of another code object is left out: {error}");
+                wave.commit();
+                ir.terminate(Terminator::Trap(Trap::UnresolvedJump(origin as u32)));
+                Ok(())
+            }
+            lifted => lifted,
+        }
+    }
+
+    fn run(&mut self, instance: usize, code: &CodeBlock) -> Result<(), Error> {
+        let (wave, ir) = (self.wave, self.wave.ir);
         for step in &code.steps {
             wave.execute(step.address, &step.inst, step.facts)?;
         }
+        let site = |facts| Site {
+            instance,
+            address: code.last,
+            facts,
+        };
+        let origin = self.origin(instance, code.last) as u32;
         match code.exit {
             Exit::End => ir.terminate(Terminator::Return),
-            Exit::Trap(code) => ir.terminate(Terminator::Trap { code }),
+            Exit::Trap(code) => ir.terminate(Terminator::Trap(Trap::Requested(code))),
+            Exit::Halt => ir.terminate(Terminator::Trap(Trap::Halted(origin))),
             Exit::Goto(target) => ir.terminate(Terminator::Jump(self.block(instance, target))),
             Exit::Branch {
                 flag,
@@ -159,10 +245,12 @@ impl Graph<'_, '_> {
                     Flag::AnyVcc => wave.mask_bits(Operand::Sgpr(VCC)).ne(0),
                     Flag::AnyExec => wave.mask_bits(Operand::Sgpr(EXEC)).ne(0),
                 };
-                let [set, clear] = if value {
-                    [target, code.end]
-                } else {
-                    [code.end, target]
+                let [set, clear] = match (cond.constant(), value) {
+                    // The arm that is never taken may work out a jump to nowhere.
+                    (Some(flag), _) if (flag != 0) == value => [target; 2],
+                    (Some(_), _) => [code.end; 2],
+                    (None, true) => [target, code.end],
+                    (None, false) => [code.end, target],
                 };
                 ir.branch(cond, self.block(instance, set), self.block(instance, clear));
             }
@@ -171,72 +259,129 @@ impl Graph<'_, '_> {
                 link,
                 facts,
             } => {
-                let (site, after) = (self.sites.len(), self.block(instance, code.end));
+                let (number, after) = (self.sites.len(), self.block(instance, code.end));
                 self.sites.push(after);
-                wave.write(link, ir.constant(Type::I64, site as u64));
-                self.call(instance, target, facts, Return::Site(site))?;
+                wave.write(link, ir.constant(Type::I64, number as u64));
+                self.call(site(facts), target, Return::Site(number))?;
             }
-            Exit::Return(address) => self.leave(returns, address),
-            Exit::Computed { pointer, facts } => {
-                self.call_pointer(instance, pointer, facts, returns)?;
-                self.leave(returns, pointer);
-            }
+            Exit::Return(address) => self.leave(instance, wave.pair(address), origin),
+            Exit::Computed { pointer, facts } => self.jump(site(facts), pointer)?,
         }
         Ok(())
     }
 
-    fn call(
-        &mut self,
-        caller: usize,
-        target: Target,
-        facts: Facts,
-        returns: Return,
-    ) -> Result<(), Error> {
+    fn call(&mut self, site: Site, target: Target, returns: Return) -> Result<(), Error> {
+        let (ir, image) = (self.wave.ir, self.wave.image.get());
         let terminator = match target {
-            Target::Direct(entry) if self.fails_an_assertion(entry) => {
+            Target::Direct(entry) if self.fails_an_assertion(image, entry) => {
                 self.wave.commit();
                 self.wave.note_failed_assertion();
-                Terminator::Trap { code: ABORT }
+                Terminator::Trap(Trap::Requested(ABORT))
             }
             Target::Direct(entry) => {
                 self.wave.commit();
-                Terminator::Jump(self.enter(caller, (entry, facts), returns, false)?)
+                Terminator::Jump(self.enter(site, (image, entry), returns, false)?)
             }
             Target::Pointer(pointer) => {
-                self.call_pointer(caller, pointer, facts, returns)?;
-                Terminator::Trap { code: WILD_JUMP }
+                let (address, targets) = self.address(site, pointer);
+                for &entry in &targets.offsets {
+                    let callee = self.enter(site, (image, entry), returns, true)?;
+                    self.branch_if_at(address, (image, entry), callee);
+                }
+                if targets.is_open {
+                    self.try_functions(site, address, returns, &targets.offsets)?;
+                }
+                let origin = self.origin(site.instance, site.address);
+                Terminator::Trap(Trap::UnresolvedJump(origin as u32))
             }
         };
-        self.wave.ir.terminate(terminator);
+        ir.terminate(terminator);
         Ok(())
     }
 
-    fn fails_an_assertion(&self, entry: u64) -> bool {
-        let function = self.wave.code.object.function_at(entry);
+    /// A jump to an address in registers, which may also be a tail call or a return.
+    fn jump(&mut self, site: Site, pointer: Operand) -> Result<(), Error> {
+        let (ir, image) = (self.wave.ir, self.wave.image.get());
+        let (address, mut targets) = self.address(site, pointer);
+        let is_certain = !targets.is_open && !targets.has_strays;
+        let last = is_certain.then(|| targets.offsets.pop_last()).flatten();
+        for &offset in &targets.offsets {
+            let block = self.block(site.instance, offset);
+            self.branch_if_at(address, (image, offset), block);
+        }
+        if let Some(offset) = last {
+            ir.terminate(Terminator::Jump(self.block(site.instance, offset)));
+            return Ok(());
+        }
+        let returns = self.instances[site.instance].returns;
+        if targets.is_open {
+            self.try_functions(site, address, returns, &targets.offsets)?;
+        }
+        let origin = self.origin(site.instance, site.address);
+        match returns {
+            Return::Nowhere if targets.is_open || targets.offsets.is_empty() => {
+                self.indirect.unresolved_jumps.insert(origin);
+            }
+            Return::Site(number) => {
+                let (back, stray) = (ir.new_block(), ir.new_block());
+                ir.branch(address.eq(number as i64), back, stray);
+                ir.switch_to(stray);
+                ir.terminate(Terminator::Trap(Trap::UnresolvedJump(origin as u32)));
+                ir.switch_to(back);
+            }
+            _ => {}
+        }
+        self.leave(site.instance, address, origin as u32);
+        Ok(())
+    }
+
+    /// Ends an instruction that goes to the address in `pointer`, and gives what is known of that.
+    fn address(&mut self, site: Site, pointer: Operand) -> (Expr<'a>, Targets) {
+        let (address, image) = (self.wave.pair(pointer), self.wave.image.get());
+        self.wave.commit();
+        self.indirect.addresses[image].push((site.address, address.value));
+        (address, self.jumps[image].targets(site.address))
+    }
+
+    /// Goes to `block` if `address` is this place in an image, and otherwise on in a new block.
+    fn branch_if_at(&self, address: Expr<'a>, (image, offset): (usize, u64), block: Block) {
+        let ir = self.wave.ir;
+        let (is_there, next) = (
+            (address - self.wave.image_base(image)).eq(offset as i64),
+            ir.new_block(),
+        );
+        ir.branch(is_there, block, next);
+        ir.switch_to(next);
+    }
+
+    fn fails_an_assertion(&self, image: usize, entry: u64) -> bool {
+        let function = self.images[image].object().function_at(entry);
         function.is_some_and(|it| it.address == entry && it.name == assertion::FUNCTION)
     }
 
-    /// Tries each function that the pointer could name. Ends in the block where it names none.
-    fn call_pointer(
+    /// Tries each function that `address` could name, but for those of the site's image that have been
+    /// `tried`. Ends in the block where it names none.
+    fn try_functions(
         &mut self,
-        caller: usize,
-        pointer: Operand,
-        facts: Facts,
+        site: Site,
+        address: Expr<'a>,
         returns: Return,
+        tried: &BTreeSet<u64>,
     ) -> Result<(), Error> {
-        let (wave, ir) = (self.wave, self.wave.ir);
-        let offset = wave.pair(pointer) - ir.input(Input::ImageBase);
-        wave.commit();
-        let targets = self
-            .pointer_targets
-            .get_or_insert_with(|| routine::pointer_targets(wave.code).into());
-        for &entry in targets.clone().iter() {
-            let (callee, next) = (
-                self.enter(caller, (entry, facts), returns, true)?,
-                ir.new_block(),
-            );
-            ir.branch(offset.eq(entry as i64), callee, next);
-            ir.switch_to(next);
+        self.indirect.calls_through_pointers = true;
+        for (image, code) in self.images.iter().enumerate() {
+            for &entry in code.image().pointer_targets() {
+                if image == self.wave.image.get() && tried.contains(&entry) {
+                    continue;
+                }
+                match self.enter(site, (image, entry), returns, true) {
+                    Ok(callee) => self.branch_if_at(address, (image, entry), callee),
+                    Err(error) if image > 0 => {
+                        tracing::info!("a function of another code object is left out: {error}");
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
         }
         Ok(())
     }
@@ -244,28 +389,38 @@ impl Graph<'_, '_> {
     /// The first block of the instance that serves a call.
     fn enter(
         &mut self,
-        caller: usize,
-        callee: Callee,
+        site: Site,
+        (image, entry): (usize, u64),
         returns: Return,
         by_pointer: bool,
     ) -> Result<Block, Error> {
+        let (caller, facts) = (site.instance, site.facts);
+        let callee = Callee {
+            image,
+            entry,
+            facts,
+        };
+        let called_at = self.origin(caller, site.address);
         let mut callers = std::iter::successors(Some(&self.instances[caller]), |instance| {
             instance.caller.map(|index| &self.instances[index])
         });
-        let is_recursive = callers.any(|instance| instance.entry == callee.0);
+        let is_recursive = callers.any(|it| (it.callee.image, it.callee.entry) == (image, entry));
         let behind_pointer = self.instances[caller].behind_pointer;
         // Inlining every target of nested indirect calls would grow exponentially.
         let is_nested = by_pointer && behind_pointer;
         if !is_recursive && !is_nested && self.lifted < INLINING_BUDGET {
-            return self.instantiate(callee, Some(caller), returns, by_pointer || behind_pointer);
+            let behind_pointer = by_pointer || behind_pointer;
+            return self.instantiate(callee, Some(caller), returns, behind_pointer, called_at);
         }
         if !self.shared.contains_key(&callee) {
             let dispatcher = self.dispatchers.len();
+            let returns = Return::Dispatcher(dispatcher);
+            let first = self.instantiate(callee, None, returns, true, called_at)?;
             self.dispatchers.push(Dispatcher {
                 block: self.wave.ir.new_block(),
                 callers: Vec::new(),
+                called_at,
             });
-            let first = self.instantiate(callee, None, Return::Dispatcher(dispatcher), true)?;
             self.shared.insert(callee, (first, dispatcher));
         }
         let (first, dispatcher) = self.shared[&callee];
@@ -273,13 +428,14 @@ impl Graph<'_, '_> {
         Ok(first)
     }
 
-    fn leave(&self, returns: Return, address: Operand) {
+    /// Returns from `instance` to `address`, with an instruction whose origin is `origin`.
+    fn leave(&self, instance: usize, address: Expr<'a>, origin: u32) {
         let ir = self.wave.ir;
-        ir.terminate(match returns {
-            Return::Nowhere => Terminator::Trap { code: WILD_JUMP },
+        ir.terminate(match self.instances[instance].returns {
+            Return::Nowhere => Terminator::Trap(Trap::UnresolvedJump(origin)),
             Return::Site(site) => Terminator::Jump(self.sites[site]),
             Return::Dispatcher(index) => {
-                ir.set(self.return_address, self.wave.word(address));
+                ir.set(self.return_address, address.low());
                 Terminator::Jump(self.dispatchers[index].block)
             }
         });
@@ -293,8 +449,8 @@ impl Graph<'_, '_> {
                 work.extend(&self.dispatchers[index].callers);
             }
         }
-        let ir = self.wave.ir;
-        ir.switch_to(self.dispatchers[index].block);
+        let (ir, dispatcher) = (self.wave.ir, &self.dispatchers[index]);
+        ir.switch_to(dispatcher.block);
         let address = ir.get(self.return_address);
         for returns in reached {
             if let Return::Site(site) = returns {
@@ -303,6 +459,7 @@ impl Graph<'_, '_> {
                 ir.switch_to(next);
             }
         }
-        ir.terminate(Terminator::Trap { code: WILD_JUMP });
+        let trap = Trap::UnresolvedJump(dispatcher.called_at as u32);
+        ir.terminate(Terminator::Trap(trap));
     }
 }

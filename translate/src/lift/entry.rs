@@ -29,6 +29,7 @@ pub(super) fn facts(kernel: &Kernel) -> KernelFacts {
         kernarg_size: kernel.kernarg_segment_size,
         hidden_group_size: [HiddenGroupSizeX, HiddenGroupSizeY, HiddenGroupSizeZ].map(offset),
         hidden_remainder: [HiddenRemainderX, HiddenRemainderY, HiddenRemainderZ].map(offset),
+        ..KernelFacts::default()
     }
 }
 

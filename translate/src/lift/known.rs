@@ -118,14 +118,17 @@ impl State {
             (Op::SetRegister, _) => self.set_register(inst),
             (Op::GetPc, _) => learnt.extend(in_dst(0, Some(Known::Address(next)))),
             (Op::ScalarCarry(carry), _) if inst.opcode.src[2] == Ty::None => {
-                let sum = self.address(a).zip(constant(b)).map(|(address, distance)| {
-                    let distance = if carry == Carry::Plus {
-                        distance
-                    } else {
-                        -distance
-                    };
-                    Known::Address(address.wrapping_add_signed(distance))
-                });
+                let sum = self
+                    .address(a)
+                    .zip(b.constant())
+                    .map(|(address, distance)| {
+                        let distance = if carry == Carry::Plus {
+                            distance
+                        } else {
+                            -distance
+                        };
+                        Known::Address(address.wrapping_add_signed(distance))
+                    });
                 learnt.extend(in_dst(0, sum));
             }
             (Op::Scalar(Alu::Move, _) | Op::Vector(Alu::Move), _) => {
@@ -189,7 +192,10 @@ impl State {
     fn set_register(&mut self, inst: &Instruction) {
         let field = HardwareField::of(inst);
         if field.register == HardwareField::MODE {
-            let bits = constant(inst.src[0].operand).map(|bits| bits << field.offset);
+            let bits = inst.src[0]
+                .operand
+                .constant()
+                .map(|bits| bits << field.offset);
             self.mode.write(field.mask(), bits);
         }
     }
@@ -221,14 +227,6 @@ fn holder(operand: Operand) -> Option<Holder> {
     match operand {
         Operand::Sgpr(index) => Some(Holder::Sgpr(index)),
         Operand::Vgpr(index) => Some(Holder::Vgpr(index)),
-        _ => None,
-    }
-}
-
-pub(super) fn constant(operand: Operand) -> Option<i64> {
-    match operand {
-        Operand::Integer(value) => Some(value.into()),
-        Operand::Literal(bits) => Some((bits as i32).into()),
         _ => None,
     }
 }

@@ -418,9 +418,29 @@ impl<'a> Wave<'a> {
         };
         let exec = self.exec.get();
         let earlier = word(assertion::CLAIM, exec).atomic(AtomicOp::Swap, &[self.ir.word(1)]);
+        let first = exec & earlier.eq(0);
         for (register, index) in (0..).zip(assertion::ARGUMENTS) {
-            word(index, exec & earlier.eq(0)).store(4, &[self.word(Operand::Vgpr(register))]);
+            word(index, first).store(4, &[self.word(Operand::Vgpr(register))]);
         }
+        if let image @ 1.. = self.image.get() {
+            word(assertion::IMAGE, first).store(4, &[self.ir.word(image as u32)]);
+        }
+    }
+
+    /// Where the kernel's own image is loaded, or for a number past 0 a linked one.
+    pub(super) fn image_base(&self, image: usize) -> Expr<'a> {
+        let Some(link) = image.checked_sub(1) else {
+            return self.ir.input(Input::ImageBase);
+        };
+        let entry = Place {
+            space: Space::Global,
+            address: self.ir.input(Input::LinkTable) + 8 * link as i64,
+            lanes: self.ir.truth(true),
+            align: 4,
+            room: None,
+        };
+        let words = entry.load(8, false);
+        words[0].pack(words[1])
     }
 
     /// The first active lane.

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::KernelCode;
-use super::known::{self, Facts, State};
+use super::jumps::Jumps;
+use super::known::{Facts, State};
 use crate::Error;
-use crate::decode::opcode::{Carry, Flag, Flow, Op, Scope};
-use crate::decode::{self, Address, Instruction, Operand};
+use crate::decode::opcode::{Flag, Flow, Op, Scope};
+use crate::decode::{Address, Instruction, Operand};
 
-/// The trap code of a wave that runs into padding, or jumps to what is no function.
-pub(super) const WILD_JUMP: u16 = 0xffff;
 /// `s_trap 3` is a breakpoint: without a debugger, the wave goes on.
 const BREAKPOINT: i32 = 3;
 /// Where the calling convention keeps the return address.
@@ -24,6 +23,8 @@ pub(super) struct Step {
 pub(super) struct CodeBlock {
     pub steps: Vec<Step>,
     pub exit: Exit,
+    /// The address of its last instruction.
+    pub last: u64,
     /// The address past its last instruction.
     pub end: u64,
 }
@@ -39,13 +40,14 @@ pub(super) enum Exit {
     },
     End,
     Trap(u16),
+    Halt,
     Call {
         target: Target,
         link: Operand,
         facts: Facts,
     },
     Return(Operand),
-    /// A return, or a tail call through a pointer.
+    /// A jump to an address that is worked out, a return, or a tail call through a pointer.
     Computed {
         pointer: Operand,
         facts: Facts,
@@ -64,19 +66,34 @@ pub(super) struct Routine {
 }
 
 impl Routine {
-    pub fn discover(code: &KernelCode, entry: u64, facts: Facts) -> Result<Self, Error> {
+    pub fn discover(
+        code: &KernelCode,
+        jumps: &Jumps,
+        (entry, facts): (u64, Facts),
+        is_kernel: bool,
+    ) -> Result<Self, Error> {
         let mut states = BTreeMap::from([(entry, State::on_entry(facts))]);
         let mut blocks = BTreeMap::<u64, CodeBlock>::new();
         let mut work = BTreeSet::from([entry]);
         while let Some(start) = work.pop_first() {
             let mut state = states[&start].clone();
-            let block = walk(code, start, &mut state, |address| {
+            let mut block = walk(code, start, &mut state, |address| {
                 states.contains_key(&address)
             })?;
+            // A kernel has no caller, so these registers are as good as any others.
+            if let Exit::Computed {
+                pointer: RETURN_ADDRESS,
+                ..
+            } = block.exit
+                && !is_kernel
+            {
+                block.exit = Exit::Return(RETURN_ADDRESS);
+            }
             let successors = match block.exit {
                 Exit::Goto(target) => vec![target],
                 Exit::Branch { target, .. } => vec![target, block.end],
                 Exit::Call { .. } => vec![block.end],
+                Exit::Computed { .. } => Vec::from_iter(jumps.targets(block.last).offsets),
                 _ => vec![],
             };
             blocks.insert(start, block);
@@ -122,7 +139,7 @@ fn walk(
         let end = address + inst.size() as u64;
         let exit = exit(code, address, &inst, state)?;
         let facts = state.facts(&inst);
-        state.step(&code.object, end, &inst);
+        state.step(code.object(), end, &inst);
         if !matches!(inst.opcode.op, Op::Nop | Op::Flow(_)) {
             steps.push(Step {
                 address,
@@ -131,7 +148,12 @@ fn walk(
             });
         }
         if let Some(exit) = exit.or(starts_block(end).then_some(Exit::Goto(end))) {
-            return Ok(CodeBlock { steps, exit, end });
+            return Ok(CodeBlock {
+                steps,
+                exit,
+                last: address,
+                end,
+            });
         }
         address = end;
     }
@@ -147,12 +169,7 @@ fn exit(
         return Ok(None);
     };
     let in_code = |target: u64| {
-        if target.is_multiple_of(4)
-            && code
-                .object
-                .code_at(target)
-                .is_some_and(|code| !code.is_empty())
-        {
+        if code.has_instruction_at(target) {
             return Ok(target);
         }
         Err(Error::BranchOutsideCode {
@@ -168,7 +185,7 @@ fn exit(
         (Flow::End, _) => Exit::End,
         (Flow::Trap, _) if inst.immediate == BREAKPOINT => return Ok(None),
         (Flow::Trap, _) => Exit::Trap(inst.immediate as u16),
-        (Flow::Halt | Flow::Invalid, _) => Exit::Trap(WILD_JUMP),
+        (Flow::Halt | Flow::Invalid, _) => Exit::Halt,
         (Flow::Branch, _) => Exit::Goto(relative()?),
         (Flow::BranchIf(flag, value), _) => Exit::Branch {
             flag,
@@ -176,7 +193,6 @@ fn exit(
             target: relative()?,
         },
         (Flow::Jump, Some(target)) => Exit::Goto(in_code(target)?),
-        (Flow::Jump, None) if pointer == RETURN_ADDRESS => Exit::Return(pointer),
         (Flow::Jump, None) => Exit::Computed { pointer, facts },
         (Flow::CallRelative, _) => Exit::Call {
             target: Target::Direct(relative()?),
@@ -218,66 +234,4 @@ fn drop_implied_fences(block: &mut CodeBlock, is_entry: bool) {
         .collect();
     let mut implied = implied.into_iter();
     block.steps.retain(|_| implied.next() == Some(false));
-}
-
-/// Every function whose address is taken, in data or in code.
-pub(super) fn pointer_targets(code: &KernelCode) -> Vec<u64> {
-    let object = &code.object;
-    let relocations = object
-        .relocations()
-        .iter()
-        .filter(|entry| entry.external.is_none());
-    let mut targets: BTreeSet<u64> = relocations.map(|entry| entry.addend as u64).collect();
-    for segment in object
-        .segments()
-        .iter()
-        .filter(|segment| segment.executable)
-    {
-        let text = object.code_at(segment.address).unwrap_or_default();
-        let starts = (0..text.len()).step_by(4);
-        targets.extend(
-            starts.filter_map(|at| taken_address(code, segment.address + at as u64, &text[at..])),
-        );
-    }
-    let kernels: BTreeSet<u64> = object
-        .kernels()
-        .flatten()
-        .map(|kernel| kernel.entry_address)
-        .collect();
-    targets.retain(|&target| {
-        let is_inside_function = object
-            .function_at(target)
-            .is_some_and(|symbol| symbol.address != target);
-        object.code_at(target).is_some() && !kernels.contains(&target) && !is_inside_function
-    });
-    targets.into_iter().collect()
-}
-
-/// The address that an `s_getpc` at the start of `text` builds, unless it is only jumped to.
-fn taken_address(code: &KernelCode, address: u64, mut text: &[u8]) -> Option<u64> {
-    let mut instructions = std::iter::from_fn(|| {
-        let inst = decode::decode(code.family, text).ok()?;
-        text = &text[inst.size()..];
-        Some(inst)
-    });
-    let pointer = instructions
-        .next()
-        .filter(|inst| inst.opcode.op == Op::GetPc)?
-        .dst;
-    let reads_pointer = |inst: &Instruction| {
-        inst.halves()
-            .flat_map(|half| half.src)
-            .any(|source| source.operand == pointer)
-    };
-    let mut uses = instructions
-        .take(256)
-        .filter(|inst| reads_pointer(inst) || matches!(inst.opcode.op, Op::Flow(_)));
-    let add = uses
-        .next()
-        .filter(|inst| inst.opcode.op == Op::ScalarCarry(Carry::Plus))?;
-    let target = (address + 4).wrapping_add_signed(known::constant(add.src[1].operand)?);
-    let is_jumped_to = uses
-        .next()
-        .is_some_and(|inst| matches!(inst.opcode.op, Op::Flow(_)) && reads_pointer(&inst));
-    (!is_jumped_to).then_some(target)
 }

@@ -6,7 +6,7 @@ use super::vector::compare;
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::opcode::{Alu, Op, Scc, Ty};
 use crate::decode::{EXEC, Instruction, Operand};
-use crate::ir::{self, Input, PRIVATE_APERTURE, SHARED_APERTURE, Type};
+use crate::ir::{self, PRIVATE_APERTURE, SHARED_APERTURE, Type};
 
 /// The bits of a hardware register that `s_getreg` or `s_setreg` names.
 #[derive(Clone, Copy)]
@@ -98,7 +98,7 @@ impl<'a> Wave<'a> {
                     after
                 }
             }
-            Op::GetPc => self.ir.input(Input::ImageBase) + (address as i64 + 4),
+            Op::GetPc => self.image_base(self.image.get()) + (address as i64 + 4),
             Op::GetRegister => self.hardware_register(HardwareField::of(inst))?,
             Op::Clock => self.clock(),
             Op::Query => {

@@ -76,6 +76,7 @@ impl Addresses {
                 | Input::DispatchAddress
                 | Input::QueueAddress
                 | Input::ImageBase
+                | Input::LinkTable
                 | Input::StatusAddress,
             ) => 4,
             _ => Bits::of_result(inst, operand).trailing_zeros(),

@@ -19,9 +19,6 @@ use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-/// Marks the status word as written, whatever the trap's code.
-const TRAPPED: u32 = 1 << 16;
-
 /// In place of a part's number: the part that the enclosing loop has got to.
 const LOOPED: u32 = u32::MAX;
 
@@ -99,6 +96,7 @@ pub(super) fn emit(
         push_constant_bytes: pushed.bytes,
         spill_bytes_per_workgroup: storage.spilled_bytes(&shape),
         pointer_arguments: addresses.pointer_arguments,
+        calls_through_pointers: function.facts.calls_through_pointers,
     }
 }
 
@@ -375,9 +373,9 @@ impl<'a> Emitter<'a> {
                 }
             }
         }
-        if let Terminator::Trap { code } = function[block].terminator {
+        if let Terminator::Trap(trap) = function[block].terminator {
             let status = m.at_address(Ty::U32, self.input(Input::StatusAddress));
-            self.write(status, m.u32(TRAPPED | u32::from(code)), Flags::PRIVATE);
+            self.write(status, m.u32(trap.to_word()), Flags::PRIVATE);
         }
     }
 

@@ -78,6 +78,7 @@ pub(super) fn supplied(op: Op) -> Option<Input> {
         Op::Input(ir::Input::DispatchId) => Input::DispatchId,
         Op::Input(ir::Input::StatusAddress) => Input::StatusAddress,
         Op::Input(ir::Input::ImageBase) => Input::ImageBase,
+        Op::Input(ir::Input::LinkTable) => Input::LinkTable,
         Op::Input(ir::Input::WorkgroupId(axis)) => Input::WorkgroupBase(axis),
         _ => return None,
     })

@@ -142,6 +142,8 @@ pub struct Shader {
     /// The byte offsets of the arguments that addresses are formed from. The list does not depend
     /// on [`Launch::pointer_alignment`].
     pub pointer_arguments: Vec<u32>,
+    /// Whether the kernel may call a function of [another code object](crate::link).
+    pub calls_through_pointers: bool,
 }
 
 impl Shader {
@@ -196,6 +198,8 @@ pub enum Input {
     ArgumentsAddress,
     /// The device address that the code object's virtual address 0 is loaded at.
     ImageBase,
+    /// The device address, aligned to 16 bytes, of the [linked images' bases](crate::lift::KernelCode::link_table).
+    LinkTable,
     /// The 32-bit word at this byte offset of the launch's AQL dispatch packet.
     PacketWord(u32),
     /// The device address of that 64-byte packet.
@@ -210,7 +214,7 @@ pub enum Input {
     /// not fit the device: [`Shader::spill_bytes_per_workgroup`] times the dispatch's workgroups.
     SpillBuffer,
     /// The device address of a zeroed [`Status`](crate::assertion::Status), a multiple of 16. A wave
-    /// that traps stores a nonzero code in its first word.
+    /// that traps stores [why](crate::ir::Trap::to_word) in its first word.
     StatusAddress,
     /// A 32-bit zero, which the driver cannot know to be one.
     Zero,

@@ -306,6 +306,7 @@ impl Built {
             queue: 0,
             dispatch_id: 0,
             image_base: 0,
+            link_table: 0,
             status: 0,
             grid: data.grid.size,
             workgroup_size: data.grid.workgroup,

@@ -1,8 +1,8 @@
 //! Waves that wait for each other or trap, and lanes that part.
 
-use ironstone_translate::cpu::{Host, abi};
+use ironstone_translate::cpu::Host;
 use ironstone_translate::ir::{
-    Access, AtomicOp, Input, IntCond, Op, Space, Terminator, Type, Width,
+    Access, AtomicOp, Input, IntCond, Op, Space, Terminator, Trap, Type, Width,
 };
 
 use crate::harness::{Data, Grid, Kernel, PRIVATE_BYTES, access, hosts};
@@ -137,8 +137,5 @@ fn a_store_past_a_dynamic_stack_traps() {
         )
     };
     assert_eq!(run(PRIVATE_BYTES - 4), Ok((0..32).collect()));
-    assert_eq!(
-        run(PRIVATE_BYTES),
-        Err(abi::TRAPPED | u32::from(abi::STACK_OVERFLOW))
-    );
+    assert_eq!(run(PRIVATE_BYTES), Err(Trap::StackOverflow.to_word()));
 }

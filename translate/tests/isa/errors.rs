@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use ironstone_code_object::CodeObject;
 use ironstone_translate::cpu::{self, Host};
 use ironstone_translate::interpret::Fault;
-use ironstone_translate::ir;
+use ironstone_translate::ir::{self, Trap};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Features, Launch};
 
@@ -70,10 +70,9 @@ fn a_trap_or_a_call_to_nowhere_fails_the_dispatch() {
     let object = harness::assemble(TARGETS[0], &bodies.map(String::from));
     let outcomes = ["k0", "k1", "k2"]
         .map(|name| harness::run(&object, &harness::translate(&object, name)[1], 1, &[], 0));
-    assert_eq!(
-        outcomes,
-        [Err(Fault::Trap(2)), Err(Fault::Trap(0xffff)), Ok(vec![])]
-    );
+    let call = object.kernel("k1").unwrap().entry_address as u32 + 4;
+    let [trap, stray] = [Trap::Requested(2), Trap::UnresolvedJump(call)].map(Fault::Trap);
+    assert_eq!(outcomes, [Err(trap), Err(stray), Ok(vec![])]);
 }
 
 #[test]

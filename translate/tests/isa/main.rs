@@ -5,6 +5,7 @@ mod decoder;
 mod errors;
 mod harness;
 mod instructions;
+mod jumps;
 mod lanes;
 mod math;
 mod programs;
