@@ -172,6 +172,26 @@ impl FatBinary {
         }))
     }
 
+    /// Whether an image is a compressed bundle.
+    pub fn is_compressed(image: &[u8]) -> bool {
+        matches!(Container::of(image), Ok(Container::Compressed))
+    }
+
+    /// The known targets that an image has code for. Little of a compressed one is decoded.
+    pub fn targets_of(image: impl Into<Bytes>) -> Result<Vec<TargetId>> {
+        let image: Bytes = image.into();
+        let from_start = || {
+            let start = compressed::Header::read(&image).ok()?.first_block(&image)?;
+            let ids = Directory::read(&start).ok()?.entries.into_iter();
+            let entries = ids.filter_map(|(id, _)| BundleEntry::new(id, Bytes::new()));
+            Some(entries.filter_map(|entry| entry.target).collect())
+        };
+        match Self::is_compressed(&image).then(from_start).flatten() {
+            Some(targets) => Ok(targets),
+            None => Ok(Self::parse(image)?.targets().collect()),
+        }
+    }
+
     fn parse_first(bytes: Bytes) -> Result<(Self, usize)> {
         match Container::of(&bytes)? {
             Container::Elf => {

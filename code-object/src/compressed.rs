@@ -7,6 +7,8 @@ use crate::reader::{Reader, Shortfall, end_of};
 
 pub(crate) const MAGIC: &[u8] = b"CCOB";
 const MAX_UNCOMPRESSED_SIZE: u64 = 4 << 30;
+/// In the header of a Zstandard block.
+const LAST_BLOCK: u8 = 1;
 
 enum Method {
     Zlib,
@@ -79,11 +81,32 @@ impl Header {
         }
         Ok(plain)
     }
+
+    /// What the first block of a Zstandard payload holds. The decoder yields nothing until its
+    /// window is full, so it is given a frame that ends with that block.
+    pub(crate) fn first_block(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let mut reader = Reader::at(bytes, self.payload_start);
+        let checksum_size = zstd_frame_header(&mut reader).ok()?;
+        let block = reader.position() - self.payload_start;
+        zstd_block(&mut reader).ok()?;
+        let mut frame = bytes[self.payload_start..reader.position()].to_vec();
+        frame[block] |= LAST_BLOCK;
+        frame.resize(frame.len() + checksum_size, 0);
+        let mut decoder = ruzstd::decoding::StreamingDecoder::new(&*frame).ok()?;
+        let mut plain = Vec::new();
+        decoder.read_to_end(&mut plain).ok().map(|_| plain)
+    }
 }
 
 /// Steps over one Zstandard frame (RFC 8878, 3.1.1) without decoding it.
 fn zstd_frame_end(mut reader: Reader<'_>) -> Result<usize, Shortfall> {
-    const RUN_LENGTH_BLOCK: u64 = 1;
+    let checksum_size = zstd_frame_header(&mut reader)?;
+    while !zstd_block(&mut reader)? {}
+    Ok(reader.position() + checksum_size)
+}
+
+/// Steps over a frame's header, and gives the size of the checksum after its blocks.
+fn zstd_frame_header(reader: &mut Reader<'_>) -> Result<usize, Shortfall> {
     if reader.little(4)? != 0xfd2f_b528 {
         return Err(malformed("a compressed bundle holds no Zstandard frame").into());
     }
@@ -93,13 +116,14 @@ fn zstd_frame_end(mut reader: Reader<'_>) -> Result<usize, Shortfall> {
     let dictionary = [0, 1, 2, 4][descriptor & 3];
     let content_size = [single_segment, 2, 4, 8][descriptor >> 6];
     reader.take(window + dictionary + content_size)?;
-    loop {
-        let block = reader.little(3)?;
-        let run_length = block >> 1 & 3 == RUN_LENGTH_BLOCK;
-        reader.take(if run_length { 1 } else { block >> 3 })?;
-        if block & 1 != 0 {
-            let checksum = if descriptor & 4 != 0 { 4 } else { 0 };
-            return Ok(reader.position() + checksum);
-        }
-    }
+    Ok(if descriptor & 4 != 0 { 4 } else { 0 })
+}
+
+/// Steps over a block, and says whether it was the frame's last.
+fn zstd_block(reader: &mut Reader<'_>) -> Result<bool, Shortfall> {
+    const RUN_LENGTH_BLOCK: u64 = 1;
+    let block = reader.little(3)?;
+    let run_length = block >> 1 & 3 == RUN_LENGTH_BLOCK;
+    reader.take(if run_length { 1 } else { block >> 3 })?;
+    Ok(block as u8 & LAST_BLOCK != 0)
 }

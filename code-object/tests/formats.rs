@@ -238,6 +238,8 @@ fn every_container_is_measured_and_opened() {
         .chain([plain_bundle(), V6.to_vec()])
     {
         assert_eq!(measured(&image), Some(Ok(image.len())));
+        let targets: Vec<_> = FatBinary::parse(image.clone()).unwrap().targets().collect();
+        assert_eq!(FatBinary::targets_of(image.clone()), Ok(targets));
         let object = FatBinary::parse(image)
             .unwrap()
             .code_object_for(&target("gfx1031"))

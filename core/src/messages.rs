@@ -41,5 +41,11 @@ pub fn print_once(message: String) {
     if printed.len() < MOST_MESSAGES && !printed.contains(&message) {
         let _ = writeln!(std::io::stderr(), "ironstone: {message}");
         printed.insert(message);
+        if printed.len() == MOST_MESSAGES {
+            let _ = writeln!(
+                std::io::stderr(),
+                "ironstone: further messages are left out"
+            );
+        }
     }
 }

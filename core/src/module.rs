@@ -51,19 +51,23 @@ impl Module {
 
     /// A copy of the code that suits the device best.
     pub fn best_code(context: &Context, binary: &FatBinary) -> Result<CodeObject> {
+        Self::code_preferring(context, binary, context.info().isa())
+    }
+
+    /// A copy of the code for `isa`, one of the device's, or else of the best code that there is.
+    pub fn code_preferring(context: &Context, binary: &FatBinary, isa: &str) -> Result<CodeObject> {
         let held = || -> Vec<_> {
             let entries = binary.entries().iter();
             entries.map(|entry| entry.target_name().into()).collect()
         };
-        let entry = targets(context)
+        let entry = (isa.parse().into_iter().chain(targets(context)))
             .find_map(|target| binary.entry_for(&target).ok())
             .ok_or_else(|| no_code(context, held()))?;
         tracing::info!(
-            "{} takes the code for {}: the binary holds {}, and the device prefers {}, in that order",
+            "{} takes the code for {}: the binary holds {}, and the device prefers {isa}",
             context.info().name,
             entry.target_name(),
             held().join(", "),
-            context.info().isas.join(", ")
         );
         // There is this copy, and the backend's.
         process::require_headroom(2 * entry.bytes().len())?;
@@ -122,7 +126,7 @@ impl Module {
 
     /// The kernel with this linkage name.
     pub fn function(&self, name: &str) -> Result<Arc<Function>> {
-        let metadata = self.image.object.kernel(name)?;
+        let metadata = self.metadata(name)?;
         let mut functions = self.functions.lock();
         if let Some(function) = functions.get(&metadata.index) {
             return Ok(function.clone());
@@ -143,11 +147,32 @@ impl Module {
         Ok(function)
     }
 
+    /// A kernel whose code is there is not "not found", which callers pass over in silence.
+    fn metadata(&self, name: &str) -> Result<Arc<code_object::Kernel>> {
+        let object = self.code_object();
+        let descriptor = || object.symbol(&format!("{}.kd", name.trim_end_matches(".kd")));
+        object.kernel(name).map_err(|error| match error {
+            code_object::Error::KernelNotFound(_) if descriptor().is_some() => {
+                Error::InvalidImage(format!(
+                    "kernel `{name}` has a descriptor, but no metadata was found under that name"
+                ))
+            }
+            error => error.into(),
+        })
+    }
+
     /// The address and size of a global variable.
     pub fn variable(&self, name: &str) -> Result<(Address, u64)> {
         match self.image.object.symbol(name) {
             Some(symbol) if symbol.kind == SymbolKind::Variable => {
-                Ok((self.program().variable(name)?, symbol.size))
+                let address = self
+                    .program()
+                    .variable(name)
+                    .map_err(|error| Error::Driver {
+                        call: "locating a variable",
+                        reason: format!("the code object defines `{name}`, but: {error}"),
+                    })?;
+                Ok((address, symbol.size))
             }
             _ => Err(Error::SymbolNotFound(name.into())),
         }
@@ -247,10 +272,11 @@ impl Function {
         &self.info
     }
 
-    /// How many workgroups of this size run at once on one compute unit.
+    /// How many workgroups of this size run at once on one compute unit. As in AMD's runtime, the
+    /// kernel's own bound on the size does not count.
     pub fn resident_work_groups(&self, size: u32, dynamic_shared_memory: u64) -> u32 {
         let device = self.context().info();
-        if size == 0 || size > self.info.max_size {
+        if size == 0 || size > device.max_work_group_size {
             return 0;
         }
         let shared = u64::from(self.info.shared_memory_size).saturating_add(dynamic_shared_memory);

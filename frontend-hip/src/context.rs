@@ -1,4 +1,4 @@
-//! The context API. As in AMD's runtime, a context only names a device.
+//! The context API. As in AMD's runtime, a device has one context, which only names it.
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_uint};
@@ -45,17 +45,14 @@ fn with_stack<T>(change: impl FnOnce(&mut Vec<Handle>) -> T) -> Result<T> {
 api!(
     fn hipCtxCreate(context: Out<Handle>, _flags: c_uint, ordinal: c_int) -> Result {
         context.check()?;
-        let handle = CONTEXTS.insert(Device::get(ordinal).or(Err(Code::InvalidValue))?)?;
+        let handle = primary(Device::get(ordinal).or(Err(Code::InvalidValue))?)?;
         hipCtxPushCurrent(handle)?;
         context.write(handle)
     }
 
     fn hipCtxDestroy(context: Handle) -> Result {
-        let device = CONTEXTS.get(context).or(Err(Code::InvalidValue))?;
-        if context != primary(*device)? {
-            CONTEXTS.remove(context)?;
-        }
-        with_stack(|stack| stack.retain(|&entry| entry != context))
+        CONTEXTS.get(context).or(Err(Code::InvalidValue))?;
+        with_stack(|stack| stack.pop_if(|top| *top == context)).map(drop)
     }
 
     fn hipCtxPushCurrent(context: Handle) -> Result {
@@ -79,15 +76,7 @@ api!(
     }
 
     fn hipCtxGetCurrent(context: Out<Handle>) -> Result {
-        let device = Device::current()?;
-        let top = STACK.try_with(|stack| stack.borrow().last().copied());
-        let on_device = |&top: &Handle| CONTEXTS.get(top).is_ok_and(|its| its.is(device));
-        context.write(
-            top.ok()
-                .flatten()
-                .filter(on_device)
-                .map_or(primary(device), Ok)?,
-        )
+        context.write(primary(Device::current()?)?)
     }
 
     fn hipCtxGetDevice(ordinal: Out<c_int>) -> Result {
@@ -118,12 +107,19 @@ api!(
         device::hipDeviceSetSharedMemConfig(bank_size)
     }
 
-    fn hipCtxEnablePeerAccess(peer: Handle, flags: c_uint) -> Result {
-        device::peers::hipDeviceEnablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int, flags)
+    /// AMD's runtime does not mind a repeat, or the current context itself.
+    fn hipCtxEnablePeerAccess(peer: Handle, _flags: c_uint) -> Result {
+        match device::peers::hipDeviceEnablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int, 0) {
+            Err(Code::PeerAccessAlreadyEnabled | Code::InvalidDevice) => Ok(()),
+            result => result,
+        }
     }
 
     fn hipCtxDisablePeerAccess(peer: Handle) -> Result {
-        device::peers::hipDeviceDisablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int)
+        match device::peers::hipDeviceDisablePeerAccess(CONTEXTS.get(peer)?.ordinal as c_int) {
+            Err(Code::PeerAccessNotEnabled | Code::InvalidDevice) => Ok(()),
+            result => result,
+        }
     }
 
     fn hipDevicePrimaryCtxRetain(context: Out<Handle>, ordinal: c_int) -> Result {
@@ -138,8 +134,9 @@ api!(
         Device::get(ordinal).map(drop)
     }
 
+    /// AMD's runtime frees nothing here, so programs may go on using their memory.
     fn hipDevicePrimaryCtxReset(ordinal: c_int) -> Result {
-        Device::get(ordinal).map(Device::reset)
+        Device::get(ordinal).map(drop)
     }
 
     fn hipDevicePrimaryCtxSetFlags(ordinal: c_int, flags: c_uint) -> Result {

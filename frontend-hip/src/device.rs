@@ -1,5 +1,6 @@
 //! The visible devices, each thread's current one, and their settings.
 
+pub(crate) mod isa;
 mod layouts;
 pub(crate) mod peers;
 mod properties;
@@ -34,6 +35,7 @@ pub(crate) struct Device {
     pub(crate) graph_memory: graph::memory::Usage,
     peers: peers::Enabled,
     pub(crate) flags: AtomicU32,
+    presented_isa: OnceLock<String>,
 }
 
 impl Device {
@@ -127,6 +129,7 @@ fn discover() -> Vec<Device> {
         graph_memory: graph::memory::Usage::default(),
         peers: peers::Enabled::default(),
         flags: AtomicU32::new(0),
+        presented_isa: OnceLock::new(),
     };
     indices.into_iter().enumerate().map(device).collect()
 }

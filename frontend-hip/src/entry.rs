@@ -71,19 +71,48 @@ macro_rules! plain_api {
 #[inline]
 pub(crate) fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     ironstone_core::check_process()?;
+    stop_panic(body)
+}
+
+#[inline]
+fn stop_panic<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Code::Unknown))
 }
 
 #[inline]
 pub(crate) fn call(name: &'static str, body: impl FnOnce() -> Result) -> c_int {
     let traced = trace::Call::begin();
-    let code = guard(body).err().unwrap_or(Code::Success);
+    let result = match ironstone_core::check_process() {
+        Err(forked) if !is_allowed_after_fork(name) => Err(forked.into()),
+        _ => stop_panic(body),
+    };
+    let code = result.err().unwrap_or(Code::Success);
     traced.end(name, code as c_int);
     if code != Code::Success {
         log_failure(name, code);
     }
     error::set_last(code);
     code as c_int
+}
+
+/// These need none of the parent's threads, and worker processes call them on AMD's runtime.
+#[cold]
+fn is_allowed_after_fork(name: &str) -> bool {
+    name.starts_with("hipGetDeviceProperties")
+        || matches!(
+            name,
+            "hipInit"
+                | "hipDriverGetVersion"
+                | "hipRuntimeGetVersion"
+                | "hipGetDeviceCount"
+                | "hipGetDevice"
+                | "hipSetDevice"
+                | "hipDeviceGet"
+                | "hipDeviceGetName"
+                | "hipDeviceGetAttribute"
+                | "hipDeviceComputeCapability"
+                | "hipDeviceTotalMem"
+        )
 }
 
 impl Dialect {

@@ -30,6 +30,15 @@ pub(crate) fn publish(function: Arc<Function>) -> Result<Handle> {
 /// The kernel behind a host function or a `hipFunction_t`: applications pass either for the other.
 #[inline]
 pub(crate) fn resolve(function: u64, device: &Device) -> Result<Arc<Function>> {
+    find(function, device).map_err(|code| match code {
+        Code::InvalidKernelFile => Code::InvalidDeviceFunction,
+        code => code,
+    })
+}
+
+/// As [`resolve`], but a binary with no code for the device has an error of its own.
+#[inline]
+fn find(function: u64, device: &Device) -> Result<Arc<Function>> {
     if let Some(named) = FUNCTIONS.handles.get(function) {
         return Ok(named.function.clone());
     }
@@ -95,7 +104,9 @@ api!(
     }
 
     fn hipFuncGetAttributes(result: Out<Attributes>, function: u64) -> Result {
-        result.check()?.write(attributes(&*current(function)?))
+        result
+            .check()?
+            .write(attributes(&*find(function, Device::current()?)?))
     }
 
     fn hipFuncGetAttribute(value: Out<c_int>, name: c_int, function: Handle) -> Result {

@@ -16,6 +16,7 @@ mod error;
 mod event;
 mod function;
 mod graph;
+mod host_process;
 mod image;
 mod launch;
 mod memory;

@@ -196,7 +196,9 @@ fn free(address: Address, wanted: impl Fn(&Kind) -> bool) -> Result {
         return Device::current().map(drop);
     }
     capture::forbid_unsafe_call()?;
-    Block::take(address, wanted)
+    // AMD's runtime frees a block by any pointer into it.
+    let (_, offset) = Span::find(address).ok_or(Code::InvalidValue)?;
+    Block::take(address - offset, wanted)
         .ok_or(Code::InvalidValue)?
         .release()
 }

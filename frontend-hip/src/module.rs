@@ -2,6 +2,7 @@
 
 use std::ffi::c_uint;
 
+use ironstone_code_object::Error::UnknownFormat;
 use ironstone_code_object::{Extent, measure};
 use ironstone_core::{Address, Error, FatBinary};
 use parking_lot::Mutex;
@@ -30,18 +31,22 @@ impl Drop for Module {
     }
 }
 
-/// Loads a bundle or a code object that is known only by its address.
+/// A bundle or a code object that is known only by its address. The bytes last as long as it does.
+pub(crate) fn image_bytes(image: In<u8>) -> ironstone_code_object::Result<&'static [u8]> {
+    let prefix = |length| image.bytes(length).or(Err(UnknownFormat));
+    let mut length = 0;
+    loop {
+        match measure(prefix(length)?)? {
+            Extent::Needs(more) => length = more,
+            Extent::Total(total) => return prefix(total),
+        }
+    }
+}
+
 pub(crate) fn load_image(device: &Device, image: In<u8>) -> Result<ironstone_core::Module> {
     require(!image.is_null())?;
-    let mut length = 0;
-    let bytes: &'static [u8] = loop {
-        match measure(image.bytes(length)?).map_err(Error::from)? {
-            Extent::Needs(more) => length = more,
-            Extent::Total(total) => break image.bytes(total)?,
-        }
-    };
     // The module takes a copy, so nothing refers to the image after this call.
-    load(device, FatBinary::parse(bytes))
+    load(device, image_bytes(image).and_then(FatBinary::parse))
 }
 
 fn load(
@@ -49,7 +54,13 @@ fn load(
     binary: ironstone_code_object::Result<FatBinary>,
 ) -> Result<ironstone_core::Module> {
     let binary = binary.map_err(Error::from)?;
-    Ok(ironstone_core::Module::load_best(&device.context, &binary)?)
+    // Choosing the device's ISA reads other binaries, so it waits until it matters.
+    let isa = match binary.entries() {
+        [_] => device.info().isa(),
+        _ => device.presented_isa(),
+    };
+    let code = ironstone_core::Module::code_preferring(&device.context, &binary, isa)?;
+    Ok(ironstone_core::Module::load(&device.context, &code)?)
 }
 
 fn publish(device: &'static Device, loaded: ironstone_core::Module) -> Result<Handle> {
@@ -117,7 +128,15 @@ api!(
         let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
         let mut functions = module.functions.lock();
         if !functions.contains_key(name) {
-            let handle = function::publish(module.loaded.function(name)?)?;
+            // Libraries try each of their modules in turn, and go on only after this code.
+            let found = module
+                .loaded
+                .function(name)
+                .map_err(|error| match error.into() {
+                    Code::InvalidImage => Code::NotFound,
+                    code => code,
+                });
+            let handle = function::publish(found?)?;
             functions.insert(name.into(), handle);
         }
         function.write(functions[name])

@@ -8,12 +8,12 @@ use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use ironstone_core::{Address, Function, Module};
+use ironstone_core::{Address, Error, Function, Module, demangle, messages};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::abi::{Handle, In, Out, Table, Tag, Text};
-use crate::device::Device;
+use crate::device::{Device, isa};
 use crate::entry::guard;
 use crate::error::{Code, Result};
 use crate::memory::variable::ManagedVariable;
@@ -35,6 +35,21 @@ pub(crate) struct Wrapper {
     magic: u32,
     version: u32,
     image: In<u8>,
+}
+
+impl Wrapper {
+    pub(crate) fn image(wrapper: In<Self>) -> ironstone_core::Result<In<u8>> {
+        match wrapper.read() {
+            Ok(Self {
+                magic: WRAPPER_MAGIC,
+                version: 1,
+                image,
+            }) => Ok(image),
+            _ => Err(Error::InvalidImage(
+                "a registered binary is not in a HIP fat binary wrapper of version 1".into(),
+            )),
+        }
+    }
 }
 
 struct Binary {
@@ -70,16 +85,40 @@ impl Binary {
         if let Some(module) = state.modules.get(&device.ordinal) {
             return Ok(module.clone());
         }
-        let wrapper = self.wrapper.read()?;
-        if (wrapper.magic, wrapper.version) != (WRAPPER_MAGIC, 1) {
-            return Err(Code::InvalidImage);
-        }
-        let module = Arc::new(module::load_image(device, wrapper.image)?);
+        let module = Arc::new(module::load_image(device, Wrapper::image(self.wrapper)?)?);
         for (name, variable) in &state.managed {
             variable.bind(&module, name.to_str()?)?;
         }
         state.modules.insert(device.ordinal, module.clone());
         Ok(module)
+    }
+}
+
+impl Symbol {
+    /// Looks it up in its binary's code. `absent` is the error if that lacks it.
+    fn find<T>(
+        &self,
+        device: &Device,
+        absent: Code,
+        look_up: impl FnOnce(&Module, &str) -> ironstone_core::Result<T>,
+    ) -> Result<T> {
+        let module = self.binary.module(device).map_err(|code| match code {
+            // This is what AMD's runtime says of a registered binary.
+            Code::NoBinaryForGpu => Code::InvalidKernelFile,
+            code => code,
+        })?;
+        let name = self.name.to_str()?;
+        look_up(&module, name).map_err(|error| match error {
+            // The compiler registered this name, so asking for it is no probe.
+            Error::SymbolNotFound(_) => {
+                let (name, isa) = (demangle(name), module.code_object().target());
+                messages::print_once(format!(
+                    "`{name}` is registered, but its binary's code for {isa} does not define it"
+                ));
+                absent
+            }
+            error => error.into(),
+        })
     }
 }
 
@@ -123,13 +162,7 @@ pub(crate) fn kernel(host: u64, device: &Device) -> Result<Option<Arc<Function>>
     let Some(symbol) = symbol(host).filter(|symbol| symbol.kind == SymbolKind::Kernel) else {
         return Ok(None);
     };
-    let module = symbol.binary.module(device)?;
-    let found = module
-        .function(symbol.name.to_str()?)
-        .map_err(|error| match error.into() {
-            Code::NotFound => Code::InvalidDeviceFunction,
-            code => code,
-        })?;
+    let found = symbol.find(device, Code::InvalidDeviceFunction, Module::function)?;
     let function = Arc::downgrade(&found);
     let _ = CACHE.try_with(|cache| cache.borrow_mut()[slot] = Some(Cached { key, function }));
     Ok(Some(found))
@@ -150,12 +183,7 @@ pub(crate) fn variable(host: u64, device: &Device) -> Result<(Address, u64)> {
     match symbol.kind {
         SymbolKind::Kernel => Err(Code::InvalidSymbol),
         SymbolKind::Managed(address, size) => Ok((address, size)),
-        SymbolKind::Variable => {
-            let module = symbol.binary.module(device)?;
-            module
-                .variable(symbol.name.to_str()?)
-                .or(Err(Code::InvalidSymbol))
-        }
+        SymbolKind::Variable => symbol.find(device, Code::InvalidSymbol, Module::variable),
     }
 }
 
@@ -184,7 +212,11 @@ fn register_managed(binary: Handle, pointer: Out<Address>, initial: &[u8], name:
 plain_api!(
     fn __hipRegisterFatBinary(wrapper: In<Wrapper>) -> Handle {
         let state = Mutex::default();
-        guard(|| BINARIES.insert(Binary { wrapper, state })).unwrap_or(0)
+        let register = || {
+            isa::note_registered(wrapper);
+            BINARIES.insert(Binary { wrapper, state })
+        };
+        guard(register).unwrap_or(0)
     }
 
     fn __hipUnregisterFatBinary(handle: Handle) {
@@ -194,6 +226,7 @@ plain_api!(
         }
         let _ = guard(|| {
             let binary = BINARIES.remove(handle)?;
+            isa::note_unregistered(binary.wrapper);
             let state = std::mem::take(&mut *binary.state.lock());
             let mut symbols = SYMBOLS.write();
             for host in &state.symbols {

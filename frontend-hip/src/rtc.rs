@@ -11,6 +11,7 @@ macro_rules! rtc_api {
     )*};
 }
 
+mod bitcode;
 mod link;
 mod names;
 mod program;
@@ -32,8 +33,6 @@ enum Failure {
     InvalidProgram = 4,
     InvalidOption = 5,
     Compilation = 6,
-    NoNameExpressionsAfterCompilation = 8,
-    NoLoweredNamesBeforeCompilation = 9,
     NameExpressionNotValid = 10,
     Internal = 11,
     Linking = 100,
@@ -64,7 +63,7 @@ fn target(options: &Options) -> Result<TargetId, Error> {
         || Error::InvalidOption("there is no device, so --offload-arch is needed".into());
     let name = match options.target() {
         Some(name) => name,
-        None => Device::current().map_err(|_| no_device())?.info().isa(),
+        None => Device::current().map_err(|_| no_device())?.isa_for_caller(),
     };
     Ok(name.parse()?)
 }
@@ -93,7 +92,7 @@ plain_api!(
             10 => c"HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID",
             11 => c"HIPRTC_ERROR_INTERNAL_ERROR",
             100 => c"HIPRTC_ERROR_LINKING",
-            _ => c"Invalid HIPRTC error code",
+            _ => return std::ptr::null(),
         }
         .as_ptr()
     }

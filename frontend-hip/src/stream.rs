@@ -34,10 +34,20 @@ impl Drop for ThreadStreams {
         // A forked child that makes no call must hear of no error.
         if ironstone_core::check_process().is_ok() {
             for &own in &self.0 {
-                let _ = entry::guard(|| hipStreamDestroy(own));
+                let _ = entry::guard(|| destroy(own));
             }
         }
     }
+}
+
+/// Ends a stream whose work may go on.
+fn destroy(handle: Handle) -> Result {
+    let stream = STREAMS.remove(handle)?;
+    // The null stream's later work must still come after this stream's.
+    if stream.kind == Kind::Blocking && stream.queue.is_idle() == Ok(false) {
+        Stream::null(stream.device)?.queue.follow(&stream.queue)?;
+    }
+    Ok(())
 }
 
 thread_local! {
@@ -320,12 +330,14 @@ api!(
         if matches!(handle, NULL | LEGACY | PER_THREAD) {
             return Err(Code::InvalidHandle);
         }
-        let stream = STREAMS.remove(handle)?;
-        // The null stream's later work must still come after this stream's.
-        if stream.kind == Kind::Blocking && stream.queue.is_idle() == Ok(false) {
-            Stream::null(stream.device)?.queue.follow(&stream.queue)?;
+        // Programs use the stream's results after this, since AMD's runtime waits. A fault is left
+        // to the next wait for the device.
+        if !ironstone_core::exit_has_begun()
+            && let Ok(end) = STREAMS.get(handle)?.queue.record(false)
+        {
+            let _ = end.wait();
         }
-        Ok(())
+        destroy(handle)
     }
 
     #[per_thread]

@@ -1,10 +1,10 @@
 //! Versions, symbol lookup, and the small helpers that HIP's headers expect of the library.
 
-use std::ffi::{CString, c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use crate::abi::{Out, Text, require};
-use crate::entry;
 use crate::error::{Code, Result};
+use crate::{entry, host_process};
 
 /// Major × 10,000,000 + minor × 100,000 + patch, of the release whose API each soname follows.
 const HIP_5: c_int = 50_221_153;
@@ -15,14 +15,14 @@ const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 
 /// The address of one of this library's own exports.
 fn own_export(name: &str) -> Option<*mut c_void> {
-    let name = CString::new(format!("ironstone_{name}")).ok()?;
-    // SAFETY: both strings end in a NUL, and `RTLD_NOLOAD` runs no code.
-    let address = unsafe {
-        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
-        let this = libc::dlopen(c"libironstone.so".as_ptr(), flags);
-        libc::dlsym(this, name.as_ptr())
-    };
-    (!address.is_null()).then_some(address)
+    host_process::export("libironstone.so", &format!("ironstone_{name}"))
+}
+
+/// A function that AMD's library has and this one lacks. Calling it says so.
+fn unsupported_export(name: &str) -> Option<*mut c_void> {
+    let releases: &[u8] = if entry::is_hip_7() { &[7] } else { &[6, 5] };
+    let export = |major| host_process::export(&format!("libamdhip64.so.{major}"), name);
+    releases.iter().find_map(export)
 }
 
 api!(
@@ -96,6 +96,7 @@ api!(
         ];
         let mut wanted = variants.iter().filter(|(wanted, _)| *wanted);
         let address = wanted.find_map(|(_, name)| own_export(name));
+        let address = address.or_else(|| unsupported_export(name));
         status.write_if_wanted(address.is_none().into());
         function.write(address.unwrap_or_default())?;
         address.map(drop).ok_or(Code::InvalidValue)

@@ -90,9 +90,9 @@ impl Program {
     pub(crate) fn module(&self, index: usize) -> Option<Arc<Module>> {
         let build = &mut self.builds.lock()[index];
         if build.module.is_none() && build.status == CL_BUILD_NONE {
-            let object = CodeObject::parse(build.binary.as_ref()?.executable.clone()?).ok()?;
-            let module = Module::load(&self.devices[index].core, &object).ok()?;
-            build.module = Some(Arc::new(module));
+            let object = CodeObject::parse(build.binary.as_ref()?.executable.clone()?);
+            let load = || Module::load(&self.devices[index].core, &object?);
+            build.module = Some(Arc::new(load().map_err(report).ok()?));
         }
         build.module.clone()
     }

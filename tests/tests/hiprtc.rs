@@ -16,7 +16,6 @@ use libloading::Library;
 const INVALID_INPUT: c_int = 3;
 const INVALID_PROGRAM: c_int = 4;
 const COMPILATION: c_int = 6;
-const NO_NAME_EXPRESSIONS_AFTER_COMPILATION: c_int = 8;
 const NAME_EXPRESSION_NOT_VALID: c_int = 10;
 const LINKING: c_int = 100;
 const LLVM_BITCODE: c_int = 100;
@@ -175,6 +174,7 @@ fn names_are_lowered(library: &'static Library) {
     ];
     for (expression, _) in names {
         assert_eq!(program.add_name(expression), 0);
+        assert_eq!(program.lowered(expression), Err(NAME_EXPRESSION_NOT_VALID));
     }
     assert_eq!(
         program.compile(&[TARGET, "-DEXTRA=1"]),
@@ -189,6 +189,9 @@ fn names_are_lowered(library: &'static Library) {
         assert!(object.symbol(symbol).is_some(), "{symbol}");
     }
     assert_eq!(program.lowered(c"other"), Err(NAME_EXPRESSION_NOT_VALID));
+    let late = c"space::scale<int, 1>";
+    assert_eq!(program.add_name(late), 0);
+    assert_eq!(program.lowered(late), Err(NAME_EXPRESSION_NOT_VALID));
 }
 
 fn errors_are_logged(library: &'static Library) {
@@ -201,6 +204,7 @@ fn errors_are_logged(library: &'static Library) {
         "{}",
         program.log()
     );
+    assert!(program.log().ends_with('\n') && !program.log().contains('\0'));
     assert_eq!(
         Program::new(library, c";", &[]).compile(&[TARGET, "-fbogus"]),
         COMPILATION
@@ -209,14 +213,15 @@ fn errors_are_logged(library: &'static Library) {
 
 fn errors_have_names(library: &'static Library) {
     for (code, name) in [
-        (0, c"HIPRTC_SUCCESS"),
-        (COMPILATION, c"HIPRTC_ERROR_COMPILATION"),
-        (LINKING, c"HIPRTC_ERROR_LINKING"),
+        (0, Some(c"HIPRTC_SUCCESS")),
+        (COMPILATION, Some(c"HIPRTC_ERROR_COMPILATION")),
+        (LINKING, Some(c"HIPRTC_ERROR_LINKING")),
+        (50, None),
     ] {
-        // SAFETY: this is the function's type, and it returns a static string.
+        // SAFETY: this is the function's type, and it returns null or a static string.
         let found = unsafe {
             let get = library.get::<extern "C" fn(c_int) -> *const c_char>(b"hiprtcGetErrorString");
-            CStr::from_ptr(get.unwrap()(code))
+            get.unwrap()(code).as_ref().map(|text| CStr::from_ptr(text))
         };
         assert_eq!(found, name);
     }
@@ -228,11 +233,13 @@ fn temporary_files_hold_the_listing(library: &'static Library) {
     // Other tests run in it meanwhile, so it must outlive this one.
     std::env::set_current_dir(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let listing = "test-hip-amdgcn-amd-amdhsa-gfx1030.s";
-    let _ = fs::remove_file(listing);
+    let bitcode = Path::new(listing).with_extension("bc");
+    let _ = (fs::remove_file(listing), fs::remove_file(&bitcode));
     let program = Program::new(library, c"__global__ void listed() {}", &[]);
     assert_eq!(program.compile(&[TARGET, "-save-temps"]), 0);
     let listing = fs::read_to_string(listing).unwrap();
     assert!(listing.contains("_Z6listedv:") && listing.contains("s_endpgm"));
+    assert!(fs::read(bitcode).unwrap().starts_with(b"BC"));
 }
 
 /// Links bitcode in memory with a file of this kind.
@@ -298,21 +305,26 @@ fn bitcode_bundles_and_archives_link(library: &'static Library) {
         (ARCHIVE_OF_BUNDLES, "f.a"),
     ] {
         let linked = link(library, user, Some((kind, &folder.path().join(name))));
-        assert!(linked.expect(name).kernel_names().eq(["user"]));
+        let linked = linked.expect(name);
+        assert!(linked.kernel_names().eq(["user"]));
+        assert_eq!(linked.target().to_string(), "gfx1030");
     }
     assert_eq!(link(library, user, None).err(), Some(LINKING));
 }
 
 fn bad_arguments_are_refused(library: &'static Library) {
-    let create = |handle: *mut Handle, headers| {
+    let create = |handle: *mut Handle, source: &CStr, headers| {
         rtc!(library, hiprtcCreateProgram(
-            handle => *mut Handle, c";".as_ptr() => *const c_char, null() => *const c_char,
+            handle => *mut Handle, source.as_ptr() => *const c_char, null() => *const c_char,
             headers => c_int, null_mut() => Handle, null_mut() => Handle
         ))
     };
-    assert_eq!(create(null_mut(), 0), INVALID_PROGRAM);
-    assert_eq!(create(&mut null_mut(), -1), INVALID_INPUT);
-    assert_eq!(create(&mut null_mut(), 1), INVALID_INPUT);
+    assert_eq!(create(null_mut(), c";", 0), INVALID_PROGRAM);
+    assert_eq!(create(&mut null_mut(), c";", -1), INVALID_INPUT);
+    assert_eq!(create(&mut null_mut(), c";", 1), INVALID_INPUT);
+    assert_eq!(create(&mut null_mut(), c"", 0), INVALID_INPUT);
+    let destroyed_null = rtc!(library, hiprtcDestroyProgram(&mut null_mut() => *mut Handle));
+    assert_eq!(destroyed_null, 0);
     assert_eq!(
         rtc!(library, hiprtcDestroyProgram(null_mut() => *mut Handle)),
         INVALID_INPUT
@@ -336,7 +348,7 @@ fn bad_arguments_are_refused(library: &'static Library) {
     assert_eq!((major, minor), (9, 0));
 }
 
-/// AMD's library reads freed memory for a stale handle, and takes a name too late to lower it.
+/// AMD's library reads freed memory for a stale handle.
 #[test]
 fn ironstone_checks_what_amd_does_not() {
     let program = Program::new(
@@ -348,10 +360,6 @@ fn ironstone_checks_what_amd_does_not() {
     assert_eq!(program.compile(&[TARGET]), 0, "{}", program.log());
     let object = CodeObject::parse(program.get("Code")).unwrap();
     assert!(object.kernel(program.lowered(c"k").unwrap()).is_ok());
-    assert_eq!(
-        program.add_name(c"k"),
-        NO_NAME_EXPRESSIONS_AFTER_COMPILATION
-    );
     let stale = Program { ..program };
     drop(program);
     assert_eq!(stale.compile(&[TARGET]), INVALID_PROGRAM);

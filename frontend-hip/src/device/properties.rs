@@ -46,9 +46,13 @@ fn has_virtual_memory(device: &Device) -> bool {
 }
 
 fn properties(device: &Device) -> Properties {
+    properties_as(device, device.isa_for_caller())
+}
+
+fn properties_as(device: &Device, isa: &str) -> Properties {
     let info = device.info();
     let has = |feature| c_int::from(info.features.contains(feature));
-    let target = info.isa().parse::<TargetId>();
+    let target = isa.parse::<TargetId>();
     let (major, minor, _) = target.map_or((0, 0, 0), |target| target.processor().version());
     let (shared, threads) = (
         info.shared_memory_size.into(),
@@ -60,7 +64,7 @@ fn properties(device: &Device) -> Properties {
     let mipmap_side = side * c_int::from(info.kind != DeviceKind::AmdGpu);
     Properties {
         name: text(&info.name),
-        gcn_arch_name: text(info.isa()),
+        gcn_arch_name: text(isa),
         uuid: info.uuid,
         major: major as c_int,
         minor: minor as c_int,
@@ -142,7 +146,11 @@ fn properties(device: &Device) -> Properties {
 
 /// The value of a `hipDeviceAttribute_t`.
 fn attribute(device: &Device, name: c_int) -> Result<c_int> {
-    let p = properties(device);
+    // Only the compute capability depends on the ISA, which other questions leave unchosen.
+    let p = match name {
+        23 | 61 => properties(device),
+        _ => properties_as(device, device.info().isa()),
+    };
     Ok(match name {
         0 => p.ecc_enabled,
         2 => p.async_engine_count,

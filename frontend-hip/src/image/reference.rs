@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 
 use ironstone_core::image::MAX_BUFFER_TEXELS;
-use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Error, Span};
+use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Span};
 use parking_lot::Mutex;
 
 use super::array::{ARRAYS, MIPMAPS, Shape2d};
@@ -126,20 +126,11 @@ fn bind_array(place: Out<Reference>, kind: c_uint, array: Handle) -> Result {
     bind(place, Resource::of_array(kind, array))
 }
 
-/// Changes a setting, which also holds for what is bound already.
+/// Changes a setting. As in AMD's runtime, it takes effect when the reference is next bound.
 fn set(place: Out<Reference>, change: impl FnOnce(&mut Reference)) -> Result {
     let mut reference = place.read()?;
     change(&mut reference);
-    place.write(reference)?;
-    if let Ok(texture) = TEXTURES.get(reference.texture) {
-        let mut resource = texture.resource;
-        if resource.kind == LINEAR {
-            resource.channels = reference.element().channels().unwrap_or(resource.channels);
-        }
-        // Settings are made one by one, so those in between need not suit each other.
-        let _ = bind(place, resource);
-    }
-    Ok(())
+    place.write(reference)
 }
 
 /// What a reference is bound to, if that is of one of these kinds.
@@ -406,11 +397,9 @@ api!(
         least.write(range[0]).and(greatest.write(range[1]))
     }
 
+    /// As in AMD's runtime, a reference has no room for the colour, and the border stays zero.
     fn hipTexRefSetBorderColor(reference: In<Reference>, colour: In<[f32; 4]>) -> Result {
-        if colour.read()? != reference.read()?.sampling().border {
-            return Err(Error::NotSupported("a border colour other than zero".into()).into());
-        }
-        Ok(())
+        require(!reference.is_null() && !colour.is_null())
     }
 
     fn hipTexRefGetBorderColor(colour: Out<[f32; 4]>, reference: In<Reference>) -> Result {

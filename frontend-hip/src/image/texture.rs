@@ -38,7 +38,7 @@ pub(crate) struct Resource {
     pub(super) sizes: [u64; 3],
 }
 
-/// `hipResourceViewDesc`.
+/// `hipResourceViewDesc`. As in AMD's runtime, only the format has an effect.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(crate) struct View {
@@ -142,17 +142,18 @@ impl Sampling {
                 }
             })
         };
-        let addressing = self.addressing.map(|mode| match mode {
+        // AMD's runtime gives every axis the first one's mode, so its programs often set no other.
+        let addressing = match self.addressing[0] {
             0 if normalized => Addressing::Repeat,
             2 if normalized => Addressing::Mirror,
             3 => Addressing::Border,
             _ => Addressing::Edge,
-        });
+        };
         let Levels { bias, range, .. } = self.levels;
         require(kind != MIPMAP || normalized)?;
         Ok(Sampler {
             normalized,
-            addressing,
+            addressing: [addressing; 3],
             filter: filter(self.filter)?,
             level_filter: (kind == MIPMAP)
                 .then(|| filter(self.levels.filter))
@@ -177,9 +178,6 @@ pub(super) fn create(resource: Resource, sampling: Sampling, view: Option<View>)
         format = format::normalized(format, sampling.srgb != 0);
     }
     image.layout = image.layout.with_format(format).ok_or(Code::InvalidValue)?;
-    if view.levels[0] != 0 || view.layers[0] != 0 {
-        return Err(Error::NotSupported("a view that skips levels or layers".into()).into());
-    }
     let sampler = match resource.kind {
         LINEAR => Sampler::default(),
         kind => sampling.sampler(kind, format.channel_type().is_integer())?,

@@ -5,7 +5,6 @@
 mod array;
 
 use std::ffi::{c_int, c_uint};
-use std::sync::Arc;
 
 use ironstone_core::{Address, Operation, Origin, Region, Span, Transfer, checking};
 
@@ -220,7 +219,7 @@ impl Copy3d {
 
     fn run(self, stream: Handle) -> Result {
         let (own, work) = (Stream::for_blocking_call(stream)?, self.work()?);
-        follow_owners(&own, &work)?;
+        follow_owner(&own, &work)?;
         own.run(&work)
     }
 
@@ -263,23 +262,26 @@ fn is_readable(address: Address) -> bool {
     read == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
-/// Has a synchronous copy take its turn on the other devices whose memory it names, as in AMD's
-/// runtime. Gives their null streams.
-fn follow_owners(own: &Stream, work: &Work) -> Result<Vec<Arc<Stream>>> {
-    let mut others = Vec::new();
-    if let (Operation::Copy(copy), [_, _, ..]) = (&work.operation, Device::all()?) {
-        for region in [copy.destination, copy.source] {
-            if let Some((span, _)) = Span::find(region.address)
-                && !Arc::ptr_eq(&span.context, &own.device.context)
-                && !super::is_on_host(&span)
-                && let Ok(owner) = Device::owning(&span.context)
-            {
-                let other = others.push_mut(Stream::null(owner)?);
-                own.queue.follow(other.ordered()?)?;
-            }
-        }
+/// The device whose own memory is at an address.
+fn owner(address: Address) -> Option<&'static Device> {
+    let (span, _) = Span::find(address).filter(|(span, _)| !super::is_on_host(span))?;
+    Device::owning(&span.context).ok()
+}
+
+/// As in AMD's runtime, a synchronous copy takes its turn on the one device whose memory it names.
+/// A copy between two devices waits for neither.
+fn follow_owner(own: &Stream, work: &Work) -> Result {
+    let (Operation::Copy(copy), [_, _, ..]) = (&work.operation, Device::all()?) else {
+        return Ok(());
+    };
+    let only = match [copy.destination, copy.source].map(|region| owner(region.address)) {
+        [Some(to), Some(from)] if !to.is(from) => None,
+        [to, from] => to.or(from),
+    };
+    match only.filter(|device| !device.is(own.device)) {
+        Some(device) => Ok(own.queue.follow(Stream::null(device)?.ordered()?)?),
+        None => Ok(()),
     }
-    Ok(others)
 }
 
 fn symbol_range(
@@ -477,12 +479,16 @@ api!(
         Device::get(to_device).and(Device::get(from_device))?;
         let own = Stream::for_blocking_call(stream::NULL)?;
         let work = Copy3d::linear(to, from, size, DEFAULT).work()?;
-        let others = follow_owners(&own, &work)?;
+        follow_owner(&own, &work)?;
         if own.ordered()?.is_idle()? || work.copies_pageable_memory() {
             return own.run(&work);
         }
         own.enqueue(&work)?;
-        Ok((others.iter()).try_for_each(|other| other.queue.follow(&own.queue))?)
+        // The destination's later work comes after the copy.
+        match owner(to).filter(|device| !device.is(own.device)) {
+            Some(device) => Ok(Stream::null(device)?.queue.follow(&own.queue)?),
+            None => Ok(()),
+        }
     }
 
     fn hipMemcpyPeerAsync(

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint};
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
-use ironstone_core::{self as core, Address, PhysicalMemory, Reservation};
+use ironstone_core::{self as core, Address, PhysicalMemory, Reservation, messages};
 use parking_lot::Mutex;
 
 use super::pool::{Access, FILE_DESCRIPTOR, Location, Placement, READ, READ_WRITE};
@@ -149,7 +149,13 @@ api!(
     fn hipMemMap(address: Address, size: u64, offset: u64, handle: Handle, flags: u64) -> Result {
         let memory = MEMORIES.get(handle)?;
         require(offset == 0 && flags == 0 && size == memory.size())?;
-        Ok(reservation(address)?.1.map(address, &memory)?)
+        let (_, reservation) = reservation(address)?;
+        if reservation.mapped_at(address).is_some() {
+            // AMD's runtime only logs this failure.
+            messages::print_once("hipMemMap: the address is mapped already, and stays so".into());
+            return Ok(());
+        }
+        Ok(reservation.map(address, &memory)?)
     }
 
     fn hipMemUnmap(address: Address, size: u64) -> Result {

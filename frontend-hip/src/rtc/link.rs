@@ -2,13 +2,14 @@
 
 use std::ffi::{c_int, c_uint};
 
-use ironstone_code_object::Bytes;
+use ironstone_code_object::{Bytes, TargetId};
 use ironstone_compiler::{Build, Error, Input, Options, Stage};
 use ironstone_core::messages;
 use parking_lot::Mutex;
 
-use super::{Failure, Result, target, texts};
+use super::{Failure, Result, bitcode, target, texts};
 use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
+use crate::device::Device;
 use crate::error::Code;
 
 /// `hiprtcJIT_option`s. The others are CUDA's, and ignored.
@@ -28,8 +29,25 @@ struct Link {
 }
 
 impl Link {
+    /// With no option, the device's ISA; or another that it runs, if the inputs are built for that.
+    fn target(&self) -> Result<TargetId, Error> {
+        let wanted = target(&self.options)?;
+        let Some(Ok(device)) = self.options.target().is_none().then(Device::current) else {
+            return Ok(wanted);
+        };
+        let inputs = self.inputs.iter();
+        let held: Vec<_> = inputs.map(|bytes| bitcode::processors(bytes)).collect();
+        let suits = |target: &TargetId| {
+            let name = target.processor().to_string();
+            held.iter().all(|it| it.is_empty() || it.contains(&name))
+        };
+        let others = device.info().isas.iter().filter_map(|isa| isa.parse().ok());
+        let mut candidates = std::iter::once(wanted).chain(others);
+        Ok(candidates.find(suits).unwrap_or(wanted))
+    }
+
     fn complete(&mut self) -> Result<&[u8], Error> {
-        let target = target(&self.options)?;
+        let target = self.target()?;
         let mut build = Build::new(target).options(self.options.clone());
         for bytes in &self.inputs {
             build = build.input(Input::compiled(bytes.clone(), &target)?);

@@ -73,7 +73,7 @@ impl Program {
         let unnamed =
             || Error::InvalidInput("a name expression is no kernel, function or variable".into());
         if options.saves_temps() {
-            self.save_listing(&from_source, target)?;
+            self.save_temporaries(&from_source, target)?;
         }
         Ok(Built {
             is_bitcode,
@@ -82,12 +82,14 @@ impl Program {
         })
     }
 
-    /// Writes the assembly listing to the working directory, under the name that AMD's does.
-    fn save_listing(&mut self, build: &Build, target: TargetId) -> Result<(), Error> {
+    /// Writes the bitcode and the listing to the working directory, under the names that AMD's does.
+    fn save_temporaries(&mut self, build: &Build, target: TargetId) -> Result<(), Error> {
         let name = Path::new(&self.name).file_stem().unwrap_or_default();
-        let path = format!("{}-hip-amdgcn-amd-amdhsa-{target}.s", name.display());
-        if let Err(error) = std::fs::write(&path, build.run(Stage::Assembly)?.bytes) {
-            self.log += &format!("warning: cannot write {path}: {error}\n");
+        for (stage, suffix) in [(Stage::Bitcode, "bc"), (Stage::Assembly, "s")] {
+            let path = format!("{}-hip-amdgcn-amd-amdhsa-{target}.{suffix}", name.display());
+            if let Err(error) = std::fs::write(&path, build.run(stage)?.bytes) {
+                self.log += &format!("warning: cannot write {path}: {error}\n");
+            }
         }
         Ok(())
     }
@@ -98,11 +100,6 @@ impl Program {
             _ if as_bitcode => Err(Failure::InvalidProgram),
             _ => Ok(&[]),
         }
-    }
-
-    /// With its NUL, or nothing at all: callers test the size to see whether there is a log.
-    fn log_bytes(&self) -> impl Iterator<Item = u8> {
-        self.log.bytes().chain((!self.log.is_empty()).then_some(0))
     }
 }
 
@@ -125,7 +122,7 @@ rtc_api!(
         header_names: In<Text>,
     ) -> Result {
         program.check().or(Err(Failure::InvalidProgram))?;
-        require(header_count >= 0)?;
+        require(header_count >= 0 && !source.to_c_str()?.is_empty())?;
         let bytes = |text: &Text| Ok(text.to_c_str()?.to_bytes().to_vec());
         let headers = headers.to_vec(header_count as usize)?;
         let headers = headers.iter().map(bytes).collect::<Result<Vec<_>>>()?;
@@ -146,19 +143,18 @@ rtc_api!(
     }
 
     fn hiprtcDestroyProgram(program: Out<Handle>) -> Result {
-        PROGRAMS
-            .remove(program.read()?)
-            .or(Err(Failure::InvalidProgram))?;
+        let handle = program.read()?;
+        if handle != 0 {
+            PROGRAMS.remove(handle).or(Err(Failure::InvalidProgram))?;
+        }
         Ok(program.write(0)?)
     }
 
+    /// One that is added after a compilation is lowered by the next.
     fn hiprtcAddNameExpression(program: Handle, expression: Text) -> Result {
         let expression = expression.to_str()?;
         require(!expression.trim().is_empty())?;
         with(program, |program| {
-            if program.built.is_some() {
-                return Err(Failure::NoNameExpressionsAfterCompilation);
-            }
             program.name_expressions.push(expression.to_owned());
             Ok(())
         })
@@ -190,24 +186,20 @@ rtc_api!(
         let squeezed = |text: &str| text.replace(char::is_whitespace, "");
         let wanted = squeezed(expression.to_str()?);
         with(program, |program| {
-            let built = program
-                .built
-                .as_ref()
-                .ok_or(Failure::NoLoweredNamesBeforeCompilation)?;
-            let mut names = program.name_expressions.iter().zip(&built.lowered_names);
+            let lowered_names = program.built.iter().flat_map(|built| &built.lowered_names);
+            let mut names = program.name_expressions.iter().zip(lowered_names);
             let found = names.find(|(expression, _)| squeezed(expression) == wanted);
             Ok(lowered.write(found.ok_or(Failure::NameExpressionNotValid)?.1.as_ptr())?)
         })
     }
 
+    /// Unlike NVRTC's, AMD's log has no NUL.
     fn hiprtcGetProgramLogSize(program: Handle, size: Out<usize>) -> Result {
-        with(program, |program| {
-            Ok(size.write(program.log_bytes().count())?)
-        })
+        with(program, |program| Ok(size.write(program.log.len())?))
     }
 
     fn hiprtcGetProgramLog(program: Handle, log: Out<u8>) -> Result {
-        with(program, |program| Ok(log.write_all(program.log_bytes())?))
+        with(program, |program| Ok(log.write_all(program.log.bytes())?))
     }
 
     fn hiprtcGetCodeSize(program: Handle, size: Out<usize>) -> Result {

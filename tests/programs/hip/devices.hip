@@ -125,8 +125,7 @@ CASE(context_settings) {
   int active;
   HIP(hipDevicePrimaryCtxGetState(0, &flags, &active));
   REQUIRE(active && flags == hipDeviceScheduleSpin);
-  HIP(hipDevicePrimaryCtxReset(0));
-  EXPECT(hipErrorInvalidValue, hipFree(block));
+  HIP(hipFree(block));
 }
 
 CASE(error_names) {
@@ -259,25 +258,41 @@ CASE(peers) {
 
   hipCtx_t other;
   HIP(hipDevicePrimaryCtxRetain(&other, 1));
-  HIP(hipCtxEnablePeerAccess(other, 0));
-  HIP(hipCtxDisablePeerAccess(other));
+  for (int repeat = 0; repeat < 2; ++repeat) HIP(hipCtxEnablePeerAccess(other, 0));
+  for (int repeat = 0; repeat < 2; ++repeat) HIP(hipCtxDisablePeerAccess(other));
 }
 
-CASE(peer_copy_takes_its_turn_on_both_devices) {
+CASE(peer_copy_does_not_wait_for_its_source) {
   if (device_count() < 2) return;
   Buffer<uint32_t> here(64);
   HIP(hipSetDevice(1));
-  Buffer<uint32_t> there(64);
+  Buffer<uint32_t> there(table<uint32_t>(64, mix));
   Gate gate(nullptr);
-  LAUNCH(advance<<<1, 64>>>(there.data, 1));
   HIP(hipSetDevice(0));
   HIP(hipMemcpyPeer(here.data, 0, there.data, 1, 256));
-  HIP(hipSetDevice(1));
-  LAUNCH(advance<<<1, 64>>>(there.data, 1));
+  EACH(here.read(), mix(i));
   gate.open();
+  HIP(hipSetDevice(1));
+  HIP(hipDeviceSynchronize());
+  HIP(hipSetDevice(0));
+}
+
+CASE(peer_copy_comes_before_its_destinations_later_work) {
+  if (device_count() < 2) return;
+  Buffer<uint32_t> here(std::vector<uint32_t>(64, 1));
+  HIP(hipSetDevice(1));
+  Buffer<uint32_t> there(64);
+  HIP(hipDeviceSynchronize());
+  HIP(hipSetDevice(0));
+  Gate gate(nullptr);
+  std::thread opener([&] { std::this_thread::sleep_for(std::chrono::milliseconds(50)), gate.open(); });
+  hipError_t copied = hipMemcpyPeer(there.data, 1, here.data, 0, 256);
+  (void)hipSetDevice(1);
+  advance<<<1, 64>>>(there.data, 1);
+  opener.join();
+  HIP(copied);
   EACH(there.read(), 4);
   HIP(hipSetDevice(0));
-  EACH(here.read(), 1);
 }
 
 CASE(copy_to_the_host_waits_for_the_device_that_has_the_memory) {

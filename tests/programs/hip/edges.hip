@@ -6,6 +6,7 @@
 
 #include "fixtures.h"
 
+hipError_t probe_foreign_kernel();
 hipError_t launch_foreign_kernel(int *out);
 
 __global__ void store(int *out, int value) { out[threadIdx.x] = value; }
@@ -96,7 +97,8 @@ CASE(corrupt_code_object) {
 
 CASE(binary_with_no_code_for_the_device) {
   Buffer<int> out(1);
-  EXPECT(hipErrorNoBinaryForGpu, launch_foreign_kernel(out.data));
+  EXPECT(hipErrorInvalidDeviceFunction, launch_foreign_kernel(out.data));
+  EXPECT(hipErrorInvalidKernelFile, probe_foreign_kernel());
   EACH(out.read(), 0);
   require_working_device();
 }
@@ -120,11 +122,9 @@ CASE(bad_launches) {
 
 CASE(foreign_and_stale_handles) {
   Stream stream;
-  Buffer<char> block(8);
   hipModule_t module;
   hipFunction_t function;
   char plain[16] = {};
-  EXPECT(hipErrorInvalidValue, hipFree(block.data + 1));
   EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)stream.handle));
   EXPECT(hipErrorInvalidHandle, hipEventQuery((hipEvent_t)plain));
   EXPECT(hipErrorInvalidValue, hipGraphLaunch((hipGraphExec_t)plain, stream));
@@ -163,6 +163,26 @@ CASE(bad_handles_and_pointers) {
   HIP(hipFree(memory));
   EXPECT(hipErrorInvalidValue, hipFree(memory));
   require_working_device();
+}
+
+CASE(any_pointer_into_a_block_frees_it) {
+  char *block;
+  HIP(hipMalloc(&block, 8192));
+  HIP(hipFree(block + 100));
+  EXPECT(hipErrorInvalidValue, hipFree(block));
+}
+
+CASE(forked_child_may_ask_about_devices) {
+  require_working_device();
+  pid_t child = fork();
+  if (child == 0) {
+    int count = 0;
+    hipDeviceProp_t properties = {};
+    _exit(hipGetDeviceCount(&count) || hipSetDevice(count - 1) || hipGetDeviceProperties(&properties, 0) ||
+          strcmp(properties.gcnArchName, "gfx1030"));
+  }
+  int status;
+  REQUIRE(waitpid(child, &status, 0) == child && status == 0);
 }
 
 CASE(forked_child) {

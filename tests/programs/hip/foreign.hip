@@ -7,3 +7,8 @@ hipError_t launch_foreign_kernel(int *out) {
   foreign_kernel<<<1, 1>>>(out);
   return hipGetLastError();
 }
+
+hipError_t probe_foreign_kernel() {
+  hipFuncAttributes attributes;
+  return hipFuncGetAttributes(&attributes, (const void *)foreign_kernel);
+}

@@ -208,14 +208,19 @@ CASE(null_stream_orders_blocking_streams) {
   EACH(values.read(), 18);
 }
 
-CASE(work_outlives_its_stream) {
+CASE(destroying_a_stream_waits_for_it) {
   Buffer<uint32_t> values(64);
+  std::atomic<bool> has_ended{false};
   hipStream_t stream;
-  HIP(hipStreamCreate(&stream));
-  Gate gate(stream);
+  HIP(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  auto end_late = [](hipStream_t, hipError_t, void *has_ended) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    *static_cast<std::atomic<bool> *>(has_ended) = true;
+  };
+  HIP(hipStreamAddCallback(stream, end_late, &has_ended, 0));
   LAUNCH(advance<<<1, 64, 0, stream>>>(values.data, 4));
   HIP(hipStreamDestroy(stream));
-  gate.open();
+  REQUIRE(has_ended);
   EACH(values.read(), 4);
 }
 
@@ -338,6 +343,11 @@ CASE(occupancy) {
   REQUIRE(blocks == 1 || blocks == 2);
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 64, 50000));
   REQUIRE(blocks == 0);
+  // Programs divide by this, and the kernel's launch bounds do not count.
+  HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 256, 0));
+  REQUIRE(blocks > 0);
+  HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 2048, 0));
+  REQUIRE(blocks == 0);
 }
 
 CASE(best_block_size_is_within_the_launch_bounds) {
@@ -357,11 +367,17 @@ CASE(contexts) {
   HIP(hipCtxDestroy(made));
 }
 
-CASE(stale_context) {
-  hipCtx_t made;
+CASE(a_device_has_one_context) {
+  hipCtx_t made, primary;
+  Buffer<uint32_t> values(table<uint32_t>(4, mix));
   HIP(hipCtxCreate(&made, 0, 0));
+  HIP(hipDevicePrimaryCtxRetain(&primary, 0));
+  REQUIRE(made == primary);
   HIP(hipCtxDestroy(made));
-  EXPECT(hipErrorInvalidContext, hipCtxPushCurrent(made));
+  HIP(hipCtxPushCurrent(made));
+  HIP(hipCtxPopCurrent(nullptr));
+  HIP(hipDevicePrimaryCtxReset(0));
+  EACH(values.read(), mix(i));
 }
 
 CASE(several_devices) {

@@ -174,6 +174,17 @@ CASE(virtual_memory) {
   HIP(hipMemAddressFree(range, 2 * page));
 }
 
+CASE(a_second_mapping_at_one_address_is_no_error) {
+  size_t page;
+  ON_HSA(hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
+  void *range;
+  hipMemGenericAllocationHandle_t memory;
+  HIP(hipMemAddressReserve(&range, page, 0, nullptr, 0));
+  HIP(hipMemCreate(&memory, page, &pages_kind, 0));
+  for (int repeat = 0; repeat < 2; ++repeat) HIP(hipMemMap(range, page, 0, memory, 0));
+  HIP(hipMemUnmap(range, page));
+}
+
 CASE(calls_that_span_mappings) {
   size_t page;
   ON_HSA(hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
@@ -183,7 +194,6 @@ CASE(calls_that_span_mappings) {
   HIP(hipMemCreate(&memory, page, &pages_kind, 0));
   HIP(hipMemMap(range, page, 0, memory, 0));
   HIP(hipMemMap(range + page, page, 0, memory, 0));
-  EXPECT(hipErrorInvalidValue, hipMemMap(range, page, 0, memory, 0));
   hipMemAccessDesc access{pages_kind.location, hipMemAccessFlagsProtReadWrite};
   HIP(hipMemSetAccess(range, 2 * page, &access, 1));
   HIP(hipMemsetD32(range + page - 8, 9, 4));

@@ -189,15 +189,16 @@ CASE(copies_of_whole_arrays) {
   EACH(back, 50 + i);
 }
 
-CASE(a_linear_copy_runs_on_through_the_rows) {
-  Array array(5, 4);
-  Floats values = ramp(13, 103), back(7);
-  HIP(hipMemcpyToArray(array.handle, 12, 0, values.data(), 52, hipMemcpyHostToDevice));
-  EACH(array.read(), i >= 3 && i < 16 ? 100 + i : i);
-  HIP(hipMemcpyFromArray(back.data(), array.handle, 8, 2, 28, hipMemcpyDeviceToHost));
-  VALUES(back, 112, 113, 114, 115, 16, 17, 18);
+// Part of an array is a rectangle, whose width and height shrink in proportion to the size.
+CASE(a_linear_copy_is_a_rectangle) {
+  Array array(4, 4);
+  Floats values = ramp(8, 100), back(8, -1);
+  HIP(hipMemcpyToArray(array.handle, 4, 1, values.data(), 32, hipMemcpyHostToDevice));
+  VALUES(array.read(), 0, 1, 2, 3, 4, 100, 101, 7, 8, 102, 103, 11, 12, 13, 14, 15);
+  HIP(hipMemcpyFromArray(back.data(), array.handle, 8, 2, 32, hipMemcpyDeviceToHost));
+  VALUES(back, 103, 11, 14, 15, -1, -1, -1, -1);
   EXPECT(hipErrorInvalidValue,
-         hipMemcpyToArray(array.handle, 12, 3, values.data(), 12, hipMemcpyHostToDevice));
+         hipMemcpyToArray(array.handle, 12, 3, values.data(), 32, hipMemcpyHostToDevice));
   (void)hipGetLastError();
 }
 
@@ -254,11 +255,17 @@ CASE(addressing_and_filters) {
   VALUES(at<Line>(linear.handle, {{1.5, 0, 0}, {1.75, 0, 0}, {4, 0, 0}}), 1, 1.25, 1.5);
 }
 
-CASE(each_axis_has_its_own_mode) {
+CASE(every_axis_has_the_first_ones_mode) {
   Array plane(4, 4);
   hipTextureDesc modes = sampling(hipAddressModeWrap, hipFilterModePoint, true);
   modes.addressMode[1] = hipAddressModeMirror;
-  VALUES(at<Plane>(Texture(plane.resource(), modes).handle, {{1.125, 1.125, 0}}), 12);
+  VALUES(at<Plane>(Texture(plane.resource(), modes).handle, {{1.375, 1.125, 0}}), 1);
+}
+
+CASE(a_view_only_sets_the_format) {
+  Array planes(4, 3, 2, hipArrayLayered);
+  hipResourceViewDesc view = {hipResViewFormatFloat1, 4, 3, 2, 0, 0, 1, 1};
+  VALUES(at<PlaneLayer>(Texture(planes.resource(), sampling(), &view).handle, {{1, 0, 0}}), 1);
 }
 
 CASE(geometries) {
@@ -469,6 +476,19 @@ CASE(references_to_unaligned_memory_and_to_mipmaps) {
   HIP(hipFreeMipmappedArray(mipmap));
 }
 
+CASE(settings_wait_for_the_next_binding) {
+  Array array(4, 3);
+  HIP(hipTexRefSetFilterMode(&plane, hipFilterModePoint));
+  HIP(hipBindTextureToArray(&plane, array.handle, &FLOAT));
+  HIP(hipTexRefSetFilterMode(&plane, hipFilterModeLinear));
+  REQUIRE(in_plane(2, 1) == 6);
+  float white[4] = {1, 1, 1, 1};
+  HIP(hipTexRefSetBorderColor(&plane, white));
+  HIP(hipBindTextureToArray(&plane, array.handle, &FLOAT));
+  REQUIRE(in_plane(2, 1) == 3.5);
+  HIP(hipUnbindTexture(&plane));
+}
+
 CASE(references_in_modules) {
   hipModule_t module;
   hipFunction_t kernel;
@@ -495,11 +515,10 @@ CASE(references_in_modules) {
   HIP(hipTexRefSetAddress2D(reference, &shape, memory.data, 256));
   REQUIRE(sample(3.5, 2.5, 0) == 131);
 
-  // Settings hold for what is already bound.
   Array array(4, 3);
-  HIP(hipTexRefSetArray(reference, array.handle, HIP_TRSA_OVERRIDE_FORMAT));
   HIP(hipTexRefSetFilterMode(reference, hipFilterModeLinear));
   HIP(hipTexRefSetAddressMode(reference, 0, hipAddressModeBorder));
+  HIP(hipTexRefSetArray(reference, array.handle, HIP_TRSA_OVERRIDE_FORMAT));
   REQUIRE(sample(4, 0.5, 0) == 1.5);
 #if HIP_VERSION >= 60100000
   hipArray_t bound;

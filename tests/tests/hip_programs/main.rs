@@ -3,6 +3,7 @@
 //! The programs are in `programs/hip`, and check their own results.
 
 mod amd;
+mod isa;
 mod programs;
 mod table;
 
@@ -27,7 +28,10 @@ fn check(compiler: Compiler, name: &'static str, device: &'static str) {
             let message = ": void insist(int): Device-side assertion `value == 42' failed.";
             assert_eq!(stderr.matches(message).count(), 1);
         }
-        "textures" => {}
+        "sharing" if device == "cpu" => {
+            let message = "ironstone: hipMemMap: the address is mapped already, and stays so";
+            assert_eq!(stderr, message);
+        }
         _ if device == "cpu" => assert_eq!(stderr, ""),
         _ => assert!(stderr.lines().all(|line| line.contains("not supported"))),
     }
@@ -143,6 +147,34 @@ fn a_device_that_cannot_be_had_is_explained() {
     assert!(!run.succeeded && run.stderr.contains("there is no device cpu:9"));
     let run = Run::of(saxpy("cpu").env("IRONSTONE_ISA", "gfx90a"));
     assert!(!run.succeeded && run.stderr.contains("does not run gfx90a"));
+}
+
+#[test]
+fn what_is_not_found_is_explained_once_unless_it_was_a_probe() {
+    let stderr = |case| Run::passing(Compiler::Clang.command("missing", "cpu").arg(case)).stderr;
+    assert_eq!(stderr("probe"), "");
+    for (case, message) in [
+        (
+            "kernel_without_metadata",
+            "`scale` has a descriptor, but no metadata",
+        ),
+        (
+            "registered_kernel",
+            "`absent()` is registered, but its binary's code for gfx1030",
+        ),
+        ("registered_variable", "`absent` is registered"),
+        ("newer_wrapper", "wrapper of version 1"),
+        (
+            "unsupported_function",
+            "hipGraphicsUnregisterResource is not supported",
+        ),
+    ] {
+        let stderr = stderr(case);
+        assert!(
+            stderr.contains(message) && stderr.lines().count() == 1,
+            "{case}"
+        );
+    }
 }
 
 #[test]

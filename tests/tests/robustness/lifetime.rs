@@ -123,7 +123,8 @@ fn fork_after_first_use(api: Api) {
         }
         in_forked_child(|| {
             assert_eq!(bench.finish(), refusal);
-            assert_eq!(api.open().map(drop), refusal);
+            let allocated = api.open().and_then(|gpu| gpu.allocate(1));
+            assert_eq!(allocated.map(drop), refusal);
         });
     }
     assert_eq!(bench.read(), Ok([1000; BENCH_WORDS]));

@@ -146,27 +146,22 @@ fn line(destination: Side, source: Side, size: u64) -> Result<Copy3d> {
     rows(destination, source, size, 1, DEFAULT)
 }
 
-/// Copies `size` bytes of memory, which run on in an array from `x` bytes into row `y` and through
-/// the rows that follow. `order` makes a destination and a source of the array and the memory.
-fn wrapping(
-    (array, mut x, mut y): (Handle, u64, u64),
-    (mut address, mut size): (Address, u64),
+/// Copies `size` bytes of memory as a rectangle that starts `x` bytes into row `y` of an array.
+/// `order` makes a destination and a source of the array and the memory.
+///
+/// The rectangle is AMD's, and holds all the bytes only if they fill the array. CUDA runs on from
+/// one row to the next.
+fn rectangle(
+    (array, x, y): (Handle, u64, u64),
+    (address, size): (Address, u64),
     kind: c_uint,
     order: fn(Side, Side) -> (Side, Side),
 ) -> Result {
     let layout = Array::image(array)?.layout;
-    let [width, height, _] = layout.size();
-    let row = width * u64::from(layout.format().texel_size());
-    require(x < row && y < height && size <= (height - y) * row - x)?;
-    require(address != 0 && address.checked_add(size).is_some())?;
-    while size > 0 {
-        let width = size.min(row - x);
-        let count = if width == row { size / row } else { 1 };
-        let (to, from) = order(Side::in_array(array, x, y), Side::in_memory(address, width));
-        rows(to, from, width, count, kind)?.run(stream::NULL)?;
-        (x, y, address, size) = (0, y + count, address + width * count, size - width * count);
-    }
-    Ok(())
+    let ([width, height, _], texel) = (layout.size(), u64::from(layout.format().texel_size()));
+    let (pitch, count) = (size / height, size / width / texel);
+    let (to, from) = order(Side::in_array(array, x, y), Side::in_memory(address, pitch));
+    rows(to, from, pitch - pitch % texel, count, kind)?.run(stream::NULL)
 }
 
 api!(
@@ -282,7 +277,7 @@ api!(
         size: u64,
         kind: c_uint,
     ) -> Result {
-        wrapping((array, x, y), (from, size), kind, |array, memory| {
+        rectangle((array, x, y), (from, size), kind, |array, memory| {
             (array, memory)
         })
     }
@@ -296,7 +291,7 @@ api!(
         size: u64,
         kind: c_uint,
     ) -> Result {
-        wrapping((array, x, y), (to, size), kind, |array, memory| {
+        rectangle((array, x, y), (to, size), kind, |array, memory| {
             (memory, array)
         })
     }

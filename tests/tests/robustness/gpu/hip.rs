@@ -259,7 +259,7 @@ impl Calls for Hip {
         };
         let launch = |launch| self.launch(stream, program, buffer, launch);
         let (result, expected) = match choice % 14 {
-            0 => (self.hipFree(buffer + 4), INVALID_VALUE),
+            0 => (self.hipFree(4), INVALID_VALUE),
             1 => (self.fill(stream, buffer, [0, words + 1], 0), INVALID_VALUE),
             2 => (
                 self.write(stream, buffer, words - 1, &[0; 2]),
