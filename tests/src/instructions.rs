@@ -1,8 +1,10 @@
 //! Single instructions on edge values, against a model that is written from the ISA manual and
 //! shares nothing with the translator. LLVM assembles them, from inline assembly.
 
+mod buffer;
 mod float;
 mod integer;
+mod matrix;
 mod memory;
 mod scalar;
 mod table;
@@ -41,6 +43,10 @@ pub(super) fn cases() -> Vec<Case> {
         new("floats", floats),
         new("comparisons", comparisons),
         new("memory", memory),
+        new("buffers", buffer::run),
+        new("matrices", matrix::run)
+            .also(&[Variant::Wave64])
+            .only_if(|info| info.kind != DeviceKind::Offline && matrix::isa(info).is_some()),
     ];
     let in_each_variant = |case: Case| {
         case.variants
@@ -71,6 +77,7 @@ pub fn modelled_opcodes() -> BTreeMap<String, Bound> {
                 .map(|check| (check.opcode, check.bound)),
         );
     }
+    opcodes.extend(matrix::opcodes().map(|name| (name, Bound::Exact)));
     opcodes
 }
 
@@ -95,13 +102,16 @@ fn memory(rig: &Rig) -> Result<()> {
     run(rig, memory::all, GROUP_SIZE)
 }
 
-fn run(rig: &Rig, fill: fn(&mut Table), group_size: u32) -> Result<()> {
-    let wave_size = if rig.variant == Variant::Wave64 {
+fn wave_size(rig: &Rig) -> u32 {
+    if rig.variant == Variant::Wave64 {
         64
     } else {
         32
-    };
-    let mut table = Table::new(rig.context.info().isa(), wave_size);
+    }
+}
+
+fn run(rig: &Rig, fill: fn(&mut Table), group_size: u32) -> Result<()> {
+    let mut table = Table::new(rig.context.info().isa(), wave_size(rig));
     fill(&mut table);
     let kernels = || table.checks.chunks(CHECKS_PER_KERNEL).enumerate();
     let source: String = kernels()

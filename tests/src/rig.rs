@@ -21,7 +21,7 @@ const GUARD: u64 = 256;
 
 pub(crate) struct Rig {
     pub(crate) context: Arc<Context>,
-    device: Arc<dyn Device>,
+    pub(crate) device: Arc<dyn Device>,
     pub(crate) variant: Variant,
     pub(crate) prebuilt: Option<PathBuf>,
     stream: OnceLock<ironstone_core::Result<Stream>>,
@@ -108,7 +108,11 @@ impl Rig {
 
     /// Another rig on the same device, which shares no failure with this one.
     pub(crate) fn afresh(&self) -> Result<Self> {
-        let isa = self.context.info().isa();
+        self.afresh_as(self.context.info().isa())
+    }
+
+    /// The same, for one of the device's ISAs.
+    pub(crate) fn afresh_as(&self, isa: &str) -> Result<Self> {
         Self::new(
             self.device.clone(),
             Some(isa),

@@ -162,7 +162,10 @@ fn main() -> process::ExitCode {
     let trials = SUBJECTS.iter().flat_map(|subject| {
         let wanted = |case: &Case| match subject.name {
             "null" => case.name().starts_with("programs::"),
-            "cpu_gfx1150" => case.name().starts_with("instructions::"),
+            // The matrices are multiplied as gfx11 on every device already.
+            "cpu_gfx1150" => {
+                case.name().starts_with("instructions::") && !case.name().contains("matrices")
+            }
             _ => true,
         };
         Case::all()

@@ -24,7 +24,15 @@ const BATCHES: u64 = 32;
 /// Where the rows start in the page.
 const HEADING: &str = "| opcode | gfx | status | oracles |\n| --- | --- | --- | --- |\n";
 
-/// The opcodes that have no model and differ from the hardware's, by a part of their name.
+/// The files whose cases have their results worked out from the manual.
+const EXAMPLES: [&str; 4] = [
+    "translate/tests/isa/instructions.txt",
+    "translate/tests/isa/instructions_images.txt",
+    "translate/tests/isa/lanes.rs",
+    "backend-roc/src/tests.cl",
+];
+
+/// The opcodes that round otherwise than the hardware's, by a part of their name.
 const INEXACT: [(&str, &str); 5] = [
     ("dot2", "one rounding to `f32` a product"),
     ("v_wmma_f", "one rounding to `f32` a product"),
@@ -52,13 +60,20 @@ fn opcodes_in(objects: impl IntoIterator<Item = CodeObject>) -> BTreeSet<String>
 }
 
 fn in_worked_examples() -> BTreeSet<String> {
-    let text = ["instructions.txt", "lanes.rs"]
-        .map(|name| fs::read_to_string(workspace("translate/tests/isa").join(name)).unwrap());
+    let text = EXAMPLES.map(|path| fs::read_to_string(workspace(path)).unwrap());
     let words = text
         .iter()
         .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
     words
+        .map(|word| word.trim_start_matches("__builtin_amdgcn_"))
         .map(|word| row_name(word.trim_end_matches("_sdwa").trim_end_matches("_dpp")))
+        .collect()
+}
+
+fn in_model() -> BTreeSet<String> {
+    modelled_opcodes()
+        .keys()
+        .map(|name| row_name(name))
         .collect()
 }
 
@@ -110,6 +125,8 @@ fn statuses() -> BTreeMap<String, String> {
         let status = match (treatment, bounds.get(&name), inexact) {
             (Treatment::Refused, ..) => "unsupported".into(),
             (Treatment::Dropped, ..) => "no effect".into(),
+            // The model's matrices need no rounding.
+            (_, _, Some((_, how))) if name.starts_with("v_wmma") => how.to_string(),
             (_, Some(bound), _) => bound.to_string(),
             (_, None, Some((_, how))) => how.to_string(),
             (_, None, None) => "exact".into(),
@@ -124,13 +141,7 @@ fn statuses() -> BTreeMap<String, String> {
 #[ignore = "long: builds 160 generated kernels; rewrites docs/opcodes.md"]
 fn long_write_the_table() {
     let oracles = [
-        (
-            "model",
-            modelled_opcodes()
-                .keys()
-                .map(|name| row_name(name))
-                .collect(),
-        ),
+        ("model", in_model()),
         ("examples", in_worked_examples()),
         ("generated", in_generated_kernels()),
         ("programs", in_conformance_programs()),
@@ -150,10 +161,38 @@ fn long_write_the_table() {
     fs::write(path, page).unwrap();
 }
 
+fn rows() -> Vec<String> {
+    let page = fs::read_to_string(workspace("docs/opcodes.md")).unwrap();
+    let table = page.split_once(HEADING).unwrap().1;
+    table.lines().map(String::from).collect()
+}
+
+/// What compiled kernels hold is slow to find, so the table is believed on that.
+#[test]
+fn every_translated_opcode_has_an_oracle() {
+    let (rows, checked) = (rows(), &in_model() | &in_worked_examples());
+    let is_compiled = |name: &str| {
+        let row = rows
+            .iter()
+            .find(|row| row.starts_with(&format!("| `{name}` |")));
+        row.is_some_and(|row| row.ends_with("generated |") || row.ends_with("programs |"))
+    };
+    let all = FAMILIES.iter().flat_map(|&(family, _)| opcodes(family));
+    let unchecked: BTreeSet<_> = all
+        .filter(|inst| inst.treatment() == Treatment::Translated)
+        .map(|inst| inst.mnemonic())
+        .filter(|name| !checked.contains(name) && !is_compiled(name))
+        .collect();
+    assert!(
+        unchecked.is_empty(),
+        "{unchecked:?} have no oracle; add a model to tests/src/instructions, or a case to {}",
+        EXAMPLES[0]
+    );
+}
+
 #[test]
 fn the_table_gives_each_opcodes_present_status() {
-    let page = fs::read_to_string(workspace("docs/opcodes.md")).unwrap();
-    let rows: Vec<_> = page.split_once(HEADING).unwrap().1.lines().collect();
+    let rows = rows();
     let statuses = statuses();
     let stale = statuses
         .values()

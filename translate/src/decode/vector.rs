@@ -1,6 +1,6 @@
 //! The fields of the vector arithmetic encodings, with their SDWA and DPP extensions.
 
-use super::opcode::{Op, Opcode, Ty, Writes};
+use super::opcode::{Alu, Op, Opcode, Ty, Writes};
 use super::tables::Table;
 use super::{
     DecodeError, Decoded, Dpp, Family, Fill, Instruction, Lanes, Operand, Reader, Select, Source,
@@ -95,6 +95,10 @@ impl Reader<'_> {
                 source.upper_neg = first.bit(8 + index);
             }
         }
+        // An addend has no upper half to negate.
+        if let Op::Vector(Alu::Dot(_)) | Op::Matrix(_) = opcode.op {
+            inst.src[2].abs = inst.src[2].upper_neg;
+        }
         Ok(inst)
     }
 
@@ -123,6 +127,7 @@ impl Reader<'_> {
                 if let Some(extension) = self.first_source(code, &mut inst)? {
                     for (source, low) in inst.src.iter_mut().zip([20, 22]) {
                         (source.neg, source.abs) = (extension.bit(low), extension.bit(low + 1));
+                        source.upper_neg = source.neg;
                     }
                 }
             }
@@ -146,6 +151,7 @@ impl Reader<'_> {
         self.implied_source(&mut inst)?;
         for (source, index) in inst.src.iter_mut().zip(0..) {
             source.neg = second.bit(29 + index);
+            source.upper_neg = source.neg;
         }
         Ok(inst)
     }

@@ -174,18 +174,17 @@ impl<'a> Wave<'a> {
 
     /// The element that a buffer instruction names.
     fn element(&self, inst: &Instruction) -> Lifted<(Format<'a>, Texel<'a>)> {
-        let Address::Buffer {
-            descriptor,
-            index,
-            vector,
-            offset,
-        } = inst.address
-        else {
+        let Address::Buffer { descriptor, .. } = inst.address else {
             return Err(Unsupported);
         };
-        let words = std::array::from_fn(|index| self.word(descriptor.plus(index as u16)));
-        let offset = self.word(vector) + self.word(offset) + i64::from(inst.immediate);
-        Ok(resource::element(words, self.word(index), offset))
+        let (access, flags) = (self.buffer_access(inst)?, self.word(descriptor.plus(3)));
+        let number = flags.field(12, 7, false).unless(flags.bit(31), 0);
+        let format = Format::new(number, flags);
+        let texel = Texel {
+            address: access.address,
+            inside: access.range.holds(format.bytes),
+        };
+        Ok((format, texel))
     }
 
     fn read_texel(
@@ -230,17 +229,18 @@ impl<'a> Wave<'a> {
         values: &[Expr<'a>],
         packing: Packing,
     ) {
+        let narrow = |value| format.narrow(value, matches!(inst.address, Address::Buffer { .. }));
         let per_register = if packing == Packing::Words { 1 } else { 2 };
         for (index, values) in (0..).zip(values.chunks(per_register)) {
             let register = inst.dst.plus(index);
             match (packing, values) {
                 (Packing::Words, _) => self.write(register, values[0]),
                 (_, &[low, high]) => {
-                    self.write(register, format.narrow(low).join(format.narrow(high)));
+                    self.write(register, narrow(low).join(narrow(high)));
                 }
                 _ => {
                     let offset = if packing == Packing::HighHalf { 16 } else { 0 };
-                    let half = format.narrow(values[0]);
+                    let half = narrow(values[0]);
                     self.write_field(register, (offset, 16), Fill::Preserve, half);
                 }
             }

@@ -1,11 +1,14 @@
 //! Loads, stores, atomics and fences.
 
+mod buffer;
+
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
 use crate::assertion;
 use crate::decode::opcode::{Atomic, Op, Part, Scope, Ty};
 use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
 use crate::ir::{self, Access, AtomicOp, FenceKind, Input, Space, Type, Width};
+use buffer::Range;
 
 /// A reserved word of `amd_queue_t` stands in for the hardware's barrier across workgroups. It
 /// starts as zero.
@@ -19,22 +22,22 @@ struct Place<'a> {
     lanes: Expr<'a>,
     /// The hardware requires this alignment of a word or more.
     align: u32,
-    /// For a buffer: how many bytes from the address on are in its range. The rest read as zero.
-    room: Option<Expr<'a>>,
+    /// Only a buffer has one.
+    range: Option<Range<'a>>,
 }
 
 impl<'a> Place<'a> {
     fn plus(self, bytes: i64) -> Self {
         Place {
             address: self.address + bytes,
-            room: self.room.map(|room| room - bytes),
+            range: self.range.map(|range| range.plus(bytes)),
             ..self
         }
     }
 
     fn lanes_for(self, bytes: u32) -> Expr<'a> {
-        self.room.map_or(self.lanes, |room| {
-            self.lanes & !room.lt_signed(i64::from(bytes))
+        self.range.map_or(self.lanes, |range| {
+            self.lanes & range.holds(i64::from(bytes))
         })
     }
 
@@ -53,7 +56,7 @@ impl<'a> Place<'a> {
     }
 
     fn load(self, bytes: u32, coherent: bool) -> Vec<Expr<'a>> {
-        if self.room.is_some() && bytes > 4 {
+        if self.range.is_some() && bytes > 4 {
             let offsets = (0..i64::from(bytes)).step_by(4);
             return offsets
                 .flat_map(|offset| self.plus(offset).load(4, coherent))
@@ -69,13 +72,13 @@ impl<'a> Place<'a> {
             Type::Words(count) => (0..count)
                 .map(|index| loaded.to(ir::Op::Word(index), Type::I32))
                 .collect(),
-            _ if self.room.is_some() => vec![lanes.select(loaded, 0)],
+            _ if self.range.is_some() => vec![lanes.select(loaded, 0)],
             _ => vec![loaded],
         }
     }
 
     fn store(self, bytes: u32, words: &[Expr<'a>]) {
-        if self.room.is_some() && bytes > 4 {
+        if self.range.is_some() && bytes > 4 {
             (0..)
                 .zip(words)
                 .for_each(|(index, &word)| self.plus(4 * index).store(4, &[word]));
@@ -95,7 +98,7 @@ impl<'a> Place<'a> {
             .ir
             .emit(ir::Op::Atomic(self.space, op), ty, &args)
             .bits();
-        if self.room.is_some() {
+        if self.range.is_some() {
             lanes.select(old, 0)
         } else {
             old
@@ -119,7 +122,10 @@ impl<'a> Wave<'a> {
     pub(super) fn access(&self, inst: &Instruction) -> Lifted {
         let opcode = inst.opcode;
         let start = self.place(inst)?;
-        let place = start.plus(inst.immediate.into());
+        let place = match start.range {
+            Some(_) => start,
+            None => start.plus(inst.immediate.into()),
+        };
         let pair = |stride: u8, bytes: u32| {
             [0, 8].map(|shift| {
                 start.plus(
@@ -211,23 +217,31 @@ impl<'a> Wave<'a> {
             .collect()
     }
 
-    /// The place before the immediate offset is added.
+    /// The place without the immediate offset, unless it is in a buffer.
     fn place(&self, inst: &Instruction) -> Lifted<Place<'a>> {
         let at = |space, address| Place {
             space,
             address,
             lanes: self.exec.get(),
             align: 1,
-            room: None,
+            range: None,
+        };
+        let in_buffer = || {
+            self.buffer_access(inst).map(|access| Place {
+                range: Some(access.range),
+                ..at(Space::Global, access.address)
+            })
         };
         Ok(match inst.address {
             Address::None | Address::DeviceShared(_) => return Err(Unsupported),
             Address::Scalar { base, offset } => {
-                let offset = self.word(offset).widen(false);
                 let place = if inst.opcode.op == Op::ScalarBufferLoad {
-                    self.in_buffer(base, offset, self.buffer_size(base) - offset)
+                    in_buffer()?
                 } else {
-                    at(Space::Global, self.pair(base) + offset)
+                    at(
+                        Space::Global,
+                        self.pair(base) + self.word(offset).widen(false),
+                    )
                 };
                 Place {
                     lanes: self.ir.truth(true),
@@ -272,46 +286,8 @@ impl<'a> Wave<'a> {
                 }
             }
             Address::Buffer { .. } if self.facts.get().scratch => return Err(Unsupported),
-            Address::Buffer {
-                descriptor,
-                index,
-                vector,
-                offset,
-            } => {
-                let [row, vector, offset] =
-                    [index, vector, offset].map(|operand| self.word(operand).widen(false));
-                let start = row * self.buffer_stride(descriptor) + vector;
-                self.in_buffer(
-                    descriptor,
-                    start + offset,
-                    self.buffer_size(descriptor) - start - offset,
-                )
-            }
+            Address::Buffer { .. } => in_buffer()?,
         })
-    }
-
-    fn in_buffer(&self, descriptor: Operand, offset: Expr<'a>, room: Expr<'a>) -> Place<'a> {
-        let base = self
-            .word(descriptor)
-            .pack(self.word(descriptor.plus(1)).field(0, 16, false));
-        Place {
-            space: Space::Global,
-            address: base + offset,
-            lanes: self.exec.get(),
-            align: 1,
-            room: Some(room),
-        }
-    }
-
-    fn buffer_stride(&self, descriptor: Operand) -> Expr<'a> {
-        self.word(descriptor.plus(1))
-            .field(16, 14, false)
-            .widen(false)
-    }
-
-    fn buffer_size(&self, descriptor: Operand) -> Expr<'a> {
-        self.word(descriptor.plus(2)).widen(false)
-            * self.buffer_stride(descriptor).binary(ir::Op::MaxU, 1)
     }
 
     fn load(&self, inst: &Instruction, place: Place<'a>, part: Part) {
@@ -395,7 +371,7 @@ impl<'a> Wave<'a> {
             address,
             lanes: self.leader(),
             align: 4,
-            room: None,
+            range: None,
         };
         let before = self.first_lane(exec, place.atomic(AtomicOp::Add, &[ir.word(1)]));
         let lanes = place.lanes & (before & 0xffff).eq(others);
@@ -414,7 +390,7 @@ impl<'a> Wave<'a> {
             address: self.ir.input(Input::StatusAddress) + 4 * index as i64,
             lanes,
             align: 4,
-            room: None,
+            range: None,
         };
         let exec = self.exec.get();
         let earlier = word(assertion::CLAIM, exec).atomic(AtomicOp::Swap, &[self.ir.word(1)]);
@@ -437,7 +413,7 @@ impl<'a> Wave<'a> {
             address: self.ir.input(Input::LinkTable) + 8 * link as i64,
             lanes: self.ir.truth(true),
             align: 4,
-            room: None,
+            range: None,
         };
         let words = entry.load(8, false);
         words[0].pack(words[1])

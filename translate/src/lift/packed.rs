@@ -5,7 +5,7 @@ use super::expr::Expr;
 use super::integer::{differences, saturate};
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
-use crate::decode::opcode::Op::{Accumulate, PackedAccumulate};
+use crate::decode::opcode::Op::{Accumulate, PackedAccumulate, Vector};
 use crate::decode::opcode::{Alu, Element, Part, Ty};
 use crate::decode::{Family, Fill, Instruction, Operand, Select, Source};
 use crate::ir::Op;
@@ -71,13 +71,17 @@ impl<'a> Wave<'a> {
     }
 
     /// The bits of a source with several elements. An inline half fills only the low half, except
-    /// in RDNA 3's short encodings, which cannot select that for both.
+    /// in those of RDNA 3's instructions that cannot select it for both.
     fn packed_word(&self, inst: &Instruction, index: usize, ty: Ty) -> Expr<'a> {
         let operand = inst.src[index].operand;
-        let accumulates = matches!(inst.opcode.op, Accumulate(_) | PackedAccumulate(_));
+        let selects = match inst.opcode.op {
+            Accumulate(_) | PackedAccumulate(_) => false,
+            Vector(Alu::Dot(_)) => inst.opcode.dst.bytes() == 4,
+            _ => true,
+        };
         match operand {
             Operand::Float(_) | Operand::Integer(_)
-                if accumulates && self.code.family == Family::Gfx11 =>
+                if !selects && self.code.family == Family::Gfx11 =>
             {
                 twice(self.word_for(operand, ty))
             }
@@ -86,8 +90,8 @@ impl<'a> Wave<'a> {
         }
     }
 
-    /// Register `at` of what a sum of products is added to. Only a float takes modifiers, with
-    /// `neg_hi` for its absolute value, and an inline constant is the same in either half.
+    /// Register `at` of what a sum of products is added to. Only a float takes modifiers, and an
+    /// inline constant is the same in either half.
     fn addend(&self, inst: &Instruction, at: u16) -> Expr<'a> {
         let (source, ty) = (inst.src[2], inst.opcode.dst);
         let operand = source.operand.plus(at);
@@ -103,7 +107,6 @@ impl<'a> Wave<'a> {
             _ => Source {
                 operand,
                 select,
-                abs: source.abs || source.upper_neg,
                 ..source
             },
         };

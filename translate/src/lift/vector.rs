@@ -198,11 +198,12 @@ impl<'a> Wave<'a> {
         if !inst.opcode.dst.is_float() {
             return result;
         }
-        if inst.scale != 0 {
+        // The hardware ignores the output modifiers of a dot product or a matrix product of floats.
+        let is_modified = !matches!(inst.opcode.op, Op::Vector(Alu::Dot(_)) | Op::Matrix(_));
+        if is_modified && inst.scale != 0 {
             result = result * 2_f64.powi(inst.scale.into());
         }
-        // The hardware ignores `clamp` on a dot product or a matrix product of floats.
-        if inst.clamp && !matches!(inst.opcode.op, Op::Vector(Alu::Dot(_)) | Op::Matrix(_)) {
+        if is_modified && inst.clamp {
             let keeps_nan = !self.code.kernel.descriptor.dx10_clamp();
             result = result
                 .clamp(0.0, 1.0)

@@ -1,12 +1,18 @@
 //! Single instructions on edge values. `instructions.txt` says how a case is written.
 
+use std::collections::HashMap;
+
 use half::f16;
+use ironstone_translate::interpret::Fault;
 
 use crate::harness::{self, TARGETS, Target};
 
+/// Eight registers of each lane.
+type Lanes = Vec<[u32; 8]>;
+
 /// Runs `code` with v1 to v8 set from `input`, in each of `threads` lanes, and gives v0 to v7 of
 /// each lane afterwards. The optimiser must not change the outcome.
-pub fn run_each(target: Target, cases: &[(String, Vec<[u32; 8]>)]) -> Vec<Vec<[u32; 8]>> {
+pub fn run_each(target: Target, cases: &[(String, Lanes)]) -> Vec<Result<Lanes, Fault>> {
     let exec = if target.1 == 32 {
         "b32 exec_lo"
     } else {
@@ -27,7 +33,7 @@ pub fn run_each(target: Target, cases: &[(String, Vec<[u32; 8]>)]) -> Vec<Vec<[u
         })
         .collect();
     let object = harness::assemble(target, &bodies);
-    let run = |(index, (code, input)): (usize, &(String, Vec<[u32; 8]>))| {
+    let run = |(index, (code, input)): (usize, &(String, Lanes))| {
         let [lifted, optimised] =
             harness::translate(&object, &format!("k{index}")).map(|function| {
                 harness::run(
@@ -37,10 +43,9 @@ pub fn run_each(target: Target, cases: &[(String, Vec<[u32; 8]>)]) -> Vec<Vec<[u
                     input.as_flattened(),
                     8 * input.len(),
                 )
-                .unwrap_or_else(|fault| panic!("{code}: {fault}"))
             });
         assert_eq!(lifted, optimised, "optimising changed {code} on {target:?}");
-        lifted.as_chunks().0.to_vec()
+        lifted.map(|words| words.as_chunks().0.to_vec())
     };
     cases.iter().enumerate().map(run).collect()
 }
@@ -88,45 +93,68 @@ fn code_for(instruction: &str) -> String {
     format!("{inputs}s_mov_b32 s0, 0; s_cmp_eq_u32 0, 1; {instruction}; {outputs}")
 }
 
-#[test]
-fn results_follow_the_manual() {
+/// The instructions, inputs and outputs of each case that `text` has for a processor.
+fn cases_for<'a>(processor: &str, text: &'a str) -> Vec<(String, &'a str, &'a str)> {
+    let mut section = "[all]";
+    let (mut cases, mut abbreviations) = (Vec::new(), HashMap::<_, String>::new());
+    for line in text
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
+        let expand = |code: &str| {
+            let words = code.split_inclusive([' ', ';']).map(|word| {
+                let name = word.trim_end_matches([' ', ';']);
+                let meaning = abbreviations.get(name).map_or(name, String::as_str);
+                word.replace(name, meaning)
+            });
+            String::from_iter(words)
+        };
+        if line.starts_with('[') {
+            section = line;
+        } else if let Some((name, code)) = line.split_once(" = ") {
+            abbreviations.insert(name, expand(code));
+        } else if section == "[all]" || section.contains(processor) {
+            let (code, rest) = line.split_once(" <- ").unwrap();
+            let values = rest
+                .split(" | ")
+                .map(|case| case.split_once(" -> ").unwrap());
+            cases.extend(values.map(|(input, output)| (expand(code), input, output)));
+        }
+    }
+    cases
+}
+
+fn check_cases(text: &str) {
     let mut failures = Vec::new();
     for target in [TARGETS[0], TARGETS[2]] {
-        let mut section = "[all]";
-        let (mut cases, mut expected) = (Vec::new(), Vec::new());
-        for line in include_str!("instructions.txt")
-            .lines()
-            .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        {
-            if line.starts_with('[') {
-                section = line;
-            } else if section == "[all]" || section.contains(target.0) {
-                let (instruction, rest) = line.split_once(" <- ").unwrap();
-                let (inputs, outputs): (Vec<_>, Vec<_>) = rest
-                    .split(" | ")
-                    .map(|case| case.split_once(" -> ").unwrap())
-                    .unzip();
-                for (input, output) in inputs.into_iter().zip(outputs) {
-                    let words = values(input);
-                    cases.push((
-                        code_for(instruction),
-                        vec![std::array::from_fn(|at| {
-                            words.get(at).copied().unwrap_or(0)
-                        })],
-                    ));
-                    expected.push((instruction, input, values(output)));
-                }
-            }
-        }
-        for (lanes, (instruction, input, output)) in run_each(target, &cases).iter().zip(expected) {
-            let actual = &lanes[0][..output.len()];
-            if actual != output {
+        let cases = cases_for(target.0, text);
+        let programs = Vec::from_iter(cases.iter().map(|(code, input, _)| {
+            let words = values(input);
+            let registers = std::array::from_fn(|at| words.get(at).copied().unwrap_or(0));
+            (code_for(code), vec![registers])
+        }));
+        for (outcome, (code, input, output)) in run_each(target, &programs).iter().zip(cases) {
+            let is_right = match outcome {
+                Ok(lanes) => output != "trap" && lanes[0].starts_with(&values(output)),
+                Err(fault) => output == "trap" && matches!(fault, Fault::Trap(_)),
+            };
+            if !is_right {
+                let processor = target.0;
                 failures.push(format!(
-                    "{}: {instruction} on {input} gave {actual:x?}, not {output:x?}",
-                    target.0
+                    "{processor}: {code} on {input} gave {outcome:x?}, not {output}"
                 ));
             }
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn results_follow_the_manual() {
+    check_cases(include_str!("instructions.txt"));
+}
+
+#[test]
+fn texels_follow_the_manual() {
+    check_cases(include_str!("instructions_images.txt"));
 }

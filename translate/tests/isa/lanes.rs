@@ -1,7 +1,5 @@
 //! Instructions that move data between lanes, with some lanes inactive.
 
-use half::f16;
-
 use crate::harness::{TARGETS, Target};
 use crate::instructions::run_each;
 
@@ -34,7 +32,7 @@ fn row_lane(lane: usize, index: usize) -> usize {
 /// The instruction, and an active lane's result in a wave of this size.
 type Case = (&'static str, fn(usize, usize) -> u32);
 
-const CASES: [Case; 25] = [
+const CASES: &[Case] = &[
     ("v_mov_b32 v0, v1 quad_perm:[1,1,3,0]", |l, _| {
         active_data(l / 4 * 4 + [1, 1, 3, 0][l % 4]).unwrap_or(OLD)
     }),
@@ -140,9 +138,23 @@ const CASES: [Case; 25] = [
     ),
 ];
 
+/// Wave32 leaves the destination alone. Wave64 reads inactive lanes too.
+const GFX11_CASES: &[Case] = &[("v_permlane64_b32 v0, v1", |l, size| {
+    if size == 64 { data(l ^ 32) } else { OLD }
+})];
+
 #[test]
 fn lanes_read_the_lanes_they_should() {
-    for target @ Target(_, size) in TARGETS {
+    for target @ Target(processor, size) in TARGETS {
+        let cases = [
+            CASES,
+            if processor == "gfx1100" {
+                GFX11_CASES
+            } else {
+                &[]
+            },
+        ]
+        .concat();
         let high = if size == 64 { EXEC >> 32 } else { 0 };
         let start = format!(
             "v_mov_b32 v0, {OLD}; s_mov_b32 exec_lo, {}; s_mov_b32 exec_hi, {high}",
@@ -151,11 +163,14 @@ fn lanes_read_the_lanes_they_should() {
         let input: Vec<_> = (0..size as usize)
             .map(|lane| [data(lane), address(lane), 0, 0, 0, 0, 0, 0])
             .collect();
-        let results = run_each(
-            target,
-            &CASES.map(|(code, _)| (format!("{start}; {code}"), input.clone())),
-        );
-        for ((code, expected), lanes) in CASES.iter().zip(results) {
+        let programs = cases
+            .iter()
+            .map(|(code, _)| (format!("{start}; {code}"), input.clone()));
+        for ((code, expected), lanes) in cases
+            .iter()
+            .zip(run_each(target, &Vec::from_iter(programs)))
+        {
+            let lanes = lanes.unwrap();
             let expected = (0..lanes.len()).map(|lane| {
                 if is_active(lane) {
                     expected(lane, lanes.len())
@@ -169,45 +184,6 @@ fn lanes_read_the_lanes_they_should() {
                 Vec::from_iter(expected),
                 "{code} on {target:?}"
             );
-        }
-    }
-}
-
-#[test]
-fn a_wave_multiplies_matrices() {
-    let a = |row: usize, k: usize| ((row * 3 + k * k) % 11) as f32 - 5.0;
-    let half = |value| u32::from(f16::from_f32(value).to_bits());
-    for (target, result) in [(TARGETS[2], "v[0:7]"), (TARGETS[3], "v[0:3]")] {
-        let size = target.1 as usize;
-        let input = (0..size).map(|lane| {
-            std::array::from_fn(|at| {
-                half(a(lane % 16, 2 * at + 1)) << 16 | half(a(lane % 16, 2 * at))
-            })
-        });
-        // The second matrix is the first one's transpose, with each row turned by two places.
-        let copies: String = (0..8)
-            .map(|at| {
-                format!(
-                    "v_mov_b32 v{}, v{}; v_mov_b32 v{}, v{}; ",
-                    10 + at,
-                    1 + at,
-                    20 + at,
-                    1 + (at + 1) % 8
-                )
-            })
-            .collect();
-        let code = format!("{copies}v_wmma_f32_16x16x16_f16 {result}, v[10:17], v[20:27], 1.0");
-        for (lane, registers) in run_each(target, &[(code, input.collect())])[0]
-            .iter()
-            .enumerate()
-        {
-            for (at, &bits) in registers[..256 / size].iter().enumerate() {
-                let row = at * size / 16 + lane / 16;
-                let expected: f32 = (0..16)
-                    .map(|k| a(row, k) * a(lane % 16, (k + 2) % 16))
-                    .sum();
-                assert_eq!(f32::from_bits(bits), expected + 1.0);
-            }
         }
     }
 }

@@ -5,6 +5,7 @@ use crate::ir::{Access, Approx, Op, Space, Type, Width};
 use crate::lift::Wave;
 use crate::lift::convert::{float_to_half, half_to_float};
 use crate::lift::expr::Expr;
+use crate::lift::rounding::Rounding;
 
 // How a channel's bits are read, in the order in which a layout's formats are numbered.
 const UNORM: i64 = 0;
@@ -204,10 +205,14 @@ impl<'a> Format<'a> {
         pairs.map(complete).collect()
     }
 
-    /// A component as 16 bits, in the low half of the result.
-    pub fn narrow(&self, value: Expr<'a>) -> Expr<'a> {
-        self.is_integer()
-            .select(value, float_to_half(value.float()))
+    /// A component as 16 bits, in the low half of the result. A buffer's singles are truncated.
+    pub fn narrow(&self, value: Expr<'a>, is_buffer: bool) -> Expr<'a> {
+        let mut half = float_to_half(value.float());
+        if is_buffer {
+            let truncated = Rounding::toward_zero(value.ir).to_half(value.float());
+            half = half.unless(self.channel_bits.eq(32), truncated);
+        }
+        self.is_integer().select(value, half)
     }
 
     /// The component that the low half of `word` stands for.

@@ -1,4 +1,4 @@
-//! Reads the descriptors of images and of buffers with a format, and finds their texels.
+//! Reads an image's descriptor, and finds its texels.
 
 use super::format::{Format, Texel};
 use crate::decode::image::Shape;
@@ -97,24 +97,4 @@ impl<'a> Resource<'a> {
             inside: tests.fold(self.exists, |all, (axis, at)| all & at.lt(self.size[axis])),
         }
     }
-}
-
-/// The format of a buffer, and the element at `offset` bytes past the one at `index`.
-pub(super) fn element<'a>(
-    words: [Expr<'a>; 4],
-    index: Expr<'a>,
-    offset: Expr<'a>,
-) -> (Format<'a>, Texel<'a>) {
-    let is_buffer = !words[3].bit(31);
-    let number = is_buffer.select(words[3].field(12, 7, false), 0);
-    let format = Format::new(number, words[3]);
-    let (stride, count) = (words[1].field(16, 14, false), words[2]);
-    let base = words[0].pack(words[1] & 0xffff);
-    // Without a stride, the count is of bytes.
-    let fits = offset.lt(count) & format.bytes.le(count - offset);
-    let texel = Texel {
-        address: base + index.widen(false) * stride.widen(false) + offset.widen(false),
-        inside: stride.eq(0).select(fits, index.lt(count)),
-    };
-    (format, texel)
 }
