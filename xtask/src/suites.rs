@@ -1,18 +1,25 @@
 //! `cargo xtask suites`: other people's programs and tests, unchanged, on Ironstone's devices.
 
+mod batch;
 mod clblast;
+mod debian;
 mod expectations;
 mod filters;
+mod ggml;
+mod gtest;
 mod hashcat;
 mod hip_python;
 mod openmm;
 mod piglit;
 mod pyopencl;
 mod rig;
+mod rocblas;
 mod rocm_libraries;
 mod rocrand;
+mod sample;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
@@ -21,7 +28,7 @@ use ironstone_xtask::toolchain::Toolchain;
 
 use self::expectations::Expectations;
 pub(crate) use self::rig::python_packages;
-use self::rig::{Case, Outcome, POCL, Rig};
+use self::rig::{Case, Outcome, POCL, Rig, Run};
 
 struct Suite {
     /// Also names its expected failures, `tests/suites/NAME.txt`.
@@ -29,6 +36,8 @@ struct Suite {
     /// Whether it can run on PoCL too.
     is_opencl: bool,
     cases: Cases,
+    /// How many cases run unless a sample is asked for, if not all.
+    usual_sample: Option<usize>,
 }
 
 /// Gets what a suite needs, and lists its cases.
@@ -40,14 +49,21 @@ impl Suite {
             name,
             is_opencl: false,
             cases,
+            usual_sample: None,
         }
     }
 
     const fn opencl(name: &'static str, cases: Cases) -> Self {
         Self {
-            name,
             is_opencl: true,
-            cases,
+            ..Self::hip(name, cases)
+        }
+    }
+
+    const fn sampled(self, count: usize) -> Self {
+        Self {
+            usual_sample: Some(count),
+            ..self
         }
     }
 }
@@ -56,6 +72,13 @@ const SUITES: &[Suite] = &[
     Suite::hip("rocrand", rocrand::cases),
     Suite::hip("rocsparse", rocm_libraries::rocsparse_cases),
     Suite::hip("rocprim", rocm_libraries::rocprim_cases),
+    Suite::hip("rocblas-test", rocblas::cases).sampled(2000),
+    Suite::hip("rocsolver-test", gtest::rocsolver_cases).sampled(200),
+    Suite::hip("rocfft-test", gtest::rocfft_cases).sampled(200),
+    Suite::hip("rocrand-tests", gtest::rocrand_cases).sampled(200),
+    Suite::hip("rocprim-tests", gtest::rocprim_cases).sampled(200),
+    Suite::hip("rocthrust-tests", gtest::rocthrust_cases).sampled(200),
+    Suite::hip("test-backend-ops", ggml::cases).sampled(2000),
     Suite::hip("openmm-hip", openmm::hip_cases),
     Suite::hip("hip-python", hip_python::bindings_cases),
     Suite::hip("tinygrad", hip_python::tinygrad_cases),
@@ -76,12 +99,18 @@ pub struct Args {
     /// A device as `ironstone run` names it, `check` for the checked CPU, or `pocl` for the peer; may be repeated
     #[arg(long = "device", value_name = "DEVICE", default_values = ["cpu", "vulkan"])]
     devices: Vec<String>,
+    /// An ISA for the devices to present; may be repeated [default: the one that they choose]
+    #[arg(long = "isa", value_name = "ISA")]
+    isas: Vec<String>,
     /// Run only the cases with this in their name; may be repeated
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
-    /// Run this many cases of each suite, evenly spaced
+    /// Run this many cases of each suite, not counting skipped ones [default: all, but for AMD's suites]
     #[arg(long, value_name = "COUNT")]
     sample: Option<usize>,
+    /// Which sample to take
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
     /// A packaged tree to run, in place of a fresh optimised build
     #[arg(long, value_name = "FOLDER")]
     dist: Option<PathBuf>,
@@ -89,22 +118,41 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     Toolchain::ensure()?;
-    run_on(&Rig::new(Dist::at_or_release(args.dist.as_deref())?)?, args)
+    run_on(
+        &mut Rig::new(Dist::at_or_release(args.dist.as_deref())?)?,
+        args,
+    )
 }
 
-fn run_on(rig: &Rig, args: &Args) -> Result<()> {
+fn run_on(rig: &mut Rig, args: &Args) -> Result<()> {
     let is_chosen =
         |suite: &&Suite| args.suites.is_empty() || args.suites.iter().any(|s| s == suite.name);
+    let mut isas = Vec::from_iter(args.isas.iter().cloned().map(Some));
+    isas.resize(isas.len().max(1), None);
     let (mut summaries, mut surprises) = (Vec::new(), Vec::new());
-    for suite in SUITES.iter().filter(is_chosen) {
-        let cases = (suite.cases)(rig).with_context(|| format!("cannot set up {}", suite.name))?;
-        let cases = choose(cases, args);
+    for (suite, isa) in
+        (SUITES.iter().filter(is_chosen)).flat_map(|suite| isas.iter().map(move |isa| (suite, isa)))
+    {
+        rig.isa.clone_from(isa);
+        let mut cases =
+            (suite.cases)(rig).with_context(|| format!("cannot set up {}", suite.name))?;
+        if !args.only.is_empty() {
+            cases.retain(|case| args.only.iter().any(|text| case.name.contains(text)));
+        }
+        let order = sample::order(cases.iter().map(|case| case.name.as_str()), args.seed);
+        let size = args.sample.or(suite.usual_sample).unwrap_or(cases.len());
         let expectations = Expectations::of(suite.name)?;
         let devices = args.devices.iter().filter(|_| !cases.is_empty());
         for device in devices.filter(|&device| suite.is_opencl || device != POCL) {
-            let title = format!("{} on {device}", suite.name);
+            let as_isa = isa.as_ref().map(|isa| format!(" as {isa}"));
+            let title = format!("{} on {device}{}", suite.name, as_isa.unwrap_or_default());
             println!("\n{title}");
-            let tally = run_cases(rig, device, &cases, &expectations)?;
+            let mut tally = Tally::new(&expectations, device, isa.as_deref());
+            sample::take(&order, size, |indices| {
+                let chosen = Vec::from_iter(indices.iter().map(|&index| &cases[index]));
+                run_cases(rig, device, &chosen, &mut tally)?;
+                Ok(tally.passed + tally.failed)
+            })?;
             summaries.push(format!(
                 "{title}: {} passed, {} failed, {} skipped",
                 tally.passed, tally.failed, tally.skipped
@@ -122,52 +170,73 @@ fn run_on(rig: &Rig, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn choose(mut cases: Vec<Case>, args: &Args) -> Vec<Case> {
-    if !args.only.is_empty() {
-        cases.retain(|case| args.only.iter().any(|text| case.name.contains(text)));
+fn run_cases(rig: &Rig, device: &str, cases: &[&Case], tally: &mut Tally) -> Result<()> {
+    let share_a_batch = |a: &&Case, b: &&Case| match (&a.run, &b.run) {
+        (Run::InBatch(a), Run::InBatch(b)) => Rc::ptr_eq(a, b),
+        _ => false,
+    };
+    for cases in cases.chunk_by(share_a_batch) {
+        let Case { name, run } = cases[0];
+        let mut record = |name: &str, outcome| tally.record(name, outcome);
+        let tried = match run {
+            Run::Alone(run) => run(rig, device).map(|outcome| record(name, outcome)),
+            Run::InBatch(batch) => {
+                let names = Vec::from_iter(cases.iter().map(|case| case.name.as_str()));
+                batch::run(&**batch, rig, device, &names, &mut record)
+            }
+        };
+        tried.with_context(|| format!("cannot run {name}"))?;
     }
-    let (total, wanted) = (cases.len(), args.sample.unwrap_or(cases.len()));
-    let is_sampled = |index: usize| index * wanted.min(total) % total < wanted;
-    let numbered = cases.into_iter().enumerate();
-    numbered
-        .filter_map(|(index, case)| is_sampled(index).then_some(case))
-        .collect()
+    Ok(())
 }
 
-#[derive(Default)]
-struct Tally {
+/// The outcomes of one suite on one device.
+struct Tally<'a> {
+    expectations: &'a Expectations,
+    device: &'a str,
+    isa: Option<&'a str>,
     passed: usize,
     failed: usize,
     skipped: usize,
     surprises: Vec<String>,
 }
 
-fn run_cases(rig: &Rig, device: &str, cases: &[Case], expected: &Expectations) -> Result<Tally> {
-    let mut tally = Tally::default();
-    for Case { name, run } in cases {
-        let reason = expected.reason(device, name);
-        match run(rig, device).with_context(|| format!("cannot run {name}"))? {
+impl<'a> Tally<'a> {
+    fn new(expectations: &'a Expectations, device: &'a str, isa: Option<&'a str>) -> Self {
+        Self {
+            expectations,
+            device,
+            isa,
+            passed: 0,
+            failed: 0,
+            skipped: 0,
+            surprises: Vec::new(),
+        }
+    }
+
+    fn record(&mut self, name: &str, outcome: Outcome) {
+        let reason = self.expectations.reason(self.device, self.isa, name);
+        match outcome {
             Outcome::Pass => {
                 println!("  pass  {name}");
-                tally.passed += 1;
+                self.passed += 1;
                 let surprise = reason.map(|_| format!("{name} passed"));
-                tally.surprises.extend(surprise);
+                self.surprises.extend(surprise);
             }
             Outcome::Skip => {
                 println!("  skip  {name}");
-                tally.skipped += 1;
+                self.skipped += 1;
             }
             Outcome::Fail(output) => {
                 println!("  FAIL  {name}: {}", reason.unwrap_or(last_lines(&output)));
-                tally.failed += 1;
+                self.failed += 1;
                 // The peer's failures are there to compare with.
-                if reason.is_none() && device != POCL {
-                    tally.surprises.push(format!("{name} failed"));
+                if reason.is_none() && self.device != POCL {
+                    self.surprises.push(format!("{name} failed"));
                 }
             }
         }
     }
-    Ok(tally)
 }
 
 fn last_lines(output: &str) -> &str {
@@ -184,21 +253,11 @@ mod tests {
             suites: vec![suite.into()],
             devices: vec!["cpu".into(), "vulkan".into()],
             only: only.iter().map(|&text| text.into()).collect(),
+            isas: Vec::new(),
             sample,
+            seed: 0,
             dist: None,
         }
-    }
-
-    #[test]
-    fn a_sample_is_evenly_spaced() {
-        let sample = |count| {
-            let case = |index: u32| Case::new(index.to_string(), |_, _| Ok(Outcome::Pass));
-            let chosen = choose((0..10).map(case).collect(), &args("", &[], count));
-            chosen.into_iter().map(|case| case.name).collect::<String>()
-        };
-        assert_eq!(sample(Some(3)), "047");
-        assert_eq!(sample(Some(99)), "0123456789");
-        assert_eq!(sample(None), "0123456789");
     }
 
     #[test]
@@ -211,8 +270,8 @@ mod tests {
     #[test]
     #[ignore = "debian: needs piglit"]
     fn debian_piglit_passes_its_api_tests_and_a_sample() -> Result<()> {
-        let rig = Rig::new(Dist::for_tests()?)?;
-        run_on(&rig, &args("piglit", &["api@", "custom@"], None))?;
-        run_on(&rig, &args("piglit", &["program@"], Some(8)))
+        let mut rig = Rig::new(Dist::for_tests()?)?;
+        run_on(&mut rig, &args("piglit", &["api@", "custom@"], None))?;
+        run_on(&mut rig, &args("piglit", &["program@"], Some(8)))
     }
 }

@@ -30,11 +30,15 @@ impl Expectations {
         entries.map(parse).collect::<Result<_>>().map(Self)
     }
 
-    /// Why `case` fails on `device`, if it is expected to.
-    pub fn reason(&self, device: &str, case: &str) -> Option<&str> {
+    /// Why `case` fails on `device`, if it is expected to. A device may be listed as `DEVICE/ISA`.
+    pub fn reason(&self, device: &str, isa: Option<&str>, case: &str) -> Option<&str> {
         let kind = device.split(':').next()?;
+        let is_listed = |listed: &str| match listed.split_once('/') {
+            Some((listed, listed_isa)) => listed == kind && Some(listed_isa) == isa,
+            None => listed == kind,
+        };
         let applies = |[devices, name, _]: &&[String; 3]| {
-            name == case && devices.split_whitespace().any(|listed| listed == kind)
+            name == case && devices.split_whitespace().any(is_listed)
         };
         self.0.iter().find(applies).map(|[.., reason]| &**reason)
     }

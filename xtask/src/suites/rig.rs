@@ -3,12 +3,16 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ironstone_xtask::dist::Dist;
 use ironstone_xtask::process::{self, target_dir};
 use ironstone_xtask::toolchain::pocl;
 use tempfile::TempDir;
+
+use super::batch::Batch;
 
 /// The name, among devices, of the peer for OpenCL on the CPU.
 pub const POCL: &str = "pocl";
@@ -17,7 +21,7 @@ pub const POCL: &str = "pocl";
 const CHECKED: &str = "check";
 
 /// A program that takes longer has hung.
-const TIME_LIMIT: &str = "30m";
+pub const TIME_LIMIT: Duration = Duration::from_mins(30);
 
 pub enum Outcome {
     Pass,
@@ -28,11 +32,17 @@ pub enum Outcome {
 }
 
 /// Runs a case on a device. An error means that it could not be tried.
-type Run = dyn Fn(&Rig, &str) -> Result<Outcome>;
+type RunAlone = dyn Fn(&Rig, &str) -> Result<Outcome>;
+
+pub enum Run {
+    Alone(Box<RunAlone>),
+    /// In one process with its neighbours of the same batch.
+    InBatch(Rc<dyn Batch>),
+}
 
 pub struct Case {
     pub name: String,
-    pub run: Box<Run>,
+    pub run: Run,
 }
 
 impl Case {
@@ -42,8 +52,13 @@ impl Case {
     ) -> Self {
         Self {
             name: name.into(),
-            run: Box::new(run),
+            run: Run::Alone(Box::new(run)),
         }
+    }
+
+    pub fn in_batch(name: String, batch: &Rc<dyn Batch>) -> Self {
+        let run = Run::InBatch(batch.clone());
+        Self { name, run }
     }
 }
 
@@ -78,12 +93,22 @@ impl Finished {
 pub struct Rig {
     dist: Dist,
     scratch: TempDir,
+    /// The ISA that devices present, unless they choose.
+    pub isa: Option<String>,
 }
 
 impl Rig {
     pub fn new(dist: Dist) -> Result<Self> {
         let scratch = tempfile::tempdir()?;
-        Ok(Self { dist, scratch })
+        Ok(Self {
+            dist,
+            scratch,
+            isa: None,
+        })
+    }
+
+    pub fn dist(&self) -> &Dist {
+        &self.dist
     }
 
     /// A folder that lasts for this run.
@@ -94,18 +119,20 @@ impl Rig {
     /// A command that runs `program` on `device`, in the scratch folder, under a time limit.
     pub fn command(&self, device: &str, program: impl AsRef<OsStr>) -> Result<Command> {
         let mut command = Command::new("timeout");
-        command.args(["--foreground", TIME_LIMIT]);
+        command.args(["--foreground", &TIME_LIMIT.as_secs().to_string()]);
         if device == POCL {
             let vendors = pocl()?.join("etc/OpenCL/vendors");
-            command.env("OCL_ICD_VENDORS", vendors).arg(program);
-        } else if device == CHECKED {
-            command.arg(self.dist.ironstone().get_program());
-            command.args(["run", "--check", "--"]).arg(program);
+            command.env("OCL_ICD_VENDORS", vendors);
         } else {
-            let run = self.dist.run(device, program);
-            command.arg(run.get_program()).args(run.get_args());
+            command.arg(self.dist.ironstone().get_program()).arg("run");
+            match device {
+                CHECKED => command.arg("--check"),
+                _ => command.args(["--device", device]),
+            };
+            command.args(self.isa.iter().flat_map(|isa| ["--isa", isa]));
+            command.arg("--");
         }
-        command.current_dir(self.scratch());
+        command.arg(program).current_dir(self.scratch());
         Ok(command)
     }
 
