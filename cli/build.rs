@@ -8,7 +8,6 @@ fn main() {
     for (library, soname) in [
         ("runtime", "libironstone.so"),
         ("audit", "libironstone_audit.so"),
-        ("hsa", "libhsa-runtime64.so.1"),
     ] {
         let exports = format!("{}/src/libraries/{library}.map", env!("CARGO_MANIFEST_DIR"));
         println!("cargo::rerun-if-changed={exports}");
@@ -26,8 +25,6 @@ fn main() {
             for function in ["malloc", "calloc", "posix_memalign", "realloc", "free"] {
                 println!("cargo::rustc-link-arg-bin=libironstone-runtime=-Wl,--wrap={function}");
             }
-        }
-        if library != "audit" {
             // glibc's version takes the loader's lock, which a library's constructor may hold while
             // it waits for one of our threads. Rust then runs thread-local destructors itself.
             let argument = "-Wl,--wrap=__cxa_thread_atexit_impl";

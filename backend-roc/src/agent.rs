@@ -82,8 +82,18 @@ fn text<const N: usize>(bytes: [u8; N]) -> String {
         .into_owned()
 }
 
-/// The target IDs whose code the agent runs: its own first, or else in the translator's order.
-fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
+/// The names of the ISAs whose code the agent runs: its own first, or else in the translator's order.
+fn isa_names(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<String>> {
+    // What a translating agent presents to other programs does not bind Ironstone's frontends.
+    if let Some(isa_name) = runtime.translation.and_then(|table| table.isa_name) {
+        // SAFETY: any index may be asked for, and gives null or a C string.
+        let names = (0..).map_while(|index| unsafe {
+            isa_name(index)
+                .as_ref()
+                .map(|name| CStr::from_ptr(name).to_string_lossy().into_owned())
+        });
+        return Ok(names.collect());
+    }
     // SAFETY: `list` gives a callback with its data.
     let handles = list(|callback, data| unsafe {
         call!(runtime, hsa_agent_iterate_isas(agent, callback, data))
@@ -94,20 +104,12 @@ fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
             call!(runtime, hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, value))
         })
     };
-    let mut names = handles
-        .into_iter()
-        .map(|isa| name(isa).map(text::<128>))
-        .collect::<Result<Vec<_>>>()?;
-    if let Some(isa_name) = runtime.translation.and_then(|table| table.isa_name) {
-        // What a translating agent presents to other programs does not bind Ironstone's frontends.
-        names.clear();
-        // SAFETY: any index may be asked for, and gives null or a C string.
-        names.extend((0..).map_while(|index| unsafe {
-            isa_name(index)
-                .as_ref()
-                .map(|name| CStr::from_ptr(name).to_string_lossy().into_owned())
-        }));
-    }
+    let names = handles.into_iter().map(|isa| name(isa).map(text::<128>));
+    names.collect()
+}
+
+fn isas(runtime: &Runtime, agent: hsa_agent_t) -> Result<Vec<TargetId>> {
+    let names = isa_names(runtime, agent)?;
     let mut targets = Vec::new();
     for target in names.iter().filter_map(|name| name.parse().ok()) {
         if !targets.contains(&target) {

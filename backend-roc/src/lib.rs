@@ -21,24 +21,30 @@ mod timeline;
 mod virtual_gpu;
 mod virtual_memory;
 
-use std::path::{Path, PathBuf};
+use std::ffi::CStr;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use ironstone_core::{Device, Error, Result};
-use ironstone_hsa_sys::Api;
+use ironstone_hsa_sys::{Api, UNREPLACED_SUFFIX};
 
 use crate::runtime::Runtime;
 
 const ROCR: &str = "libhsa-runtime64.so.1";
 
 /// The kernel driver's device: `amdkfd`'s, and its stand-in under WSL.
-const DRIVER_NODES: [&str; 2] = ["/dev/kfd", "/dev/dxg"];
+const DRIVER_NODES: [&CStr; 2] = [c"/dev/kfd", c"/dev/dxg"];
 
 /// The AMD GPUs that ROCr finds.
 pub fn amd_devices() -> Result<Vec<Arc<dyn Device>>> {
     static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
     let runtime = RUNTIME.get_or_init(|| Runtime::start(load_rocr()?));
-    device::all(runtime.as_ref().map_err(Error::clone)?)
+    let runtime = runtime.as_ref().map_err(Error::clone)?;
+    if runtime.is_on_host() {
+        let reason = "this process has Ironstone's HSA runtime in the place of AMD's";
+        return Err(Error::Unavailable(reason.into()));
+    }
+    device::all(runtime)
 }
 
 /// The host's processor, as the GPUs of the embedded `hsa-cpu`.
@@ -52,8 +58,14 @@ pub fn cpu_devices() -> Result<Vec<Arc<dyn Device>>> {
     device::all(runtime.as_ref().map_err(Error::clone)?)
 }
 
+/// Asks the kernel, since under `ironstone run` the C library finds a `/dev/kfd` on any machine.
+fn exists(node: &CStr) -> bool {
+    // SAFETY: the path is a C string.
+    unsafe { libc::syscall(libc::SYS_access, node.as_ptr(), libc::F_OK) == 0 }
+}
+
 fn load_rocr() -> Result<Api> {
-    if !DRIVER_NODES.iter().any(|node| Path::new(node).exists()) {
+    if !DRIVER_NODES.into_iter().any(exists) {
         let reason = "no AMD GPU: /dev/kfd is missing, so the amdgpu driver is not loaded";
         return Err(Error::Unavailable(reason.into()));
     }
@@ -67,8 +79,10 @@ fn load_rocr() -> Result<Api> {
     ];
     let mut failures = Vec::new();
     for path in candidates.into_iter().flatten() {
+        let mut unreplaced = path.clone().into_os_string();
+        unreplaced.push(UNREPLACED_SUFFIX);
         // SAFETY: a library of this name is an HSA runtime.
-        match unsafe { Api::from_library(&path) } {
+        match unsafe { Api::from_library(unreplaced).or_else(|_| Api::from_library(&path)) } {
             Ok(api) => {
                 tracing::debug!(path = %path.display(), "loaded ROCr");
                 return Ok(api);

@@ -59,9 +59,12 @@ impl Runtime {
                 _ => {}
             }
         }
+        if runtime.is_on_host() {
+            // There a fault stops only its own queue, whose callback hears of it.
+            return Ok(runtime);
+        }
         let handler = Some(health::on_system_event as _);
-        // Without a handler ROCr aborts the process on a memory fault. A runtime that takes none
-        // reports faults to their queues.
+        // Without a handler ROCr aborts the process on a memory fault.
         // SAFETY: the handler uses no data.
         unsafe {
             runtime

@@ -18,7 +18,7 @@ static KERNELS: LazyLock<CodeObject> = LazyLock::new(|| {
         .args([
             "--no-default-config",
             "--target=amdgcn-amd-amdhsa",
-            "-mcpu=gfx1030",
+            "-mcpu=gfx1100",
         ])
         .args(["-nogpulib", "-cl-std=CL2.0", "-cl-no-stdinc", "-O2"])
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests.cl"))
@@ -36,8 +36,13 @@ fn host_device() -> Arc<dyn Device> {
 /// Without the translation extension, the backend takes every path that it takes on AMD's ROCr.
 fn discrete_device() -> Arc<dyn Device> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let hidden = "hsa_system_get_major_extension_table";
-        let resolve = |name: &str| ironstone_hsa_cpu::resolve(name).filter(|_| name != hidden);
+        // With a handler of system events, one test's fault would stop the others' queues.
+        let hidden = [
+            "hsa_system_get_major_extension_table",
+            "hsa_amd_register_system_event_handler",
+        ];
+        let resolve =
+            |name: &str| ironstone_hsa_cpu::resolve(name).filter(|_| !hidden.contains(&name));
         // SAFETY: `resolve` gives the HSA function of each name.
         Runtime::start(unsafe { Api::from_resolver(resolve) }.unwrap()).unwrap()
     });
@@ -131,7 +136,7 @@ fn only_a_translating_runtime_reaches_pageable_memory() {
     assert!(host.info().features.contains(Features::PAGEABLE_ACCESS));
     assert!(!discrete.info().features.contains(Features::PAGEABLE_ACCESS));
     assert!(host.info().isas.len() > 1);
-    assert_eq!(discrete.info().isas, ["gfx1030"]);
+    assert_eq!(discrete.info().isas, ["gfx1100"]);
     assert!(
         discrete
             .allocate(1, MemoryKind::Device)

@@ -14,6 +14,7 @@ mod inspect;
 mod installation;
 mod run;
 mod setup;
+mod topology;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -48,6 +49,9 @@ enum Command {
     Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the files by which AMD's driver would describe the devices, and print their folder
+    #[command(hide = true)]
+    Topology,
 }
 
 fn main() -> ExitCode {
@@ -104,6 +108,7 @@ impl Command {
             Self::Conform(args) => conform::run(&args),
             Self::Setup => setup::run(),
             Self::Doctor => doctor::run(),
+            Self::Topology => topology::run(),
             Self::Completions { shell } => {
                 // The generator panics if a write fails.
                 let mut script = Vec::new();

@@ -46,7 +46,6 @@ impl Home {
              mv $tree/bin/ironstone .
              mv $tree/lib/libironstone.so libironstone-runtime
              mv $tree/lib/ironstone/libironstone_audit.so libironstone-audit
-             mv $tree/lib/hsa-cpu/libhsa-runtime64.so.1 libironstone-hsa
              rm -r $tree",
         );
         home

@@ -115,6 +115,11 @@ impl Cache {
         }
     }
 
+    /// Where the entries are kept, unless it is disabled.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
     pub fn get(&self, key: &CacheKey) -> Option<Vec<u8>> {
         read_entry(&self.path_of(key)?, key).ok()
     }
@@ -190,7 +195,7 @@ fn write_temporary(folder: &Path, key: &CacheKey, contents: &[u8]) -> io::Result
 }
 
 /// The cache holds code that gets run, so what another user could have written is not trusted.
-fn ensure_private(metadata: &fs::Metadata) -> io::Result<()> {
+pub fn ensure_private(metadata: &fs::Metadata) -> io::Result<()> {
     // SAFETY: `geteuid` has no preconditions.
     let user = unsafe { libc::geteuid() };
     if ![user, 0].contains(&metadata.uid()) || metadata.mode() & 0o022 != 0 {

@@ -31,7 +31,7 @@ mod worker;
 
 pub use binary::{BinaryKind, ProgramBinary};
 pub use build::{Build, Input, Language, Output, Stage};
-pub use cache::{Cache, CacheKey, CachedFile};
+pub use cache::{Cache, CacheKey, CachedFile, ensure_private};
 pub use error::{Error, Result};
 pub use host::compile_host_library;
 pub use ironstone_code_object::{TargetId, write_bundle};

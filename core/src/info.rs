@@ -147,6 +147,17 @@ impl DeviceInfo {
         }
     }
 
+    /// Its place on the bus. One that has none gets a place by its `index` among the selected
+    /// devices, since applications tell devices apart so.
+    #[doc(hidden)]
+    pub fn pci_address(&self, index: usize) -> PciAddress {
+        self.pci.unwrap_or(PciAddress {
+            device: index as u8 % 32,
+            bus: (index / 32) as u8,
+            ..PciAddress::default()
+        })
+    }
+
     /// The target ID that the device presents.
     pub fn isa(&self) -> &str {
         self.isas.first().map_or("", String::as_str)

@@ -28,6 +28,8 @@ thread_local! {
 
 pub(crate) struct Device {
     pub(crate) ordinal: usize,
+    /// Its place among the selected devices, hidden ones included.
+    index: usize,
     pub(crate) context: Arc<Context>,
     pub(crate) streams: DeviceStreams,
     pub(crate) pools: DevicePools,
@@ -122,6 +124,7 @@ fn discover() -> Vec<Device> {
     };
     let device = |(ordinal, index): (usize, usize)| Device {
         ordinal,
+        index,
         context: contexts[index].clone(),
         streams: DeviceStreams::default(),
         pools: DevicePools::default(),

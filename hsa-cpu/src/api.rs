@@ -28,6 +28,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use ironstone_hsa_sys::{HSA_STATUS_SUCCESS, hsa_status_t};
 
+pub use self::agent::iterate_selected_agents;
 pub(crate) use self::system::is_initialized;
 use crate::status::{INVALID_ARGUMENT, Result, require};
 

@@ -9,9 +9,11 @@ pub mod check;
 mod engine;
 #[doc(hidden)]
 pub mod entry_points;
+mod events;
 mod executable;
 mod handler;
 mod heap;
+mod held_code;
 mod host;
 #[cfg(test)]
 mod interleavings;
@@ -26,4 +28,5 @@ mod transfer;
 mod watch;
 mod worker;
 
+pub use api::iterate_selected_agents;
 pub use entry_points::resolve;

@@ -18,7 +18,11 @@ const IDLE: i64 = i64::MIN;
 
 /// Runs the queue's packets until it is inactivated or one fails.
 pub(crate) fn serve(queue: &Queue) {
-    let mut processor = Processor { queue, index: 0 };
+    let mut processor = Processor {
+        queue,
+        index: 0,
+        fault_address: None,
+    };
     let run = AssertUnwindSafe(|| {
         while let Some(kind) = processor.next_packet() {
             processor.process(kind)?;
@@ -32,7 +36,7 @@ pub(crate) fn serve(queue: &Queue) {
         ))
     };
     if let Err(status) = catch_unwind(run).unwrap_or_else(panicked) {
-        queue.report(status);
+        queue.report(status, processor.fault_address);
     }
 }
 
@@ -55,9 +59,16 @@ pub(crate) fn dispatch_of(packet: &hsa_kernel_dispatch_packet_t) -> engine::Disp
     }
 }
 
+fn signal_of(handle: hsa_signal_t) -> Option<&'static Signal> {
+    // SAFETY: a packet's producer vouches for its signals, as it does on a GPU.
+    unsafe { Signal::from_handle(handle) }
+}
+
 struct Processor<'a> {
     queue: &'a Queue,
     index: u64,
+    /// Where a kernel has faulted.
+    fault_address: Option<u64>,
 }
 
 impl Processor<'_> {
@@ -72,11 +83,6 @@ impl Processor<'_> {
         const { assert!(size_of::<T>() == 64) };
         // SAFETY: packets are plain data, and this one is ours until the read index passes it.
         unsafe { &*self.queue.slot(self.index).cast() }
-    }
-
-    fn signal(&self, handle: hsa_signal_t) -> Option<&'static Signal> {
-        // SAFETY: a packet's producer vouches for its signals, as it does on a GPU.
-        unsafe { Signal::from_handle(handle) }
     }
 
     fn next_packet(&self) -> Option<hsa_packet_type_t> {
@@ -101,13 +107,10 @@ impl Processor<'_> {
 
     fn process(&mut self, kind: hsa_packet_type_t) -> Result {
         let barrier: &hsa_barrier_and_packet_t = self.packet();
-        let completion = self.signal(barrier.completion_signal);
+        let completion = signal_of(barrier.completion_signal);
         let timed = completion.filter(|_| self.queue.profiling.load(Relaxed));
         let start = timed.map(|_| host::timestamp());
-        let dependencies = barrier
-            .dep_signal
-            .iter()
-            .filter_map(|&handle| self.signal(handle));
+        let dependencies = barrier.dep_signal.into_iter().filter_map(signal_of);
         let mut dependencies = dependencies.map(Condition::is_zero);
         let finished = match kind {
             HSA_PACKET_TYPE_KERNEL_DISPATCH => self.dispatch().map(|()| true)?,
@@ -125,7 +128,7 @@ impl Processor<'_> {
         Ok(())
     }
 
-    fn dispatch(&self) -> Result {
+    fn dispatch(&mut self) -> Result {
         let packet: &hsa_kernel_dispatch_packet_t = self.packet();
         let dispatch = engine::Dispatch {
             queue: self.queue.pointer() as u64,
@@ -137,7 +140,12 @@ impl Processor<'_> {
         executable::with_kernel(packet.kernel_object, |kernel| unsafe {
             kernel.run(&dispatch)
         })?
-        .map_err(status::of_engine)
+        .map_err(|error| {
+            if let engine::Error::MemoryFault { address, .. } = error {
+                self.fault_address = Some(address);
+            }
+            status::of_engine(error)
+        })
     }
 
     /// The condition of AMD's barrier-value packet, the one vendor packet that is understood.
@@ -145,7 +153,7 @@ impl Processor<'_> {
         let packet: &hsa_amd_barrier_value_packet_t = self.packet();
         let known = u32::from(packet.header.AmdFormat) == HSA_AMD_PACKET_TYPE_BARRIER_VALUE;
         status::require(known, HSA_STATUS_ERROR_INVALID_PACKET_FORMAT)?;
-        Ok(self.signal(packet.signal).map(|signal| Condition {
+        Ok(signal_of(packet.signal).map(|signal| Condition {
             signal,
             comparison: packet.cond,
             operand: packet.value,

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use ironstone_core::messages;
 use ironstone_hsa_sys::*;
 use ironstone_translate::ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 
+use crate::events::report_memory_fault;
 use crate::mapping::Mapping;
 use crate::signal::Signal;
 use crate::status::{self, OUT_OF_RESOURCES, Result, require};
@@ -129,19 +131,26 @@ impl Queue {
         *self.on_error.lock() = None;
     }
 
-    /// Tells the application why the queue has stopped.
-    pub(crate) fn report(&self, status: hsa_status_t) {
+    /// Tells the application why the queue has stopped. As in ROCr, the process ends if nothing
+    /// listens, since it would wait for the queue for ever.
+    pub(crate) fn report(&self, status: hsa_status_t, fault_address: Option<u64>) {
         // The lock makes destruction wait for a callback in progress.
         let on_error = self.on_error.lock();
+        let has_callback = on_error.is_some();
         if let Some((callback, data)) = *on_error {
             // SAFETY: promised to `create`.
             unsafe { callback(status, self.pointer(), data as *mut c_void) };
-        } else if self.active.load() != 0 {
+        } else if self.active.load() == 0 {
+            return;
+        } else {
             let reason = status::describe(status).unwrap_or_default();
-            eprintln!(
-                "ironstone: an HSA queue has stopped: {}",
-                reason.to_string_lossy()
-            );
+            let reason = reason.to_string_lossy();
+            messages::print_once(format!("an HSA queue has stopped: {reason}"));
+        }
+        drop(on_error);
+        let is_handled = fault_address.is_some_and(|at| report_memory_fault(self.agent, at));
+        if !has_callback && !is_handled {
+            std::process::abort();
         }
     }
 

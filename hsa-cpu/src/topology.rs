@@ -6,6 +6,7 @@
 use std::ffi::CString;
 use std::sync::LazyLock;
 
+use ironstone_code_object::{DEFAULT_ISA, TargetId};
 use ironstone_hsa_sys::*;
 use ironstone_translate::link::LoadedImages;
 
@@ -16,7 +17,7 @@ const MAX_GPUS: usize = 64;
 
 const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
 
-/// The processors whose code is translated, the default first.
+/// The processors whose code is translated.
 pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
     let isa = |&(processor, _): &(&'static str, _)| Isa {
         processor,
@@ -26,16 +27,28 @@ pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
     ironstone_translate::decode::ISAS.iter().map(isa).collect()
 });
 
+/// What the GPU agents present: `IRONSTONE_ISA`, or else what most of the program's code runs on.
+static PRESENTED: LazyLock<&Isa> = LazyLock::new(|| {
+    let wanted = std::env::var("IRONSTONE_ISA").unwrap_or_default();
+    let stated = ISAS.iter().find(|isa| isa.processor == wanted);
+    stated.unwrap_or_else(|| {
+        let holders = crate::held_code::targets();
+        let merit = |isa: &&Isa| {
+            let device = isa.processor.parse();
+            let fits = |code: &TargetId| device.as_ref().is_ok_and(|device| code.runs_on(device));
+            let served = holders.iter().filter(|targets| targets.iter().any(fits));
+            (served.count(), isa.processor == DEFAULT_ISA)
+        };
+        // Of equals, the last is taken.
+        ISAS.iter().rev().max_by_key(merit).unwrap_or(&ISAS[0])
+    })
+});
+
 /// The CPU agent, then the GPU agents.
 pub(crate) static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| {
     let count = std::env::var("IRONSTONE_CPU_DEVICES")
         .ok()
         .and_then(|text| text.parse().ok());
-    let wanted = std::env::var("IRONSTONE_ISA").unwrap_or_default();
-    let isa = ISAS
-        .iter()
-        .find(|isa| isa.processor == wanted)
-        .unwrap_or(&ISAS[0]);
     let mut gpus: Vec<_> = (1..=count.unwrap_or(1).min(MAX_GPUS) as u32).collect();
     if let Ok(list) = std::env::var("ROCR_VISIBLE_DEVICES") {
         gpus = visible(&list, &gpus);
@@ -44,7 +57,6 @@ pub(crate) static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| {
     let agent = |(node, serial)| Agent {
         node,
         serial,
-        isa: (node > 0).then_some(isa),
         images: LoadedImages::default(),
     };
     (0..).zip(serials).map(agent).collect()
@@ -119,8 +131,6 @@ pub(crate) struct Agent {
     pub node: u32,
     /// Its number among all agents, hidden ones included.
     pub serial: u32,
-    /// The ISA that a GPU agent presents.
-    pub isa: Option<&'static Isa>,
     pub images: LoadedImages,
 }
 
@@ -140,7 +150,12 @@ impl Agent {
     }
 
     pub(crate) fn is_gpu(&self) -> bool {
-        self.isa.is_some()
+        self.node > 0
+    }
+
+    /// The ISA that a GPU agent presents. The first call reads the program's files.
+    pub(crate) fn isa(&self) -> Option<&'static Isa> {
+        self.is_gpu().then(|| *PRESENTED)
     }
 
     pub(crate) fn pools(&self) -> impl Iterator<Item = &'static Pool> {

@@ -13,3 +13,7 @@ pub mod translation;
 
 pub use bindings::*;
 pub use table::LoadError;
+
+/// Added to the name of a library, it asks the loader module of `ironstone run` for that very
+/// library, and not for Ironstone's. Without the module, no such file is found.
+pub const UNREPLACED_SUFFIX: &str = "#unreplaced";

@@ -21,7 +21,7 @@ const LINKING: c_int = 100;
 const LLVM_BITCODE: c_int = 100;
 const BUNDLED_BITCODE: c_int = 101;
 const ARCHIVE_OF_BUNDLES: c_int = 102;
-const TARGET: &str = "--offload-arch=gfx1030";
+const TARGET: &str = "--offload-arch=gfx1100";
 
 type Handle = *mut c_void;
 
@@ -183,7 +183,7 @@ fn names_are_lowered(library: &'static Library) {
         program.log()
     );
     let object = CodeObject::parse(program.get("Code")).unwrap();
-    assert_eq!(object.target().to_string(), "gfx1030");
+    assert_eq!(object.target().to_string(), "gfx1100");
     for (expression, symbol) in names {
         assert_eq!(program.lowered(expression), Ok(symbol));
         assert!(object.symbol(symbol).is_some(), "{symbol}");
@@ -232,7 +232,7 @@ fn temporary_files_hold_the_listing(library: &'static Library) {
     let _alone = WORKING_DIRECTORY.lock();
     // Other tests run in it meanwhile, so it must outlive this one.
     std::env::set_current_dir(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let listing = "test-hip-amdgcn-amd-amdhsa-gfx1030.s";
+    let listing = "test-hip-amdgcn-amd-amdhsa-gfx1100.s";
     let bitcode = Path::new(listing).with_extension("bc");
     let _ = (fs::remove_file(listing), fs::remove_file(&bitcode));
     let program = Program::new(library, c"__global__ void listed() {}", &[]);
@@ -292,7 +292,7 @@ fn bitcode_bundles_and_archives_link(library: &'static Library) {
     let (folder, toolchain) = (tempfile::tempdir().unwrap(), Toolchain::locate().unwrap());
     fs::write(folder.path().join("f.bc"), f).unwrap();
     for command in [
-        "clang-offload-bundler -type=bc -targets=hip-amdgcn-amd-amdhsa--gfx1030 -input=f.bc -output=bundle.bc",
+        "clang-offload-bundler -type=bc -targets=hip-amdgcn-amd-amdhsa--gfx1100 -input=f.bc -output=bundle.bc",
         "llvm-ar rc f.a bundle.bc",
     ] {
         let (tool, arguments) = command.split_once(' ').unwrap();
@@ -307,7 +307,7 @@ fn bitcode_bundles_and_archives_link(library: &'static Library) {
         let linked = link(library, user, Some((kind, &folder.path().join(name))));
         let linked = linked.expect(name);
         assert!(linked.kernel_names().eq(["user"]));
-        assert_eq!(linked.target().to_string(), "gfx1030");
+        assert_eq!(linked.target().to_string(), "gfx1100");
     }
     assert_eq!(link(library, user, None).err(), Some(LINKING));
 }

@@ -4,6 +4,7 @@
 pub mod environment;
 #[cfg(feature = "fetch")]
 pub mod fetch;
-mod hip_libraries;
+mod jump_tables;
+mod libraries;
 pub mod process;
 pub mod tree;

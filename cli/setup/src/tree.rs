@@ -14,11 +14,9 @@ pub const OPENCL_VENDORS: &str = "etc/OpenCL/vendors/";
 const STAMP: &str = ".built-from";
 
 /// Each library's name beside the command, and its place in the tree.
-const LIBRARIES: [(&str, &str); 3] = [
+const LIBRARIES: [(&str, &str); 2] = [
     ("libironstone-runtime", "lib/libironstone.so"),
     ("libironstone-audit", AUDIT_MODULE),
-    // In a folder of its own, so that it never stands in for AMD's runtime unasked.
-    ("libironstone-hsa", "lib/hsa-cpu/libhsa-runtime64.so.1"),
 ];
 
 const LINKS: &[(&str, &str)] = &[
@@ -27,7 +25,6 @@ const LINKS: &[(&str, &str)] = &[
     ("bin/hipcc", "ironstone"),
     ("bin/hipconfig", "ironstone"),
     ("bin/rocm_agent_enumerator", "ironstone"),
-    ("lib/hsa-cpu/libhsa-runtime64.so", "libhsa-runtime64.so.1"),
     (
         "lib/ironstone/ironstone-compiler-worker",
         "../../bin/ironstone",
@@ -112,7 +109,7 @@ pub fn assemble(command: &Path, root: &Path) -> Result<()> {
             let place = format!("lib/cmake/{package}/{package}-config-version.cmake");
             replace(&root.join(place), |new| fs::write(new, CMAKE_VERSION))?;
         }
-        crate::hip_libraries::link(&root.join("lib"))?;
+        crate::jump_tables::link(&root.join("lib"), crate::libraries::ALL)?;
         Ok(fs::write(root.join(STAMP), &stamp)?)
     };
     fill().with_context(|| format!("cannot lay out the libraries in {}", root.display()))

@@ -1,22 +1,33 @@
-//! An `rtld-audit(7)` module that sends every request for one of AMD's runtime libraries to Ironstone's.
+//! An `rtld-audit(7)` module that gives a program Ironstone's libraries for AMD's, and the files of
+//! AMD's driver where there is none.
 //!
 //! A program's `DT_RPATH` beats `LD_LIBRARY_PATH`, and `dlopen` of an absolute path beats
-//! `LD_PRELOAD`. The dynamic loader asks an audit module before either.
+//! `LD_PRELOAD`. The dynamic loader asks an audit module before either. The module has a C library
+//! of its own, so nothing here changes the program's `errno` or heap.
 
 #![no_main]
 
+mod audit {
+    pub mod driver;
+    pub mod hooks;
+    pub mod search;
+    pub mod symbols;
+}
 mod not_a_program;
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_uint};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::sync::OnceLock;
 
-/// `LA_SER_ORIG`: the name is the one that was asked for, and not a step of the search.
-const ORIGINAL_NAME: c_uint = 1;
+use audit::symbols::LinkMap;
+use audit::{driver, hooks, search};
 
-const REPLACED: [&str; 2] = ["libamdhip64", "libhiprtc"];
+/// The name is the one that was asked for, and not a step of the search.
+const LA_SER_ORIG: c_uint = 0x01;
+/// The name is in one of the system's folders, which are searched last.
+const LA_SER_DEFAULT: c_uint = 0x40;
 
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_loader_version: c_uint) -> c_uint {
@@ -31,36 +42,32 @@ unsafe extern "C" fn la_objsearch(
     _cookie: *mut usize,
     flag: c_uint,
 ) -> *const c_char {
-    if flag != ORIGINAL_NAME {
-        return name;
-    }
     // SAFETY: the caller's promise.
     let path = as_path(unsafe { CStr::from_ptr(name) });
+    let ours = match flag {
+        LA_SER_ORIG => search::replacement(path),
+        LA_SER_DEFAULT => search::stub(path),
+        _ => None,
+    };
+    let ours = ours.and_then(|ours| CString::new(ours.into_os_string().into_vec()).ok());
     // The loader never frees the answer. It asks only for a library that is not loaded under that name.
-    replacement(path).map_or(name, |ours| ours.into_raw().cast_const())
+    ours.map_or(name, |ours| ours.into_raw().cast_const())
 }
 
-fn replacement(requested: &Path) -> Option<CString> {
-    let (name, version) = requested.file_name()?.to_str()?.split_once(".so")?;
-    // Python wheels rename the libraries that they bundle to `NAME-HASH.so`.
-    let name = match name.split_once('-') {
-        Some((name, hash)) if hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => name,
-        _ => name,
-    };
-    if ["libironstone", "libironstone_opencl"].contains(&name) {
-        // `ironstone run --runtime`: another build of the runtime, with backends of its own.
-        let runtime = std::env::var_os("IRONSTONE_RUNTIME").filter(|path| !path.is_empty())?;
-        return CString::new(runtime.as_bytes()).ok();
+/// # Safety
+/// `object` has been mapped, and nothing has been bound to its symbols yet.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objopen(
+    object: &LinkMap,
+    namespace: libc::Lmid_t,
+    _cookie: *mut usize,
+) -> c_uint {
+    let is_libc = as_path(object.name()).ends_with("libc.so.6");
+    if namespace == libc::LM_ID_BASE && is_libc && !driver::is_present() {
+        // SAFETY: the caller's promise.
+        unsafe { hooks::install(object) };
     }
-    if !REPLACED.contains(&name) {
-        return None;
-    }
-    let soname = match version.split('.').nth(1) {
-        Some(major) => format!("{name}.so.{major}"),
-        None => format!("{name}.so"),
-    };
-    // A version that Ironstone lacks fails to load, and so never runs on AMD's runtime unnoticed.
-    CString::new(library_folder()?.join(soname).as_os_str().as_bytes()).ok()
+    0
 }
 
 /// `lib`, given that this module is `lib/ironstone/libironstone_audit.so`.

@@ -15,12 +15,8 @@ const VIRTUAL_MEMORY: c_int = 89;
 const STREAM_WAIT_VALUE: c_int = 10013;
 const CHIPLETS: c_int = 10018;
 
-/// Devices that are not on the bus get distinct places, since applications tell devices apart so.
 pub(super) fn pci_address(device: &Device) -> PciAddress {
-    device.info().pci.unwrap_or(PciAddress {
-        device: device.ordinal as u8,
-        ..PciAddress::default()
-    })
+    device.info().pci_address(device.index)
 }
 
 fn clamp(value: u64) -> c_int {

@@ -6,6 +6,7 @@ use ironstone_hsa_sys::*;
 
 use super::{Out, Visitor, iterate, string, system};
 use crate::engine::{self, MAX_WORKGROUP_THREADS};
+use crate::entry_points::guard;
 use crate::heap::HEAP;
 use crate::status::{INVALID_ARGUMENT, Result};
 use crate::topology::{AGENTS, Agent, ISAS, Isa};
@@ -29,6 +30,23 @@ pub(crate) unsafe fn hsa_iterate_agents(
     unsafe { iterate(AGENTS.iter().map(Agent::handle), callback, data) }
 }
 
+/// As `hsa_iterate_agents`, with only the GPU agent of that index if one is given.
+///
+/// # Safety
+/// `callback` may be called with `data`.
+pub unsafe fn iterate_selected_agents(
+    gpu: Option<u32>,
+    callback: Visitor<hsa_agent_t>,
+    data: *mut c_void,
+) -> hsa_status_t {
+    let is_selected = |agent: &&Agent| !agent.is_gpu() || gpu.is_none_or(|it| it == agent.node - 1);
+    let agents = AGENTS.iter().filter(is_selected).map(Agent::handle);
+    // SAFETY: the caller's promise.
+    guard("hsa_iterate_agents", || unsafe {
+        iterate(agents, callback, data)
+    })
+}
+
 pub(crate) unsafe fn hsa_agent_get_info(
     agent: hsa_agent_t,
     attribute: hsa_agent_info_t,
@@ -49,7 +67,7 @@ pub(crate) unsafe fn hsa_agent_get_info(
         HSA_AGENT_INFO_NAME => name(
             out,
             agent
-                .isa
+                .isa()
                 .map_or_else(host::processor_name, |isa| isa.processor),
         ),
         HSA_AMD_AGENT_INFO_PRODUCT_NAME => name(out, host::processor_name()),
@@ -68,7 +86,7 @@ pub(crate) unsafe fn hsa_agent_get_info(
         }
         HSA_AGENT_INFO_VERSION_MAJOR | HSA_AGENT_INFO_VERSION_MINOR => out.answer(1u16),
         HSA_AGENT_INFO_EXTENSIONS => out.answer(system::extension_mask()),
-        HSA_AGENT_INFO_ISA => out.answer(agent.isa.map(Isa::handle).unwrap_or_default()),
+        HSA_AGENT_INFO_ISA => out.answer(agent.isa().map(Isa::handle).unwrap_or_default()),
         HSA_AGENT_INFO_WAVEFRONT_SIZE => out.answer(if_gpu(Isa::WAVE_SIZE)),
         HSA_AGENT_INFO_WORKGROUP_MAX_DIM => out.answer(MAX_WORKGROUP),
         HSA_AGENT_INFO_WORKGROUP_MAX_SIZE => out.answer(if_gpu(MAX_WORKGROUP_THREADS)),
@@ -146,7 +164,7 @@ pub(crate) unsafe fn hsa_agent_iterate_isas(
     data: *mut c_void,
 ) -> Result {
     // SAFETY: the caller's contract.
-    unsafe { iterate(Agent::find(agent)?.isa.map(Isa::handle), callback, data) }
+    unsafe { iterate(Agent::find(agent)?.isa().map(Isa::handle), callback, data) }
 }
 
 pub(crate) unsafe fn hsa_isa_from_name(name: *const c_char, isa: *mut hsa_isa_t) -> Result {

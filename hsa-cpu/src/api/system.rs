@@ -10,7 +10,7 @@ use super::{Out, image, loader, read};
 use crate::entry_points::guard;
 use crate::status::{self, INVALID_ARGUMENT, Result, require};
 use crate::topology::{Agent, ISAS};
-use crate::{engine, executable, host, processor};
+use crate::{engine, events, executable, host, processor};
 
 static USERS: AtomicU32 = AtomicU32::new(0);
 
@@ -26,7 +26,19 @@ pub(crate) fn hsa_init() -> Result {
 /// Nothing is torn down: programs call this from static destructors, with kernels still running.
 pub(crate) fn hsa_shut_down() -> Result {
     let counted = USERS.fetch_update(Relaxed, Relaxed, |users| users.checked_sub(1));
+    if counted == Ok(1) {
+        events::forget_handlers();
+    }
     require(counted.is_ok(), HSA_STATUS_ERROR_NOT_INITIALIZED)
+}
+
+pub(crate) unsafe fn hsa_amd_register_system_event_handler(
+    handler: hsa_amd_system_event_callback_t,
+    data: *mut c_void,
+) -> Result {
+    // SAFETY: the caller's contract.
+    unsafe { events::add_handler(handler.ok_or(INVALID_ARGUMENT)?, data) };
+    Ok(())
 }
 
 pub(crate) unsafe fn hsa_status_string(status: hsa_status_t, text: *mut *const c_char) -> Result {

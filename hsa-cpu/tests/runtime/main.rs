@@ -98,7 +98,7 @@ fn the_agent_presents_itself_as_an_amd_gpu() {
     assert_eq!(kind, HSA_DEVICE_TYPE_GPU);
     assert_eq!(
         CStr::from_bytes_until_nul(&name),
-        Ok(c"amdgcn-amd-amdhsa--gfx1030")
+        Ok(c"amdgcn-amd-amdhsa--gfx1100")
     );
 }
 
