@@ -92,7 +92,7 @@ fn objects_that_are_compiled_apart_keep_their_printf_formats() {
     }
     ironstone(folder.path(), "compile a.o b.o -t gfx1030 -o both.co");
     let file = fs::read(folder.path().join("both.co")).unwrap();
-    let object = ironstone::CodeObject::parse(file).unwrap();
+    let object = ironstone_code_object::CodeObject::parse(file).unwrap();
     for name in ["a", "b"] {
         let kernel = object.kernel(name).unwrap();
         let first = object.printf_formats_for(&kernel).next();

@@ -9,6 +9,7 @@ mod ggml;
 mod gtest;
 mod hashcat;
 mod hip_python;
+mod models;
 mod openmm;
 mod piglit;
 mod pyopencl;
@@ -79,6 +80,8 @@ const SUITES: &[Suite] = &[
     Suite::hip("rocprim-tests", gtest::rocprim_cases).sampled(200),
     Suite::hip("rocthrust-tests", gtest::rocthrust_cases).sampled(200),
     Suite::hip("test-backend-ops", ggml::cases).sampled(2000),
+    Suite::hip("llama.cpp", models::llama_cases),
+    Suite::hip("whisper.cpp", models::whisper_cases),
     Suite::hip("openmm-hip", openmm::hip_cases),
     Suite::hip("hip-python", hip_python::bindings_cases),
     Suite::hip("tinygrad", hip_python::tinygrad_cases),

@@ -46,6 +46,7 @@ fn interpret_and_check(function: &Function, batch: &Batch, case: &Case) -> Resul
         dynamic_shared_size: 0,
         kernarg_address: memory.allocate(&arguments),
         image_base: memory.allocate(&image),
+        link_table: 0,
     };
     interpret::run(function, &dispatch, &mut memory)?;
     case.check(

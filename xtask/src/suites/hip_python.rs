@@ -4,9 +4,7 @@ use anyhow::Result;
 use ironstone_xtask::process::workspace_root;
 use ironstone_xtask::toolchain::Toolchain;
 
-use super::rig::{Case, Finished, Rig, python_packages};
-
-const NUMPY: &str = "numpy==2.4.6";
+use super::rig::{Case, Finished, NUMPY, Rig, python_packages};
 
 pub fn bindings_cases(_: &Rig) -> Result<Vec<Case>> {
     case("saxpy", "hip-python==6.3.3.540.31", "hip_python_saxpy.py")

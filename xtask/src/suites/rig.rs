@@ -20,6 +20,8 @@ pub const POCL: &str = "pocl";
 /// The name, among devices, of the CPU under `run --check`, where any report fails a case.
 const CHECKED: &str = "check";
 
+pub const NUMPY: &str = "numpy==2.4.6";
+
 /// A program that takes longer has hung.
 pub const TIME_LIMIT: Duration = Duration::from_mins(30);
 
