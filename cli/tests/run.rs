@@ -44,6 +44,35 @@ fn compile(folder: &Path, source: &str, arguments: &[&str]) {
     .unwrap();
 }
 
+/// As tinygrad does, it tests for each file before it opens it.
+#[test]
+fn hip_and_comgr_are_in_rocms_folder() {
+    let source = r#"
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/stat.h>
+        static int has(const char *name, const char *function) {
+            char path[4096];
+            struct stat file;
+            snprintf(path, sizeof path, "%s/lib/%s", getenv("ROCM_PATH") ?: "/opt/rocm", name);
+            void *library = stat(path, &file) ? NULL : dlopen(path, RTLD_NOW);
+            return library && dlsym(library, function);
+        }
+        int main(void) {
+            return !has("libamdhip64.so", "hipInit") || !has("libamd_comgr.so", "amd_comgr_do_action");
+        }"#;
+    let (folder, dist) = (tempfile::tempdir().unwrap(), Dist::for_tests().unwrap());
+    compile(folder.path(), source, &["-ldl"]);
+    for script in [r#""$0" run -- ./a.out"#, r#"eval "$("$0" env)" && ./a.out"#] {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", script])
+            .arg(dist.ironstone().get_program());
+        process::run(shell.current_dir(&folder)).unwrap();
+    }
+}
+
 #[test]
 fn a_moved_tree_wins_over_rpath_and_absolute_paths() {
     let folder = tempfile::tempdir_in(process::target_dir()).unwrap();

@@ -120,7 +120,9 @@ impl Installation {
     /// In order of preference; never empty.
     pub(crate) fn all() -> Result<Vec<Self>> {
         let prefixes = prefixes();
-        let found = prefixes.iter().filter_map(|prefix| {
+        // Under `ironstone run`, an absent `/opt/rocm` seems to have a comgr, and nothing else.
+        let found = prefixes.iter().filter(|prefix| prefix.exists());
+        let found = found.filter_map(|prefix| {
             Some(Self {
                 comgr: library_in(prefix, "libamd_comgr.so", &[".3", ".2", ""])?,
                 prefix: prefix.clone(),

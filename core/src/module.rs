@@ -64,7 +64,7 @@ impl Module {
             .find_map(|target| binary.entry_for(&target).ok())
             .ok_or_else(|| no_code(context, held()))?;
         tracing::info!(
-            "{} takes the code for {}: the binary holds {}, and the device prefers {isa}",
+            "{} takes the code for {}: the binary holds {}",
             context.info().name,
             entry.target_name(),
             held().join(", "),

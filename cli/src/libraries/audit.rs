@@ -10,6 +10,7 @@
 mod audit {
     pub mod driver;
     pub mod hooks;
+    pub mod rocm;
     pub mod search;
     pub mod symbols;
 }
@@ -22,7 +23,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use audit::symbols::LinkMap;
-use audit::{driver, hooks, search};
+use audit::{driver, hooks, rocm, search};
 
 /// The name is the one that was asked for, and not a step of the search.
 const LA_SER_ORIG: c_uint = 0x01;
@@ -43,9 +44,12 @@ unsafe extern "C" fn la_objsearch(
     flag: c_uint,
 ) -> *const c_char {
     // SAFETY: the caller's promise.
-    let path = as_path(unsafe { CStr::from_ptr(name) });
+    let requested = unsafe { CStr::from_ptr(name) };
+    let path = as_path(requested);
     let ours = match flag {
-        LA_SER_ORIG => search::replacement(path),
+        LA_SER_ORIG => {
+            search::replacement(path).or_else(|| Some(as_path(rocm::redirect(requested)?).into()))
+        }
         LA_SER_DEFAULT => search::stub(path),
         _ => None,
     };

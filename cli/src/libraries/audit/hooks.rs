@@ -8,8 +8,8 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::driver;
 use super::symbols::{LinkMap, SymbolTable};
+use super::{driver, rocm};
 
 /// The functions whose first, second and third argument is a path. None of them creates or removes
 /// a name but by a flag, and none takes a floating-point argument.
@@ -81,8 +81,10 @@ unsafe extern "C" fn rewrite(arguments: &mut [*const c_char; 3], hook: usize) ->
     let hook = &HOOKS[hook];
     let path = &mut arguments[hook.path_argument.load(Relaxed)];
     // SAFETY: the caller's promise.
-    let ours = (!path.is_null()).then(|| driver::redirect(unsafe { CStr::from_ptr(*path) }));
-    if let Some(ours) = ours.flatten() {
+    let text = (!path.is_null()).then(|| unsafe { CStr::from_ptr(*path) });
+    if let Some(ours) =
+        text.and_then(|text| driver::redirect(text).or_else(|| rocm::redirect(text)))
+    {
         *path = ours.as_ptr();
     }
     hook.function.load(Relaxed)
