@@ -13,6 +13,8 @@ use ironstone_setup::tree::{AUDIT_MODULE, OPENCL_VENDORS};
 
 use crate::installation;
 
+const UCX_CACHE: &str = "UCX_MEMTYPE_CACHE";
+
 /// A variable's name, and its value or `None` to unset it.
 pub type Variable = (&'static str, Option<OsString>);
 
@@ -52,6 +54,11 @@ impl Environment {
             set("OCL_ICD_VENDORS", root.join(OPENCL_VENDORS)),
             ("OCL_ICD_FILENAMES", None),
         ];
+        // UCX learns of device memory by hooking the calls that AMD's HIP makes to HSA. Ironstone's
+        // HIP passes no hook, so UCX must ask about each buffer.
+        if env::var_os(UCX_CACHE).is_none() {
+            variables.push(set(UCX_CACHE, "n"));
+        }
         let device = self.device();
         variables.extend(device.map(|device| set("IRONSTONE_DEVICE", device)));
         variables.extend(self.isa.map(|isa| set("IRONSTONE_ISA", isa.to_string())));

@@ -7,6 +7,7 @@
 
 mod agent;
 mod copy;
+mod deprecated;
 mod executable;
 mod image;
 mod ipc;
@@ -19,8 +20,8 @@ mod virtual_memory;
 
 pub(crate) mod functions {
     pub(crate) use super::{
-        agent::*, copy::*, executable::*, image::*, ipc::*, memory::*, queue::*, signal::*,
-        system::*, virtual_memory::*,
+        agent::*, copy::*, deprecated::*, executable::*, image::*, ipc::*, memory::*, queue::*,
+        signal::*, system::*, virtual_memory::*,
     };
 }
 

@@ -20,6 +20,7 @@ mod interleavings;
 mod mapping;
 mod processor;
 mod queue;
+mod remapping;
 mod signal;
 mod status;
 mod sync;

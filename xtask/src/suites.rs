@@ -3,6 +3,7 @@
 mod batch;
 mod clblast;
 mod debian;
+mod discovery;
 mod expectations;
 mod filters;
 mod ggml;
@@ -10,7 +11,9 @@ mod gtest;
 mod hashcat;
 mod hip_python;
 mod models;
+mod mpi;
 mod openmm;
+mod openmp;
 mod piglit;
 mod pyopencl;
 mod rig;
@@ -85,6 +88,9 @@ const SUITES: &[Suite] = &[
     Suite::hip("openmm-hip", openmm::hip_cases),
     Suite::hip("hip-python", hip_python::bindings_cases),
     Suite::hip("tinygrad", hip_python::tinygrad_cases),
+    Suite::hip("openmp", openmp::cases),
+    Suite::hip("mpi", mpi::cases),
+    Suite::hip("discovery", discovery::cases),
     Suite::opencl("piglit", piglit::cases),
     Suite::opencl("pyopencl", pyopencl::cases),
     Suite::opencl("clblast", clblast::cases),

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Once;
 
 use ironstone::{Backend, DeviceKind};
-use ironstone_core::messages;
+use ironstone_core::{Address, Features, Span, messages};
 use ironstone_hsa_cpu::entry_points;
 use ironstone_hsa_sys::*;
 
@@ -55,6 +55,23 @@ fn name_the_device() {
     });
 }
 
+/// To HSA, another device's memory is unknown, which callers take to mean the host's. Where the host
+/// cannot reach it they are about to crash, so this says why.
+fn warn_if_unreachable(address: Address) {
+    let Some((span, offset)) = Span::find(address) else {
+        return;
+    };
+    let device = span.context.info();
+    let is_on_host = span.host.is_some_and(|host| host + offset == address);
+    if !is_on_host && !device.features.contains(Features::PAGEABLE_ACCESS) {
+        messages::print_once(format!(
+            "HSA cannot reach the memory of {}, so nor can MPI: copy it to the host, or use \
+             `--device cpu`",
+            device.name
+        ));
+    }
+}
+
 /// The functions that differ from those which Ironstone's own backend calls.
 mod for_programs {
     use super::*;
@@ -82,6 +99,18 @@ mod for_programs {
         }
         // SAFETY: the caller's contract.
         unsafe { entry_points::hsa_agent_get_info(agent, attribute, value) }
+    }
+
+    pub unsafe fn hsa_amd_pointer_info(
+        pointer: *const c_void,
+        info: *mut hsa_amd_pointer_info_t,
+        allocate: Option<unsafe extern "C" fn(usize) -> *mut c_void>,
+        agent_count: *mut u32,
+        agents: *mut *mut hsa_agent_t,
+    ) -> hsa_status_t {
+        warn_if_unreachable(pointer as Address);
+        // SAFETY: the caller's contract.
+        unsafe { entry_points::hsa_amd_pointer_info(pointer, info, allocate, agent_count, agents) }
     }
 
     pub unsafe fn hsa_executable_freeze(

@@ -1,6 +1,7 @@
 //! What a program finds under `ironstone run` besides HIP: AMD's other libraries, and its driver's files.
 
 mod driver_files;
+mod hsa;
 mod libraries;
 
 use std::fs;
@@ -9,6 +10,7 @@ use std::process::Command;
 
 use ironstone_xtask::dist::Dist;
 use ironstone_xtask::process;
+use ironstone_xtask::toolchain::Toolchain;
 use tempfile::TempDir;
 
 /// A folder to build and run in, with a copy of one folder of `tests/programs`.
@@ -17,9 +19,9 @@ struct Folder(TempDir);
 impl Folder {
     fn with(programs: &str) -> Self {
         let folder = TempDir::with_prefix_in("où donc ", process::target_dir()).unwrap();
-        let programs = process::workspace_root()
-            .join("tests/programs")
-            .join(programs);
+        let all = process::workspace_root().join("tests/programs");
+        fs::copy(all.join("discovery/check.h"), folder.path().join("check.h")).unwrap();
+        let programs = all.join(programs);
         for entry in fs::read_dir(programs).unwrap().map(Result::unwrap) {
             fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
         }
@@ -30,7 +32,7 @@ impl Folder {
         self.0.path().join(name)
     }
 
-    /// A shell with `ironstone` on its path, the CPU selected, and the tree in `$TREE`.
+    /// A shell with `ironstone` on its path, the CPU selected, and `$TREE` and `$TOOLCHAIN` set.
     fn shell(&self, script: &str) -> Command {
         let dist = Dist::for_tests().unwrap();
         let mut shell = Command::new("timeout");
@@ -38,6 +40,7 @@ impl Folder {
         shell.args(["120", "sh", "-ec", &script]);
         shell.current_dir(&self.0).env("TREE", dist.root());
         shell.env("IRONSTONE_DEVICE", "cpu");
+        shell.env("TOOLCHAIN", Toolchain::locate().unwrap().prefix());
         shell
     }
 

@@ -8,7 +8,7 @@ use super::{Out, Visitor, iterate, string, system};
 use crate::engine::{self, MAX_WORKGROUP_THREADS};
 use crate::entry_points::guard;
 use crate::heap::HEAP;
-use crate::status::{INVALID_ARGUMENT, Result};
+use crate::status::{INVALID_ARGUMENT, Result, require};
 use crate::topology::{AGENTS, Agent, ISAS, Isa};
 use crate::{host, queue};
 
@@ -210,4 +210,26 @@ pub(crate) unsafe fn hsa_isa_get_info_alt(
         HSA_ISA_INFO_FBARRIER_MAX_SIZE => out.answer(0u32),
         _ => Err(INVALID_ARGUMENT),
     }
+}
+
+/// An ISA has one kind of wave, which shares its handle.
+pub(crate) unsafe fn hsa_isa_iterate_wavefronts(
+    isa: hsa_isa_t,
+    callback: Visitor<hsa_wavefront_t>,
+    data: *mut c_void,
+) -> Result {
+    let handle = Isa::find(isa)?.handle().handle;
+    // SAFETY: the caller's contract.
+    unsafe { iterate([hsa_wavefront_t { handle }], callback, data) }
+}
+
+pub(crate) unsafe fn hsa_wavefront_get_info(
+    hsa_wavefront_t { handle }: hsa_wavefront_t,
+    attribute: hsa_wavefront_info_t,
+    value: *mut c_void,
+) -> Result {
+    Isa::find(hsa_isa_t { handle }).or(Err(HSA_STATUS_ERROR_INVALID_WAVEFRONT))?;
+    require(attribute == HSA_WAVEFRONT_INFO_SIZE, INVALID_ARGUMENT)?;
+    // SAFETY: the caller's contract.
+    unsafe { Out::new(value) }?.answer(Isa::WAVE_SIZE)
 }

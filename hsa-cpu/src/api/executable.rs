@@ -221,6 +221,15 @@ pub(crate) unsafe fn hsa_executable_validate(
     unsafe { Out::new(result) }?.put(0)
 }
 
+pub(crate) unsafe fn hsa_executable_validate_alt(
+    executable: hsa_executable_t,
+    _options: *const c_char,
+    result: *mut u32,
+) -> Result {
+    // SAFETY: the caller's contract.
+    unsafe { hsa_executable_validate(executable, result) }
+}
+
 unsafe fn define(
     executable: hsa_executable_t,
     node: Option<u32>,

@@ -4,7 +4,6 @@
 
 use std::ffi::c_void;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 
 use ironstone_core::memory_file::{self, Ticket};
 use ironstone_hsa_sys::*;
@@ -12,10 +11,10 @@ use ironstone_hsa_sys::*;
 use super::memory::check_agents;
 use super::{Out, read};
 use crate::heap::{HEAP, Sharing};
-use crate::host;
 use crate::mapping::{Mapping, READ_WRITE};
 use crate::status::{INVALID_ARGUMENT, OUT_OF_RESOURCES, Result, explain, require};
 use crate::topology::AGENTS;
+use crate::{host, remapping};
 
 pub(crate) unsafe fn hsa_amd_ipc_memory_create(
     pointer: *mut c_void,
@@ -39,16 +38,7 @@ pub(crate) unsafe fn hsa_amd_ipc_memory_create(
     )?;
     if let Sharing::Private = allocation.sharing {
         let file = memory_file::create(mapping.size() as u64).or(Err(OUT_OF_RESOURCES))?;
-        // SAFETY: the mapping is readable, and the heap's lock keeps it.
-        let contents = unsafe { std::slice::from_raw_parts(pointer.cast(), mapping.size()) };
-        file.write_all_at(contents, 0).or(Err(OUT_OF_RESOURCES))?;
-        mapping.place(
-            mapping.address(),
-            mapping.size(),
-            READ_WRITE,
-            file.as_fd(),
-            0,
-        )?;
+        remapping::move_to_file(mapping, &file)?;
         allocation.sharing = Sharing::Exported(file);
     }
     let Sharing::Exported(file) = &allocation.sharing else {

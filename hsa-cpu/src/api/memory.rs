@@ -189,6 +189,17 @@ pub(crate) unsafe fn hsa_amd_agents_allow_access(
     unsafe { check_agents(agents, count as usize) }
 }
 
+/// Every agent keeps its access.
+pub(crate) fn hsa_memory_assign_agent(
+    pointer: *mut c_void,
+    agent: hsa_agent_t,
+    access: hsa_access_permission_t,
+) -> Result {
+    let is_known = (HSA_ACCESS_PERMISSION_RO..=HSA_ACCESS_PERMISSION_RW).contains(&access);
+    require(!pointer.is_null() && is_known, INVALID_ARGUMENT)?;
+    Agent::find(agent).map(drop)
+}
+
 pub(crate) unsafe fn hsa_amd_memory_lock(
     pointer: *mut c_void,
     size: usize,

@@ -157,6 +157,7 @@ unsafe extern "C" fn handle<const LINK: usize>(
     unsafe {
         let sent_by_a_process = (*info).si_code <= 0;
         match CURRENT.get().as_mut() {
+            _ if !sent_by_a_process && crate::remapping::may_have_interfered() => {}
             Some(call) if !sent_by_a_process && call.landing != 0 => {
                 call.fault = Some((*info).si_addr() as u64);
                 let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;

@@ -196,3 +196,36 @@ fn one_handle_is_seen_through_two_mappings() {
     ok!(hsa_amd_vmem_unmap(low, 2 * PAGES));
     ok!(hsa_amd_vmem_address_free(low, 2 * PAGES));
 }
+
+#[test]
+fn no_write_is_lost_while_an_allocation_is_first_exported() {
+    use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+    const SIZE: usize = 32 << 20;
+    let (mut pool, mut pointer) = (hsa_amd_memory_pool_t::default(), std::ptr::null_mut());
+    let kept = (&raw mut pool).cast();
+    hsa!(hsa_amd_agent_iterate_memory_pools(gpu(), Some(first), kept));
+    ok!(hsa_amd_memory_pool_allocate(pool, SIZE, 0, &mut pointer));
+    let (counter, done) = (
+        unsafe { AtomicU64::from_ptr(pointer.cast()) },
+        AtomicBool::new(false),
+    );
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            let writes = std::iter::repeat_with(|| counter.fetch_add(1, SeqCst));
+            writes.take_while(|_| !done.load(SeqCst)).count() as u64 + 1
+        });
+        while counter.load(SeqCst) == 0 {
+            std::thread::yield_now();
+        }
+        let status = hsa!(hsa_amd_ipc_memory_create(
+            pointer,
+            SIZE,
+            &mut Default::default()
+        ));
+        done.store(true, SeqCst);
+        assert_eq!(status, HSA_STATUS_SUCCESS);
+        assert_eq!(writer.join().unwrap(), counter.load(SeqCst));
+    });
+    ok!(hsa_amd_memory_pool_free(pointer));
+}

@@ -1,0 +1,1 @@
+kernel void store(global int *place) { *place = 42; }
