@@ -17,8 +17,9 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use object::Object;
+use anyhow::{Context, Result, ensure};
+use object::elf::R_X86_64_TPOFF64;
+use object::{Object, RelocationFlags};
 
 use crate::process::run;
 
@@ -47,10 +48,23 @@ pub enum Missing {
     Return(i32),
 }
 
+/// Under an audit module, the dynamic loader has next to no room for it.
+fn uses_static_tls(library: &object::File) -> bool {
+    let mut relocations = library.dynamic_relocations().into_iter().flatten();
+    let r_type = R_X86_64_TPOFF64;
+    relocations.any(|(_, relocation)| relocation.flags() == RelocationFlags::Elf { r_type })
+}
+
 /// Makes `libraries` for the implementation in the folder `lib`.
 pub fn link(lib: &Path, libraries: &[Library]) -> Result<()> {
     let bytes = fs::read(lib.join(IMPLEMENTATION))?;
-    let exports = object::File::parse(&*bytes)?.exports()?;
+    let implementation = object::File::parse(&*bytes)?;
+    ensure!(
+        !uses_static_tls(&implementation),
+        "{IMPLEMENTATION} uses static TLS, so programs could not load it: code in \
+         cli/src/libraries has a thread-local, perhaps a `HashMap`'s seed"
+    );
+    let exports = implementation.exports()?;
     let names = exports.iter().map(|export| str::from_utf8(export.name()));
     let defined = names.flatten().collect();
     let scratch = tempfile::tempdir_in(lib)?;

@@ -2,7 +2,7 @@
 //!
 //! Programs ask the management libraries so as not to start a runtime, as before a `fork`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -19,7 +19,7 @@ pub struct Gpu {
     links: Vec<Properties>,
 }
 
-pub struct Properties(HashMap<String, u64>);
+pub struct Properties(BTreeMap<String, u64>);
 
 impl Properties {
     fn read(folder: &Path) -> Option<Self> {
