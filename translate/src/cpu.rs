@@ -12,9 +12,11 @@ mod bits;
 mod coalesce;
 mod elementary;
 mod emit;
+mod halves;
 mod inductions;
 mod layout;
 mod llvm;
+mod matrix;
 mod memory;
 mod prefetch;
 mod private;
@@ -74,6 +76,8 @@ impl Host {
             &assumptions,
             opt::Native {
                 ldexp: self == Host::Avx512,
+                halves: true,
+                matrices: true,
                 registers: true,
                 ..Default::default()
             },
@@ -151,7 +155,6 @@ pub fn generate_at(
 fn is_for_the_optimiser(op: Op, host: Host) -> bool {
     use Op::{Active, AddCarry, BorrowOut, CarryOut, Exec, SubBorrow, WriteLane};
     op.space() == Some(Space::Flat)
-        || matches!(op, Op::Half(_) | Op::HalfPair(_))
         || (op == Op::Ldexp && host != Host::Avx512)
         || matches!(
             op,

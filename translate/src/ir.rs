@@ -10,6 +10,7 @@ mod bits;
 mod builder;
 mod cfg;
 mod eval;
+mod matrix;
 mod op;
 mod parse;
 mod print;
@@ -23,6 +24,7 @@ pub use builder::{Builder, Variable};
 pub use cfg::Cfg;
 pub use eval::evaluate;
 pub(crate) use eval::fold;
+pub use matrix::{Element, MATRIX_SIDE, Matrix};
 pub use op::{
     Access, Approx, AtomicOp, FenceKind, FloatCond, HalfOp, Input, IntCond, Op, Space, Type, Width,
 };

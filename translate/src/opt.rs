@@ -19,6 +19,7 @@ mod ldexp;
 mod leaders;
 mod logic;
 mod lower;
+mod lower_matrices;
 mod masks;
 mod merges;
 mod paths;
@@ -69,6 +70,8 @@ pub struct Native {
     pub flushing: bool,
     /// [`Op::Half`] and [`Op::HalfPair`].
     pub halves: bool,
+    /// [`Op::Matrix`].
+    pub matrices: bool,
     /// Lanes can branch apart. Every [`Op::Any`] that is left is then the compiler's own test of
     /// whether a lane is active, and [`Op::WriteLane`] is kept.
     pub divergence: bool,
@@ -110,6 +113,9 @@ pub fn optimise_for(
     passes.run("pairs", retype::pair_phis)?;
     passes.run("floats", retype::floats)?;
     passes.run("flat", flat::run)?;
+    if !native.matrices {
+        lower_matrices::run(passes.function);
+    }
     denormals::spell_out(passes.function, native.flushing);
     if !native.ldexp {
         ldexp::spell_out(passes.function);

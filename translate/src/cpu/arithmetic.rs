@@ -2,12 +2,10 @@
 //!
 //! The IR defines every result, so nothing here may give LLVM's poison.
 
-use super::llvm::{Element, I32, I64, Operand, Ty, Writer};
+use super::llvm::{HALF, I32, I64, Operand, Ty, Writer};
 use super::values::scalar_type;
-use super::{Host, elementary};
+use super::{Host, elementary, halves};
 use crate::ir::{FloatCond, Function, Inst, IntCond, Op};
-
-const HALF: Ty = Ty::scalar(Element::Float(16));
 
 pub(super) fn operate(
     w: &mut Writer,
@@ -70,10 +68,7 @@ pub(super) fn operate(
         Op::FloatCast => w.cast(if ty.bits() == 64 { "fpext" } else { "fptrunc" }, a, ty),
         Op::HalfToFloat => {
             let bits = w.resize(a, Ty::int(16));
-            let half = w.cast("bitcast", &bits, HALF);
-            let float = w.cast("fpext", &half, ty);
-            // Otherwise LLVM does what follows in halves, which it can only do lane by lane.
-            w.intrinsic("arithmetic.fence", &[&float])
+            halves::widen(w, &bits)
         }
         Op::FloatToHalf => {
             let half = w.cast("fptrunc", a, HALF);

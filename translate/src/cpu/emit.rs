@@ -8,7 +8,7 @@ use super::schedule::Schedule;
 use super::shape::{Linear, Shape, Shapes};
 use super::suspend::Flow;
 use super::values::{Form, Values, scalar_type};
-use super::{Host, access, arithmetic, memory};
+use super::{Host, access, arithmetic, halves, memory};
 use crate::ir::{Block, FenceKind, Function, Input, Op, Space, Terminator, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,6 +29,7 @@ pub(super) struct Emitter<'a> {
     pub loaded_addresses: Option<FxHashSet<Value>>,
     pub prefetches: Prefetches,
     pub polls_global_memory: bool,
+    half_inlining: &'static str,
     labels: Vec<Label>,
     phis: Vec<(Mark, Value, Form, Operand)>,
     phi_arms: FxHashMap<(Value, Form), Vec<(Operand, Label)>>,
@@ -56,6 +57,7 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
         loaded_addresses: memory::loaded_addresses(function),
         prefetches: Prefetches::default(),
         polls_global_memory: function.values().any(polls),
+        half_inlining: halves::inlining(function),
         phis: Vec::new(),
         phi_arms: FxHashMap::default(),
     };
@@ -171,6 +173,7 @@ impl Emitter<'_> {
             Op::Load(access) => self.load(value, access),
             Op::Store(access) => self.store(value, access),
             Op::Atomic(space, op) => self.atomic(value, space, op),
+            Op::Matrix(matrix) => self.matrix(value, matrix),
             Op::Probe(code) => self.probe(value, code),
             // The kernel may store a flag, fence, and poll another: only a full fence orders those.
             Op::Fence(FenceKind::Acquire) if self.polls_global_memory => {
@@ -345,6 +348,15 @@ impl Emitter<'_> {
             return self.get(load, Form::Field(field));
         }
         let args: Vec<_> = inst.args.iter().map(|&arg| operand(self, arg)).collect();
-        arithmetic::operate(&mut self.w, self.host, self.function, inst, &args)
+        let (w, host) = (&mut self.w, self.host);
+        match inst.op {
+            Op::HalfPair(op) => halves::operate(w, host, self.half_inlining, op, &args),
+            Op::Half(op) => {
+                let args = Vec::from_iter(args.iter().map(|arg| w.resize(arg, Ty::int(16))));
+                let half = halves::operate(w, host, self.half_inlining, op, &args);
+                w.resize(&half, I32)
+            }
+            _ => arithmetic::operate(w, host, self.function, inst, &args),
+        }
     }
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use std::fmt::{self, Display, Formatter, Write};
 use std::rc::Rc;
 
-pub(super) use types::{Element, F32, I1, I8, I32, I64, Operand, PTR, Ty};
+pub(super) use types::{Element, F32, HALF, I1, I8, I32, I64, Operand, PTR, Ty};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) struct Label(u32);

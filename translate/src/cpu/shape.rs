@@ -224,7 +224,9 @@ impl Shapes {
                     .is_some_and(|threads| threads.is_multiple_of(self.layout.lanes)),
             ),
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirstLane => Shape::Uniform,
-            Op::LaneBit | Op::Atomic(..) | Op::Store(_) | Op::Probe(_) => Shape::Varying,
+            Op::LaneBit | Op::Atomic(..) | Op::Store(_) | Op::Probe(_) | Op::Matrix(_) => {
+                Shape::Varying
+            }
             Op::Shuffle => uniform_if(self.is_uniform(inst.args[0])),
             Op::Load(access) => {
                 uniform_if(access.space != Space::Private && self.is_uniform(inst.args[1]))

@@ -1,5 +1,7 @@
 //! The IR's types and operations, with the meaning of each.
 
+use super::Matrix;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Type {
     /// No result.
@@ -9,7 +11,7 @@ pub enum Type {
     I64,
     F32,
     F64,
-    /// The 2 to 16 words of a wide load. Only [`Op::Word`] uses such a value.
+    /// The 2 to 16 words of a wide load or a matrix product. Only [`Op::Word`] uses such a value.
     Words(u8),
 }
 
@@ -336,6 +338,9 @@ pub enum Op {
     ReadFirstLane,
     /// `(x: I32, lane: I32)`: each lane reads `x` from its own `lane`, modulo the wave size.
     Shuffle,
+    /// `(words: I32…)`, giving a [`Type::Words`]. The optimiser spells it out unless it is told that
+    /// the target has it.
+    Matrix(Matrix),
 
     /// `(mask: Bool, address)`, of [`Width::ty`]. Lanes outside `mask` touch no memory and get an
     /// unspecified value. A scalar load has a constant true mask and a uniform address.
@@ -412,6 +417,7 @@ impl Op {
                 | Op::ReadLane
                 | Op::ReadFirstLane
                 | Op::Shuffle
+                | Op::Matrix(_)
                 | Op::WriteLane
                 | Op::Input(Input::LaneId | Input::WaveId)
         )

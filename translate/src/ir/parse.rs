@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use super::{
-    Access, Approx, AtomicOp, Block, BlockData, FenceKind, FloatCond, Function, HalfOp, Input,
-    Inst, IntCond, KernelFacts, Op, Space, Terminator, Trap, Type, Value, Width,
+    Access, Approx, AtomicOp, Block, BlockData, Element, FenceKind, FloatCond, Function, HalfOp,
+    Input, Inst, IntCond, KernelFacts, Op, Space, Terminator, Trap, Type, Value, Width,
 };
 
 /// Values keep their numbers, so these must be small enough to index.
@@ -316,6 +316,10 @@ fn read_op(text: &str) -> Parsed<Op> {
             let of_the_launch = [I::KernargAddress, I::DispatchAddress, I::QueueAddress, I::DispatchId, I::ImageBase, I::LinkTable, I::StatusAddress];
             let by_axis = (0..3).flat_map(|axis| [I::WorkgroupId(axis), I::LocalId(axis)]);
             Input(pick(detail, by_axis.chain(of_the_launch).chain([I::WaveId, I::LaneId, I::LaneLive]))?)
+        }
+        "Matrix" => {
+            let (rows, columns) = detail.split_once(", ").unwrap_or_default();
+            Matrix(super::Matrix { rows: pick(rows, Element::ALL)?, columns: pick(columns, Element::ALL)? })
         }
         "Atomic" => {
             let (space, op) = detail.split_once(", ").unwrap_or_default();

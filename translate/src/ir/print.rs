@@ -91,6 +91,7 @@ impl Function {
         match inst.op {
             Op::Load(access) => write!(f, "Load({access})")?,
             Op::Store(access) => write!(f, "Store({access})")?,
+            Op::Matrix(matrix) => write!(f, "Matrix({:?}, {:?})", matrix.rows, matrix.columns)?,
             op => write!(f, "{op:?}")?,
         }
         for (position, &arg) in inst.args.iter().enumerate() {

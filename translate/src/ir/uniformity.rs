@@ -60,7 +60,7 @@ impl Uniformity {
                 matches!(input, Input::LocalId(_) | Input::LaneId | Input::LaneLive)
             }
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirstLane => false,
-            Op::LaneBit | Op::WriteLane | Op::Atomic(..) | Op::Probe(_) => true,
+            Op::LaneBit | Op::WriteLane | Op::Atomic(..) | Op::Probe(_) | Op::Matrix(_) => true,
             Op::Load(access)
                 if access.coherent || matches!(access.space, Space::Private | Space::Flat) =>
             {

@@ -6,7 +6,10 @@
 //! - operands have the number and types that [`Op`] states;
 //! - branch conditions, and the operands that an operation needs uniform, are uniform.
 
-use super::{AtomicOp, Block, Cfg, Function, Inst, Op, Terminator, Type, Uniformity, Value, Width};
+use super::{
+    AtomicOp, Block, Cfg, Function, Inst, MATRIX_SIDE, Matrix, Op, Terminator, Type, Uniformity,
+    Value, Width,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("invalid IR in {block} of kernel {kernel}: {problem}")]
@@ -186,6 +189,14 @@ impl Verifier<'_> {
             Op::HalfToFloat => is(&[I32], F32),
             Op::FloatToHalf => is(&[F32], I32),
             Op::Half(op) | Op::HalfPair(op) => same(op.arity()) && ty == I32,
+            Op::Matrix(matrix) => {
+                let sums = MATRIX_SIDE.pow(2) / self.function.facts.wave_size as usize;
+                let Matrix { rows, columns } = matrix;
+                is(
+                    &vec![I32; 2 * matrix.words() + sums],
+                    Type::Words(sums as u8),
+                ) && (rows == columns || rows.bits() == columns.bits() && !rows.is_float())
+            }
             Op::Ballot => is(&[Bool], mask),
             Op::LaneBit => is(&[mask], Bool),
             Op::Any => is(&[Bool], Bool),

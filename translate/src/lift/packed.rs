@@ -8,7 +8,7 @@ use super::{Lifted, Wave, float, halves};
 use crate::decode::opcode::Op::{Accumulate, PackedAccumulate, Vector};
 use crate::decode::opcode::{Alu, Element, Part, Ty};
 use crate::decode::{Family, Fill, Instruction, Operand, Select, Source};
-use crate::ir::Op;
+use crate::ir::{self, MATRIX_SIDE, Matrix, Op, Type};
 
 impl<'a> Wave<'a> {
     pub(super) fn packed(&self, inst: &Instruction, alu: Alu, reversed: bool) -> Lifted {
@@ -125,39 +125,56 @@ impl<'a> Wave<'a> {
         }
     }
 
-    /// Lane `i` holds row `i` of the first matrix and column `i` of the second. Each register of
-    /// the addend and of the result holds one row for every 16 lanes.
     pub(super) fn matrix(&self, inst: &Instruction, element: Element) {
         let dst = inst.opcode.dst;
-        let unpack = |index: usize, word: &dyn Fn(Operand) -> Expr<'a>| -> Vec<_> {
-            let source = Source {
-                select: Select::Half(0),
-                upper_select: Select::Half(1),
-                ..inst.src[index]
+        // For integers, `neg` says that they are signed.
+        let [rows, columns] = [0, 1].map(|index| match (element, inst.src[index].neg) {
+            (Element::Half, _) => ir::Element::Half,
+            (Element::BrainHalf, _) => ir::Element::BrainHalf,
+            (Element::Either(4), true) => ir::Element::I4,
+            (Element::Either(4), false) => ir::Element::U4,
+            (_, true) => ir::Element::I8,
+            (_, false) => ir::Element::U8,
+        });
+        let matrix = Matrix { rows, columns };
+        let mut operands = Vec::new();
+        for (source, is_for_own_lane) in [(inst.src[0], false), (inst.src[1], true)] {
+            let signs = i64::from(source.neg) << 15 | i64::from(source.upper_neg) << 31;
+            operands.extend((0..matrix.words() as u16).map(|at| {
+                let word = match source.operand.plus(at) {
+                    register if is_for_own_lane => self.word(register),
+                    register => self.raw(register),
+                };
+                if rows.is_float() && signs != 0 {
+                    word ^ signs
+                } else {
+                    word
+                }
+            }));
+        }
+        let count = MATRIX_SIDE.pow(2) as u32 / self.size;
+        let addends = Vec::from_iter((0..count as u16).map(|at| self.addend(inst, at)));
+        // The products of integers cannot overflow by themselves.
+        let saturates = inst.clamp && !rows.is_float();
+        operands.extend(addends.iter().map(|&addend| match dst {
+            _ if saturates => addend.like(0),
+            Ty::U16 => brain_half_to_float(addend).bits(),
+            _ => addend.bits(),
+        }));
+        let sums = (self.ir).emit(Op::Matrix(matrix), Type::Words(count as u8), &operands);
+        let select = match dst.bytes() {
+            2 => inst.src[2].select,
+            _ => Select::Whole,
+        };
+        for (at, addend) in (0..).zip(addends) {
+            let sum = match (sums.to(Op::Word(at), Type::I32), dst) {
+                (sum, _) if saturates => saturate(sum.widen(true) + addend.widen(true), dst),
+                (sum, Ty::U16) => float_to_brain_half(sum.float()),
+                (sum, _) if rows.is_float() => sum.float(),
+                (sum, _) => sum,
             };
-            let words =
-                (0..inst.opcode.src[index].registers()).map(|at| word(source.operand.plus(at)));
-            words
-                .flat_map(|word| elements(element, source, word))
-                .collect()
-        };
-        let column = unpack(1, &|register| self.word(register));
-        let select = if dst.bytes() == 2 {
-            inst.src[2].select
-        } else {
-            Select::Whole
-        };
-        let rows_each = self.size as u16 / 16;
-        for at in 0..16 / rows_each {
-            let lane = (self.lane() >> 4) + i64::from(at * rows_each);
-            let row = unpack(0, &|register| self.raw(register).binary(Op::Shuffle, lane));
-            let sum = sum_products(inst, element, row, column.clone(), self.addend(inst, at));
-            self.write_field(
-                inst.dst.plus(at),
-                select.field(),
-                Fill::Preserve,
-                self.finish(inst, sum),
-            );
+            let (register, sum) = (inst.dst.plus(at.into()), self.finish(inst, sum));
+            self.write_field(register, select.field(), Fill::Preserve, sum);
         }
     }
 }

@@ -79,6 +79,7 @@ pub fn translate(
         flushing: !target.features.keeps_f32_denormals(),
         // lavapipe has no fused multiply-add of halves.
         halves: target.features.exact_halves && !target.features.software,
+        matrices: false,
         divergence: true,
         registers: true,
     };

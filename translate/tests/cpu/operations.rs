@@ -1,6 +1,6 @@
 //! Each operation that LLVM defines differently from the IR, on the values where it does.
 
-use ironstone_translate::ir::{Approx, FloatCond, Op, Space, Type, Value, Width};
+use ironstone_translate::ir::{Approx, FloatCond, HalfOp, Op, Space, Type, Value, Width};
 
 use crate::harness::{Data, Grid, Kernel, WIDTHS, access, hosts};
 
@@ -169,4 +169,35 @@ fn approximations_are_within_one_ulp_of_the_rounded_result() {
             || both_nan(a, b)
             || (is_periodic && (f32::from_bits(a) - f32::from_bits(b)).abs() <= f32::EPSILON)
     });
+}
+
+#[test]
+fn arithmetic_on_halves_rounds_once() {
+    // Ties with a tiny addend of each sign, denormals, zeros, the largest half and infinity.
+    const HALVES: [u32; 16] = [
+        0x0000, 0x8000, 0x0001, 0x8001, 0x03ff, 0x3c00, 0xbc00, 0x3c01, 0x3c03, 0x3e00, 0x5e00,
+        0xde01, 0x1400, 0x7bff, 0x7c00, 0xfc00,
+    ];
+    let half = |index: usize| HALVES[index % 16];
+    let input = (0..4096).flat_map(|at| [half(at) | half(at >> 4) << 16, half(at >> 8) * 0x1_0001]);
+    let results = |k: &mut Kernel, [factors, addend]: [Value; 2]| {
+        let [low, high] = [Op::Shl, Op::ShrU].map(|op| k.with(op, factors, 16));
+        let operands = [factors, k.op(Op::Or, &[low, high]), addend];
+        let ops = [HalfOp::Add, HalfOp::Sub, HalfOp::Mul, HalfOp::Fma];
+        let forms = ops.map(|op| [Op::Half(op), Op::HalfPair(op)].map(|form| (form, op.arity())));
+        let apply = |&(op, arity): &(Op, usize)| (op, k.op(op, &operands[..arity]));
+        forms.as_flattened().iter().map(apply).collect()
+    };
+    let agree = |_, _, expected: u32, actual: u32| {
+        let canonical = |half: u32| {
+            if half & 0x7fff > 0x7c00 {
+                0x7e00
+            } else {
+                half & 0xffff
+            }
+        };
+        [0, 16].map(|shift| canonical(expected >> shift))
+            == [0, 16].map(|shift| canonical(actual >> shift))
+    };
+    compare(&Vec::from_iter(input), results, agree);
 }

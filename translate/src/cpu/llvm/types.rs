@@ -21,6 +21,7 @@ pub const I1: Ty = Ty::int(1);
 pub const I8: Ty = Ty::int(8);
 pub const I32: Ty = Ty::int(32);
 pub const I64: Ty = Ty::int(64);
+pub const HALF: Ty = Ty::scalar(Element::Float(16));
 pub const F32: Ty = Ty::scalar(Element::Float(32));
 pub const PTR: Ty = Ty::scalar(Element::Pointer);
 
