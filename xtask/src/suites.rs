@@ -6,6 +6,7 @@ mod debian;
 mod discovery;
 mod expectations;
 mod filters;
+mod frameworks;
 mod ggml;
 mod gtest;
 mod hashcat;
@@ -91,6 +92,10 @@ const SUITES: &[Suite] = &[
     Suite::hip("openmp", openmp::cases),
     Suite::hip("mpi", mpi::cases),
     Suite::hip("discovery", discovery::cases),
+    Suite::hip("triton", frameworks::triton_cases),
+    Suite::hip("cupy", frameworks::cupy_cases),
+    Suite::hip("onnxruntime", frameworks::onnxruntime_cases),
+    Suite::hip("jax", frameworks::jax_cases),
     Suite::opencl("piglit", piglit::cases),
     Suite::opencl("pyopencl", pyopencl::cases),
     Suite::opencl("clblast", clblast::cases),
