@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use ironstone_core::NodeId;
 use parking_lot::Mutex;
 
+use super::memory::CapturedMemory;
 use super::{GRAPHS, Graph};
 use crate::abi::{Handle, In, Out, require};
 use crate::device::Device;
@@ -87,6 +88,7 @@ struct Part {
     frontier: Vec<NodeId>,
     /// What `hipStreamGetCaptureInfo_v2` lent to the application.
     lent: Vec<Handle>,
+    memory: CapturedMemory,
 }
 
 impl Part {
@@ -145,6 +147,15 @@ impl Capturing {
         self.with(spoil).map(drop)
     }
 
+    /// Visits what the stream has allocated in its capture.
+    pub(super) fn with_memory<T>(
+        &self,
+        visit: impl FnOnce(&mut CapturedMemory) -> Result<T>,
+    ) -> Result<T> {
+        let visited = self.with(|part| visit(&mut part.memory))?;
+        visited.ok_or(Code::IllegalState)
+    }
+
     /// Where the stream stands, if it is capturing.
     pub(crate) fn point(&self) -> Result<Option<Point>> {
         self.with(|part| {
@@ -170,6 +181,7 @@ impl Capturing {
             is_origin,
             frontier,
             lent: Vec::new(),
+            memory: CapturedMemory::default(),
         });
         self.active.store(true, Ordering::Release);
     }
@@ -392,6 +404,8 @@ api!(
             let nodes = part.capture.graph.ids_of(nodes, count)?;
             if flags == REPLACE {
                 part.frontier.clear();
+                // Later nodes no longer follow the earlier frees.
+                part.memory = CapturedMemory::default();
             }
             part.depend_on(&nodes);
             Ok(())

@@ -14,6 +14,7 @@ use crate::abi::{Handle, In, Out, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::memory::{self, pool, pool::Gauge};
+use crate::stream::Stream;
 use crate::work::{Call, Work};
 
 const USED: c_int = 0;
@@ -98,17 +99,47 @@ impl Drop for Loan {
     }
 }
 
-/// The work of a captured `hipMallocAsync`, and its address.
-pub(crate) fn allocation(device: &Device, size: u64) -> Result<(Work, Address)> {
-    let memory = NodeMemory::new(Parameters {
-        pool: pool::Properties::of(device),
-        access: In::NULL,
-        access_count: 0,
-        size,
-        address: 0,
-    })?;
+/// The allocations of one stream in one capture. A later one can share the memory of one that the
+/// stream has freed, since its node follows that free.
+#[derive(Default)]
+pub(super) struct CapturedMemory {
+    live: FxHashMap<Address, Arc<NodeMemory>>,
+    freed: Vec<Arc<NodeMemory>>,
+}
+
+impl CapturedMemory {
+    fn allocate(&mut self, device: &Device, size: u64) -> Result<Arc<NodeMemory>> {
+        let suits = |old: &Arc<NodeMemory>| old.device.is(device) && old.parameters.size == size;
+        let memory = match self.freed.iter().position(suits) {
+            Some(index) => self.freed.swap_remove(index),
+            None => NodeMemory::new(Parameters {
+                pool: pool::Properties::of(device),
+                access: In::NULL,
+                access_count: 0,
+                size,
+                address: 0,
+            })?,
+        };
+        self.live.insert(memory.parameters.address, memory.clone());
+        Ok(memory)
+    }
+}
+
+/// `hipMallocAsync` on a stream that is capturing.
+pub(crate) fn capture_allocation(stream: &Stream, device: &Device, size: u64) -> Result<Address> {
+    let memory = (stream.capturing).with_memory(|all| all.allocate(device, size))?;
     let address = memory.parameters.address;
-    Ok((Work::of(Call::Allocate(memory)), address))
+    stream.enqueue(&Work::of(Call::Allocate(memory)))?;
+    Ok(address)
+}
+
+/// `hipFreeAsync` on a stream that is capturing.
+pub(crate) fn capture_free(stream: &Stream, address: Address) -> Result {
+    stream.enqueue(&release(address)?)?;
+    stream.capturing.with_memory(|all| {
+        all.freed.extend(all.live.remove(&address));
+        Ok(())
+    })
 }
 
 pub(crate) fn release(address: Address) -> Result<Work> {

@@ -348,8 +348,11 @@ fn allocate(pointer: Out<Address>, size: u64, pool: Option<Handle>, stream: Hand
         return Ok(());
     }
     if stream.capturing.is_active() {
-        let (work, address) = graph::memory::allocation(pool.device, size)?;
-        return stream.enqueue(&work).and(pointer.write(address));
+        return pointer.write(graph::memory::capture_allocation(
+            &stream,
+            pool.device,
+            size,
+        )?);
     }
     let allocation = pool.take(size, &stream)?;
     pointer.write(Block::publish(allocation, Kind::Pooled(pool), 0))
@@ -387,7 +390,7 @@ api!(
             return require(entry::is_hip_7());
         }
         if stream.capturing.is_active() {
-            return stream.enqueue(&graph::memory::release(address)?);
+            return graph::memory::capture_free(&stream, address);
         }
         free_in_order(address, &stream)
     }

@@ -326,6 +326,31 @@ CASE(rows_of_an_executable_fill_keep_their_shape) {
   EXPECT(hipErrorInvalidValue, hipGraphExecMemsetNodeSetParams(exec, node, &fill));
 }
 
+CASE(captured_allocations_share_freed_memory) {
+  Stream stream;
+  Buffer<uint32_t> sums(8);
+  uint32_t *blocks[8], *kept;
+  hipGraph_t graph;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  HIP(hipMallocAsync((void **)&kept, 256, stream));
+  for (int i = 0; i < 8; ++i) {
+    HIP(hipMallocAsync((void **)&blocks[i], 256, stream));
+    HIP(hipMemsetD32Async(blocks[i], i, 64, stream));
+    LAUNCH(advance<<<1, 64, 0, stream>>>(blocks[i], 1));
+    HIP(hipMemcpyAsync(sums.data + i, blocks[i], 4, hipMemcpyDeviceToDevice, stream));
+    HIP(hipFreeAsync(blocks[i], stream));
+  }
+  HIP(hipFreeAsync(kept, stream));
+  HIP(hipStreamEndCapture(stream, &graph));
+  for (uint32_t *block : blocks) REQUIRE(block == blocks[0] && block != kept);
+  {
+    Exec exec(graph);
+    for (int launch = 0; launch < 2; ++launch) exec.run();
+  }
+  EACH(sums.read(), 3 * i + 1);
+  HIP(hipGraphDestroy(graph));
+}
+
 CASE(nesting_from_the_inside_is_limited) {
   Graph outermost, empty;
   hipGraph_t innermost = outermost;
