@@ -131,7 +131,8 @@ impl Framework {
                 "--python-version",
                 python,
             ]);
-            pip.args(platforms).arg("--target").arg(folder);
+            pip.args(platforms).arg("--platform=manylinux2014_x86_64");
+            pip.arg("--target").arg(folder);
             process::run(pip.args(self.wheels).arg(NUMPY)).context("this suite needs pip")
         })
     }
