@@ -28,7 +28,8 @@ fn check(compiler: Compiler, name: &'static str, device: &'static str) {
             let message = ": void insist(int): Device-side assertion `value == 42' failed.";
             assert_eq!(stderr.matches(message).count(), 1);
         }
-        "sharing" if device == "cpu" => {
+        // The case needs HIP 6.
+        "sharing" if device == "cpu" && compiler == Compiler::Clang => {
             let message = "ironstone: hipMemMap: the address is mapped already, and stays so";
             assert_eq!(stderr, message);
         }
