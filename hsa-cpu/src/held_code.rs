@@ -17,19 +17,28 @@ const OPENMP_REGISTRARS: [&[u8]; 2] = [b"__tgt_register_lib", b"GOMP_offload_reg
 /// The start of a 64-bit little-endian ELF file for AMD's HSA ABI.
 const CODE_OBJECT_MAGIC: &[u8] = b"\x7fELF\x02\x01\x01\x40";
 
-/// The targets of each loaded program and library that has code. OpenMP's count alone if there are
-/// any, since Ironstone's HIP does not mind what the agent presents.
-pub(crate) fn targets() -> Vec<Vec<TargetId>> {
-    let files = Vec::from_iter(loaded_files().into_iter().filter_map(|path| {
-        // SAFETY: the loader has mapped the same file, and it too assumes that it does not change.
-        let map = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) };
-        map.ok().map(Bytes::from_owner)
-    }));
-    let openmp = Vec::from_iter(files.iter().filter_map(openmp_targets));
-    if !openmp.is_empty() {
-        return openmp;
+pub(crate) struct HeldCode {
+    /// The targets of each loaded program or library that has code.
+    pub files: Vec<Vec<TargetId>>,
+    /// OpenMP's code counts alone if there is any, since Ironstone's HIP does not mind what the
+    /// agent presents.
+    pub is_openmp: bool,
+}
+
+impl HeldCode {
+    pub(crate) fn find() -> Self {
+        let loaded = Vec::from_iter(loaded_files().into_iter().filter_map(|path| {
+            // SAFETY: the loader has mapped the same file, and it too assumes that it does not change.
+            let map = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) };
+            map.ok().map(Bytes::from_owner)
+        }));
+        let mut files = Vec::from_iter(loaded.iter().filter_map(openmp_targets));
+        let is_openmp = !files.is_empty();
+        if !is_openmp {
+            files.extend(loaded.iter().filter_map(hip_targets));
+        }
+        Self { files, is_openmp }
     }
-    files.iter().filter_map(hip_targets).collect()
 }
 
 /// Each compiler wraps its code objects differently, but none hides them.

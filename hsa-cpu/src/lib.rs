@@ -18,6 +18,7 @@ mod host;
 #[cfg(test)]
 mod interleavings;
 mod mapping;
+mod presented;
 mod processor;
 mod queue;
 mod remapping;

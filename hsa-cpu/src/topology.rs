@@ -6,10 +6,10 @@
 use std::ffi::CString;
 use std::sync::LazyLock;
 
-use ironstone_code_object::{DEFAULT_ISA, TargetId};
 use ironstone_hsa_sys::*;
 use ironstone_translate::link::LoadedImages;
 
+use crate::presented::PRESENTED;
 use crate::status::Result;
 
 /// A larger `IRONSTONE_CPU_DEVICES` is cut to this.
@@ -19,29 +19,8 @@ const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
 
 /// The processors whose code is translated.
 pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
-    let isa = |&(processor, _): &(&'static str, _)| Isa {
-        processor,
-        c_processor: CString::new(processor).unwrap_or_default(),
-        name: format!("{ISA_PREFIX}{processor}"),
-    };
-    ironstone_translate::decode::ISAS.iter().map(isa).collect()
-});
-
-/// What the GPU agents present: `IRONSTONE_ISA`, or else what most of the program's code runs on.
-static PRESENTED: LazyLock<&Isa> = LazyLock::new(|| {
-    let wanted = std::env::var("IRONSTONE_ISA").unwrap_or_default();
-    let stated = ISAS.iter().find(|isa| isa.processor == wanted);
-    stated.unwrap_or_else(|| {
-        let holders = crate::held_code::targets();
-        let merit = |isa: &&Isa| {
-            let device = isa.processor.parse();
-            let fits = |code: &TargetId| device.as_ref().is_ok_and(|device| code.runs_on(device));
-            let served = holders.iter().filter(|targets| targets.iter().any(fits));
-            (served.count(), isa.processor == DEFAULT_ISA)
-        };
-        // Of equals, the last is taken.
-        ISAS.iter().rev().max_by_key(merit).unwrap_or(&ISAS[0])
-    })
+    let isas = ironstone_translate::decode::ISAS.iter();
+    isas.map(|&(processor, _)| Isa::new(processor)).collect()
 });
 
 /// The CPU agent, then the GPU agents.
@@ -116,8 +95,19 @@ impl Isa {
     /// Every translated family has this native wave size.
     pub(crate) const WAVE_SIZE: u32 = 32;
 
+    pub(crate) fn new(processor: &'static str) -> Self {
+        Isa {
+            processor,
+            c_processor: CString::new(processor).unwrap_or_default(),
+            name: format!("{ISA_PREFIX}{processor}"),
+        }
+    }
+
     pub(crate) fn find(isa: hsa_isa_t) -> Result<&'static Isa> {
-        find(&ISAS, isa.handle).ok_or(HSA_STATUS_ERROR_INVALID_ISA)
+        let generic = || find(PRESENTED.generic.as_slice(), isa.handle);
+        find(&ISAS, isa.handle)
+            .or_else(generic)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ISA)
     }
 
     pub(crate) fn handle(&self) -> hsa_isa_t {
@@ -153,9 +143,9 @@ impl Agent {
         self.node > 0
     }
 
-    /// The ISA that a GPU agent presents. The first call reads the program's files.
+    /// The ISA that a GPU agent presents.
     pub(crate) fn isa(&self) -> Option<&'static Isa> {
-        self.is_gpu().then(|| *PRESENTED)
+        self.is_gpu().then(|| PRESENTED.isa)
     }
 
     pub(crate) fn pools(&self) -> impl Iterator<Item = &'static Pool> {

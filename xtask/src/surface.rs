@@ -60,7 +60,7 @@ fn compare(name: &str, present: &Lines, update: bool) -> Result<()> {
 /// `LIBRARY SYMBOL@VERSION`, for the libraries that programs name.
 fn c_symbols(root: &Path) -> Result<Lines> {
     let mut lines = Lines::new();
-    for folder in ["lib", "lib/hsa-cpu"] {
+    for folder in ["lib", "lib/hsa-cpu", "lib/ironstone", "lib/ironstone/stubs"] {
         for entry in fs::read_dir(root.join(folder))? {
             let path = entry?.path();
             let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -67,13 +67,24 @@ fn the_agent_presents_the_isa_of_a_programs_openmp_code() {
     let folder = folder(
         "echo 'void __tgt_register_lib(void) {}' | cc -xc - -shared -o libomptarget.so; cc list.c",
     );
-    for isa in ["gfx1030", "gfx1102"] {
-        let script = format!(
+    let presented = |isa: &str, options: &str| {
+        folder.output(&format!(
             r#"{}; cc list.c -DCODE_OBJECT='"{isa}.hsaco"' -L. -lomptarget {ROCR}
-               ironstone run ./a.out; ironstone run --isa gfx1031 ./a.out"#,
+               ironstone run {options} ./a.out 2>&1"#,
             compile_kernel(isa)
-        );
-        assert_eq!(folder.output(&script), format!("{isa} gfx1031 "));
+        ))
+    };
+    assert_eq!(presented("gfx1030", ""), "gfx1030 ");
+    assert_eq!(presented("gfx1102", ""), "gfx1102 ");
+    assert_eq!(presented("gfx10-3-generic", ""), "gfx1030 gfx10-3-generic ");
+    // Code that stays on the host does not do so in silence.
+    for (isa, options, device) in [
+        ("gfx90a", "", "gfx1100"),
+        ("gfx1030", "--isa gfx1031", "gfx1031"),
+    ] {
+        let output = presented(isa, options);
+        let reason = format!("code is for {isa} and the device is {device}");
+        assert!(output.contains(&reason), "{output}");
     }
 }
 

@@ -8,6 +8,7 @@ use super::{Out, Visitor, iterate, string, system};
 use crate::engine::{self, MAX_WORKGROUP_THREADS};
 use crate::entry_points::guard;
 use crate::heap::HEAP;
+use crate::presented::PRESENTED;
 use crate::status::{INVALID_ARGUMENT, Result, require};
 use crate::topology::{AGENTS, Agent, ISAS, Isa};
 use crate::{host, queue};
@@ -163,8 +164,16 @@ pub(crate) unsafe fn hsa_agent_iterate_isas(
     callback: Visitor<hsa_isa_t>,
     data: *mut c_void,
 ) -> Result {
+    let own = Agent::find(agent)?.isa();
+    let generic = own.and_then(|_| PRESENTED.generic.as_ref());
     // SAFETY: the caller's contract.
-    unsafe { iterate(Agent::find(agent)?.isa().map(Isa::handle), callback, data) }
+    unsafe {
+        iterate(
+            own.into_iter().chain(generic).map(Isa::handle),
+            callback,
+            data,
+        )
+    }
 }
 
 pub(crate) unsafe fn hsa_isa_from_name(name: *const c_char, isa: *mut hsa_isa_t) -> Result {

@@ -54,21 +54,26 @@ static int generic_mode(void) {
 }
 
 static int synchronisation(void) {
-    int atomic = 0, sum = 0, threads = 0;
-#pragma omp target parallel num_threads(64) map(tofrom : atomic, sum, threads)
+    int arrived = 0, threads = 0;
+#pragma omp target parallel num_threads(64) map(tofrom : arrived, threads)
     {
 #pragma omp atomic
-        atomic++;
+        arrived++;
 #pragma omp barrier
 #pragma omp single
-        threads = atomic;
-#pragma omp for schedule(dynamic, 3)
-        for (int i = 0; i < 100; i++) {
-#pragma omp atomic
-            sum += i;
-        }
+        threads = arrived;
     }
-    return threads == 64 && sum == 4950;
+    return threads == 64;
+}
+
+static int dynamic_schedule(void) {
+    int sum = 0;
+#pragma omp target parallel for num_threads(64) schedule(dynamic, 3) map(tofrom : sum)
+    for (int i = 0; i < 100; i++) {
+#pragma omp atomic
+        sum += i;
+    }
+    return sum == 4950;
 }
 
 static int data_regions(void) {
@@ -111,6 +116,7 @@ static const struct {
     {"reduction", reduction},
     {"generic_mode", generic_mode},
     {"synchronisation", synchronisation},
+    {"dynamic_schedule", dynamic_schedule},
     {"data_regions", data_regions},
     {"device_memory", device_memory},
     {"tasks", tasks},
