@@ -26,7 +26,7 @@ pub(crate) fn report_memory_fault(agent: &Agent, address: u64) -> bool {
     let memory_fault = hsa_amd_gpu_memory_fault_info_t {
         agent: agent.handle(),
         virtual_address: address,
-        fault_reason_mask: HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT as u32,
+        fault_reason_mask: HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT,
     };
     let event = hsa_amd_event_t {
         event_type: HSA_AMD_GPU_MEMORY_FAULT_EVENT,

@@ -1,5 +1,7 @@
 //! Programs that call HSA themselves.
 
+use ironstone_hsa_sys::UNREPLACED_SUFFIX;
+
 use crate::{Folder, require_no_driver};
 
 /// Links AMD's own ROCr, and has it found before `LD_LIBRARY_PATH`.
@@ -60,6 +62,12 @@ fn it_keeps_amds_runtime_when_amd_is_selected() {
     let loaded = |device| folder.output(&format!("ironstone run --device {device} ldd ./list"));
     assert!(loaded("cpu").contains("hsa-cpu/libhsa-runtime64.so.1"));
     assert!(!loaded("amd").contains("hsa-cpu"));
+    // Ironstone's `amd` backend asks for it so, whatever is selected.
+    let mapped = folder.output(&format!(
+        "mkdir own; cc -xc /dev/null -shared -o own/libhsa-runtime64.so.1
+         ironstone run env LD_PRELOAD=own/libhsa-runtime64.so.1{UNREPLACED_SUFFIX} cat /proc/self/maps"
+    ));
+    assert!(mapped.contains("own/libhsa-runtime64.so.1"), "{mapped}");
 }
 
 #[test]
