@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use super::edit::spread;
 use super::{Error, flat};
-use crate::ir::{Function, Op, PRIVATE_APERTURE, Space, Type, Value};
+use crate::ir::{Function, Inst, Op, PRIVATE_APERTURE, Space, Type, Value};
 
 /// Each round sees through one more level of pointers.
 const MAX_ROUNDS: usize = 10;
@@ -20,13 +20,13 @@ const MAX_ROUNDS: usize = 10;
 /// The offset in private memory of each access, by its value in the original function.
 type Places = BTreeMap<Value, u32>;
 
-/// The function without private memory, after `simplify`. `None` if it is optimised code, or if an
-/// address stays unknown, as an indexed array's does.
+/// The function without private memory, after `simplify`. `None` if it uses that only for spills and
+/// arrays, or if an address stays unknown, as an indexed array's does.
 pub fn promote(
     original: &Function,
     simplify: impl Fn(&mut Function) -> Result<(), Error>,
 ) -> Result<Option<Function>, Error> {
-    if !is_unoptimised(original) {
+    if !is_unoptimised(original) && !keeps_pointers_on_stack(original) {
         return Ok(None);
     }
     let accesses = original.values().filter(|&it| may_be_private(original, it));
@@ -64,6 +64,31 @@ fn is_unoptimised(function: &Function) -> bool {
     })
 }
 
+/// Optimised code does so too, with a closure that the compiler failed to take apart.
+fn keeps_pointers_on_stack(function: &Function) -> bool {
+    let is_private = from_private_aperture(function);
+    function.values().map(|value| &function[value]).any(|inst| {
+        matches!(inst.op, Op::Store(access) if access.space == Space::Private)
+            && inst.args[2..].iter().any(|data| is_private[data.index()])
+    })
+}
+
+/// The values that may be a flat pointer to private memory, or the high word of one.
+fn from_private_aperture(function: &Function) -> Vec<bool> {
+    // A register's stale lanes can take that word into arithmetic on floats, which gives no pointer.
+    let keeps_pointers = |inst: &Inst| match inst.op {
+        _ if inst.ty == Type::Bool => false,
+        Op::Phi | Op::Select | Op::Active | Op::Bitcast => true,
+        Op::Matrix(_) | Op::Half(_) | Op::HalfPair(_) => false,
+        op => op.space().is_none() && !inst.ty.is_float(),
+    };
+    spread(
+        function,
+        |value| flat::is_in_aperture(function, value, PRIVATE_APERTURE),
+        |value| keeps_pointers(&function[value]),
+    )
+}
+
 fn may_be_private(function: &Function, value: Value) -> bool {
     matches!(
         function[value].op.space(),
@@ -93,11 +118,7 @@ fn place(access: Op, address: u64) -> Option<u32> {
 
 /// Updates `places` from the probes. False if an access that has none may be to private memory.
 fn observe(original: &Function, function: &Function, places: &mut Places) -> bool {
-    let is_private = spread(
-        function,
-        |value| flat::is_in_aperture(function, value, PRIVATE_APERTURE),
-        |value| function[value].ty != Type::Bool && function[value].op.space().is_none(),
-    );
+    let is_private = from_private_aperture(function);
     let mut is_complete = true;
     for inst in function.values().map(|value| &function[value]) {
         if inst.op.space().is_some() {
