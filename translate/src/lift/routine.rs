@@ -135,6 +135,16 @@ fn walk(
     let mut steps = Vec::new();
     let mut address = start;
     loop {
+        // The last thing in the code can be a call that does not return.
+        if !code.has_instruction_at(address) {
+            let (exit, last, end) = (Exit::Halt, address, address);
+            return Ok(CodeBlock {
+                steps,
+                exit,
+                last,
+                end,
+            });
+        }
         let inst = code.instruction_at(address)?;
         let end = address + inst.size() as u64;
         let exit = exit(code, address, &inst, state)?;

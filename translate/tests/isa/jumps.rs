@@ -108,3 +108,12 @@ fn a_jump_by_an_input_is_unresolved_at_its_offset() {
         assert_eq!(Trap::from_word(trap.to_word()), Some(trap));
     }
 }
+
+#[test]
+fn the_code_may_end_with_a_call_that_does_not_return() {
+    // What the harness puts after the call goes to another section.
+    let body = "s_branch 2f\n 1: s_endpgm\n 2: s_call_b64 s[12:13], 1b\n .rodata";
+    let object = harness::assemble(TARGETS[0], &[body.into()]);
+    let [_, function] = harness::translate(&object, "k0");
+    assert_eq!(harness::run(&object, &function, 1, &[], 0), Ok(vec![]));
+}
