@@ -18,7 +18,7 @@ fn write_kernel(folder: &Path, name: &str, body: &str) {
         ".text\n.globl {name}\n.p2align 8\n.type {name},@function\n{name}:\n{body}\ns_endpgm
          .rodata\n.p2align 6\n.amdhsa_kernel {name}\n.amdhsa_user_sgpr_kernarg_segment_ptr 1
          .amdhsa_wavefront_size32 1\n.amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 16\n.end_amdhsa_kernel
-         .amdgpu_metadata\n---\namdhsa.version: [1, 2]\namdhsa.kernels:
+         .amdgpu_metadata\n---\namdhsa.version: [1, 2]\namdhsa.printf: ['1:0:{name}']\namdhsa.kernels:
 - {{.name: {name}, .symbol: {name}.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8, \
          .group_segment_fixed_size: 0, .private_segment_fixed_size: 0, .wavefront_size: 32, \
          .sgpr_count: 16, .vgpr_count: 8, .max_flat_workgroup_size: 64}}\n...\n.end_amdgpu_metadata\n"
@@ -82,20 +82,12 @@ fn an_unresolved_jump_is_reported_with_its_offset() {
 }
 
 #[test]
-fn objects_that_are_compiled_apart_keep_their_printf_formats() {
-    let folder = tempfile::tempdir().unwrap();
-    for name in ["a", "b"] {
-        let source = format!("kernel void {name}(int x) {{ printf(\"{name} %d\", x); }}");
-        fs::write(folder.path().join(format!("{name}.cl")), source).unwrap();
-        let compile = format!("compile {name}.cl -t gfx1030 --emit relocatable -o {name}.o");
-        ironstone(folder.path(), &compile);
-    }
-    ironstone(folder.path(), "compile a.o b.o -t gfx1030 -o both.co");
-    let file = fs::read(folder.path().join("both.co")).unwrap();
+fn a_kernel_prints_with_its_own_objects_formats() {
+    let file = fs::read(library().path().join("library.co")).unwrap();
     let object = ironstone_code_object::CodeObject::parse(file).unwrap();
-    for name in ["a", "b"] {
+    for name in ["first", "second", "wild"] {
         let kernel = object.kernel(name).unwrap();
-        let first = object.printf_formats_for(&kernel).next();
-        assert_eq!(first, Some(&format!("1:1:4:{name} %d")));
+        let formats = Vec::from_iter(object.printf_formats_for(&kernel));
+        assert_eq!((formats[0], formats.len()), (&format!("1:0:{name}"), 3));
     }
 }
