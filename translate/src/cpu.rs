@@ -79,6 +79,7 @@ impl Host {
                 halves: true,
                 matrices: true,
                 registers: true,
+                serial_waves: true,
                 ..Default::default()
             },
         )?;

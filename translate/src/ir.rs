@@ -32,7 +32,7 @@ pub use parse::ParseError;
 pub use trap::Trap;
 pub use uniformity::Uniformity;
 pub use verify::{VerifyError, verify};
-pub use waiting::waiting_loops;
+pub use waiting::{polling_loops, waiting_loops};
 
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};

@@ -11,8 +11,10 @@ mod denormals;
 mod edit;
 mod flat;
 mod halves;
-mod handover;
+mod hazards;
 mod independence;
+mod insert_wave_fences;
+mod insert_yields;
 mod known_bits;
 mod launch;
 mod ldexp;
@@ -77,6 +79,8 @@ pub struct Native {
     pub divergence: bool,
     /// Values are better than private memory, which nothing watches.
     pub registers: bool,
+    /// A workgroup's waves run one after another, and so need [`Op::Yield`].
+    pub serial_waves: bool,
 }
 
 /// Like [`optimise`], but keeps the operations that are `native`.
@@ -125,12 +129,16 @@ pub fn optimise_for(
     }
     passes.run("lowering", |function| lower::run(function, native))?;
     passes.run("swap loops", swap_loops::run)?;
-    passes.run("leaders", leaders::run)?;
+    passes.run("leaders", |function| leaders::run(function, assumptions))?;
     passes.run("independence", |function| {
+        insert_wave_fences::run(function, assumptions);
         independence::run(function, native)
     })?;
     passes.run("paths", paths::fold_decided_masks)?;
     barriers::run(function);
+    if native.serial_waves {
+        insert_yields::run(function, assumptions);
+    }
     clean::renumber(function);
     check(function, "the last pass")
 }

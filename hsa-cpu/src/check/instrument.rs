@@ -45,7 +45,11 @@ pub fn instrument(
         workgroup_size,
         ..Default::default()
     };
-    opt::optimise(function, &assumptions)?;
+    let native = opt::Native {
+        serial_waves: true,
+        ..Default::default()
+    };
+    opt::optimise_for(function, &assumptions, native)?;
 
     let (structure, blocks) = (Structure::new(function), function.block_ids());
     let mut pass = Pass {

@@ -105,3 +105,20 @@ KERNEL handover(const unsigned *in, unsigned *out) {
         own[0] = sum;
     }
 }
+
+// A wave's barrier is no instruction. The sums' loop has the CPU run the lanes apart if it may.
+KERNEL exchange_through_memory(const unsigned *in, unsigned *out) {
+    auto sync = [] {
+        __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "wavefront");
+        __builtin_amdgcn_wave_barrier();
+    };
+    unsigned sum = 0;
+    for (unsigned at = ID, left = in[ID] % 4; left; left--) sum += at = in[at] % 256;
+    out[ID] = sum;
+    for (unsigned distance = 16; distance; distance /= 2) {
+        sync();
+        unsigned other = out[ID ^ distance];
+        sync();
+        out[ID] = 3 * out[ID] + other;
+    }
+}

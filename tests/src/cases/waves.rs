@@ -22,6 +22,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(variables),
         case!(lane_spills),
         case!(handover),
+        case!(exchange_through_memory),
     ]
 }
 
@@ -35,6 +36,24 @@ where
     let expected =
         (0..inputs.len()).map(|id| reference(&inputs[id / size * size..][..size], id % size));
     same(&rig.map(&PROGRAM, name, 128, &inputs)?, expected)
+}
+
+fn exchange_through_memory(rig: &Rig) -> Result<()> {
+    let inputs = random_words(256);
+    let chase = |id: usize| {
+        let path = std::iter::successors(Some(id as u32), |&at| Some(inputs[at as usize] % 256));
+        path.skip(1).take(inputs[id] as usize % 4).sum()
+    };
+    let exchange = |values: Vec<u32>, distance: usize| {
+        Vec::from_iter((0..256).map(|id| 3 * values[id] + values[id ^ distance]))
+    };
+    let expected = [16, 8, 4, 2, 1]
+        .into_iter()
+        .fold((0..256).map(chase).collect(), exchange);
+    same(
+        &rig.map(&PROGRAM, "exchange_through_memory", 128, &inputs)?,
+        expected,
+    )
 }
 
 fn handover(rig: &Rig) -> Result<()> {

@@ -132,3 +132,36 @@ kernel void wave_handoff(global const uint *in, global uint *out) {
         while (!(x = atomic_load_explicit(&mailbox, memory_order_acquire, memory_scope_work_group))) {}
     out[ID] = x;
 }
+
+// The first wave waits at one cell after another, which the last wave fills.
+kernel void wave_queue(global const uint *in, global uint *out) {
+    local atomic_uint cells[64];
+    if (LOCAL_ID < 64) atomic_init(&cells[LOCAL_ID], 0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint sum = 0;
+    if (LOCAL_ID >= SIZE - 64)
+        atomic_store_explicit(&cells[SIZE - 1 - LOCAL_ID], in[ID] | 1, memory_order_relaxed, memory_scope_work_group);
+    // Bounded, so that a device which fails this does not hang.
+    for (uint next = 0, tries = 0; LOCAL_ID == 0 && next < 64 && tries < 1 << 24; tries++) {
+        uint cell = atomic_load_explicit(&cells[next], memory_order_relaxed, memory_scope_work_group);
+        sum += cell;
+        next += cell != 0;
+    }
+    out[ID] = sum;
+}
+
+// Each store races with other waves' loads just before it, which come first if the waves advance together.
+kernel void read_then_overwrite(global const uint *in, global uint *out) {
+    volatile local uint pivot, ring[256];
+    ring[LOCAL_ID] = in[ID];
+    if (LOCAL_ID == 100) pivot = in[ID];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint seen = pivot;
+    if (LOCAL_ID == 100) pivot = seen + 1;
+    for (uint round = 0; round < 3; round++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        ring[LOCAL_ID] = ring[(LOCAL_ID + 255) % 256];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[ID] = ring[LOCAL_ID] + seen + pivot;
+}

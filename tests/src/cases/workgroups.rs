@@ -1,7 +1,7 @@
 //! Shared memory, barriers and atomics.
 
 use anyhow::{Context, Result};
-use ironstone_core::{Features, Grid};
+use ironstone_core::{DeviceKind, Features, Grid};
 
 use crate::check::{random, random_words, same};
 use crate::program::{Program, program};
@@ -15,6 +15,10 @@ pub(super) fn cases() -> Vec<Case> {
         case!(reduction).also(&[Variant::Wave64]),
         case!(tiled_product),
         case!(one_wave),
+        // A GPU's waves win this race only as a rule.
+        case!(read_then_overwrite)
+            .also(&[Variant::Wave64])
+            .only_if(|info| info.kind == DeviceKind::Cpu),
         case!(early_exit).also(&[Variant::Wave64]),
         case!(mixed_widths),
         case!(large_local),
@@ -24,6 +28,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(atomics64).needs(Features::INT64_ATOMICS),
         case!(look_back),
         case!(whole_pairs).needs(Features::INT64_ATOMICS),
+        case!(wave_queue),
         case!(wave_handoff).also(&[Variant::Unoptimised]),
     ]
 }
@@ -60,6 +65,17 @@ fn tiled_product(rig: &Rig) -> Result<()> {
     )?;
     let element = |i: usize| (0..N).map(|k| a[i / N * N + k] * b[k * N + i % N]).sum();
     same(&rig.read(&c)?, (0..N * N).map(element))
+}
+
+fn read_then_overwrite(rig: &Rig) -> Result<()> {
+    let inputs = random(512, |rng| rng.u32(..1 << 20));
+    let expected = inputs.chunks(256).flat_map(|group| {
+        (0..256).map(|id| group[(id + 3 * 255) % 256] + group[100] + (group[100] + 1))
+    });
+    same(
+        &rig.map(&PROGRAM, "read_then_overwrite", 256, &inputs)?,
+        expected,
+    )
 }
 
 fn one_wave(rig: &Rig) -> Result<()> {
@@ -209,6 +225,13 @@ fn whole_pairs(rig: &Rig) -> Result<()> {
         &[&pair, &torn, &200_000u32],
     )?;
     same(&rig.read(&torn)?, [0; 4])
+}
+
+fn wave_queue(rig: &Rig) -> Result<()> {
+    let inputs = random(256, |rng| rng.u32(..1 << 20));
+    let sum = inputs[192..].iter().map(|input| input | 1).sum();
+    let expected = (0..256).map(|id| if id == 0 { sum } else { 0 });
+    same(&rig.map(&PROGRAM, "wave_queue", 256, &inputs)?, expected)
 }
 
 fn wave_handoff(rig: &Rig) -> Result<()> {

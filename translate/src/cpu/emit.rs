@@ -167,8 +167,8 @@ impl Emitter<'_> {
             }
             // These are made where they are used.
             Op::Const(_) | Op::Undef | Op::Input(_) => {}
-            // A barrier is left only where the workgroup is a single wave.
-            Op::Barrier | Op::Sleep => {}
+            // A barrier or a yield is left only where the workgroup is a single wave.
+            Op::Barrier | Op::Yield | Op::Sleep => {}
             Op::Argument(offset) => self.in_prologue(value, |this| this.argument(offset)),
             Op::Load(access) => self.load(value, access),
             Op::Store(access) => self.store(value, access),
@@ -179,6 +179,8 @@ impl Emitter<'_> {
             Op::Fence(FenceKind::Acquire) if self.polls_global_memory => {
                 self.w.line(format_args!("fence seq_cst"))
             }
+            // The lanes are those of one vector.
+            Op::Fence(FenceKind::Wave) => {}
             Op::Fence(_) => self.w.line(format_args!("fence acq_rel")),
             _ => match &self.shapes[value] {
                 Shape::Linear(linear) => self.write_bases(value, linear),

@@ -20,6 +20,8 @@ pub(super) struct Schedule {
     layout: Layout,
     suspends: bool,
     waits: bool,
+    /// Whether a wave can stop short of a barrier, which must then hold the others.
+    lags: bool,
     outer: Interrupted,
     /// Where values that hold for the whole call go.
     pub prologue: Mark,
@@ -35,8 +37,15 @@ pub(super) struct Schedule {
 
     variables: Variables,
     /// Where a wave can go on, by its state.
-    resume_points: Vec<(Option<Stop>, Label)>,
+    resume_points: Vec<ResumePoint>,
     labels: Labels,
+}
+
+#[derive(Clone, Copy)]
+struct ResumePoint {
+    resume: Label,
+    /// Leads there, unless it is past a barrier that another wave has yet to reach.
+    gate: Label,
 }
 
 /// Stack slots, which LLVM turns into registers.
@@ -45,10 +54,12 @@ struct Variables {
     groups_left: Operand,
     wave: Operand,
     states: Operand,
-    /// Whether a wave has stopped in this sweep, and whether one did so to wait.
+    /// Whether a wave has stopped in this sweep, whether one did so short of a barrier, and whether
+    /// one did so to wait.
     stopped: Operand,
+    lagged: Operand,
     waited: Operand,
-    /// Whether this sweep is only for the waves that were waiting.
+    /// Whether this sweep is only for the waves that lagged.
     retrying: Operand,
     patience: Operand,
 }
@@ -111,14 +122,32 @@ impl Schedule {
 
         w.begin(labels.sweep);
         w.store(&I32.constant(0), &variables.wave);
+        w.store(&I1.constant(0), &variables.lagged);
         w.store(&I1.constant(0), &variables.waited);
         w.jump(labels.wave);
 
-        let resume_point = |block: &Block| (flow.stops.get(block).copied(), blocks[block.index()]);
+        let waits = flow.has(Stop::Waiting);
+        let lags = flow.suspends && (waits || flow.has(Stop::Yield));
+        let mut resume_point = |block: &Block| {
+            let resume = blocks[block.index()];
+            if !lags || flow.stops.get(block) != Some(&Stop::Barrier) {
+                return ResumePoint {
+                    resume,
+                    gate: resume,
+                };
+            }
+            let gate = w.label();
+            w.begin(gate);
+            let retrying = w.load(I1, &variables.retrying);
+            w.branch(&retrying, labels.next_wave, resume);
+            ResumePoint { resume, gate }
+        };
+        let resume_points = flow.starts.iter().map(&mut resume_point).collect();
         Schedule {
             layout,
             suspends: flow.suspends,
-            waits: flow.waits(),
+            waits,
+            lags,
             outer,
             prologue,
             shared: PTR.named("%shared"),
@@ -128,7 +157,7 @@ impl Schedule {
             size,
             threads,
             variables,
-            resume_points: flow.starts.iter().map(resume_point).collect(),
+            resume_points,
             labels,
         }
     }
@@ -256,14 +285,27 @@ impl Schedule {
         let state = self
             .resume_points
             .iter()
-            .position(|&(_, label)| label == resume)
+            .position(|point| point.resume == resume)
             .expect("a stop is a start");
         self.set_state(w, state as u64);
-        w.store(&I1.constant(1), &self.variables.stopped);
+        let flag = match stop {
+            Stop::Barrier => &self.variables.stopped,
+            Stop::Waiting | Stop::Yield => &self.variables.lagged,
+        };
+        w.store(&I1.constant(1), flag);
         if self.waits {
             return w.jump(self.labels.next_wave);
         }
         self.follow(w, origins);
+        if stop == Stop::Yield {
+            return w.jump(self.labels.swept);
+        }
+        if self.lags {
+            let lagged = w.load(I1, &self.variables.lagged);
+            let have_arrived = w.not(&lagged);
+            w.require(&have_arrived, self.labels.swept);
+            w.store(&I1.constant(0), &self.variables.retrying);
+        }
         w.store(&I32.constant(0), &self.variables.wave);
         w.store(&I1.constant(0), &self.variables.stopped);
         self.guess(w, &[state]);
@@ -310,9 +352,9 @@ impl Schedule {
         for (position, &state) in states.iter().enumerate() {
             let (is_right, wrong) = (w.compare_to("icmp eq", &actual, state as u64), w.label());
             if position + 1 == states.len() {
-                w.branch_likely(&is_right, self.resume_points[state].1, wrong);
+                w.branch_likely(&is_right, self.resume_points[state].gate, wrong);
             } else {
-                w.branch(&is_right, self.resume_points[state].1, wrong);
+                w.branch(&is_right, self.resume_points[state].gate, wrong);
             }
             w.begin(wrong);
         }
@@ -375,27 +417,18 @@ impl Schedule {
         w.begin(self.labels.wave);
         w.store(&I32.constant(PATIENCE), &self.variables.patience);
         if !self.suspends {
-            return w.jump(self.resume_points[0].1);
+            return w.jump(self.resume_points[0].resume);
         }
-        let (mut cases, mut gates) = (String::new(), Vec::new());
-        for (state, &(stop, mut resume)) in self.resume_points.iter().enumerate() {
-            if self.waits && stop == Some(Stop::Barrier) {
-                let gate = w.label();
-                gates.push((gate, std::mem::replace(&mut resume, gate)));
-            }
-            cases += &format!(" i32 {state}, label {resume}");
-        }
+        let points = self.resume_points.iter().enumerate();
+        let cases = String::from_iter(
+            points.map(|(state, point)| format!(" i32 {state}, label {}", point.gate)),
+        );
         let state = self.state(w);
         let state = w.load(I32, &state);
         w.line(format_args!(
             "switch {state}, label {} [{cases}]",
             self.labels.next_wave
         ));
-        for (gate, resume) in gates {
-            w.begin(gate);
-            let retrying = w.load(I1, &self.variables.retrying);
-            w.branch(&retrying, self.labels.next_wave, resume);
-        }
     }
 
     fn next_wave(&self, w: &mut Writer) {
@@ -406,9 +439,12 @@ impl Schedule {
 
         w.begin(labels.swept);
         let waited = w.load(I1, &variables.waited);
-        w.store(&waited, &variables.retrying);
-        let (pause, release) = (w.label(), w.label());
-        w.branch(&waited, pause, release);
+        let lagged = w.load(I1, &variables.lagged);
+        w.store(&lagged, &variables.retrying);
+        let [retry, pause, release] = [(); 3].map(|()| w.label());
+        w.branch(&lagged, retry, release);
+        w.begin(retry);
+        w.branch(&waited, pause, labels.sweep);
         w.begin(pause);
         self.pause(w, labels.sweep);
 
@@ -445,6 +481,7 @@ impl Variables {
             wave: w.alloca(I32),
             states: w.alloca(I32.times(layout.waves())),
             stopped: w.alloca(I1),
+            lagged: w.alloca(I1),
             waited: w.alloca(I1),
             retrying: w.alloca(I1),
             patience: w.alloca(I32),

@@ -14,6 +14,8 @@ pub(super) enum Stop {
     Barrier,
     /// It has gone round a loop that may be waiting for another wave.
     Waiting,
+    /// The others are to catch up with it.
+    Yield,
 }
 
 /// A function in which each stop is at the start of a block with one predecessor and no phi.
@@ -46,9 +48,13 @@ impl Flow {
             while let Some(at) = function[block]
                 .body
                 .iter()
-                .rposition(|&value| function[value].op == Op::Barrier)
+                .rposition(|&value| matches!(function[value].op, Op::Barrier | Op::Yield))
             {
-                stops.insert(split_block(&mut function, block, at), Stop::Barrier);
+                let stop = match function[function[block].body[at]].op {
+                    Op::Yield => Stop::Yield,
+                    _ => Stop::Barrier,
+                };
+                stops.insert(split_block(&mut function, block, at), stop);
             }
         }
         let suspends = several_waves && !stops.is_empty();
@@ -85,8 +91,8 @@ impl Flow {
         home != block && self.cfg.dominates(home, block)
     }
 
-    pub fn waits(&self) -> bool {
-        self.stops.values().any(|&stop| stop == Stop::Waiting)
+    pub fn has(&self, kind: Stop) -> bool {
+        self.stops.values().any(|&stop| stop == kind)
     }
 }
 

@@ -221,6 +221,8 @@ pub enum FenceKind {
     /// An acquire that only needs to see the rest of the workgroup.
     AcquireWorkgroup,
     Release,
+    /// Orders the accesses of the wave's own lanes, which all pass it together.
+    Wave,
 }
 
 /// An operation. Operands are listed in brackets, and have the result's type unless it says so.
@@ -358,6 +360,9 @@ pub enum Op {
     Barrier,
     /// A hint that the wave is waiting for another.
     Sleep,
+    /// Lets the workgroup's other waves run up to their next yield or barrier, on a target that runs
+    /// them one after another. It waits for none of them, so they need not all reach it.
+    Yield,
     /// A uniform `I64` counter that never runs backwards.
     Clock,
     /// `(mask: Bool, operands…)`: shows the operands, `I32`s and at most one `I64`, to the host
@@ -397,6 +402,7 @@ impl Op {
                 | Op::Fence(_)
                 | Op::Barrier
                 | Op::Sleep
+                | Op::Yield
                 | Op::Exec
                 | Op::Probe(_)
         )

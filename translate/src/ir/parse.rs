@@ -311,7 +311,7 @@ fn read_op(text: &str) -> Parsed<Op> {
         "Approx" => Approx(pick(detail, [A::Rcp, A::Rsq, A::Sqrt, A::Exp2, A::Log2, A::SinTurns, A::CosTurns])?),
         "Half" => Half(pick(detail, HALF_OPS)?),
         "HalfPair" => HalfPair(pick(detail, HALF_OPS)?),
-        "Fence" => Fence(pick(detail, [FenceKind::Acquire, FenceKind::AcquireWorkgroup, FenceKind::Release])?),
+        "Fence" => Fence(pick(detail, [FenceKind::Acquire, FenceKind::AcquireWorkgroup, FenceKind::Release, FenceKind::Wave])?),
         "Input" => {
             let of_the_launch = [I::KernargAddress, I::DispatchAddress, I::QueueAddress, I::DispatchId, I::ImageBase, I::LinkTable, I::StatusAddress];
             let by_axis = (0..3).flat_map(|axis| [I::WorkgroupId(axis), I::LocalId(axis)]);
@@ -333,7 +333,7 @@ fn read_op(text: &str) -> Parsed<Op> {
             MaxS, MaxU, PopCount, LeadingZeros, TrailingZeros, BitReverse, FAdd, FSub, FMul, FDiv, Fma, Sqrt, FNeg,
             FAbs, FMin, FMax, Floor, Ceil, Trunc, RoundEven, Ldexp, Flush, Bitcast, ZeroExtend, SignExtend, Lo, Hi,
             Pack, FloatCast, HalfToFloat, FloatToHalf, Ballot, LaneBit, Any, ReadLane, ReadFirstLane, Shuffle,
-            WriteLane, Barrier, Sleep, Clock, AddCarry, CarryOut, SubBorrow, BorrowOut,
+            WriteLane, Barrier, Sleep, Yield, Clock, AddCarry, CarryOut, SubBorrow, BorrowOut,
             IntToFloat { signed: false }, IntToFloat { signed: true },
             FloatToInt { signed: false }, FloatToInt { signed: true },
         ])?,

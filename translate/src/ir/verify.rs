@@ -223,7 +223,7 @@ impl Verifier<'_> {
                     && ty.is_float()
                         == matches!(op, AtomicOp::FAdd | AtomicOp::FMin | AtomicOp::FMax)
             }
-            Op::Fence(_) | Op::Barrier | Op::Sleep => is(&[], Void),
+            Op::Fence(_) | Op::Barrier | Op::Sleep | Op::Yield => is(&[], Void),
             Op::Clock => is(&[], I64),
             Op::Probe(_) => first == Bool && args[1..].iter().all(|arg| arg.is_int()),
             Op::Exec => is(&[Bool], Void),

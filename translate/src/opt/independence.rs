@@ -7,7 +7,7 @@
 use super::bdd::Formula;
 use super::edit::spread;
 use super::logic::Logic;
-use super::{Native, handover, keep_across_lanes};
+use super::{Native, keep_across_lanes};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Uniformity, Value};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
@@ -28,7 +28,6 @@ pub fn run(function: &mut Function, native: Native) {
         function
             .values()
             .find(|&value| may_signal_through_memory(function[value].op))
-            .or_else(|| handover::find(function, &votes.uniformity))
     });
     let name = &function.facts.name;
     match reason.map(|value| &function[value]) {

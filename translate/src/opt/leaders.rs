@@ -2,7 +2,9 @@
 //!
 //! The election alone ties the lanes of a kernel together, so one that ends in `atomicAdd(&total, x)`
 //! would pay for a vote at each of its branches. The devices combine such atomics themselves.
+//! A sum of floats over several lanes stays with its leader, since each addition would round.
 
+use super::Assumptions;
 use super::edit::{Replacements, end_after_one_round};
 use crate::ir::{
     AtomicOp, Block, Function, Input, IntCond, Op, Terminator, Type, Uniformity, Value,
@@ -11,7 +13,7 @@ use crate::ir::{
 /// How many steps of logic are followed from a mask to the marks of EXEC.
 const MARK_REACH: u32 = 3;
 
-pub fn run(function: &mut Function) {
+pub fn run(function: &mut Function, assumptions: &Assumptions) {
     let is_atomic = |&value: &Value| matches!(function[value].op, Op::Atomic(..));
     let atomics: Vec<_> = function.values().filter(is_atomic).collect();
     if atomics.is_empty() {
@@ -21,6 +23,7 @@ pub fn run(function: &mut Function) {
     let found: Vec<_> = atomics
         .into_iter()
         .filter_map(|atomic| reader.election(atomic))
+        .filter(|election| election.is_exact(function, assumptions))
         .collect();
     // One leader may do several atomics, and must be relieved of all or none.
     let is_found = |user: &Value| found.iter().any(|election| election.atomic == *user);
@@ -65,6 +68,20 @@ struct Election {
 }
 
 impl Election {
+    /// Whether an atomic for each lane leaves the same bits as the leader's.
+    fn is_exact(&self, function: &Function, assumptions: &Assumptions) -> bool {
+        let wave_size = function.facts.wave_size;
+        let ids_differ =
+            (assumptions.workgroup_size).is_some_and(|[x, y, z]| x >= wave_size || y * z == 1);
+        match (function[self.atomic].op, self.lanes) {
+            (Op::Atomic(_, AtomicOp::FAdd), Lanes::Of(mask)) => {
+                ids_differ && picks_one_id(function, mask)
+            }
+            (Op::Atomic(_, AtomicOp::FAdd), Lanes::All) => false,
+            _ => true,
+        }
+    }
+
     fn undo(self, function: &mut Function, homes: &[Block], replacements: &mut Replacements) {
         let (home, origin) = (homes[self.atomic.index()], function[self.atomic].origin);
         let mut made = Vec::new();
@@ -91,6 +108,16 @@ impl Election {
         };
         replacements.insert(self.leader, lanes);
     }
+}
+
+/// Whether `mask` holds only where `threadIdx.x` equals a constant.
+fn picks_one_id(function: &Function, mask: Value) -> bool {
+    let is_constant = |value| function.constant(value).is_some();
+    let tests_id = |test: Value| {
+        let id = function.partner(test, Op::ICmp(IntCond::Eq), is_constant);
+        id.is_some_and(|id| function[id].op == Op::Input(Input::LocalId(0)))
+    };
+    tests_id(mask) || function.partner(mask, Op::And, tests_id).is_some()
 }
 
 /// What a lane holds, in place of `read`, which fetches it from one lane after another.

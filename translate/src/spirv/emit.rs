@@ -129,7 +129,8 @@ impl<'a> Emitter<'a> {
         };
         let may_miss_barriers =
             || has(&|op| op == Op::Barrier) && !barriers_are_convergent(function, &structure.nodes);
-        if shape.waves > 1 && (!latches.is_empty() || may_miss_barriers()) {
+        let takes_turns = !latches.is_empty() || has(&|op| op == Op::Yield);
+        if shape.waves > 1 && (takes_turns || may_miss_barriers()) {
             let offset = shared_bytes
                 .unwrap_or(0)
                 .min(u32::MAX / 4)
@@ -138,7 +139,7 @@ impl<'a> Emitter<'a> {
                 count: module.local(Ty::U32),
                 offset,
             });
-            turns = (!latches.is_empty()).then(|| Turns {
+            turns = takes_turns.then(|| Turns {
                 latches,
                 reached: module.local(Ty::U32),
                 offset: offset + 4,
@@ -411,6 +412,7 @@ impl<'a> Emitter<'a> {
         }
         let parts = match inst.op {
             Op::Const(_) | Op::Undef | Op::Sleep => return,
+            Op::Yield => return self.round(),
             Op::Barrier => return self.barrier(value),
             Op::Fence(kind) => {
                 if let Some(&scope) = self.fence_scopes.get(&value) {

@@ -82,6 +82,7 @@ pub fn translate(
         matrices: false,
         divergence: true,
         registers: true,
+        serial_waves: target.features.software,
     };
     opt::optimise_for(&mut function, &assumptions, native)?;
     let lowering = if function.needs_other_lanes {

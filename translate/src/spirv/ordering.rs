@@ -76,7 +76,7 @@ pub(super) fn fence_scopes(
     function: &Function,
     unordered: &[Unordered],
 ) -> FxHashMap<Value, Scope> {
-    use FenceKind::{Acquire, AcquireWorkgroup, Release};
+    use FenceKind::{Acquire, AcquireWorkgroup, Release, Wave};
     let op = |value: &Value| function[*value].op;
     let synchronises = |value: &Value| matches!(op(value), Op::Fence(_) | Op::Barrier);
     let mut scopes = FxHashMap::default();
@@ -92,6 +92,7 @@ pub(super) fn fence_scopes(
             for (position, fence) in run.iter().enumerate() {
                 let Op::Fence(kind) = op(fence) else { continue };
                 let scope = match (kind, run.get(position + 1).map(op)) {
+                    (Wave, _) => Scope::Subgroup,
                     (_, next) if next == Some(Op::Fence(kind)) => continue,
                     (Release, Some(Op::Barrier)) if !is_wide => continue,
                     (Release, Some(_)) if !is_wide => Scope::Workgroup,

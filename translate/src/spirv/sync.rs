@@ -37,6 +37,7 @@ impl Emitter<'_> {
             FenceKind::Acquire | FenceKind::AcquireWorkgroup => {
                 MemorySemantics::ACQUIRE | MemorySemantics::MAKE_VISIBLE
             }
+            FenceKind::Wave => BOTH_WAYS,
         };
         self.converge(
             scope,

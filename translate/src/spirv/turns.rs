@@ -1,7 +1,7 @@
 //! Lets a wave wait for another of its workgroup on lavapipe, which runs them one after another and
 //! switches only at barriers.
 //!
-//! So a loop that polls shared memory ends each round at a Vulkan barrier. That spoils it for the
+//! So a yield, and each round of a loop that polls shared memory, is a Vulkan barrier. That spoils it for the
 //! kernel's own barriers. At those a wave publishes how many it has reached, and gives up its
 //! turn until every other wave has reached as many, or has ended.
 

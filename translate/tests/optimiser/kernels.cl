@@ -28,12 +28,12 @@ kernel void chooses(global int *data, global int *out) {
     data[ID] = x;
 }
 
-kernel void compares_uniform_floats(float a, float b, global int *out) {
+kernel void compares_uniform_floats(float a, float b, global int *out, global int *counts) {
     if (ID & 1) {
         if (a < b)
             out[ID] = 1;
         else
-            out[ID * 7]++;
+            counts[ID * 7]++;
     }
 }
 
@@ -94,12 +94,17 @@ kernel void counts_its_swaps(global int *at, global int *sums) {
     at[ID] = tries;
 }
 
-kernel void totals(int n, global const int *x, global atomic_int *counts, global atomic_float *sum) {
+kernel void totals(int n, global const int *x, global atomic_int *counts) {
     int own = 0;
     for (int i = ID; i < n; i += 1024) own += x[i];
     if (own > 3) ADD(&counts[0], n);
     ADD(&counts[1], own);
-    ADD(sum, (float)own);
+}
+
+kernel void counts_in_a_float(int n, global const int *x, global atomic_float *count) {
+    int own = 0;
+    for (int i = ID; i < n; i += 1024) own += x[i];
+    if (own > 3) ADD(count, 1.0f);
 }
 
 kernel void reduces(int n, global const float *x, global atomic_float *sum) {
@@ -140,6 +145,15 @@ kernel void lends(global int *data) {
         raise(&lent, &by);
     data[ID] = total;
 }
+
+// In a kernel, the compiler would move the variables to shared memory.
+__attribute__((noinline)) int doubled(int x) {
+    int total = x, *volatile lent = &total;
+    *lent += x;
+    return total;
+}
+
+kernel void captures(global int *data) { data[ID] = doubled(data[ID]); }
 
 kernel void indexes(global int *data) {
     int counts[4] = {0, 0, 0, 0}, last = data[ID];

@@ -46,10 +46,15 @@ fn assert_count(function: &Function, expected: usize, matches: impl Fn(Op) -> bo
 }
 
 #[test]
-fn unoptimised_code_keeps_its_stack_only_for_an_indexed_array() {
-    let object = built("-O0");
-    for (kernel, has_stack) in [("strided", false), ("lends", false), ("indexes", true)] {
-        let mut function = lift(&KernelCode::new(&object, kernel).unwrap()).unwrap();
+fn variables_and_the_pointers_to_them_leave_the_stack_but_an_indexed_array_stays() {
+    let unoptimised = built("-O0");
+    for (object, kernel, has_stack) in [
+        (&unoptimised, "strided", false),
+        (&unoptimised, "lends", false),
+        (&unoptimised, "indexes", true),
+        (&OBJECT, "captures", false),
+    ] {
+        let mut function = lift(&KernelCode::new(object, kernel).unwrap()).unwrap();
         Host::Portable.optimise(&mut function, None).unwrap();
         let is_private = |value: Value| function[value].op.space() == Some(Space::Private);
         assert_eq!(function.values().any(is_private), has_stack, "{function}");
@@ -164,11 +169,18 @@ fn a_loop_that_adds_a_float_by_swapping_is_one_atomic() {
 
 #[test]
 fn a_final_atomic_does_not_tie_lanes_together() {
-    for (kernel, atomics) in [("totals", 3), ("reduces", 1)] {
+    for (kernel, atomics) in [("totals", 2), ("reduces", 1)] {
         let function = optimised(kernel, Some([64, 1, 1]));
         assert!(!function.exchanges_registers, "{function}");
         assert_count(&function, atomics, |op| matches!(op, Op::Atomic(..)));
     }
+}
+
+#[test]
+fn a_waves_sum_of_floats_is_still_added_at_once() {
+    let function = optimised("counts_in_a_float", Some([64, 1, 1]));
+    assert_count(&function, 1, |op| matches!(op, Op::IntToFloat { .. }));
+    assert!(function.exchanges_registers, "{function}");
 }
 
 #[test]

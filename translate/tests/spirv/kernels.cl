@@ -13,7 +13,7 @@ kernel void mathematics(global float *x, global double *y, global half *z) {
     x[i] = exp2(x[i]) / sqrt(x[i + 1]) + rsqrt(x[i]) + clz(i) / (int)x[i];
 }
 
-kernel void leaves_nested_loops(global int *x, int n) {
+kernel void leaves_nested_loops(global const int *x, global int *sums, int n) {
     int sum = 0, i = get_global_id(0);
     for (int a = 0; a < x[i]; a++) {
         for (int b = 0; b < n; b++) {
@@ -24,7 +24,7 @@ kernel void leaves_nested_loops(global int *x, int n) {
         }
     }
 done:
-    x[i] = sum;
+    sums[i] = sum;
 }
 
 kernel void enters_a_loop_twice(global int *x, int n) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use ironstone_translate::ir::{
-    Block, Cfg, Function, Input, Op, Space, Terminator, Type, Uniformity, Value, waiting_loops,
+    Block, Cfg, Function, Input, Op, Space, Terminator, Type, Uniformity, Value, polling_loops,
 };
 use rustc_hash::FxHashMap;
 
@@ -42,7 +42,7 @@ impl Structure {
             }
         }
         let barriers = blocks_with(function, |op| op == Op::Barrier);
-        for (latch, header) in waiting_loops(function) {
+        for (latch, header) in polling_loops(function) {
             let blocks = header.index()..=latch.index();
             if !barriers[blocks.clone()].contains(&true) {
                 this.polls[blocks].fill(true);
