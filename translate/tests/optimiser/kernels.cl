@@ -155,6 +155,27 @@ __attribute__((noinline)) int doubled(int x) {
 
 kernel void captures(global int *data) { data[ID] = doubled(data[ID]); }
 
+#define SYNC() __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"), __builtin_amdgcn_s_barrier()
+
+// A tree, and then a swap of each thread's own pair. Only the last store can reach what others read.
+kernel void overwrites(int distance, global float *data) {
+    local float cells[512];
+    uint t = __builtin_amdgcn_workitem_id_x();
+    cells[t] = data[t];
+#pragma unroll
+    for (uint step = 128; step; step /= 2) {
+        SYNC();
+        if (t < step) cells[t] += cells[t + step];
+    }
+    SYNC();
+    float low = cells[t], high = cells[t + distance];
+    cells[t] = high, cells[t + distance] = low;
+    SYNC();
+    cells[t] = cells[distance];
+    SYNC();
+    data[t] = cells[t ^ 1];
+}
+
 kernel void indexes(global int *data) {
     int counts[4] = {0, 0, 0, 0}, last = data[ID];
     if (last)
