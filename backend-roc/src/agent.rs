@@ -3,7 +3,9 @@
 use std::ffi::{CStr, c_void};
 
 use ironstone_code_object::TargetId;
-use ironstone_core::{DeviceInfo, DeviceKind, Error, Features, PciAddress, Result};
+use ironstone_core::{
+    Coherence, DeviceInfo, DeviceKind, Error, Features, MemoryKind, PciAddress, Result,
+};
 use ironstone_hsa_sys::*;
 
 use crate::runtime::{Runtime, call, list, query};
@@ -21,6 +23,9 @@ pub(crate) struct Agent {
     pub runtime: &'static Runtime,
     pub handle: hsa_agent_t,
     pub device_pool: hsa_amd_memory_pool_t,
+    fine_device_pool: hsa_amd_memory_pool_t,
+    uncached_device_pool: hsa_amd_memory_pool_t,
+    coarse_pinned_pool: hsa_amd_memory_pool_t,
     pub pinned_pool: hsa_amd_memory_pool_t,
     pub kernarg_pool: hsa_amd_memory_pool_t,
     /// How many hardware queues of each priority to make.
@@ -138,18 +143,29 @@ impl Agent {
         const KERNARG: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT;
         const FINE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
         const COARSE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
+        const UNCACHED: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED;
         let nearest = runtime.agent_info(handle, HSA_AMD_AGENT_INFO_NEAREST_CPU);
         let cpu = nearest.map_or(runtime.cpu, |handle| hsa_agent_t { handle });
         let (own, system) = (pools(runtime, handle)?, pools(runtime, cpu)?);
         let isas = isas(runtime, handle)?;
         let kernarg_pool = choose(&system, "kernarg", |pool| pool.flags & KERNARG != 0)?;
+        let device_pool = choose(&own, "device", |pool| pool.flags & COARSE != 0)?;
+        let with_flags = |pools: &[Pool], flags| {
+            let found = pools.iter().find(|pool| pool.flags == flags);
+            found.map(|pool| pool.handle)
+        };
+        // Older runtimes have one fine-grained pool for both.
+        let pinned_pool = with_flags(&system, FINE).unwrap_or(kernarg_pool);
+        // Where a pool is missing, as this one usually is over PCIe, AMD's runtime falls back alike.
+        let fine_device_pool = with_flags(&own, FINE).unwrap_or(device_pool);
         let agent = Agent {
             runtime,
             handle,
-            device_pool: choose(&own, "device", |pool| pool.flags & COARSE != 0)?,
-            // Older runtimes have one fine-grained pool for both.
-            pinned_pool: choose(&system, "pinned", |pool| pool.flags == FINE)
-                .unwrap_or(kernarg_pool),
+            device_pool,
+            fine_device_pool,
+            uncached_device_pool: with_flags(&own, UNCACHED).unwrap_or(fine_device_pool),
+            coarse_pinned_pool: with_flags(&system, COARSE).unwrap_or(pinned_pool),
+            pinned_pool,
             kernarg_pool,
             queue_limit: match runtime.is_on_host() {
                 // A share for each priority.
@@ -163,6 +179,17 @@ impl Agent {
         };
         let shared = choose(&own, "shared", |pool| pool.segment == HSA_AMD_SEGMENT_GROUP)?;
         Ok((agent, agent.describe(&isas, shared)?))
+    }
+
+    pub(crate) fn pool(&self, kind: MemoryKind, coherence: Coherence) -> hsa_amd_memory_pool_t {
+        match (kind, coherence) {
+            (MemoryKind::Device, Coherence::Coarse) => self.device_pool,
+            (MemoryKind::Device, Coherence::Fine) => self.fine_device_pool,
+            (MemoryKind::Device, Coherence::Uncached) => self.uncached_device_pool,
+            (MemoryKind::Pinned, Coherence::Coarse) => self.coarse_pinned_pool,
+            (MemoryKind::Pinned, Coherence::Fine) => self.pinned_pool,
+            (MemoryKind::Pinned, Coherence::Uncached) => self.kernarg_pool,
+        }
     }
 
     fn describe(&self, isas: &[TargetId], shared: hsa_amd_memory_pool_t) -> Result<DeviceInfo> {

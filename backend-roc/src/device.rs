@@ -4,13 +4,14 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ironstone_core::{
-    CodeObject, Device, DeviceInfo, Error, Link, Memory, MemoryKind, Priority, Program, Result,
-    SharingKey, VirtualGpu, VirtualMemory,
+    CodeObject, Coherence, Device, DeviceInfo, Error, Link, Memory, MemoryKind, Priority, Program,
+    Result, SharingKey, VirtualGpu, VirtualMemory,
 };
 use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
 
 use crate::agent::Agent;
 use crate::hardware_queue::QueuePool;
+use crate::managed::ManagedMemory;
 use crate::memory::{Allocation, Attachment, Registration};
 use crate::peers::{Directory, Peers};
 use crate::program::Executable;
@@ -23,6 +24,7 @@ struct HsaDevice {
     info: DeviceInfo,
     queues: Arc<QueuePool>,
     peers: Arc<Peers>,
+    directory: Directory,
     address_space: Option<AddressSpace>,
 }
 
@@ -49,6 +51,7 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
             info,
             queues: Arc::new(QueuePool::new(agent)),
             peers: Peers::new(agent, directory.clone()),
+            directory: directory.clone(),
             address_space: AddressSpace::of(agent, directory.clone()),
         })
     };
@@ -62,10 +65,38 @@ unsafe impl Device for HsaDevice {
     }
 
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>> {
-        let (runtime, pinned_pool) = (self.agent.runtime, self.agent.pinned_pool);
+        let coherence = match kind {
+            MemoryKind::Device => Coherence::Coarse,
+            MemoryKind::Pinned => Coherence::Fine,
+        };
+        self.allocate_with(size, kind, coherence)
+    }
+
+    fn allocate_with(
+        &self,
+        size: u64,
+        kind: MemoryKind,
+        coherence: Coherence,
+    ) -> Result<Box<dyn Memory>> {
+        let (runtime, pool) = (self.agent.runtime, self.agent.pool(kind, coherence));
         match kind {
-            MemoryKind::Device => self.peers.allocate(size),
-            MemoryKind::Pinned => Ok(Box::new(Allocation::on_host(runtime, pinned_pool, size)?)),
+            MemoryKind::Device => self.peers.allocate(pool, size),
+            MemoryKind::Pinned => Ok(Box::new(Allocation::on_host(runtime, pool, size)?)),
+        }
+    }
+
+    fn allocate_managed(&self, size: u64) -> Result<Box<dyn Memory>> {
+        let runtime = self.agent.runtime;
+        if runtime.is_on_host() {
+            self.allocate(size, MemoryKind::Pinned)
+        } else if ManagedMemory::is_supported(runtime) {
+            Ok(Box::new(ManagedMemory::new(
+                runtime,
+                self.directory.clone(),
+                size,
+            )?))
+        } else {
+            self.allocate_with(size, MemoryKind::Pinned, Coherence::Coarse)
         }
     }
 

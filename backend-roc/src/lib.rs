@@ -9,6 +9,7 @@ mod hardware_queue;
 mod health;
 mod image;
 mod kernarg;
+mod managed;
 mod memory;
 mod packet;
 mod peers;

@@ -78,8 +78,12 @@ impl Peers {
         allocations.try_for_each(|&address| self.grant(&state.admitted, address))
     }
 
-    pub(crate) fn allocate(self: &Arc<Self>, size: u64) -> Result<Box<dyn Memory>> {
-        let allocation = Allocation::on_device(self.owner.runtime, self.owner.device_pool, size)?;
+    pub(crate) fn allocate(
+        self: &Arc<Self>,
+        pool: hsa_amd_memory_pool_t,
+        size: u64,
+    ) -> Result<Box<dyn Memory>> {
+        let allocation = Allocation::on_device(self.owner.runtime, pool, size)?;
         if self.directory.0.len() == 1 {
             return Ok(Box::new(allocation));
         }

@@ -1,5 +1,8 @@
 //! The backend on `hsa-cpu`, both as it is and disguised as a runtime for a discrete GPU.
 
+mod disguise;
+mod memory;
+
 use std::process;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -8,7 +11,7 @@ use std::time::Duration;
 use ironstone_core::*;
 use ironstone_hsa_sys::Api;
 
-use crate::runtime::Runtime;
+use self::disguise::Disguise;
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 
@@ -33,20 +36,8 @@ fn host_device() -> Arc<dyn Device> {
     crate::cpu_devices().unwrap().remove(0)
 }
 
-/// Without the translation extension, the backend takes every path that it takes on AMD's ROCr.
 fn discrete_device() -> Arc<dyn Device> {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        // With a handler of system events, one test's fault would stop the others' queues.
-        let hidden = [
-            "hsa_system_get_major_extension_table",
-            "hsa_amd_register_system_event_handler",
-        ];
-        let resolve =
-            |name: &str| ironstone_hsa_cpu::resolve(name).filter(|_| !hidden.contains(&name));
-        // SAFETY: `resolve` gives the HSA function of each name.
-        Runtime::start(unsafe { Api::from_resolver(resolve) }.unwrap()).unwrap()
-    });
-    crate::device::all(&RUNTIME).unwrap().remove(0)
+    Disguise::new().device()
 }
 
 fn both_devices() -> [Arc<dyn Device>; 2] {

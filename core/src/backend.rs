@@ -35,6 +35,23 @@ pub unsafe trait Device: Send + Sync {
     /// Allocates `size` bytes, never 0, with undefined contents.
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>>;
 
+    /// As [`allocate`](Self::allocate), which gives coarse device memory and fine pinned memory.
+    /// The default suits a device whose memory is all of one sort.
+    fn allocate_with(
+        &self,
+        size: u64,
+        kind: MemoryKind,
+        coherence: Coherence,
+    ) -> Result<Box<dyn Memory>> {
+        let _ = coherence;
+        self.allocate(size, kind)
+    }
+
+    /// Allocates what serves as pinned memory, but may [move](Memory::as_migratable) to a device.
+    fn allocate_managed(&self, size: u64) -> Result<Box<dyn Memory>> {
+        self.allocate(size, MemoryKind::Pinned)
+    }
+
     /// Allocates memory with one address, in which a running kernel and the host see each other's
     /// loads and stores. The host may be slow to read it, and cannot read and write it atomically.
     fn allocate_mailbox(&self, size: u64) -> Result<Box<dyn Memory>> {
@@ -126,6 +143,17 @@ pub enum MemoryKind {
     Pinned,
 }
 
+/// When the host and other devices see a kernel's writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Coherence {
+    /// Once it has ended. The device caches the memory, so all of its atomics work there.
+    Coarse,
+    /// At its system-scope fences and atomics. On host memory, only the bus's atomics work.
+    Fine,
+    /// As `Fine`, and the device does not cache the memory.
+    Uncached,
+}
+
 /// An allocation or a registration, released on drop.
 pub trait Memory: Send + Sync {
     /// Where kernels and commands find the first byte.
@@ -135,12 +163,48 @@ pub trait Memory: Send + Sync {
     /// Pinned and registered memory always has such a place.
     fn host(&self) -> Option<NonNull<u8>>;
 
+    /// How to steer its pages, if it is managed memory that moves.
+    fn as_migratable(&self) -> Option<&dyn Migratable> {
+        None
+    }
+
     /// A key with which other processes open this device memory, while it lives.
     fn share(&self) -> Result<SharingKey> {
         Err(Error::NotSupported(
             "memory shared between processes".into(),
         ))
     }
+}
+
+/// Managed memory whose pages the driver moves. Ranges are offsets in it, of any alignment.
+pub trait Migratable: Send + Sync {
+    /// Changes how the driver treats a range, from now on.
+    fn advise(&self, range: Range<u64>, advice: Advice<'_>) -> Result<()>;
+
+    /// Moves a range, and returns when it is there.
+    fn prefetch(&self, range: Range<u64>, place: Place<'_>) -> Result<()>;
+}
+
+/// Where pages can lie, or who uses them.
+#[derive(Clone, Copy, Debug)]
+pub enum Place<'a> {
+    /// The host's processor and RAM.
+    Host,
+    /// A device, perhaps of another backend.
+    Device(&'a DeviceInfo),
+}
+
+/// How an application will use managed memory.
+#[derive(Clone, Copy, Debug)]
+pub enum Advice<'a> {
+    /// Whether writes are rare.
+    ReadMostly(bool),
+    /// Where the pages should stay, if anywhere.
+    PreferredPlace(Option<Place<'a>>),
+    /// Whether this user should reach the pages where they are, and not move them.
+    AccessedBy(Place<'a>, bool),
+    /// Whether it is [`Coherence::Coarse`]. It starts as fine.
+    Coarse(bool),
 }
 
 /// What one process sends another, to share memory.

@@ -34,6 +34,7 @@ pub use backend::{
     ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
     MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
 };
+pub use backend::{Advice, Coherence, Migratable, Place};
 pub use context::{Context, Limit};
 pub use error::{Error, Result};
 pub use event::{Event, Status, Times};

@@ -8,7 +8,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::RwLock;
 
 use crate::{
-    Address, Context, Error, Memory, MemoryKind, Result, SharingKey, VirtualMemory, process,
+    Address, Coherence, Context, Error, Memory, MemoryKind, Migratable, Result, SharingKey,
+    VirtualMemory, process,
 };
 
 /// Keyed by device address and, where it differs, by host address too.
@@ -156,6 +157,11 @@ impl Allocation {
         }
     }
 
+    /// How to steer its pages, if it is managed memory that moves.
+    pub fn as_migratable(&self) -> Option<&dyn Migratable> {
+        self.memory.as_ref()?.as_migratable()
+    }
+
     pub fn span(&self) -> &Span {
         &self.span
     }
@@ -203,6 +209,34 @@ fn device_bytes(span: &Span) -> u64 {
 impl Context {
     /// Allocates `size` bytes with undefined contents.
     pub fn allocate(self: &Arc<Self>, size: u64, kind: MemoryKind) -> Result<Allocation> {
+        self.allocate_by(size, kind, || self.device.allocate(size, kind))
+    }
+
+    /// As [`allocate`](Self::allocate), which gives coarse device memory and fine pinned memory.
+    pub fn allocate_with(
+        self: &Arc<Self>,
+        size: u64,
+        kind: MemoryKind,
+        coherence: Coherence,
+    ) -> Result<Allocation> {
+        self.allocate_by(size, kind, || {
+            self.device.allocate_with(size, kind, coherence)
+        })
+    }
+
+    /// Allocates what serves as pinned memory, but may move to a device.
+    pub fn allocate_managed(self: &Arc<Self>, size: u64) -> Result<Allocation> {
+        self.allocate_by(size, MemoryKind::Pinned, || {
+            self.device.allocate_managed(size)
+        })
+    }
+
+    fn allocate_by(
+        self: &Arc<Self>,
+        size: u64,
+        kind: MemoryKind,
+        allocate: impl FnOnce() -> Result<Box<dyn Memory>>,
+    ) -> Result<Allocation> {
         process::check_process()?;
         if size == 0 {
             return Err(Error::InvalidValue("an allocation of 0 bytes".into()));
@@ -215,7 +249,7 @@ impl Context {
         if size > most {
             return Err(Error::OutOfMemory { size });
         }
-        let memory = self.device.allocate(size, kind)?;
+        let memory = allocate()?;
         Ok(Allocation::new(self, Origin::Allocated(kind), memory, size))
     }
 

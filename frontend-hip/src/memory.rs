@@ -1,6 +1,7 @@
 //! Allocating, registering and freeing memory.
 
 mod attributes;
+mod coherence;
 pub(crate) mod copy;
 pub(crate) mod fill;
 mod managed;
@@ -180,15 +181,15 @@ fn allocate(pointer: Out<Address>, size: u64, kind: Kind, flags: c_uint) -> Resu
         return Ok(());
     }
     capture::forbid_unsafe_call()?;
-    let place = match kind {
-        Kind::Device => MemoryKind::Device,
-        _ => MemoryKind::Pinned,
+    let context = &device.context;
+    let allocation = match kind {
+        Kind::Device => {
+            context.allocate_with(size, MemoryKind::Device, coherence::of_device(flags))
+        }
+        Kind::Managed(_) => context.allocate_managed(size),
+        _ => context.allocate_with(size, MemoryKind::Pinned, coherence::of_host(flags)),
     };
-    pointer.write(Block::publish(
-        device.context.allocate(size, place)?,
-        kind,
-        flags,
-    ))
+    pointer.write(Block::publish(allocation?, kind, flags))
 }
 
 fn free(address: Address, wanted: impl Fn(&Kind) -> bool) -> Result {

@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use ironstone_core::{
-    Address, Allocation, Context, Event, Features, MemoryKind, Record, Result, Status, Stream,
-    Transfer, checking,
+    Address, Allocation, Coherence, Context, Event, Features, MemoryKind, Record, Result, Status,
+    Stream, Transfer, checking,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -162,7 +162,8 @@ impl Storage {
         if let Some(allocation) = slot.get() {
             return Ok(allocation);
         }
-        let allocation = self.replicas[device].device.allocate(self.size, kind)?;
+        let device = &self.replicas[device].device;
+        let allocation = device.allocate_with(self.size, kind, Coherence::Coarse)?;
         Ok(slot.get_or_init(|| allocation))
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 
 use ironstone_core::{
-    ALLOCATION_ALIGNMENT, Address, Allocation, Features, MemoryKind, Operation, Transfer, checking,
+    ALLOCATION_ALIGNMENT, Address, Allocation, Coherence, Features, MemoryKind, Operation,
+    Transfer, checking,
 };
 use opencl_sys::*;
 use parking_lot::Mutex;
@@ -90,9 +91,18 @@ pub(crate) fn allocate(
         .online_devices()
         .next()
         .ok_or(CL_INVALID_OPERATION)?;
+    // Only on coarse memory do all of a GPU's own atomics work.
+    let coherence = match flags & CL_MEM_SVM_ATOMICS {
+        0 => Coherence::Coarse,
+        _ => Coherence::Fine,
+    };
     let allocation = device
         .core
-        .allocate(size + alignment - ALLOCATION_ALIGNMENT, MemoryKind::Pinned)
+        .allocate_with(
+            size + alignment - ALLOCATION_ALIGNMENT,
+            MemoryKind::Pinned,
+            coherence,
+        )
         .map_err(|error| context.report(error))?;
     checking::note_allocated(allocation.address());
     let address = allocation.address().next_multiple_of(alignment);

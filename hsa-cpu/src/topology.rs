@@ -64,12 +64,12 @@ fn visible(list: &str, serials: &[u32]) -> Vec<u32> {
 pub(crate) static POOLS: LazyLock<Vec<Pool>> = LazyLock::new(|| {
     use PoolKind::*;
     let pools_of = |owner: &'static Agent| {
-        let kinds = if owner.is_gpu() {
-            [Coarse, Fine, Group]
+        let kinds: &[_] = if owner.is_gpu() {
+            &[Coarse, ExtendedFine, Fine, Group]
         } else {
-            [Fine, Kernarg, Coarse]
+            &[Fine, Kernarg, Coarse]
         };
-        kinds.map(|kind| Pool { owner, kind })
+        kinds.iter().map(move |&kind| Pool { owner, kind })
     };
     AGENTS.iter().flat_map(pools_of).collect()
 });
@@ -156,6 +156,8 @@ impl Agent {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PoolKind {
     Fine,
+    /// What AMD's HIP runtime calls uncached.
+    ExtendedFine,
     Kernarg,
     Coarse,
     /// Shared memory, which is described but cannot be allocated.
@@ -182,6 +184,7 @@ impl Pool {
     pub(crate) fn flags(&self) -> u32 {
         match self.kind {
             PoolKind::Fine => HSA_REGION_GLOBAL_FLAG_FINE_GRAINED,
+            PoolKind::ExtendedFine => HSA_REGION_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED,
             PoolKind::Kernarg => {
                 HSA_REGION_GLOBAL_FLAG_FINE_GRAINED | HSA_REGION_GLOBAL_FLAG_KERNARG
             }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use ironstone::backend::{
-    CodeObject, Command, Describer, Device, Memory, MemoryKind, Priority, Program, SharingKey,
+    CodeObject, Coherence, Command, Describer, Device, Memory, MemoryKind, Priority, Program, SharingKey,
     Tick, VirtualGpu, VirtualMemory,
 };
 use ironstone::{Backend, DeviceInfo, Result};
@@ -59,6 +59,16 @@ unsafe impl Device for Counting {
     }
 
     // The rest are optional.
+
+    fn allocate_with(
+        &self,
+        size: u64,
+        kind: MemoryKind,
+        coherence: Coherence,
+    ) -> Result<Box<dyn Memory>> {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        self.0.allocate_with(size, kind, coherence)
+    }
 
     unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
         // SAFETY: the caller's promise is the same.

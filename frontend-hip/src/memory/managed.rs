@@ -1,12 +1,12 @@
-//! Advice about managed memory. That is pinned host memory and never moves, so advice is only kept
-//! for the application to read back.
+//! Advice about managed memory. It is kept for the application to read back, and passed on where
+//! the device's driver moves pages. Elsewhere managed memory is pinned host memory.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 use std::ops::Range;
 use std::sync::Arc;
 
-use ironstone_core::{Address, Features};
+use ironstone_core::{self as core, Address, Allocation, Features, Operation, Place};
 use parking_lot::Mutex;
 
 use super::attributes::NO_DEVICE;
@@ -93,6 +93,51 @@ fn location(ordinal: c_int) -> Result<c_int> {
     Ok(ordinal)
 }
 
+fn place_of(ordinal: c_int) -> Result<Place<'static>> {
+    Ok(match ordinal {
+        CPU => Place::Host,
+        _ => Place::Device(Device::get(ordinal)?.info()),
+    })
+}
+
+/// The allocation that holds a checked range, if its pages move, and the range within it.
+fn migrating(address: Address, size: u64) -> Option<(Arc<Allocation>, Range<u64>)> {
+    let (block, offset) = Block::find(address)?;
+    block.allocation.as_migratable()?;
+    Some((block.allocation, offset..offset + size))
+}
+
+fn advise_driver(address: Address, size: u64, advice: c_int, ordinal: c_int) -> Result {
+    let Some((allocation, range)) = migrating(address, size) else {
+        return Ok(());
+    };
+    let advice = match advice {
+        1 | 2 => core::Advice::ReadMostly(advice == 1),
+        3 => core::Advice::PreferredPlace(Some(place_of(ordinal)?)),
+        4 => core::Advice::PreferredPlace(None),
+        5 | 6 => core::Advice::AccessedBy(place_of(ordinal)?, advice == 5),
+        _ => core::Advice::Coarse(advice == 100),
+    };
+    let pages = allocation.as_migratable();
+    Ok(pages.map_or(Ok(()), |pages| pages.advise(range, advice))?)
+}
+
+/// Moves the pages in the stream's turn, so that kernels before and after find them as planned.
+fn queue_prefetch(address: Address, size: u64, ordinal: c_int, stream: Handle) -> Result {
+    let Some((allocation, range)) = migrating(address, size) else {
+        return Ok(());
+    };
+    let place = place_of(ordinal)?;
+    let allocation = Arc::downgrade(&allocation);
+    let task = Operation::host(move || {
+        let allocation = allocation.upgrade();
+        let pages = allocation.as_deref().and_then(Allocation::as_migratable);
+        pages.map_or(Ok(()), |pages| pages.prefetch(range.clone(), place))
+    });
+    // SAFETY: the task names no memory that it does not hold.
+    Ok(unsafe { Stream::get(stream)?.ordered()?.submit(&task) }?)
+}
+
 /// The one value that all of `parts` have.
 fn common<T: PartialEq>(parts: &[Advice], read: impl Fn(&Advice) -> T) -> Option<T> {
     let first = read(parts.first()?);
@@ -116,7 +161,8 @@ api!(
                 part.accessed_by.extend((advice == 5).then_some(ordinal));
             }
             _ => part.coarse = advice == 100,
-        })
+        })?;
+        advise_driver(address, size, advice, ordinal)
     }
 
     fn hipMemAdvise_v2(address: Address, size: u64, advice: c_int, place: Location) -> Result {
@@ -133,6 +179,7 @@ api!(
         }
         hints_of(address, size).and(Stream::get(stream))?;
         let place = location(ordinal)?;
+        queue_prefetch(address, size, place, stream)?;
         advise(address, size, |part| part.prefetched = Some(place))
     }
 

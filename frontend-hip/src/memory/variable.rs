@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use ironstone_code_object::SymbolKind;
-use ironstone_core::{Address, Allocation, Context, MemoryKind, Module, Transfer};
+use ironstone_core::{Address, Allocation, Context, Module, Transfer};
 use rustc_hash::FxHashMap;
 
 use super::{ATTACH_GLOBAL, BLOCKS, Block, Kind};
@@ -20,7 +20,7 @@ pub(crate) struct ManagedVariable {
 
 impl ManagedVariable {
     fn uninitialised(context: &Arc<Context>, size: u64) -> Result<Self> {
-        let storage = Arc::new(context.allocate(size.max(1), MemoryKind::Pinned)?);
+        let storage = Arc::new(context.allocate_managed(size.max(1))?);
         let kind = Kind::ManagedVariable(Arc::default());
         Block::publish(storage.clone(), kind, ATTACH_GLOBAL);
         Ok(Self { storage, size })
