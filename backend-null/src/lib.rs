@@ -41,11 +41,7 @@ impl NullDevice {
         info.features = Features::FP64 | Features::FP16 | Features::INT64_ATOMICS;
         info.features
             .set(Features::FP32_DENORMALS, processor.version().0 >= 9);
-        // The MI300 series has no image instructions.
-        info.features.set(
-            Features::IMAGES,
-            !matches!(processor.version(), (9, 4.., _)),
-        );
+        info.features.set(Features::IMAGES, processor.has_images());
         info.differences = vec!["Programs build, and never run.".to_owned()];
         info.wave_size = processor.default_wave_size();
         info.max_waves_per_compute_unit =

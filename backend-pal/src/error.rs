@@ -27,8 +27,12 @@ pub(crate) enum Error {
     OutOfMemory,
     #[error("the Vulkan device was lost, most often to a kernel's wild access")]
     DeviceLost,
-    #[error("kernel `{}` {trap}", ironstone_core::demangle(kernel))]
-    Trap { kernel: String, trap: Trap },
+    #[error("kernel `{}` {trap}{place}", ironstone_core::demangle(kernel))]
+    Trap {
+        kernel: String,
+        trap: Trap,
+        place: String,
+    },
     #[error(
         "the process is exiting, and the Vulkan driver has shut down; make this call before \
          `main` returns"

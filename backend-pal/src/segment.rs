@@ -1,4 +1,5 @@
-//! The loader's hooks: an image lives in device memory, and on the host until it is frozen.
+//! The loader's hooks: an image lives in device memory, and on the host until it is frozen. After
+//! that, the host's copy of its code and constants is the code object itself.
 
 use std::ptr::NonNull;
 use std::sync::Arc;

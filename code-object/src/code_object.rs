@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use crate::declaration::Declaration;
 use crate::elf::{self, Image};
 use crate::error::{Error, Result, malformed, within_limit};
 use crate::metadata::{Index, IndexedKernel};
@@ -249,6 +250,24 @@ impl CodeObject {
             .segment_of(address, 1)
             .filter(|segment| segment.executable)?;
         self.bytes_at(address)
+    }
+
+    /// As [`bytes_at`](Self::bytes_at), where a loaded image always equals the file.
+    pub fn constant_bytes_at(&self, address: u64) -> Option<&[u8]> {
+        (self.0.image.segment_of(address, 1)).filter(|segment| !segment.writable)?;
+        self.bytes_at(address).filter(|bytes| !bytes.is_empty())
+    }
+
+    /// For a message: the function that holds the instruction at `address`, and its first word.
+    pub fn describe_instruction(&self, address: u64) -> Option<String> {
+        let word = u32::from_le_bytes(*self.constant_bytes_at(address)?.first_chunk()?);
+        let function = self.function_at(address)?;
+        let (name, offset) = (&function.name, address - function.address);
+        Some(format!("{name}+{offset:#x}, instruction {word:#010x}"))
+    }
+
+    pub(crate) fn declarations(&self) -> &[(u64, Declaration)] {
+        &self.0.image.declarations
     }
 
     pub(crate) fn contents(&self, segment: &Segment) -> &[u8] {

@@ -6,9 +6,10 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{
     FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable,
 };
-use object::{LittleEndian as LE, SymbolIndex};
+use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 
 use crate::TargetId;
+use crate::declaration::Declaration;
 use crate::error::{Error, Result, malformed, within_limit};
 use crate::reader::{Reader, Shortfall, end_of};
 
@@ -18,13 +19,48 @@ const MAX_ALIGNMENT: u64 = 1 << 30;
 const PAGE_SIZE: u64 = 4096;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const STT_AMDGPU_HSA_KERNEL: u8 = 10;
+const STT_AMDGPU_HSA_METADATA: u8 = 12;
 
 type Header = FileHeader64<LE>;
+
+/// What a part of a code object holds, and who uses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SegmentKind {
+    /// Variables that are meant for all of a program's devices.
+    ProgramGlobal,
+    /// The device's own variables.
+    Global,
+    /// Constants and kernel descriptors.
+    ReadOnly,
+    /// Instructions.
+    Code,
+}
+
+impl SegmentKind {
+    /// HSA's own program headers state the kind, and for `PT_LOAD` the permissions tell it.
+    fn of(segment: &elf::ProgramHeader64<LE>) -> Option<Self> {
+        let has = |flag| segment.p_flags(LE) & flag != 0;
+        match segment.p_type(LE) {
+            elf::PT_LOAD if has(elf::PF_X) => Some(Self::Code),
+            elf::PT_LOAD if has(elf::PF_W) => Some(Self::Global),
+            elf::PT_LOAD => Some(Self::ReadOnly),
+            other => [
+                Self::ProgramGlobal,
+                Self::Global,
+                Self::ReadOnly,
+                Self::Code,
+            ]
+            .get(other.checked_sub(elf::PT_LOOS)? as usize)
+            .copied(),
+        }
+    }
+}
 
 /// A loadable part of the image. Addresses are offsets from the image's base.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Segment {
+    pub kind: SegmentKind,
     pub address: u64,
     /// The size in memory. What the file does not hold is zero.
     pub size: u64,
@@ -203,6 +239,8 @@ pub(crate) struct Image {
     pub(crate) symbols: Vec<Symbol>,
     /// In order of address.
     pub(crate) relocations: Vec<Relocation>,
+    /// Each image and sampler, after the address that gets its handle.
+    pub(crate) declarations: Vec<(u64, Declaration)>,
 }
 
 impl Image {
@@ -218,10 +256,11 @@ impl Image {
             alignment: PAGE_SIZE,
             symbols: Vec::new(),
             relocations: Vec::new(),
+            declarations: Vec::new(),
         };
         for segment in header.program_headers(LE, file).map_err(malformed)? {
-            if segment.p_type(LE) == elf::PT_LOAD {
-                image.add_segment(file, segment)?;
+            if let Some(kind) = SegmentKind::of(segment) {
+                image.add_segment(file, segment, kind)?;
             }
         }
         if image.size() == 0 {
@@ -233,6 +272,7 @@ impl Image {
         };
         image.read_symbols(file, &sections, &mut names)?;
         image.read_relocations(file, &sections, &mut names)?;
+        image.read_declarations(file, &sections)?;
         Ok(image)
     }
 
@@ -252,7 +292,12 @@ impl Image {
             .filter(|segment| segment.holds(address, size))
     }
 
-    fn add_segment(&mut self, file: &[u8], segment: &elf::ProgramHeader64<LE>) -> Result<()> {
+    fn add_segment(
+        &mut self,
+        file: &[u8],
+        segment: &elf::ProgramHeader64<LE>,
+        kind: SegmentKind,
+    ) -> Result<()> {
         let (address, size) = (segment.p_vaddr(LE), segment.p_memsz(LE));
         within_limit(
             "the image's size",
@@ -267,6 +312,7 @@ impl Image {
         let alignment = within_limit("a segment's alignment", segment.p_align(LE), MAX_ALIGNMENT)?;
         self.alignment = self.alignment.max(alignment.next_power_of_two());
         self.segments.push(Segment {
+            kind,
             address,
             size,
             writable: segment.p_flags(LE) & elf::PF_W != 0,
@@ -321,6 +367,60 @@ impl Image {
             });
         }
         self.symbols.sort_by_key(|symbol| symbol.address);
+        Ok(())
+    }
+
+    /// A static relocation against a metadata symbol declares an image or a sampler. The other
+    /// static relocations have been applied by the linker.
+    fn read_declarations(
+        &mut self,
+        file: &[u8],
+        sections: &SectionTable<'_, Header>,
+    ) -> Result<()> {
+        const R_AMDGPU_V1_INIT_SAMPLER: u32 = 4;
+        const R_AMDGPU_V1_INIT_IMAGE: u32 = 5;
+        let table = sections
+            .symbols(LE, file, elf::SHT_SYMTAB)
+            .map_err(malformed)?;
+        let is_metadata = |symbol: &elf::Sym64<LE>| symbol.st_type() == STT_AMDGPU_HSA_METADATA;
+        if !table.iter().any(is_metadata) {
+            return Ok(());
+        }
+        let section = |index| sections.section(SectionIndex(index)).map_err(malformed);
+        let mut unread = file.len() as u64;
+        for list in sections.iter() {
+            if list.sh_type(LE) != elf::SHT_RELA || list.link(LE) != table.section() {
+                continue;
+            }
+            let rest = unread.checked_sub(list.sh_size(LE));
+            unread = rest.ok_or_else(|| malformed("the sections of relocations overlap"))?;
+            let entries: &[elf::Rela64<LE>] = list.data_as_array(LE, file).map_err(malformed)?;
+            for entry in entries {
+                let read = match entry.r_type(LE, false) {
+                    R_AMDGPU_V1_INIT_SAMPLER => Declaration::sampler,
+                    R_AMDGPU_V1_INIT_IMAGE => Declaration::image,
+                    _ => continue,
+                };
+                let symbol = table.symbol(SymbolIndex(entry.r_sym(LE, false) as usize));
+                let Some(symbol) = symbol.ok().filter(|symbol| is_metadata(symbol)) else {
+                    continue;
+                };
+                // Both the symbol and the place are offsets in their sections.
+                let records = section(symbol.st_shndx(LE).into())?.data(LE, file);
+                let record = records
+                    .map_err(malformed)?
+                    .get(symbol.st_value(LE) as usize..);
+                let start = section(list.sh_info(LE) as usize)?.sh_addr(LE);
+                let address = start.saturating_add(entry.r_offset(LE));
+                if self.segment_of(address, 8).is_none() {
+                    return Err(malformed(
+                        "the handle of an image or a sampler lies outside the image",
+                    ));
+                }
+                self.declarations
+                    .push((address, read(record.unwrap_or_default())?));
+            }
+        }
         Ok(())
     }
 

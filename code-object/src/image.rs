@@ -33,6 +33,30 @@ pub enum Geometry {
 }
 
 impl Geometry {
+    /// From HSA's number for it. A depth image has the geometry of a plain one.
+    #[doc(hidden)]
+    pub fn from_hsa(number: u32) -> Option<Self> {
+        use Geometry::*;
+        let all = [
+            Line, Plane, Volume, LineArray, PlaneArray, Buffer, Plane, PlaneArray,
+        ];
+        all.get(number as usize).copied()
+    }
+
+    /// The size of an image that HSA describes by width, height, depth and number of layers.
+    #[doc(hidden)]
+    pub fn size_from_hsa(self, [width, height, depth, layers]: [u64; 4]) -> [u64; 3] {
+        let [height, depth] = match self {
+            Self::Line | Self::Buffer => [1, 1],
+            Self::LineArray => [1, layers],
+            Self::Plane => [height, 1],
+            Self::PlaneArray => [height, layers],
+            Self::Volume => [height, depth],
+        };
+        // ROCr takes a size that is left out to be 1, and AMD's HIP runtime counts on it.
+        [width, height.max(1), depth.max(1)]
+    }
+
     /// The greatest width, height, and depth or number of layers.
     pub fn max_size(self) -> [u32; 3] {
         match self {

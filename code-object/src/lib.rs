@@ -9,7 +9,9 @@
 mod bundle;
 mod code_object;
 mod compressed;
+mod declaration;
 mod descriptor;
+pub mod dump;
 mod elf;
 mod error;
 pub mod image;
@@ -26,7 +28,7 @@ pub use bundle::{BundleEntry, Extent, FatBinary, measure, write_bundle};
 pub use bytes::Bytes;
 pub use code_object::{CodeObject, ContentHash};
 pub use descriptor::{KernelDescriptor, KernelProperties};
-pub use elf::{Relocation, RelocationKind, Segment, Symbol, SymbolKind};
+pub use elf::{Relocation, RelocationKind, Segment, SegmentKind, Symbol, SymbolKind};
 pub use error::{Error, Result};
 pub use kernel::{Access, AddressSpace, Argument, ArgumentKind, Kernel, KernelRole};
 pub use loader::{LoadedImage, LoaderContext};

@@ -1,9 +1,16 @@
 //! The relocating loader, and the hooks through which it reaches a device's memory.
 
+use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
+use crate::declaration::Declaration;
 use crate::error::{Error, Result};
-use crate::{CodeObject, Kernel, RelocationKind, TargetId};
+use crate::image::{Layout, Sampler};
+use crate::{CodeObject, Kernel, RelocationKind, SegmentKind, TargetId};
+
+/// The room that a descriptor gets. An image's texels follow it.
+const DESCRIPTOR_ROOM: u64 = 256;
 
 /// What the loader needs of a device.
 ///
@@ -23,6 +30,18 @@ pub trait LoaderContext {
     /// Allocates `size` bytes, all zero, at a device address that is a multiple of `align`.
     fn segment_allocate(&self, size: u64, align: u64) -> Result<Self::Segment>;
 
+    /// Hears what each part of a code object's segment will hold, before anything is copied there.
+    /// The ranges are in order, and do not overlap.
+    fn segment_declare(
+        &self,
+        segment: &mut Self::Segment,
+        kind: SegmentKind,
+        range: Range<u64>,
+    ) -> Result<()> {
+        let _ = (segment, kind, range);
+        Ok(())
+    }
+
     /// Writes `bytes` at `offset`. The range is within the segment, which is not yet frozen.
     fn segment_copy(&self, segment: &mut Self::Segment, offset: u64, bytes: &[u8]) -> Result<()>;
 
@@ -37,6 +56,46 @@ pub trait LoaderContext {
 
     /// Where the host sees the segment or its backing store, if anywhere.
     fn segment_host_address(&self, segment: &Self::Segment) -> Option<NonNull<u8>>;
+
+    /// Makes a sampler that the code object declares, as a frozen segment that starts with its
+    /// descriptor. The default suits a device that translates kernels.
+    fn sampler_create(&self, sampler: &Sampler) -> Result<Self::Segment> {
+        with_descriptor(self, 0, |_| sampler.descriptor())
+    }
+
+    /// Releases a sampler, when its code object is unloaded.
+    fn sampler_destroy(&self, sampler: Self::Segment) {
+        self.segment_free(sampler);
+    }
+
+    /// Makes an image that the code object declares, as a frozen segment that starts with its
+    /// descriptor. Its texels are zero. The default suits a device that translates kernels.
+    fn image_create(&self, layout: &Layout) -> Result<Self::Segment> {
+        with_descriptor(self, layout.bytes(), |texels| layout.descriptor(texels))
+    }
+
+    /// Releases an image, when its code object is unloaded.
+    fn image_destroy(&self, image: Self::Segment) {
+        self.segment_free(image);
+    }
+}
+
+/// A frozen segment with a descriptor, then `size` bytes whose address `describe` is given.
+fn with_descriptor<C: LoaderContext + ?Sized, const WORDS: usize>(
+    context: &C,
+    size: u64,
+    describe: impl FnOnce(u64) -> [u32; WORDS],
+) -> Result<C::Segment> {
+    let mut segment = context.segment_allocate(DESCRIPTOR_ROOM + size, DESCRIPTOR_ROOM)?;
+    let words = describe(context.segment_device_address(&segment) + DESCRIPTOR_ROOM);
+    let copied = context.segment_copy(&mut segment, 0, words.map(u32::to_le_bytes).as_flattened());
+    match copied.and_then(|()| context.segment_freeze(&mut segment)) {
+        Ok(()) => Ok(segment),
+        Err(error) => {
+            context.segment_free(segment);
+            Err(error)
+        }
+    }
 }
 
 /// A code object in a device's memory, relocated and frozen. Dropping it frees the memory.
@@ -45,6 +104,8 @@ pub struct LoadedImage<C: LoaderContext> {
     code_object: CodeObject,
     /// Taken only by `drop`.
     segment: Option<C::Segment>,
+    /// What the code object's declarations have become, in their order.
+    declared: Vec<C::Segment>,
     base: u64,
 }
 
@@ -64,13 +125,33 @@ impl<C: LoaderContext> LoadedImage<C> {
         let (size, align) = (code_object.image_size(), code_object.image_alignment());
         let mut segment = context.segment_allocate(size, align)?;
         let base = context.segment_device_address(&segment);
-        let write = |offset, bytes: &[u8]| context.segment_copy(&mut segment, offset, bytes);
-        let filled = fill(code_object, base, resolve, write);
-        let frozen = filled.and_then(|()| context.segment_freeze(&mut segment));
+        let mut declared = Vec::new();
+        let prepare = || {
+            for part in code_object.segments() {
+                let range = part.address..part.address + part.size;
+                context.segment_declare(&mut segment, part.kind, range)?;
+            }
+            let mut write =
+                |offset, bytes: &[u8]| context.segment_copy(&mut segment, offset, bytes);
+            fill(code_object, base, resolve, &mut write)?;
+            for (address, declaration) in code_object.declarations() {
+                let made = declared.push_mut(match declaration {
+                    Declaration::Sampler(sampler) => context.sampler_create(sampler)?,
+                    Declaration::Image(layout) => context.image_create(layout)?,
+                });
+                write(
+                    *address,
+                    &context.segment_device_address(made).to_le_bytes(),
+                )?;
+            }
+            context.segment_freeze(&mut segment)
+        };
+        let frozen = prepare();
         let image = Self {
             context,
             code_object: code_object.clone(),
             segment: Some(segment),
+            declared,
             base,
         };
         frozen.map(|()| image)
@@ -97,6 +178,22 @@ impl<C: LoaderContext> LoadedImage<C> {
         self.base + kernel.descriptor_address
     }
 
+    /// The table of its kernels, in the metadata's order: each one's name, and the device address
+    /// of its descriptor.
+    pub fn kernels(&self) -> impl ExactSizeIterator<Item = Result<(&str, u64)>> {
+        let kernels = self
+            .code_object
+            .kernel_names()
+            .zip(self.code_object.kernels());
+        kernels.map(|(name, kernel)| Ok((name, self.kernel_object(&*kernel?))))
+    }
+
+    /// The kernel whose descriptor is at a device address.
+    #[doc(hidden)]
+    pub fn kernel_at(&self, device_address: u64) -> Option<Arc<Kernel>> {
+        self.code_object.kernel_at(self.offset_of(device_address)?)
+    }
+
     /// A symbol's device address. That of a kernel's descriptor is `NAME.kd`.
     pub fn symbol_address(&self, name: &str) -> Option<u64> {
         Some(self.base + self.code_object.symbol(name)?.address)
@@ -108,16 +205,26 @@ impl<C: LoaderContext> LoadedImage<C> {
         (offset < self.code_object.image_size()).then_some(offset)
     }
 
-    /// The host's copy of the byte at a device address in this image.
+    /// The host's copy of the byte at a device address in this image. Code and constants always
+    /// have one, which must only be read. Variables have one if the host sees the segment.
     pub fn host_address(&self, device_address: u64) -> Option<NonNull<u8>> {
-        let offset = self.offset_of(device_address)? as usize;
-        let start = self.context.segment_host_address(self.segment())?;
-        NonNull::new(start.as_ptr().wrapping_add(offset))
+        let offset = self.offset_of(device_address)?;
+        match self.context.segment_host_address(self.segment()) {
+            Some(start) => NonNull::new(start.as_ptr().wrapping_add(offset as usize)),
+            None => Some(NonNull::from(self.code_object.constant_bytes_at(offset)?).cast()),
+        }
     }
 }
 
 impl<C: LoaderContext> Drop for LoadedImage<C> {
     fn drop(&mut self) {
+        for (made, (_, declaration)) in self.declared.drain(..).zip(self.code_object.declarations())
+        {
+            match declaration {
+                Declaration::Sampler(_) => self.context.sampler_destroy(made),
+                Declaration::Image(_) => self.context.image_destroy(made),
+            }
+        }
         if let Some(segment) = self.segment.take() {
             self.context.segment_free(segment);
         }

@@ -123,6 +123,11 @@ impl Processor {
         (version >> 8, version >> 4 & 0xf, version & 0xf)
     }
 
+    /// Whether it has image instructions, which the MI300 and MI350 series lack.
+    pub fn has_images(self) -> bool {
+        !matches!(self.version(), (9, 4.., _))
+    }
+
     /// Whether this names a family of processors and no single one.
     pub fn is_generic(self) -> bool {
         self.name().ends_with("-generic")

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::error::{Error, Result};
 use crate::includes::Includes;
 use crate::pipeline::Pipeline;
-use crate::toolchain::{Installation, path_variable};
+use crate::toolchain::Installation;
 use crate::{Cache, CacheKey, Options, dump};
 
 const SPIRV_MAGIC: u32 = 0x0723_0203;
@@ -239,7 +239,7 @@ impl Build {
     /// Builds up to `stage`, or takes the result from the cache.
     pub fn run(&self, stage: Stage) -> Result<Output> {
         self.check()?;
-        let run = |stage| match path_variable("IRONSTONE_DUMP_DIR") {
+        let run = |stage| match ironstone_code_object::dump::folder() {
             Some(folder) => dump::run_through(&folder, self.clone(), stage),
             None => self.run_cached(stage),
         };

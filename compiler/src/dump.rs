@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use ironstone_code_object::dump::write_whole;
+
 use crate::build::Format;
 use crate::error::{Result, failed_to};
 use crate::{Build, Output, Stage};
@@ -29,12 +31,4 @@ pub(crate) fn run_through(folder: &Path, mut build: Build, stage: Stage) -> Resu
         write_whole(&path, &output.bytes).map_err(&failed)?;
     }
     Ok(output)
-}
-
-/// A parallel build of the same source must not take half a file for an edited one.
-fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-    fs::write(&file, bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -44,7 +44,7 @@ pub use info::{DeviceInfo, DeviceKind, Features, PciAddress, WorkGroupInfo};
 pub use ironstone_code_object::{CodeObject, FatBinary, LoaderContext};
 pub use launch::{Grid, Launch, has_partial_groups};
 pub use memory::{Allocation, Origin, Span};
-pub use module::{Function, Module, demangle};
+pub use module::{Function, Module, demangle, dump_loaded};
 pub use process::{check_process, drain_first_at_exit, exit_has_begun, is_exiting, now};
 pub use replay::{Launches, Replay};
 pub use services::print_assertion;

@@ -1,6 +1,7 @@
 //! Code objects loaded on a device, and their kernels and variables.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ironstone_code_object::{self as code_object, FatBinary, KernelRole, SymbolKind, TargetId};
 use parking_lot::Mutex;
@@ -9,18 +10,21 @@ use rustc_hash::FxHashMap;
 use crate::launch::HiddenArguments;
 use crate::{
     Address, CodeObject, Context, DeviceKind, Error, Grid, Kernel, Launch, Origin, Program, Result,
-    Span, WorkGroupInfo, process,
+    Span, WorkGroupInfo, messages, process,
 };
 
 /// The kernel in which the compiler gathers the constructors of global variables.
 const CONSTRUCTOR: &str = "amdgcn.device.init";
+/// And their destructors.
+const DESTRUCTOR: &str = "amdgcn.device.fini";
 
 /// What a module's functions share, and keep loaded.
 struct Image {
     context: Arc<Context>,
     object: CodeObject,
     program: Option<Box<dyn Program>>,
-    kernels: Mutex<Vec<Arc<dyn Kernel>>>,
+    /// The program's kernels, by their index in the metadata. Each is made on first use.
+    kernels: Mutex<FxHashMap<usize, Arc<dyn Kernel>>>,
     variables: Vec<Span>,
 }
 
@@ -41,6 +45,7 @@ impl Drop for Image {
 pub struct Module {
     image: Arc<Image>,
     functions: Mutex<FxHashMap<usize, Arc<Function>>>,
+    is_destructed: AtomicBool,
 }
 
 impl Module {
@@ -76,7 +81,7 @@ impl Module {
 
     /// Whether loading `object` runs some of its code, which is then trusted as a launch is.
     pub fn runs_on_load(object: &CodeObject) -> bool {
-        object.kernel(CONSTRUCTOR).map(|kernel| kernel.role) == Ok(KernelRole::Init)
+        has_kernel(object, CONSTRUCTOR, KernelRole::Init)
     }
 
     pub fn load(context: &Arc<Context>, object: &CodeObject) -> Result<Self> {
@@ -84,6 +89,7 @@ impl Module {
         if !targets(context).any(|target| object.target().runs_on(&target)) {
             return Err(no_code(context, vec![object.target().to_string()]));
         }
+        dump_loaded(object);
         let program = context.device.load(object)?;
         process::drain_at_exit(context);
         let locate = |symbol: &code_object::Symbol| {
@@ -111,6 +117,7 @@ impl Module {
                 variables,
             }),
             functions: Mutex::default(),
+            is_destructed: AtomicBool::new(false),
         };
         module.construct_globals()?;
         Ok(module)
@@ -132,7 +139,10 @@ impl Module {
             return Ok(function.clone());
         }
         let kernel: Arc<dyn Kernel> = self.program().kernel(metadata.index)?.into();
-        self.image.kernels.lock().push(kernel.clone());
+        self.image
+            .kernels
+            .lock()
+            .insert(metadata.index, kernel.clone());
         let mut info = work_group_info(self.context(), self.code_object(), &metadata);
         kernel.restrict(&mut info);
         let function = Arc::new(Function {
@@ -145,6 +155,13 @@ impl Module {
         });
         functions.insert(metadata.index, function.clone());
         Ok(function)
+    }
+
+    /// Every kernel, in the metadata's order.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = Result<Arc<Function>>> {
+        self.code_object()
+            .kernel_names()
+            .map(|name| self.function(name))
     }
 
     /// A kernel whose code is there is not "not found", which callers pass over in silence.
@@ -184,14 +201,58 @@ impl Module {
     }
 
     fn construct_globals(&self) -> Result<()> {
-        if !Self::runs_on_load(self.code_object())
-            || self.context().info().kind == DeviceKind::Offline
+        match self.can_run(CONSTRUCTOR, KernelRole::Init) {
+            // SAFETY: the C APIs trust their application's code, and the Rust API refuses this.
+            true => unsafe { self.run_alone(CONSTRUCTOR) },
+            false => Ok(()),
+        }
+    }
+
+    /// Runs the destructors of its global variables, once, after the work queued so far. Dropping
+    /// a module does not, since that must not wait.
+    ///
+    /// # Safety
+    /// The module's code is trusted, as it is in a launch.
+    pub unsafe fn destruct_globals(&self) -> Result<()> {
+        if !self.can_run(DESTRUCTOR, KernelRole::Fini)
+            || self.is_destructed.swap(true, Ordering::Relaxed)
         {
             return Ok(());
         }
-        let launch = Launch::new(self.function(CONSTRUCTOR)?, Grid::linear(1, 1))?;
-        // SAFETY: the C APIs trust their application's code, and the Rust API refuses such a module.
+        // An exit has already waited, for as long as it may.
+        if !process::is_exiting() {
+            self.context().synchronize()?;
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.run_alone(DESTRUCTOR) }
+    }
+
+    fn can_run(&self, name: &str, role: KernelRole) -> bool {
+        has_kernel(self.code_object(), name, role)
+            && self.context().info().kind != DeviceKind::Offline
+    }
+
+    /// Runs one work-item of a kernel that takes no arguments, and waits for it.
+    unsafe fn run_alone(&self, name: &str) -> Result<()> {
+        let launch = Launch::new(self.function(name)?, Grid::linear(1, 1))?;
+        // SAFETY: the caller trusts the code.
         unsafe { self.context().run(&launch.into()) }
+    }
+}
+
+fn has_kernel(object: &CodeObject, name: &str, role: KernelRole) -> bool {
+    object.kernel(name).is_ok_and(|kernel| kernel.role == role)
+}
+
+/// Writes a code object to `IRONSTONE_DUMP_DIR`, if that is set. A failure stops no program.
+pub fn dump_loaded(object: &CodeObject) {
+    if let Some(folder) = code_object::dump::folder()
+        && let Err(error) = code_object::dump::write_loaded(&folder, object)
+    {
+        let folder = folder.display();
+        messages::print_once(format!(
+            "cannot write to IRONSTONE_DUMP_DIR, {folder}: {error}"
+        ));
     }
 }
 

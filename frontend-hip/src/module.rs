@@ -119,7 +119,8 @@ api!(
         if module == 0 {
             return Err(Code::InvalidHandle);
         }
-        MODULES.remove(module).map(drop)
+        // SAFETY: HIP trusts the application's code.
+        Ok(unsafe { MODULES.remove(module)?.loaded.destruct_globals() }?)
     }
 
     fn hipModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> Result {

@@ -92,6 +92,18 @@ impl Binary {
         state.modules.insert(device.ordinal, module.clone());
         Ok(module)
     }
+
+    fn destruct_globals(&self) {
+        // At exit, a thread that is loading the binary may never let go of it.
+        let state = self.state.try_lock_for(std::time::Duration::from_secs(1));
+        let modules = state.map(|state| Vec::from_iter(state.modules.values().cloned()));
+        for module in modules.into_iter().flatten() {
+            // SAFETY: HIP trusts the application's code.
+            if let Err(error) = unsafe { module.destruct_globals() } {
+                messages::explain(&error);
+            }
+        }
+    }
 }
 
 impl Symbol {
@@ -220,6 +232,7 @@ plain_api!(
     }
 
     fn __hipUnregisterFatBinary(handle: Handle) {
+        let _ = guard(|| BINARIES.get(handle).map(|binary| binary.destruct_globals()));
         // At exit a binary stays mapped, and static destructors may still launch its kernels.
         if ironstone_core::check_process().is_err() || ironstone_core::exit_has_begun() {
             return;

@@ -101,6 +101,7 @@ impl Loaded {
         resolve: impl FnMut(&str) -> Option<u64>,
     ) -> Result<Arc<Self>> {
         let object = CodeObject::parse(file).map_err(load_failure)?;
+        ironstone_core::dump_loaded(&object);
         let image = LoadedImage::load(HostLoader, &object, resolve).map_err(load_failure)?;
         let base = image.base();
         let loaded = Arc::new(Loaded {
@@ -180,8 +181,7 @@ fn first_use(address: u64) -> Option<Arc<Runnable>> {
     // Locked first, so that an unloading cannot miss the new entry.
     let mut kernels = KERNELS.write();
     let owner = Loaded::at(address)?;
-    let object = owner.image.code_object();
-    let metadata = object.kernel_at(owner.image.offset_of(address)?)?;
+    let metadata = owner.image.kernel_at(address)?;
     let code = KernelCode::loaded(&owner.code, &metadata.name).ok()?;
     let kernel = engine::Kernel::new(code, &owner.agent.images);
     Some(Arc::clone(

@@ -136,16 +136,22 @@ impl Processor<'_> {
             ..dispatch_of(packet)
         };
         engine::limit_threads(self.queue.threads.load(Relaxed));
+        let kernel_object = packet.kernel_object;
         // SAFETY: the packet's producer vouches for the kernel and its arguments.
-        executable::with_kernel(packet.kernel_object, |kernel| unsafe {
-            kernel.run(&dispatch)
-        })?
-        .map_err(|error| {
-            if let engine::Error::MemoryFault { address, .. } = error {
-                self.fault_address = Some(address);
-            }
-            status::of_engine(error)
-        })
+        executable::with_kernel(kernel_object, |kernel| unsafe { kernel.run(&dispatch) })?.map_err(
+            |error| {
+                if let engine::Error::MemoryFault { address, .. } = error {
+                    self.fault_address = Some(address);
+                }
+                if let engine::Error::Trap { trap, .. } = error
+                    && let Some(loaded) = executable::Loaded::at(kernel_object)
+                {
+                    let place = trap.place_in(loaded.image.code_object());
+                    return explain(status::nearest_to(&error), format_args!("{error}{place}"));
+                }
+                status::of_engine(error)
+            },
+        )
     }
 
     /// The condition of AMD's barrier-value packet, the one vendor packet that is understood.

@@ -39,8 +39,12 @@ pub(crate) fn explain(status: hsa_status_t, reason: impl Display) -> hsa_status_
 
 /// The status that ROCr gives for the nearest failure on a GPU.
 pub(crate) fn of_engine(error: engine::Error) -> hsa_status_t {
+    explain(nearest_to(&error), error)
+}
+
+pub(crate) fn nearest_to(error: &engine::Error) -> hsa_status_t {
     use engine::Error::*;
-    let status = match &error {
+    match error {
         Build { .. } => HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION,
         Dimensions { .. } => HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
         SegmentTooLarge { .. } => HSA_STATUS_ERROR_INVALID_ALLOCATION,
@@ -48,8 +52,7 @@ pub(crate) fn of_engine(error: engine::Error) -> hsa_status_t {
         Internal { .. } => HSA_STATUS_ERROR_FATAL,
         Trap { .. } => HSA_STATUS_ERROR_EXCEPTION,
         MemoryFault { .. } | StackOverflow { .. } => HSA_STATUS_ERROR_MEMORY_FAULT,
-    };
-    explain(status, error)
+    }
 }
 
 pub(crate) fn describe(status: hsa_status_t) -> Option<&'static CStr> {

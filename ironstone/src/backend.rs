@@ -13,8 +13,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+pub use ironstone_code_object::image::{Layout as ImageLayout, Sampler};
 pub use ironstone_code_object::{
-    CodeObject, Error as LoadError, LoadedImage, LoaderContext, TargetId,
+    CodeObject, Error as LoadError, LoadedImage, LoaderContext, SegmentKind, TargetId,
 };
 pub use ironstone_core::image::Describer;
 pub use ironstone_core::{

@@ -145,8 +145,13 @@ impl Batch {
             let status = unsafe { (statuses as *const Status).add(index).read_volatile() };
             if let Some(trap) = Trap::from_word(status[0]) {
                 print_assertion(|| assertion::message(&status, &kernel));
+                let place = trap.place_in(&kernel.image().object);
                 let kernel = kernel.kernel().name.clone();
-                return Err(Error::Trap { kernel, trap });
+                return Err(Error::Trap {
+                    kernel,
+                    trap,
+                    place,
+                });
             }
         }
         Ok(())

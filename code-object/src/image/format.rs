@@ -143,6 +143,12 @@ impl Format {
         ORDERS.into_iter().flat_map(with_each_type)
     }
 
+    /// From HSA's numbers for its order and type.
+    #[doc(hidden)]
+    pub fn from_hsa(order: u32, channel_type: u32) -> Option<Self> {
+        Self::all().find(|format| (format.order as u32, format.ty as u32) == (order, channel_type))
+    }
+
     pub fn order(self) -> ChannelOrder {
         self.order
     }

@@ -37,6 +37,18 @@ pub struct Sampler {
 }
 
 impl Sampler {
+    /// From HSA's numbers for its modes.
+    #[doc(hidden)]
+    pub fn from_hsa(coordinates: u32, filter: u32, addressing: u32) -> Option<Self> {
+        use Addressing::*;
+        Some(Self {
+            normalized: coordinates != 0,
+            addressing: [*[Edge, Edge, Border, Repeat, Mirror].get(addressing as usize)?; 3],
+            filter: *[Filter::Nearest, Filter::Linear].get(filter as usize)?,
+            ..Self::default()
+        })
+    }
+
     pub fn descriptor(&self) -> SamplerDescriptor {
         let [x, y, z] = self.addressing.map(|mode| mode as u32);
         let in_256ths = |level: f32| (level * 256.0).round() as i32;

@@ -82,20 +82,11 @@ pub(crate) unsafe fn hsa_amd_image_get_info_max_dim(
 }
 
 fn geometry_of(geometry: hsa_ext_image_geometry_t) -> Result<Geometry> {
-    Ok(match geometry {
-        HSA_EXT_IMAGE_GEOMETRY_1D => Geometry::Line,
-        HSA_EXT_IMAGE_GEOMETRY_1DB => Geometry::Buffer,
-        HSA_EXT_IMAGE_GEOMETRY_1DA => Geometry::LineArray,
-        HSA_EXT_IMAGE_GEOMETRY_2D | HSA_EXT_IMAGE_GEOMETRY_2DDEPTH => Geometry::Plane,
-        HSA_EXT_IMAGE_GEOMETRY_2DA | HSA_EXT_IMAGE_GEOMETRY_2DADEPTH => Geometry::PlaneArray,
-        HSA_EXT_IMAGE_GEOMETRY_3D => Geometry::Volume,
-        _ => return Err(INVALID_ARGUMENT),
-    })
+    Geometry::from_hsa(geometry).ok_or(INVALID_ARGUMENT)
 }
 
 fn format_of(format: hsa_ext_image_format_t) -> Option<Format> {
-    let wanted = (format.channel_order, format.channel_type);
-    Format::all().find(|format| (format.order() as u32, format.channel_type() as u32) == wanted)
+    Format::from_hsa(format.channel_order, format.channel_type)
 }
 
 fn layout_of(
@@ -116,16 +107,13 @@ fn layout_of(
             "the agent has no such image format",
         )
     })?;
-    let (width, height) = (description.width, description.height);
-    let size = match geometry {
-        Geometry::Line | Geometry::Buffer => [width, 1, 1],
-        Geometry::LineArray => [width, 1, description.array_size],
-        Geometry::Plane => [width, height, 1],
-        Geometry::PlaneArray => [width, height, description.array_size],
-        Geometry::Volume => [width, height, description.depth],
-    };
-    // ROCr takes a size that is left out to be 1, and AMD's HIP runtime counts on it.
-    let size = [size[0], size[1].max(1), size[2].max(1)].map(|size| size as u64);
+    let size = [
+        description.width,
+        description.height,
+        description.depth,
+        description.array_size,
+    ];
+    let size = geometry.size_from_hsa(size.map(|size| size as u64));
     Layout::new(geometry, format, size)
         .map_err(|error| explain(HSA_EXT_STATUS_ERROR_IMAGE_SIZE_UNSUPPORTED, error))?
         .with_pitches(row_pitch as u64, slice_pitch as u64)
@@ -394,24 +382,12 @@ pub(crate) unsafe fn hsa_ext_sampler_create(
     Agent::find(agent)?;
     // SAFETY: the caller's contract.
     let (description, out) = unsafe { (read(description)?, Out::new(sampler)?) };
-    let addressing = match description.address_mode {
-        HSA_EXT_SAMPLER_ADDRESSING_MODE_UNDEFINED
-        | HSA_EXT_SAMPLER_ADDRESSING_MODE_CLAMP_TO_EDGE => Addressing::Edge,
-        HSA_EXT_SAMPLER_ADDRESSING_MODE_CLAMP_TO_BORDER => Addressing::Border,
-        HSA_EXT_SAMPLER_ADDRESSING_MODE_REPEAT => Addressing::Repeat,
-        HSA_EXT_SAMPLER_ADDRESSING_MODE_MIRRORED_REPEAT => Addressing::Mirror,
-        _ => return Err(INVALID_ARGUMENT),
-    };
-    let sampler = Sampler {
-        normalized: description.coordinate_mode != HSA_EXT_SAMPLER_COORDINATE_MODE_UNNORMALIZED,
-        addressing: [addressing; 3],
-        filter: match description.filter_mode {
-            HSA_EXT_SAMPLER_FILTER_MODE_NEAREST => Filter::Nearest,
-            HSA_EXT_SAMPLER_FILTER_MODE_LINEAR => Filter::Linear,
-            _ => return Err(INVALID_ARGUMENT),
-        },
-        ..Sampler::default()
-    };
+    let sampler = Sampler::from_hsa(
+        description.coordinate_mode,
+        description.filter_mode,
+        description.address_mode,
+    )
+    .ok_or(INVALID_ARGUMENT)?;
     let mut words = Box::new(Words([0; 12]));
     words.0[..4].copy_from_slice(&sampler.descriptor());
     let handle = words.0.as_ptr() as u64;

@@ -28,8 +28,8 @@ fn every_program_loads(rig: &Rig) -> Result<()> {
             "{} has no kernel",
             program.name
         );
-        for name in module.code_object().kernel_names() {
-            ensure!(module.function(name)?.metadata().name == name);
+        for (name, function) in module.code_object().kernel_names().zip(module.functions()) {
+            ensure!(function?.metadata().name == name);
         }
     }
     Ok(())

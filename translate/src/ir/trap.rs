@@ -26,6 +26,15 @@ const KIND: u32 = (1 << KIND_BITS) - 1;
 const STACK_OVERFLOW: u32 = 1 << KIND_BITS;
 
 impl Trap {
+    /// For a message: where in the kernel's code object it happened, in brackets, if that is known.
+    pub fn place_in(self, object: &ironstone_code_object::CodeObject) -> String {
+        let (Self::UnresolvedJump(offset) | Self::Halted(offset)) = self else {
+            return String::new();
+        };
+        let place = object.describe_instruction(offset.into());
+        place.map_or_else(String::new, |place| format!(" ({place})"))
+    }
+
     /// As one word that is never zero, which is how generated code reports it.
     pub fn to_word(self) -> u32 {
         match self {
