@@ -236,7 +236,8 @@ impl Agent {
             | Features::HOST_REGISTER
             | Features::CONCURRENT_KERNELS;
         info.features.set(Features::FP16, major >= 8);
-        info.features.set(Features::IMAGES, self.has_images());
+        info.features
+            .set(Features::IMAGES, self.has_images(isas[0].processor()));
         info.features
             .set(Features::HOST_ATOMICS, self.has_host_atomics()?);
         if runtime.is_on_host() {

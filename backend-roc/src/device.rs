@@ -4,12 +4,13 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ironstone_core::{
-    CodeObject, Coherence, Device, DeviceInfo, Error, Link, Memory, MemoryKind, Priority, Program,
-    Result, SharingKey, VirtualGpu, VirtualMemory,
+    CodeObject, Coherence, Device, DeviceInfo, Error, Features, Link, Memory, MemoryKind, Priority,
+    Program, Result, SharingKey, VirtualGpu, VirtualMemory,
 };
 use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
 
 use crate::agent::Agent;
+use crate::blit::Blitter;
 use crate::hardware_queue::QueuePool;
 use crate::managed::ManagedMemory;
 use crate::memory::{Allocation, Attachment, Registration};
@@ -23,6 +24,7 @@ struct HsaDevice {
     agent: Agent,
     info: DeviceInfo,
     queues: Arc<QueuePool>,
+    blitter: Arc<Blitter>,
     peers: Arc<Peers>,
     directory: Directory,
     address_space: Option<AddressSpace>,
@@ -48,6 +50,7 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
     let device = |(agent, info)| -> Arc<dyn Device> {
         Arc::new(HsaDevice {
             agent,
+            blitter: Arc::new(Blitter::new(agent, &info)),
             info,
             queues: Arc::new(QueuePool::new(agent)),
             peers: Peers::new(agent, directory.clone()),
@@ -100,6 +103,18 @@ unsafe impl Device for HsaDevice {
         }
     }
 
+    fn allocate_mailbox(&self, size: u64) -> Result<Box<dyn Memory>> {
+        // A kernel posts to it with atomics, which such a bus drops.
+        if !self.info.features.contains(Features::HOST_ATOMICS) {
+            return Err(Error::NotSupported(format!(
+                "a kernel that calls the host (for printf, assert or malloc) on {}, whose PCIe link \
+                 carries no atomics; use another slot, or build with -mprintf-kind=buffered",
+                self.info.name
+            )));
+        }
+        self.allocate(size, MemoryKind::Pinned)
+    }
+
     unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
         // SAFETY: the same contract.
         Ok(Box::new(unsafe {
@@ -142,12 +157,18 @@ unsafe impl Device for HsaDevice {
         Ok(Box::new(AqlGpu::new(
             self.agent,
             Arc::clone(&self.queues),
+            Arc::clone(&self.blitter),
             priority,
         )?))
     }
 
     fn create_masked_virtual_gpu(&self, compute_units: &[u32]) -> Result<Box<dyn VirtualGpu>> {
         let pool = Arc::new(QueuePool::masked(self.agent, compute_units)?);
-        Ok(Box::new(AqlGpu::new(self.agent, pool, Priority::Normal)?))
+        Ok(Box::new(AqlGpu::new(
+            self.agent,
+            pool,
+            Arc::clone(&self.blitter),
+            Priority::Normal,
+        )?))
     }
 }

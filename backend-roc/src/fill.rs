@@ -1,8 +1,8 @@
 //! Fills, which HSA offers only as a blocking call that repeats a word.
 //!
 //! That call suits the host alone. ROCr runs it on the queue that also serves its asynchronous
-//! copies, where it could end up behind a copy that waits for it. So on a GPU a fill is copies: a
-//! tile of the pattern, and then [`doublings`].
+//! copies, where it could end up behind a copy that waits for it. So a GPU without
+//! [kernels](crate::blit) for it fills by copies: a tile of the pattern, and then [`doublings`].
 
 use std::ffi::c_void;
 use std::sync::Arc;

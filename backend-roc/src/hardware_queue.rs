@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
+use ironstone_code_object::ArgumentKind;
 use ironstone_core::{Priority, Result};
 use ironstone_hsa_sys::*;
 use parking_lot::Mutex;
@@ -46,7 +47,7 @@ unsafe impl Sync for HardwareQueue {}
 impl HardwareQueue {
     fn new(agent: Agent, priority: Priority) -> Result<Self> {
         let runtime = agent.runtime;
-        let health = Health::new(agent);
+        let health = Health::new(agent)?;
         let size = QUEUE_SIZE.min(runtime.agent_info(agent.handle, HSA_AGENT_INFO_QUEUE_MAX_SIZE)?);
         let (callback, data) = (
             Some(on_queue_error as _),
@@ -89,6 +90,19 @@ impl HardwareQueue {
             call!(runtime, hsa_amd_queue_set_priority(queue, level))?;
         }
         Ok(new)
+    }
+
+    /// The value of a hidden argument that describes the queue.
+    pub(crate) fn hidden_argument(&self, kind: ArgumentKind) -> u64 {
+        let queue = self.queue.cast::<amd_queue_t>();
+        // SAFETY: each queue of an AMD runtime has this layout, and these fields never change.
+        unsafe {
+            match kind {
+                ArgumentKind::HiddenPrivateBase => (*queue).private_segment_aperture_base_hi.into(),
+                ArgumentKind::HiddenSharedBase => (*queue).group_segment_aperture_base_hi.into(),
+                _ => queue as u64,
+            }
+        }
     }
 
     fn api(&self) -> &'static Api {

@@ -10,8 +10,44 @@ use parking_lot::Mutex;
 use crate::agent::Agent;
 use crate::timeline::Timeline;
 
-/// The health of every queue, for the events that ROCr reports for a whole agent.
-static ALL_QUEUES: Mutex<Vec<Weak<Health>>> = Mutex::new(Vec::new());
+/// The events that ROCr reports for a whole agent, and the queues that they stop.
+#[derive(Default)]
+pub(crate) struct Evictions(Mutex<EvictionState>);
+
+#[derive(Default)]
+struct EvictionState {
+    queues: Vec<Weak<Health>>,
+    /// Each agent that runs no more of this process's work, and why.
+    agents: Vec<(u64, Error)>,
+}
+
+impl EvictionState {
+    fn check(&self, agent: hsa_agent_t) -> Result<()> {
+        match self.agents.iter().find(|(it, _)| *it == agent.handle) {
+            Some((_, cause)) => Err(Error::DeviceLost(format!(
+                "the driver runs no more of this process's work on the GPU, so restart the \
+                 program. The cause was: {cause}"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Evictions {
+    /// Fails after a fault or a reset. KFD then never schedules the process's queues on that GPU,
+    /// new ones and ROCr's own included, so whatever waits for one would hang.
+    pub(crate) fn check(&self, agent: hsa_agent_t) -> Result<()> {
+        self.0.lock().check(agent)
+    }
+
+    fn evict(&self, agent: hsa_agent_t, cause: &Error) {
+        let mut state = self.0.lock();
+        state.agents.push((agent.handle, cause.clone()));
+        (state.queues.iter().filter_map(Weak::upgrade))
+            .filter(|health| health.agent.handle.handle == agent.handle)
+            .for_each(|health| health.fail(cause.clone()));
+    }
+}
 
 /// Whether a queue has stopped, and whom to tell.
 pub(crate) struct Health {
@@ -21,16 +57,17 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    pub(crate) fn new(agent: Agent) -> Arc<Self> {
+    pub(crate) fn new(agent: Agent) -> Result<Arc<Self>> {
         let health = Arc::new(Health {
             agent,
             failure: OnceLock::new(),
             timelines: Mutex::default(),
         });
-        let mut all = ALL_QUEUES.lock();
-        all.retain(|health| health.strong_count() > 0);
-        all.push(Arc::downgrade(&health));
-        health
+        let mut state = agent.runtime.evictions.0.lock();
+        state.check(agent.handle)?;
+        state.queues.retain(|health| health.strong_count() > 0);
+        state.queues.push(Arc::downgrade(&health));
+        Ok(health)
     }
 
     pub(crate) fn fail(&self, error: Error) {
@@ -79,7 +116,7 @@ pub(crate) unsafe extern "C" fn on_queue_error(
 /// Fails all queues of an agent that has faulted. Success tells ROCr not to abort the process.
 pub(crate) unsafe extern "C" fn on_system_event(
     event: *const hsa_amd_event_t,
-    _: *mut c_void,
+    evictions: *mut c_void,
 ) -> hsa_status_t {
     // SAFETY: the runtime passes a valid event, whose type says which member it holds.
     let (agent, error) = unsafe {
@@ -97,10 +134,7 @@ pub(crate) unsafe extern "C" fn on_system_event(
             _ => return HSA_STATUS_ERROR,
         }
     };
-    let queues = ALL_QUEUES.lock();
-    let affected = queues.iter().filter_map(Weak::upgrade);
-    affected
-        .filter(|health| health.agent.handle.handle == agent.handle)
-        .for_each(|health| health.fail(error.clone()));
+    // SAFETY: the handler was registered with this, which is never freed.
+    unsafe { &*evictions.cast::<Evictions>() }.evict(agent, &error);
     HSA_STATUS_SUCCESS
 }

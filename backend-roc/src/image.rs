@@ -3,6 +3,7 @@
 //! A handle of that extension is the address of its descriptor, which holds nothing of the
 //! runtime's. So each is copied out and its handle destroyed, much as AMD's HIP runtime does.
 
+use ironstone_code_object::Processor;
 use ironstone_core::image::{
     Addressing, Describer, Filter, Geometry, Image, ImageDescriptor, Sampler, SamplerDescriptor,
     Translated,
@@ -20,7 +21,11 @@ const ADDRESSING_BITS: u32 = 0x1ff;
 const USUAL_ALIGNMENT: u32 = 256;
 
 impl Agent {
-    pub(crate) fn has_images(&self) -> bool {
+    /// ROCr lists the extension for every GPU, even one without image instructions.
+    pub(crate) fn has_images(&self, processor: Processor) -> bool {
+        if !self.runtime.is_on_host() && !processor.has_images() {
+            return false;
+        }
         let extensions = self
             .runtime
             .agent_info::<u32>(self.handle, HSA_AGENT_INFO_EXTENSIONS);

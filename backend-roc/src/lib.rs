@@ -3,6 +3,7 @@
 //! Both are reached through one table of C functions, and told apart only by what queries return.
 
 mod agent;
+mod blit;
 mod device;
 mod fill;
 mod hardware_queue;

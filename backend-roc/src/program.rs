@@ -1,10 +1,12 @@
 //! Executables and their kernels.
 
 use std::ffi::CString;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ironstone_code_object::ArgumentKind;
 use ironstone_core::{Address, CodeObject, Dispatch, Error, Kernel, Program, Result};
 use ironstone_hsa_sys::*;
 
@@ -22,6 +24,8 @@ pub(crate) struct Executable {
 
 impl Executable {
     pub(crate) fn load(agent: Agent, object: &CodeObject) -> Result<Self> {
+        // ROCr uploads code through a queue of its own.
+        agent.runtime.evictions.check(agent.handle)?;
         let (handle, reader) = Default::default();
         let mut new = Executable {
             agent,
@@ -104,7 +108,18 @@ impl Executable {
 impl Program for Executable {
     fn kernel(&self, index: usize) -> Result<Box<dyn Kernel>> {
         let metadata = self.object.kernel_by_index(index)?;
+        let queue_arguments = metadata.hidden_arguments.iter().filter_map(|argument| {
+            use ArgumentKind::*;
+            let start = argument.offset as usize;
+            let slot = start..start + argument.size.min(8) as usize;
+            let is_wanted = matches!(
+                argument.kind,
+                HiddenQueuePtr | HiddenPrivateBase | HiddenSharedBase
+            );
+            is_wanted.then_some((argument.kind, slot))
+        });
         Ok(Box::new(HsaKernel {
+            queue_arguments: queue_arguments.collect(),
             object: self.address_of(&metadata.symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
             argument_alignment: metadata.kernarg_segment_align as usize,
             name: metadata.name.clone(),
@@ -133,6 +148,8 @@ pub(crate) struct HsaKernel {
     /// The address of the kernel's descriptor.
     pub object: Address,
     pub argument_alignment: usize,
+    /// The hidden arguments that describe the hardware queue, which the core does not know.
+    pub queue_arguments: Vec<(ArgumentKind, Range<usize>)>,
     name: String,
     runtime: &'static Runtime,
     /// The shapes of launch that have been built, then zeros.

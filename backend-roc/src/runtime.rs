@@ -7,7 +7,7 @@ use std::time::Duration;
 use ironstone_core::{Error, Result, threads};
 use ironstone_hsa_sys::*;
 
-use crate::health;
+use crate::health::{self, Evictions};
 
 /// Calls an HSA function that returns a status, and turns a failure into an error that names it.
 macro_rules! call {
@@ -26,6 +26,7 @@ pub(crate) struct Runtime {
     pub translation: Option<translation::Table>,
     pub cpu: hsa_agent_t,
     pub gpus: Vec<hsa_agent_t>,
+    pub evictions: &'static Evictions,
     ticks_per_second: u64,
     /// `CLOCK_MONOTONIC` minus the runtime's clock, in nanoseconds.
     clock_offset: OnceLock<i128>,
@@ -38,6 +39,7 @@ impl Runtime {
             translation: None,
             cpu: hsa_agent_t::default(),
             gpus: Vec::new(),
+            evictions: Box::leak(Box::default()),
             ticks_per_second: 0,
             clock_offset: OnceLock::new(),
         };
@@ -64,12 +66,13 @@ impl Runtime {
             return Ok(runtime);
         }
         let handler = Some(health::on_system_event as _);
+        let evictions = std::ptr::from_ref(runtime.evictions).cast_mut().cast();
         // Without a handler ROCr aborts the process on a memory fault.
-        // SAFETY: the handler uses no data.
+        // SAFETY: the handler's data is never freed.
         unsafe {
             runtime
                 .api
-                .hsa_amd_register_system_event_handler(handler, std::ptr::null_mut())
+                .hsa_amd_register_system_event_handler(handler, evictions)
         };
         Ok(runtime)
     }

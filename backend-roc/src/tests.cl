@@ -25,3 +25,5 @@ kernel void rotate(volatile global unsigned *values, unsigned groups) {
     __builtin_amdgcn_ds_gws_barrier(groups - 1, 0);
     values[groups + group] = values[(group + 1) % groups];
 }
+
+kernel void halt(void) { __asm__ volatile("s_sethalt 1"); }

@@ -2,6 +2,7 @@
 
 mod disguise;
 mod memory;
+mod rocr;
 
 use std::process;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -16,21 +17,25 @@ use self::disguise::Disguise;
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 
 static KERNELS: LazyLock<CodeObject> = LazyLock::new(|| {
-    let output = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let source = ["-x", "cl", "-cl-std=CL2.0", "-cl-no-stdinc", "-O2"];
+    CodeObject::parse(clang(&source, include_str!("tests.cl"))).unwrap()
+});
+
+fn clang(options: &[&str], source: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let [input, output] = ["input", "output"].map(|name| folder.path().join(name));
+    std::fs::write(&input, source).unwrap();
     let status = process::Command::new(ironstone_compiler::toolchain::llvm_tool("clang").unwrap())
-        .args([
-            "--no-default-config",
-            "--target=amdgcn-amd-amdhsa",
-            "-mcpu=gfx1100",
-        ])
-        .args(["-nogpulib", "-cl-std=CL2.0", "-cl-no-stdinc", "-O2"])
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests.cl"))
+        .args(["--no-default-config", "--target=amdgcn-amd-amdhsa"])
+        .args(["-mcpu=gfx1100", "-nogpulib"])
+        .args(options)
+        .arg(&input)
         .arg("-o")
         .arg(&output)
         .status();
     assert!(status.unwrap().success());
-    CodeObject::parse(std::fs::read(output).unwrap()).unwrap()
-});
+    std::fs::read(output).unwrap()
+}
 
 fn host_device() -> Arc<dyn Device> {
     crate::cpu_devices().unwrap().remove(0)
@@ -165,7 +170,7 @@ fn copies_and_fills_keep_their_order_on_idle_and_on_busy_queues() {
             rig.launch("hold", 1, [gate.at(0), 0]).unwrap();
         }
         let mut expected = vec![0; 2 * HALF];
-        let sizes = [(1 << 20) + 384, 300 << 10, 4096 + 128, 4096, 128];
+        let sizes = [(1 << 20) + 384, 300 << 10, 4096 + 128, 4096, 128, 0];
         let cases = sizes
             .into_iter()
             .flat_map(|size| [1, 2, 4, 8, 128].map(|length| (size, length)));
@@ -410,4 +415,15 @@ fn one_workgroup_for_each_compute_unit_is_resident() {
             expected.flat_map(u32::to_le_bytes).collect::<Vec<_>>()
         );
     }
+}
+
+#[test]
+fn a_halt_is_reported_with_its_function_and_instruction() {
+    let rig = Rig::new(&*host_device());
+    let tick = rig.launch("halt", 64, [0, 0]).unwrap();
+    let error = rig.gpu.wait(tick, PATIENCE).unwrap_err().to_string();
+    assert!(
+        error.contains("(halt+0x0, instruction 0xbf820001)"),
+        "{error}"
+    );
 }

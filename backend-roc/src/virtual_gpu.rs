@@ -1,8 +1,8 @@
 //! An in-order queue of commands, as AQL packets that the calling thread writes.
 //!
-//! The last packet of each command decrements the [`Timeline`]. Copies and fills are not packets
-//! in HSA, so they run between two barriers: the first signals that earlier commands have ended,
-//! and the second holds later ones back.
+//! The last packet of each command decrements the [`Timeline`]. Copies and fills that are not
+//! kernels are not packets in HSA, so they run between two barriers: the first signals that
+//! earlier commands have ended, and the second holds later ones back.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -15,6 +15,7 @@ use ironstone_hsa_sys::*;
 use parking_lot::Mutex;
 
 use crate::agent::Agent;
+use crate::blit::{Blit, Blitter, PATTERN_BYTES};
 use crate::fill::{Fill, TILE_BYTES, doublings};
 use crate::hardware_queue::{HardwareQueue, MOST_PACKETS, QueuePool};
 use crate::kernarg::KernargRing;
@@ -30,6 +31,9 @@ const DIRECT_BYTES: u64 = 256 << 10;
 
 /// On the host, a queue fills this much by copies sooner than the handlers' thread could wake.
 const COPIED_FILL_BYTES: u64 = 512 << 10;
+
+/// A kernel moves this much across the bus sooner than a copy engine starts.
+const KERNEL_COPY_BYTES: u64 = 16 << 10;
 
 pub(crate) struct AqlGpu {
     agent: Agent,
@@ -50,6 +54,7 @@ struct Producer {
     agent: Agent,
     timeline: Arc<Timeline>,
     pool: Arc<QueuePool>,
+    blitter: Arc<Blitter>,
     priority: Priority,
     /// Taken at the first packet.
     queue: Option<Arc<HardwareQueue>>,
@@ -62,12 +67,18 @@ struct Producer {
 }
 
 impl AqlGpu {
-    pub(crate) fn new(agent: Agent, pool: Arc<QueuePool>, priority: Priority) -> Result<Self> {
+    pub(crate) fn new(
+        agent: Agent,
+        pool: Arc<QueuePool>,
+        blitter: Arc<Blitter>,
+        priority: Priority,
+    ) -> Result<Self> {
         let timeline = Arc::new(Timeline::new(agent.runtime)?);
         let producer = Mutex::new(Producer {
             agent,
             timeline: Arc::clone(&timeline),
             pool,
+            blitter,
             priority,
             queue: None,
             submitted: 0,
@@ -211,7 +222,15 @@ impl Producer {
             .ok_or_else(|| Error::InvalidValue("the kernel belongs to another device".into()))?;
         let mut packet = packet::dispatch(dispatch, kernel.object, completion);
         kernel.prepare(dispatch)?;
-        packet.kernarg_address = self.stage(dispatch.arguments, kernel.argument_alignment)? as _;
+        let arguments = self.stage(dispatch.arguments, kernel.argument_alignment)? as *mut u8;
+        for (kind, slot) in &kernel.queue_arguments {
+            let value = self.queue()?.hidden_argument(*kind).to_le_bytes();
+            if slot.end <= dispatch.arguments.len() {
+                // SAFETY: the slot lies in the staged arguments, which no packet names yet.
+                unsafe { (arguments.add(slot.start)).copy_from(value.as_ptr(), slot.len()) };
+            }
+        }
+        packet.kernarg_address = arguments.cast();
         Ok(packet.into())
     }
 
@@ -269,8 +288,21 @@ impl Producer {
 
     unsafe fn copy(&mut self, destination: Address, source: Address, size: u64) -> Result<()> {
         if !self.can_run_directly(size)? {
+            self.queue()?;
+            let (ends, blitter) = ([destination, source], Arc::clone(&self.blitter));
+            let suits_kernel = size <= KERNEL_COPY_BYTES || {
+                let [to, from] = copy_agents(&self.agent, ends);
+                to.handle == from.handle
+            };
             // SAFETY: the same contract.
-            return unsafe { self.queue_copy(destination, source, size) };
+            return unsafe {
+                match suits_kernel.then(|| blitter.kernels()).flatten() {
+                    Some(kernels) => {
+                        kernels.dispatch(Blit::Copy, ends, size, |it| self.dispatch(it))
+                    }
+                    None => self.queue_copy(destination, source, size),
+                }
+            };
         }
         // SAFETY: the ranges are valid, and earlier commands have ended.
         unsafe {
@@ -307,7 +339,12 @@ impl Producer {
         // SAFETY: the caller keeps the destination valid, and each way runs in the command's turn.
         unsafe {
             if self.can_run_directly(size)? {
-                fill.run(runtime)
+                return fill.run(runtime);
+            }
+            self.queue()?;
+            if let Some(kernels) = Arc::clone(&self.blitter).kernels() {
+                let ends = [destination, self.stage(&fill.tile()[..PATTERN_BYTES], 1)?];
+                kernels.dispatch(Blit::Fill, ends, size, |it| self.dispatch(it))
             } else if size <= COPIED_FILL_BYTES || !runtime.is_on_host() {
                 let tile = &fill.tile()[..TILE_BYTES.min(size as usize)];
                 let source = self.stage(tile, 1)?;

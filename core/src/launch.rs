@@ -140,6 +140,7 @@ pub struct Launch {
     shared_memory_size: u32,
     cooperative: bool,
     device_queue: [Address; 2],
+    needs_host_calls: bool,
     arguments: SmallVec<[u8; 512]>,
 }
 
@@ -152,6 +153,7 @@ impl Launch {
             shared_memory_size: 0,
             cooperative: false,
             device_queue: [0; 2],
+            needs_host_calls: true,
             arguments: SmallVec::from_elem(0, function.hidden.start),
             function,
         };
@@ -230,6 +232,12 @@ impl Launch {
     /// Names the queue to which the kernel adds kernels by default, and its own record there.
     pub fn set_device_queue(&mut self, queue: Address, parent: Address) {
         self.device_queue = [queue, parent];
+    }
+
+    /// Lets it run on a device that has no host calls. OpenCL C makes none, but its unoptimised
+    /// kernels ask for the buffer all the same.
+    pub fn make_host_calls_optional(&mut self) {
+        self.needs_host_calls = false;
     }
 
     /// Asks for all workgroups to be resident at once, so that they can wait for each other.
@@ -336,7 +344,10 @@ impl Launch {
         let address_of = |service| match service {
             ArgumentKind::HiddenPrintfBuffer => Ok(printf_buffer),
             ArgumentKind::HiddenMultigridSyncArg => Ok(grid_barrier),
-            ArgumentKind::HiddenHostcallBuffer => services::hostcall_buffer(queue),
+            ArgumentKind::HiddenHostcallBuffer => match services::hostcall_buffer(queue) {
+                Err(Error::NotSupported(_)) if !self.needs_host_calls => Ok(0),
+                result => result,
+            },
             _ => services::heap(queue),
         };
         let mut arguments = SmallVec::new();
@@ -423,7 +434,8 @@ impl Launch {
         }
     }
 
-    /// The hidden arguments that the launch itself holds. The rest are zero.
+    /// The hidden arguments that the launch itself holds. The rest are zero, until a backend
+    /// fills in those that describe its hardware queue.
     #[inline]
     fn hidden_value(&self, kind: ArgumentKind) -> u64 {
         use ArgumentKind::*;

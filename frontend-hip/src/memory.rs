@@ -56,7 +56,7 @@ enum Kind {
     Pooled(Arc<Pool>),
     Host,
     Registered,
-    /// Pinned host memory, which kernels reach in place.
+    /// Pinned host memory, unless the device's driver moves pages.
     Managed(Arc<Hints>),
     ManagedVariable(Arc<Hints>),
     /// A graph node's.

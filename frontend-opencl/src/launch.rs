@@ -134,6 +134,7 @@ fn submit(
         return command.submit_marker(false);
     };
     let mut launch = Launch::new(function.clone(), grid).map_err(|error| context.report(error))?;
+    launch.make_host_calls_optional();
     for (index, argument) in kernel.arguments.lock().iter().enumerate() {
         let set = match argument {
             Argument::Unset => return Err(CL_INVALID_KERNEL_ARGS),

@@ -181,6 +181,7 @@ impl<'a> Scheduler<'a> {
         };
         let fixed = function.work_group_info().shared_memory_size;
         let mut launch = Launch::new(function, grid)?;
+        launch.make_host_calls_optional();
         launch.add_shared_memory(packet.shared_memory_size.saturating_sub(fixed).into())?;
         let declared = launch.arguments_mut();
         declared.copy_from_slice(arguments.get(..declared.len()).ok_or_else(invalid)?);
