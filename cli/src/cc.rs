@@ -2,6 +2,7 @@
 
 mod arguments;
 mod device_link;
+mod output;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -92,9 +93,11 @@ pub fn hip_headers(toolchain: &Path) -> PathBuf {
     alone.unwrap_or_else(|| toolchain.join("include"))
 }
 
-fn command(toolchain: &Path, invocation: Invocation) -> Result<Command> {
+fn command(toolchain: &Path, mut invocation: Invocation) -> Result<Command> {
+    output::avoid_percent_signs(&mut invocation);
     let root = installation::root()?;
     let mut clang = Command::new(toolchain.join("bin/clang++"));
+    clang.env("TMPDIR", ironstone_compiler::toolchain::temporary_folder());
     // What comes before the user's options can be overridden by them.
     clang.arg("--start-no-unused-arguments");
     match system_gcc() {

@@ -62,7 +62,8 @@ impl Session {
             None => None,
         };
         // With no name of its own, the file is gone however this process ends.
-        let journal = tempfile::tempfile().context("cannot make a temporary file")?;
+        let journal = tempfile::tempfile_in(ironstone_compiler::toolchain::temporary_folder())
+            .context("cannot make a temporary file")?;
         let path = format!("/proc/{}/fd/{}", process::id(), journal.as_raw_fd());
         command.env("IRONSTONE_DEVICE", device);
         command.env(JOURNAL_VARIABLE, path);

@@ -1,5 +1,6 @@
 //! `ironstone compile`: device code for any AMD GPU, with none present.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -120,7 +121,8 @@ fn options(args: &Args) -> Result<Options> {
 }
 
 fn input(path: &Path, bytes: &Bytes, target: &TargetId) -> Result<Input> {
-    let language = match path.extension().and_then(|extension| extension.to_str()) {
+    let extension = path.extension().map(OsStr::to_ascii_lowercase);
+    let language = match extension.as_ref().and_then(|extension| extension.to_str()) {
         Some("cl") => Language::OpenClC,
         Some("hip" | "cu" | "cpp" | "cc" | "cxx") => Language::Hip,
         Some("s" | "asm") => Language::Assembly,

@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::{env, thread};
+use std::thread;
 
 use anyhow::{Context as _, Result};
 use ironstone_code_object::{DEFAULT_ISA, TargetId};
@@ -43,7 +43,7 @@ pub fn run() -> Result<ExitCode> {
     let cache = Cache::global().folder().map(|it| it.join("topologies"));
     // SAFETY: `geteuid` has no preconditions.
     let temporary = format!("ironstone-topologies-{}", unsafe { libc::geteuid() });
-    let temporary = env::temp_dir().join(temporary);
+    let temporary = ironstone_compiler::toolchain::temporary_folder().join(temporary);
     let folder = match cache.and_then(|cache| files.write_below(&cache).ok()) {
         Some(folder) => folder,
         None => files

@@ -336,3 +336,20 @@ fn long_an_outside_backend_conforms_and_serves_both_frontends() {
         assert_eq!(report.matches(line).count(), 2, "{report}");
     }
 }
+
+#[test]
+fn odd_names_and_temporary_folders_spoil_no_build() {
+    let home = Home::new();
+    let script = "mkdir '100%d'; cp examples/saxpy.hip '100%d/SAXPY.HIP'
+        echo 'kernel void k(global int *p) { *p = 1; }' > '100%d/K.CL'
+        export IRONSTONE_CACHE_SIZE=0
+        TMPDIR=absent ironstone cc -O1 -MD '100%d/SAXPY.HIP' -c -o '100%d/saxpy.o'
+        grep -q '^100%d/saxpy.o:' '100%d/saxpy.d'
+        for TMPDIR in \"$PWD/absent\" \"$PWD/100%d\"; do
+            export TMPDIR
+            ironstone cc '100%d/saxpy.o' -o '100%d/saxpy'; '100%d/saxpy'
+            ironstone compile -t gfx1030 '100%d/K.CL' -o '100%d/k.co'
+            ironstone inspect --disassemble '100%d/k.co' | grep -c s_endpgm
+        done";
+    assert_eq!(home.output(script), format!("{ALL_RIGHT}1\n").repeat(2));
+}

@@ -45,6 +45,8 @@ impl Language {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
+    /// The text of one HIP source of device code, after the preprocessor.
+    Preprocessed,
     /// All inputs linked as one LLVM module: OpenCL's compiled object or library.
     Bitcode,
     /// The assembly listing.

@@ -148,7 +148,7 @@ impl Cache {
         let (path, _temporary) = match path {
             Some(path) => (path, None),
             None => {
-                let file = write_temporary(&std::env::temp_dir(), key, &contents);
+                let file = write_temporary(&crate::toolchain::temporary_folder(), key, &contents);
                 let file = file.map_err(failed_to("write a temporary file"))?;
                 (file.path().to_owned(), Some(file.into_temp_path()))
             }

@@ -2,9 +2,9 @@
 
 mod link;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, fs};
 
 use object::read::elf::{Dyn, ElfFile64};
 use object::{LittleEndian, ReadCache, elf};
@@ -70,7 +70,7 @@ fn compile_in_worker(library: &Path, folder: &Path, processor: &str) -> Result<V
         folder: folder.into(),
         inputs: vec![(FileKind::Source, INPUT.into())],
         output: OUTPUT.into(),
-        working_directory: env::temp_dir().into(),
+        working_directory: folder.into(),
     });
     worker.release();
     if compiled == Ok(true) {

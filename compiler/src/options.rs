@@ -18,10 +18,9 @@ const OPENCL_FLAGS: [&str; 11] = [
     "-cl-unsafe-math-optimizations",
 ];
 /// Accepted for the sake of programs written for other compilers; they change nothing here.
-const IGNORED: [&str; 10] = [
+const IGNORED: [&str; 9] = [
     "-binary_is_spirv",
     "-frontend=clang",
-    "-enable-link-options",
     "-cl-no-subgroup-ifp",
     "-cl-strict-aliasing",
     "-fno-gpu-rdc",
@@ -48,6 +47,7 @@ pub struct Options {
     pub(crate) keeps_source: bool,
     pub(crate) keeps_bitcode: bool,
     create_library: bool,
+    enable_link_options: bool,
     save_temps: bool,
     target: Option<String>,
 }
@@ -120,6 +120,8 @@ impl Options {
             self.spir = true;
         } else if word == "-create-library" {
             self.create_library = true;
+        } else if word == "-enable-link-options" {
+            self.enable_link_options = true;
         } else if word == "-cl-opt-disable" {
             self.code.push("-O0".to_owned());
         } else if IGNORED.contains(&word.as_str()) {
@@ -152,6 +154,16 @@ impl Options {
     /// Whether `-create-library` was given.
     pub fn creates_library(&self) -> bool {
         self.create_library
+    }
+
+    /// Refuses OpenCL's options for libraries where its specification does not allow them.
+    pub fn check_library_options(&self, is_link: bool) -> Result<()> {
+        let reason = match (self.create_library, self.enable_link_options) {
+            (true, _) if !is_link => "`-create-library` is for clLinkProgram",
+            (false, true) => "`-enable-link-options` needs `-create-library`",
+            _ => return Ok(()),
+        };
+        Err(Error::InvalidOption(reason.into()))
     }
 
     /// Whether `-save-temps` was given. Saving is the caller's job.

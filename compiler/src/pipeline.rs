@@ -59,6 +59,9 @@ impl<'a> Pipeline<'a> {
         for (name, text) in self.build.headers.iter().rev() {
             self.write(&Path::new(HEADER_FOLDER).join(name), text)?;
         }
+        if stage == Stage::Preprocessed {
+            return self.preprocess_hip();
+        }
         let (mut modules, mut objects) = (Vec::new(), Vec::new());
         for input in &self.build.inputs {
             for file in self.first_stage(input)? {

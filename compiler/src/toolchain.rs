@@ -3,7 +3,7 @@
 //! `IRONSTONE_TOOLCHAIN`, if set, is the only prefix searched. Otherwise the order is
 //! `$ROCM_PATH`, `/opt/rocm`, the [fetched prefix](fetched_prefix) and `/usr`.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -188,6 +188,7 @@ fn library_in(prefix: &Path, name: &str, versions: &[&str]) -> Option<PathBuf> {
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_remove("LD_PRELOAD").env_remove("LD_AUDIT");
+    command.env("TMPDIR", temporary_folder());
     // Clang would search these for headers, unseen by the cache.
     for variable in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
         command.env_remove(variable);
@@ -228,6 +229,26 @@ pub(crate) fn run_tool(command: &mut Command, output: &Path) -> Result<Vec<u8>> 
     }
 }
 
+/// Where temporary files go: `TMPDIR`, or the next usual place if that cannot be written to. LLVM
+/// cannot use a path with a `%` either, which it takes for a place to put a random digit.
+pub fn temporary_folder() -> PathBuf {
+    let is_usable = |folder: &PathBuf| {
+        let path = folder.as_os_str().as_encoded_bytes();
+        // SAFETY: the path is a C string.
+        let may_write = |path: CString| unsafe { libc::access(path.as_ptr(), libc::W_OK) } == 0;
+        !path.contains(&b'%') && folder.is_dir() && CString::new(path).is_ok_and(may_write)
+    };
+    let usual = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from);
+    let cache = || Some(crate::Cache::global().folder()?.to_owned());
+    let found = path_variable("TMPDIR")
+        .into_iter()
+        .chain(usual)
+        .find(is_usable);
+    found
+        .or_else(|| cache().filter(is_usable))
+        .unwrap_or_else(env::temp_dir)
+}
+
 /// A private folder for one build, removed on drop.
 pub(crate) fn build_folder() -> Result<tempfile::TempDir> {
     use std::os::unix::fs::PermissionsExt;
@@ -235,7 +256,7 @@ pub(crate) fn build_folder() -> Result<tempfile::TempDir> {
     let folder = tempfile::Builder::new()
         .prefix("ironstone-")
         .permissions(private)
-        .tempdir();
+        .tempdir_in(temporary_folder());
     folder.map_err(failed_to("make a temporary folder"))
 }
 

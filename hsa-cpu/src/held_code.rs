@@ -72,7 +72,7 @@ fn loaded_files() -> Vec<PathBuf> {
         unsafe {
             let name = OsStr::from_bytes(CStr::from_ptr((*object).dlpi_name).to_bytes());
             let path = if name.is_empty() {
-                "/proc/self/exe".as_ref()
+                "/proc/thread-self/exe".as_ref()
             } else {
                 name
             };

@@ -234,9 +234,14 @@ fn temporary_files_hold_the_listing(library: &'static Library) {
     std::env::set_current_dir(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let listing = "test-hip-amdgcn-amd-amdhsa-gfx1100.s";
     let bitcode = Path::new(listing).with_extension("bc");
-    let _ = (fs::remove_file(listing), fs::remove_file(&bitcode));
-    let program = Program::new(library, c"__global__ void listed() {}", &[]);
-    assert_eq!(program.compile(&[TARGET, "-save-temps"]), 0);
+    let preprocessed = bitcode.with_extension("hipi");
+    let _ = [Path::new(listing), &bitcode, &preprocessed].map(fs::remove_file);
+    let program = Program::new(library, c"__global__ void NAME() {}", &[]);
+    assert_eq!(
+        program.compile(&[TARGET, "-DNAME=listed", "-save-temps"]),
+        0
+    );
+    assert!((fs::read_to_string(preprocessed).unwrap()).contains("void listed() {}"));
     let listing = fs::read_to_string(listing).unwrap();
     assert!(listing.contains("_Z6listedv:") && listing.contains("s_endpgm"));
     assert!(fs::read(bitcode).unwrap().starts_with(b"BC"));

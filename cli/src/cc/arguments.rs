@@ -267,11 +267,12 @@ fn response(word: &OsString) -> Option<Vec<OsString>> {
 
 /// The value of `-x` for a file; `none` leaves it to clang.
 fn language_of(file: &Path, driver: Driver) -> &'static str {
-    match (file.extension().and_then(|name| name.to_str()), driver) {
-        (Some("hip"), _) | (Some("cu" | "cuh" | "cpp" | "cxx" | "cc" | "C"), Driver::Hipcc) => {
-            "hip"
-        }
-        (Some("c"), Driver::Hipcc) => "c",
+    let extension = file.extension().unwrap_or_default().to_string_lossy();
+    match (&*extension.to_ascii_lowercase(), driver) {
+        ("hip", _) | ("cu" | "cuh" | "cpp" | "cxx" | "cc", Driver::Hipcc) => "hip",
+        // By custom, `.C` is C++.
+        ("c", Driver::Hipcc) if extension == "C" => "hip",
+        ("c", Driver::Hipcc) => "c",
         _ => "none",
     }
 }

@@ -17,7 +17,7 @@ pub fn print(entry: &BundleEntry, report: &ObjectReport, only_listed: bool) -> R
     if report.kernel_names().next().is_none() {
         return Ok(());
     }
-    let file = tempfile::NamedTempFile::new()?;
+    let file = tempfile::NamedTempFile::new_in(toolchain::temporary_folder())?;
     fs::write(&file, entry.bytes())?;
     let objdump = |options: &[String]| -> Result<()> {
         let mut command = Command::new(toolchain::llvm_tool("llvm-objdump")?);

@@ -7,6 +7,8 @@ use std::path::Path;
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::{File, Pipeline, words};
+use crate::Language;
+use crate::build::Format;
 use crate::error::{Error, Result, failed_to};
 use crate::toolchain::{self, joined};
 use crate::worker::protocol::{Action, FileKind, LOG_FILE};
@@ -26,6 +28,22 @@ impl Pipeline<'_> {
         };
         self.write(Path::new(LOG_FILE), &earlier_log)?;
         self.compile_with_clang(source, &headers)
+    }
+
+    pub(super) fn preprocess_hip(&mut self) -> Result<Vec<u8>> {
+        let source = match &self.build.inputs[..] {
+            [input] if input.format == Format::Source(Language::Hip) => {
+                self.add_source(input, Language::Hip)
+            }
+            _ => Err(Error::InvalidInput(
+                "only one HIP source can be preprocessed".into(),
+            )),
+        }?;
+        // comgr's own action for this takes the GPU for HIP's host.
+        let mut options = self.hiprtc_options()?;
+        options.extend(words(&["-Xclang", "-E"]));
+        let (_, text) = self.compile(Action::CompileHip, source, options)?;
+        self.read(text)
     }
 
     /// Only clang's own driver finds the C++ library that host code includes.

@@ -82,10 +82,14 @@ impl Program {
         })
     }
 
-    /// Writes the bitcode and the listing to the working directory, under the names that AMD's does.
+    /// Writes what each stage gives to the working directory, under the names that AMD's does.
     fn save_temporaries(&mut self, build: &Build, target: TargetId) -> Result<(), Error> {
         let name = Path::new(&self.name).file_stem().unwrap_or_default();
-        for (stage, suffix) in [(Stage::Bitcode, "bc"), (Stage::Assembly, "s")] {
+        for (stage, suffix) in [
+            (Stage::Preprocessed, "hipi"),
+            (Stage::Bitcode, "bc"),
+            (Stage::Assembly, "s"),
+        ] {
             let path = format!("{}-hip-amdgcn-amd-amdhsa-{target}.{suffix}", name.display());
             if let Err(error) = std::fs::write(&path, build.run(stage)?.bytes) {
                 self.log += &format!("warning: cannot write {path}: {error}\n");
