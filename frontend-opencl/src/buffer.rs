@@ -178,7 +178,7 @@ pub(crate) fn create_with_properties(
     )?;
 
     let host_pointer = contents.filter(|_| flags & CL_MEM_USE_HOST_PTR != 0);
-    let shared_room = host_pointer.and_then(|address| context.shared_memory.room_at(address));
+    let shared_room = contents.and_then(|address| context.shared_memory.room_at(address));
     require(
         shared_room.is_none_or(|room| size as u64 <= room),
         CL_INVALID_BUFFER_SIZE,
@@ -193,7 +193,7 @@ pub(crate) fn create_with_properties(
         size as u64,
         kind,
         host_pointer,
-        shared_room.is_some(),
+        host_pointer.and(shared_room).is_some(),
     )
     .map_err(|error| context.report(error))?;
     if let Some(contents) = contents {

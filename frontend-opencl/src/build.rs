@@ -122,6 +122,7 @@ impl Job {
     ) -> compiler::Result<DeviceBuild> {
         let added = checking::build_options().join(" ");
         let options = Options::parse(&format!("{added} {}", self.options))?;
+        options.check_library_options(self.codes.failure == LINK.failure)?;
         let features = device.extensions().chain(device.language_features());
         let build = Build::new(target)
             .options(options.clone())

@@ -7,7 +7,7 @@ pub(crate) mod sampler;
 
 use std::sync::OnceLock;
 
-use ironstone_code_object::Access;
+use ironstone_code_object::{Access, Argument};
 use ironstone_core::image::{self as core, Geometry, Layout};
 use ironstone_core::{Address, Allocation, Features};
 use opencl_sys::*;
@@ -19,14 +19,33 @@ use crate::error::{Result, require};
 use crate::icd::{Id, Ref, Value};
 use crate::queue::{Command, Queue};
 
-const GEOMETRIES: [(cl_mem_object_type, Geometry); 6] = [
-    (CL_MEM_OBJECT_IMAGE1D, Geometry::Line),
-    (CL_MEM_OBJECT_IMAGE1D_BUFFER, Geometry::Buffer),
-    (CL_MEM_OBJECT_IMAGE1D_ARRAY, Geometry::LineArray),
-    (CL_MEM_OBJECT_IMAGE2D, Geometry::Plane),
-    (CL_MEM_OBJECT_IMAGE2D_ARRAY, Geometry::PlaneArray),
-    (CL_MEM_OBJECT_IMAGE3D, Geometry::Volume),
+/// Each with the start of its type's name in OpenCL C.
+const GEOMETRIES: [(cl_mem_object_type, Geometry, &str); 6] = [
+    (CL_MEM_OBJECT_IMAGE1D, Geometry::Line, "image1d"),
+    (
+        CL_MEM_OBJECT_IMAGE1D_BUFFER,
+        Geometry::Buffer,
+        "image1d_buffer",
+    ),
+    (
+        CL_MEM_OBJECT_IMAGE1D_ARRAY,
+        Geometry::LineArray,
+        "image1d_array",
+    ),
+    (CL_MEM_OBJECT_IMAGE2D, Geometry::Plane, "image2d"),
+    (
+        CL_MEM_OBJECT_IMAGE2D_ARRAY,
+        Geometry::PlaneArray,
+        "image2d_array",
+    ),
+    (CL_MEM_OBJECT_IMAGE3D, Geometry::Volume, "image3d"),
 ];
+
+/// `None` for a name that a `typedef` has given.
+fn geometry_of_type(name: &str) -> Option<Geometry> {
+    let name = name.strip_suffix("_t")?.trim_end_matches("_depth");
+    Some(GEOMETRIES.iter().find(|entry| entry.2 == name)?.1)
+}
 
 fn geometry_of(kind: cl_mem_object_type) -> Option<Geometry> {
     Some(GEOMETRIES.iter().find(|entry| entry.0 == kind)?.1)
@@ -105,9 +124,14 @@ impl Buffer {
     }
 
     /// Checks that this is an image which a kernel may use in this way.
-    pub(crate) fn check_image_argument(&self, access: Option<Access>) -> Result {
-        self.image()?;
-        let forbidden = match access {
+    pub(crate) fn check_image_argument(&self, declared: &Argument) -> Result {
+        let geometry = self.image()?.layout.geometry();
+        let wanted = declared.type_name.as_deref().and_then(geometry_of_type);
+        require(
+            wanted.is_none_or(|it| it == geometry),
+            CL_INVALID_MEM_OBJECT,
+        )?;
+        let forbidden = match declared.access {
             Some(Access::WriteOnly) => CL_MEM_READ_ONLY,
             Some(Access::ReadWrite) => CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY,
             _ => CL_MEM_WRITE_ONLY,

@@ -184,7 +184,7 @@ pub(crate) fn set_argument(id: Id<Kernel>, index: u32, size: usize, value: In<c_
         }
         ArgumentKind::Image => {
             let image = Id::<Buffer>::new(value.cast().read().unwrap_or_default()).get()?;
-            image.check_image_argument(declared.access)?;
+            image.check_image_argument(declared)?;
             Argument::Image(Arc::downgrade(&image))
         }
         ArgumentKind::Sampler => {

@@ -86,6 +86,14 @@ fn function_in<'a>(kernel: &'a Kernel, queue: &Queue) -> Result<&'a Arc<Function
         .ok_or(CL_INVALID_PROGRAM_EXECUTABLE)
 }
 
+fn require_arguments(kernel: &Kernel) -> Result {
+    let is_unset = |argument: &Argument| matches!(argument, Argument::Unset);
+    require(
+        !kernel.arguments.lock().iter().any(is_unset),
+        CL_INVALID_KERNEL_ARGS,
+    )
+}
+
 /// From `cl_khr_suggested_local_work_size`: the size that a launch with none would take.
 pub(crate) fn suggest_work_group(
     queue: Id<Queue>,
@@ -97,11 +105,7 @@ pub(crate) fn suggest_work_group(
 ) -> Result {
     let (queue, kernel) = (queue.on_host()?, kernel.get()?);
     let function = function_in(&kernel, &queue)?;
-    let is_unset = |argument: &Argument| matches!(argument, Argument::Unset);
-    require(
-        !kernel.arguments.lock().iter().any(is_unset),
-        CL_INVALID_KERNEL_ARGS,
-    )?;
+    require_arguments(&kernel)?;
     let (size, _) =
         size_and_offset(dimensions, &global, &offset)?.ok_or(CL_INVALID_GLOBAL_WORK_SIZE)?;
     require(!local.is_null(), CL_INVALID_VALUE)?;
@@ -131,6 +135,7 @@ fn submit(
     let context = &kernel.program.context;
     let function = function_in(&kernel, &command.queue)?;
     let Some(grid) = grid(function)? else {
+        require_arguments(&kernel)?;
         return command.submit_marker(false);
     };
     let mut launch = Launch::new(function.clone(), grid).map_err(|error| context.report(error))?;

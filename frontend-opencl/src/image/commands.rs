@@ -111,12 +111,13 @@ impl Window {
             (0, least) => Some(least),
             (given, least) => (given >= least).then_some(given),
         };
+        let may_have_slices = has_slices(self.image.layout.geometry());
+        require(slice_pitch == 0 || may_have_slices, CL_INVALID_VALUE)?;
         let pitches = || {
             let row = at_least(row_pitch, Some(self.extent()[0]))?;
-            let slice = slice_pitch * usize::from(has_slices(self.image.layout.geometry()));
             Some([
                 row,
-                at_least(slice, row.checked_mul(self.in_layout()[1][1]))?,
+                at_least(slice_pitch, row.checked_mul(self.in_layout()[1][1]))?,
             ])
         };
         Ok(self.region(address, pitches().ok_or(CL_INVALID_VALUE)?))

@@ -201,7 +201,9 @@ fn given_pitches(description: &cl_image_desc, layout: &Layout, may_have: bool) -
     let [_, height, depth] = layout.size();
     let texel = layout.format().texel_size().into();
     let row = checked(description.image_row_pitch, texel, layout.row_pitch())?;
-    let slice = description.image_slice_pitch * usize::from(has_slices(layout.geometry()));
+    // Beside a pointer, the specification gives it no meaning for an image without slices.
+    let is_ignored = may_have && !has_slices(layout.geometry());
+    let slice = description.image_slice_pitch * usize::from(!is_ignored);
     let slice = checked(slice, row, row.checked_mul(height)?)?;
     (slice.checked_mul(depth)? <= isize::MAX as u64).then_some([row, slice])
 }

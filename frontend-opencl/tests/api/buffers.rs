@@ -254,3 +254,14 @@ fn shared_virtual_memory_can_be_aligned_to_pages() {
         call!(clSVMFree(cl.context, block));
     });
 }
+
+#[test]
+fn a_buffer_takes_no_more_than_its_shared_memory_holds() {
+    on(&["cpu:0"], |cl| {
+        let shared = call!(clSVMAlloc(cl.context, CL_MEM_READ_WRITE, 64, 0));
+        for flags in [CL_MEM_USE_HOST_PTR, CL_MEM_COPY_HOST_PTR] {
+            let code = |size| try_create!(clCreateBuffer(cl.context, flags, size, shared)).err();
+            assert_eq!([code(64), code(65)], [None, Some(CL_INVALID_BUFFER_SIZE)]);
+        }
+    });
+}

@@ -304,3 +304,49 @@ fn each_fault_of_a_new_image_has_its_code() {
         );
     });
 }
+
+#[test]
+fn an_image_without_slices_takes_no_slice_pitch() {
+    on(&["cpu:0"], |cl| {
+        let (mut words, origin, size) = ([0u32; 16], [0; 3], [4, 1, 1]);
+        let (origin, size, host) = (origin.as_ptr(), size.as_ptr(), words.as_mut_ptr().cast());
+        for (kind, expected) in [
+            (CL_MEM_OBJECT_IMAGE1D, CL_INVALID_VALUE),
+            (CL_MEM_OBJECT_IMAGE2D, CL_INVALID_VALUE),
+            (CL_MEM_OBJECT_IMAGE3D, CL_SUCCESS),
+        ] {
+            let (queue, image) = (cl.queue, cl.ramp(kind, [4, 2, 2]));
+            let read = enqueue!(clEnqueueReadImage(
+                queue, image, 1, origin, size, 0, 32, host
+            ));
+            let write = enqueue!(clEnqueueWriteImage(
+                queue, image, 1, origin, size, 0, 32, host
+            ));
+            assert_eq!([read, write], [expected; 2]);
+            let mut pitched = shape(kind, [4, 2, 2]);
+            pitched.image_slice_pitch = 32;
+            let created = cl.try_image(0, WORDS, pitched, null_mut());
+            assert_eq!(created, Err(CL_INVALID_IMAGE_DESCRIPTOR));
+        }
+    });
+}
+
+#[test]
+fn an_image_argument_has_the_declared_type() {
+    on(&["cpu:0"], |cl| {
+        let kernel = cl.kernel(c"kernel void k(read_only image2d_array_t image) {}", c"");
+        // Even a range with no work-items needs its arguments.
+        assert_eq!(launch(cl.queue, kernel, &[0], None), CL_INVALID_KERNEL_ARGS);
+        for (kind, expected) in [
+            (CL_MEM_OBJECT_IMAGE2D, CL_INVALID_MEM_OBJECT),
+            (CL_MEM_OBJECT_IMAGE3D, CL_INVALID_MEM_OBJECT),
+            (CL_MEM_OBJECT_IMAGE2D_ARRAY, CL_SUCCESS),
+        ] {
+            let image = cl.ramp(kind, [4, 2, 2]);
+            assert_eq!(
+                call!(clSetKernelArg(kernel, 0, 8, pointer(&image))),
+                expected
+            );
+        }
+    });
+}

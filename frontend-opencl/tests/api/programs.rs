@@ -456,3 +456,13 @@ fn without_the_spirv_translator_no_module_is_taken() {
         assert_eq!(created, Err(CL_INVALID_OPERATION));
     });
 }
+
+#[test]
+fn library_options_are_for_linking_a_library() {
+    on(&["cpu:0"], |cl| {
+        for options in [c"-create-library", c"-enable-link-options"] {
+            let program = cl.source(c"kernel void k() {}");
+            assert_eq!(build(program, options), CL_INVALID_BUILD_OPTIONS);
+        }
+    });
+}
