@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
-use crate::queue::Queue;
+use crate::queue::{Orphans, Queue};
 use crate::services::Services;
 use crate::suspects::Roster;
-use crate::{Device, DeviceInfo, Error, Link, Result, process};
+use crate::{Device, DeviceInfo, Error, Gauge, Link, Result, process};
 
 /// A size, in bytes, that applications can tune.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Context {
     pub(crate) device: Arc<dyn Device>,
     info: DeviceInfo,
     queues: Mutex<Vec<Weak<Queue>>>,
+    pub(crate) orphans: Orphans,
+    graph_memory: Mutex<Gauge>,
     limits: [AtomicU64; 3],
     pub(crate) allocated: AtomicU64,
     /// By the ID of a span of this context, the others whose copies and fills have named it.
@@ -68,6 +70,8 @@ impl Context {
             device,
             info,
             queues: Mutex::default(),
+            orphans: Orphans::default(),
+            graph_memory: Mutex::default(),
             limits: DEFAULT_LIMITS.map(AtomicU64::new),
             allocated: AtomicU64::new(0),
             borrowers: Mutex::default(),
@@ -95,6 +99,11 @@ impl Context {
         self.device
             .available_memory()
             .map_or(unused, |free| free.min(unused))
+    }
+
+    /// The bytes that graphs have reserved for their allocation nodes.
+    pub fn graph_memory(&self) -> MutexGuard<'_, Gauge> {
+        self.graph_memory.lock()
     }
 
     /// The way by which this context's kernels can reach the memory of `owner`, if there is one.

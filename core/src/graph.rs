@@ -1,5 +1,9 @@
 //! Graphs of work: nodes that hold a frontend's description of an operation, and the edges that
-//! order them. [`Replay`](crate::Replay) runs them.
+//! order them. A [`Schedule`](crate::Schedule) runs them.
+
+pub(crate) mod heap;
+pub(crate) mod replay;
+pub(crate) mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -120,6 +124,10 @@ impl<T> Graph<T> {
     /// The nodes, as they were made.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = (NodeId, &T)> {
         self.nodes.iter().map(|(&id, node)| (id, &node.value))
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.nodes.into_values().map(|node| node.value)
     }
 
     pub fn dependencies(&self, id: NodeId) -> &[NodeId] {

@@ -1,5 +1,7 @@
 //! What happens to the runtime when the process forks or exits.
 
+mod last_thread;
+
 use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -101,6 +103,7 @@ pub(crate) fn watch(context: &Arc<Context>) {
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     });
     notice_start_of_exit();
+    last_thread::watch_this_thread();
     let mut contexts = CONTEXTS.lock();
     contexts.retain(|context| context.strong_count() > 0);
     contexts.push(Arc::downgrade(context));
@@ -131,16 +134,26 @@ pub fn drain_first_at_exit() {
     notice_start_of_exit();
 }
 
-/// `exit` runs its caller's thread-local destructors before any handler, and the main thread's run
-/// at no other time. On any other thread, this does nothing.
+/// What comes before any exit handler.
+fn begin_exit() {
+    if DRAINS_FIRST.load(Ordering::Relaxed) && !must_leak() {
+        drain();
+    }
+    EXIT_HAS_BEGUN.store(true, Ordering::Relaxed);
+}
+
+/// Newer C libraries run the main thread's thread-local destructors on `pthread_exit` too.
+fn resume_after_main() {
+    EXIT_HAS_BEGUN.store(false, Ordering::Relaxed);
+}
+
+/// `exit` runs its caller's thread-local destructors before any handler, so the main thread's tell
+/// of an exit. On any other thread, this does nothing.
 fn notice_start_of_exit() {
     type Destructor = extern "C" fn(*mut c_void);
     type Register = extern "C" fn(Destructor, *mut c_void, *const c_void) -> c_int;
     extern "C" fn before_handlers(_: *mut c_void) {
-        if DRAINS_FIRST.load(Ordering::Relaxed) && !must_leak() {
-            drain();
-        }
-        EXIT_HAS_BEGUN.store(true, Ordering::Relaxed);
+        begin_exit();
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: the function has this type in glibc, and takes any address in the caller's library.

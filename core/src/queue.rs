@@ -4,6 +4,7 @@
 //! the backlog's lock. Otherwise it is the thread that set `Backlog::owned`, which works without
 //! the lock, since it blocks and runs the application's code.
 
+mod branches;
 #[cfg(test)]
 mod interleavings;
 mod orphans;
@@ -16,6 +17,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use self::branches::Branches;
+pub(crate) use self::orphans::Orphans;
 use self::plan::Plan;
 use self::watcher::Watched;
 use crate::event::{Dependency, Position, Stamps};
@@ -80,6 +83,7 @@ pub(crate) struct Queue {
     orphaned: AtomicBool,
     /// The latest error that a wait has given the application.
     reported: parking_lot::Mutex<Option<Error>>,
+    branches: Branches,
     backlog: Mutex<Backlog>,
     backlog_changed: Condvar,
     watched: Mutex<Watched>,
@@ -116,6 +120,7 @@ impl Queue {
             accusation: OnceLock::new(),
             orphaned: AtomicBool::new(false),
             reported: parking_lot::Mutex::default(),
+            branches: Branches::default(),
             backlog: Mutex::default(),
             backlog_changed: Condvar::new(),
             watched: Mutex::default(),
@@ -219,7 +224,7 @@ impl Queue {
         let (tick, error) = (self.last_tick(), backlog.error.take());
         drop(backlog);
         self.finish(tick)?;
-        error.map_or(Ok(()), Err)
+        error.or(self.branches.take_error()).map_or(Ok(()), Err)
     }
 
     pub(crate) fn is_idle(&self) -> Result<bool> {
@@ -317,14 +322,13 @@ impl Queue {
     }
 
     pub(crate) fn reached(&self, tick: Tick, timeout: Option<Duration>) -> Result<bool> {
-        if tick <= self.reached.load(Ordering::Acquire) {
-            return Ok(true);
-        }
-        let reached = self.ask(|gpu| gpu.wait(tick, timeout))?;
-        if reached {
+        if tick > self.reached.load(Ordering::Acquire) {
+            if !self.ask(|gpu| gpu.wait(tick, timeout))? {
+                return Ok(false);
+            }
             self.reached.fetch_max(tick, Ordering::Release);
         }
-        Ok(reached)
+        self.branches.check().map(|()| true)
     }
 
     pub(crate) fn finish(&self, tick: Tick) -> Result<()> {

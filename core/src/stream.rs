@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::pool::Frees;
 use crate::queue::Queue;
-use crate::{
-    Context, Event, Fill, Launch, Launches, Priority, Result, Transfer, VirtualGpu, process,
-};
+use crate::{Context, Event, Fill, Launch, Launches, Priority, Result, Transfer, process};
 
 /// One step of a [`Stream`]. It can be submitted any number of times.
 #[derive(Clone)]
@@ -59,29 +58,48 @@ pub enum Record {
 /// one before it, has to wait on the host. Work goes on after the stream is dropped.
 pub struct Stream {
     pub(crate) queue: Arc<Queue>,
+    pub(crate) frees: Frees,
+    priority: Priority,
+    compute_units: Option<Vec<u32>>,
 }
 
 impl Stream {
     pub fn new(context: &Arc<Context>, priority: Priority) -> Result<Self> {
-        process::check_process()?;
-        Ok(Self::on(
-            context,
-            context.device.create_virtual_gpu(priority)?,
-        ))
+        Self::create(context, priority, None)
     }
 
     /// A stream that uses only the compute units whose bits are set. Cooperative launches, which
     /// need them all, must not be given to it.
     pub fn masked(context: &Arc<Context>, compute_units: &[u32]) -> Result<Self> {
-        process::check_process()?;
-        let gpu = context.device.create_masked_virtual_gpu(compute_units)?;
-        Ok(Self::on(context, gpu))
+        Self::create(context, Priority::Normal, Some(compute_units))
     }
 
-    fn on(context: &Arc<Context>, gpu: Box<dyn VirtualGpu>) -> Self {
-        let queue = Queue::new(context, gpu);
+    /// Another stream with this one's priority and, on its own device, its compute units.
+    pub(crate) fn sibling(&self, context: &Arc<Context>) -> Result<Self> {
+        let is_here = Arc::ptr_eq(context, self.context());
+        let compute_units = self.compute_units.as_deref().filter(|_| is_here);
+        Self::create(context, self.priority, compute_units)
+    }
+
+    fn create(
+        context: &Arc<Context>,
+        priority: Priority,
+        compute_units: Option<&[u32]>,
+    ) -> Result<Self> {
+        process::check_process()?;
+        context.orphans.make_room();
+        let gpu = match compute_units {
+            Some(mask) => context.device.create_masked_virtual_gpu(mask),
+            None => context.device.create_virtual_gpu(priority),
+        };
+        let queue = Queue::new(context, gpu?);
         process::drain_at_exit(context);
-        Self { queue }
+        Ok(Self {
+            queue,
+            frees: Frees::default(),
+            priority,
+            compute_units: compute_units.map(Vec::from),
+        })
     }
 
     pub fn context(&self) -> &Arc<Context> {

@@ -1,8 +1,12 @@
 //! The runtime's own threads, and what keeps a bug on one from reaching the application.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Builder, JoinHandle};
 use std::{io, mem, ptr};
+
+use parking_lot::Mutex;
 
 use crate::{Error, Result, process};
 
@@ -25,9 +29,25 @@ const SYNCHRONOUS_SIGNALS: [libc::c_int; 6] = [
     libc::SIGSYS,
 ];
 
+/// Linux never raises it. A driver's threads leave it unblocked, by which they are known.
+const DRIVER_MARK: libc::c_int = libc::SIGSTKFLT;
+
+/// The IDs of the threads that [`spawn`] has started.
+static OWN: Mutex<BTreeSet<libc::pid_t>> = Mutex::new(BTreeSet::new());
+
+/// How many threads are within [`without_signals`], and so look like a driver's.
+static IN_DRIVER: AtomicUsize = AtomicUsize::new(0);
+
 /// Starts a thread that takes none of the application's signals, but a profiler's.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    start(name, STACK_BYTES, |builder| builder.spawn(body))
+    let listed = move || {
+        // SAFETY: it has no precondition.
+        let id = unsafe { libc::gettid() };
+        OWN.lock().insert(id);
+        body();
+        OWN.lock().remove(&id);
+    };
+    start(name, STACK_BYTES, |builder| builder.spawn(listed))
 }
 
 /// Runs `work`, and turns a panic into an error.
@@ -53,26 +73,79 @@ pub fn isolate<T: Send>(translate: impl FnOnce() -> T + Send) -> Result<T> {
 }
 
 fn start<T>(name: &str, stack: usize, spawn: impl FnOnce(Builder) -> io::Result<T>) -> Result<T> {
-    let started = without_signals(|| spawn(Builder::new().name(name.into()).stack_size(stack)));
+    let builder = Builder::new().name(name.into()).stack_size(stack);
+    let started = SignalMask::all_but(harmless_signals()).during(|| spawn(builder));
     started.map_err(|error| Error::OutOfResources(format!("cannot start a thread: {error}")))
 }
 
-/// Runs `work`, whose new threads, such as a driver's, inherit a mask like that of [`spawn`]'s.
+/// Runs a driver's `work`, whose new threads inherit a mask like that of [`spawn`]'s.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: a `sigset_t` is plain data, and both sets outlive the calls.
-    let original = unsafe {
-        let (mut blocked, mut original) = mem::zeroed();
-        libc::sigfillset(&mut blocked);
-        for signal in SYNCHRONOUS_SIGNALS.into_iter().chain([libc::SIGPROF]) {
-            libc::sigdelset(&mut blocked, signal);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut original);
-        original
-    };
-    let result = work();
-    // SAFETY: the set is the one that the call above filled.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &original, ptr::null_mut()) };
+    IN_DRIVER.fetch_add(1, Ordering::SeqCst);
+    let result = SignalMask::all_but(harmless_signals().chain([DRIVER_MARK])).during(work);
+    IN_DRIVER.fetch_sub(1, Ordering::SeqCst);
     result
+}
+
+fn harmless_signals() -> impl Iterator<Item = libc::c_int> {
+    SYNCHRONOUS_SIGNALS.into_iter().chain([libc::SIGPROF])
+}
+
+/// Whether a thread is the runtime's or a driver's, given the mask that `/proc` shows for it.
+pub(crate) fn is_runtime_thread(id: libc::pid_t, blocked_signals: u64) -> bool {
+    let drivers = [
+        SignalMask::all_but(harmless_signals().chain([DRIVER_MARK])),
+        // Mesa gives its threads this mask, whenever it starts them.
+        SignalMask::all_but([libc::SIGSEGV, libc::SIGSYS]),
+    ];
+    let is_drivers = drivers.iter().any(|mask| mask.bits() == blocked_signals);
+    OWN.lock().contains(&id) || (is_drivers && IN_DRIVER.load(Ordering::SeqCst) == 0)
+}
+
+/// The signals that a thread blocks.
+pub(crate) struct SignalMask(libc::sigset_t);
+
+impl SignalMask {
+    pub(crate) fn current() -> Self {
+        // SAFETY: a `sigset_t` is plain data, and a null set changes nothing.
+        unsafe {
+            let mut set = mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_SETMASK, ptr::null(), &mut set);
+            Self(set)
+        }
+    }
+
+    fn all_but(signals: impl IntoIterator<Item = libc::c_int>) -> Self {
+        // SAFETY: a `sigset_t` is plain data.
+        unsafe {
+            let mut set = mem::zeroed();
+            libc::sigfillset(&mut set);
+            for signal in signals.into_iter().chain([libc::SIGKILL, libc::SIGSTOP]) {
+                libc::sigdelset(&mut set, signal);
+            }
+            Self(set)
+        }
+    }
+
+    /// Makes it the calling thread's.
+    pub(crate) fn apply(&self) {
+        // SAFETY: the set is valid.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+    }
+
+    fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        let original = Self::current();
+        self.apply();
+        let result = work();
+        original.apply();
+        result
+    }
+
+    /// Bit 0 stands for signal 1.
+    fn bits(&self) -> u64 {
+        // SAFETY: the set is valid.
+        let has = |bit: &libc::c_int| unsafe { libc::sigismember(&self.0, bit + 1) } == 1;
+        (0..64).filter(has).map(|bit| 1 << bit).sum()
+    }
 }
 
 #[cfg(test)]

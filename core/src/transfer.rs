@@ -109,6 +109,10 @@ pub struct Fill {
 }
 
 impl Fill {
+    pub fn is_empty(&self) -> bool {
+        self.extent.contains(&0)
+    }
+
     /// The pattern's length is a power of two up to 128, and divides the width, `extent[0]`.
     pub fn new(destination: Region, extent: [u64; 3], pattern: &[u8]) -> Result<Self> {
         let length = pattern.len() as u64;

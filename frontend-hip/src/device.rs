@@ -1,5 +1,6 @@
 //! The visible devices, each thread's current one, and their settings.
 
+mod attribute;
 pub(crate) mod isa;
 mod layouts;
 pub(crate) mod peers;
@@ -34,7 +35,8 @@ pub(crate) struct Device {
     pub(crate) streams: DeviceStreams,
     pub(crate) pools: DevicePools,
     pub(crate) primary: context::Primary,
-    pub(crate) graph_memory: graph::memory::Usage,
+    /// The bytes of its graphs that the application has.
+    pub(crate) lent_memory: parking_lot::Mutex<ironstone_core::Gauge>,
     peers: peers::Enabled,
     pub(crate) flags: AtomicU32,
     presented_isa: OnceLock<String>,
@@ -129,7 +131,7 @@ fn discover() -> Vec<Device> {
         streams: DeviceStreams::default(),
         pools: DevicePools::default(),
         primary: context::Primary::default(),
-        graph_memory: graph::memory::Usage::default(),
+        lent_memory: Default::default(),
         peers: peers::Enabled::default(),
         flags: AtomicU32::new(0),
         presented_isa: OnceLock::new(),

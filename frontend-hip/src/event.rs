@@ -5,14 +5,13 @@ mod shared;
 use std::ffi::c_uint;
 use std::sync::Arc;
 
-use ironstone_core::{Operation, Status};
+use ironstone_core::{FreeMark, Operation, Status};
 use parking_lot::Mutex;
 
 use crate::abi::{Handle, Out, Table, Tag, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::graph::capture::Point;
-use crate::memory::pool::FreeMark;
 use crate::stream::Stream;
 use crate::work::{Call, Work};
 use shared::{Progress, SharedHandle};
@@ -44,15 +43,23 @@ pub(crate) struct Event {
 
 impl Event {
     pub(crate) fn record(&self, stream: &Stream) -> Result {
-        let recording = match (stream.capturing.point()?, &self.shared) {
-            (Some(point), _) => Recording::Captured(point),
-            _ if !self.device.is(stream.device) => return Err(Code::InvalidHandle),
-            (None, None) => {
-                let frees = stream.frees_so_far();
-                Recording::Queued(stream.ordered()?.record(self.timed)?, frees)
+        match stream.capturing.point()? {
+            Some(point) => self.replace(Recording::Captured(point)),
+            None if !self.device.is(stream.device) => return Err(Code::InvalidHandle),
+            None => self.record_on(stream.ordered()?)?,
+        }
+        Ok(())
+    }
+
+    /// Records the event on a queue of its own device.
+    pub(crate) fn record_on(&self, queue: &ironstone_core::Stream) -> Result {
+        self.replace(match &self.shared {
+            None => {
+                let frees = queue.frees_so_far();
+                Recording::Queued(queue.record(self.timed)?, frees)
             }
-            (None, Some(progress)) => {
-                let (queue, pending) = (stream.ordered()?, progress.begin());
+            Some(progress) => {
+                let pending = progress.begin();
                 let end = Operation::host(move || {
                     pending.end();
                     Ok(())
@@ -61,16 +68,38 @@ impl Event {
                 unsafe { queue.submit(&end) }?;
                 Recording::Never
             }
-        };
+        });
+        Ok(())
+    }
+
+    fn replace(&self, recording: Recording) {
         let previous = std::mem::replace(&mut *self.latest.lock(), recording);
         drop(previous);
-        Ok(())
     }
 
     /// Makes the stream's later work wait for the event.
     pub(crate) fn hold(&self, stream: &Arc<Stream>) -> Result {
         let latest = self.latest.lock().clone();
         match latest {
+            Recording::Captured(point) => point.join(stream),
+            Recording::Queued(_, frees)
+                if stream.capturing.is_active() && frees.is_of(&stream.queue) =>
+            {
+                Err(Code::StreamCaptureIsolation)
+            }
+            // As in AMD's runtime, a capturing stream waits itself, and its graph does not.
+            latest => self.wait_on(&stream.queue, latest),
+        }
+    }
+
+    /// As [`hold`](Self::hold), for a graph's node.
+    pub(crate) fn hold_queue(&self, queue: &ironstone_core::Stream) -> Result {
+        let latest = self.latest.lock().clone();
+        self.wait_on(queue, latest)
+    }
+
+    fn wait_on(&self, queue: &ironstone_core::Stream, recording: Recording) -> Result {
+        match recording {
             Recording::Never => match self.shared.as_ref().and_then(Progress::outstanding) {
                 Some(wait) => {
                     let task = Operation::host(move || {
@@ -78,20 +107,16 @@ impl Event {
                         Ok(())
                     });
                     // SAFETY: the task names no memory.
-                    Ok(unsafe { stream.queue.submit(&task) }?)
+                    Ok(unsafe { queue.submit(&task) }?)
                 }
                 None => Ok(()),
             },
-            Recording::Captured(point) => point.join(stream),
-            Recording::Queued(_, frees) if frees.is_of(stream) && stream.capturing.is_active() => {
-                Err(Code::StreamCaptureIsolation)
-            }
-            // As in AMD's runtime, a capturing stream waits itself, and its graph does not.
+            Recording::Captured(_) => Ok(()),
             Recording::Queued(event, frees) => {
                 if event.status() != Status::Complete {
-                    stream.queue.wait_for(&event)?;
+                    queue.wait_for(&event)?;
                 }
-                stream.follow_frees(frees);
+                queue.follow_frees(frees);
                 Ok(())
             }
         }

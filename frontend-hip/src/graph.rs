@@ -7,6 +7,7 @@ mod exec;
 pub(crate) mod memory;
 mod nodes;
 mod plan;
+mod steps;
 mod user_object;
 
 use std::ffi::{c_int, c_uint};
@@ -22,8 +23,8 @@ use crate::work::{Call, Work};
 static GRAPHS: Table<Graph> = Table::new(Tag::Graph, Code::InvalidValue);
 static NODES: Table<NodeName> = Table::new(Tag::Node, Code::InvalidValue);
 
-/// A graph may hold graphs to this depth.
-const MAX_NESTING: usize = 64;
+/// A graph may hold graphs to this depth. Nothing recurses over them.
+const MAX_NESTING: usize = 10_000;
 
 /// What a `hipGraphNode_t` stands for.
 struct NodeName {
@@ -36,6 +37,8 @@ struct Node {
     work: Work,
     attributes: attributes::KernelAttributes,
     cloned_from: Handle,
+    /// The free nodes whose memory an allocation node has taken over.
+    after_frees: Vec<NodeId>,
     /// What `hipGraphKernelNodeGetParams` lent to the application.
     argument_pointers: Vec<In<u8>>,
 }
@@ -51,7 +54,18 @@ pub(crate) struct Child(Handle);
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let _ = GRAPHS.remove(self.0);
+        let mut doomed = vec![self.0];
+        while let Some(handle) = doomed.pop() {
+            let Some(graph) = GRAPHS.remove(handle).ok().and_then(Arc::into_inner) else {
+                continue;
+            };
+            // Taking the children's handles keeps their own drops from recursing.
+            for mut node in graph.body.into_inner().nodes.into_values() {
+                if let Call::Graph(child) = &mut node.work.call {
+                    doomed.extend(Arc::get_mut(child).map(|child| std::mem::take(&mut child.0)));
+                }
+            }
+        }
     }
 }
 
@@ -59,6 +73,7 @@ impl Drop for Child {
 struct Body {
     /// Boxed, since the application holds pointers to a node's arguments.
     nodes: ironstone_core::Graph<Box<Node>>,
+    heap: ironstone_core::Heap,
     user_objects: Vec<user_object::Reference>,
     /// Alive while an executable graph has this graph's own memory.
     memory_user: Weak<()>,
@@ -92,9 +107,17 @@ impl Graph {
         check(&work)?;
         let work = self.nested(work)?;
         let mut body = self.body.lock();
+        let freed = match work.call {
+            Call::Free(address) => Some(address),
+            _ => None,
+        };
         let node = self.make_node(body.nodes.next_id(), work)?;
         let handle = node.handle;
-        Ok((body.nodes.add(node, dependencies)?, handle))
+        let id = body.nodes.add(node, dependencies)?;
+        if let Some(address) = freed {
+            body.heap.free(id, address);
+        }
+        Ok((id, handle))
     }
 
     /// A child graph is made for the top level, and must fit the limit at this graph's depth too.
@@ -112,6 +135,7 @@ impl Graph {
             attributes: attributes::KernelAttributes::of(&work),
             work,
             cloned_from: 0,
+            after_frees: Vec::new(),
             argument_pointers: Vec::new(),
         }))
     }
@@ -137,26 +161,42 @@ impl Graph {
         Ok(edges.try_for_each(|(from, to)| change(&mut body, from, to))?)
     }
 
-    fn duplicate(&self, depth: usize) -> Result<Handle> {
-        require(depth < MAX_NESTING)?;
-        let body = Mutex::default();
-        let copy = Arc::new(Self { body, depth });
-        let original = self.body.lock();
-        let nodes = original.nodes.try_map(|id, node| -> Result<_> {
-            let work = match &node.work.call {
-                Call::Graph(child) => child_work(child.0, depth + 1)?,
-                _ => node.work.clone(),
-            };
-            let mut clone = copy.make_node(id, work)?;
-            (clone.attributes, clone.cloned_from) = (node.attributes, node.handle);
-            Ok(clone)
-        })?;
-        *copy.body.lock() = Body {
-            nodes,
-            user_objects: original.user_objects.clone(),
-            memory_user: Weak::new(),
+    /// Copies a graph, and those within it, for a place `depth` graphs deep.
+    fn duplicate(original: Handle, depth: usize) -> Result<Child> {
+        let begin = |original: Handle, depth: usize, pending: &mut Vec<_>| {
+            require(depth < MAX_NESTING)?;
+            let body = Mutex::default();
+            let copy = Arc::new(Self { body, depth });
+            pending.push((GRAPHS.get(original)?, copy.clone()));
+            GRAPHS.insert(copy).map(Child)
         };
-        GRAPHS.insert(copy)
+        let mut pending = Vec::new();
+        let outermost = begin(original, depth, &mut pending)?;
+        while let Some((original, copy)) = pending.pop() {
+            let original = original.body.lock();
+            let nodes = original.nodes.try_map(|id, node| -> Result<_> {
+                let work = match &node.work.call {
+                    Call::Graph(child) => begin(child.0, copy.depth + 1, &mut pending)?.into(),
+                    _ => node.work.clone(),
+                };
+                let mut clone = copy.make_node(id, work)?;
+                (clone.attributes, clone.cloned_from) = (node.attributes, node.handle);
+                clone.after_frees.clone_from(&node.after_frees);
+                Ok(clone)
+            })?;
+            *copy.body.lock() = Body {
+                nodes,
+                user_objects: original.user_objects.clone(),
+                ..Body::default()
+            };
+        }
+        Ok(outermost)
+    }
+}
+
+impl From<Child> for Work {
+    fn from(child: Child) -> Self {
+        Self::of(Call::Graph(Arc::new(child)))
     }
 }
 
@@ -168,8 +208,7 @@ fn check(work: &Work) -> Result {
 
 /// A node holds its own copy of a graph.
 fn child_work(graph: Handle, depth: usize) -> Result<Work> {
-    let child = Child(GRAPHS.get(graph)?.duplicate(depth)?);
-    Ok(Work::of(Call::Graph(Arc::new(child))))
+    Graph::duplicate(graph, depth).map(Work::from)
 }
 
 /// Locks the graph of a node.
@@ -222,7 +261,8 @@ api!(
     }
 
     fn hipGraphClone(clone: Out<Handle>, graph: Handle) -> Result {
-        clone.check()?.write(GRAPHS.get(graph)?.duplicate(0)?)
+        let mut copy = clone.check().and_then(|_| Graph::duplicate(graph, 0))?;
+        clone.write(std::mem::take(&mut copy.0))
     }
 
     fn hipGraphNodeFindInClone(node: Out<Handle>, original: Handle, clone: Handle) -> Result {

@@ -59,8 +59,8 @@ enum Kind {
     /// Pinned host memory, unless the device's driver moves pages.
     Managed(Arc<Hints>),
     ManagedVariable(Arc<Hints>),
-    /// A graph node's.
-    Lent(#[expect(dead_code, reason = "dropping it counts")] Arc<graph::memory::Loan>),
+    /// A graph's, of which the application has some parts.
+    Lent(Arc<graph::memory::Loans>),
     /// Opened from another process.
     Shared,
 }
@@ -85,19 +85,22 @@ struct Block {
 }
 
 impl Block {
+    fn new(allocation: Arc<Allocation>, kind: Kind, flags: c_uint) -> Self {
+        Self {
+            allocation,
+            kind,
+            flags,
+            is_synchronous: false,
+        }
+    }
+
     fn publish(allocation: impl Into<Arc<Allocation>>, kind: Kind, flags: c_uint) -> Address {
         let allocation = allocation.into();
         let (id, address) = (allocation.span().id, allocation.address());
         if !matches!(kind, Kind::ManagedVariable(_)) {
             checking::note_allocated(address);
         }
-        let block = Self {
-            allocation,
-            kind,
-            flags,
-            is_synchronous: false,
-        };
-        BLOCKS.lock().insert(id, block);
+        BLOCKS.lock().insert(id, Self::new(allocation, kind, flags));
         address
     }
 
@@ -109,12 +112,17 @@ impl Block {
 
     /// Takes the block that starts at an address from the application, if its kind is wanted.
     fn take(address: Address, wanted: impl Fn(&Kind) -> bool) -> Option<Self> {
-        let (span, _) = Span::find(address).filter(|&(_, offset)| offset == 0)?;
+        let (span, offset) = Span::find(address)?;
         let mut blocks = BLOCKS.lock();
-        wanted(&blocks.get(&span.id)?.kind).then(|| {
-            checking::note_released(address);
-            blocks.remove(&span.id)
-        })?
+        let block = blocks.get(&span.id).filter(|block| wanted(&block.kind))?;
+        match &block.kind {
+            Kind::Lent(loans) if loans.end(address)? > 0 => return Some(block.clone()),
+            Kind::Lent(_) => {}
+            _ if offset > 0 => return None,
+            _ => {}
+        }
+        checking::note_released(address);
+        blocks.remove(&span.id)
     }
 
     fn is_managed(&self) -> bool {
@@ -125,7 +133,7 @@ impl Block {
     fn release(self) -> Result {
         let result = self.allocation.synchronize();
         match self.kind {
-            Kind::Pooled(pool) => pool.give_back(self.allocation, None),
+            Kind::Pooled(pool) => pool.blocks.free(self.allocation),
             Kind::Registered => self.allocation.withdraw(),
             _ => {}
         }
@@ -133,13 +141,25 @@ impl Block {
     }
 }
 
-pub(crate) fn adopt_graph_memory(allocation: Arc<Allocation>, loan: graph::memory::Loan) {
-    Block::publish(allocation, Kind::Lent(loan.into()), 0);
+/// Gives the application a part of a graph's memory.
+pub(crate) fn lend(allocation: &Arc<Allocation>, loan: graph::memory::Loan) {
+    let mut blocks = BLOCKS.lock();
+    let block = blocks.entry(allocation.span().id).or_insert_with(|| {
+        checking::note_allocated(allocation.address());
+        Block::new(allocation.clone(), Kind::Lent(Arc::default()), 0)
+    });
+    if let Kind::Lent(loans) = &block.kind {
+        loans.add(loan);
+    }
 }
 
-/// Whether the application has this memory now.
-pub(crate) fn is_published(address: Address) -> bool {
-    Block::find(address).is_some()
+/// An address's offset in what the application knows as one allocation, and that allocation's size.
+fn offset_and_size(address: Address) -> Option<(u64, u64)> {
+    let (span, offset) = Span::find(address)?;
+    match BLOCKS.lock().get(&span.id).map(|block| &block.kind) {
+        Some(Kind::Lent(loans)) => loans.offset_and_size(address),
+        _ => Some((offset, span.size)),
+    }
 }
 
 /// The offset in an allocation of `device` that the host sees only through a stream.
@@ -198,7 +218,7 @@ fn free(address: Address, wanted: impl Fn(&Kind) -> bool) -> Result {
     }
     capture::forbid_unsafe_call()?;
     // AMD's runtime frees a block by any pointer into it.
-    let (_, offset) = Span::find(address).ok_or(Code::InvalidValue)?;
+    let (offset, _) = offset_and_size(address).ok_or(Code::InvalidValue)?;
     Block::take(address - offset, wanted)
         .ok_or(Code::InvalidValue)?
         .release()
@@ -284,7 +304,7 @@ api!(
             }) = Block::take(address, is_pooled)
         {
             let context = allocation.span().context.clone();
-            context.defer(move || pool.give_back(allocation, None));
+            context.defer(move || pool.blocks.free(allocation));
             return Ok(());
         }
         free(address, Kind::can_be_freed)

@@ -13,7 +13,6 @@ use crate::device::Device;
 use crate::entry;
 use crate::error::{Code, Result};
 use crate::graph::capture::{self, Capturing};
-use crate::memory::pool::Frees;
 use crate::work::{HostFunction, HostParameters, Work};
 
 pub(crate) const NULL: Handle = 0;
@@ -58,7 +57,6 @@ thread_local! {
 pub(crate) struct DeviceStreams {
     null: RwLock<Option<Arc<Stream>>>,
     blocking: RwLock<Vec<Weak<Stream>>>,
-    internal: RwLock<Option<Arc<Stream>>>,
 }
 
 impl DeviceStreams {
@@ -78,7 +76,6 @@ pub(crate) struct Stream {
     pub(crate) device: &'static Device,
     pub(crate) queue: ironstone_core::Stream,
     pub(crate) capturing: Capturing,
-    pub(crate) frees: Frees,
     kind: Kind,
     priority: c_int,
     pub(crate) id: u64,
@@ -119,7 +116,6 @@ impl Stream {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             mask,
             capturing: Capturing::default(),
-            frees: Frees::default(),
             kind,
             priority,
         });
@@ -150,23 +146,11 @@ impl Stream {
     }
 
     pub(crate) fn null(device: &'static Device) -> Result<Arc<Self>> {
-        Self::kept_in(&device.streams.null, device, Kind::Null)
-    }
-
-    /// The runtime's own stream, for work that cannot go on the one that it was given to.
-    pub(crate) fn internal(device: &'static Device) -> Result<Arc<Self>> {
-        Self::kept_in(&device.streams.internal, device, Kind::NonBlocking)
-    }
-
-    fn kept_in(
-        slot: &RwLock<Option<Arc<Self>>>,
-        device: &'static Device,
-        kind: Kind,
-    ) -> Result<Arc<Self>> {
+        let slot = &device.streams.null;
         if let Some(stream) = &*slot.read() {
             return Ok(stream.clone());
         }
-        let stream = Self::new(device, kind, 0)?;
+        let stream = Self::new(device, Kind::Null, 0)?;
         Ok(slot.write().get_or_insert(stream).clone())
     }
 
@@ -273,7 +257,6 @@ pub(crate) fn reset(device: &Device) {
         .handles
         .remove_where(|stream| stream.device.is(device));
     drop(device.streams.null.write().take());
-    drop(device.streams.internal.write().take());
 }
 
 type Callback = Option<extern "C" fn(stream: Handle, status: c_int, data: usize)>;

@@ -73,6 +73,15 @@ impl Work {
             .any(|end| Span::find(end.address).is_none())
     }
 
+    /// Whether it is a copy or a fill of no bytes.
+    pub(crate) fn is_empty(&self) -> bool {
+        match &self.operation {
+            Operation::Copy(copy) => copy.extent.contains(&0),
+            Operation::Fill(fill) => fill.is_empty(),
+            _ => false,
+        }
+    }
+
     /// Whether it is a copy or a fill that a synchronous call on `device` may leave running.
     pub(crate) fn is_hidden_from_host(&self, device: &Device) -> bool {
         match (&self.operation, &self.call) {

@@ -1,6 +1,7 @@
-//! Times four HIP calls with criterion. `cargo xtask bench --part host` runs it on both libraries:
+//! Times some HIP calls with criterion. `cargo xtask bench --part host` runs it on both libraries:
 //!
 //!     host-costs LIBRARY BUNDLE RESULTS_FOLDER
+//!     host-costs LIBRARY BUNDLE --streams
 //!
 //! A sample is many calls and the wait for their work, so nothing is hidden on another thread.
 
@@ -16,6 +17,8 @@ use libloading::Library;
 type Handle = *mut c_void;
 
 const GRAPH_NODES: u32 = 64;
+/// How much longer ten times as many short-lived streams may take.
+const MOST_STREAM_RATIO: f64 = 12.0;
 const COPY_BYTES: usize = 64;
 const COPY_BY_ADDRESS: c_int = 4;
 
@@ -74,7 +77,7 @@ fn made(create: impl FnOnce(*mut Handle)) -> Handle {
 fn main() {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let [library, bundle, results] = &arguments[..] else {
-        panic!("usage: host-costs LIBRARY BUNDLE RESULTS_FOLDER");
+        panic!("usage: host-costs LIBRARY BUNDLE RESULTS_FOLDER|--streams");
     };
     // SAFETY: it is a HIP runtime, and stays loaded.
     let hip = Box::leak(Box::new(unsafe { Library::new(library) }.unwrap()));
@@ -91,12 +94,15 @@ fn main() {
     let record = function!(hip, hipEventRecord(event: Handle, stream: Handle));
     let replay = function!(hip, hipGraphLaunch(graph: Handle, stream: Handle));
 
-    let stream = made(function!(hip, hipStreamCreate(stream: *mut Handle)));
+    let create_stream = function!(hip, hipStreamCreate(stream: *mut Handle));
+    let destroy_stream = function!(hip, hipStreamDestroy(stream: Handle));
+    let stream = made(create_stream);
     let event = made(function!(hip, hipEventCreate(event: *mut Handle)));
     let total = made(|memory| allocate(memory, COPY_BYTES));
     let pinned = made(|memory| allocate_pinned(memory, COPY_BYTES, 0));
     let one = Dim3([1; 3]);
-    let count = || launch(kernel, one, one, &(&raw const total), 0, stream);
+    let count_on = |stream| launch(kernel, one, one, &(&raw const total), 0, stream);
+    let count = || count_on(stream);
     let download = || copy(pinned, total, COPY_BYTES, COPY_BY_ADDRESS, stream);
     let counted = || {
         download();
@@ -113,6 +119,28 @@ fn main() {
     ));
     let graph = made(|graph| end_capture(stream, graph));
     let graph = made(|executable| instantiate(executable, graph, null(), null(), 0));
+
+    let short_lived = || {
+        let own = made(create_stream);
+        count_on(own);
+        destroy_stream(own);
+    };
+    let time_streams = |count: u32| {
+        let (before, start) = (counted(), Instant::now());
+        (0..count).for_each(|_| short_lived());
+        assert_eq!(counted().wrapping_sub(before), count.into());
+        start.elapsed().as_secs_f64()
+    };
+    if results == "--streams" {
+        // The best of a few, of which the first also builds the kernel.
+        let best = |count| (0..3).map(|_| time_streams(count)).fold(f64::MAX, f64::min);
+        let (few, many) = (best(5_000), best(50_000));
+        let ratio = many / few;
+        println!(
+            "short-lived streams: 5,000 in {few:.2} s, 50,000 in {many:.2} s, ratio {ratio:.1}"
+        );
+        return assert!(ratio <= MOST_STREAM_RATIO, "their cost is not linear");
+    }
 
     let mut criterion = Criterion::default()
         .output_directory(Path::new(results))

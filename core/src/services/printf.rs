@@ -3,7 +3,7 @@
 
 use super::format::{self, Arguments, Conversion};
 use crate::queue::Queue;
-use crate::{Address, Limit, Memory, MemoryKind, Result, threads};
+use crate::{Address, Limit, Memory, MemoryKind, Result, messages, threads};
 
 /// The buffer starts with two words: the bytes used after them, and the bytes available.
 const HEADER_SIZE: u64 = 8;
@@ -86,6 +86,14 @@ impl Format {
             sizes,
             template: rest.into(),
         })
+    }
+
+    /// The bytes of its record, or the least that they can be if the metadata lists no sizes.
+    fn record_size(&self) -> usize {
+        match self.id {
+            0 => 12 + 8 * self.template.replace("%%", "").matches('%').count(),
+            _ => 4 + self.sizes.iter().sum::<usize>(),
+        }
     }
 
     /// OpenCL's formats have escapes. LLVM leaves a backslash of the format's own as it is.
@@ -187,8 +195,19 @@ impl PrintfBuffer {
             true => hashed_record,
             false => numbered_record,
         };
+        let mut largest = formats.iter().map(Format::record_size).max().unwrap_or(0);
+        let mut left = records.len();
         while let Some((text, to_stderr)) = decode(&mut records, &formats) {
             emit(&text, to_stderr);
+            (largest, left) = (largest.max(left - records.len()), records.len());
+        }
+        // A call that finds no room leaves no trace, and the device library keeps a header's worth.
+        if self.used() + HEADER_SIZE + largest as u64 > self.capacity {
+            messages::print_once(format!(
+                "a kernel filled its printf buffer of {} bytes, and any further output was dropped; \
+                 print less in one launch, or in HIP raise hipLimitPrintfFifoSize",
+                self.capacity
+            ));
         }
         *queue.services.idle_printf_buffer.lock() = Some(self);
     }

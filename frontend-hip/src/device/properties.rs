@@ -1,4 +1,4 @@
-//! A device's properties and attributes.
+//! A device's properties.
 
 use std::ffi::{c_int, c_uint};
 
@@ -11,15 +11,11 @@ use super::layouts::{LegacyProperties, Properties};
 use crate::abi::{In, Out};
 use crate::error::{Code, Result};
 
-const VIRTUAL_MEMORY: c_int = 89;
-const STREAM_WAIT_VALUE: c_int = 10013;
-const CHIPLETS: c_int = 10018;
-
 pub(super) fn pci_address(device: &Device) -> PciAddress {
     device.info().pci_address(device.index)
 }
 
-fn clamp(value: u64) -> c_int {
+pub(super) fn clamp(value: u64) -> c_int {
     value.min(c_int::MAX as u64) as c_int
 }
 
@@ -37,15 +33,15 @@ fn architecture_bits(features: Features) -> c_uint {
 }
 
 /// Such a device also shares its memory with other processes.
-fn has_virtual_memory(device: &Device) -> bool {
+pub(super) fn has_virtual_memory(device: &Device) -> bool {
     device.context.mapping_granularity().is_ok()
 }
 
-fn properties(device: &Device) -> Properties {
+pub(super) fn properties(device: &Device) -> Properties {
     properties_as(device, device.isa_for_caller())
 }
 
-fn properties_as(device: &Device, isa: &str) -> Properties {
+pub(super) fn properties_as(device: &Device, isa: &str) -> Properties {
     let info = device.info();
     let has = |feature| c_int::from(info.features.contains(feature));
     let target = isa.parse::<TargetId>();
@@ -140,87 +136,6 @@ fn properties_as(device: &Device, isa: &str) -> Properties {
     }
 }
 
-/// The value of a `hipDeviceAttribute_t`.
-fn attribute(device: &Device, name: c_int) -> Result<c_int> {
-    // Only the compute capability depends on the ISA, which other questions leave unchosen.
-    let p = match name {
-        23 | 61 => properties(device),
-        _ => properties_as(device, device.info().isa()),
-    };
-    Ok(match name {
-        0 => p.ecc_enabled,
-        2 => p.async_engine_count,
-        3 => p.can_map_host_memory,
-        4 => p.can_use_host_pointer_for_registered_mem,
-        5 => p.clock_rate,
-        8 => p.concurrent_kernels,
-        9 => p.concurrent_managed_access,
-        10 => p.cooperative_launch,
-        12 => p.device_overlap,
-        13 => p.direct_managed_mem_access_from_host,
-        14 => p.global_l1_cache_supported,
-        15 => p.host_native_atomic_supported,
-        16 => p.integrated,
-        19 => p.l2_cache_size,
-        20 => p.local_l1_cache_supported,
-        23 => p.major,
-        24 => p.managed_memory,
-        25 => p.max_blocks_per_multi_processor,
-        26 => p.max_threads_dim[0],
-        27 => p.max_threads_dim[1],
-        28 => p.max_threads_dim[2],
-        29 => p.max_grid_size[0],
-        30 => p.max_grid_size[1],
-        31 => p.max_grid_size[2],
-        32..=36 | 39 | 40 | 43..=47 | 49 | 50 => p.max_texture_1d,
-        41 => p.max_texture_1d_linear,
-        42 | 48 => p.max_texture_1d_mipmap,
-        51 => p.max_texture_3d[2],
-        55 => p.max_threads_dim[0],
-        56 => p.max_threads_per_block,
-        57 => p.max_threads_per_multi_processor,
-        58 => clamp(p.mem_pitch),
-        59 => p.memory_bus_width,
-        60 => p.memory_clock_rate,
-        61 => p.minor,
-        63 => p.multi_processor_count,
-        65 => p.pageable_memory_access,
-        66 => p.pageable_memory_access_uses_host_page_tables,
-        67 => p.pci_bus_id,
-        68 => p.pci_device_id,
-        69 => p.pci_domain_id,
-        71 => p.regs_per_block,
-        72 => p.regs_per_multiprocessor,
-        74 => clamp(p.shared_mem_per_block),
-        75 => clamp(p.shared_mem_per_block_optin),
-        76 => clamp(p.shared_mem_per_multiprocessor),
-        77 => p.single_to_double_precision_perf_ratio,
-        78 => p.stream_priorities_supported,
-        79 => clamp(p.surface_alignment),
-        81 => clamp(p.texture_alignment),
-        82 => clamp(p.texture_pitch_alignment),
-        83 => clamp(p.total_const_mem),
-        84 => clamp(p.total_global_mem),
-        85 => p.unified_addressing,
-        87 => p.warp_size,
-        88 => p.memory_pools_supported,
-        90 => p.host_register_supported,
-        91 => p.memory_pool_supported_handle_types as c_int,
-        10000 => p.clock_instruction_rate,
-        10002 => clamp(p.max_shared_memory_per_multi_processor),
-        10011 => p.is_large_bar,
-        10014 => (p.max_texture_1d > 0).into(),
-        10015 => p.multi_processor_count,
-        10016 => p.host_native_atomic_supported,
-        10017 => device.info().wall_clock_khz as c_int,
-        VIRTUAL_MEMORY => has_virtual_memory(device).into(),
-        STREAM_WAIT_VALUE | CHIPLETS => 1,
-        // Cube maps and the other features that no device has.
-        0..=90 | 10000..=10016 => 0,
-        _ => return Err(Code::InvalidValue),
-    })
-}
-
 /// The first of the devices that meet the most of the wishes that are not zero.
 fn choose(wishes: LegacyProperties) -> Result<c_int> {
     let score = |device: &&Device| {
@@ -253,12 +168,6 @@ api!(
     /// HIP 6's headers rename this call, so one that has this name expects the old layout.
     fn hipGetDeviceProperties(result: Out<LegacyProperties>, ordinal: c_int) -> Result {
         hipGetDevicePropertiesR0000(result, ordinal)
-    }
-
-    fn hipDeviceGetAttribute(value: Out<c_int>, name: c_int, ordinal: c_int) -> Result {
-        value
-            .check()?
-            .write(attribute(Device::get(ordinal)?, name)?)
     }
 
     fn hipDeviceComputeCapability(major: Out<c_int>, minor: Out<c_int>, ordinal: c_int) -> Result {

@@ -8,7 +8,6 @@ use std::sync::{Arc, Weak};
 use ironstone_core::NodeId;
 use parking_lot::Mutex;
 
-use super::memory::CapturedMemory;
 use super::{GRAPHS, Graph};
 use crate::abi::{Handle, In, Out, require};
 use crate::device::Device;
@@ -88,15 +87,28 @@ struct Part {
     frontier: Vec<NodeId>,
     /// What `hipStreamGetCaptureInfo_v2` lent to the application.
     lent: Vec<Handle>,
-    memory: CapturedMemory,
 }
 
 impl Part {
-    fn depend_on(&mut self, nodes: &[NodeId]) {
-        for node in nodes {
-            if !self.frontier.contains(node) {
-                self.frontier.push(*node);
-            }
+    fn extend<T>(
+        &mut self,
+        add: impl FnOnce(&Arc<Graph>, &[NodeId]) -> Result<(NodeId, T)>,
+    ) -> Result<T> {
+        self.capture.check()?;
+        let graph = &self.capture.graph;
+        // The application may have destroyed nodes meanwhile.
+        (self.frontier).retain(|&id| graph.body.lock().nodes.get(id).is_some());
+        let (id, result) = add(graph, &self.frontier)?;
+        self.frontier = vec![id];
+        Ok(result)
+    }
+}
+
+/// Adds to `frontier` those of `nodes` that it lacks.
+pub(super) fn widen(frontier: &mut Vec<NodeId>, nodes: &[NodeId]) {
+    for node in nodes {
+        if !frontier.contains(node) {
+            frontier.push(*node);
         }
     }
 }
@@ -122,19 +134,29 @@ impl Capturing {
         self.part.lock().as_mut().map(visit).transpose()
     }
 
-    /// Makes a node of `work`, if the stream is capturing.
+    /// Whether the stream is capturing, in which case `work` becomes a node, unless it is empty.
     #[inline]
     pub(crate) fn add(&self, work: &Work) -> Result<bool> {
-        let added = self.with(|part| {
-            part.capture.check()?;
-            let graph = &part.capture.graph;
-            // The application may have destroyed nodes meanwhile.
-            (part.frontier).retain(|&id| graph.body.lock().nodes.get(id).is_some());
-            let (id, _) = graph.add(work.clone(), &part.frontier)?;
-            part.frontier = vec![id];
-            Ok(())
+        let added = self.with(|part| match work.is_empty() {
+            true => part.capture.check(),
+            false => part.extend(|graph, after| Ok((graph.add(work.clone(), after)?.0, ()))),
         });
         Ok(added?.is_some())
+    }
+
+    /// Has `add` make the capturing stream's next node, from the graph and the node's dependencies.
+    pub(super) fn extend<T>(
+        &self,
+        add: impl FnOnce(&Arc<Graph>, &[NodeId]) -> Result<(NodeId, T)>,
+    ) -> Result<T> {
+        self.with(|part| part.extend(add))?
+            .ok_or(Code::IllegalState)
+    }
+
+    /// Sets the nodes on which the capturing stream's next depends, and returns those before.
+    pub(super) fn replace_frontier(&self, nodes: Vec<NodeId>) -> Result<Vec<NodeId>> {
+        let before = self.with(|part| Ok(std::mem::replace(&mut part.frontier, nodes)))?;
+        before.ok_or(Code::IllegalState)
     }
 
     /// If the stream is capturing, spoils the capture and fails with `code`.
@@ -145,15 +167,6 @@ impl Capturing {
             Err::<(), _>(code)
         };
         self.with(spoil).map(drop)
-    }
-
-    /// Visits what the stream has allocated in its capture.
-    pub(super) fn with_memory<T>(
-        &self,
-        visit: impl FnOnce(&mut CapturedMemory) -> Result<T>,
-    ) -> Result<T> {
-        let visited = self.with(|part| visit(&mut part.memory))?;
-        visited.ok_or(Code::IllegalState)
     }
 
     /// Where the stream stands, if it is capturing.
@@ -181,7 +194,6 @@ impl Capturing {
             is_origin,
             frontier,
             lent: Vec::new(),
-            memory: CapturedMemory::default(),
         });
         self.active.store(true, Ordering::Release);
     }
@@ -208,12 +220,15 @@ impl Point {
         let already_in = stream.capturing.with(|part| {
             if part.capture.id != self.capture.id {
                 part.capture.invalidate();
+                self.capture.invalidate();
                 return Err(Code::StreamCaptureMerge);
             }
-            part.depend_on(&self.frontier);
+            part.capture.check()?;
+            widen(&mut part.frontier, &self.frontier);
             Ok(())
         })?;
         if already_in.is_none() {
+            self.capture.check().or(Err(Code::InvalidValue))?;
             if stream.is_null() {
                 self.capture.invalidate();
                 return Err(Code::StreamCaptureImplicit);
@@ -404,10 +419,8 @@ api!(
             let nodes = part.capture.graph.ids_of(nodes, count)?;
             if flags == REPLACE {
                 part.frontier.clear();
-                // Later nodes no longer follow the earlier frees.
-                part.memory = CapturedMemory::default();
             }
-            part.depend_on(&nodes);
+            widen(&mut part.frontier, &nodes);
             Ok(())
         });
         updated?.ok_or(Code::IllegalState)

@@ -20,28 +20,36 @@ fn label(work: &Work) -> String {
 }
 
 /// Nodes are named by their handles, and each graph is a cluster.
-fn write_graph(text: &mut String, handle: Handle) -> Result {
-    let graph = GRAPHS.get(handle)?;
-    let body = graph.body.lock();
-    let _ = writeln!(text, "subgraph cluster_{handle} {{");
-    for (_, node) in body.nodes.nodes() {
-        let _ = writeln!(text, "  {} [label={:?}];", node.handle, label(&node.work));
-        if let Call::Graph(child) = &node.work.call {
-            write_graph(text, child.0)?;
+fn write_graphs(text: &mut String, outermost: Handle) -> Result {
+    // `None` closes a cluster, after those within it.
+    let mut pending = vec![Some(outermost)];
+    while let Some(next) = pending.pop() {
+        let Some(handle) = next else {
+            text.push_str("}\n");
+            continue;
+        };
+        pending.push(None);
+        let graph = GRAPHS.get(handle)?;
+        let body = graph.body.lock();
+        let _ = writeln!(text, "subgraph cluster_{handle} {{");
+        for (_, node) in body.nodes.nodes() {
+            let _ = writeln!(text, "  {} [label={:?}];", node.handle, label(&node.work));
+            if let Call::Graph(child) = &node.work.call {
+                pending.push(Some(child.0));
+            }
+        }
+        for (from, to) in body.nodes.edges() {
+            let ends = body.handles(&[from, to]);
+            let _ = writeln!(text, "  {} -> {};", ends[0], ends[1]);
         }
     }
-    for (from, to) in body.nodes.edges() {
-        let ends = body.handles(&[from, to]);
-        let _ = writeln!(text, "  {} -> {};", ends[0], ends[1]);
-    }
-    text.push_str("}\n");
     Ok(())
 }
 
 api!(
     fn hipGraphDebugDotPrint(graph: Handle, path: Text, _flags: c_uint) -> Result {
         let mut text = String::from("digraph dot {\n");
-        write_graph(&mut text, graph)?;
+        write_graphs(&mut text, graph)?;
         std::fs::write(path.to_path()?, text + "}\n").or(Err(Code::OperatingSystem))
     }
 );

@@ -1,16 +1,15 @@
-//! Executable graphs: a graph's nodes in an order that respects its edges, and their updates.
+//! Executable graphs: their launches and their updates.
 
 use std::ffi::{c_int, c_uint};
 use std::sync::Arc;
 
 use ironstone_core::{Context, Span};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 use super::attributes::KernelAttributes;
 use super::plan::Plan;
-use super::user_object::Reference;
-use super::{GRAPHS, NODES, Node, check, node_type, nodes};
+use super::steps::{Step, Steps};
+use super::{GRAPHS, NODES, capture, check, node_type, nodes};
 use crate::abi::{Handle, Out, Table, Tag, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
@@ -39,24 +38,8 @@ pub(crate) struct InstantiateParameters {
     upload_stream: Handle,
 }
 
-struct Step {
-    node: Handle,
-    work: Work,
-    enabled: bool,
-    /// The positions of the steps that it depends on.
-    dependencies: Vec<usize>,
-    child: Option<Exec>,
-}
-
-struct Exec {
-    steps: Vec<Step>,
-    /// Of each node's step.
-    positions: FxHashMap<Handle, usize>,
-    user_objects: Vec<Reference>,
-}
-
 struct Executable {
-    exec: Exec,
+    steps: Steps,
     flags: u64,
     /// For the device that it was last launched on. Any change drops it.
     plan: Option<Plan>,
@@ -65,9 +48,12 @@ struct Executable {
 
 impl Executable {
     fn new(handle: Handle, flags: u64) -> Result<Self> {
-        let (exec, memory_user) = (Exec::of(handle)?, Arc::new(()));
+        let (steps, memory_user) = (Steps::of(handle)?, Arc::new(()));
         // Two executables would share the memory, and not know.
-        if (exec.steps.iter()).any(|step| step.work.call.is_about_memory()) {
+        if steps
+            .outermost()
+            .any(|step| step.work.call.is_about_memory())
+        {
             let graph = GRAPHS.get(handle)?;
             let user = &mut graph.body.lock().memory_user;
             if user.strong_count() > 0 {
@@ -76,7 +62,7 @@ impl Executable {
             *user = Arc::downgrade(&memory_user);
         }
         let mut executable = Self {
-            exec,
+            steps,
             flags,
             plan: None,
             _memory_user: memory_user,
@@ -88,12 +74,7 @@ impl Executable {
     fn plan(&mut self, device: &'static Device) -> Result<&Plan> {
         let plan = match self.plan.take().filter(|plan| plan.device.is(device)) {
             Some(plan) => plan,
-            None => {
-                let mut plan = Plan::new(device);
-                self.exec.for_each_work(&mut |work| plan.push(work))?;
-                self.exec.collect_user_objects(&mut plan.user_objects);
-                plan
-            }
+            None => Plan::new(device, &self.steps)?,
         };
         Ok(self.plan.insert(plan))
     }
@@ -102,92 +83,33 @@ impl Executable {
         if !stream.capturing.is_active() {
             return self.plan(stream.device)?.launch(stream);
         }
-        self.exec.for_each_work(&mut |work| stream.enqueue(work))
+        let capturing = &stream.capturing;
+        let start = capturing
+            .point()
+            .and_then(|_| capturing.replace_frontier(Vec::new()))?;
+        let join = |frontier: &mut Vec<_>, other: &Vec<_>| capture::widen(frontier, other);
+        let end = self.steps.walk(start.clone(), join, |work, after| {
+            capturing.replace_frontier(after)?;
+            stream.enqueue(work)?;
+            capturing.replace_frontier(Vec::new())
+        });
+        capturing.replace_frontier(end.clone().unwrap_or(start))?;
+        end.map(drop)
     }
 }
 
-impl Exec {
-    fn of(graph: Handle) -> Result<Self> {
-        let graph = GRAPHS.get(graph)?;
-        let body = graph.body.lock();
-        let order = body.nodes.in_order()?;
-        let handles = order.iter().map(|(_, node)| node.handle);
-        let positions: FxHashMap<_, _> = handles.zip(0..).collect();
-        let step = |id, node: &Node| {
-            let handles = body.handles(body.nodes.dependencies(id));
-            let mut dependencies: Vec<_> = handles.iter().map(|node| positions[node]).collect();
-            dependencies.sort_unstable();
-            Ok(Step {
-                node: node.handle,
-                work: node.attributes.applied_to(node.work.clone())?,
-                enabled: true,
-                dependencies,
-                child: Self::of_child(&node.work)?,
-            })
+/// The first node of `new`, and the reason, that keeps it from taking the place of `old`.
+fn difference(old: &[Step], new: &[Step]) -> Option<(Handle, c_int)> {
+    if old.len() != new.len() {
+        return Some((0, UPDATE_TOPOLOGY_CHANGED));
+    }
+    old.iter().zip(new).find_map(|(old, new)| {
+        let reason = match old.has_edges_of(new) {
+            true => obstacle(&old.work.call, &new.work.call)?,
+            false => UPDATE_TOPOLOGY_CHANGED,
         };
-        let steps = order.into_iter().map(|(id, node)| step(id, node));
-        Ok(Self {
-            steps: steps.collect::<Result<_>>()?,
-            positions,
-            user_objects: body.user_objects.clone(),
-        })
-    }
-
-    fn of_child(work: &Work) -> Result<Option<Self>> {
-        match &work.call {
-            Call::Graph(child) => Self::of(child.0).map(Some),
-            _ => Ok(None),
-        }
-    }
-
-    fn step(&mut self, node: Handle) -> Option<&mut Step> {
-        match self.positions.get(&node) {
-            Some(&position) => self.steps.get_mut(position),
-            None => (self.steps.iter_mut()).find_map(|step| step.child.as_mut()?.step(node)),
-        }
-    }
-
-    /// Visits what a launch does, in order.
-    fn for_each_work(&self, visit: &mut impl FnMut(&Work) -> Result) -> Result {
-        let mut enabled = self.steps.iter().filter(|step| step.enabled);
-        enabled.try_for_each(|step| match &step.child {
-            Some(child) => child.for_each_work(visit),
-            None => visit(&step.work),
-        })
-    }
-
-    fn collect_user_objects(&self, objects: &mut Vec<Reference>) {
-        objects.extend_from_slice(&self.user_objects);
-        let children = self.steps.iter().filter_map(|step| step.child.as_ref());
-        children.for_each(|child| child.collect_user_objects(objects));
-    }
-
-    /// The first node of `new`, and the reason, that keeps it from taking this one's place.
-    fn difference(&self, new: &Self) -> Option<(Handle, c_int)> {
-        if self.steps.len() != new.steps.len() {
-            return Some((0, UPDATE_TOPOLOGY_CHANGED));
-        }
-        self.steps.iter().zip(&new.steps).find_map(|(old, new)| {
-            if old.dependencies != new.dependencies {
-                return Some((new.node, UPDATE_TOPOLOGY_CHANGED));
-            }
-            if let Some(reason) = obstacle(&old.work.call, &new.work.call) {
-                return Some((new.node, reason));
-            }
-            old.child.as_ref()?.difference(new.child.as_ref()?)
-        })
-    }
-
-    /// The steps keep the names of the nodes from which they were first made.
-    fn take_work_from(&mut self, new: Self) {
-        self.user_objects = new.user_objects;
-        for (old, new) in self.steps.iter_mut().zip(new.steps) {
-            old.work = new.work;
-            if let Some((old, new)) = old.child.as_mut().zip(new.child) {
-                old.take_work_from(new);
-            }
-        }
-    }
+        Some((new.node, reason))
+    })
 }
 
 /// Why one call cannot take another's place.
@@ -218,25 +140,27 @@ fn filled_context(work: &Work) -> Option<*const Context> {
 fn with_step<T>(
     exec: Handle,
     node: Handle,
-    visit: impl FnOnce(&mut Step) -> Result<T>,
+    visit: impl FnOnce(&mut Step, &mut [Step]) -> Result<T>,
 ) -> Result<T> {
     let executable = NODES.get(node).and(EXECS.get(exec))?;
     let mut executable = executable.lock();
     executable.plan = None;
-    visit(executable.exec.step(node).ok_or(Code::InvalidValue)?)
+    let (step, within) = executable.steps.find(node)?;
+    visit(step, within)
 }
 
 /// Replaces a step's work with other work of its type.
 pub(super) fn set(exec: Handle, node: Handle, mut work: Work) -> Result {
     nodes::check_given(&work).and(check(&work))?;
-    with_step(exec, node, |step| {
+    with_step(exec, node, |step, within| {
         require(obstacle(&step.work.call, &work.call).is_none())?;
         let owners = filled_context(&step.work).zip(filled_context(&work));
         require(owners.is_none_or(|(old, new)| old == new))?;
         work = KernelAttributes::of(&step.work).applied_to(work)?;
-        if let Some((old, new)) = step.child.as_mut().zip(Exec::of_child(&work)?) {
-            require(old.difference(&new).is_none())?;
-            old.take_work_from(new);
+        if let Call::Graph(child) = &work.call {
+            let new = Steps::of(child.0)?;
+            require(difference(within, new.all()).is_none())?;
+            step.user_objects = new.give_work_to(within);
         }
         step.work = work;
         Ok(())
@@ -316,27 +240,26 @@ api!(
         result: Out<c_int>,
     ) -> Result {
         result.write(UPDATE_ERROR).and(error_node.write(0))?;
-        let (exec, new) = (EXECS.get(exec)?, Exec::of(graph)?);
-        let Executable { exec, plan, .. } = &mut *exec.lock();
-        if let Some((node, reason)) = exec.difference(&new) {
+        let (exec, new) = (EXECS.get(exec)?, Steps::of(graph)?);
+        let Executable { steps, plan, .. } = &mut *exec.lock();
+        if let Some((node, reason)) = difference(steps.all(), new.all()) {
             error_node.write(node).and(result.write(reason))?;
             return Err(Code::GraphExecUpdateFailure);
         }
         *plan = None;
-        exec.take_work_from(new);
+        steps.take_work_from(new);
         result.write(UPDATE_SUCCESS)
     }
 
     fn hipGraphNodeSetEnabled(exec: Handle, node: Handle, enabled: c_uint) -> Result {
-        with_step(exec, node, |step| {
+        with_step(exec, node, |step, _| {
             switch(step).map(|switch| *switch = enabled != 0)
         })
     }
 
     fn hipGraphNodeGetEnabled(exec: Handle, node: Handle, enabled: Out<c_uint>) -> Result {
         let executable = NODES.get(node).and(EXECS.get(exec))?;
-        let exec = &mut executable.lock().exec;
-        let step = exec.step(node).ok_or(Code::InvalidValue)?;
-        enabled.write((*switch(step)?).into())
+        let steps = &mut executable.lock().steps;
+        enabled.write((*switch(steps.find(node)?.0)?).into())
     }
 );

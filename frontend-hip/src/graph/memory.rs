@@ -1,19 +1,21 @@
-//! The memory of allocation nodes. It is allocated when its node is made, and is the same in every
+//! The memory of allocation nodes. It is placed when its node is made, and is the same in every
 //! launch, which hands it to the application until something frees it.
 
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use ironstone_core::{Address, Allocation, MemoryKind, Span};
+use ironstone_core::{Address, Chunk, NodeId, Span};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::nodes::{add, get};
+use super::{Body, GRAPHS, Graph};
 use crate::abi::{Handle, In, Out, require};
 use crate::device::Device;
 use crate::error::{Code, Result};
-use crate::memory::{self, pool, pool::Gauge};
+use crate::memory::{self, pool};
 use crate::stream::Stream;
 use crate::work::{Call, Work};
 
@@ -22,15 +24,9 @@ const USED_HIGH: c_int = 1;
 const RESERVED: c_int = 2;
 const RESERVED_HIGH: c_int = 3;
 
+/// The latest node to have been given each address.
 static BY_ADDRESS: Mutex<FxHashMap<Address, Weak<NodeMemory>>> =
     Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
-
-/// What a device's graphs hold.
-#[derive(Default)]
-pub(crate) struct Usage {
-    used: Mutex<Gauge>,
-    reserved: Mutex<Gauge>,
-}
 
 /// `hipMemAllocNodeParams`.
 #[derive(Clone, Copy)]
@@ -45,105 +41,127 @@ pub(crate) struct Parameters {
 
 pub(crate) struct NodeMemory {
     device: &'static Device,
-    allocation: Arc<Allocation>,
+    chunk: Arc<Chunk>,
     /// As the application gave them.
     parameters: Parameters,
     has_free_node: AtomicBool,
 }
 
 impl NodeMemory {
-    fn new(mut parameters: Parameters) -> Result<Arc<Self>> {
-        let device = parameters.pool.placement.device()?;
-        for access in parameters.access.to_vec(parameters.access_count)? {
-            access.grant(device)?;
-        }
-        let allocation = (device.context).allocate(parameters.size, MemoryKind::Device)?;
-        parameters.address = allocation.address();
-        device.graph_memory.reserved.lock().add(parameters.size);
-        let memory = Arc::new(Self {
-            device,
-            allocation: allocation.into(),
-            parameters,
-            has_free_node: AtomicBool::new(false),
-        });
-        let weak = Arc::downgrade(&memory);
-        BY_ADDRESS.lock().insert(parameters.address, weak);
-        Ok(memory)
-    }
-
-    pub(super) fn hand_over(self: &Arc<Self>) -> Result {
-        if !memory::is_published(self.parameters.address) {
-            let usage = &self.device.graph_memory;
-            usage.used.lock().add(self.parameters.size);
-            memory::adopt_graph_memory(self.allocation.clone(), Loan(self.clone()));
-        }
-        Ok(())
+    pub(super) fn hand_over(self: &Arc<Self>) {
+        memory::lend(&self.chunk.allocation, Loan(self.clone()));
     }
 }
 
 impl Drop for NodeMemory {
     fn drop(&mut self) {
-        BY_ADDRESS.lock().remove(&self.parameters.address);
-        let usage = &self.device.graph_memory;
-        usage.reserved.lock().subtract(self.parameters.size);
+        let (mut latest, address) = (BY_ADDRESS.lock(), self.parameters.address);
+        if latest
+            .get(&address)
+            .is_some_and(|it| it.strong_count() == 0)
+        {
+            latest.remove(&address);
+        }
     }
 }
 
 /// The application's hold on a node's memory.
 pub(crate) struct Loan(Arc<NodeMemory>);
 
-impl Drop for Loan {
-    fn drop(&mut self) {
-        let usage = &self.0.device.graph_memory;
-        usage.used.lock().subtract(self.0.parameters.size);
+/// The loans of one chunk, by address.
+#[derive(Default)]
+pub(crate) struct Loans(Mutex<BTreeMap<Address, Loan>>);
+
+impl Loan {
+    fn size(&self) -> u64 {
+        self.0.parameters.size
+    }
+
+    fn settle(self) {
+        self.0.device.lent_memory.lock().subtract(self.size());
     }
 }
 
-/// The allocations of one stream in one capture. A later one can share the memory of one that the
-/// stream has freed, since its node follows that free.
-#[derive(Default)]
-pub(super) struct CapturedMemory {
-    live: FxHashMap<Address, Arc<NodeMemory>>,
-    freed: Vec<Arc<NodeMemory>>,
+impl Loans {
+    /// It replaces the loan of an earlier launch, if the application still has that.
+    pub(crate) fn add(&self, loan: Loan) {
+        let address = loan.0.parameters.address;
+        self.end(address);
+        loan.0.device.lent_memory.lock().add(loan.size());
+        self.0.lock().insert(address, loan);
+    }
+
+    /// Ends the loan that starts at an address, and returns how many are left.
+    pub(crate) fn end(&self, address: Address) -> Option<usize> {
+        let mut loans = self.0.lock();
+        loans.remove(&address)?.settle();
+        Some(loans.len())
+    }
+
+    pub(crate) fn offset_and_size(&self, address: Address) -> Option<(u64, u64)> {
+        let loans = self.0.lock();
+        let (start, loan) = loans.range(..=address).next_back()?;
+        (address - start < loan.size()).then(|| (address - start, loan.size()))
+    }
 }
 
-impl CapturedMemory {
-    fn allocate(&mut self, device: &Device, size: u64) -> Result<Arc<NodeMemory>> {
-        let suits = |old: &Arc<NodeMemory>| old.device.is(device) && old.parameters.size == size;
-        let memory = match self.freed.iter().position(suits) {
-            Some(index) => self.freed.swap_remove(index),
-            None => NodeMemory::new(Parameters {
-                pool: pool::Properties::of(device),
-                access: In::NULL,
-                access_count: 0,
-                size,
-                address: 0,
-            })?,
-        };
-        self.live.insert(memory.parameters.address, memory.clone());
-        Ok(memory)
+impl Drop for Loans {
+    fn drop(&mut self) {
+        let loans = std::mem::take(self.0.get_mut());
+        loans.into_values().for_each(Loan::settle);
+    }
+}
+
+impl Graph {
+    /// Adds an allocation node, and gives `parameters` its address.
+    fn allocate(
+        self: &Arc<Self>,
+        parameters: &mut Parameters,
+        after: &[NodeId],
+    ) -> Result<(NodeId, Handle)> {
+        let device = parameters.pool.placement.device()?;
+        for access in parameters.access.to_vec(parameters.access_count)? {
+            access.grant(device)?;
+        }
+        // Its place depends on its ancestors, so the node comes first.
+        let (id, handle) = self.add(Work::of(Call::Empty), after)?;
+        let mut body = self.body.lock();
+        let Body { nodes, heap, .. } = &mut *body;
+        let placed = heap.allocate(nodes, id, &device.context, parameters.size);
+        let placement = placed.inspect_err(|_| drop(nodes.remove(id)))?;
+        parameters.address = placement.address;
+        let memory = Arc::new(NodeMemory {
+            device,
+            chunk: placement.chunk,
+            parameters: *parameters,
+            has_free_node: AtomicBool::new(false),
+        });
+        let weak = Arc::downgrade(&memory);
+        BY_ADDRESS.lock().insert(parameters.address, weak);
+        let node = body.node(id)?;
+        (node.work, node.after_frees) = (Work::of(Call::Allocate(memory)), placement.after);
+        Ok((id, handle))
     }
 }
 
 /// `hipMallocAsync` on a stream that is capturing.
 pub(crate) fn capture_allocation(stream: &Stream, device: &Device, size: u64) -> Result<Address> {
-    let memory = (stream.capturing).with_memory(|all| all.allocate(device, size))?;
-    let address = memory.parameters.address;
-    stream.enqueue(&Work::of(Call::Allocate(memory)))?;
-    Ok(address)
-}
-
-/// `hipFreeAsync` on a stream that is capturing.
-pub(crate) fn capture_free(stream: &Stream, address: Address) -> Result {
-    stream.enqueue(&release(address)?)?;
-    stream.capturing.with_memory(|all| {
-        all.freed.extend(all.live.remove(&address));
-        Ok(())
+    let mut parameters = Parameters {
+        pool: pool::Properties::of(device),
+        access: In::NULL,
+        access_count: 0,
+        size,
+        address: 0,
+    };
+    stream.capturing.extend(|graph, after| {
+        let (id, _) = graph.allocate(&mut parameters, after)?;
+        Ok((id, parameters.address))
     })
 }
 
 pub(crate) fn release(address: Address) -> Result<Work> {
-    require(Span::find(address).is_some_and(|(_, offset)| offset == 0))?;
+    let is_a_nodes = BY_ADDRESS.lock().contains_key(&address);
+    require(is_a_nodes || Span::find(address).is_some_and(|(_, offset)| offset == 0))?;
     Ok(Work::of(Call::Free(address)))
 }
 
@@ -155,10 +173,10 @@ api!(
         count: usize,
         parameters: Out<Parameters>,
     ) -> Result {
-        let memory = NodeMemory::new(parameters.read()?)?;
-        let result = memory.parameters;
-        add(node, graph, after, count, Work::of(Call::Allocate(memory)))?;
-        parameters.write(result)
+        let (graph, mut values) = (GRAPHS.get(graph)?, parameters.read()?);
+        let after = node.check().and(graph.ids_of(after, count))?;
+        node.write(graph.allocate(&mut values, &after)?.1)?;
+        parameters.write(values)
     }
 
     fn hipGraphMemAllocNodeGetParams(node: Handle, result: Out<Parameters>) -> Result {
@@ -191,26 +209,26 @@ api!(
     }
 
     fn hipDeviceGetGraphMemAttribute(ordinal: c_int, name: c_int, value: Out<u64>) -> Result {
-        let Usage { used, reserved } = &Device::get(ordinal)?.graph_memory;
+        let device = Device::get(ordinal)?;
         value.write(match name {
-            USED => used.lock().current,
-            USED_HIGH => used.lock().high,
-            RESERVED => reserved.lock().current,
-            RESERVED_HIGH => reserved.lock().high,
+            USED => device.lent_memory.lock().current,
+            USED_HIGH => device.lent_memory.lock().high,
+            RESERVED => device.context.graph_memory().current,
+            RESERVED_HIGH => device.context.graph_memory().high,
             _ => return Err(Code::InvalidValue),
         })
     }
 
     fn hipDeviceSetGraphMemAttribute(ordinal: c_int, name: c_int, value: In<u64>) -> Result {
-        let Usage { used, reserved } = &Device::get(ordinal)?.graph_memory;
+        let device = Device::get(ordinal)?;
         match name {
-            USED_HIGH => used.lock().reset_high(value.read()?),
-            RESERVED_HIGH => reserved.lock().reset_high(value.read()?),
+            USED_HIGH => pool::reset_high(&mut device.lent_memory.lock(), value),
+            RESERVED_HIGH => pool::reset_high(&mut device.context.graph_memory(), value),
             _ => Err(Code::InvalidValue),
         }
     }
 
-    /// A node's memory goes back with the node, so none is ever spare.
+    /// A graph's memory goes back with the graph, so none is ever spare.
     fn hipDeviceGraphMemTrim(ordinal: c_int) -> Result {
         Device::get(ordinal).map(drop)
     }

@@ -57,7 +57,7 @@ pub(super) fn add(
         .write(graph.add(work, &graph.ids_of(after, count)?)?.1)
 }
 
-/// A captured copy or fill may be empty, and one that is given as a node's parameters may not.
+/// A copy or fill that is given as a node's parameters may not be empty.
 pub(super) fn check_given(work: &Work) -> Result {
     require(match &work.call {
         Call::Copy(copy) => !copy.is_empty(),
@@ -74,6 +74,10 @@ fn set(node: Handle, work: Work) -> Result {
     with_node(node, |body, id| {
         let node = body.node(id)?;
         require(node_type(&node.work.call) == node_type(&work.call))?;
+        // Later allocations rely on what a free node frees.
+        if work.call.is_about_memory() {
+            return Err(Code::NotSupported);
+        }
         node.work = work;
         Ok(())
     })

@@ -91,6 +91,7 @@ fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) 
     let Some((span, offset)) = Span::find(address) else {
         return default_attribute(value, name).and(Err(Code::InvalidValue));
     };
+    let (offset, size) = super::offset_and_size(address).unwrap_or((offset, span.size));
     let all = attributes(address, types)?;
     match name {
         1 => value
@@ -112,7 +113,7 @@ fn attribute(value: Out<u8>, name: c_int, address: Address, types: MemoryTypes) 
         // AMD's runtime writes 32 bits, so callers give room for no more.
         12 => value
             .cast()
-            .write(u32::try_from(span.size).or(Err(Code::InvalidValue))?),
+            .write(u32::try_from(size).or(Err(Code::InvalidValue))?),
         // Memory is always mapped.
         13 => value.cast().write(true),
         16 => value.cast().write(all.flags),
@@ -221,14 +222,14 @@ api!(
     }
 
     fn hipMemGetAddressRange(base: Out<Address>, size: Out<u64>, address: Address) -> Result {
-        let (span, offset) = Span::find(address).ok_or(Code::NotFound)?;
+        let (offset, length) = super::offset_and_size(address).ok_or(Code::NotFound)?;
         base.write_if_wanted(address - offset);
-        size.write_if_wanted(span.size);
+        size.write_if_wanted(length);
         Ok(())
     }
 
     fn hipMemPtrGetInfo(address: Address, size: Out<u64>) -> Result {
-        let span = Span::find(address).map(|(span, _)| span.size);
+        let span = super::offset_and_size(address).map(|(_, size)| size);
         size.write(
             span.or((address == 0).then_some(0))
                 .ok_or(Code::InvalidValue)?,

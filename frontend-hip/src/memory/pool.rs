@@ -1,17 +1,13 @@
-//! Stream-ordered allocation. A freed block is used again by its own stream at once, and by others
-//! once they have waited for the free, or the stream has passed it.
-
-mod frees;
+//! Stream-ordered allocation: the handles and attributes of the core's pools.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use ironstone_core::{Address, Allocation, Error, Event, MemoryKind, Status, checking};
+use ironstone_core::{Address, Gauge};
 use parking_lot::Mutex;
 
-pub(crate) use self::frees::{FreeMark, Frees};
 use super::{Block, Kind};
 use crate::abi::{Handle, In, Out, Table, Tag, require};
 use crate::device::Device;
@@ -19,10 +15,9 @@ use crate::error::{Code, Result};
 use crate::stream::Stream;
 use crate::{entry, graph};
 
-const REUSE_POLICIES: std::ops::RangeInclusive<c_int> = 1..=3;
-/// Places among those policies.
-const FOLLOW_EVENTS: usize = 0;
-const OPPORTUNISTIC: usize = 1;
+const FOLLOW_EVENTS: c_int = 1;
+const OPPORTUNISTIC: c_int = 2;
+const INTERNAL_DEPENDENCIES: c_int = 3;
 const RELEASE_THRESHOLD: c_int = 4;
 const RESERVED: c_int = 5;
 const RESERVED_HIGH: c_int = 6;
@@ -85,27 +80,9 @@ impl Access {
     }
 }
 
-/// A number of bytes, and the most that it has been.
-#[derive(Default)]
-pub(crate) struct Gauge {
-    pub(crate) current: u64,
-    pub(crate) high: u64,
-}
-
-impl Gauge {
-    pub(crate) fn add(&mut self, size: u64) {
-        self.current += size;
-        self.high = self.high.max(self.current);
-    }
-
-    pub(crate) fn subtract(&mut self, size: u64) {
-        self.current = self.current.saturating_sub(size);
-    }
-
-    /// Applications may only set it to 0, which means to start again from now.
-    pub(crate) fn reset_high(&mut self, value: u64) -> Result {
-        require(value == 0).map(|()| self.high = self.current)
-    }
+/// Applications may only set a high mark to 0, which means to start again from now.
+pub(crate) fn reset_high(gauge: &mut Gauge, value: In<u64>) -> Result {
+    require(value.read()? == 0).map(|()| gauge.reset_high())
 }
 
 /// How `hipMemPoolProps` and `hipMemAllocationProp` both begin.
@@ -175,16 +152,7 @@ impl DevicePools {
     pub(crate) fn release_surplus(&self) {
         if self.any.load(Ordering::Relaxed) {
             for pool in self.all() {
-                let mut state = pool.state.lock();
-                if state.policies_off[OPPORTUNISTIC] {
-                    let unused = state.idle.values_mut().filter(|idle| idle.is_unused());
-                    unused.for_each(|idle| idle.freed = None);
-                }
-                let (reserved, threshold) = (state.reserved.current, state.release_threshold);
-                drop(state);
-                if reserved > threshold {
-                    pool.trim(threshold);
-                }
+                pool.blocks.release_surplus();
             }
         }
     }
@@ -192,50 +160,26 @@ impl DevicePools {
     pub(super) fn reset(&self) {
         *self.chosen.lock() = None;
         for pool in self.all() {
-            drop(std::mem::take(&mut *pool.state.lock()));
+            pool.blocks.reset();
+            *pool.settings.lock() = Settings::default();
         }
     }
 }
 
-struct Idle {
-    allocation: Arc<Allocation>,
-    /// The free, and its end, unless the application has waited for that.
-    freed: Option<(FreeMark, Event)>,
-}
-
-impl Idle {
-    fn is_unused(&self) -> bool {
-        let freed = self.freed.as_ref();
-        freed.is_none_or(|(_, event)| event.status() == Status::Complete)
-    }
-
-    fn suits(&self, stream: &Stream, policies_off: [bool; 3]) -> bool {
-        self.freed.as_ref().is_none_or(|&(free, _)| {
-            free.is_of(stream)
-                || (!policies_off[FOLLOW_EVENTS] && stream.follows(free))
-                || (!policies_off[OPPORTUNISTIC] && self.is_unused())
-        })
-    }
-}
-
 #[derive(Default)]
-struct State {
-    /// By size, then ID.
-    idle: BTreeMap<(u64, u64), Idle>,
-    used: Gauge,
-    reserved: Gauge,
+struct Settings {
     /// What other devices were given, by ordinal.
     access: BTreeMap<usize, c_uint>,
-    release_threshold: u64,
-    policies_off: [bool; 3],
+    /// It is only read back, since a pool never makes one stream wait for another.
+    forbids_internal_dependencies: bool,
 }
 
 pub(crate) struct Pool {
     pub(super) device: &'static Device,
     pub(super) is_shareable: bool,
     handle: OnceLock<Handle>,
-    max_size: u64,
-    state: Mutex<State>,
+    pub(super) blocks: ironstone_core::Pool,
+    settings: Mutex<Settings>,
 }
 
 impl Pool {
@@ -244,12 +188,13 @@ impl Pool {
         max_size: u64,
         is_shareable: bool,
     ) -> Result<Arc<Self>> {
+        let max_size = if max_size == 0 { u64::MAX } else { max_size };
         let pool = Arc::new(Self {
             device,
             is_shareable,
             handle: OnceLock::new(),
-            max_size: if max_size == 0 { u64::MAX } else { max_size },
-            state: Mutex::default(),
+            blocks: ironstone_core::Pool::new(&device.context, max_size),
+            settings: Mutex::default(),
         });
         let _ = pool.handle.set(POOLS.insert(pool.clone())?);
         let mut all = device.pools.all.lock();
@@ -275,69 +220,6 @@ impl Pool {
     pub(super) fn handle(&self) -> Handle {
         self.handle.get().copied().unwrap_or_default()
     }
-
-    fn take(&self, size: u64, stream: &Stream) -> Result<Arc<Allocation>> {
-        let mut state = self.state.lock();
-        if state.used.current.saturating_add(size) > self.max_size {
-            return Err(Code::OutOfMemory);
-        }
-        // A block much larger than the request is better kept for a larger one.
-        let mut fitting = state
-            .idle
-            .range((size, 0)..=(size.saturating_mul(2), u64::MAX));
-        let key = fitting
-            .find(|(_, idle)| idle.suits(stream, state.policies_off))
-            .map(|(&key, _)| key);
-        let allocation = match key.and_then(|key| state.idle.remove(&key)) {
-            Some(idle) => idle.allocation,
-            None => {
-                drop(state);
-                let allocation = Arc::new(self.allocate(size)?);
-                state = self.state.lock();
-                state.reserved.add(size);
-                allocation
-            }
-        };
-        state.used.add(allocation.size());
-        Ok(allocation)
-    }
-
-    fn allocate(&self, size: u64) -> Result<Allocation> {
-        let context = &self.device.context;
-        match context.allocate(size, MemoryKind::Device) {
-            Err(Error::OutOfMemory { .. }) => {
-                context.synchronize()?;
-                self.trim(0);
-                Ok(context.allocate(size, MemoryKind::Device)?)
-            }
-            result => Ok(result?),
-        }
-    }
-
-    pub(super) fn give_back(&self, allocation: Arc<Allocation>, freed: Option<(FreeMark, Event)>) {
-        let mut state = self.state.lock();
-        state.used.subtract(allocation.size());
-        // Using the block again would hide its true size, and any use after this.
-        if checking::is_on() {
-            state.reserved.subtract(allocation.size());
-            return drop(state);
-        }
-        let key = (allocation.size(), allocation.span().id);
-        state.idle.insert(key, Idle { allocation, freed });
-    }
-
-    fn trim(&self, keep: u64) {
-        let mut guard = self.state.lock();
-        let State { idle, reserved, .. } = &mut *guard;
-        let surplus = idle.extract_if(.., |&(size, _), idle| {
-            let release = reserved.current > keep && idle.is_unused();
-            reserved.subtract(if release { size } else { 0 });
-            release
-        });
-        let surplus: Vec<_> = surplus.collect();
-        drop(guard);
-        drop(surplus);
-    }
 }
 
 fn allocate(pointer: Out<Address>, size: u64, pool: Option<Handle>, stream: Handle) -> Result {
@@ -354,17 +236,16 @@ fn allocate(pointer: Out<Address>, size: u64, pool: Option<Handle>, stream: Hand
             size,
         )?);
     }
-    let allocation = pool.take(size, &stream)?;
+    let allocation = pool.blocks.allocate(size, &stream.queue)?;
     pointer.write(Block::publish(allocation, Kind::Pooled(pool), 0))
 }
 
 /// Takes memory from the application, to be used again when the stream has come this far.
-pub(crate) fn free_in_order(address: Address, stream: &Stream) -> Result {
+pub(crate) fn free_in_order(address: Address, queue: &ironstone_core::Stream) -> Result {
     let block = Block::take(address, Kind::can_be_freed).ok_or(Code::InvalidValue)?;
     // Other memory is released by dropping it, which waits for all the work so far.
     if let Kind::Pooled(pool) = block.kind {
-        let freed = stream.ordered()?.record(false)?;
-        pool.give_back(block.allocation, Some((stream.count_free(), freed)));
+        pool.blocks.free_after(block.allocation, queue)?;
     }
     Ok(())
 }
@@ -390,9 +271,9 @@ api!(
             return require(entry::is_hip_7());
         }
         if stream.capturing.is_active() {
-            return graph::memory::capture_free(&stream, address);
+            return stream.enqueue(&graph::memory::release(address)?);
         }
-        free_in_order(address, &stream)
+        free_in_order(address, stream.ordered()?)
     }
 
     fn hipDeviceGetDefaultMemPool(pool: Out<Handle>, ordinal: c_int) -> Result {
@@ -441,45 +322,48 @@ api!(
     }
 
     fn hipMemPoolTrimTo(pool: Handle, keep: u64) -> Result {
-        POOLS.get(pool).map(|pool| pool.trim(keep))
+        POOLS.get(pool).map(|pool| pool.blocks.trim(keep))
     }
 
     fn hipMemPoolGetAttribute(pool: Handle, name: c_int, value: Out<u64>) -> Result {
         let pool = POOLS.get(pool)?;
-        let state = pool.state.lock();
-        if REUSE_POLICIES.contains(&name) {
-            return value
-                .cast()
-                .write(c_int::from(!state.policies_off[name as usize - 1]));
+        let attributes = pool.blocks.with_attributes(|attributes| *attributes);
+        let policy = |is_on: bool| value.cast().write(c_int::from(is_on));
+        match name {
+            FOLLOW_EVENTS => policy(attributes.follows_events),
+            OPPORTUNISTIC => policy(attributes.is_opportunistic),
+            INTERNAL_DEPENDENCIES => policy(!pool.settings.lock().forbids_internal_dependencies),
+            RELEASE_THRESHOLD => value.write(attributes.release_threshold),
+            RESERVED => value.write(attributes.reserved.current),
+            RESERVED_HIGH => value.write(attributes.reserved.high),
+            USED => value.write(attributes.used.current),
+            USED_HIGH => value.write(attributes.used.high),
+            _ => Err(Code::InvalidValue),
         }
-        value.write(match name {
-            RELEASE_THRESHOLD => state.release_threshold,
-            RESERVED => state.reserved.current,
-            RESERVED_HIGH => state.reserved.high,
-            USED => state.used.current,
-            USED_HIGH => state.used.high,
-            _ => return Err(Code::InvalidValue),
-        })
     }
 
     fn hipMemPoolSetAttribute(pool: Handle, name: c_int, value: In<u64>) -> Result {
         let pool = POOLS.get(pool)?;
-        let mut state = pool.state.lock();
-        match name {
-            _ if REUSE_POLICIES.contains(&name) => {
-                state.policies_off[name as usize - 1] = value.cast::<c_int>().read()? == 0;
+        let is_on = value.cast::<c_int>().read()? != 0;
+        pool.blocks.with_attributes(|attributes| {
+            match name {
+                FOLLOW_EVENTS => attributes.follows_events = is_on,
+                OPPORTUNISTIC => attributes.is_opportunistic = is_on,
+                INTERNAL_DEPENDENCIES => {
+                    pool.settings.lock().forbids_internal_dependencies = !is_on;
+                }
+                RELEASE_THRESHOLD => attributes.release_threshold = value.read()?,
+                RESERVED_HIGH => reset_high(&mut attributes.reserved, value)?,
+                USED_HIGH => reset_high(&mut attributes.used, value)?,
+                _ => return Err(Code::InvalidValue),
             }
-            RELEASE_THRESHOLD => state.release_threshold = value.read()?,
-            RESERVED_HIGH => state.reserved.reset_high(value.read()?)?,
-            USED_HIGH => state.used.reset_high(value.read()?)?,
-            _ => return Err(Code::InvalidValue),
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn hipMemPoolGetAccess(flags: Out<c_uint>, pool: Handle, location: In<Location>) -> Result {
         let (pool, device) = (POOLS.get(pool)?, location.read()?.device()?);
-        let given = pool.state.lock().access.get(&device.ordinal).copied();
+        let given = pool.settings.lock().access.get(&device.ordinal).copied();
         flags.write(given.unwrap_or(if pool.device.is(device) {
             READ_WRITE
         } else {
@@ -496,7 +380,7 @@ api!(
         }
         for access in list.to_vec(count)? {
             let device = access.grant(pool.device)?;
-            pool.state
+            pool.settings
                 .lock()
                 .access
                 .insert(device.ordinal, access.flags);

@@ -1,4 +1,5 @@
 // Graphs: each type of node, as it is made, read, and changed in a graph and in an executable.
+#include <pthread.h>
 #include <unistd.h>
 
 #include "fixtures.h"
@@ -351,16 +352,99 @@ CASE(captured_allocations_share_freed_memory) {
   HIP(hipGraphDestroy(graph));
 }
 
-CASE(nesting_from_the_inside_is_limited) {
-  Graph outermost, empty;
-  hipGraph_t innermost = outermost;
-  hipGraphNode_t node;
-  for (int depth = 1; depth < 64; ++depth) {
-    HIP(hipGraphAddChildGraphNode(&node, innermost, nullptr, 0, empty));
-    HIP(hipGraphChildGraphNodeGetGraph(node, &innermost));
+CASE(graphs_nest_deeply_on_a_small_stack) {
+  Buffer<uint32_t> value(1);
+  auto nest = [](void *value) -> void * {
+    Graph outermost, empty;
+    hipGraph_t innermost = outermost, clone;
+    hipGraphNode_t node, failed;
+    hipGraphExecUpdateResult result;
+    for (int depth = 1; depth < 10'000; ++depth) {
+      HIP(hipGraphAddChildGraphNode(&node, innermost, nullptr, 0, empty));
+      HIP(hipGraphChildGraphNodeGetGraph(node, &innermost));
+    }
+    Advance(static_cast<uint32_t *>(value), 1).add_to(innermost);
+    Exec exec(outermost);
+    exec.run();
+    HIP(hipGraphClone(&clone, outermost));
+    HIP(hipGraphExecUpdate(exec, clone, &failed, &result));
+    HIP(hipGraphDebugDotPrint(clone, "/dev/null", 0));
+    HIP(hipGraphDestroy(clone));
+    exec.run();
+    return nullptr;
+  };
+  pthread_attr_t small;
+  pthread_t thread;
+  pthread_attr_init(&small), pthread_attr_setstacksize(&small, 512 << 10);
+  REQUIRE(pthread_create(&thread, &small, nest, value.data) == 0 && pthread_join(thread, nullptr) == 0);
+  EACH(value.read(), 4);
+}
+
+// Its value is wrong unless both of those before it have theirs.
+__global__ void combine(uint32_t *values, uint32_t own, uint32_t left, uint32_t right) {
+  values[own] = mix(values[left] + 3 * values[right] + own);
+}
+
+// Far more branches than streams, with empty nodes and child graphs on the way.
+CASE(branches_keep_their_edges) {
+  constexpr uint32_t count = 200;
+  Graph graph;
+  Buffer<uint32_t> values(count);
+  std::vector<uint32_t> expected(count);
+  std::vector<hipGraphNode_t> nodes(count);
+  hipMemsetParams clear{values.data, 4, 1, 0, 0, count};
+  HIP(hipGraphAddMemsetNode(&nodes[0], graph, nullptr, 0, &clear));
+  for (uint32_t own = 1; own < count; ++own) {
+    uint32_t left = mix(own) % own, right = own - 1 - mix(~own) % std::min(own, 20u);
+    expected[own] = mix(expected[left] + 3 * expected[right] + own);
+    void *arguments[] = {&values.data, &own, &left, &right};
+    hipKernelNodeParams kernel{};
+    kernel.func = (void *)combine, kernel.gridDim = kernel.blockDim = 1, kernel.kernelParams = arguments;
+    hipGraphNode_t before[] = {nodes[left], nodes[right]}, node, other;
+    size_t distinct = 1 + (left != right);
+    if (own % 3 == 0) {
+      Graph child;
+      HIP(hipGraphAddKernelNode(&node, child, nullptr, 0, &kernel));
+      HIP(hipGraphAddEmptyNode(&other, child, nullptr, 0));
+      HIP(hipGraphAddChildGraphNode(&nodes[own], graph, before, distinct, child));
+    } else if (own % 5 == 0) {
+      HIP(hipGraphAddEmptyNode(&node, graph, before, distinct));
+      HIP(hipGraphAddKernelNode(&nodes[own], graph, &node, 1, &kernel));
+    } else {
+      HIP(hipGraphAddKernelNode(&nodes[own], graph, before, distinct, &kernel));
+    }
   }
-  EXPECT(hipErrorInvalidValue, hipGraphAddChildGraphNode(&node, innermost, nullptr, 0, empty));
-  Exec(outermost).run();
+  Exec exec(graph);
+  for (int launch = 0; launch < 10; ++launch) {
+    HIP(hipGraphLaunch(exec, nullptr));
+    EACH(values.read(), expected[i]);
+  }
+  // Its launch can be captured, too.
+  Stream stream;
+  hipGraph_t outer;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  HIP(hipGraphLaunch(exec, stream));
+  HIP(hipMemsetD32Async(values.data + 1, 0, 1, stream));
+  HIP(hipStreamEndCapture(stream, &outer));
+  Exec{outer}.run();
+  EACH(values.read(), i == 1 ? 0 : expected[i]);
+  HIP(hipGraphDestroy(outer));
+}
+
+__global__ void meet(uint32_t *arrived, uint32_t count) {
+  for (atomicAdd(arrived, 1); atomicAdd(arrived, 0) % count != 0;) {}
+}
+
+CASE(branches_wait_for_each_other) {
+  if (!attribute(hipDeviceAttributeConcurrentKernels)) return;
+  Graph graph;
+  Buffer<uint32_t> arrived(1);
+  Advance meeting(arrived.data, 3);
+  meeting.func = (void *)meet;
+  for (int branch = 0; branch < 3; ++branch) meeting.add_to(graph);
+  Exec exec(graph);
+  for (int launch = 0; launch < 2; ++launch) exec.run();
+  EACH(arrived.read(), 6);
 }
 
 CASE(event_nodes) {
@@ -419,6 +503,101 @@ CASE(memory_nodes) {
   REQUIRE(graph_memory(hipGraphMemAttrReservedMemCurrent) == 0 && graph_memory(hipGraphMemAttrUsedMemHigh) >= size);
   HIP(hipDeviceSetGraphMemAttribute(0, hipGraphMemAttrUsedMemHigh, &zero));
   REQUIRE(graph_memory(hipGraphMemAttrUsedMemHigh) == 0);
+}
+
+// The most that a capture reserves, whose rounds each allocate, use and free blocks of these sizes.
+static uint64_t reserved_by(const std::vector<std::vector<size_t>> &rounds) {
+  Stream stream;
+  Buffer<uint32_t> ends(256);
+  uint32_t count = 0;
+  hipGraph_t graph;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  for (auto &sizes : rounds) {
+    std::vector<uint32_t *> blocks(sizes.size());
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      HIP(hipMallocAsync((void **)&blocks[i], sizes[i], stream));
+      HIP(hipMemsetD32Async(blocks[i], count + i + 1, sizes[i] / 4, stream));
+    }
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      HIP(hipMemcpyAsync(ends.data + count++, blocks[i] + sizes[i] / 4 - 1, 4, ON_DEVICE, stream));
+      HIP(hipFreeAsync(blocks[i], stream));
+    }
+  }
+  HIP(hipStreamEndCapture(stream, &graph));
+  Exec{graph}.run();
+  EACH(ends.read(), i < count ? i + 1 : 0);
+  uint64_t reserved = graph_memory(hipGraphMemAttrReservedMemCurrent);
+  HIP(hipGraphDestroy(graph));
+  return reserved;
+}
+
+CASE(allocations_of_any_size_share_memory) {
+  constexpr size_t K = 1024;
+  REQUIRE(reserved_by({{64 * K}, {16 * K, 8 * K, 40 * K}, {60 * K + 4}, {4, 1000, 32 * K}, {64 * K}}) == 64 * K);
+  // Their sum is 32 times the last.
+  REQUIRE(reserved_by(table<std::vector<size_t>>(64, [](size_t i) { return std::vector{(i + 1) * K}; })) <= 4 * 64 * K);
+}
+
+CASE(allocation_nodes_share_what_an_ancestor_frees) {
+  Graph graph;
+  auto allocate = [&](hipGraphNode_t *node, hipGraphNode_t *after, size_t size) {
+    hipMemAllocNodeParams wanted{};
+    wanted.poolProps = {hipMemAllocationTypePinned, hipMemHandleTypeNone, {hipMemLocationTypeDevice, 0}};
+    wanted.bytesize = size;
+    HIP(hipGraphAddMemAllocNode(node, graph, after, after != nullptr, &wanted));
+    return static_cast<char *>(wanted.dptr);
+  };
+  hipGraphNode_t first, release, beside, low, high;
+  char *whole = allocate(&first, nullptr, 4096);
+  HIP(hipGraphAddMemFreeNode(&release, graph, &first, 1, whole));
+  char *apart = allocate(&beside, &first, 4096);
+  REQUIRE(apart != whole && allocate(&low, &release, 1024) == whole && allocate(&high, &release, 100) == whole + 1024);
+  Exec{graph}.run();
+  // To the application, each is an allocation of its own.
+  void *base;
+  size_t size;
+  HIP(hipMemGetAddressRange(&base, &size, whole + 1030));
+  REQUIRE(base == whole + 1024 && size == 100 && graph_memory(hipGraphMemAttrUsedMemCurrent) == 4096 + 1024 + 100);
+  HIP(hipFreeAsync(whole + 1024, nullptr));
+  EXPECT(hipErrorInvalidValue, hipFree(whole + 1024));
+  HIP(hipFree(whole));
+  HIP(hipFree(apart));
+  REQUIRE(graph_memory(hipGraphMemAttrUsedMemCurrent) == 0);
+}
+
+CASE(empty_work_adds_no_node) {
+  Stream stream;
+  Buffer<uint32_t> words(8);
+  hipGraph_t graph;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  HIP(hipMemsetAsync(words.data, 1, 0, stream));
+  HIP(hipMemset2DAsync(words.data, 8, 1, 4, 0, stream));
+  HIP(hipMemset3DAsync(make_hipPitchedPtr(words.data, 8, 8, 2), 1, make_hipExtent(4, 2, 0), stream));
+  HIP(hipMemcpyAsync(words.data, words.data + 4, 0, ON_DEVICE, stream));
+  HIP(hipMemcpy2DAsync(words.data, 8, words.data + 4, 8, 4, 0, ON_DEVICE, stream));
+  HIP(hipStreamEndCapture(stream, &graph));
+  REQUIRE(nodes_of(graph).empty());
+  HIP(hipGraphDestroy(graph));
+}
+
+CASE(errors_spoil_each_stream_of_a_capture) {
+  auto status = [](hipStream_t stream) {
+    hipStreamCaptureStatus status;
+    HIP(hipStreamIsCapturing(stream, &status));
+    return status;
+  };
+  Stream first(hipStreamNonBlocking), joined(hipStreamNonBlocking), second(hipStreamNonBlocking), idle(hipStreamNonBlocking);
+  Event event;
+  hipGraph_t graph;
+  for (Stream *origin : {&first, &second}) HIP(hipStreamBeginCapture(*origin, hipStreamCaptureModeRelaxed));
+  HIP(hipEventRecord(event, first));
+  HIP(hipStreamWaitEvent(joined, event, 0));
+  EXPECT(hipErrorStreamCaptureMerge, hipStreamWaitEvent(second, event, 0));
+  for (Stream *stream : {&first, &joined, &second}) REQUIRE(status(*stream) == hipStreamCaptureStatusInvalidated);
+  EXPECT(hipErrorStreamCaptureInvalidated, hipStreamWaitEvent(joined, event, 0));
+  EXPECT(hipErrorInvalidValue, hipStreamWaitEvent(idle, event, 0));
+  for (Stream *origin : {&first, &second}) EXPECT(hipErrorStreamCaptureInvalidated, hipStreamEndCapture(*origin, &graph));
+  for (Stream *stream : {&joined, &idle}) REQUIRE(status(*stream) == hipStreamCaptureStatusNone);
 }
 
 CASE(user_objects) {

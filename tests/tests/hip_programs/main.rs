@@ -7,6 +7,7 @@ mod isa;
 mod programs;
 mod table;
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use ironstone_xtask::dist::Dist;
@@ -94,6 +95,35 @@ fn debian_hipcc_kernels_call_the_host_on_cpu() {
 #[ignore = "long: lavapipe takes half a minute to compile each of these kernels"]
 fn kernels_call_the_host_on_vulkan() {
     services(Compiler::Clang, "vulkan");
+}
+
+fn endings(device: &str) {
+    let command = |case| {
+        let mut command = Compiler::Clang.command("endings", device);
+        command.arg(case);
+        command
+    };
+    Run::passing(&command("main_is_the_last_thread"));
+    Run::passing(&command("first_use_after_main"));
+    Run::passing(&command("thread_of_a_callback_outlives_main"));
+    let status = command("sigterm_in_an_exit_handler").status().unwrap();
+    assert_eq!(status.signal(), Some(libc::SIGTERM));
+}
+
+#[test]
+fn the_process_ends_with_its_last_thread_on_cpu() {
+    endings("cpu");
+}
+
+#[test]
+fn the_process_ends_with_its_last_thread_on_vulkan() {
+    endings("vulkan");
+}
+
+#[test]
+fn a_fault_in_a_graphs_branch_is_its_streams() {
+    let mut command = Compiler::Clang.command("endings", "cpu");
+    Run::passing(command.arg("fault_in_a_branch"));
 }
 
 fn saxpy(device: &str) -> Command {

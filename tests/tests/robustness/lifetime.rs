@@ -8,7 +8,7 @@ use std::time::Duration;
 use libloading::Library;
 use opencl_sys::CL_OUT_OF_RESOURCES;
 
-use crate::gpu::{Api, BENCH_WORDS, Bench, Launch, hip};
+use crate::gpu::{Api, BENCH_WORDS, Bench, Kind, Launch, hip};
 use crate::harness::{Run, Scenario, eventually};
 use crate::{fixtures, usage};
 
@@ -20,6 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(an_idle_runtime_never_wakes),
         scenario!(a_long_wait_sleeps),
+        scenario!(short_lived_streams_need_few_threads),
         scenario!(fork_before_first_use),
         scenario!(fork_after_first_use),
         scenario!(runtime_is_closed_and_opened_again),
@@ -88,6 +89,25 @@ fn a_long_wait_sleeps(api: Api) {
     // A wait that spins takes all of the time that it gets, and one that sleeps next to none.
     let spent = usage::cpu_time() - before;
     assert!(spent < WAIT / 10, "{spent:?}");
+}
+
+fn short_lived_streams_need_few_threads(api: Api) {
+    const STREAMS: usize = 600;
+    let Bench { gpu, program, .. } = &Bench::open(api);
+    let words = || gpu.own(Kind::Buffer, gpu.allocate(1)).unwrap();
+    let buffers: Vec<_> = (0..STREAMS).map(|_| words()).collect();
+    let (before, mut most) = (usage::other_threads().len(), 0);
+    for (index, buffer) in buffers.iter().enumerate() {
+        let stream = gpu.own(Kind::Stream, gpu.stream(false)).unwrap();
+        // The host could make many streams in the time that this takes.
+        let slow = Launch::single(c"say", [200_000, 0]);
+        (gpu.launch(stream.raw, program.raw, buffer.raw, slow)).unwrap();
+        if index % 100 == 99 {
+            most = most.max(usage::other_threads().len());
+        }
+    }
+    // The drivers' threads, and three for each unfinished stream.
+    assert!(most < before + 150, "{before} threads became {most}");
 }
 
 /// Runs `body` in a child, which then exits in the normal way.

@@ -21,6 +21,13 @@ pub fn scenarios() -> Vec<Scenario> {
             ended.assert_printed("stderr", "depth limit");
         }),
         scenario!(hips_own).through(&[Api::Hip]),
+        scenario!(printf_buffer).through(&[Api::Hip]).judged(|run| {
+            let ended = run.succeed();
+            let said = |word| ended.text("stdout").matches(word).count();
+            assert_eq!((said("says 1"), said("says 2")), (64, (1024 - 8) / 8));
+            assert_eq!(ended.text("stderr").matches("dropped").count(), 1);
+            ended.assert_printed("stderr", "printf buffer of 1024 bytes");
+        }),
         scenario!(source).on(cpu).through(opencl),
         scenario!(loop_nesting)
             .on(&["vulkan"])
@@ -76,7 +83,7 @@ fn hips_own(api: Api) {
         ("gathered arguments", 64 << 10, &|size| {
             hip.gather_arguments(size)
         }),
-        ("graphs in graphs", 64, &|depth| hip.nest_graphs(depth)),
+        ("graphs in graphs", 10_000, &|depth| hip.nest_graphs(depth)),
         ("an array", 16_384, &|width| hip.make_array(width)),
     ];
     for (what, most, attempt) in limits {
@@ -85,6 +92,16 @@ fn hips_own(api: Api) {
     }
     hip.set_limit(1, 1 << 20).unwrap();
     bench.assert_works();
+}
+
+fn printf_buffer(api: Api) {
+    let (bench, hip) = (Bench::open(api), Hip::open().unwrap());
+    for (word, items, bytes) in [(1, 64, 1000), (2, 256, 1024)] {
+        hip.set_limit(1, bytes).unwrap();
+        let say = Launch::single(c"say", [0, word]);
+        bench.launch(Launch { items, ..say }).unwrap();
+        bench.finish().unwrap();
+    }
 }
 
 /// The test's code object, with `new` written at each place that `places` finds in it.

@@ -60,7 +60,10 @@ impl Bench<'_> {
         ];
         let [ours, amd] = self.warm_starts(runtimes, "first_kernel")?;
         table.print_rows(&["first_kernel"], &ours, Some(&amd));
-        table.finish()
+        table.finish()?;
+        let mut streams = folder.on_ironstone("cpu", &program);
+        let library = folder.dist().join(LIBRARY);
+        run(streams.args([&library, &bundle]).arg("--streams"))
     }
 }
 

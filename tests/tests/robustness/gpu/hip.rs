@@ -72,6 +72,7 @@ functions! {
     hipConfigureCall(blocks: Dim3, block: Dim3, shared: usize, stream: Handle);
     hipSetupArgument(value: *const u8, size: usize, offset: usize);
     hipGraphCreate(graph: *mut Handle, flags: u32);
+    hipGraphChildGraphNodeGetGraph(node: Handle, child: *mut Handle);
     hipGraphAddChildGraphNode(node: *mut Handle, graph: Handle, after: Handle, count: usize, child: Handle);
     hipGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
     hipMallocArray(array: *mut Handle, format: &[i32; 5], width: usize, height: usize, flags: u32);
@@ -137,9 +138,10 @@ impl Hip {
     /// Instantiates a graph of `depth` levels, its own included.
     pub fn nest_graphs(&self, depth: usize) -> Result {
         let empty = || make(|graph| self.hipGraphCreate(graph, 0));
-        let outermost = (1..depth).try_fold(empty()?, |child, _| {
-            let graph = empty()?;
-            make(|node| self.hipGraphAddChildGraphNode(node, graph, 0, 0, child)).map(|_| graph)
+        let (outermost, leaf) = (empty()?, empty()?);
+        (1..depth).try_fold(outermost, |graph, _| {
+            let node = make(|node| self.hipGraphAddChildGraphNode(node, graph, 0, 0, leaf))?;
+            make(|child| self.hipGraphChildGraphNodeGetGraph(node, child))
         })?;
         make(|executable| self.hipGraphInstantiateWithFlags(executable, outermost, 0)).map(drop)
     }

@@ -13,15 +13,14 @@ const BATCH: usize = 64;
 
 /// A row of operations for one device. Launches that follow each other are packed whole, hidden
 /// arguments included, and reach the backend together.
-#[derive(Clone, Default)]
-pub struct Replay {
+#[derive(Default)]
+pub(super) struct Replay {
     operations: Vec<Operation>,
 }
 
 impl Replay {
-    pub fn push(&mut self, operation: &Operation) -> Result<()> {
+    pub(super) fn push(&mut self, operation: &Operation) -> Result<()> {
         let launch = match operation {
-            Operation::Marker => return Ok(()),
             Operation::Launch(launch) if launch.is_self_contained() && !trace::is_on() => launch,
             other => {
                 self.operations.push(other.clone());
@@ -42,7 +41,7 @@ impl Replay {
 
     /// # Safety
     /// As for [`Stream::submit`], for each operation.
-    pub unsafe fn submit(&self, stream: &Stream) -> Result<()> {
+    pub(super) unsafe fn submit(&self, stream: &Stream) -> Result<()> {
         // SAFETY: the caller's promise is the same.
         let submit = |operation| unsafe { stream.submit(operation) };
         self.operations.iter().try_for_each(submit)
@@ -60,7 +59,7 @@ impl Operation {
     }
 }
 
-/// Launches of one device, which only a [`Replay`] makes.
+/// Launches of one device, which only a [`Schedule`](crate::Schedule) makes.
 #[derive(Default)]
 pub struct Launches {
     launches: Vec<Packed>,

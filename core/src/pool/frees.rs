@@ -5,36 +5,48 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::stream::Stream;
+use crate::Stream;
 
 /// A stream remembers this many others. Forgetting one only delays the reuse of its blocks.
 const REMEMBERED: usize = 16;
 
 /// A stream's first `count` frees.
 #[derive(Clone, Copy)]
-pub(crate) struct FreeMark {
+pub struct FreeMark {
     stream: u64,
     count: u64,
 }
 
-#[derive(Default)]
 pub(crate) struct Frees {
+    /// Never the same for two streams of a process.
+    stream: u64,
     own: AtomicU64,
     /// What it has waited for through events, the latest last.
     followed: Mutex<SmallVec<[FreeMark; 2]>>,
 }
 
+impl Default for Frees {
+    fn default() -> Self {
+        static NEXT_STREAM: AtomicU64 = AtomicU64::new(0);
+        Self {
+            stream: NEXT_STREAM.fetch_add(1, Ordering::Relaxed),
+            own: AtomicU64::new(0),
+            followed: Mutex::default(),
+        }
+    }
+}
+
 impl FreeMark {
-    pub(crate) fn is_of(self, stream: &Stream) -> bool {
-        self.stream == stream.id
+    pub fn is_of(self, stream: &Stream) -> bool {
+        self.stream == stream.frees.stream
     }
 }
 
 impl Stream {
     /// The frees that an event will cover, if it is recorded after this call.
-    pub(crate) fn frees_so_far(&self) -> FreeMark {
+    pub fn frees_so_far(&self) -> FreeMark {
         FreeMark {
-            stream: self.id,
+            stream: self.frees.stream,
             count: self.frees.own.load(Ordering::Acquire),
         }
     }
@@ -42,13 +54,13 @@ impl Stream {
     /// Counts a free that has been queued.
     pub(super) fn count_free(&self) -> FreeMark {
         FreeMark {
-            stream: self.id,
+            stream: self.frees.stream,
             count: self.frees.own.fetch_add(1, Ordering::AcqRel) + 1,
         }
     }
 
     /// Notes that a wait for these frees has been queued.
-    pub(crate) fn follow_frees(&self, mark: FreeMark) {
+    pub fn follow_frees(&self, mark: FreeMark) {
         if mark.count > 0 && !self.follows(mark) {
             let mut followed = self.frees.followed.lock();
             followed.retain(|old| old.stream != mark.stream);
