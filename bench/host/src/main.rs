@@ -128,7 +128,7 @@ fn main() {
     let time_streams = |count: u32| {
         let (before, start) = (counted(), Instant::now());
         (0..count).for_each(|_| short_lived());
-        assert_eq!(counted().wrapping_sub(before), count.into());
+        assert_eq!(counted().wrapping_sub(before), u64::from(count));
         start.elapsed().as_secs_f64()
     };
     if results == "--streams" {
