@@ -100,3 +100,24 @@ impl LoaderContext for Loader {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ironstone_code_object::{CodeObject, LoadedImage};
+
+    use super::*;
+    use crate::discover::Search;
+
+    #[test]
+    fn frozen_code_has_a_host_copy() {
+        let heaps = crate::tests::best(Search::Validated).heaps().unwrap();
+        let file = include_bytes!("../../code-object/tests/fixtures/v6.co");
+        let object = CodeObject::parse(&file[..]).unwrap();
+        let loaded = LoadedImage::load(Loader { heaps }, &object, |_| None).unwrap();
+        let entry = object.kernel_by_index(0).unwrap().entry_address;
+        let host = loaded.host_address(loaded.base() + entry).unwrap();
+        // SAFETY: a kernel has an instruction at least, and the image lives.
+        let instruction = unsafe { host.cast::<[u8; 4]>().read() };
+        assert!(object.code_at(entry).unwrap().starts_with(&instruction));
+    }
+}

@@ -126,6 +126,13 @@ fn a_fault_in_a_graphs_branch_is_its_streams() {
     Run::passing(command.arg("fault_in_a_branch"));
 }
 
+#[test]
+fn device_destructors_run_at_exit() {
+    let run = Run::of(&Compiler::Clang.command("destructor", "cpu"));
+    assert!(run.succeeded);
+    assert_eq!((&*run.stdout, &*run.stderr), ("11\n", ""));
+}
+
 fn saxpy(device: &str) -> Command {
     let mut command = Compiler::Clang.command("kernels", device);
     command.arg("saxpy");
