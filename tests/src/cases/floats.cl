@@ -136,7 +136,8 @@ kernel void quick_sines(global const float *in, global float *out) {
 }
 
 kernel void tiny_roots(global const float *in, global float *out) {
-    OPERANDS(float, 2);
+    OPERANDS(float, 3);
     *out++ = cbrt(a);
     *out++ = cbrt(-b);
+    *out++ = ldexp(b, 30);
 }

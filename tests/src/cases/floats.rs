@@ -312,14 +312,18 @@ fn tiny_roots(rig: &Rig) -> Result<()> {
         f32::from_bits(rng.u32(1..0x0100_0000) | u32::from(rng.bool()) << 31)
     });
     let got = rig.map(&PROGRAM, "tiny_roots", 64, &inputs)?;
-    let reference = |[a, b]: [f32; 2]| [a, -b].map(|x| f64::from(x).cbrt());
+    let reference = |operands: [f32; 2]| {
+        let [a, b] = operands.map(f64::from);
+        [a.cbrt(), -b.cbrt(), b * 2f64.powi(30)]
+    };
     let flushes = !rig.has(Features::FP32_DENORMALS);
-    let accepts = |_, got: f32, exact: f64| {
-        let may_be_zero = flushes && exact.abs() < f64::from(f32::MIN_POSITIVE).cbrt();
+    let accepts = |column, got: f32, exact: f64| {
+        let may_be_zero =
+            flushes && column < 2 && exact.abs() < f64::from(f32::MIN_POSITIVE).cbrt();
         (f64::from(got) / exact - 1.0).abs() < 1e-6
             || (may_be_zero && got.abs() < f32::MIN_POSITIVE)
     };
-    each::<_, f32, _, 2>(&inputs, &got, reference, accepts)
+    each::<_, f32, _, 3>(&inputs, &got, reference, accepts)
 }
 
 macro_rules! library {
