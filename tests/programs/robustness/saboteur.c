@@ -20,6 +20,9 @@ enum { NOTHING, MALLOC, MMAP, THREAD, VULKAN_MEMORY, VULKAN_LOSS };
 static atomic_int armed;
 static atomic_long calls_to_spare, calls_to_fail;
 static _Atomic(const char *) victim;
+static pthread_mutex_t striking = PTHREAD_MUTEX_INITIALIZER;
+// Held to submit, and to lose the device.
+static pthread_mutex_t queues = PTHREAD_MUTEX_INITIALIZER;
 
 static struct { uintptr_t start, end; } runtime[64];
 static atomic_int runtime_segments;
@@ -42,16 +45,23 @@ void saboteur_arm(int kind, long spared, long failed) {
   victim = NULL, calls_to_spare = spared, calls_to_fail = failed, armed = kind;
 }
 
-// Returns the name of a call that failed, if one did.
+// Returns the name of a call that failed, if one did. No other fails after this, on any thread.
 const char *saboteur_disarm(void) {
+  pthread_mutex_lock(&queues);
+  pthread_mutex_lock(&striking);
   armed = NOTHING;
+  pthread_mutex_unlock(&striking);
+  pthread_mutex_unlock(&queues);
   return victim;
 }
 
 static bool strikes(int kind, const char *call) {
-  if (armed != kind || calls_to_spare-- > 0 || calls_to_fail-- <= 0) return false;
-  victim = call;
-  return true;
+  if (armed != kind) return false;
+  pthread_mutex_lock(&striking);
+  bool fails = armed == kind && calls_to_spare-- <= 0 && calls_to_fail-- > 0;
+  if (fails) victim = call;
+  pthread_mutex_unlock(&striking);
+  return fails;
 }
 
 static bool is_runtime(void *caller) {
@@ -133,20 +143,19 @@ long saboteur_vulkan_objects(void) { return objects; }
 long saboteur_vulkan_devices(void) { return devices; }
 
 // A device and its queues begin with the same word: the loader's table for that device.
-static atomic_long lost_table;
-static pthread_mutex_t queues = PTHREAD_MUTEX_INITIALIZER;
-static atomic_long latest_device;
+static atomic_long lost_table, latest_table, latest_device;
 
 static bool is_lost(long handle, const char *call) {
-  if (lost_table != *(long *)handle && strikes(VULKAN_LOSS, call)) {
+  long table = *(long *)handle;
+  pthread_mutex_lock(&queues);
+  if (table == latest_table && table != lost_table && strikes(VULKAN_LOSS, call)) {
     // A lost device runs nothing more, so its objects may be destroyed at once.
     long a = latest_device, b = 0, c = 0, d = 0, e = 0, f = 0;
-    pthread_mutex_lock(&queues);
     FORWARD(vkDeviceWaitIdle);
-    lost_table = *(long *)handle;
-    pthread_mutex_unlock(&queues);
+    lost_table = table;
   }
-  return lost_table == *(long *)handle;
+  pthread_mutex_unlock(&queues);
+  return lost_table == table;
 }
 
 #define PLAIN(name) \
@@ -185,7 +194,7 @@ CALLS(PLAIN, MAKES, DESTROYS, WAITS, SPECIAL)
 
 static int wrap_vkCreateDevice(PARAMETERS) {
   int result = strikes(VULKAN_MEMORY, "vkCreateDevice") ? OUT_OF_HOST_MEMORY : FORWARD(vkCreateDevice);
-  if (result == 0) ++devices, latest_device = *(long *)d;
+  if (result == 0) ++devices, latest_device = *(long *)d, latest_table = **(long **)d;
   return result;
 }
 

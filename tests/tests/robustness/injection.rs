@@ -71,27 +71,20 @@ struct Holdings {
 
 impl Holdings {
     fn now() -> Self {
-        let vulkan @ [devices, _] = saboteur::vulkan_objects();
         Self {
-            // lavapipe keeps some of the heap for each pipeline that it has ever made, so a driver's
-            // part is judged by its objects.
-            heap: match devices {
-                0 => usage::heap_bytes(),
-                _ => saboteur::runtime_bytes(),
-            },
+            // The whole heap would not do: the C library keeps some for each thread that there has
+            // been, and lavapipe for each pipeline. A driver's part is judged by its objects.
+            heap: saboteur::runtime_bytes(),
             files: usage::open_files(),
-            vulkan,
+            vulkan: saboteur::vulkan_objects(),
         }
     }
 
     /// Pools grow a little with the timing of threads. A leaked stream or program is over this.
     fn is_within(&self, baseline: &Self) -> bool {
-        let slack = match self.vulkan {
-            [0, _] => 256 << 10,
-            _ => 32 << 10,
-        };
+        const SLACK: usize = 32 << 10;
         let objects_are_within = (0..2).all(|kind| self.vulkan[kind] <= baseline.vulkan[kind]);
-        self.heap <= baseline.heap + slack && self.files <= baseline.files && objects_are_within
+        self.heap <= baseline.heap + SLACK && self.files <= baseline.files && objects_are_within
     }
 }
 
@@ -115,37 +108,33 @@ fn fail_in_turn(api: Api, calls: Calls, failed: i64) {
         run().unwrap();
     }
     settle();
-    let mut baseline = Holdings::now();
+    let baseline = Holdings::now();
 
     let (mut errors, mut absorbed) = (0, 0);
-    let mut leaves_nothing_over = |baseline: &Holdings| {
-        // Once memory has run out for good, neighbouring calls show nothing new.
-        for spared in (0..).step_by(if failed > 1 { 23 } else { 1 }) {
-            saboteur::arm(calls, spared, failed);
-            let result = run();
-            let Some(victim) = saboteur::disarm() else {
-                result.unwrap();
-                break;
-            };
-            eprintln!("call {spared}, to {victim}: {result:?}");
-            *[&mut errors, &mut absorbed][usize::from(result.is_ok())] += 1;
-            // A helper thread can lose the device as the program ends. The next one then meets that.
-            if result.is_ok() && calls == Calls::VulkanLoss {
-                eprintln!("the program after it: {:?}", run());
-            }
-            if result.is_err() || calls == Calls::VulkanLoss {
-                Bench::on(api.recover()).unwrap().assert_works();
-            }
+    // Once memory has run out for good, neighbouring calls show nothing new.
+    for spared in (0..).step_by(if failed > 1 { 23 } else { 1 }) {
+        let bystander = (calls == Calls::VulkanLoss).then(|| Bench::open(api));
+        bystander.iter().for_each(|bench| bench.finish().unwrap());
+        saboteur::arm(calls, spared, failed);
+        let result = run();
+        let Some(victim) = saboteur::disarm() else {
+            result.unwrap();
+            break;
+        };
+        eprintln!("call {spared}, to {victim}: {result:?}");
+        *[&mut errors, &mut absorbed][usize::from(result.is_ok())] += 1;
+        // The loss can come on a helper thread, after the program's last call. Either way, a stream
+        // that was there before must report it.
+        if let Some(bench) = bystander {
+            assert!(bench.fill(1).and_then(|()| bench.finish()).is_err());
         }
-        run().unwrap();
-        let is_clean = || Holdings::now().is_within(baseline).then_some(());
-        within(Duration::from_secs(20), is_clean).is_some()
-    };
-    // Pools and the allocator's arenas grow to their peak once. A leak grows again.
-    let is_clean = leaves_nothing_over(&baseline) || {
-        baseline.heap = Holdings::now().heap;
-        leaves_nothing_over(&baseline)
-    };
+        if result.is_err() || calls == Calls::VulkanLoss {
+            Bench::on(api.recover()).unwrap().assert_works();
+        }
+    }
+    run().unwrap();
+    let is_clean = || Holdings::now().is_within(&baseline).then_some(());
+    let is_clean = within(Duration::from_secs(20), is_clean).is_some();
     assert!(is_clean, "{baseline:?} grew to {:?}", Holdings::now());
     assert!(baseline.heap > 0, "the heap was not counted");
     assert!(errors + absorbed > 0, "the saboteur never struck");
