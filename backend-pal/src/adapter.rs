@@ -29,6 +29,8 @@ pub(crate) struct Adapter {
     pub instance: Arc<Instance>,
     pub handle: vk::PhysicalDevice,
     pub name: String,
+    /// Its place in the loader's list.
+    pub ordinal: u64,
     pub properties: Properties,
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub features: FeatureSet,
@@ -52,7 +54,11 @@ pub(crate) struct Properties {
 
 impl Adapter {
     /// Examines a device. The error is its name and the reason it is refused.
-    pub fn new(instance: &Arc<Instance>, handle: vk::PhysicalDevice) -> Result<Self, String> {
+    pub fn new(
+        instance: &Arc<Instance>,
+        handle: vk::PhysicalDevice,
+        ordinal: u64,
+    ) -> Result<Self, String> {
         let raw = &instance.raw;
         // SAFETY: the device is this instance's.
         let (basic, memory, families) = unsafe {
@@ -85,6 +91,7 @@ impl Adapter {
             instance: instance.clone(),
             handle,
             name,
+            ordinal,
             properties,
             memory,
             features,
@@ -100,6 +107,12 @@ impl Adapter {
 
     pub fn is_software(&self) -> bool {
         self.properties.v10.device_type == vk::PhysicalDeviceType::CPU
+    }
+
+    /// Whether it maps memory at a host address of the caller's choice.
+    pub fn places_mappings(&self) -> bool {
+        let placed = &self.features.placed;
+        placed.memory_map_placed != vk::FALSE && placed.memory_unmap_reserve != vk::FALSE
     }
 
     /// Comes before any use of the driver. Lavapipe's exit handlers destroy only its compiler.
@@ -168,6 +181,7 @@ impl Adapter {
             subgroup_size: self.subgroup_size,
             max_shared_bytes: self.limits().max_compute_shared_memory_size,
             max_push_constant_bytes: self.limits().max_push_constants_size.min(256),
+            address_bias: 0,
             features: Features {
                 float64,
                 buffer_int64_atomics: on(&[enabled.v12.shader_buffer_int64_atomics]),

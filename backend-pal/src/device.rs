@@ -32,9 +32,10 @@ pub(crate) struct Device {
 
 impl Device {
     pub fn new(adapter: Adapter) -> Self {
+        let adapter = Arc::new(adapter);
         Self {
             info: describe(&adapter),
-            adapter: Arc::new(adapter),
+            adapter,
             heaps: Mutex::default(),
             generation: AtomicU64::new(0),
         }
@@ -56,6 +57,10 @@ impl Device {
 unsafe impl ironstone_core::Device for Device {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn self_test(&self) -> Result<()> {
+        crate::self_test::unless_passed(&self.adapter, || self.heaps())
     }
 
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>> {
@@ -113,7 +118,7 @@ unsafe impl ironstone_core::Device for Device {
     }
 }
 
-fn describe(adapter: &Adapter) -> DeviceInfo {
+fn describe(adapter: &Arc<Adapter>) -> DeviceInfo {
     let properties = &adapter.properties;
     let (kind, compute_units) = if adapter.is_software() {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
@@ -133,11 +138,29 @@ fn describe(adapter: &Adapter) -> DeviceInfo {
     info.pci = properties.pci;
     info.features = features(adapter);
     info.differences = differences(adapter);
+    info.unified_addressing = has_unified_addressing(adapter);
+    if !info.unified_addressing {
+        info.differences.push(
+            "Pinned and managed memory have another address on the device, since the driver lacks \
+             VK_EXT_map_memory_placed. Kernel arguments are translated; pointers in memory are not."
+                .into(),
+        );
+    }
     info.max_work_group_size = adapter.max_work_group_size();
     info.memory_size = adapter.local_bytes();
     info.max_allocation_size = Heaps::largest_allocation(adapter);
     info.timer_resolution_ns = adapter.limits().timestamp_period.ceil().max(1.0) as u32;
     info
+}
+
+fn has_unified_addressing(adapter: &Arc<Adapter>) -> bool {
+    // A software driver's addresses are usually the host's, but no property says so.
+    let gives_host_addresses = || -> crate::error::Result<bool> {
+        let heaps = Heaps::new(Arc::new(Gpu::new(adapter.clone())?));
+        let start = heaps.allocate(Heap::Staging, 1, 1)?.start();
+        Ok(start.host == Some(start.address))
+    };
+    adapter.places_mappings() || (adapter.is_software() && gives_host_addresses().unwrap_or(false))
 }
 
 fn vendor(id: u32) -> &'static str {

@@ -42,8 +42,8 @@ pub(crate) fn adapters(loaders: &[OsString], search: Search) -> Result<Vec<Adapt
 fn adapters_of(loader: &OsStr, search: Search) -> Result<Vec<Adapter>> {
     let instance = Arc::new(Instance::new(loader, search == Search::Validated)?);
     let (mut adapters, mut refusals) = (Vec::new(), Vec::new());
-    for handle in instance.physical_devices()? {
-        match Adapter::new(&instance, handle) {
+    for (ordinal, handle) in (0..).zip(instance.physical_devices()?) {
+        match Adapter::new(&instance, handle, ordinal) {
             Ok(adapter) if search == Search::Hardware && adapter.is_software() => {
                 refusals.push(format!("{} is a software driver", adapter.name));
             }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use ash::vk;
 use ironstone_core::threads;
 use ironstone_translate::link::LoadedImages;
+use ironstone_translate::spirv::Target;
 use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
@@ -23,6 +24,9 @@ pub(crate) struct Gpu {
     /// One moment, in the device's timestamp ticks and in the host's nanoseconds.
     pub clock_anchor: OnceLock<(u64, u64)>,
     pub images: LoadedImages,
+    /// The driver's address of a byte, less the one that kernels and the core know it by. The first
+    /// allocation settles it.
+    pub address_bias: OnceLock<u64>,
 }
 
 struct HardwareQueue {
@@ -65,7 +69,16 @@ impl Gpu {
             lost: AtomicBool::new(false),
             clock_anchor: OnceLock::new(),
             images: LoadedImages::default(),
+            address_bias: OnceLock::new(),
         })
+    }
+
+    /// What shaders are generated for, once any memory has been allocated.
+    pub fn target(&self) -> Target {
+        Target {
+            address_bias: self.address_bias.get().copied().unwrap_or(0),
+            ..self.adapter.target()
+        }
     }
 
     /// Picks the hardware queue with the fewest streams.

@@ -4,6 +4,7 @@
 //! or else the one in Ironstone's toolchain, which also holds lavapipe.
 
 mod adapter;
+mod compile_only;
 mod device;
 mod discover;
 mod error;
@@ -16,6 +17,7 @@ mod pipeline;
 mod program;
 mod queue;
 mod segment;
+mod self_test;
 #[cfg(test)]
 mod tests;
 mod validation;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 
 use ironstone_core::{Device, Result};
 
+pub use crate::compile_only::PipelineCompiler;
 use crate::discover::Search;
 pub use crate::validation::validation_messages;
 

@@ -14,6 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use range_alloc::RangeAllocator;
 
 use self::block::Block;
+pub(crate) use self::reservation::address_bias;
 use crate::adapter::Adapter;
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
@@ -27,13 +28,13 @@ const TAIL: u64 = GRANULE;
 pub(crate) enum Heap {
     /// The device's own memory.
     Device,
-    /// Host memory with one address on host and device.
+    /// Host memory, at its device address on the host too if the driver can put it there.
     Pinned,
     /// Host memory that the backend itself reads and writes.
     Staging,
     /// Written by the host and read by kernels, so near the device where it can be.
     Arguments,
-    /// One address on host and device, in the device's memory. A running kernel sees
+    /// As `Pinned`, but in the device's memory. A running kernel sees
     /// the host's writes there; those to the host's own memory can stay behind the GPU's cache.
     Mailbox,
 }

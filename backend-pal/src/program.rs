@@ -130,19 +130,7 @@ impl Kernel {
         dispatch: &Dispatch,
         active_size: [u32; 3],
     ) -> Result<Arc<Pipeline>> {
-        let fixed = code.kernel().group_segment_fixed_size;
-        let dynamic_shared_bytes = match dispatch.shared_memory_size {
-            total if total <= fixed => 0,
-            total => total.next_multiple_of(SHARED_GRANULE) - fixed,
-        };
-        let mut launch = Launch {
-            workgroup_size: dispatch.work_group.map(u32::from),
-            active_size,
-            has_partial_groups: dispatch.has_partial_groups(),
-            dynamic_shared_bytes,
-            private_bytes: dispatch.private_size,
-            pointer_alignment: BEST_ALIGNMENT,
-        };
+        let mut launch = launch_of(code, dispatch, active_size);
         let fastest = self.variant(code, pipelines, &launch)?;
         launch.pointer_alignment = fastest.shader.pointer_alignment(dispatch.arguments);
         if launch.pointer_alignment == BEST_ALIGNMENT {
@@ -167,7 +155,7 @@ impl Kernel {
         }
         let _permit = expect_compilation(&self.gpu().adapter)?;
         let (name, cache) = (&code.kernel().name, Cache::global());
-        let shader = shader(code, &self.gpu().adapter.target(), launch, cache)?;
+        let shader = shader(code, &self.gpu().target(), launch, cache)?;
         tracing::info!("{name} is lowered as {:?}, for {launch:?}", shader.lowering);
         let pipeline = Pipeline::new(self.gpu(), shader, cache);
         let pipeline = Arc::new(pipeline.map_err(|error| match error {
@@ -179,7 +167,29 @@ impl Kernel {
     }
 }
 
-fn shader(code: &KernelCode, target: &Target, launch: &Launch, cache: &Cache) -> Result<Shader> {
+/// What the shader is specialised for, if the dispatch's pointers are well aligned.
+pub(crate) fn launch_of(code: &KernelCode, dispatch: &Dispatch, active_size: [u32; 3]) -> Launch {
+    let fixed = code.kernel().group_segment_fixed_size;
+    let dynamic_shared_bytes = match dispatch.shared_memory_size {
+        total if total <= fixed => 0,
+        total => total.next_multiple_of(SHARED_GRANULE) - fixed,
+    };
+    Launch {
+        workgroup_size: dispatch.work_group.map(u32::from),
+        active_size,
+        has_partial_groups: dispatch.has_partial_groups(),
+        dynamic_shared_bytes,
+        private_bytes: dispatch.private_size,
+        pointer_alignment: BEST_ALIGNMENT,
+    }
+}
+
+pub(crate) fn shader(
+    code: &KernelCode,
+    target: &Target,
+    launch: &Launch,
+    cache: &Cache,
+) -> Result<Shader> {
     let request = rmp_serde::to_vec(&(target, launch));
     let request = request.map_err(|error| failure(&code.kernel().name, error))?;
     let key = CacheKey::new("spirv")

@@ -28,6 +28,7 @@ use self::timeline::Timeline;
 use self::timestamps::Timestamps;
 use crate::error::{Error, Result};
 use crate::memory::Heaps;
+use crate::pipeline::Pipeline;
 
 /// How long a batch stays open for more commands.
 const FLUSH_DELAY: Duration = Duration::from_micros(100);
@@ -102,6 +103,17 @@ impl Queue {
             state.recorder.flush()?;
         }
         Ok(tick)
+    }
+
+    /// Queues one workgroup of a shader that reads nothing but its few `arguments`.
+    ///
+    /// # Safety
+    /// The pipeline, and the memory that it uses, stay valid until the tick.
+    pub unsafe fn submit_one_group(&self, pipeline: &Pipeline, arguments: &[u8]) -> Result<Tick> {
+        let _permit = self.0.timeline.gpu.enter()?;
+        self.record(false, |state| {
+            state.recorder.dispatch_one_group(pipeline, arguments)
+        })
     }
 
     fn marker(&self) -> Result<Tick> {

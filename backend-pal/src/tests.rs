@@ -30,6 +30,7 @@ macro_rules! device_tests {
 }
 
 device_tests! {
+    the_self_test_passes,
     allocations_are_aligned_apart_and_reused,
     too_large_an_allocation_leaves_the_device_usable,
     fills_write_exactly_their_range,
@@ -83,6 +84,10 @@ fn a_missing_loader_is_named() {
     assert!(matches!(&error, Error::Unavailable(text) if text.contains("libvulkan1")));
 }
 
+fn the_self_test_passes(device: &Device) {
+    assert_eq!(crate::self_test::run(&device.heaps().unwrap()), Ok(()));
+}
+
 fn allocations_are_aligned_apart_and_reused(device: &Device) {
     let heaps = device.heaps().unwrap();
     let allocate = |index: u64| {
@@ -108,7 +113,8 @@ fn too_large_an_allocation_leaves_the_device_usable(device: &Device) {
         assert_eq!(error, Some(Error::OutOfMemory { size }));
     }
     let pinned = device.allocate(1, MemoryKind::Pinned).unwrap();
-    assert_eq!(pinned.host().unwrap().as_ptr() as u64, pinned.address());
+    let has_one_address = pinned.host().unwrap().as_ptr() as u64 == pinned.address();
+    assert_eq!(has_one_address, device.info().unified_addressing);
 }
 
 fn fills_write_exactly_their_range(device: &Device) {

@@ -32,6 +32,12 @@ pub unsafe trait Device: Send + Sync {
     /// Its fixed properties.
     fn info(&self) -> &DeviceInfo;
 
+    /// Tries a copy and a launch, if its driver is not known to work. A device that fails is not
+    /// chosen by default.
+    fn self_test(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Allocates `size` bytes, never 0, with undefined contents.
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>>;
 
@@ -52,7 +58,7 @@ pub unsafe trait Device: Send + Sync {
         self.allocate(size, MemoryKind::Pinned)
     }
 
-    /// Allocates memory with one address, in which a running kernel and the host see each other's
+    /// Allocates pinned memory in which a running kernel and the host see each other's
     /// loads and stores. The host may be slow to read it, and cannot read and write it atomically.
     fn allocate_mailbox(&self, size: u64) -> Result<Box<dyn Memory>> {
         self.allocate(size, MemoryKind::Pinned)
@@ -139,7 +145,8 @@ pub struct Link {
 pub enum MemoryKind {
     /// The device's fastest memory.
     Device,
-    /// Coherent, host-cached memory with one address on the host and on the device.
+    /// Coherent, host-cached memory. Given [`DeviceInfo::unified_addressing`], it has one address on
+    /// the host and on the device.
     Pinned,
 }
 

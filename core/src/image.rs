@@ -158,8 +158,8 @@ impl Context {
         crate::check_process()?;
         let size = size_of_val(words) as u64;
         let memory = self.device.allocate_mailbox(size)?;
-        let place = memory.address() as *mut u32;
-        // SAFETY: the host reaches a mailbox at its own address, and nothing else uses it yet.
+        let place = crate::memory::host_address(&*memory) as *mut u32;
+        // SAFETY: the host reaches a mailbox, and nothing else uses it yet.
         unsafe { place.copy_from_nonoverlapping(words.as_ptr(), words.len()) };
         let origin = Origin::Allocated(MemoryKind::Pinned);
         Ok(Allocation::new(self, origin, memory, size))

@@ -81,6 +81,9 @@ pub struct DeviceInfo {
     pub isas: Vec<String>,
     /// What it can do beyond the minimum.
     pub features: Features,
+    /// Pinned memory has the same address on the host and on the device, so pointers to it can be
+    /// stored where both follow them.
+    pub unified_addressing: bool,
     /// Each way in which results differ from AMD hardware's, as a short sentence.
     pub differences: Vec<String>,
     /// How many processors share out the workgroups.
@@ -128,6 +131,7 @@ impl DeviceInfo {
             pci: None,
             isas,
             features: Features::empty(),
+            unified_addressing: true,
             differences: Vec::new(),
             compute_units: 1,
             clock_mhz: 1000,

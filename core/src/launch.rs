@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use crate::queue::Queue;
 use crate::services::{self, PrintfBuffer};
 use crate::{
-    Address, CodeObject, Command, Context, Dispatch, Error, Features, Function, Limit, Result,
-    Tick, trace,
+    Address, CodeObject, Command, Context, Dispatch, Error, Features, Function, Limit, MemoryKind,
+    Origin, Result, Span, Tick, trace,
 };
 
 /// The work-items of a launch. Axes past `dimensions` have sizes of 1 and offsets of 0.
@@ -385,6 +385,9 @@ impl Launch {
     ) -> Result<u32> {
         let kernel = self.function.metadata();
         arguments.extend_from_slice(&self.arguments);
+        if Span::any_is_aliased() {
+            self.translate_host_pointers(arguments);
+        }
         let hidden_size = (kernel.kernarg_segment_size as usize).saturating_sub(arguments.len());
         for part in (0..hidden_size).step_by(256) {
             arguments.extend_from_slice(&[0; 256][..(hidden_size - part).min(256)]);
@@ -400,6 +403,30 @@ impl Launch {
             store(&mut arguments[slot(argument)], value);
         }
         self.private_size()
+    }
+
+    /// Replaces the host's pointers to pinned and registered memory with the device's.
+    ///
+    /// On AMD's GPUs pinned memory has one address, so programs also put pointers to it in the
+    /// structures and lambdas that they pass by value. Those have no metadata, and are known by value.
+    fn translate_host_pointers(&self, arguments: &mut [u8]) {
+        let context = self.function.context();
+        for argument in &self.function.metadata().arguments {
+            let is_pointer = argument.kind == ArgumentKind::GlobalBuffer;
+            let may_hold_pointers = argument.kind == ArgumentKind::ByValue
+                && argument.offset.is_multiple_of(8)
+                && !context.info().unified_addressing;
+            if !is_pointer && !may_hold_pointers {
+                continue;
+            }
+            for word in arguments[slot(argument)].as_chunks_mut().0 {
+                if let Some((address, origin)) = Span::on_device(u64::from_le_bytes(*word), context)
+                    && (is_pointer || origin == Origin::Allocated(MemoryKind::Pinned))
+                {
+                    *word = address.to_le_bytes();
+                }
+            }
+        }
     }
 
     #[inline]

@@ -15,6 +15,14 @@ use crate::{
 /// Keyed by device address and, where it differs, by host address too.
 static SPANS: RwLock<BTreeMap<Address, Span>> = RwLock::new(BTreeMap::new());
 
+/// How many spans have one address on the host and another on their device.
+static ALIASED_SPANS: AtomicU64 = AtomicU64::new(0);
+
+/// Where the host reaches pinned memory or a mailbox.
+pub(crate) fn host_address(memory: &dyn Memory) -> Address {
+    (memory.host()).map_or_else(|| memory.address(), |host| host.as_ptr() as Address)
+}
+
 /// Where a span of memory came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -49,6 +57,26 @@ impl Span {
         let spans = SPANS.read();
         let (start, span) = spans.range(..=address).next_back()?;
         (address - start < span.size).then(|| (span.clone(), address - start))
+    }
+
+    /// Whether any span has two addresses.
+    #[inline]
+    pub(crate) fn any_is_aliased() -> bool {
+        ALIASED_SPANS.load(Ordering::Relaxed) != 0
+    }
+
+    fn is_aliased(&self) -> bool {
+        self.host.is_some_and(|host| host != self.address)
+    }
+
+    /// The address by which `context` knows a host pointer into one of its spans, or just past one,
+    /// and the origin of that span.
+    pub(crate) fn on_device(host: Address, context: &Context) -> Option<(Address, Origin)> {
+        let spans = SPANS.read();
+        let (&start, span) = spans.range(..=host).next_back()?;
+        let is_within = span.host == Some(start) && host - start <= span.size;
+        (is_within && Arc::ptr_eq(&span.context.device, &context.device))
+            .then(|| (span.address + (host - start), span.origin))
     }
 
     pub(crate) fn new(
@@ -126,6 +154,7 @@ impl Allocation {
         let host = memory.host().map(|host| host.as_ptr() as Address);
         let span = Span::new(context, origin, memory.address(), host, size);
         span.track();
+        ALIASED_SPANS.fetch_add(span.is_aliased().into(), Ordering::Relaxed);
         process::drain_at_exit(context);
         context
             .allocated
@@ -143,6 +172,11 @@ impl Allocation {
     /// Where the host reaches the same bytes: always, for pinned and registered memory.
     pub fn host(&self) -> Option<NonNull<u8>> {
         NonNull::new(self.span.host? as *mut u8)
+    }
+
+    /// The pointer that an application gets to pinned memory: the host's address of it.
+    pub fn host_address(&self) -> Address {
+        self.span.host.unwrap_or(self.span.address)
     }
 
     pub fn size(&self) -> u64 {
@@ -192,6 +226,7 @@ impl Drop for Allocation {
         let users = borrowers.iter().chain([&self.span.context]);
         Context::defer_on_all(users.map(Arc::as_ref), move || {
             span.untrack();
+            ALIASED_SPANS.fetch_sub(span.is_aliased().into(), Ordering::Relaxed);
             drop(memory);
             let allocated = &span.context.allocated;
             allocated.fetch_sub(device_bytes(&span), Ordering::Relaxed);

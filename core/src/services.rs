@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use crate::memory::host_address;
 use crate::queue::Queue;
 use crate::transfer::StagingPool;
 use crate::{Address, Command, Context, Grid, Memory, MemoryKind, Priority, Result};
@@ -95,7 +96,7 @@ pub(crate) fn grid_barrier(context: &Context, grid: &Grid) -> Result<Box<dyn Mem
         work_groups: grid.work_groups() as u32,
         ..GridBarrier::default()
     };
-    // SAFETY: pinned memory has the same address on the host, and no kernel knows it yet.
-    unsafe { (memory.address() as *mut GridBarrier).write(barrier) };
+    // SAFETY: the host reaches pinned memory, and no kernel knows it yet.
+    unsafe { (host_address(&*memory) as *mut GridBarrier).write(barrier) };
     Ok(memory)
 }

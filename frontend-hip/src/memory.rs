@@ -96,7 +96,11 @@ impl Block {
 
     fn publish(allocation: impl Into<Arc<Allocation>>, kind: Kind, flags: c_uint) -> Address {
         let allocation = allocation.into();
-        let (id, address) = (allocation.span().id, allocation.address());
+        let id = allocation.span().id;
+        let address = match kind {
+            Kind::Host | Kind::Managed(_) | Kind::ManagedVariable(_) => allocation.host_address(),
+            _ => allocation.address(),
+        };
         if !matches!(kind, Kind::ManagedVariable(_)) {
             checking::note_allocated(address);
         }

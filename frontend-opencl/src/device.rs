@@ -100,7 +100,13 @@ impl Device {
 
     /// Whether kernels can queue kernels. They share the queues' memory with the host.
     pub(crate) fn has_queues(&self) -> bool {
-        self.has(Features::HOST_ATOMICS | Features::INT64_ATOMICS) || !self.is_online()
+        let has_atomics = self.has(Features::HOST_ATOMICS | Features::INT64_ATOMICS);
+        (has_atomics && self.has_shared_memory()) || !self.is_online()
+    }
+
+    /// Whether it has shared virtual memory.
+    pub(crate) fn has_shared_memory(&self) -> bool {
+        self.info().unified_addressing
     }
 
     /// Whether a subgroup that waits for another lets it run. Vulkan makes no such promise.

@@ -198,6 +198,7 @@ pub(crate) fn set_argument(id: Id<Kernel>, index: u32, size: usize, value: In<c_
 
 pub(crate) fn set_svm_argument(id: Id<Kernel>, index: u32, pointer: In<c_void>) -> Result {
     let kernel = id.get()?;
+    crate::svm::require_support(&kernel.program.context)?;
     require(
         kernel.declared(index)?.kind == ArgumentKind::GlobalBuffer,
         CL_INVALID_ARG_VALUE,
@@ -217,7 +218,7 @@ pub(crate) fn set_execution_info(
     size: usize,
     value: In<c_void>,
 ) -> Result {
-    id.get()?;
+    crate::svm::require_support(&id.get()?.program.context)?;
     match name {
         CL_KERNEL_EXEC_INFO_SVM_PTRS => require(
             size.is_multiple_of(size_of::<usize>()) && (size == 0 || !value.is_null()),

@@ -147,7 +147,7 @@ impl Storage {
             Some(host) if self.residence.is_none() => (host.as_ptr() as Address, true),
             _ => (
                 self.allocated(&self.shadow, self.home, MemoryKind::Pinned)?
-                    .address(),
+                    .host_address(),
                 false,
             ),
         })

@@ -1,5 +1,5 @@
-//! Shared virtual memory (section 5.6). It is pinned memory, which has one address everywhere and is
-//! coherent, so maps have nothing to move.
+//! Shared virtual memory (section 5.6). It is pinned memory, which is coherent, so maps have nothing
+//! to move. A device that gives pinned memory an address of its own has none.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -59,6 +59,25 @@ impl SharedMemory {
     }
 }
 
+pub(crate) fn require_support(context: &Context) -> Result {
+    let mut devices = context.online_devices();
+    require(
+        devices.all(|device| device.has_shared_memory()),
+        CL_INVALID_OPERATION,
+    )
+}
+
+fn command(
+    kind: cl_command_type,
+    queue: Id<Queue>,
+    wait_count: u32,
+    wait_list: In<cl_event>,
+    event: Out<cl_event>,
+) -> Result<Command> {
+    let command = Command::new(kind, queue, wait_count, wait_list, event)?;
+    require_support(&command.queue.context).map(|()| command)
+}
+
 pub(crate) fn allocate(
     context: Id<Context>,
     flags: cl_svm_mem_flags,
@@ -66,6 +85,7 @@ pub(crate) fn allocate(
     alignment: u32,
 ) -> Result<*mut c_void> {
     let context = context.get()?;
+    require_support(&context)?;
     context.check_allocation_size(size)?;
     let all_have = |feature| context.online_devices().all(|device| device.has(feature));
     let atomics_fit = flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0 && all_have(Features::HOST_ATOMICS);
@@ -130,7 +150,7 @@ pub(crate) fn enqueue_free(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(CL_COMMAND_SVM_FREE, queue, wait_count, wait_list, event)?;
+    let command = command(CL_COMMAND_SVM_FREE, queue, wait_count, wait_list, event)?;
     let pointers = pointers.optional_list(count).ok_or(CL_INVALID_VALUE)?;
     let addresses: Vec<_> = pointers.iter().map(|&pointer| pointer as Address).collect();
     let queue = command.queue.clone();
@@ -164,7 +184,7 @@ pub(crate) fn copy(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(CL_COMMAND_SVM_MEMCPY, queue, wait_count, wait_list, event)?;
+    let command = command(CL_COMMAND_SVM_MEMCPY, queue, wait_count, wait_list, event)?;
     let (destination, source) = (destination.address()?, source.address()?);
     require(
         destination.abs_diff(source) >= size as u64,
@@ -188,7 +208,7 @@ pub(crate) fn fill(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(CL_COMMAND_SVM_MEMFILL, queue, wait_count, wait_list, event)?;
+    let command = command(CL_COMMAND_SVM_MEMFILL, queue, wait_count, wait_list, event)?;
     let destination = destination.address()?;
     require(
         destination.is_multiple_of(pattern_size as u64),
@@ -213,7 +233,7 @@ pub(crate) fn map(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(CL_COMMAND_SVM_MAP, queue, wait_count, wait_list, event)?;
+    let command = command(CL_COMMAND_SVM_MAP, queue, wait_count, wait_list, event)?;
     crate::map::check_flags(flags)?;
     require(size > 0, CL_INVALID_VALUE)?;
     command
@@ -231,7 +251,7 @@ pub(crate) fn unmap(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(CL_COMMAND_SVM_UNMAP, queue, wait_count, wait_list, event)?;
+    let command = command(CL_COMMAND_SVM_UNMAP, queue, wait_count, wait_list, event)?;
     pointer.address()?;
     command.submit_marker(false)
 }
@@ -246,7 +266,7 @@ pub(crate) fn migrate(
     wait_list: In<cl_event>,
     event: Out<cl_event>,
 ) -> Result {
-    let command = Command::new(
+    let command = command(
         CL_COMMAND_SVM_MIGRATE_MEM,
         queue,
         wait_count,

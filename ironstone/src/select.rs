@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use ironstone_core::{Context, Device, DeviceKind, Error, Result};
+use ironstone_core::{Context, Device, DeviceKind, Error, Result, messages};
 
 use crate::backend::{REGISTERED, Registration};
 
@@ -83,7 +83,8 @@ impl fmt::Display for Backend {
 
 /// Which devices to use: a backend's name, with an optional `:INDEX`.
 ///
-/// The default is the AMD GPUs, or else the hardware Vulkan GPUs, or else the CPU.
+/// The default is the AMD GPUs, or else the hardware Vulkan GPUs, or else the CPU. A GPU that
+/// cannot do a copy and a launch is passed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Selector {
     backend: Option<Backend>,
@@ -167,12 +168,28 @@ fn best(isa: Option<&str>) -> Result<Found<Arc<Context>>> {
             Backend::Vulkan => ironstone_backend_pal::hardware_devices(),
             _ => backend.devices(),
         };
-        match hardware.and_then(|devices| with_isa(numbered(backend, devices), isa)) {
+        let found = hardware.and_then(|devices| with_isa(numbered(backend, devices), isa));
+        match found.and_then(working) {
             Ok(contexts) => return Ok(contexts),
             Err(reason) => tracing::info!("not using `{backend}`: {reason}"),
         }
     }
     with_isa(numbered(Backend::Cpu, Backend::Cpu.devices()?), isa)
+}
+
+/// Leaves out the devices that fail their own test. A GPU that goes unused is worth a message.
+fn working(mut contexts: Found<Arc<Context>>) -> Result<Found<Arc<Context>>> {
+    contexts.retain(|(selector, context)| {
+        let explain = |reason: &Error| {
+            let name = &context.info().name;
+            messages::print_once(format!("not using {name} ({selector}): {reason}"));
+        };
+        context.device().self_test().inspect_err(explain).is_ok()
+    });
+    if contexts.is_empty() {
+        return Err(Error::Unavailable("none of its GPUs works".into()));
+    }
+    Ok(contexts)
 }
 
 fn with_isa(devices: Found<Arc<dyn Device>>, isa: Option<&str>) -> Result<Found<Arc<Context>>> {

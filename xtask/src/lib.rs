@@ -1,5 +1,6 @@
 //! The parts of `cargo xtask` that tests use too: the toolchain and the packaged product.
 
+pub mod disguise;
 pub mod dist;
 pub mod kernels;
 pub mod process;

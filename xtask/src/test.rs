@@ -4,9 +4,18 @@ use std::env;
 use std::process::Command;
 
 use anyhow::Result;
+use ironstone_xtask::disguise::{self, HIGH_ADDRESSES, TWO_ADDRESSES};
 use ironstone_xtask::dist::{DIST_VARIABLE, Dist, Profile};
 use ironstone_xtask::process::{self, cargo, target_dir};
 use ironstone_xtask::toolchain::Toolchain;
+
+const RADV_MANIFEST: &str = "/usr/share/vulkan/icd.d/radeon_icd.x86_64.json";
+const RADV_FAMILY: &str = "navi21";
+/// The conformance cases that `--debian` has RADV compile: one group, without its variants.
+const RADV_SAMPLE: [&str; 3] = ["radv::workgroups::", "--skip", "."];
+
+/// The ignored tests with one of these in their names need more than time.
+const NAMED_SETS: [&str; 4] = ["debian", "hardware", "nvidia", "radv::"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,8 +25,14 @@ pub struct Args {
     /// Also run the tests that need a GPU
     #[arg(long)]
     hardware: bool,
+    /// Also run the Vulkan tests with the device addresses of AMD's driver, on a GPU too with --hardware
+    #[arg(long)]
+    disguised: bool,
+    /// Also run all the long tests, and what --debian and --disguised do
+    #[arg(long)]
+    long: bool,
     /// Run only the tests whose names contain this
-    #[arg(conflicts_with_all = ["debian", "hardware"])]
+    #[arg(conflicts_with_all = ["debian", "hardware", "disguised", "long"])]
     filter: Option<String>,
 }
 
@@ -51,8 +66,43 @@ pub fn run(args: &Args) -> Result<()> {
     };
 
     let mut result = on_lavapipe(tests().arg("--").args(&args.filter));
-    if args.debian {
+    let one_target = |target: &str, arguments: &[&str]| {
+        let mut command = tests();
+        command.args(["--test", target, "--"]).args(arguments);
+        command
+    };
+    if args.debian || args.long {
         result = result.and(on_lavapipe(&mut named_set("debian")));
+        let cases = if args.long {
+            &["radv::"][..]
+        } else {
+            &RADV_SAMPLE
+        };
+        let mut radv = one_target("conformance", cases);
+        radv.arg("--ignored");
+        radv.env("VK_DRIVER_FILES", RADV_MANIFEST);
+        result = result.and(process::run(radv.env("RADV_FORCE_FAMILY", RADV_FAMILY)));
+    }
+    if args.long {
+        let mut long = tests();
+        long.args(["--tests", "--", "--ignored"]);
+        long.args(NAMED_SETS.iter().flat_map(|name| ["--skip", name]));
+        result = result.and(on_lavapipe(&mut long));
+    }
+    if args.disguised || args.long {
+        for traits in [HIGH_ADDRESSES, TWO_ADDRESSES] {
+            let programs = ["--include-ignored", "on_vulkan", "--skip", "debian"];
+            let mut programs = one_target("hip_programs", &programs);
+            disguise::apply(&mut programs, traits)?;
+            let mut suite = one_target("conformance", &["lavapipe::"]);
+            result = result.and(on_lavapipe(disguise::apply(&mut suite, traits)?));
+            result = result.and(on_lavapipe(&mut programs));
+            if args.hardware {
+                let mut suite = one_target("conformance", &["--ignored", "hardware_vulkan::"]);
+                result = result.and(process::run(disguise::apply(&mut suite, traits)?));
+                result = result.and(process::run(programs.env_remove("VK_DRIVER_FILES")));
+            }
+        }
     }
     if args.hardware {
         result = result.and(process::run(&mut named_set("hardware")));

@@ -7,7 +7,7 @@ use ash::{ext, khr, vk};
 use vk::MemoryPropertyFlags as Property;
 
 use super::Heap;
-use super::reservation::{Reservation, page_size};
+use super::reservation::{Reservation, address_bias, page_size};
 use crate::error::{During, Error, Result};
 use crate::gpu::Gpu;
 
@@ -22,6 +22,7 @@ pub(crate) struct Block {
     gpu: Arc<Gpu>,
     memory: vk::DeviceMemory,
     pub buffer: vk::Buffer,
+    /// As kernels see it: the driver's, less the device's bias.
     pub address: u64,
     pub size: u64,
     /// The host address of the first byte, where the host can reach it.
@@ -171,15 +172,17 @@ impl Block {
         self.memory = result?;
         let info = vk::BufferDeviceAddressInfo::default().buffer(self.buffer);
         // SAFETY: the memory meets the buffer's requirements, and both allow device addresses.
-        unsafe {
+        let address = unsafe {
             (device.bind_buffer_memory(self.buffer, self.memory, 0))
                 .during("vkBindBufferMemory")?;
-            self.address = device.get_buffer_device_address(&info);
-        }
+            device.get_buffer_device_address(&info)
+        };
         // Lavapipe reports success when its `mmap` has failed, and gives what that returned.
-        if self.address == 0 || self.address.checked_add(self.size).is_none() {
+        if address == 0 || address.checked_add(self.size).is_none() {
             return Err(Error::OutOfMemory);
         }
+        let choose_bias = || address_bias(address, self.gpu.adapter.ordinal);
+        self.address = address.wrapping_sub(*self.gpu.address_bias.get_or_init(choose_bias));
         Ok(())
     }
 
@@ -201,14 +204,16 @@ impl Block {
         }
         self.host = match heap {
             Heap::Device => None,
-            Heap::Staging | Heap::Arguments => Some(self.map()?),
-            Heap::Pinned | Heap::Mailbox => Some(self.map_at_device_address()?),
+            Heap::Pinned | Heap::Mailbox if self.gpu.adapter.places_mappings() => {
+                Some(self.map_at_device_address()?)
+            }
+            _ => Some(self.map()?),
         };
         Ok(true)
     }
 
     fn reserve(&mut self) -> bool {
-        self.reservation = Reservation::new(self.address..self.address + self.size);
+        self.reservation = Reservation::new(self.address..self.address.saturating_add(self.size));
         self.reservation.is_some()
     }
 
@@ -220,14 +225,9 @@ impl Block {
     }
 
     fn map_at_device_address(&self) -> Result<u64> {
-        let adapter = &self.gpu.adapter;
-        let placeable = adapter.features.placed.memory_map_placed != vk::FALSE
-            && adapter.features.placed.memory_unmap_reserve != vk::FALSE
-            && (self.address).is_multiple_of(adapter.properties.placement_alignment)
-            && (self.reservation.as_ref()).is_some_and(Reservation::is_mappable);
-        if !placeable {
+        if !(self.address).is_multiple_of(self.gpu.adapter.properties.placement_alignment) {
             return Err(Error::Unsupported(
-                "give pinned memory one address on host and device (VK_EXT_map_memory_placed)",
+                "align pinned memory as VK_EXT_map_memory_placed requires",
             ));
         }
         let mut placed = vk::MemoryMapPlacedInfoEXT::default().placed_address(self.address as _);

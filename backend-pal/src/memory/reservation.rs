@@ -2,17 +2,34 @@
 
 use std::ops::Range;
 
-/// Linux hands out nothing above this unless asked, so higher device addresses cannot collide.
 const HOST_ADDRESS_END: u64 = 1 << 47;
+
+/// Devices whose addresses must be moved get a window each, from here downwards. Linux puts nothing
+/// there unasked, and nor does AddressSanitizer.
+const FIRST_WINDOW: u64 = 0x4e00_0000_0000;
+const WINDOW_SIZE: u64 = 1 << 40;
+const WINDOWS: u64 = 32;
+
+/// What to subtract from the addresses of a device that has given `first`, to make host addresses.
+///
+/// RADV's are sign-extended, from 0xffff_8000_0000_0000 up. Kernels cannot have those: a buffer
+/// descriptor holds 48 bits of address, and AMD's libraries put a pointer's high word in one whole.
+pub(crate) fn address_bias(first: u64, ordinal: u64) -> u64 {
+    if first < HOST_ADDRESS_END {
+        return 0;
+    }
+    let window = FIRST_WINDOW - ordinal % WINDOWS * WINDOW_SIZE;
+    first / WINDOW_SIZE * WINDOW_SIZE - window
+}
 
 /// Inaccessible pages, released on drop.
 pub(super) struct Reservation(Range<u64>);
 
 impl Reservation {
-    /// Reserves the pages that `range` touches; `None` if the host uses one already.
+    /// Reserves the pages that `range` touches; `None` if the host uses one already, or has none.
     pub fn new(range: Range<u64>) -> Option<Self> {
-        if range.start >= HOST_ADDRESS_END {
-            return Some(Self(0..0));
+        if range.start >= HOST_ADDRESS_END || range.end > HOST_ADDRESS_END {
+            return None;
         }
         let page = page_size();
         let start = range.start / page * page;
@@ -30,19 +47,12 @@ impl Reservation {
         let held = Self(mapped as u64..mapped as u64 + length);
         (held.0.start == start).then_some(held)
     }
-
-    /// Whether the range lies in the host's address space at all.
-    pub fn is_mappable(&self) -> bool {
-        !self.0.is_empty()
-    }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if self.is_mappable() {
-            // SAFETY: the pages are this reservation's own.
-            unsafe { libc::munmap(self.0.start as _, (self.0.end - self.0.start) as _) };
-        }
+        // SAFETY: the pages are this reservation's own.
+        unsafe { libc::munmap(self.0.start as _, (self.0.end - self.0.start) as _) };
     }
 }
 
@@ -54,6 +64,18 @@ pub(super) fn page_size() -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn two_devices_with_the_same_high_addresses_get_host_addresses_apart() {
+        assert_eq!(address_bias(0x3_0000_0000, 1), 0);
+        for first in [0xffff_8001_0020_0000, 0xffff_fffe_ffe0_0000, 1 << 47] {
+            let reserve = |ordinal| {
+                let start = first - address_bias(first, ordinal);
+                Reservation::new(start..start + (1 << 20))
+            };
+            assert!([0, 1, 31].map(reserve).iter().all(Option::is_some));
+        }
+    }
 
     #[test]
     fn a_range_in_use_is_refused_until_it_is_released() {

@@ -99,30 +99,33 @@ impl Recorder {
                 } else {
                     self.batch()?.commands
                 };
-                let mut pushed = [0; 256];
-                for field in &shader.push_constants {
-                    let value = match field.input {
-                        Input::Argument(at) => word(launch.dispatch.arguments, at),
-                        Input::ArgumentsAddress => addresses.arguments,
-                        Input::ImageBase => launch.code().image().base,
-                        Input::LinkTable => addresses.link_table,
-                        Input::PacketWord(at) => word(&packet, at),
-                        Input::PacketAddress => addresses.packet,
-                        Input::QueueAddress => addresses.queue,
-                        Input::DispatchId => id,
-                        Input::WorkgroupBase(axis) => piece.first[usize::from(axis)].into(),
-                        Input::SpillBuffer => addresses.spill,
-                        Input::StatusAddress => addresses.status,
-                        Input::Zero => 0,
-                    };
-                    let size = field.input.size() as usize;
-                    pushed[field.offset as usize..][..size]
-                        .copy_from_slice(&value.to_le_bytes()[..size]);
-                }
-                let pushed = &pushed[..shader.push_constant_bytes as usize];
-                self.record_dispatch(commands, pipeline, pushed, piece.count);
+                let value = |input| match input {
+                    Input::Argument(at) => word(launch.dispatch.arguments, at),
+                    Input::ArgumentsAddress => addresses.arguments,
+                    Input::ImageBase => launch.code().image().base,
+                    Input::LinkTable => addresses.link_table,
+                    Input::PacketWord(at) => word(&packet, at),
+                    Input::PacketAddress => addresses.packet,
+                    Input::QueueAddress => addresses.queue,
+                    Input::DispatchId => id,
+                    Input::WorkgroupBase(axis) => piece.first[usize::from(axis)].into(),
+                    Input::SpillBuffer => addresses.spill,
+                    Input::StatusAddress => addresses.status,
+                    Input::Zero => 0,
+                };
+                self.record_dispatch(commands, pipeline, value, piece.count);
             }
         }
+        Ok(())
+    }
+
+    pub fn dispatch_one_group(&mut self, pipeline: &Pipeline, arguments: &[u8]) -> Result<()> {
+        let commands = self.begin(Stage::Compute)?;
+        let value = |input| match input {
+            Input::Argument(at) => word(arguments, at),
+            _ => 0,
+        };
+        self.record_dispatch(commands, pipeline, value, [1; 3]);
         Ok(())
     }
 
@@ -184,9 +187,16 @@ impl Recorder {
         &mut self,
         commands: vk::CommandBuffer,
         pipeline: &Pipeline,
-        pushed: &[u8],
+        value: impl Fn(Input) -> u64,
         [x, y, z]: [u32; 3],
     ) {
+        let mut pushed = [0; 256];
+        for field in &pipeline.shader.push_constants {
+            let size = field.input.size() as usize;
+            pushed[field.offset as usize..][..size]
+                .copy_from_slice(&value(field.input).to_le_bytes()[..size]);
+        }
+        let pushed = &pushed[..pipeline.shader.push_constant_bytes as usize];
         let is_bound = std::mem::replace(&mut self.bound, pipeline.raw) == pipeline.raw;
         let device = self.device();
         // SAFETY: the command buffer is recording, the kernel keeps its pipelines, `pushed` fits

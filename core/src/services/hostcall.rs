@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::printf;
+use crate::memory::host_address;
 use crate::{Address, Context, Memory, MemoryKind, Result, process, threads};
 
 const SERVICE_PRINTF: u32 = 2;
@@ -126,10 +127,11 @@ impl Server {
             last_message: 0,
             blocks: FxHashMap::default(),
         };
-        let base = server.memory.address();
+        let (base, host) = (server.memory.address(), server.buffer());
+        let on_device = |place: Address| base + (place - host as Address);
         let buffer = Buffer {
-            headers: server.header(0) as Address,
-            payloads: server.payload(0) as Address,
+            headers: on_device(server.header(0) as Address),
+            payloads: on_device(server.payload(0) as Address),
             doorbell: base + std::mem::offset_of!(Buffer, signal) as u64,
             free_stack: packets - 1,
             ready_stack: AtomicU64::new(0),
@@ -138,8 +140,8 @@ impl Server {
             // Its kind is "user", and it has no mailbox.
             signal: [1, 0, 0, 0, 0, 0, 0, 0],
         };
-        // SAFETY: a mailbox has the same address on the host, and no kernel knows it yet.
-        unsafe { (base as *mut Buffer).write(buffer) };
+        // SAFETY: the host reaches a mailbox, and no kernel knows it yet.
+        unsafe { host.write(buffer) };
         for index in 0..packets {
             // 0 ends the stack, so the link to packet 0 carries a tag above the index.
             let next = match index {
@@ -159,8 +161,12 @@ impl Server {
         Ok(server)
     }
 
+    fn buffer(&self) -> *mut Buffer {
+        host_address(&*self.memory) as *mut Buffer
+    }
+
     fn header(&self, tagged_index: u64) -> *mut Header {
-        let first = (self.memory.address() as *mut Buffer).wrapping_add(1);
+        let first = self.buffer().wrapping_add(1);
         let index = tagged_index & (self.packets - 1);
         first.cast::<Header>().wrapping_add(index as usize)
     }
@@ -206,7 +212,7 @@ impl Server {
 
     /// Answers the packets that are ready, and says whether there were any.
     fn serve(&mut self, context: &Context) -> bool {
-        let buffer = self.memory.address() as *const Buffer;
+        let buffer = self.buffer();
         // SAFETY: the buffer lives as long as `self`, and both sides use this field atomically.
         let ready = unsafe { &(*buffer).ready_stack };
         // The host cannot swap atomically in every mailbox, so it never pops: it walks down to what

@@ -2,6 +2,7 @@
 //! in a buffer that is read after the kernel has ended.
 
 use super::format::{self, Arguments, Conversion};
+use crate::memory::host_address;
 use crate::queue::Queue;
 use crate::{Address, Limit, Memory, MemoryKind, Result, messages, threads};
 
@@ -164,11 +165,12 @@ impl PrintfBuffer {
                 (capacity, context.device.allocate(size, MemoryKind::Pinned)?)
             }
         };
-        // SAFETY: pinned memory has the same address on the host, and no kernel is using it.
+        let host = host_address(&*memory);
+        // SAFETY: the host reaches pinned memory, and no kernel is using it.
         unsafe {
-            (memory.address() as *mut [u32; 2]).write([0, capacity as u32]);
+            (host as *mut [u32; 2]).write([0, capacity as u32]);
             // LLVM's code does not store the NUL of a string that fills whole words.
-            ((memory.address() + HEADER_SIZE) as *mut u8).write_bytes(0, dirty as usize);
+            ((host + HEADER_SIZE) as *mut u8).write_bytes(0, dirty as usize);
         }
         Ok(Self { memory, capacity })
     }
@@ -180,14 +182,14 @@ impl PrintfBuffer {
     /// The bytes that the last kernel, which has ended, wrote.
     fn used(&self) -> u64 {
         // SAFETY: the buffer starts with this word.
-        u64::from(unsafe { (self.address() as *const u32).read() }).min(self.capacity)
+        u64::from(unsafe { (host_address(&*self.memory) as *const u32).read() }).min(self.capacity)
     }
 
     /// Prints what a kernel, which has ended, wrote.
     pub(crate) fn print<'a>(self, queue: &Queue, formats: impl Iterator<Item = &'a String>) {
         // SAFETY: the kernel is done with the buffer, and the length is clamped to its size.
         let mut records = unsafe {
-            let start = (self.address() + HEADER_SIZE) as *const u8;
+            let start = (host_address(&*self.memory) + HEADER_SIZE) as *const u8;
             std::slice::from_raw_parts(start, self.used() as usize)
         };
         let formats: Vec<_> = formats.filter_map(|f| Format::parse(f)).collect();

@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 
 use super::copiers::Copiers;
 use super::{Run, copy};
+use crate::memory::host_address;
 use crate::queue::Queue;
 use crate::{Address, Command, Memory, MemoryKind, Result};
 
@@ -20,8 +21,15 @@ const MAX_IDLE_BUFFERS: usize = 4;
 #[derive(Default)]
 pub(crate) struct StagingPool(Mutex<Vec<(u64, Box<dyn Memory>)>>);
 
-/// Runs that fit one half, each with its address there.
-type Batch = Vec<(Address, Run)>;
+/// A place in a buffer.
+#[derive(Clone, Copy)]
+struct Staged {
+    device: Address,
+    host: Address,
+}
+
+/// Runs that fit one half, each with its place there.
+type Batch = Vec<(Staged, Run)>;
 
 /// Lends a buffer to `work`, as the batches of `runs`, which take turns with its halves.
 fn in_batches(
@@ -47,11 +55,14 @@ fn in_batches(
         starts.map(move |at| (to + at, from + at, size.min(length - at)))
     });
     let mut pieces = pieces.peekable();
-    let starts = [buffer.address(), buffer.address() + half];
-    let mut batches = starts.into_iter().cycle().map_while(|start| {
+    let at = |offset| Staged {
+        device: buffer.address() + offset,
+        host: host_address(&*buffer) + offset,
+    };
+    let mut batches = [0, half].into_iter().cycle().map_while(|start| {
         let (mut batch, mut used) = (Vec::new(), 0);
         while let Some(piece) = pieces.next_if(|piece| used + piece.2 <= size) {
-            batch.push((start + used, piece));
+            batch.push((at(start + used), piece));
             used += piece.2;
         }
         (!batch.is_empty()).then_some(batch)
@@ -84,10 +95,10 @@ pub(super) unsafe fn upload(
                 copiers.copy(
                     batch
                         .iter()
-                        .map(|&(staged, (_, from, size))| (staged, from, size)),
+                        .map(|&(staged, (_, from, size))| (staged.host, from, size)),
                 );
                 for (staged, (to, _, size)) in batch {
-                    copy(queue, (to, staged, size))?;
+                    copy(queue, (to, staged.device, size))?;
                 }
                 busy_until[half] = queue.send(&Command::Marker)?;
             }
@@ -109,7 +120,7 @@ pub(super) unsafe fn download(
             queue.finish(tick)?;
             let runs = batch
                 .iter()
-                .map(|&(staged, (to, _, size))| (to, staged, size));
+                .map(|&(staged, (to, _, size))| (to, staged.host, size));
             // SAFETY: the caller vouches for the runs, and the device has filled this half.
             unsafe { copiers.copy(runs) };
             Ok(())
@@ -118,7 +129,7 @@ pub(super) unsafe fn download(
         for batch in batches {
             for &(staged, (_, from, size)) in &batch {
                 // SAFETY: the caller vouches for the run, and the host has emptied this half.
-                unsafe { copy(queue, (staged, from, size)) }?;
+                unsafe { copy(queue, (staged.device, from, size)) }?;
             }
             // SAFETY: a marker names no memory.
             let tick = unsafe { queue.send(&Command::Marker) }?;

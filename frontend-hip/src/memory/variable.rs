@@ -28,8 +28,8 @@ impl ManagedVariable {
 
     pub(crate) fn new(context: &Arc<Context>, initial: &[u8]) -> Result<Self> {
         let variable = Self::uninitialised(context, initial.len() as u64)?;
-        let storage = variable.storage.address() as *mut u8;
-        // SAFETY: pinned memory has the same address on the host, and nothing else uses this yet.
+        let storage = variable.storage.host_address() as *mut u8;
+        // SAFETY: the host reaches pinned memory, and nothing else uses this yet.
         unsafe { storage.copy_from(initial.as_ptr(), initial.len()) };
         Ok(variable)
     }
@@ -53,9 +53,9 @@ impl ManagedVariable {
         Ok(variables)
     }
 
-    /// Its address and size.
+    /// Its address on the host, and its size.
     pub(crate) fn range(&self) -> (Address, u64) {
-        (self.storage.address(), self.size)
+        (self.storage.host_address(), self.size)
     }
 
     /// Points a module's kernels at the storage.

@@ -198,6 +198,7 @@ fn memory(device: &Device, name: cl_device_info) -> Option<Value> {
         CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE => (BASE_ALIGNMENT as u32).into(),
         CL_DEVICE_ERROR_CORRECTION_SUPPORT => device.has(Features::ECC).into(),
         CL_DEVICE_HOST_UNIFIED_MEMORY => device.has(Features::UNIFIED_MEMORY).into(),
+        CL_DEVICE_SVM_CAPABILITIES if !device.has_shared_memory() => 0u64.into(),
         CL_DEVICE_SVM_CAPABILITIES => {
             let atomics = if device.has(Features::HOST_ATOMICS) {
                 CL_DEVICE_SVM_ATOMICS

@@ -125,7 +125,7 @@ fn rectangles_follow_both_pitches() {
 
 #[test]
 fn a_map_shows_the_devices_writes_and_takes_the_hosts() {
-    on_each_device(|cl| {
+    on(&["cpu:0", "vulkan:0", TWO_ADDRESSES], |cl| {
         let kernel = cl.kernel(INCREMENT, c"");
         for flags in [
             CL_MEM_COPY_HOST_PTR,
@@ -229,6 +229,24 @@ fn a_kernel_follows_pointers_in_shared_virtual_memory() {
         // SAFETY: the allocation holds one such value.
         assert_eq!(unsafe { inner.cast::<u64>().read() }, 42);
         call!(clSVMFree(cl.context, inner));
+    });
+}
+
+#[test]
+fn a_device_with_addresses_of_its_own_has_no_shared_virtual_memory() {
+    on(&[TWO_ADDRESSES], |cl| {
+        for name in [
+            CL_DEVICE_SVM_CAPABILITIES,
+            CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES,
+        ] {
+            assert_eq!(query!(u64, clGetDeviceInfo(cl.devices[0], name)), 0);
+        }
+        assert!(call!(clSVMAlloc(cl.context, 0, 8, 0)).is_null());
+        let word = pointer(&0u64);
+        let status = enqueue!(clEnqueueSVMMemFill(cl.queue, word, word, 8, 8));
+        assert_eq!(status, CL_INVALID_OPERATION);
+        let status = call!(clSetKernelArgSVMPointer(cl.kernel(INCREMENT, c""), 0, word));
+        assert_eq!(status, CL_INVALID_OPERATION);
     });
 }
 

@@ -7,6 +7,7 @@ use std::{env, thread};
 
 pub use std::ptr::{null, null_mut};
 
+use ironstone_xtask::disguise;
 use ironstone_xtask::dist::Dist;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 pub use opencl_sys::*;
@@ -96,6 +97,9 @@ pub fn table() -> &'static cl_icd_dispatch {
     &TABLE
 }
 
+/// For [`on`]: lavapipe, with other addresses on the device than on the host.
+pub const TWO_ADDRESSES: &str = "vulkan:0 with two addresses";
+
 /// Runs the calling test again for each device, in a process of its own, where it runs `body`.
 pub fn on(devices: &[&str], body: impl FnOnce(Session)) {
     printing("", devices, body);
@@ -109,13 +113,17 @@ pub fn printing(text: &str, devices: &[&str], body: impl FnOnce(Session)) {
     }
     let dist = Dist::for_tests().unwrap();
     for device in devices {
-        let output = Command::new("timeout")
+        let mut command = Command::new("timeout");
+        if *device == TWO_ADDRESSES {
+            disguise::apply(&mut command, disguise::TWO_ADDRESSES).unwrap();
+        }
+        let output = command
             .arg("120")
             .arg(env::current_exe().unwrap())
             .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
             .env(CHILD, "1")
             .env(ironstone_xtask::dist::DIST_VARIABLE, dist.root())
-            .env("IRONSTONE_DEVICE", device)
+            .env("IRONSTONE_DEVICE", device.split(' ').next().unwrap())
             .env("IRONSTONE_CPU_DEVICES", "2")
             .output()
             .unwrap();

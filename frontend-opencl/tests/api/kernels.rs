@@ -154,17 +154,21 @@ fn the_reported_language_features_work() {
 
 #[test]
 fn printf_has_capitals_and_keeps_nothing_of_an_earlier_launch() {
-    printing("abcdefg\nabcd\nINF 0X1.8P+1 7\n", &["cpu:0"], |cl| {
-        let source = cr#"kernel void k(global uint *x) {
+    printing(
+        "abcdefg\nabcd\nINF 0X1.8P+1 7\n",
+        &["cpu:0", TWO_ADDRESSES],
+        |cl| {
+            let source = cr#"kernel void k(global uint *x) {
             if (*x == 0) printf("%s\n", "abcdefg");
             if (*x == 1) printf("%s\n", "abcd");
             if (*x == 2) printf("%F %A %d\n", INFINITY, 3.0f, 7);
         }"#;
-        let kernel = cl.kernel(source, c"-Werror");
-        for step in 0..3 {
-            cl.apply(kernel, &[step]);
-        }
-    });
+            let kernel = cl.kernel(source, c"-Werror");
+            for step in 0..3 {
+                cl.apply(kernel, &[step]);
+            }
+        },
+    );
 }
 
 #[test]

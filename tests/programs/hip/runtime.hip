@@ -112,6 +112,43 @@ CASE(host_visible_memory) {
   EXPECT(hipErrorHostMemoryNotRegistered, hipHostUnregister(&own[3]));
 }
 
+CASE(device_name) {
+  hipDeviceProp_t p;
+  HIP(hipGetDeviceProperties(&p, 0));
+  REQUIRE(p.name[0] != 0);
+  puts(p.name);
+}
+
+struct Range {
+  int step;
+  uint32_t *begin, *end;
+};
+
+__global__ void step_range(Range range) {
+  for (uint32_t *at = range.begin; at < range.end; ++at) *at += range.step;
+}
+
+__global__ void step_stored_range(const Range *range) { *range->begin += range->step; }
+
+// A pointer in an argument always works. One in memory does if the device has managed memory.
+CASE(pinned_pointers) {
+  uint32_t *pinned, *mapped;
+  HIP(hipHostMalloc(&pinned, 256));
+  HIP(hipHostGetDevicePointer((void **)&mapped, pinned, 0));
+  int is_managed;
+  HIP(hipDeviceGetAttribute(&is_managed, hipDeviceAttributeManagedMemory, 0));
+  REQUIRE(is_managed == (mapped == pinned) && uintptr_t(mapped) >> 48 == 0);
+  puts(is_managed ? "one address" : "two addresses");
+
+  memset(pinned, 0, 256);
+  LAUNCH(step_range<<<1, 1>>>({2, pinned + 1, pinned + 64}));
+  Buffer<Range> stored(std::vector<Range>{{5, mapped, nullptr}});
+  LAUNCH(step_stored_range<<<1, 1>>>(stored.data));
+  HIP(hipDeviceSynchronize());
+  EACH(std::vector<uint32_t>(pinned, pinned + 64), i == 0 ? 5 : 2);
+  HIP(hipHostFree(pinned));
+}
+
 __managed__ uint32_t tally = 7;
 __global__ void double_tally() { tally *= 2; }
 

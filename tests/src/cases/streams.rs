@@ -174,8 +174,8 @@ impl PinnedWords {
 
     fn word(&self, index: usize) -> &AtomicU32 {
         assert!(index < 64);
-        // SAFETY: pinned memory is at its device address on the host too, and is aligned.
-        unsafe { AtomicU32::from_ptr((self.0.address() as *mut u32).add(index)) }
+        // SAFETY: the host reaches pinned memory, which is aligned.
+        unsafe { AtomicU32::from_ptr((self.0.host_address() as *mut u32).add(index)) }
     }
 }
 

@@ -210,14 +210,12 @@ fn pinned_memory(rig: &Rig) -> Result<()> {
     let pinned = rig.context.allocate(4 * 640, MemoryKind::Pinned)?;
     let host = pinned.host().context("pinned memory has no host address")?;
     ensure!(
-        host.as_ptr() as Address == pinned.address(),
+        pinned.host_address() == pinned.address() || !rig.context.info().unified_addressing,
         "the host and the device disagree on its address"
     );
-    shared_with_host(
-        rig,
-        NonNull::slice_from_raw_parts(host.cast(), 640),
-        pinned.address(),
-    )
+    let words = NonNull::slice_from_raw_parts(host.cast(), 640);
+    shared_with_host(rig, words, pinned.address())?;
+    shared_with_host(rig, words, pinned.host_address())
 }
 
 fn registered_memory(rig: &Rig) -> Result<()> {
@@ -225,7 +223,8 @@ fn registered_memory(rig: &Rig) -> Result<()> {
     let words = NonNull::from(&mut heap[3..]);
     // SAFETY: `heap` outlives the registration, and the work on it is waited for.
     let registered = unsafe { rig.context.register(words.cast(), 4 * 1280) }?;
-    shared_with_host(rig, words, registered.address())
+    shared_with_host(rig, words, registered.address())?;
+    shared_with_host(rig, words, registered.host_address())
 }
 
 fn pageable_memory(rig: &Rig) -> Result<()> {

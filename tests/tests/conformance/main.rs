@@ -1,10 +1,11 @@
 //! Runs the conformance suite on each backend, as `DEVICE::GROUP::CASE[.VARIANT]`.
 //!
-//! `hardware_amd` and `hardware_vulkan`, and the variants that are not routine, run with
+//! `radv`, `hardware_amd` and `hardware_vulkan`, and the variants that are not routine, run with
 //! `--ignored`. `IRONSTONE_ISA` picks the ISA. `IRONSTONE_TEST_PROGRAMS` names a folder that keeps
 //! the built programs, so that a machine with no compiler can run what another one built.
 
 mod expectations;
+mod radv;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, mpsc};
@@ -38,7 +39,7 @@ const fn subject(name: &'static str, find: fn() -> Found) -> Subject {
     }
 }
 
-static SUBJECTS: [Subject; 6] = [
+static SUBJECTS: [Subject; 7] = [
     subject("null", || {
         keep(Backend::Null.devices(), |device| {
             device.info().isa() == "gfx1030"
@@ -51,6 +52,7 @@ static SUBJECTS: [Subject; 6] = [
             device.info().kind == DeviceKind::Cpu
         })
     }),
+    subject("radv", radv::devices),
     subject("hardware_amd", || {
         Ok(Backend::Amd.devices().unwrap_or_default())
     }),
@@ -152,7 +154,7 @@ fn trial(subject: &'static Subject, case: Case) -> Trial {
     let trial = Trial::ignorable_test(name.clone(), move || {
         with_time_limit(name, || subject.run(case)).map_err(|error| format!("{error:#}").into())
     });
-    trial.with_ignored_flag(subject.is_hardware() || !case.is_routine())
+    trial.with_ignored_flag(subject.is_hardware() || subject.name == "radv" || !case.is_routine())
 }
 
 fn main() -> process::ExitCode {

@@ -3,6 +3,7 @@
 //! The programs are in `programs/hip`, and check their own results.
 
 mod amd;
+mod drivers;
 mod isa;
 mod programs;
 mod table;

@@ -67,11 +67,12 @@ pub(super) fn emit(
     launch: &Launch,
 ) -> Shader {
     // lavapipe takes time that grows with the whole shader for each loop that it unrolls.
-    let module = Module::new(if target.features.software {
+    let loop_control = if target.features.software {
         LoopControl::DONT_UNROLL
     } else {
         LoopControl::NONE
-    });
+    };
+    let module = Module::new(loop_control, target.address_bias);
     let mut emitter = Emitter::new(&module, function, structure, lowering, target, launch);
     if let Some(attendance) = emitter.attendance {
         module.set(attendance.count, module.u32(0));

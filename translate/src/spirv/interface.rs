@@ -17,6 +17,8 @@ pub struct Target {
     pub max_shared_bytes: u32,
     /// `maxPushConstantsSize`.
     pub max_push_constant_bytes: u32,
+    /// What makes a buffer device address of a kernel's pointer, by wrapping addition.
+    pub address_bias: u64,
     /// The optional features that the logical device has enabled.
     pub features: Features,
 }
@@ -27,6 +29,7 @@ impl Target {
         subgroup_size: 32,
         max_shared_bytes: 48 << 10,
         max_push_constant_bytes: 256,
+        address_bias: 0,
         features: Features {
             software: false,
             exact_halves: true,

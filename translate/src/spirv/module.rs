@@ -82,6 +82,7 @@ const FIRST_LABEL: Word = 3;
 #[derive(Default)]
 pub(super) struct Module {
     loop_control: u32,
+    address_bias: u64,
     last_id: Cell<Word>,
     label: Cell<Word>,
     open_constructs: Cell<u32>,
@@ -97,9 +98,10 @@ pub(super) struct Module {
 }
 
 impl Module {
-    pub fn new(loop_control: LoopControl) -> Self {
+    pub fn new(loop_control: LoopControl, address_bias: u64) -> Self {
         let module = Module {
             loop_control: loop_control.bits(),
+            address_bias,
             last_id: Cell::new(FIRST_LABEL),
             label: Cell::new(FIRST_LABEL),
             ..Module::default()
@@ -283,8 +285,12 @@ impl Module {
         self.pointer(Op::AccessChain, array.class, array.element, operands)
     }
 
-    /// The `to` at a buffer device address.
+    /// The `to` at an address in global memory.
     pub fn at_address(&self, to: Ty, address: Val) -> Pointer {
+        let address = match self.address_bias {
+            0 => address,
+            bias => self.add(address, bias),
+        };
         self.pointer(
             Op::ConvertUToPtr,
             StorageClass::PhysicalStorageBuffer,

@@ -17,6 +17,7 @@ const NARROW: Target = Target {
     subgroup_size: 8,
     max_shared_bytes: 32 << 10,
     max_push_constant_bytes: 128,
+    address_bias: 0,
     features: Features {
         software: true,
         exact_halves: true,
