@@ -10,8 +10,18 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 MAGIC = int.from_bytes(b"ggml")
-SIZES = """vocab_size max_source_positions d_model encoder_attention_heads encoder_layers
-    max_target_positions d_model decoder_attention_heads decoder_layers num_mel_bins""".split()
+SIZES = [
+    "vocab_size",
+    "max_source_positions",
+    "d_model",
+    "encoder_attention_heads",
+    "encoder_layers",
+    "max_target_positions",
+    "d_model",
+    "decoder_attention_heads",
+    "decoder_layers",
+    "num_mel_bins",
+]
 
 # From the hub's names for tensors to OpenAI's, in the order in which they apply.
 RENAMES = {

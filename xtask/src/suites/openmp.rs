@@ -18,6 +18,7 @@ pub fn cases(rig: &Rig) -> Result<Vec<Case>> {
         "lld-21",
         "liboffload-21-dev",
         "libomp-21-dev",
+        "rocm-device-libs-21",
     ])?;
     let names = process::output(&mut debian.command(rig, build(&debian, rig)?)?)?;
     let case = |name: &str| {
