@@ -43,8 +43,15 @@ def solve() -> None:
         compare(lambda xp, a, b: xp.linalg.solve(a, b), [a, b], tolerance)
 
 
+def cholesky() -> None:
+    """At this size, rocSOLVER relies on a workgroup's waves advancing together."""
+    a = RANDOM.standard_normal((70, 70))
+    compare(lambda xp, a: xp.linalg.cholesky(a), [a @ a.T + 70 * np.eye(70)], 1e-12)
+
+
 def main() -> None:
-    {"matmul": matmul, "sort": sort, "fft": fft, "solve": solve}[sys.argv[1]]()
+    routines = [matmul, sort, fft, solve, cholesky]
+    {routine.__name__: routine for routine in routines}[sys.argv[1]]()
     print("results match on", cupy.cuda.runtime.getDeviceProperties(0)["gcnArchName"].decode())
 
 

@@ -58,7 +58,7 @@ pub fn cupy_cases(rig: &Rig) -> Result<Vec<Case>> {
             "libhipsparse1",
         ],
         program: "cupy_routines.py",
-        cases: &["matmul", "sort", "fft", "solve"],
+        cases: &["matmul", "sort", "fft", "solve", "cholesky"],
     };
     cupy.cases(rig)
 }
