@@ -22,6 +22,7 @@ mod rocblas;
 mod rocm_libraries;
 mod rocrand;
 mod sample;
+mod thrust;
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -82,7 +83,7 @@ const SUITES: &[Suite] = &[
     Suite::hip("rocfft-test", gtest::rocfft_cases).sampled(200),
     Suite::hip("rocrand-tests", gtest::rocrand_cases).sampled(200),
     Suite::hip("rocprim-tests", gtest::rocprim_cases).sampled(200),
-    Suite::hip("rocthrust-tests", gtest::rocthrust_cases).sampled(200),
+    Suite::hip("rocthrust-tests", thrust::cases).sampled(200),
     Suite::hip("test-backend-ops", ggml::cases).sampled(2000),
     Suite::hip("llama.cpp", models::llama_cases),
     Suite::hip("whisper.cpp", models::whisper_cases),

@@ -36,19 +36,10 @@ pub fn rocprim_cases(rig: &Rig) -> Result<Vec<Case>> {
     each_program(rig, "librocprim-tests")
 }
 
-pub fn rocthrust_cases(rig: &Rig) -> Result<Vec<Case>> {
-    each_program(rig, "librocthrust-tests")
-}
-
 fn each_program(rig: &Rig, package: &str) -> Result<Vec<Case>> {
     let debian = Debian::with(&[package])?;
-    let mut files = Vec::new();
-    for entry in debian.host_path(&installed(package)).read_dir()? {
-        files.push(entry?.file_name().to_string_lossy().into_owned());
-    }
-    files.sort_unstable();
     let mut cases = Vec::new();
-    for file in files.iter().filter(|file| file.starts_with("test_")) {
+    for file in test_programs(&debian, package)? {
         let program = Program {
             prefix: format!("{file}:"),
             ..Program::new(&debian, &format!("{package}/{file}"), &[])
@@ -56,6 +47,17 @@ fn each_program(rig: &Rig, package: &str) -> Result<Vec<Case>> {
         cases.extend(program.cases(rig, "*")?);
     }
     Ok(cases)
+}
+
+/// The names of a package's test programs, in order.
+pub fn test_programs(debian: &Debian, package: &str) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    for entry in debian.host_path(&installed(package)).read_dir()? {
+        files.push(entry?.file_name().to_string_lossy().into_owned());
+    }
+    files.retain(|file| file.starts_with("test_"));
+    files.sort_unstable();
+    Ok(files)
 }
 
 /// The path in the root of a package's tests.

@@ -98,6 +98,8 @@ pub fn whisper_cases(_: &Rig) -> Result<Vec<Case>> {
         let run = |name: &str, options: &[&str]| -> Result<(Finished, String)> {
             let mut command = debian.on(rig, device, "whisper-cli")?;
             command.arg("--model").arg(&model).args(["--file", SPEECH]);
+            // On the licence that follows, the CPU backend disagrees with itself under `--no-flash-attn`.
+            command.args(["--duration", "20000"]);
             command.args(["--output-txt", "--output-file", name]);
             let file = rig.scratch().join(name).with_extension("txt");
             std::fs::write(&file, "")?;
