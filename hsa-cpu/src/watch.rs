@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::crowding::offer_core;
 use crate::handler::Handler;
 use crate::signal::{Condition, Signal};
 use crate::sync::{Mutex, Parker, Unparker};
@@ -119,10 +120,10 @@ pub(crate) fn spin<T>(
             std::hint::spin_loop();
         }
         let now = Instant::now();
-        if now >= *end.get_or_insert(now + SPIN) || deadline.is_some_and(|limit| now >= limit) {
+        let is_over = now >= *end.get_or_insert(now + SPIN);
+        if is_over || deadline.is_some_and(|limit| now >= limit) || !offer_core(now) {
             return None;
         }
-        std::thread::yield_now();
     }
 }
 

@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 use ironstone_core::threads;
 
+use crate::crowding::offer_core;
+
 /// How long a thread with nothing to do spins before it sleeps.
 const SPIN: Duration = Duration::from_micros(100);
 /// How long it spins while others finish a job. Were it to sleep, it would be late for the next one.
@@ -243,11 +245,10 @@ fn spin_until(condition: impl Fn() -> bool) -> bool {
         if POOL.running.load(Relaxed) > 0 {
             *last_work = now;
         }
-        if now - *last_work > SPIN || now - *start > SPIN_BESIDE_WORK {
+        // The thread that would end this wait may need this very core.
+        if now - *last_work > SPIN || now - *start > SPIN_BESIDE_WORK || !offer_core(now) {
             return false;
         }
-        // The thread that would end this wait may need this very core.
-        thread::yield_now();
     }
 }
 
