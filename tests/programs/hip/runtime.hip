@@ -137,8 +137,9 @@ CASE(pinned_pointers) {
   HIP(hipHostGetDevicePointer((void **)&mapped, pinned, 0));
   int is_managed;
   HIP(hipDeviceGetAttribute(&is_managed, hipDeviceAttributeManagedMemory, 0));
-  REQUIRE(is_managed == (mapped == pinned) && uintptr_t(mapped) >> 48 == 0);
-  puts(is_managed ? "one address" : "two addresses");
+  // AMD's runtime has one address but no managed memory where the driver lacks HMM.
+  REQUIRE((mapped == pinned || !is_managed) && uintptr_t(mapped) >> 48 == 0);
+  puts(is_managed ? "one address" : mapped == pinned ? "unmanaged" : "two addresses");
 
   memset(pinned, 0, 256);
   LAUNCH(step_range<<<1, 1>>>({2, pinned + 1, pinned + 64}));

@@ -52,7 +52,10 @@ def vocabulary(numbers: dict[str, int]) -> bytes:
     """The hub spells each byte that is not visible in Latin-1 as a character from U+0100 on."""
     hidden = [byte for byte in range(256) if not chr(byte).isprintable() or chr(byte).isspace()]
     spelling = {256 + index: byte for index, byte in enumerate(hidden)}
-    tokens = [token.translate(spelling).encode("latin-1") for token in sorted(numbers, key=numbers.__getitem__)]
+    tokens = [
+        token.translate(spelling).encode("latin-1")
+        for token in sorted(numbers, key=numbers.__getitem__)
+    ]
     return integers(len(tokens)) + b"".join(integers(len(token)) + token for token in tokens)
 
 

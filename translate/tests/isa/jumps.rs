@@ -77,7 +77,7 @@ fn a_jump_follows_constants() {
         let object = harness::assemble(target, &JUMPS.map(|(_, jump)| kernel(jump)));
         for (index, (what, _)) in JUMPS.iter().enumerate() {
             for function in harness::translate(&object, &format!("k{index}")) {
-                assert_eq!(function.facts.unresolved_jumps, [], "{what}");
+                assert!(function.facts.unresolved_jumps.is_empty(), "{what}");
                 assert!(!function.facts.calls_through_pointers, "{what}");
                 for input in [0, 1] {
                     let reached = harness::run(&object, &function, 1, &[input], 1);
