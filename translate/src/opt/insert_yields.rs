@@ -21,7 +21,7 @@ pub fn run(function: &mut Function, assumptions: &Assumptions) {
     }
     let known = KnownBits::new(function, assumptions);
     let uniformity = Uniformity::with_broadcast_loads(function);
-    let updates = updates(function, &uniformity);
+    let harmless = harmless_loads(function, &uniformity);
     let effect = |function: &Function, value: Value| {
         let footprint = |kind, bytes: u32| {
             let address = function[value].args[1];
@@ -42,7 +42,7 @@ pub fn run(function: &mut Function, assumptions: &Assumptions) {
         };
         match function[value].op {
             Op::Barrier => Effect::Orders,
-            Op::Load(access) if access.space == Space::Shared && !updates.contains(&value) => {
+            Op::Load(access) if access.space == Space::Shared && !harmless.contains(&value) => {
                 Effect::Access(footprint(Kind::Load, access.width.bytes()))
             }
             Op::Store(access) if access.space == Space::Shared => {
@@ -73,20 +73,56 @@ fn bound_under(function: &Function, mask: Value, offset: Value) -> u64 {
     bound().unwrap_or(u64::MAX)
 }
 
-/// The loads from a place of each lane's own, which it goes on to write before the next barrier. If
-/// another wave wrote there too, no order of the waves would give a result to rely on.
-fn updates(function: &Function, uniformity: &Uniformity) -> FxHashSet<Value> {
-    let (mut written, mut updates) = (FxHashSet::default(), FxHashSet::default());
+/// The loads that no store before the next barrier need wait for.
+///
+/// Some are from a place of each lane's own, which it goes on to write. If another wave wrote there
+/// too, no order of the waves would give a result to rely on. The rest lie beyond all those stores.
+fn harmless_loads(function: &Function, uniformity: &Uniformity) -> FxHashSet<Value> {
+    let (mut written, mut harmless) = (FxHashSet::default(), FxHashSet::default());
+    let mut stores = Vec::new();
     for &value in function.blocks.iter().flat_map(|block| &block.body).rev() {
         let inst = &function[value];
         match inst.op {
-            Op::Barrier => written.clear(),
-            Op::Store(_) if !uniformity.is_uniform(inst.args[1]) => {
-                _ = written.insert(inst.args[1])
+            Op::Barrier => {
+                written.clear();
+                stores.clear();
             }
-            Op::Load(_) if written.contains(&inst.args[1]) => _ = updates.insert(value),
+            Op::Store(access) if access.space == Space::Shared => {
+                stores.push(value);
+                if !uniformity.is_uniform(inst.args[1]) {
+                    written.insert(inst.args[1]);
+                }
+            }
+            Op::Load(_) => {
+                let is_beyond = |&store: &Value| lies_beyond(function, uniformity, value, store);
+                if written.contains(&inst.args[1])
+                    || !stores.is_empty() && stores.iter().all(is_beyond)
+                {
+                    harmless.insert(value);
+                }
+            }
             _ => {}
         }
     }
-    updates
+    harmless
+}
+
+/// Whether `load` reads `items[t + half]` and `store` writes `items[t]` if `t < half`, as a tree does.
+fn lies_beyond(function: &Function, uniformity: &Uniformity, load: Value, store: Value) -> bool {
+    let (Op::Store(access), &[mask, place, ..]) = (function[store].op, &function[store].args[..])
+    else {
+        return false;
+    };
+    let test = || {
+        let [index, half] = function.operands(mask, Op::ICmp(IntCond::LtU))?;
+        let [_, scale] = function
+            .operands(place, Op::Shl)
+            .filter(|it| it[0] == index)?;
+        let terms: [Value; 2] = function.operands(function[load].args[1], Op::Add)?;
+        let is_distance = |term| function.operands(term, Op::Shl) == Some([half, scale]);
+        let item_bytes = 1 << (function.constant(scale)? % 32);
+        let is_sum = terms.contains(&place) && terms.into_iter().any(is_distance);
+        Some(is_sum && uniformity.is_uniform(half) && access.width.bytes() <= item_bytes)
+    };
+    test().unwrap_or(false)
 }

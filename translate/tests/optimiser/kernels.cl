@@ -182,3 +182,17 @@ kernel void indexes(global int *data) {
         counts[last & 3]++;
     data[ID] = counts[1];
 }
+
+#define TREE(name, limit)                                                                          \
+    kernel void name(int width, global float *x) {                                                 \
+        local float partial[512];                                                                  \
+        int t = __builtin_amdgcn_workitem_id_x();                                                  \
+        partial[t] = x[t];                                                                         \
+        for (uint step = width; step; step /= 2) {                                                 \
+            SYNC();                                                                                \
+            if (t < limit) partial[t] += partial[t + step];                                        \
+        }                                                                                          \
+        x[t] = partial[t];                                                                         \
+    }
+TREE(halves, step)
+TREE(halves_that_overlap, 2 * step)

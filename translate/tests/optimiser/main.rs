@@ -63,9 +63,11 @@ fn variables_and_the_pointers_to_them_leave_the_stack_but_an_indexed_array_stays
 
 #[test]
 fn a_wave_yields_only_before_a_store_that_may_reach_what_others_read() {
-    let mut function = lift(&KernelCode::new(&OBJECT, "overwrites").unwrap()).unwrap();
-    (Host::Portable.optimise(&mut function, Some([256, 1, 1]))).unwrap();
-    assert_count(&function, 1, |op| op == Op::Yield);
+    for (kernel, yields) in [("overwrites", 1), ("halves", 0), ("halves_that_overlap", 1)] {
+        let mut function = lift(&KernelCode::new(&OBJECT, kernel).unwrap()).unwrap();
+        (Host::Portable.optimise(&mut function, Some([256, 1, 1]))).unwrap();
+        assert_count(&function, yields, |op| op == Op::Yield);
+    }
 }
 
 #[test]
