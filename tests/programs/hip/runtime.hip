@@ -214,6 +214,7 @@ CASE(order_within_a_stream) {
 CASE(events_order_streams) {
   Stream first(hipStreamNonBlocking), second(hipStreamNonBlocking);
   Buffer<uint32_t> values(64);
+  HIP(hipStreamSynchronize(nullptr)); // A non-blocking stream does not wait for the zeros.
   hipEvent_t event;
   HIP(hipEventCreateWithFlags(&event, hipEventDisableTiming));
   HIP(hipEventQuery(event));
@@ -248,6 +249,7 @@ CASE(null_stream_orders_blocking_streams) {
 
 CASE(destroying_a_stream_waits_for_it) {
   Buffer<uint32_t> values(64);
+  HIP(hipStreamSynchronize(nullptr)); // A non-blocking stream does not wait for the zeros.
   std::atomic<bool> has_ended{false};
   hipStream_t stream;
   HIP(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
@@ -278,6 +280,7 @@ CASE(work_outlives_its_thread) {
 CASE(stream_values) {
   Stream waiter(hipStreamNonBlocking), writer(hipStreamNonBlocking);
   Buffer<uint32_t> values(64);
+  HIP(hipStreamSynchronize(nullptr)); // A non-blocking stream does not wait for the zeros.
   uint64_t *word;
   HIP(hipExtMallocWithFlags((void **)&word, 8, hipMallocSignalMemory));
   *word = 1;
