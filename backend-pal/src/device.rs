@@ -9,7 +9,7 @@ use ironstone_code_object::CodeObject;
 use ironstone_core::{
     DeviceInfo, DeviceKind, Features, Memory, MemoryKind, Priority, Result, VirtualGpu,
 };
-use ironstone_translate::decode::ISAS;
+use ironstone_translate::isa;
 use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
@@ -128,7 +128,7 @@ fn describe(adapter: &Arc<Adapter>) -> DeviceInfo {
     } else {
         (DeviceKind::Gpu, properties.compute_units)
     };
-    let isas = ISAS.iter().map(|(name, _)| name.to_string()).collect();
+    let isas = isa::processors().map(String::from).collect();
     let mut info = DeviceInfo::new(kind, adapter.name.trim(), isas);
     info.compute_units = compute_units;
     info.vendor_id = properties.v10.vendor_id;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ironstone_code_object::{Error, LoaderContext, Result, TargetId};
 use ironstone_core::{Command, Memory, VirtualGpu};
-use ironstone_translate::decode::Family;
+use ironstone_translate::isa::Family;
 
 use crate::memory::{Allocation, Heap, Heaps};
 use crate::queue::Queue;

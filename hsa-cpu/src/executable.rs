@@ -8,7 +8,7 @@ use ironstone_code_object::{
     self as code_object, CodeObject, LoadedImage, LoaderContext, Symbol, SymbolKind, TargetId,
 };
 use ironstone_hsa_sys::*;
-use ironstone_translate::decode::Family;
+use ironstone_translate::isa::Family;
 use ironstone_translate::lift::KernelCode;
 use ironstone_translate::link::Image;
 use parking_lot::RwLock;

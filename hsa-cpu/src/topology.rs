@@ -19,8 +19,8 @@ const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
 
 /// The processors whose code is translated.
 pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
-    let isas = ironstone_translate::decode::ISAS.iter();
-    isas.map(|&(processor, _)| Isa::new(processor)).collect()
+    let processors = ironstone_translate::isa::processors();
+    processors.map(Isa::new).collect()
 });
 
 /// The CPU agent, then the GPU agents.

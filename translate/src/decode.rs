@@ -1,65 +1,23 @@
 //! Reads machine code into instructions.
 //!
-//! A family of ISAs decides where an instruction's fields lie and how its opcodes are numbered.
+//! The [`Family`] says where an instruction's fields lie and how its opcodes are numbered.
 //! An [`Instruction`] shows neither, so its meaning is written once for all families.
 
 mod catalogue;
 pub(crate) mod image;
 mod instruction;
 mod memory;
-pub(crate) mod opcode;
 mod print;
 mod scalar;
-mod tables;
 mod vector;
 
 pub use catalogue::{Treatment, opcodes};
 pub use instruction::Instruction;
 pub(crate) use instruction::{Address, Dpp, EXEC, Fill, Lanes, M0, Operand, Select, Source, VCC};
 
-use opcode::{Op, Opcode};
-use tables::Table;
-
-/// ISAs that share their encodings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Family {
-    /// RDNA 2.
-    Gfx10,
-    /// RDNA 3 and 3.5.
-    Gfx11,
-}
-
-/// The processors whose code can be translated, the best tested first.
-pub const ISAS: [(&str, Family); 16] = [
-    ("gfx1030", Family::Gfx10),
-    ("gfx1031", Family::Gfx10),
-    ("gfx1032", Family::Gfx10),
-    ("gfx1033", Family::Gfx10),
-    ("gfx1034", Family::Gfx10),
-    ("gfx1035", Family::Gfx10),
-    ("gfx1036", Family::Gfx10),
-    ("gfx10-3-generic", Family::Gfx10),
-    ("gfx1100", Family::Gfx11),
-    ("gfx1101", Family::Gfx11),
-    ("gfx1102", Family::Gfx11),
-    ("gfx1103", Family::Gfx11),
-    ("gfx1150", Family::Gfx11),
-    ("gfx1151", Family::Gfx11),
-    ("gfx1152", Family::Gfx11),
-    ("gfx11-generic", Family::Gfx11),
-];
-
-impl Family {
-    const COUNT: usize = 2;
-
-    /// The family of a processor such as `gfx1030`, if it is one of [`ISAS`].
-    pub fn of(processor: &str) -> Option<Self> {
-        ISAS.iter()
-            .find(|(name, _)| *name == processor)
-            .map(|&(_, family)| family)
-    }
-}
+use crate::isa::encoding::Format;
+use crate::isa::operation::{Op, Opcode};
+use crate::isa::{Family, Table};
 
 /// Why bytes are not an instruction.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -76,7 +34,7 @@ pub enum DecodeError {
 }
 
 /// Decodes the instruction at the start of `bytes`.
-pub fn decode(family: Family, bytes: &[u8]) -> Result<Instruction, DecodeError> {
+pub fn decode(family: &'static Family, bytes: &[u8]) -> Result<Instruction, DecodeError> {
     let mut reader = Reader {
         family,
         bytes,
@@ -84,29 +42,30 @@ pub fn decode(family: Family, bytes: &[u8]) -> Result<Instruction, DecodeError> 
         literal: None,
     };
     let word = reader.word()?;
-    let mut instruction = match (word.bits(31, 26), family) {
-        (0x00..=0x1f, _) => reader.short_vector(word),
-        (0x20..=0x2f, _) => reader.scalar(word),
-        (0x32, Family::Gfx11) => reader.dual(word),
-        (0x33, _) if word.bits(25, 24) == 0 => reader.packed(word),
-        (0x35, _) => reader.long_vector(word),
-        (0x36, _) => reader.shared(word),
-        (0x37, _) => reader.flat(word),
-        (0x38, _) => reader.buffer(word),
-        (0x3c, _) => reader.image(word),
-        (0x3d, _) => reader.scalar_memory(word),
-        _ => Err(DecodeError::Encoding(word.0)),
+    let format = family.encodings.format(word.0);
+    let mut instruction = match format.ok_or(DecodeError::Encoding(word.0))? {
+        Format::ShortVector => reader.short_vector(word),
+        Format::Scalar => reader.scalar(word),
+        Format::Vop3 => reader.vop3(word),
+        Format::Vop3p => reader.vop3p(word),
+        Format::Vopd => reader.vopd(word),
+        Format::Smem => reader.smem(word),
+        Format::Ds => reader.ds(word),
+        Format::Flat => reader.flat(word),
+        Format::Mubuf => reader.mubuf(word),
+        Format::Mimg => reader.mimg(word),
     }?;
     instruction.size = reader.consumed as u8;
     Ok(instruction)
 }
 
 /// The offset of each word of `text` that reads as `s_getpc_b64`.
-pub(crate) fn find_get_pc(family: Family, text: &[u8]) -> impl Iterator<Item = usize> {
+pub(crate) fn find_get_pc(family: &'static Family, text: &[u8]) -> impl Iterator<Item = usize> {
     const SOP1: u32 = 0x17d;
     let is_get_pc = move |word: Word| {
         word.bits(31, 23) == SOP1
-            && tables::lookup(family, Table::Sop1, word.bits(15, 8))
+            && family
+                .opcode(Table::Sop1, word.bits(15, 8))
                 .is_some_and(|opcode| opcode.op == Op::GetPc)
     };
     let words = text.as_chunks().0.iter().enumerate();
@@ -133,13 +92,18 @@ impl Word {
         self.bits(index, index) != 0
     }
 
+    /// This word and the next, for a [`Field`](crate::isa::encoding::Field) to be read from.
+    fn followed_by(self, next: Word) -> u128 {
+        u128::from(self.0) | u128::from(next.0) << 32
+    }
+
     fn vgpr(self, low: u32) -> Operand {
         Operand::Vgpr(self.bits(low + 7, low) as u16)
     }
 }
 
 struct Reader<'a> {
-    family: Family,
+    family: &'static Family,
     bytes: &'a [u8],
     consumed: usize,
     literal: Option<u32>,
@@ -176,29 +140,31 @@ impl Reader<'_> {
     }
 
     fn opcode(&self, table: Table, number: u32) -> Decoded<&'static Opcode> {
-        tables::lookup(self.family, table, number).ok_or_else(|| DecodeError::Opcode {
-            encoding: format!("{table:?}").to_uppercase(),
-            number,
-        })
+        self.family
+            .opcode(table, number)
+            .ok_or_else(|| DecodeError::Opcode {
+                encoding: format!("{table:?}").to_uppercase(),
+                number,
+            })
     }
 
     fn operand(&mut self, code: u32) -> Decoded<Operand> {
-        Ok(match (code, self.family) {
-            (124, Family::Gfx10) | (125, Family::Gfx11) => Operand::Sgpr(M0),
-            (124 | 125, _) => Operand::Null,
-            (0..=127, _) => Operand::Sgpr(code as u16),
-            (128..=192, _) => Operand::Integer(code as i32 - 128),
-            (193..=208, _) => Operand::Integer(192 - code as i32),
-            (235..=238, _) => Operand::Aperture {
+        Ok(match code {
+            _ if code == self.family.registers.m0 => Operand::Sgpr(M0),
+            _ if code == self.family.registers.null => Operand::Null,
+            0..=127 => Operand::Sgpr(code as u16),
+            128..=192 => Operand::Integer(code as i32 - 128),
+            193..=208 => Operand::Integer(192 - code as i32),
+            235..=238 => Operand::Aperture {
                 private: code >= 237,
                 limit: code & 1 == 0,
             },
-            (240..=248, _) => Operand::Float(code as u8 - 240),
-            (251, _) => Operand::VccIsZero,
-            (252, _) => Operand::ExecIsZero,
-            (253, _) => Operand::Scc,
-            (255, _) => Operand::Literal(self.literal()?),
-            (256.., _) => Operand::Vgpr(code as u16 - 256),
+            240..=248 => Operand::Float(code as u8 - 240),
+            251 => Operand::VccIsZero,
+            252 => Operand::ExecIsZero,
+            253 => Operand::Scc,
+            255 => Operand::Literal(self.literal()?),
+            256.. => Operand::Vgpr(code as u16 - 256),
             _ => return Err(DecodeError::Operand(code)),
         })
     }

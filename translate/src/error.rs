@@ -1,6 +1,7 @@
 //! Why a kernel cannot be translated.
 
-use crate::decode::{DecodeError, ISAS};
+use crate::decode::DecodeError;
+use crate::isa;
 
 /// Offsets count bytes from the start of the code object's image, as `llvm-objdump -d` does.
 #[derive(Debug, thiserror::Error)]
@@ -11,7 +12,7 @@ pub enum Error {
 
     #[error(
         "code for {isa} cannot be translated; build the program for one of {}",
-        ISAS.map(|(name, _)| name).join(", ")
+        Vec::from_iter(isa::processors()).join(", ")
     )]
     UnsupportedIsa { isa: String },
 

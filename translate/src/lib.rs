@@ -12,6 +12,7 @@ pub mod decode;
 mod error;
 pub mod interpret;
 pub mod ir;
+pub mod isa;
 pub mod lift;
 pub mod link;
 pub mod opt;

@@ -30,9 +30,9 @@ mod vector;
 use std::cell::{Cell, RefCell};
 
 use crate::Error;
-use crate::decode::opcode::{Op, Ty};
 use crate::decode::{Address, Instruction, Operand};
 use crate::ir::{Function, Type};
+use crate::isa::operation::{Op, Ty};
 use division::Divisions;
 use expr::{Emitter, Expr};
 use jumps::Jumps;
@@ -137,7 +137,7 @@ impl Wave<'_> {
             _ if (0..3).any(is_vector_mask) => Err(Unsupported),
             Op::Nop => Ok(()),
             Op::Unsupported | Op::Flow(_) => Err(Unsupported),
-            Op::WaitForStores | Op::Invalidate(_) | Op::Barrier => self.synchronise(inst),
+            Op::Release | Op::Acquire(_) | Op::Barrier => self.synchronise(inst),
             Op::GridBarrier => self.grid_barrier(inst),
             Op::Swizzle
             | Op::PermuteForward

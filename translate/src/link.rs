@@ -10,8 +10,9 @@ use std::sync::{Arc, OnceLock};
 use ironstone_code_object::CodeObject;
 use parking_lot::RwLock;
 
-use crate::decode::opcode::{Carry, Op};
-use crate::decode::{self, Family, Instruction};
+use crate::decode::{self, Instruction};
+use crate::isa::Family;
+use crate::isa::operation::{Carry, Op};
 use crate::lift::KernelCode;
 
 /// How many instructions may lie between an `s_getpc_b64` and the addition to it.
@@ -42,7 +43,7 @@ impl Image {
         })
     }
 
-    pub(crate) fn family(&self) -> Option<Family> {
+    pub(crate) fn family(&self) -> Option<&'static Family> {
         Family::of(self.object.target().processor().name())
     }
 
@@ -95,7 +96,7 @@ impl LoadedImages {
 }
 
 impl AddressTaken {
-    fn find(object: &CodeObject, family: Family) -> Self {
+    fn find(object: &CodeObject, family: &'static Family) -> Self {
         let relocations = object.relocations().iter();
         let internal = relocations.filter(|entry| entry.external.is_none());
         let mut entries = BTreeSet::from_iter(internal.map(|entry| entry.addend as u64));
@@ -131,7 +132,7 @@ impl AddressTaken {
 }
 
 /// The address that an `s_getpc_b64` at the start of `text` builds, unless it is only jumped to.
-fn taken_address(family: Family, address: u64, mut text: &[u8]) -> Option<u64> {
+fn taken_address(family: &'static Family, address: u64, mut text: &[u8]) -> Option<u64> {
     let mut instructions = std::iter::from_fn(|| {
         let inst = decode::decode(family, text).ok()?;
         text = &text[inst.size()..];

@@ -7,7 +7,7 @@ use ironstone_code_object::{
     Argument, ArgumentKind, BundleEntry, CodeObject, Kernel, Limiter, Processor,
 };
 use ironstone_core::demangle;
-use ironstone_translate::decode::Family;
+use ironstone_translate::isa::Family;
 use ironstone_translate::lift::{KernelCode, lift};
 use serde::Serialize;
 

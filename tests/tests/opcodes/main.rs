@@ -6,9 +6,10 @@ mod table;
 use std::ops::Range;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::decode::{Family, Instruction, decode};
+use ironstone_translate::decode::{Instruction, decode};
+use ironstone_translate::isa::Family;
 
-fn family(object: &CodeObject) -> Family {
+fn family(object: &CodeObject) -> &'static Family {
     Family::of(object.target().processor().name()).unwrap()
 }
 

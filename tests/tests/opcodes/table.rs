@@ -13,12 +13,12 @@ use std::path::Path;
 use ironstone::Backend;
 use ironstone_code_object::CodeObject;
 use ironstone_tests::{Case, modelled_opcodes};
-use ironstone_translate::decode::{Family, Treatment, opcodes};
+use ironstone_translate::decode::{Treatment, opcodes};
+use ironstone_translate::isa::FAMILIES;
 
 use crate::{instructions, objects_in};
 use batch::{BATCH_SIZE, Batch, Kernel, Variant};
 
-const FAMILIES: [(Family, &str); 2] = [(Family::Gfx10, "10.3"), (Family::Gfx11, "11")];
 /// The generated kernels that are searched: one batch at each ISA, wave size and level.
 const BATCHES: u64 = 32;
 /// Where the rows start in the page.
@@ -112,12 +112,12 @@ fn statuses() -> BTreeMap<String, String> {
         .map(|(name, bound)| (row_name(&name), bound))
         .collect();
     let mut all = BTreeMap::<_, (Vec<_>, _)>::new();
-    for (family, label) in FAMILIES {
+    for family in FAMILIES {
         for inst in opcodes(family) {
             all.entry(inst.mnemonic())
                 .or_insert((Vec::new(), inst.treatment()))
                 .0
-                .push(label);
+                .push(family.version);
         }
     }
     let row = |(name, (families, treatment)): (String, (Vec<_>, _))| {
@@ -177,7 +177,7 @@ fn every_translated_opcode_has_an_oracle() {
             .find(|row| row.starts_with(&format!("| `{name}` |")));
         row.is_some_and(|row| row.ends_with("generated |") || row.ends_with("programs |"))
     };
-    let all = FAMILIES.iter().flat_map(|&(family, _)| opcodes(family));
+    let all = FAMILIES.into_iter().flat_map(opcodes);
     let unchecked: BTreeSet<_> = all
         .filter(|inst| inst.treatment() == Treatment::Translated)
         .map(|inst| inst.mnemonic())

@@ -1,7 +1,8 @@
-//! What the tables hold, for reports on the translator.
+//! A family's opcodes, for reports on the translator.
 
-use super::opcode::Op;
-use super::{Family, Instruction, tables};
+use super::Instruction;
+use crate::isa::Family;
+use crate::isa::operation::Op;
 
 /// What translation makes of an opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,8 +14,8 @@ pub enum Treatment {
 }
 
 /// One instruction, with no operands, for each opcode of a family.
-pub fn opcodes(family: Family) -> impl Iterator<Item = Instruction> {
-    tables::all(family).map(Instruction::new)
+pub fn opcodes(family: &'static Family) -> impl Iterator<Item = Instruction> {
+    family.opcodes().map(Instruction::new)
 }
 
 impl Instruction {

@@ -1,6 +1,6 @@
 //! A decoded instruction.
 
-use super::opcode::Opcode;
+use crate::isa::operation::Opcode;
 
 pub(crate) const VCC: u16 = 106;
 pub(crate) const M0: u16 = 124;

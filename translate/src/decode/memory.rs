@@ -1,38 +1,41 @@
 //! The fields of the memory encodings.
 
-use super::opcode::{Atomic, Op, Opcode, Ty};
-use super::tables::Table;
-use super::{Address, DecodeError, Decoded, Family, Instruction, Operand, Reader, Word};
+use super::{Address, DecodeError, Decoded, Instruction, Operand, Reader, Word};
+use crate::isa::Table;
+use crate::isa::operation::{Atomic, Op, Opcode, Ty};
 
 /// As a base register, this code means that there is none.
 const NO_BASE: u32 = 0x7f;
 
+// The values of the SEG field.
+const FLAT: u32 = 0;
+const SCRATCH: u32 = 1;
+const GLOBAL: u32 = 2;
+
 impl Reader<'_> {
-    pub(super) fn scalar_memory(&mut self, first: Word) -> Decoded {
-        let second = self.word()?;
-        let mut inst = Instruction::new(self.opcode(Table::Smem, first.bits(25, 18))?);
+    pub(super) fn smem(&mut self, first: Word) -> Decoded {
+        let (fields, words) = (&self.family.encodings.smem, first.followed_by(self.word()?));
+        let mut inst = Instruction::new(self.opcode(Table::Smem, fields.opcode.of(words))?);
         if inst.opcode.dst != Ty::None {
             inst.dst = self.operand(first.bits(12, 6))?;
         }
         if let Op::Load(_) | Op::ScalarBufferLoad = inst.opcode.op {
             inst.address = Address::Scalar {
                 base: self.operand(first.bits(5, 0) << 1)?,
-                offset: self.operand(second.bits(31, 25))?,
+                offset: self.operand(fields.soffset.of(words))?,
             };
         }
-        inst.immediate = second.signed_bits(20, 0);
-        inst.coherent = match self.family {
-            Family::Gfx10 => first.bit(16) || first.bit(14),
-            Family::Gfx11 => first.bit(14),
-        };
+        inst.immediate = fields.offset.signed_of(words);
+        inst.coherent = fields.glc.is_set_in(words);
         Ok(inst)
     }
 
-    pub(super) fn shared(&mut self, first: Word) -> Decoded {
+    pub(super) fn ds(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
-        let opcode = self.opcode(Table::Ds, first.bits(25, 18))?;
+        let (fields, words) = (&self.family.encodings.ds, first.followed_by(second));
+        let opcode = self.opcode(Table::Ds, fields.opcode.of(words))?;
         let mut inst = with_data(opcode, second.vgpr(24), [second.vgpr(8), second.vgpr(16)]);
-        if self.family == Family::Gfx10 && opcode.op == Op::Atomic(Atomic::CompareExchange) {
+        if fields.compares_with_data0 && opcode.op == Op::Atomic(Atomic::CompareExchange) {
             inst.src.swap(0, 1);
         }
         inst.immediate = first.bits(15, 0) as i32;
@@ -40,7 +43,7 @@ impl Reader<'_> {
             Op::LoadByLane | Op::StoreByLane | Op::Append(_) | Op::Nop => Operand::Null,
             _ => second.vgpr(0),
         };
-        inst.address = if first.bit(17) {
+        inst.address = if fields.gds.is_set_in(words) {
             Address::DeviceShared(vector)
         } else {
             Address::Shared(vector)
@@ -50,27 +53,20 @@ impl Reader<'_> {
 
     pub(super) fn flat(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
-        let opcode = self.opcode(Table::Vmem, first.bits(24, 18))?;
-        let (offset, segment, glc, to_shared) = match self.family {
-            Family::Gfx10 => (
-                first.signed_bits(11, 0),
-                first.bits(15, 14),
-                16,
-                first.bit(13),
-            ),
-            Family::Gfx11 => (first.signed_bits(12, 0), first.bits(17, 16), 14, false),
-        };
-        let mut inst = vector_memory(opcode, second.vgpr(24), second.vgpr(8), first.bit(glc));
-        inst.immediate = offset;
-        let base_code = second.bits(22, 16);
+        let (fields, words) = (&self.family.encodings.flat, first.followed_by(second));
+        let opcode = self.opcode(Table::Vmem, fields.opcode.of(words))?;
+        let glc = fields.glc.is_set_in(words);
+        let mut inst = vector_memory(opcode, second.vgpr(24), second.vgpr(8), glc);
+        inst.immediate = fields.offset.signed_of(words);
+        let (segment, base_code) = (fields.segment.of(words), fields.saddr.of(words));
         let base = if base_code == NO_BASE {
             Operand::Null
         } else {
             self.operand(base_code)?
         };
-        let has_vector = match (segment, self.family) {
-            (1, Family::Gfx10) => base == Operand::Null && base_code != NO_BASE,
-            (1, Family::Gfx11) => second.bit(23),
+        let has_vector = match (segment, fields.sve) {
+            (SCRATCH, Some(sve)) => sve.is_set_in(words),
+            (SCRATCH, None) => base == Operand::Null && base_code != NO_BASE,
             _ => !matches!(opcode.op, Op::LoadByLane | Op::StoreByLane),
         };
         let vector = if has_vector {
@@ -78,34 +74,29 @@ impl Reader<'_> {
         } else {
             Operand::Null
         };
-        inst.address = match (segment, to_shared) {
-            (0, false) => Address::Flat(vector),
-            (1, false) => Address::Scratch { base, vector },
-            (2, false) => Address::Global { base, vector },
+        inst.address = match (segment, fields.lds.is_set_in(words)) {
+            (FLAT, false) => Address::Flat(vector),
+            (SCRATCH, false) => Address::Scratch { base, vector },
+            (GLOBAL, false) => Address::Global { base, vector },
             _ => return Err(DecodeError::Encoding(first.0)),
         };
         Ok(inst)
     }
 
-    pub(super) fn buffer(&mut self, first: Word) -> Decoded {
+    pub(super) fn mubuf(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
-        let number = first.bits(25, 18);
+        let (fields, words) = (&self.family.encodings.mubuf, first.followed_by(second));
+        let number = fields.opcode.of(words);
         let opcode = self
             .opcode(Table::Vmem, number)
             .or(self.opcode(Table::Buffer, number))?;
-        let (has_offset, has_index, is_for_graphics) = match self.family {
-            Family::Gfx10 => (
-                first.bit(12),
-                first.bit(13),
-                first.bit(16) || second.bit(23),
-            ),
-            Family::Gfx11 => (second.bit(22), second.bit(23), second.bit(21)),
-        };
-        if is_for_graphics {
+        if fields.lds.or(fields.tfe).is_set_in(words) {
             return Err(DecodeError::Encoding(first.0));
         }
-        let mut inst = vector_memory(opcode, second.vgpr(8), second.vgpr(8), first.bit(14));
-        inst.immediate = first.bits(11, 0) as i32;
+        let [has_offset, has_index, glc] =
+            [fields.offen, fields.idxen, fields.glc].map(|flag| flag.is_set_in(words));
+        let mut inst = vector_memory(opcode, second.vgpr(8), second.vgpr(8), glc);
+        inst.immediate = fields.offset.of(words) as i32;
         inst.address = Address::Buffer {
             descriptor: self.operand(second.bits(20, 16) << 2)?,
             index: if has_index {
@@ -119,7 +110,7 @@ impl Reader<'_> {
                 Operand::Null
             },
             offset: match opcode.op {
-                Op::Invalidate(_) => Operand::Null,
+                Op::Acquire(_) | Op::Nop => Operand::Null,
                 _ => self.operand(second.bits(31, 24))?,
             },
         };

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::opcode::{Op, Test, Ty};
 use super::{Address, EXEC, Instruction, M0, Operand, VCC};
+use crate::isa::operation::{Op, Test, Ty};
 
 const FLOAT_CONDITIONS: [&str; 16] = [
     "f", "lt", "eq", "le", "gt", "lg", "ge", "o", "u", "nge", "nlg", "ngt", "nle", "neq", "nlt",

@@ -1,8 +1,8 @@
 //! The fields of the scalar arithmetic encodings.
 
-use super::opcode::{Op, Ty};
-use super::tables::Table;
 use super::{Decoded, Instruction, Operand, Reader, Word};
+use crate::isa::Table;
+use crate::isa::operation::{Op, Ty};
 
 impl Reader<'_> {
     pub(super) fn scalar(&mut self, word: Word) -> Decoded {

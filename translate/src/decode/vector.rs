@@ -1,11 +1,10 @@
 //! The fields of the vector arithmetic encodings, with their SDWA and DPP extensions.
 
-use super::opcode::{Alu, Op, Opcode, Ty, Writes};
-use super::tables::Table;
 use super::{
-    DecodeError, Decoded, Dpp, Family, Fill, Instruction, Lanes, Operand, Reader, Select, Source,
-    VCC, Word,
+    DecodeError, Decoded, Dpp, Fill, Instruction, Lanes, Operand, Reader, Select, Source, VCC, Word,
 };
+use crate::isa::Table;
+use crate::isa::operation::{Alu, Op, Opcode, Ty, Writes};
 
 // First-source codes which say that another word follows, and holds the source.
 const DPP8: u32 = 233;
@@ -28,13 +27,13 @@ impl Reader<'_> {
             _ => word.bits(24, 17),
         };
         let mut inst = self.two_sources(opcode, word, dst)?;
-        if self.family == Family::Gfx11 {
+        if self.family.registers.has_half_vgprs {
             split_half_registers(&mut inst);
         }
         Ok(inst)
     }
 
-    pub(super) fn dual(&mut self, first: Word) -> Decoded {
+    pub(super) fn vopd(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
         let dst = second.bits(31, 24);
         let opcode = self.opcode(Table::Vopd, first.bits(25, 22))?;
@@ -45,14 +44,13 @@ impl Reader<'_> {
         Ok(inst)
     }
 
-    /// VOP3.
-    pub(super) fn long_vector(&mut self, first: Word) -> Decoded {
+    pub(super) fn vop3(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
-        let opcode = match first.bits(25, 16) {
-            number @ 0..256 => self.opcode(Table::Vopc, number),
-            number @ 256..320 => self.opcode(Table::Vop2, number - 256),
-            number @ 384..512 => self.opcode(Table::Vop1, number - 384),
-            number => self.opcode(Table::Vop3, number),
+        let number = first.bits(25, 16);
+        let mut promotions = self.family.encodings.vop3_promotions.iter();
+        let opcode = match promotions.find(|(_, numbers)| numbers.contains(&number)) {
+            Some((table, numbers)) => self.opcode(*table, number - numbers.start),
+            None => self.opcode(Table::Vop3, number),
         }?;
         let mut inst = self.three_sources(opcode, first, second)?;
         inst.scale = SCALES[second.bits(28, 27) as usize];
@@ -78,8 +76,7 @@ impl Reader<'_> {
         Ok(inst)
     }
 
-    /// VOP3P.
-    pub(super) fn packed(&mut self, first: Word) -> Decoded {
+    pub(super) fn vop3p(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
         let opcode = self.opcode(Table::Vop3p, first.bits(22, 16))?;
         let mut inst = self.three_sources(opcode, first, second)?;
@@ -122,7 +119,7 @@ impl Reader<'_> {
             inst.carry = Operand::Sgpr(VCC);
         }
         match word.bits(8, 0) {
-            SDWA if self.family == Family::Gfx10 => self.sub_word(word, &mut inst)?,
+            SDWA if self.family.encodings.has_sdwa => self.sdwa(word, &mut inst)?,
             code => {
                 if let Some(extension) = self.first_source(code, &mut inst)? {
                     for (source, low) in inst.src.iter_mut().zip([20, 22]) {
@@ -196,8 +193,7 @@ impl Reader<'_> {
         Ok(Some(word))
     }
 
-    /// SDWA.
-    fn sub_word(&mut self, first: Word, inst: &mut Instruction) -> Decoded<()> {
+    fn sdwa(&mut self, first: Word, inst: &mut Instruction) -> Decoded<()> {
         let word = self.word()?;
         for (index, code, low) in [(0, word.bits(7, 0), 16), (1, first.bits(16, 9), 24)] {
             if inst.opcode.src[index] == Ty::None {
@@ -251,7 +247,7 @@ fn select(code: u32) -> Decoded<Select> {
     }
 }
 
-/// In RDNA 3's short encodings, the top bit of a 16-bit operand's register picks the half.
+/// The top bit of a 16-bit operand's register picks the half.
 fn split_half_registers(inst: &mut Instruction) {
     if let Op::PackedAccumulate(_) = inst.opcode.op {
         return;

@@ -14,9 +14,9 @@ use super::jumps::{Jumps, Targets};
 use super::known::{Facts, FloatMode};
 use super::routine::{CodeBlock, Exit, Routine, Target};
 use super::{KernelCode, Wave};
-use crate::decode::opcode::Flag;
 use crate::decode::{EXEC, Operand, VCC};
 use crate::ir::{Block, Terminator, Trap, Type, Value, Variable};
+use crate::isa::operation::Flag;
 use crate::{Error, assertion};
 use ironstone_code_object::KernelProperties;
 

@@ -5,8 +5,8 @@ use super::float::frexp;
 use super::integer::saturate;
 use super::rounding::Rounding;
 use super::{Lifted, Unsupported};
-use crate::decode::opcode::{Alu, Ty};
 use crate::ir::{Op, Type};
+use crate::isa::operation::{Alu, Ty};
 
 pub(super) fn apply<'a>(
     alu: Alu,

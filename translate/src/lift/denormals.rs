@@ -2,8 +2,8 @@
 
 use super::Wave;
 use super::expr::Expr;
-use crate::decode::opcode::Ty;
 use crate::ir::Op;
+use crate::isa::operation::Ty;
 
 /// Each width has one bit of MODE that keeps denormal sources, and then one for results.
 const SOURCES: u32 = 0;

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use super::expr::Expr;
 use super::float::{Format, biased_exponent, frexp, ldexp};
 use super::rounding::Rounding;
-use crate::decode::opcode::Alu;
 use crate::ir::{Approx, Op, Type, Value};
+use crate::isa::operation::Alu;
 
 /// What has been seen of division sequences so far.
 #[derive(Default)]

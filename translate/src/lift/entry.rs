@@ -4,7 +4,7 @@ use ironstone_code_object::{ArgumentKind, Kernel, KernelProperties};
 
 use super::Wave;
 use super::expr::Expr;
-use crate::decode::{EXEC, Family, Operand};
+use crate::decode::{EXEC, Operand};
 use crate::ir::{Input, KernelFacts, Op};
 
 /// A descriptor for swizzled memory at address zero. Accesses through it are recognised and become
@@ -56,14 +56,13 @@ impl<'a> Wave<'a> {
 
         let ids = (0..descriptor.workitem_id_dimensions() as u8)
             .map(|axis| (axis, self.ir.input(Input::LocalId(axis))));
-        match self.code.family {
-            Family::Gfx10 => ids.for_each(|(axis, id)| self.write(Operand::Vgpr(axis.into()), id)),
-            Family::Gfx11 => {
-                let packed = ids.fold(self.ir.word(0), |all, (axis, id)| {
-                    all | (id << (10 * i64::from(axis)))
-                });
-                self.write(Operand::Vgpr(0), packed);
-            }
+        if self.code.family.entry.packs_workitem_ids {
+            let packed = ids.fold(self.ir.word(0), |all, (axis, id)| {
+                all | (id << (10 * i64::from(axis)))
+            });
+            self.write(Operand::Vgpr(0), packed);
+        } else {
+            ids.for_each(|(axis, id)| self.write(Operand::Vgpr(axis.into()), id));
         }
 
         let mode = u32::from(descriptor.float_mode())

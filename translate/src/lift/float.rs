@@ -4,8 +4,8 @@ use super::expr::Expr;
 use super::integer::{extremum, funnel};
 use super::rounding::Rounding;
 use super::{Lifted, division};
-use crate::decode::opcode::{Alu, Cube, Ty};
 use crate::ir::{Approx, Op, Type};
+use crate::isa::operation::{Alu, Cube, Ty};
 
 /// The first 1201 bits of the fraction of 2/π.
 const TWO_OVER_PI: [u32; 38] = [

@@ -2,8 +2,8 @@
 
 use super::convert::{float_to_half, half_to_float};
 use super::expr::Expr;
-use crate::decode::opcode::Alu;
 use crate::ir::{HalfOp, Op, Type};
+use crate::isa::operation::Alu;
 
 const SIGN: i64 = 0x8000;
 const LOW_HALF: i64 = 0xffff;

@@ -3,8 +3,8 @@
 use super::Wave;
 use super::expr::{Expr, Values};
 use super::registers::WIDEST_TUPLE;
-use crate::decode::opcode::Relative;
 use crate::decode::{Instruction, M0, Operand, VCC};
+use crate::isa::operation::Relative;
 
 /// This many registers are told apart by selection, and more by a branch.
 const SELECTED_AT_ONCE: usize = 8;

@@ -4,8 +4,8 @@
 
 use super::expr::Expr;
 use super::{Lifted, Unsupported};
-use crate::decode::opcode::{Alu, Carry, Logic, Part, Ty};
 use crate::ir::{Input, Op, Type};
+use crate::isa::operation::{Alu, Carry, Logic, Part, Ty};
 
 /// `ty` is the type of the first operand, and `dst` that of the result.
 pub(super) fn apply(alu: Alu, dst: Ty, ty: Ty, [a, b, c]: [Expr; 3]) -> Lifted<Expr> {

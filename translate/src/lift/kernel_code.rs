@@ -5,7 +5,8 @@ use std::sync::Arc;
 use ironstone_code_object::{CodeObject, Kernel};
 
 use crate::Error;
-use crate::decode::{self, Family, Instruction};
+use crate::decode::{self, Instruction};
+use crate::isa::Family;
 use crate::link::Image;
 
 /// One kernel of a code object whose ISA can be translated.
@@ -13,7 +14,7 @@ use crate::link::Image;
 pub struct KernelCode {
     image: Arc<Image>,
     pub(super) kernel: Arc<Kernel>,
-    pub(super) family: Family,
+    pub(super) family: &'static Family,
     /// The other code objects whose functions its pointers can name.
     links: Vec<Arc<Image>>,
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use ironstone_code_object::CodeObject;
 
 use super::scalar::HardwareField;
-use crate::decode::opcode::{Alu, Carry, Op, Ty};
 use crate::decode::{Address, Instruction, Operand};
+use crate::isa::operation::{Alu, Carry, Op, Ty};
 
 /// What is known where an instruction runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

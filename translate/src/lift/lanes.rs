@@ -2,9 +2,9 @@
 
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
-use crate::decode::opcode::Op;
 use crate::decode::{Address, Dpp, EXEC, Instruction, Lanes, Operand};
 use crate::ir::{self, Input, Type};
+use crate::isa::operation::Op;
 
 impl<'a> Wave<'a> {
     pub(super) fn cross_lane(&self, inst: &Instruction) -> Lifted {

@@ -5,9 +5,9 @@ mod buffer;
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
 use crate::assertion;
-use crate::decode::opcode::{Atomic, Op, Part, Scope, Ty};
 use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
 use crate::ir::{self, Access, AtomicOp, FenceKind, Input, Space, Type, Width};
+use crate::isa::operation::{Atomic, Op, Part, Scope, Ty};
 use buffer::Range;
 
 /// A reserved word of `amd_queue_t` stands in for the hardware's barrier across workgroups. It
@@ -109,9 +109,9 @@ impl<'a> Place<'a> {
 impl<'a> Wave<'a> {
     pub(super) fn synchronise(&self, inst: &Instruction) -> Lifted {
         let op = match inst.opcode.op {
-            Op::WaitForStores => ir::Op::Fence(FenceKind::Release),
-            Op::Invalidate(Scope::Workgroup) => ir::Op::Fence(FenceKind::AcquireWorkgroup),
-            Op::Invalidate(Scope::Device) => ir::Op::Fence(FenceKind::Acquire),
+            Op::Release => ir::Op::Fence(FenceKind::Release),
+            Op::Acquire(Scope::Workgroup) => ir::Op::Fence(FenceKind::AcquireWorkgroup),
+            Op::Acquire(Scope::Device) => ir::Op::Fence(FenceKind::Acquire),
             Op::Barrier => ir::Op::Barrier,
             _ => return Err(Unsupported),
         };

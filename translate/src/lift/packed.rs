@@ -5,10 +5,10 @@ use super::expr::Expr;
 use super::integer::{differences, saturate};
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
-use crate::decode::opcode::Op::{Accumulate, PackedAccumulate, Vector};
-use crate::decode::opcode::{Alu, Element, Part, Ty};
-use crate::decode::{Family, Fill, Instruction, Operand, Select, Source};
+use crate::decode::{Fill, Instruction, Operand, Select, Source};
 use crate::ir::{self, MATRIX_SIDE, Matrix, Op, Type};
+use crate::isa::operation::Op::{Accumulate, PackedAccumulate, Vector};
+use crate::isa::operation::{Alu, Element, Part, Ty};
 
 impl<'a> Wave<'a> {
     pub(super) fn packed(&self, inst: &Instruction, alu: Alu, reversed: bool) -> Lifted {
@@ -71,7 +71,7 @@ impl<'a> Wave<'a> {
     }
 
     /// The bits of a source with several elements. An inline half fills only the low half, except
-    /// in those of RDNA 3's instructions that cannot select it for both.
+    /// where the instruction cannot select it for both and the family replicates it.
     fn packed_word(&self, inst: &Instruction, index: usize, ty: Ty) -> Expr<'a> {
         let operand = inst.src[index].operand;
         let selects = match inst.opcode.op {
@@ -81,7 +81,7 @@ impl<'a> Wave<'a> {
         };
         match operand {
             Operand::Float(_) | Operand::Integer(_)
-                if !selects && self.code.family == Family::Gfx11 =>
+                if !selects && self.code.family.registers.replicates_inline_halves =>
             {
                 twice(self.word_for(operand, ty))
             }

@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use super::Wave;
 use super::convert::{float_to_half, half_to_float};
 use super::expr::{Emitter, Expr};
-use crate::decode::opcode::Ty;
 use crate::decode::{EXEC, Fill, Operand, Source, VCC};
 use crate::ir::{Op, PRIVATE_APERTURE, SHARED_APERTURE, Type, Value, Variable};
+use crate::isa::operation::Ty;
 
 /// The widest tuple of registers. A relative move reaches this far, and the files have this much
 /// room past their end, so that no operand can name a register that is not there.

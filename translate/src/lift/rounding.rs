@@ -6,8 +6,8 @@
 use super::convert::{float_to_half, half_to_float};
 use super::expr::{Emitter, Expr};
 use super::float::{frexp, ldexp};
-use crate::decode::opcode::Ty;
 use crate::ir::{Op, Type};
+use crate::isa::operation::Ty;
 
 const UP: i64 = 1;
 const DOWN: i64 = 2;

@@ -6,8 +6,8 @@ use super::KernelCode;
 use super::jumps::Jumps;
 use super::known::{Facts, State};
 use crate::Error;
-use crate::decode::opcode::{Flag, Flow, Op, Scope};
 use crate::decode::{Address, Instruction, Operand};
+use crate::isa::operation::{Flag, Flow, Op, Scope};
 
 /// `s_trap 3` is a breakpoint: without a debugger, the wave goes on.
 const BREAKPOINT: i32 = 3;
@@ -233,12 +233,12 @@ fn drop_implied_fences(block: &mut CodeBlock, is_entry: bool) {
     let steps = &block.steps;
     let implied: Vec<bool> = (0..steps.len())
         .map(|index| match steps[index].inst.opcode.op {
-            Op::WaitForStores => {
+            Op::Release => {
                 (is_entry && index == 0)
                     || (returns && index + 1 == steps.len())
                     || is_barrier(steps[index..].iter().find(orders))
             }
-            Op::Invalidate(Scope::Workgroup) => is_barrier(steps[..index].iter().rfind(orders)),
+            Op::Acquire(Scope::Workgroup) => is_barrier(steps[..index].iter().rfind(orders)),
             _ => false,
         })
         .collect();

@@ -4,9 +4,9 @@ use super::expr::Expr;
 use super::integer::{add_with_carry, logic};
 use super::vector::compare;
 use super::{Lifted, Unsupported, Wave};
-use crate::decode::opcode::{Alu, Op, Scc, Ty};
 use crate::decode::{EXEC, Instruction, Operand};
 use crate::ir::{self, PRIVATE_APERTURE, SHARED_APERTURE, Type};
+use crate::isa::operation::{Alu, Op, Scc, Ty};
 
 /// The bits of a hardware register that `s_getreg` or `s_setreg` names.
 #[derive(Clone, Copy)]

@@ -5,10 +5,10 @@ use super::integer::{self, add_with_carry};
 use super::registers::interpret;
 use super::rounding::Rounding;
 use super::{Lifted, Unsupported, Wave, convert, division, float, halves};
-use crate::decode::opcode::{
+use crate::decode::{EXEC, Instruction, Operand, Source, VCC};
+use crate::isa::operation::{
     Alu, Carry, Condition, EQ, GE, GT, LE, LT, NE, ORDERED, Op, Test, Ty, UNORDERED, Writes,
 };
-use crate::decode::{EXEC, Instruction, Operand, Source, VCC};
 
 impl<'a> Wave<'a> {
     pub(super) fn vector(&self, inst: &Instruction) -> Lifted {

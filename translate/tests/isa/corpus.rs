@@ -11,7 +11,8 @@ use std::process::Command;
 
 use ironstone_code_object::{Bytes, CodeObject, FatBinary, Kernel};
 use ironstone_translate::cpu::{self, Host};
-use ironstone_translate::decode::{Family, Instruction, decode};
+use ironstone_translate::decode::{Instruction, decode};
+use ironstone_translate::isa::Family;
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{self, Launch, Target};
 

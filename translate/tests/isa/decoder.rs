@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::decode::{Family, decode};
+use ironstone_translate::decode::decode;
+use ironstone_translate::isa::{Family, GFX10, GFX11};
 use ironstone_translate::lift::{KernelCode, lift};
 
 use crate::corpus;
@@ -95,7 +96,7 @@ struct Comparison {
 }
 
 impl Comparison {
-    fn add(&mut self, family: Family, bytes: &[u8], expected: &str, size: usize) {
+    fn add(&mut self, family: &'static Family, bytes: &[u8], expected: &str, size: usize) {
         let name = stem(expected);
         let problem = match decode(family, bytes) {
             Ok(inst)
@@ -143,10 +144,10 @@ type Encoding<'a> = (u32, u32, u32, &'a [u32], &'a [u32]);
 
 /// Words of every opcode number of every encoding, with random fields. Many are left clear, as
 /// LLVM insists on that for those that an opcode does not use.
-fn samples(family: Family) -> Vec<[u32; 4]> {
+fn samples(family: &'static Family) -> Vec<[u32; 4]> {
     let vector_fields = [0xff, 0xff00, 0xff_0000, 0xff00_0000];
     let long_fields = [0x1ff, 0x1ff << 9, 0x1ff << 18, 0x1f << 27];
-    let flat_fields = if family == Family::Gfx10 {
+    let flat_fields = if family == &GFX10 {
         [0xfff, 0xc000, 1 << 16]
     } else {
         [0x1fff, 0x3_0000, 1 << 14]
@@ -190,7 +191,7 @@ fn samples(family: Family) -> Vec<[u32; 4]> {
                 })
             });
             // Vector memory says "no base register" with a code of its own.
-            let no_base = if family == Family::Gfx10 {
+            let no_base = if family == &GFX10 {
                 0x7d_0000
             } else {
                 0x7c_0000
@@ -225,8 +226,8 @@ fn samples(family: Family) -> Vec<[u32; 4]> {
 #[test]
 fn every_opcode_of_every_encoding() {
     for (target, family, at_least) in [
-        (Target("gfx1030", 32), Family::Gfx10, 940),
-        (Target("gfx1150", 32), Family::Gfx11, 1000),
+        (Target("gfx1030", 32), &GFX10, 940),
+        (Target("gfx1150", 32), &GFX11, 1000),
     ] {
         let samples = samples(family);
         // A symbol before each makes the disassembler start afresh.

@@ -1,7 +1,8 @@
 //! Reads a buffer descriptor: where each lane's access goes, and how much of it is in range.
 
-use crate::decode::{Address, Family, Instruction, Operand};
+use crate::decode::{Address, Instruction, Operand};
 use crate::ir::Op;
+use crate::isa::encoding::Field;
 use crate::lift::expr::{Expr, Term};
 use crate::lift::{Lifted, Unsupported, Wave};
 
@@ -49,6 +50,7 @@ struct Descriptor<'a> {
     base: Expr<'a>,
     stride: Expr<'a>,
     records: Expr<'a>,
+    /// Zero, or log2 of the element size in bytes, less one.
     swizzle: Expr<'a>,
     flags: Expr<'a>,
 }
@@ -76,16 +78,17 @@ impl<'a> Wave<'a> {
     }
 
     fn buffer(&self, first: Operand) -> Descriptor<'a> {
-        let [low, high, records, flags] = [0, 1, 2, 3].map(|at| self.word(first.plus(at)));
+        let words = [0, 1, 2, 3].map(|at| self.word(first.plus(at)));
+        let [low, high, records, flags] = words;
+        let field = |field: Field| {
+            let first = field.first_bit();
+            words[first as usize / 32].field(first % 32, field.width(), false)
+        };
         Descriptor {
             base: low.pack(high.field(0, 16, false)),
             stride: high.field(16, 14, false),
             records,
-            // Zero, or the logarithm of the element size, less one.
-            swizzle: match self.code.family {
-                Family::Gfx10 => high >> 31,
-                Family::Gfx11 => high >> 30,
-            },
+            swizzle: field(self.code.family.memory.buffer_swizzle),
             flags,
         }
     }

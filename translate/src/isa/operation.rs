@@ -101,10 +101,10 @@ pub(crate) enum Op {
     SendMessage,
     /// A message that is answered.
     Query,
-    /// How a release fence is spelt.
-    WaitForStores,
-    /// Drops cached memory: how an acquire fence is spelt.
-    Invalidate(Scope),
+    /// A wait for earlier stores, which the family's memory model makes a release fence.
+    Release,
+    /// A cache invalidation, which the family's memory model makes an acquire fence.
+    Acquire(Scope),
 
     Vector(Alu),
     /// The first two sources are exchanged.
@@ -142,7 +142,7 @@ pub(crate) enum Op {
     ScalarBufferLoad,
     Store(Part),
     Atomic(Atomic),
-    Image(super::image::ImageOp),
+    Image(ImageOp),
     /// Shared memory at two offsets, in units of this many elements.
     LoadPair(u8),
     StorePair(u8),
@@ -410,4 +410,37 @@ pub(crate) enum Atomic {
 pub(crate) enum Scope {
     Workgroup,
     Device,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ImageOp {
+    Read(Level),
+    Write(Level),
+    Sample(Level),
+    /// One component of each of the four texels that a bilinear sample would blend.
+    Gather(Level),
+    Size,
+    /// This many components of a buffer's element.
+    ReadElement(u8, Packing),
+    WriteElement(u8, Packing),
+}
+
+/// How an instruction chooses its mipmap level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    First,
+    /// By an operand after the coordinates.
+    Given,
+    /// By operands before the coordinates.
+    Gradients,
+    HalfGradients,
+}
+
+/// How components lie in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Packing {
+    Words,
+    /// Two to a register.
+    Halves,
+    HighHalf,
 }

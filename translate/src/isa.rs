@@ -1,0 +1,102 @@
+//! What differs between families of AMD's instruction sets, as data.
+//!
+//! A [`Family`] describes its encodings, opcode numbers, register files, entry state and memory
+//! model. The decoder and the lifter read that description, and never ask which family it is.
+//! What an opcode does is the same in every family, and is listed once, in `opcodes`.
+
+pub(crate) mod encoding;
+mod gfx10;
+mod gfx11;
+mod numbering;
+mod opcodes;
+pub(crate) mod operation;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use encoding::{Encodings, Field};
+pub use gfx10::GFX10;
+pub use gfx11::GFX11;
+pub(crate) use numbering::Table;
+use numbering::{Numbering, OpcodeIndex};
+use operation::{Op, Opcode};
+
+/// The families whose code can be translated, the best tested first.
+pub static FAMILIES: [&Family; 2] = [&GFX10, &GFX11];
+
+/// The processors of all [`FAMILIES`], such as `gfx1030`.
+pub fn processors() -> impl Iterator<Item = &'static str> {
+    FAMILIES.iter().flat_map(|it| it.processors).copied()
+}
+
+/// Processors that share their encodings.
+pub struct Family {
+    /// What follows `gfx` in the family's name, such as `10.3`.
+    pub version: &'static str,
+    pub processors: &'static [&'static str],
+    pub(crate) encodings: Encodings,
+    pub(crate) registers: RegisterFiles,
+    pub(crate) entry: EntryState,
+    pub(crate) memory: MemoryModel,
+    numbering: Numbering,
+    index: OnceLock<OpcodeIndex>,
+}
+
+/// The registers, and how operands name them.
+pub(crate) struct RegisterFiles {
+    /// The operand code of M0.
+    pub m0: u32,
+    /// The operand code that reads as zero and discards writes.
+    pub null: u32,
+    /// In VOP1, VOP2 and VOPC, bit 7 of a 16-bit operand's register number selects the high half.
+    pub has_half_vgprs: bool,
+    /// An inline constant fills both halves of a packed operand that has no `op_sel` bits.
+    pub replicates_inline_halves: bool,
+}
+
+/// What a wave's registers hold at its first instruction, beyond what the kernel descriptor says.
+pub(crate) struct EntryState {
+    /// `v0` holds all three work-item IDs, in ten bits each. Otherwise they are in `v0` to `v2`.
+    pub packs_workitem_ids: bool,
+}
+
+/// How memory is addressed and ordered.
+pub(crate) struct MemoryModel {
+    /// The waits and cache invalidations that act as fences. The others have no effect.
+    pub fences: &'static [(&'static str, Op)],
+    /// In a buffer descriptor: zero, or log2 of the swizzled element's size in bytes, less one.
+    pub buffer_swizzle: Field,
+}
+
+impl Family {
+    /// The family of a processor such as `gfx1030`, if it is one of [`processors`].
+    pub fn of(processor: &str) -> Option<&'static Family> {
+        let mut families = FAMILIES.into_iter();
+        families.find(|family| family.processors.contains(&processor))
+    }
+
+    pub(crate) fn opcode(&self, table: Table, number: u32) -> Option<&Opcode> {
+        self.index().get(table, number)
+    }
+
+    pub(crate) fn opcodes(&self) -> impl Iterator<Item = &Opcode> {
+        self.index().all()
+    }
+
+    fn index(&self) -> &OpcodeIndex {
+        let build = || OpcodeIndex::new(&self.numbering, self.memory.fences);
+        self.index.get_or_init(build)
+    }
+}
+
+impl PartialEq for Family {
+    fn eq(&self, other: &Self) -> bool {
+        self.version == other.version
+    }
+}
+
+impl fmt::Debug for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "gfx{}", self.version)
+    }
+}

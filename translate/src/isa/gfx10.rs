@@ -1,0 +1,113 @@
+//! RDNA 2.
+
+mod numbers;
+
+use std::sync::OnceLock;
+
+use super::encoding::{Ds, Encodings, Flat, Format, Mimg, Mubuf, Smem, bit, bits};
+use super::operation::{Op, Scope};
+use super::{EntryState, Family, MemoryModel, RegisterFiles, Table};
+pub(super) use numbers::NUMBERING;
+
+/// RDNA 2.
+pub static GFX10: Family = Family {
+    version: "10.3",
+    processors: &[
+        "gfx1030",
+        "gfx1031",
+        "gfx1032",
+        "gfx1033",
+        "gfx1034",
+        "gfx1035",
+        "gfx1036",
+        "gfx10-3-generic",
+    ],
+    encodings: ENCODINGS,
+    registers: RegisterFiles {
+        m0: 124,
+        null: 125,
+        has_half_vgprs: false,
+        replicates_inline_halves: false,
+    },
+    entry: EntryState {
+        packs_workitem_ids: false,
+    },
+    memory: MEMORY,
+    numbering: NUMBERING,
+    index: OnceLock::new(),
+};
+
+pub(super) const MEMORY: MemoryModel = MemoryModel {
+    fences: &[
+        ("s_waitcnt_vscnt", Op::Release),
+        ("gl0_inv", Op::Acquire(Scope::Workgroup)),
+        ("gl1_inv", Op::Acquire(Scope::Device)),
+        ("s_gl1_inv", Op::Acquire(Scope::Device)),
+        ("s_dcache_inv", Op::Acquire(Scope::Device)),
+    ],
+    buffer_swizzle: bit(63),
+};
+
+pub(super) const ENCODINGS: Encodings = Encodings {
+    prefixes: &[
+        (Format::ShortVector, 0b0, 1),
+        (Format::Scalar, 0b10, 2),
+        (Format::Vop3p, 0b1100_1100, 8),
+        (Format::Vop3, 0b11_0101, 6),
+        (Format::Ds, 0b11_0110, 6),
+        (Format::Flat, 0b11_0111, 6),
+        (Format::Mubuf, 0b11_1000, 6),
+        (Format::Mimg, 0b11_1100, 6),
+        (Format::Smem, 0b11_1101, 6),
+    ],
+    vop3_promotions: &[
+        (Table::Vopc, 0..256),
+        (Table::Vop2, 256..320),
+        (Table::Vop1, 384..512),
+    ],
+    has_sdwa: true,
+    smem: Smem {
+        opcode: bits(25, 18),
+        offset: bits(52, 32),
+        soffset: bits(63, 57),
+        glc: bit(16).or(bit(14)),
+    },
+    ds: Ds {
+        opcode: bits(25, 18),
+        gds: bit(17),
+        compares_with_data0: true,
+    },
+    flat: Flat {
+        opcode: bits(24, 18),
+        offset: bits(11, 0),
+        segment: bits(15, 14),
+        glc: bit(16),
+        lds: bit(13),
+        saddr: bits(54, 48),
+        sve: None,
+    },
+    mubuf: Mubuf {
+        opcode: bits(25, 18),
+        offset: bits(11, 0),
+        offen: bit(12),
+        idxen: bit(13),
+        glc: bit(14),
+        lds: bit(16),
+        tfe: bit(55),
+    },
+    mimg: Mimg {
+        opcode: bits(24, 18),
+        opcode_msb: bit(0),
+        nsa: bits(2, 1),
+        dim: bits(5, 3),
+        dmask: bits(11, 8),
+        unorm: bit(12),
+        glc: bit(13),
+        r128: bit(15),
+        a16: bit(62),
+        d16: bit(63),
+        status: bits(17, 16),
+        srsrc: bits(52, 48),
+        ssamp: bits(57, 53),
+    },
+};
