@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ironstone_code_object::{CodeObject, LoadedImage};
 use ironstone_compiler::{Cache, CacheKey};
 use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, threads};
+use ironstone_translate::ir::SHARED_GRANULE;
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::link::Image;
 use ironstone_translate::spirv::{self, Launch, Shader, Target};
@@ -16,9 +17,6 @@ use crate::gpu::{Gpu, expect_compilation};
 use crate::pipeline::Pipeline;
 use crate::queue::{Groups, regions};
 use crate::segment::Loader;
-
-/// Dynamic shared memory is rounded up to this, so that similar launches share a shader.
-const SHARED_GRANULE: u32 = 1024;
 
 /// The alignment of pointer arguments that gives the fastest shader.
 const BEST_ALIGNMENT: u32 = 16;
@@ -170,6 +168,7 @@ impl Kernel {
 /// What the shader is specialised for, if the dispatch's pointers are well aligned.
 pub(crate) fn launch_of(code: &KernelCode, dispatch: &Dispatch, active_size: [u32; 3]) -> Launch {
     let fixed = code.kernel().group_segment_fixed_size;
+    // Launches that get the same allocation share a shader.
     let dynamic_shared_bytes = match dispatch.shared_memory_size {
         total if total <= fixed => 0,
         total => total.next_multiple_of(SHARED_GRANULE) - fixed,

@@ -26,6 +26,7 @@ mod rules;
 mod scatter;
 mod schedule;
 mod shape;
+mod shared_bounds;
 mod sink;
 mod suspend;
 mod values;

@@ -77,7 +77,7 @@ pub(crate) fn run_beside(
         let waves = (0..wave_count)
             .map(|index| Wave::new(function, index, private_size))
             .collect();
-        let shared = vec![0; shared_size as usize];
+        let shared = vec![0; facts.shared_allocation(dispatch.dynamic_shared_size) as usize];
         run_workgroup(
             waves,
             &mut Workgroup {

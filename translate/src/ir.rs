@@ -42,6 +42,9 @@ pub const SHARED_APERTURE: u32 = 0x1_0000;
 /// The high word of a flat pointer into private memory.
 pub const PRIVATE_APERTURE: u32 = 0x2_0000;
 
+/// The hardware allocates shared memory in blocks of this many bytes.
+pub const SHARED_GRANULE: u32 = 1024;
+
 /// An instruction, and its result.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct Value(pub u32);
@@ -150,6 +153,14 @@ pub struct KernelFacts {
     pub calls_through_pointers: bool,
     /// The offsets of the kernel's own jumps that can end in [`Trap::UnresolvedJump`].
     pub unresolved_jumps: Vec<u64>,
+}
+
+impl KernelFacts {
+    /// How many bytes of shared memory are in range, in a launch that adds `dynamic` ones.
+    pub fn shared_allocation(&self, dynamic: u32) -> u32 {
+        let asked = self.shared_size.saturating_add(dynamic);
+        asked.min(u32::MAX / 4).next_multiple_of(SHARED_GRANULE)
+    }
 }
 
 /// One kernel, with everything that it calls.

@@ -114,7 +114,6 @@ impl Kernel {
         let mut status = Status::default();
         let run = Run {
             kernel: self,
-            shared_size: dispatch.shared_size,
             build,
             launch: Launch {
                 kernarg: dispatch.kernarg,
@@ -127,6 +126,7 @@ impl Kernel {
                 grid: dispatch.grid,
                 workgroup_size: dispatch.workgroup_size,
                 workgroup_count,
+                shared_size: dispatch.shared_size,
                 private_size: private_size.next_multiple_of(4),
                 clock,
                 pause,
@@ -220,7 +220,6 @@ fn volume([x, y, z]: [u32; 3]) -> u128 {
 /// A dispatch in progress.
 struct Run<'a> {
     kernel: &'a Kernel,
-    shared_size: u32,
     build: &'a Build,
     launch: Launch,
     error: OnceLock<Error>,
@@ -283,7 +282,7 @@ impl Run<'_> {
         // `Kernel::run` vouches for the launch.
         let call = || unsafe { fault::call(self.build.entry, &self.launch, memories, groups) };
         let (object, name) = (self.kernel.code.object(), self.kernel.name());
-        let ending = checking::watch(object, name, &self.launch, self.shared_size, call);
+        let ending = checking::watch(object, name, &self.launch, self.launch.shared_size, call);
         match ending.map(Trap::from_word) {
             Ok(None) => Ok(()),
             Ok(Some(Trap::StackOverflow)) => Err(Error::StackOverflow {

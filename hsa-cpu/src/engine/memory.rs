@@ -46,6 +46,6 @@ pub(super) fn of_this_thread(frame_bytes: usize, private_bytes: usize) -> io::Re
 fn new_arena(size: usize) -> io::Result<MmapMut> {
     let mut arena = MmapMut::map_anon(size)?;
     // A masked access whose inactive lanes are on a page that was never touched is very slow.
-    arena[SHARED_REACH - PAGE..][..MAX_SHARED_SIZE as usize + 2 * PAGE].fill(1);
+    arena[SHARED_REACH - PAGE..][..MAX_SHARED_SIZE as usize + 2 * PAGE].fill(0);
     Ok(arena)
 }

@@ -165,3 +165,26 @@ kernel void read_then_overwrite(global const uint *in, global uint *out) {
     barrier(CLK_LOCAL_MEM_FENCE);
     out[ID] = ring[LOCAL_ID] + seen + pivot;
 }
+
+// Writes two words at `at`, wherever that is, and shows them and both ends of the `size` bytes of `all`.
+static void out_of_range(uint at, global uint4 *out, global uint *ends, local uint *all, uint size) {
+    for (uint word = LOCAL_ID; word < size / 4; word += SIZE) all[word] = 1;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint old, byte;
+    uint2 pair;
+    __asm__ volatile("ds_write2_b32 %3, %4, %5 offset1:1\n ds_write_b8 %3, %6 offset:4\n ds_add_rtn_u32 %0, %3, %4\n"
+        "ds_sub_u32 %3, %7\n ds_read2_b32 %1, %3 offset1:1\n ds_read_u8 %2, %3\n s_waitcnt lgkmcnt(0)"
+        : "=&v"(old), "=&v"(pair), "=&v"(byte) : "v"(at), "v"(0x105), "v"(0x206), "v"(7), "v"(0x100) : "memory");
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[LOCAL_ID] = (uint4)(old, pair, byte);
+    ends[LOCAL_ID] = all[LOCAL_ID];
+    ends[SIZE + LOCAL_ID] = all[size / 4 - SIZE + LOCAL_ID];
+}
+
+kernel void out_of_range_linear(constant uint *in, global uint4 *out, global uint *ends, local uint *all, uint size) {
+    out_of_range(in[0] + 8 * LOCAL_ID, out, ends, all, size);
+}
+
+kernel void out_of_range_scattered(constant uint *in, global uint4 *out, global uint *ends, local uint *all, uint size) {
+    out_of_range(in[LOCAL_ID], out, ends, all, size);
+}

@@ -22,6 +22,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(early_exit).also(&[Variant::Wave64]),
         case!(mixed_widths),
         case!(large_local),
+        case!(out_of_range).optimised_only(),
         case!(global_exchange),
         case!(histogram),
         case!(atomics32),
@@ -45,6 +46,56 @@ fn reduction(rig: &Rig) -> Result<()> {
         )?;
         let sums = inputs.chunks(size).map(|group| group.iter().sum());
         same(&rig.read(&out)?, sums).with_context(|| format!("in groups of {size}"))?;
+    }
+    Ok(())
+}
+
+/// The hardware reads zeros and drops stores there, and AMD's assembly kernels rely on it.
+fn out_of_range(rig: &Rig) -> Result<()> {
+    const THREADS: u32 = 32;
+    // Each size follows a larger one, and one fills the shared memory that lavapipe has.
+    for size in [40 << 10, 32 << 10, 2048, 1024_u32] {
+        let starts = [
+            0,
+            size - 68,
+            size,
+            0x1_0000,
+            0xf0_0000,
+            1 << 31,
+            68_u32.wrapping_neg(),
+        ];
+        for (name, start) in ["linear", "scattered"]
+            .into_iter()
+            .flat_map(|name| starts.map(|it| (name, it)))
+        {
+            let addresses = Vec::from_iter((0..THREADS).map(|lane| start.wrapping_add(8 * lane)));
+            let out = rig.output::<[u32; 4]>(THREADS as usize)?;
+            let ends = rig.output::<u32>(2 * THREADS as usize)?;
+            rig.launch(
+                &rig.kernel(&PROGRAM, &format!("out_of_range_{name}"))?,
+                Grid::linear(THREADS.into(), THREADS),
+                &[
+                    &rig.upload(&addresses)?,
+                    &out,
+                    &ends,
+                    &Local(size.into()),
+                    &size,
+                ],
+            )?;
+            let inside = |address: u32, value| if address < size { value } else { 0 };
+            let read = addresses.iter().map(|&at| {
+                let (first, second) = (inside(at, 0x10a), inside(at.wrapping_add(4), 0x207));
+                [inside(at, 0x105), first, second, first & 0xff]
+            });
+            let written = |word: u32| match (4 * word).wrapping_sub(start) {
+                offset if offset >= 8 * THREADS => 1,
+                offset => [0x10a, 0x207][offset as usize / 4 % 2],
+            };
+            let words = (0..THREADS).chain(size / 4 - THREADS..size / 4);
+            same(&rig.read(&out)?, read)
+                .and(same(&rig.read(&ends)?, words.map(written)))
+                .with_context(|| format!("{name}, from {start:#x} in {size} bytes"))?;
+        }
     }
     Ok(())
 }

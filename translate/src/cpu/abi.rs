@@ -12,12 +12,13 @@ pub const ROW_AXIS_SYMBOL: &str = "ironstone_row_axis";
 /// The most threads that a workgroup may have.
 pub const MAX_WORKGROUP_THREADS: u32 = 1024;
 
-/// Shared addresses are sign-extended from this many bits, which stands in for a bounds check.
-pub(super) const SHARED_ADDRESS_BITS: u32 = 19;
+/// Shared addresses are clamped to a window of this size, with address zero in its middle.
+pub(super) const SHARED_WINDOW: u64 = 1 << 19;
 /// The largest constant that is added to a shared address after that.
 pub(super) const SHARED_DISPLACEMENT_LIMIT: i64 = 1 << 17;
-/// How far generated code can reach on each side of its `shared` pointer.
-pub const SHARED_REACH: usize = 1 << SHARED_ADDRESS_BITS;
+/// How far generated code can reach on each side of its `shared` pointer. That memory must start
+/// as zeros, and only generated code may write to it: reads out of range rely on the zeros.
+pub const SHARED_REACH: usize = SHARED_WINDOW as usize;
 
 /// Private bytes per lane, past the launch's size, where out-of-range accesses land.
 pub const PRIVATE_SLACK: u32 = 128;
@@ -67,6 +68,8 @@ pub struct Launch {
     pub grid: [u32; 3],
     pub workgroup_size: [u32; 3],
     pub workgroup_count: [u32; 3],
+    /// Bytes per workgroup, static and dynamic.
+    pub shared_size: u32,
     /// Bytes per lane, a multiple of four.
     pub private_size: u32,
     pub clock: extern "C" fn() -> u64,

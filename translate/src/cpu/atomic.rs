@@ -89,7 +89,10 @@ impl Emitter<'_> {
         address: Value,
         operands: &[Operand],
     ) -> Operand {
-        let mask = self.vector(mask);
+        let mask = match target {
+            Target::Shared => self.lanes_within_shared(mask, address, 1),
+            _ => self.vector(mask),
+        };
         let address = if target == Target::Combined {
             self.scalar(address)
         } else {

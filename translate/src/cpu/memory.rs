@@ -1,11 +1,11 @@
 //! Chooses how each load and store reaches global or shared memory.
 
 use super::Host;
-use super::abi::{SHARED_ADDRESS_BITS, SHARED_DISPLACEMENT_LIMIT};
+use super::abi::SHARED_DISPLACEMENT_LIMIT;
 use super::access::{Plan, Transfer, load_scalars};
 use super::arithmetic::pack;
 use super::emit::Emitter;
-use super::llvm::{I8, I64, Operand, PTR, Ty};
+use super::llvm::{I8, I64, Operand, Ty};
 use super::scatter::{Scatter, pointer_at};
 use super::shape::Linear;
 use super::values::Form;
@@ -250,7 +250,12 @@ impl Emitter<'_> {
             plan.prefetch(&mut self.w, &pointers, &distance);
         }
         let lanes = self.lanes_of(mask);
-        let Some(holds) = self.holds(address) else {
+        let is_checked = transfer.is_local
+            && transfer.is_store
+            && self.may_leave_shared(address, transfer.bytes());
+        let fits = is_checked.then(|| self.is_within_shared(&pointers, &linear, transfer.bytes()));
+        let guards = self.holds(address).into_iter().chain(fits);
+        let Some(holds) = guards.reduce(|a, b| self.w.binary("and", &a, &b)) else {
             return plan.run(&mut self.w, &pointers, lanes.as_ref(), data);
         };
         let (mut join, planned, fallback) = (self.w.new_join(), self.w.label(), self.w.label());
@@ -327,7 +332,11 @@ impl Emitter<'_> {
             address,
             data,
         } = moved;
-        let mask = self.vector(mask);
+        let is_shared_store = transfer.is_local && transfer.is_store;
+        let mask = match is_shared_store {
+            true => self.lanes_within_shared(mask, address, transfer.bytes()),
+            false => self.vector(mask),
+        };
         let steady = self
             .steady_part(address)
             .filter(|_| !transfer.is_local && attributes == INLINED);
@@ -339,7 +348,7 @@ impl Emitter<'_> {
                 self.w.binary("add", &sum, &term)
             })
         });
-        Scatter {
+        let fields = Scatter {
             transfer,
             origin: &origin,
             offsets: &offsets,
@@ -347,7 +356,11 @@ impl Emitter<'_> {
             mask: &mask,
             row,
         }
-        .run(&mut self.w, attributes, data)
+        .run(&mut self.w, attributes, data);
+        if is_shared_store {
+            self.clear_shared_edges(moved);
+        }
+        fields
     }
 
     /// An address as lanes that a loop leaves alone, plus the uniform terms by which it moves them.
@@ -365,19 +378,6 @@ impl Emitter<'_> {
             }
         }
         None
-    }
-
-    /// An address in shared or global memory, as an origin and an offset for [`pointer_at`].
-    pub fn locate(&mut self, is_shared: bool, address: &Operand) -> (Operand, Operand) {
-        if !is_shared {
-            return (PTR.named("null"), address.clone());
-        }
-        let spare_bits = u64::from(32 - SHARED_ADDRESS_BITS);
-        let offset = self.w.immediate("shl", address, spare_bits);
-        (
-            self.schedule.shared.clone(),
-            self.w.immediate("ashr", &offset, spare_bits),
-        )
     }
 
     fn pointers(&mut self, space: Space, address: Value, linear: &Linear) -> Vec<Operand> {

@@ -6,6 +6,7 @@
 use super::abi::{ENTRY_SYMBOL, Launch, NEEDS_SYMBOL, PRIVATE_SLACK};
 use super::layout::Layout;
 use super::llvm::{F32, I1, I8, I32, I64, Interrupted, Label, Mark, Operand, PTR, Ty, Writer};
+use super::shared_bounds;
 use super::suspend::{Flow, Stop};
 use crate::ir::{Block, Input, KernelFacts, Trap};
 use std::mem::offset_of;
@@ -26,7 +27,8 @@ pub(super) struct Schedule {
     /// Where values that hold for the whole call go.
     pub prologue: Mark,
     pub shared: Operand,
-
+    /// How many bytes of it are in range.
+    pub shared_size: Operand,
     pub private_size: Operand,
     pub grid_threads: Operand,
 
@@ -75,7 +77,7 @@ struct Labels {
     done: Label,
 }
 
-fn launch_field(w: &mut Writer, ty: Ty, offset: usize) -> Operand {
+pub(super) fn launch_field(w: &mut Writer, ty: Ty, offset: usize) -> Operand {
     let pointer = w.offset_by(&PTR.named("%launch"), offset as i64);
     w.load(ty, &pointer)
 }
@@ -93,6 +95,8 @@ impl Schedule {
         let grid = launch_triple(w, offset_of!(Launch, grid)).map(|extent| w.resize(&extent, I64));
         let grid_area = w.binary("mul", &grid[0], &grid[1]);
         let grid_threads = w.binary("mul", &grid_area, &grid[2]);
+        let shared = PTR.named("%shared");
+        let shared_size = shared_bounds::begin(w, &flow.function, &shared);
         let prologue = w.mark();
         let labels = Labels {
             group: w.fall_through(),
@@ -150,7 +154,8 @@ impl Schedule {
             lags,
             outer,
             prologue,
-            shared: PTR.named("%shared"),
+            shared,
+            shared_size,
             private_size,
             grid_threads,
             group,

@@ -238,7 +238,7 @@ impl<'a> Wave<'a> {
             };
             for (part, start) in (0..size).step_by(part_size as usize).enumerate() {
                 let (address, length) = (
-                    address.wrapping_add(start.into()),
+                    address.wrapping_add(start.into()) & space.address_type().ones(),
                     part_size.min(size - start) as usize,
                 );
                 let range = address as usize..(address as usize).saturating_add(length);
@@ -247,9 +247,10 @@ impl<'a> Wave<'a> {
                     Space::Private => self.private[lane].get_mut(range),
                     Space::Global | Space::Flat => workgroup.memory.bytes(address, length),
                 };
+                let mut nowhere = [0; 8];
                 let bytes = match bytes {
                     Some(bytes) => bytes,
-                    None if space == Space::Shared => continue,
+                    None if space == Space::Shared => &mut nowhere[..length],
                     None => {
                         return Err(Fault::Address {
                             space,

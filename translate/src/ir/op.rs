@@ -135,8 +135,8 @@ impl HalfOp {
 pub enum Space {
     /// `I64` addresses.
     Global,
-    /// `I32` offsets into the workgroup's memory. Out of range, a load gives an unspecified value
-    /// and a store harms nothing outside that memory.
+    /// `I32` offsets into the workgroup's memory. A word beyond its
+    /// [allocation](super::KernelFacts::shared_allocation) reads as zero, and is not written.
     Shared,
     /// `I32` offsets into the lane's own memory.
     Private,

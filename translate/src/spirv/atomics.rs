@@ -3,21 +3,29 @@
 use super::emit::Emitter;
 use super::memory::{Memory, Place, widest_scope};
 use super::module::{Pointer, Ty, Val, ids};
+use super::shared_bounds::Direction;
 use crate::ir::{self, AtomicOp, IntCond, Space, Value};
 use rspirv::dr::Operand;
 use rspirv::spirv::{Capability, Op};
+use smallvec::smallvec;
 
 impl Emitter<'_> {
     /// One part of the atomic `value`. Gives what memory held.
     pub fn atomic(&self, value: Value, space: Space, op: AtomicOp, part: u32) -> Val {
-        let m = self.module;
         let operands: Vec<_> = self.function[value].args[2..]
             .iter()
             .map(|&arg| self.part(arg, part))
             .collect();
         let ty = operands[0].ty;
         let place = self.place(value, space, ty.bytes(), ty.bytes(), part);
-        let combine = |old| m.bitcast(ty.as_int(), self.combine(op, m.bitcast(ty, old), &operands));
+        self.within_bounds(place, Direction::Write, |place| {
+            smallvec![self.atomic_at(place, op, &operands)]
+        })[0]
+    }
+
+    fn atomic_at(&self, place: Place, op: AtomicOp, operands: &[Val]) -> Val {
+        let (m, ty) = (self.module, operands[0].ty);
+        let combine = |old| m.bitcast(ty.as_int(), self.combine(op, m.bitcast(ty, old), operands));
         if let Memory::Private { .. } = place.memory {
             return m.bitcast(ty, self.update_private(place, ty.as_int(), combine));
         }
@@ -42,7 +50,7 @@ impl Emitter<'_> {
             }
             _ => return m.bitcast(ty, self.update(self.pointer(place, ty.as_int()), combine)),
         };
-        self.relaxed(native, self.pointer(place, ty), &operands)
+        self.relaxed(native, self.pointer(place, ty), operands)
     }
 
     /// What it takes for the device itself to add a float to `memory`, if it can.

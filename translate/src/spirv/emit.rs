@@ -9,6 +9,7 @@ use super::lanes::Shape;
 use super::memory::{Flags, Memory};
 use super::module::{Module, Pointer, Ty, Val, Vals};
 use super::ordering::{Unordered, barriers_are_convergent, fence_scopes, unordered_before};
+use super::shared_bounds::SharedBounds;
 use super::storage::Storage;
 use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
@@ -31,6 +32,7 @@ pub(super) struct Emitter<'a> {
     pub storage: Storage,
     pub pushed: Pushed,
     pub addresses: Addresses,
+    pub shared_bounds: SharedBounds,
     pub unordered: Vec<Unordered>,
     pub attendance: Option<Attendance>,
     pub turns: Option<Turns>,
@@ -77,6 +79,7 @@ pub(super) fn emit(
     if let Some(attendance) = emitter.attendance {
         module.set(attendance.count, module.u32(0));
     }
+    emitter.clear_zero_slot();
     emitter.begin_turns();
     emitter.nodes(&structure.nodes);
     emitter.end_turns();
@@ -115,12 +118,10 @@ impl<'a> Emitter<'a> {
         let unordered = unordered_before(function);
         let uses = find_uses(function, &structure.nodes);
 
-        let mut shared_bytes = has(&|op| op.space() == Some(Space::Shared)).then(|| {
-            function
-                .facts
-                .shared_size
-                .saturating_add(launch.dynamic_shared_bytes)
-        });
+        let addresses = Addresses::new(function, launch);
+        let shared_bounds = SharedBounds::new(function, &addresses, target, launch);
+        let mut shared_bytes =
+            has(&|op| op.space() == Some(Space::Shared)).then(|| shared_bounds.bytes());
         let private_bytes = has(&|op| op.space() == Some(Space::Private))
             .then(|| function.facts.private_size.max(launch.private_bytes));
         let (mut attendance, mut turns) = (None, None);
@@ -171,7 +172,8 @@ impl<'a> Emitter<'a> {
             .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
         Emitter {
             pushed: Pushed::new(module, wanted, target.max_push_constant_bytes),
-            addresses: Addresses::new(function, launch),
+            addresses,
+            shared_bounds,
             fence_scopes: fence_scopes(function, &unordered),
             unordered,
             synchronises: has(&|op| matches!(op, Op::Barrier | Op::Fence(_))),

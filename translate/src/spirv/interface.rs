@@ -100,7 +100,7 @@ pub struct Launch {
     pub active_size: [u32; 3],
     /// Whether the grid has any such group, in this dispatch or another.
     pub has_partial_groups: bool,
-    /// Shared memory beyond the kernel's own. It may be rounded up, to need fewer modules.
+    /// Shared memory beyond the kernel's own. The total may be rounded up to a whole granule.
     pub dynamic_shared_bytes: u32,
     /// Private memory for each work-item, a dynamic stack included.
     pub private_bytes: u32,

@@ -3,6 +3,7 @@
 use super::emit::Emitter;
 use super::interface::Input;
 use super::module::{Pointer, Ty, Val, Vals};
+use super::shared_bounds::Direction;
 use crate::ir::{Access, Space, Value, Width};
 use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, MemoryAccess, Op, Scope, StorageClass};
@@ -26,11 +27,22 @@ pub(super) struct Place {
     offset: u32,
     /// A power of two that `base` is a multiple of.
     align: u32,
-    /// Whether the access is known to stay inside on-chip memory.
-    in_range: bool,
+    /// Whether the access is known to stay inside shared or private memory.
+    pub in_range: bool,
 }
 
 impl Place {
+    /// An `address` of shared memory that is in range, and aligned for what is accessed there.
+    pub fn shared(address: Val) -> Self {
+        Place {
+            memory: Memory::Shared,
+            base: address,
+            offset: 0,
+            align: 1,
+            in_range: true,
+        }
+    }
+
     pub fn plus(self, bytes: u32) -> Self {
         Place {
             offset: self.offset + bytes,
@@ -57,6 +69,10 @@ impl Flags {
         ordered: false,
         coherent: false,
     };
+    pub const SHARED: Flags = Flags {
+        ordered: true,
+        coherent: false,
+    };
 }
 
 impl Emitter<'_> {
@@ -72,23 +88,24 @@ impl Emitter<'_> {
             align,
             in_range: false,
         };
-        let region = match space {
-            Space::Shared => self.storage.shared,
-            Space::Private => self.storage.private,
+        let region = self.storage.private;
+        let limit = match space {
+            Space::Shared => self.shared_bounds.limit,
+            Space::Private => region.bytes,
             // A CPU takes any alignment, and testing for it is most of lavapipe's time to compile.
             Space::Global if self.target.features.software => {
                 return self.assuming(place, align.max(8));
             }
             Space::Global | Space::Flat => return place,
         };
-        place.in_range = self.addresses.greatest(address) + u64::from(bytes) <= region.bytes.into();
-        if region.memory == Memory::Buffer {
+        place.in_range = self.addresses.greatest(address) + u64::from(bytes) <= limit.into();
+        if space == Space::Private && region.memory == Memory::Buffer {
             let offset = if place.in_range {
                 place.base
             } else {
                 m.min(place.base, u64::from(region.bytes))
             };
-            let granule = self.storage.granule.filter(|_| space == Space::Private);
+            let granule = self.storage.granule;
             let spread = |granule: u32| {
                 let within = m.and(offset, u64::from(granule - 1));
                 let turn = m.resize(Ty::U64, m.and(offset, u64::from(!(granule - 1))));
@@ -122,34 +139,27 @@ impl Emitter<'_> {
 
     /// The word of shared memory at `offset`, which is in range.
     pub fn shared_word(&self, offset: Val) -> Pointer {
-        let (m, memory) = (self.module, self.storage.shared.memory);
-        let base = if memory == Memory::Buffer {
-            m.add(self.spilled(Space::Shared, 0), m.resize(Ty::U64, offset))
-        } else {
-            offset
-        };
-        self.pointer(
-            Place {
-                memory,
-                base,
-                offset: 0,
-                align: 4,
-                in_range: true,
-            },
-            Ty::U32,
-        )
+        self.pointer(Place::shared(offset), Ty::U32)
     }
 
     /// The `ty` at `place`, which must be aligned for it.
     pub fn pointer(&self, place: Place, ty: Ty) -> Pointer {
         let m = self.module;
-        if place.memory == Memory::Buffer {
+        let in_buffer = match (place.memory, self.storage.shared.memory) {
+            (Memory::Buffer, _) => Some(self.address(place)),
+            (Memory::Shared, Memory::Buffer) => {
+                let offset = m.resize(Ty::U64, self.address(place));
+                Some(m.add(self.spilled(Space::Shared, 0), offset))
+            }
+            _ => None,
+        };
+        if let Some(address) = in_buffer {
             match ty {
                 Ty::U8 => m.require(Capability::StorageBuffer8BitAccess),
                 Ty::U16 => m.require(Capability::StorageBuffer16BitAccess),
                 _ => {}
             }
-            return m.at_address(ty, self.address(place));
+            return m.at_address(ty, address);
         }
         let (array, length) = self.storage.array(m, place.memory, ty);
         let size = ty.bytes();
@@ -169,7 +179,9 @@ impl Emitter<'_> {
     pub fn has_only_words(&self, memory: Memory) -> bool {
         match memory {
             Memory::Buffer => false,
-            Memory::Shared => !self.storage.has_shared_views,
+            Memory::Shared => {
+                self.storage.shared.memory != Memory::Buffer && !self.storage.has_shared_views
+            }
             Memory::Private { .. } => true,
         }
     }
@@ -311,7 +323,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn address(&self, place: Place) -> Val {
+    pub fn address(&self, place: Place) -> Val {
         self.module.add(place.base, u64::from(place.offset))
     }
 
@@ -374,6 +386,13 @@ impl Emitter<'_> {
         }
     }
 
+    /// The words of the aligned `ty` at `place`.
+    fn read_element(&self, place: Place, ty: Ty, flags: Flags) -> Vals {
+        self.within_bounds(place, Direction::Read, |place| {
+            self.module.split(self.read(self.pointer(place, ty), flags))
+        })
+    }
+
     fn load_words(&self, place: Place, count: u32, flags: Flags) -> Vals {
         let m = self.module;
         let mut words = Vals::new();
@@ -381,10 +400,7 @@ impl Emitter<'_> {
             while (words.len() as u32) < count {
                 let done = words.len() as u32;
                 let at = place.plus(4 * done);
-                words.extend(m.split(self.read(
-                    self.pointer(at, self.widest(at, count - done, flags)),
-                    flags,
-                )));
+                words.extend(self.read_element(at, self.widest(at, count - done, flags), flags));
             }
             return words;
         }
@@ -398,7 +414,7 @@ impl Emitter<'_> {
         words = self.load_words(start, count, flags);
         let skew = m.shl(self.low_bits(place, 4), 3);
         let shifted = || {
-            let last = self.read(self.pointer(start.plus(4 * count), Ty::U32), flags);
+            let last = self.read_element(start.plus(4 * count), Ty::U32, flags)[0];
             let next = words[1..].iter().chain([&last]);
             words
                 .iter()
@@ -418,7 +434,10 @@ impl Emitter<'_> {
                 let at = place.plus(4 * done as u32);
                 let ty = self.widest(at, (words.len() - done) as u32, flags);
                 let chunk = &words[done..][..ty.bytes() as usize / 4];
-                self.write(self.pointer(at, ty), m.join(ty, chunk), flags);
+                self.within_bounds(at, Direction::Write, |at| {
+                    self.write(self.pointer(at, ty), m.join(ty, chunk), flags);
+                    Vals::new()
+                });
                 done += chunk.len();
             }
             return Vals::new();
@@ -467,6 +486,19 @@ impl Emitter<'_> {
     }
 
     fn load_narrow(&self, place: Place, ty: Ty, flags: Flags) -> Val {
+        self.within_bounds(place, Direction::Read, |place| {
+            smallvec![self.read_narrow(place, ty, flags)]
+        })[0]
+    }
+
+    fn store_narrow(&self, place: Place, ty: Ty, value: Val, flags: Flags) {
+        self.within_bounds(place, Direction::Write, |place| {
+            self.write_narrow(place, ty, value, flags);
+            Vals::new()
+        });
+    }
+
+    fn read_narrow(&self, place: Place, ty: Ty, flags: Flags) -> Val {
         let m = self.module;
         if !self.has_only_words(place.memory) {
             return m.resize(Ty::U32, self.read(self.pointer(place, ty), flags));
@@ -478,7 +510,7 @@ impl Emitter<'_> {
         )
     }
 
-    fn store_narrow(&self, place: Place, ty: Ty, value: Val, flags: Flags) {
+    fn write_narrow(&self, place: Place, ty: Ty, value: Val, flags: Flags) {
         let m = self.module;
         if !self.has_only_words(place.memory) {
             return self.write(self.pointer(place, ty), m.resize(ty, value), flags);

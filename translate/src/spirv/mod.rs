@@ -19,6 +19,7 @@ mod lanes;
 mod memory;
 mod module;
 mod ordering;
+mod shared_bounds;
 mod storage;
 mod structure;
 mod sync;

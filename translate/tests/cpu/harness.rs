@@ -311,6 +311,7 @@ impl Built {
             grid: data.grid.size,
             workgroup_size: data.grid.workgroup,
             workgroup_count: data.grid.counts(),
+            shared_size: SHARED_BYTES,
             private_size: PRIVATE_BYTES,
             clock,
             pause,
