@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use ash::{amd, ext, nv, vk};
 use ironstone_core::PciAddress;
+use ironstone_translate::simt::Driver;
 use ironstone_translate::spirv::{Features, Target};
 
 use crate::error::Error;
@@ -161,6 +162,14 @@ impl Adapter {
         }
     }
 
+    fn driver(&self) -> Driver {
+        match self.properties.v12.driver_id {
+            vk::DriverId::MESA_LLVMPIPE => Driver::Lavapipe,
+            vk::DriverId::NVIDIA_PROPRIETARY => Driver::Nvidia,
+            _ => Driver::Other,
+        }
+    }
+
     /// What the SPIR-V generator may rely on.
     pub fn target(&self) -> Target {
         let on = |flags: &[vk::Bool32]| flags.iter().all(|&flag| flag != vk::FALSE);
@@ -204,7 +213,7 @@ impl Adapter {
                     floats.shader_signed_zero_inf_nan_preserve_float32,
                     floats.shader_signed_zero_inf_nan_preserve_float64,
                 ]),
-                software: self.is_software(),
+                driver: self.driver(),
                 exact_halves: (promises_halves || self.is_software())
                     && on(&[enabled.v12.shader_float16]),
                 denormals_f32,

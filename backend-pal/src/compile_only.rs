@@ -39,7 +39,7 @@ impl PipelineCompiler {
         })?;
         for (_, active_size) in regions(dispatch.grid, dispatch.work_group.map(u32::from)) {
             let launch = launch_of(&code, dispatch, active_size);
-            let shader = shader(&code, &self.0.target(), &launch, Cache::global())?;
+            let (shader, _) = shader(&code, &self.0.target(), &launch, Cache::global())?;
             Pipeline::new(&self.0, shader, &Cache::disabled())?;
         }
         Ok(())

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ash::vk;
 use ironstone_compiler::{Cache, CacheKey};
-use ironstone_translate::spirv::{Input, Lowering, Shader};
+use ironstone_translate::simt::Lowering;
+use ironstone_translate::spirv::{Input, Shader};
 
 use crate::error::{During, Result};
 use crate::gpu::Gpu;

@@ -6,9 +6,10 @@ use ironstone_code_object::{CodeObject, LoadedImage};
 use ironstone_compiler::{Cache, CacheKey};
 use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, threads};
 use ironstone_translate::ir::SHARED_GRANULE;
-use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::lift::KernelCode;
 use ironstone_translate::link::Image;
-use ironstone_translate::spirv::{self, Launch, Shader, Target};
+use ironstone_translate::spirv::{Launch, Shader, Target};
+use ironstone_translate::{Mode, Notes};
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -153,8 +154,8 @@ impl Kernel {
         }
         let _permit = expect_compilation(&self.gpu().adapter)?;
         let (name, cache) = (&code.kernel().name, Cache::global());
-        let shader = shader(code, &self.gpu().target(), launch, cache)?;
-        tracing::info!("{name} is lowered as {:?}, for {launch:?}", shader.lowering);
+        let (shader, notes) = shader(code, &self.gpu().target(), launch, cache)?;
+        notes.log_remarks();
         let pipeline = Pipeline::new(self.gpu(), shader, cache);
         let pipeline = Arc::new(pipeline.map_err(|error| match error {
             crate::error::Error::Call { .. } => failure(name, error),
@@ -188,17 +189,14 @@ pub(crate) fn shader(
     target: &Target,
     launch: &Launch,
     cache: &Cache,
-) -> Result<Shader> {
+) -> Result<(Shader, Notes)> {
     let request = rmp_serde::to_vec(&(target, launch));
     let request = request.map_err(|error| failure(&code.kernel().name, error))?;
     let key = CacheKey::new("spirv")
         .with(code.fingerprint())
+        .with(Mode::from_environment().fingerprint())
         .with(request);
     if let Some(shader) = (cache.get(&key)).and_then(|bytes| rmp_serde::from_slice(&bytes).ok()) {
-        // The cache does not keep the translator's reasons.
-        if tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
-            translate(code, target, launch)?;
-        }
         return Ok(shader);
     }
     let shader = translate(code, target, launch)?;
@@ -208,11 +206,13 @@ pub(crate) fn shader(
     Ok(shader)
 }
 
-fn translate(code: &KernelCode, target: &Target, launch: &Launch) -> Result<Shader> {
+fn translate(code: &KernelCode, target: &Target, launch: &Launch) -> Result<(Shader, Notes)> {
     let name = &code.kernel().name;
     let translate = || {
-        let function = lift(code).map_err(|error| failure(name, error))?;
-        spirv::translate(function, target, launch).map_err(|error| failure(name, error))
+        let artifact =
+            ironstone_translate::translate(code, target, launch, Mode::from_environment());
+        let artifact = artifact.map_err(|error| failure(name, error))?;
+        Ok((artifact.code, artifact.notes))
     };
     threads::isolate(translate).map_err(|error| match error {
         Error::Internal(_) => failure(name, error),

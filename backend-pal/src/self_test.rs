@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use ironstone_compiler::{Cache, CacheKey};
 use ironstone_core::{Command, Error, Memory, Result, VirtualGpu, threads};
-use ironstone_translate::spirv::{self, Launch};
+use ironstone_translate::spirv::Launch;
+use ironstone_translate::{Mode, translate_ir};
 
 use crate::adapter::Adapter;
 use crate::gpu::expect_compilation;
@@ -35,6 +36,7 @@ pub(crate) fn unless_passed(
 ) -> Result<()> {
     let properties = &adapter.properties;
     let key = CacheKey::new("vulkan-self-test")
+        .with(ironstone_translate::fingerprint().concat())
         .with(properties.v11.device_uuid)
         .with(properties.v10.pipeline_cache_uuid)
         .with(&adapter.name)
@@ -87,8 +89,13 @@ fn pipeline(heaps: &Heaps) -> Result<Pipeline> {
     let internal = |error: &dyn ToString| Error::Internal(error.to_string());
     let shader = threads::isolate(|| {
         let function = KERNEL.parse().map_err(|error| internal(&error))?;
-        spirv::translate(function, &heaps.gpu.target(), &Launch::whole([1; 3]))
-            .map_err(|error| internal(&error))
+        translate_ir(
+            function,
+            &heaps.gpu.target(),
+            &Launch::whole([1; 3]),
+            Mode::Optimised,
+        )
+        .map_err(|error| internal(&error))
     })??;
-    Ok(Pipeline::new(&heaps.gpu, shader, &Cache::disabled())?)
+    Ok(Pipeline::new(&heaps.gpu, shader.code, &Cache::disabled())?)
 }

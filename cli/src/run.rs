@@ -18,6 +18,9 @@ pub struct Args {
     /// Write a timeline for Perfetto to FILE, and print the kernels that took longest
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Run each wave in lockstep, with no optimisation: slow, and a test of the translator
+    #[arg(long)]
+    exact: bool,
     #[command(flatten)]
     check: crate::check::Args,
     /// The program and its arguments
@@ -32,6 +35,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut command = Command::new(program);
     command.args(arguments);
     args.environment.apply(&mut command)?;
+
+    if args.exact {
+        command.env(ironstone_translate::EXACT_VARIABLE, "1");
+    }
 
     if let Some(file) = &args.trace {
         trace::create(file).with_context(|| format!("cannot write {}", file.display()))?;

@@ -35,3 +35,7 @@ pub use loader::{LoadedImage, LoaderContext};
 pub use occupancy::{Limiter, Occupancy};
 pub use processor::Processor;
 pub use target::{DEFAULT_ISA, Feature, TargetId};
+
+/// Changes with this crate's source. It is for the keys of cached results.
+#[doc(hidden)]
+pub const SOURCE_FINGERPRINT: &str = env!("SOURCE_FINGERPRINT");

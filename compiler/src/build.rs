@@ -343,7 +343,7 @@ impl Build {
             (installation, files)
         });
         let compilers: Vec<_> = compilers.collect();
-        let mut key = CacheKey::for_build().with(format!("{:?}", (stage, self, compilers)));
+        let mut key = CacheKey::new("build").with(format!("{:?}", (stage, self, compilers)));
         let headers = self.headers.iter().map(|(_, bytes)| bytes);
         for bytes in self.inputs.iter().map(Input::bytes).chain(headers) {
             key = key.with(bytes);

@@ -23,19 +23,14 @@ const RENEWAL_AGE: Duration = Duration::from_secs(3600);
 
 /// The name of a cache entry: a hash of everything that its contents depend on.
 ///
-/// Ironstone's version and the source of its compiler and translator are always part of it.
+/// Ironstone's version and the source of this crate are always part of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CacheKey(blake3::Hash);
 
 impl CacheKey {
     /// Starts a key for one kind of entry, such as `"cpu-kernel"`.
     pub fn new(kind: &str) -> Self {
-        Self(blake3::hash(env!("TRANSLATOR_FINGERPRINT").as_bytes())).with(kind)
-    }
-
-    /// A key that changes to the translator leave alone.
-    pub(crate) fn for_build() -> Self {
-        Self(blake3::hash(env!("COMPILER_FINGERPRINT").as_bytes()))
+        Self(blake3::hash(env!("SOURCE_FINGERPRINT").as_bytes())).with(kind)
     }
 
     /// Adds one field. Fields never run together: `"ab", "c"` differs from `"a", "bc"`.

@@ -18,6 +18,6 @@ mod watch;
 
 pub(crate) use arena::{allocate, free};
 pub use finding::{Finding, Kind};
-pub(crate) use instrument::{INSTRUMENTER_SOURCE, instrument};
+pub(crate) use instrument::Checker;
 pub use journal::Summary;
 pub(crate) use watch::{Dispatch, connect, watch};

@@ -9,11 +9,9 @@ mod access;
 mod arithmetic;
 mod atomic;
 mod bits;
-mod coalesce;
 mod elementary;
 mod emit;
 mod halves;
-mod inductions;
 mod layout;
 mod llvm;
 mod matrix;
@@ -27,12 +25,14 @@ mod scatter;
 mod schedule;
 mod shape;
 mod shared_bounds;
-mod sink;
 mod suspend;
 mod values;
 
-use crate::ir::{Function, Op, Space, waiting_loops};
-use crate::opt;
+use crate::analysis::waiting_loops;
+use crate::ir::KernelFacts;
+use crate::lower::Abilities;
+use crate::{Assumptions, Context, Error, Mode, SourceMap, Target, passes};
+use rows::Regrouped;
 
 /// The vector instructions of the processor that the code is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -61,35 +61,6 @@ impl Host {
         Host::Portable
     }
 
-    /// Optimises a lifted function for [`generate`], keeping the operations that this host has.
-    pub fn optimise(
-        self,
-        function: &mut Function,
-        workgroup_size: Option<[u32; 3]>,
-    ) -> Result<(), opt::Error> {
-        let assumptions = opt::Assumptions {
-            workgroup_size,
-            full_waves: false,
-            ids_vary: true,
-        };
-        opt::optimise_for(
-            function,
-            &assumptions,
-            opt::Native {
-                ldexp: self == Host::Avx512,
-                halves: true,
-                matrices: true,
-                registers: true,
-                serial_waves: true,
-                ..Default::default()
-            },
-        )?;
-        coalesce::run(function);
-        inductions::run(function);
-        sink::run(function);
-        Ok(())
-    }
-
     /// The 32-bit lanes of one register.
     fn lanes(self) -> usize {
         match self {
@@ -104,36 +75,80 @@ impl Host {
     }
 }
 
-/// The function still holds an operation that [`Host::optimise`] removes.
-#[derive(Debug, thiserror::Error)]
-#[error("the operation {0:?} must be optimised away before code is generated")]
-pub struct NotOptimised(Op);
-
-/// Writes a module that exports [`abi::ENTRY_SYMBOL`] and [`abi::NEEDS_SYMBOL`].
-///
-/// With a `workgroup_size`, the code serves only grids of whole workgroups of that size.
-pub fn generate(
-    function: &Function,
-    host: Host,
-    workgroup_size: Option<[u32; 3]>,
-) -> Result<String, NotOptimised> {
-    generate_at(function, host, workgroup_size, None)
+/// The launches that one build of a kernel serves.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct Variant {
+    /// If given, only grids of whole workgroups of this size.
+    pub workgroup_size: Option<[u32; 3]>,
+    /// The axes along which such a grid may be run in [`rows`].
+    pub row_axes: rows::Axes,
+    /// Overrides the choice of a vector width, if the kernel can run at any.
+    pub lanes: Option<usize>,
 }
 
-/// As [`generate`], with this many `lanes` if the kernel is free to run at any width.
-pub fn generate_at(
-    function: &Function,
+impl Variant {
+    /// For whole workgroups of this size, run as they are.
+    pub fn whole(workgroup_size: [u32; 3]) -> Self {
+        Variant {
+            workgroup_size: Some(workgroup_size),
+            ..Variant::default()
+        }
+    }
+}
+
+impl Target for Host {
+    type Launch = Variant;
+    /// A module of LLVM IR that exports [`abi::ENTRY_SYMBOL`] and [`abi::NEEDS_SYMBOL`].
+    type Code = String;
+
+    fn configure(
+        &self,
+        _: &KernelFacts,
+        variant: &Variant,
+        mode: Mode,
+    ) -> Result<(Assumptions, Abilities), Error> {
+        // The instrumenter knows only the plain operations.
+        let is_optimised = matches!(mode, Mode::Optimised);
+        let assumptions = Assumptions {
+            workgroup_size: variant.workgroup_size,
+            full_waves: false,
+            ids_vary: is_optimised,
+        };
+        let abilities = Abilities {
+            ldexp: is_optimised && *self == Host::Avx512,
+            halves: is_optimised,
+            matrices: is_optimised,
+            serial_waves: true,
+            ..Abilities::default()
+        };
+        Ok((assumptions, abilities))
+    }
+
+    fn run_passes(&self, cx: &mut Context) {
+        passes::FOR_VECTORS.iter().for_each(|&pass| cx.run(pass));
+    }
+
+    fn generate(&self, cx: &mut Context, variant: &Variant) -> Result<(String, SourceMap), Error> {
+        if let Some(size) = variant.workgroup_size
+            && let Some(rows) = Regrouped::new(cx, size, variant.row_axes)
+        {
+            let axis = rows.axis;
+            cx.remark(format_args!(
+                "runs in rows along axis {axis}, in place of workgroups of {size:?}"
+            ));
+            return Ok(rows.generate(cx, *self));
+        }
+        Ok(module(cx, *self, variant.workgroup_size, variant.lanes))
+    }
+}
+
+fn module(
+    cx: &Context,
     host: Host,
     workgroup_size: Option<[u32; 3]>,
     lanes: Option<usize>,
-) -> Result<String, NotOptimised> {
-    if let Some(op) = function
-        .values()
-        .map(|value| function[value].op)
-        .find(|&op| is_for_the_optimiser(op, host))
-    {
-        return Err(NotOptimised(op));
-    }
+) -> (String, SourceMap) {
+    let function = cx.function();
     let waiting_loops = waiting_loops(function);
     let waits = !waiting_loops.is_empty();
     let layout = match lanes.filter(|_| layout::may_part(function, workgroup_size, waits)) {
@@ -141,7 +156,7 @@ pub fn generate_at(
             lanes,
             workgroup_size,
         },
-        None => layout::Layout::choose(function, host, workgroup_size, waits),
+        None => layout::Layout::choose(function, &cx.loops(), host, workgroup_size, waits),
     };
     tracing::debug!(
         kernel = function.facts.name,
@@ -151,15 +166,14 @@ pub fn generate_at(
     );
     let shapes = shape::Shapes::new(function, layout);
     let flow = suspend::Flow::new(function, &waiting_loops, layout.waves() > 1);
-    Ok(emit::module(&flow, &shapes, layout, host))
+    emit::module(&flow, &shapes, layout, host)
 }
 
-fn is_for_the_optimiser(op: Op, host: Host) -> bool {
-    use Op::{Active, AddCarry, BorrowOut, CarryOut, Exec, SubBorrow, WriteLane};
-    op.space() == Some(Space::Flat)
-        || (op == Op::Ldexp && host != Host::Avx512)
-        || matches!(
-            op,
-            Exec | Active | WriteLane | AddCarry | CarryOut | SubBorrow | BorrowOut | Op::Flush
-        )
+/// Has a generated module also export `bytes` as `symbol`, after their count as a `u32`.
+pub fn embed(module: &mut String, symbol: &str, bytes: &[u8]) {
+    let count = bytes.len();
+    let text = String::from_iter(bytes.iter().map(|byte| format!("\\{byte:02x}")));
+    *module += &format!(
+        "@{symbol} = constant {{ i32, [{count} x i8] }} {{ i32 {count}, [{count} x i8] c\"{text}\" }}\n"
+    );
 }

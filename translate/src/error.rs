@@ -1,7 +1,9 @@
 //! Why a kernel cannot be translated.
 
 use crate::decode::DecodeError;
+use crate::ir::VerifyError;
 use crate::isa;
+use crate::simt::MAX_LOOP_DEPTH;
 
 /// Offsets count bytes from the start of the code object's image, as `llvm-objdump -d` does.
 #[derive(Debug, thiserror::Error)]
@@ -42,5 +44,27 @@ pub enum Error {
         offset: u64,
         instruction: String,
         target: u64,
+    },
+
+    #[error(
+        "kernel {kernel} needs {what}, which this Vulkan device lacks; run it on the cpu device"
+    )]
+    MissingFeature { kernel: String, what: &'static str },
+
+    #[error(
+        "kernel {kernel} nests loops more than {MAX_LOOP_DEPTH} deep, which Vulkan drivers cannot \
+         take; run it on the cpu device"
+    )]
+    NestedTooDeep { kernel: String },
+
+    #[error(
+        "kernel {kernel} cannot run in workgroups of {size:?}; they must hold 1 to 1024 work-items"
+    )]
+    WorkgroupSize { kernel: String, size: [u32; 3] },
+
+    #[error("after {pass}: {cause}; this is a bug in Ironstone, please report it")]
+    InvalidIr {
+        pass: &'static str,
+        cause: VerifyError,
     },
 }

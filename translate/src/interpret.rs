@@ -9,11 +9,43 @@ mod wave;
 pub use memory::Memory;
 
 use crate::assertion::Status;
-use crate::ir::{Function, Space, Trap};
+use crate::ir::{Function, KernelFacts, Space, Trap};
+use crate::lower::Abilities;
+use crate::{Assumptions, Context, Error, Mode, SourceMap, Target, simt};
 use wave::{Pause, Wave, Workgroup};
 
 /// The private memory of a lane, beyond the static part, in a kernel with a dynamic stack.
 const DYNAMIC_STACK_SIZE: u32 = 16 * 1024;
+
+/// The target whose code is the IR itself, with every optional operation spelt out.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Interpreter {
+    WholeWaves,
+    /// If no lane needs another, each becomes a wave of its own.
+    LaneByLane,
+}
+
+impl Target for Interpreter {
+    type Launch = Assumptions;
+    type Code = Function;
+
+    fn configure(
+        &self,
+        _: &KernelFacts,
+        assumptions: &Assumptions,
+        _: Mode,
+    ) -> Result<(Assumptions, Abilities), Error> {
+        Ok((*assumptions, Abilities::default()))
+    }
+
+    fn generate(&self, cx: &mut Context, _: &Assumptions) -> Result<(Function, SourceMap), Error> {
+        if *self == Interpreter::LaneByLane && !cx.function().needs_other_lanes {
+            simt::branch_per_lane(cx);
+            cx.edit_instructions().facts.wave_size = 1;
+        }
+        Ok((cx.function().clone(), SourceMap::default()))
+    }
+}
 
 /// One dispatch of a kernel.
 #[derive(Clone, Debug, Default)]

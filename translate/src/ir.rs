@@ -1,27 +1,25 @@
 //! The wave IR: typed SSA over one whole wave.
 //!
 //! Every value has one element per lane. A value that is the same in all lanes is *uniform*
-//! ([`Uniformity`]); branch conditions always are, so the wave moves through the graph as one.
+//! ([`Uniformity`](crate::analysis::Uniformity)); branch conditions always are, so the wave moves through the graph as one.
 //! Divergence is data: a [`Type::Bool`] value is a lane mask, memory operations take one, and a
 //! write under EXEC is an [`Op::Select`]. Operations without effects are total: they never trap,
 //! whatever inactive lanes hold.
 
 mod bits;
 mod builder;
-mod cfg;
+pub(crate) mod edit;
 mod eval;
 mod matrix;
 mod op;
 mod parse;
+mod patterns;
 mod print;
 mod trap;
-mod uniformity;
 mod verify;
-mod waiting;
 
-pub(crate) use bits::Bits;
+pub use bits::Bits;
 pub use builder::{Builder, Variable};
-pub use cfg::Cfg;
 pub use eval::evaluate;
 pub(crate) use eval::fold;
 pub use matrix::{Element, MATRIX_SIDE, Matrix};
@@ -30,9 +28,7 @@ pub use op::{
 };
 pub use parse::ParseError;
 pub use trap::Trap;
-pub use uniformity::Uniformity;
 pub use verify::{VerifyError, verify};
-pub use waiting::{polling_loops, waiting_loops};
 
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
@@ -164,9 +160,6 @@ impl KernelFacts {
 }
 
 /// One kernel, with everything that it calls.
-///
-/// After [`crate::opt::optimise`], blocks are numbered in reverse postorder, all are reachable,
-/// and every entry of `insts` is in a block.
 #[derive(Clone, Debug)]
 pub struct Function {
     pub facts: KernelFacts,
@@ -191,6 +184,11 @@ impl Function {
     /// Every instruction that is in a block.
     pub fn values(&self) -> impl Iterator<Item = Value> + '_ {
         self.blocks.iter().flat_map(BlockData::values)
+    }
+
+    /// Whether any instruction in a block is of a kind.
+    pub fn has(&self, is_wanted: impl Fn(Op) -> bool) -> bool {
+        self.values().any(|value| is_wanted(self[value].op))
     }
 
     /// The bits of `value`, if it is a constant.

@@ -1,12 +1,20 @@
-//! Translates AMDGPU machine code for other processors.
+//! Translates AMDGPU machine code for other processors. [`translate`] is the way in.
 //!
-//! [`decode`] reads instructions, [`lift`] gives their meaning in the wave [`ir`], and [`opt`]
-//! recovers what the compiler knew. [`cpu`] and [`spirv`] generate code from the result, and
-//! [`interpret`] is the reference for both.
+//! | stage | its job |
+//! | --- | --- |
+//! | [`isa`], [`decode`] | Describe each family of GPUs, and read its instructions. |
+//! | [`lift`] | Give each instruction its meaning in the wave [`ir`]. |
+//! | [`analysis`], [`passes`] | Recover what AMD's compiler knew and the machine code hides. |
+//! | [`lower`] | Spell out the operations that the target lacks. |
+//! | [`simt`] | Place lanes on a GPU's threads. |
+//! | [`cpu`], [`spirv`] | Write the target's own form. [`interpret`] is the reference for both. |
 //!
 //! This crate serves Ironstone's backends. It is not part of the stable interface.
 
+pub mod analysis;
+mod artifact;
 pub mod assertion;
+mod context;
 pub mod cpu;
 pub mod decode;
 mod error;
@@ -15,7 +23,16 @@ pub mod ir;
 pub mod isa;
 pub mod lift;
 pub mod link;
-pub mod opt;
+pub mod lower;
+pub mod passes;
+mod pipeline;
+mod rewrite;
+pub mod simt;
 pub mod spirv;
 
+pub use artifact::{Artifact, Notes, SourceMap};
+pub use context::{Assumptions, Context};
 pub use error::*;
+pub use pipeline::{
+    EXACT_VARIABLE, Instrumenter, Mode, Target, WaveIr, fingerprint, translate, translate_ir,
+};

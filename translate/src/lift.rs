@@ -40,7 +40,7 @@ pub use kernel_code::KernelCode;
 use known::Facts;
 use registers::Registers;
 
-/// Translates a kernel and all that it calls. The result is meant for [`crate::opt::optimise`].
+/// Translates a kernel and all that it calls.
 pub fn lift(code: &KernelCode) -> Result<Function, Error> {
     lift_from(code, code.kernel.entry_address, |_| {})
 }

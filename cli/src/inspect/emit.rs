@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use ironstone_code_object::CodeObject;
-use ironstone_translate::cpu::rows::{self, Regrouped};
-use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::cpu::{Host, Variant, rows};
 use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::spirv::{self, Launch, Target};
+use ironstone_translate::spirv::{Launch, Shader, Target};
+use ironstone_translate::{Artifact, Mode, WaveIr, translate};
 
 /// The workgroup size that code is shown for, unless the kernel rules it out.
 const USUAL_WORKGROUP: u32 = 256;
@@ -46,22 +46,21 @@ pub fn text(
         workgroup_size.len() <= 3 && (1..=1024).contains(&work_items),
         "a workgroup has up to three axes, and 1 to 1024 work-items"
     );
-    let (mut function, host) = (lift(&code)?, Host::detect());
+    let (host, mode) = (Host::detect(), Mode::from_environment());
+    let variant = Variant {
+        row_axes: rows::axes_to_try(LARGE_GRID, size, 1),
+        ..Variant::whole(size)
+    };
     let code = match stage {
-        Stage::Lifted => function.to_string(),
-        Stage::Ir => {
-            host.optimise(&mut function, Some(size))?;
-            function.to_string()
-        }
-        Stage::Llvm => {
-            host.optimise(&mut function, Some(size))?;
-            match Regrouped::new(&function, size, rows::axes_to_try(LARGE_GRID, size, 1)) {
-                Some(rows) => rows.generate(host)?,
-                None => cpu::generate(&function, host, Some(size))?,
-            }
-        }
+        Stage::Lifted => lift(&code)?.to_string(),
+        Stage::Ir => annotated(
+            &translate(&code, &WaveIr(host), &variant, mode)?,
+            ToString::to_string,
+        ),
+        Stage::Llvm => annotated(&translate(&code, &host, &variant, mode)?, String::clone),
         Stage::Spirv => {
-            spirv::translate(function, &Target::TYPICAL_GPU, &Launch::whole(size))?.disassemble()
+            let artifact = translate(&code, &Target::TYPICAL_GPU, &Launch::whole(size), mode)?;
+            annotated(&artifact, Shader::disassemble)
         }
     };
     let text = format!(
@@ -71,4 +70,22 @@ pub fn text(
     );
     // The kernel's name comes from the file, and must not steer the terminal.
     Ok(text.replace(|c: char| c.is_control() && c != '\n', "?"))
+}
+
+/// The translator's remarks, and then the code, with the offset of the machine instruction beside
+/// the first value of each run that comes from one.
+fn annotated<Code>(artifact: &Artifact<Code>, show: impl Fn(&Code) -> String) -> String {
+    let remarks = artifact.notes.remarks.iter();
+    let mut text = String::from_iter(remarks.map(|it| format!("; {}\n", it.escape_debug())));
+    let mut latest = None;
+    for line in show(&artifact.code).lines() {
+        let result = line.trim_start().split_once(" = ");
+        let number = result.and_then(|(name, _)| name.trim_start_matches(['%', 'v']).parse().ok());
+        let origin = number.and_then(|number| artifact.source_map.origin(number));
+        text += &match origin.filter(|&origin| latest.replace(origin) != Some(origin)) {
+            Some(origin) => format!("{line} ; {origin:#x}\n"),
+            None => format!("{line}\n"),
+        };
+    }
+    text
 }

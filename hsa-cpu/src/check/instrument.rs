@@ -10,10 +10,11 @@ mod marks;
 mod structure;
 
 use ironstone_code_object::CodeObject;
+use ironstone_translate::analysis::Uniformity;
 use ironstone_translate::ir::{
-    AtomicOp, Block, Function, Input, Inst, Op, Space, Terminator, Type, Uniformity, Value,
+    AtomicOp, Block, Function, Input, Inst, Op, Space, Terminator, Type, Value,
 };
-use ironstone_translate::opt;
+use ironstone_translate::{Context, Instrumenter};
 
 use crate::check::site::{ARRIVES, Event, Site, WAS_ASKED};
 use bases::Bases;
@@ -22,7 +23,7 @@ use editor::Editor;
 use structure::Structure;
 
 /// What checked code depends on besides the translator, for its key in the cache.
-pub const INSTRUMENTER_SOURCE: [&str; 8] = [
+const INSTRUMENTER_SOURCE: &str = concat!(
     include_str!("instrument.rs"),
     include_str!("instrument/bases.rs"),
     include_str!("instrument/doubts.rs"),
@@ -31,42 +32,42 @@ pub const INSTRUMENTER_SOURCE: [&str; 8] = [
     include_str!("instrument/structure.rs"),
     include_str!("site.rs"),
     include_str!("source.rs"),
-];
+);
 
-/// Optimises `function`, a kernel of `object` as lifted, for the CPU's generator, and adds probes.
-pub fn instrument(
-    function: &mut Function,
-    object: &CodeObject,
-    workgroup_size: Option<[u32; 3]>,
-) -> Result<(), opt::Error> {
-    marks::blame_callers(function, object);
-    marks::keep_exec(function);
-    let assumptions = opt::Assumptions {
-        workgroup_size,
-        ..Default::default()
-    };
-    let native = opt::Native {
-        serial_waves: true,
-        ..Default::default()
-    };
-    opt::optimise_for(function, &assumptions, native)?;
+/// Instruments the kernels of one code object.
+pub struct Checker<'a> {
+    pub object: &'a CodeObject,
+}
 
-    let (structure, blocks) = (Structure::new(function), function.block_ids());
-    let mut pass = Pass {
-        uniformity: Uniformity::with_broadcast_loads(function),
-        doubts: Doubts::new(function, &structure),
-        bases: Bases::new(function),
-        structure,
-        editor: Editor::new(function),
-        mark: None,
-        numbered_writes: 0,
-    };
-    blocks.for_each(|block| pass.block(block));
-    pass.doubts.complete_phis(&mut pass.editor);
-    // Races and barriers are judged by the hardware's waves.
-    function.exchanges_registers = true;
-    function.needs_other_lanes = true;
-    Ok(())
+impl Instrumenter for Checker<'_> {
+    fn fingerprint(&self) -> &str {
+        INSTRUMENTER_SOURCE
+    }
+
+    fn before_passes(&self, function: &mut Function) {
+        marks::blame_callers(function, self.object);
+        marks::keep_exec(function);
+    }
+
+    fn after_passes(&self, cx: &mut Context) {
+        let (structure, uniformity) = (Structure::new(cx), cx.active_uniformity());
+        let function = cx.edit_instructions();
+        let blocks = function.block_ids();
+        let mut pass = Pass {
+            uniformity,
+            doubts: Doubts::new(function, &structure),
+            bases: Bases::new(function),
+            structure,
+            editor: Editor::new(function),
+            mark: None,
+            numbered_writes: 0,
+        };
+        blocks.for_each(|block| pass.block(block));
+        pass.doubts.complete_phis(&mut pass.editor);
+        // Races and barriers are judged by the hardware's waves.
+        function.exchanges_registers = true;
+        function.needs_other_lanes = true;
+    }
 }
 
 struct Pass<'a> {
@@ -74,7 +75,7 @@ struct Pass<'a> {
     doubts: Doubts,
     bases: Bases,
     structure: Structure,
-    uniformity: Uniformity,
+    uniformity: std::rc::Rc<Uniformity>,
     /// The latest mark's instruction, and EXEC there.
     mark: Option<(u32, Value)>,
     numbered_writes: u16,

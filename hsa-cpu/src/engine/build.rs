@@ -6,14 +6,18 @@ use std::time::Instant;
 use ironstone_compiler::{Cache, CacheKey, compile_host_library};
 use ironstone_core::{Error as RuntimeError, threads};
 use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs, ROW_AXIS_SYMBOL};
-use ironstone_translate::cpu::rows::{Axes, Regrouped};
-use ironstone_translate::cpu::{self, Host};
-use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::cpu::rows::Axes;
+use ironstone_translate::cpu::{self, Host, Variant};
+use ironstone_translate::lift::KernelCode;
+use ironstone_translate::{Mode, Notes, translate};
 use libloading::Library;
 
 use super::{Error, checking};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Where a library holds the translator's [`Notes`], so that they are cached with it.
+const NOTES_SYMBOL: &str = "ironstone_notes";
 
 /// The workgroups that a build is for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -47,24 +51,21 @@ pub(super) fn build(code: &KernelCode, groups: Groups) -> Result<Build, Error> {
 
 fn load(code: &KernelCode, groups: Groups) -> Result<Build, Failure> {
     let (name, host) = (&code.kernel().name, Host::detect());
+    let checker = checking::instrumenter(code.object());
+    let mode = (checker.as_ref()).map_or(Mode::from_environment(), |it| Mode::Instrumented(it));
     let key = CacheKey::new("cpu-kernel")
         .with(code.fingerprint())
+        .with(mode.fingerprint())
         .with(format!("{groups:?} {host:?} {:?}", processor_identity()));
-    let key = checking::key(key);
-    let mut is_cached = true;
-    let file = Cache::global().file_or_insert_with(&key, || {
-        is_cached = false;
-        compile(code, groups, host)
-    })?;
-    // The cache does not keep the translator's reasons.
-    if is_cached && tracing::enabled!(target: "ironstone_translate", tracing::Level::INFO) {
-        translate(code, groups, host)?;
-    }
+    let file = Cache::global().file_or_insert_with(&key, || compile(code, groups, host, mode))?;
     // SAFETY: the library is the generator's. It has no initialisers, and its symbols have
     // these types. `entry` is kept with the library that it points into.
     unsafe {
         let library = Library::new(file.path())?;
         checking::connect(&library, name)?;
+        let length = *library.get::<*const u32>(NOTES_SYMBOL.as_bytes())?;
+        let notes = std::slice::from_raw_parts(length.add(1).cast(), *length as usize);
+        rmp_serde::from_slice::<Notes>(notes)?.log_remarks();
         Ok(Build {
             entry: *library.get::<Entry>(ENTRY_SYMBOL.as_bytes())?,
             needs: **library.get::<*const Needs>(NEEDS_SYMBOL.as_bytes())?,
@@ -75,34 +76,23 @@ fn load(code: &KernelCode, groups: Groups) -> Result<Build, Failure> {
     }
 }
 
-fn translate(code: &KernelCode, groups: Groups, host: Host) -> Result<String, Failure> {
-    let name = &code.kernel().name;
-    threads::isolate(|| {
-        let mut function = lift(code)?;
-        let size = match groups {
-            Groups::Any => None,
-            Groups::Whole(size) | Groups::InRows(size, _) => Some(size),
-        };
-        match ironstone_core::checking::is_on() {
-            true => crate::check::instrument(&mut function, code.object(), size)?,
-            false => host.optimise(&mut function, size)?,
-        }
-        if let Groups::InRows(size, axes) = groups
-            && let Some(rows) = Regrouped::new(&function, size, axes)
-        {
-            let axis = rows.axis;
-            tracing::info!(
-                "{name} runs in rows along axis {axis}, in place of workgroups of {size:?}"
-            );
-            return Ok(rows.generate(host)?);
-        }
-        Ok(cpu::generate(&function, host, size)?)
-    })?
-}
-
-fn compile(code: &KernelCode, groups: Groups, host: Host) -> Result<Vec<u8>, Failure> {
+fn compile(code: &KernelCode, groups: Groups, host: Host, mode: Mode) -> Result<Vec<u8>, Failure> {
+    let variant = match groups {
+        Groups::Any => Variant::default(),
+        Groups::Whole(size) => Variant::whole(size),
+        Groups::InRows(size, row_axes) => Variant {
+            row_axes,
+            ..Variant::whole(size)
+        },
+    };
     let start = Instant::now();
-    let llvm_ir = translate(code, groups, host)?;
+    let artifact = threads::isolate(|| translate(code, &host, &variant, mode))??;
+    let mut llvm_ir = artifact.code;
+    cpu::embed(
+        &mut llvm_ir,
+        NOTES_SYMBOL,
+        &rmp_serde::to_vec(&artifact.notes)?,
+    );
     let translating = start.elapsed();
     let library = compile_host_library(&llvm_ir, "native")?;
     let compiling = start.elapsed() - translating;

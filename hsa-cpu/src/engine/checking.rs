@@ -1,20 +1,15 @@
 //! Joins the engine to `ironstone run --check`. Without that, each of these does nothing.
 
 use ironstone_code_object::CodeObject;
-use ironstone_compiler::CacheKey;
 use ironstone_core::checking::is_on;
 use ironstone_translate::cpu::abi::Launch;
 use ironstone_translate::cpu::probe::{HANDLER_SYMBOL, Handler};
 use libloading::Library;
 
-use crate::check::{self, Dispatch, INSTRUMENTER_SOURCE};
+use crate::check::{self, Checker, Dispatch};
 
-/// Keeps checked builds apart from plain ones in the cache.
-pub(super) fn key(plain: CacheKey) -> CacheKey {
-    match is_on() {
-        true => INSTRUMENTER_SOURCE.iter().fold(plain, CacheKey::with),
-        false => plain,
-    }
+pub(super) fn instrumenter(object: &CodeObject) -> Option<Checker<'_>> {
+    is_on().then_some(Checker { object })
 }
 
 /// # Safety

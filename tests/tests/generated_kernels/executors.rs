@@ -5,27 +5,27 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use ironstone::Selector;
 use ironstone_core::{Context, Grid, Launch, MemoryKind, Module, Priority, Stream, Transfer};
-use ironstone_translate::interpret::{self, Dispatch, Memory};
+use ironstone_translate::interpret::{self, Dispatch, Interpreter, Memory};
 use ironstone_translate::ir::Function;
 use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::opt;
+use ironstone_translate::{Assumptions, Mode, translate};
 
 use crate::batch::{Batch, Case};
 
 /// Interprets the IR as lifted, as optimised, and one lane at a time where that is claimed to be equal.
 pub fn interpreter(batch: &Batch, case: &Case) -> Result<()> {
-    let mut function = lift(&KernelCode::new(&batch.object, &case.name)?)?;
-    interpret_and_check(&function, batch, case).context("as lifted")?;
-    let assumptions = opt::Assumptions {
+    let code = KernelCode::new(&batch.object, &case.name)?;
+    interpret_and_check(&lift(&code)?, batch, case).context("as lifted")?;
+    let assumptions = Assumptions {
         workgroup_size: Some(case.workgroup()),
         ..Default::default()
     };
-    opt::optimise(&mut function, &assumptions)?;
-    interpret_and_check(&function, batch, case).context("as optimised")?;
-    if !function.needs_other_lanes {
-        opt::to_single_lane(&mut function);
-        function.facts.wave_size = 1;
-        interpret_and_check(&function, batch, case).context("one lane at a time")?;
+    for target in [Interpreter::WholeWaves, Interpreter::LaneByLane] {
+        let function = translate(&code, &target, &assumptions, Mode::Optimised)?.code;
+        interpret_and_check(&function, batch, case).with_context(|| format!("{target:?}"))?;
+        if function.needs_other_lanes {
+            break;
+        }
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Which bits of an integer can be set.
+//! Which bits can be set in the [base](super::shape::Linear) of a linear value.
 
 use crate::ir::{Bits, Function, Op, Value};
 

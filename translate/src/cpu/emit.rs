@@ -9,6 +9,7 @@ use super::shape::{Linear, Shape, Shapes};
 use super::suspend::Flow;
 use super::values::{Form, Values, scalar_type};
 use super::{Host, access, arithmetic, halves, memory};
+use crate::SourceMap;
 use crate::ir::{Block, FenceKind, Function, Input, Op, Space, Terminator, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,12 +31,18 @@ pub(super) struct Emitter<'a> {
     pub prefetches: Prefetches,
     pub polls_global_memory: bool,
     half_inlining: &'static str,
+    source_map: SourceMap,
     labels: Vec<Label>,
     phis: Vec<(Mark, Value, Form, Operand)>,
     phi_arms: FxHashMap<(Value, Form), Vec<(Operand, Label)>>,
 }
 
-pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -> String {
+pub(super) fn module(
+    flow: &Flow,
+    shapes: &Shapes,
+    layout: Layout,
+    host: Host,
+) -> (String, SourceMap) {
     let function = &flow.function;
     let mut w = Writer::default();
     access::declare_nowhere(&mut w);
@@ -58,6 +65,7 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
         prefetches: Prefetches::default(),
         polls_global_memory: function.values().any(polls),
         half_inlining: halves::inlining(function),
+        source_map: SourceMap::default(),
         phis: Vec::new(),
         phi_arms: FxHashMap::default(),
     };
@@ -69,7 +77,8 @@ pub(super) fn module(flow: &Flow, shapes: &Shapes, layout: Layout, host: Host) -
 }
 
 impl Emitter<'_> {
-    fn finish(self) -> String {
+    fn finish(mut self) -> (String, SourceMap) {
+        self.attribute_to(0);
         let mut w = self.w;
         for (mark, value, form, result) in self.phis {
             let back = w.go_to(mark);
@@ -78,7 +87,11 @@ impl Emitter<'_> {
         }
         self.schedule
             .finish(&mut w, self.values.frame, &self.function.facts);
-        w.finish()
+        (w.finish(), self.source_map)
+    }
+
+    fn attribute_to(&mut self, origin: u32) {
+        self.source_map.begin(self.w.next_number(), origin);
     }
 
     fn write_block(&mut self, block: Block) {
@@ -161,6 +174,7 @@ impl Emitter<'_> {
 
     fn write_inst(&mut self, value: Value) {
         let inst = &self.function[value];
+        self.attribute_to(inst.origin);
         match inst.op {
             Op::Input(input) if input.ty().bits() == 64 => {
                 self.in_prologue(value, |this| this.schedule.input(&mut this.w, input, None))

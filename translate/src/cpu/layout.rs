@@ -1,7 +1,8 @@
 //! How a workgroup's threads are dealt to the lanes of the host's vectors.
 
 use super::shape::{MIN_PART, Shape, Shapes};
-use super::{Host, coalesce, prefetch, suspend};
+use super::{Host, prefetch};
+use crate::analysis::Loops;
 use crate::ir::{Function, Op, Space, Terminator, Type, Value};
 use rustc_hash::FxHashSet;
 
@@ -30,6 +31,7 @@ impl Layout {
     /// vectors hide each other's latency, and share the scalar work.
     pub fn choose(
         function: &Function,
+        loops: &Loops,
         host: Host,
         workgroup_size: Option<[u32; 3]>,
         waits: bool,
@@ -55,13 +57,12 @@ impl Layout {
         }
         let shapes = Shapes::new(function, natural);
         let may_part = may_part(function, workgroup_size, waits);
-        let order: Vec<_> = function.block_ids().collect();
-        let is_in_loop = suspend::loop_membership(function, &order);
-        let looped: Vec<_> = (order.iter().filter(|block| is_in_loop[block.index()]))
-            .flat_map(|&block| function[block].values())
-            .collect();
-        if natural.threads() == Some(1) || (may_part && walks_lists(function, &shapes, &is_in_loop))
-        {
+        let looped: Vec<_> = (function
+            .block_ids()
+            .filter(|&block| loops.is_in_loop(block)))
+        .flat_map(|block| function[block].values())
+        .collect();
+        if natural.threads() == Some(1) || (may_part && walks_lists(function, &shapes, loops)) {
             return Layout {
                 lanes: 1,
                 workgroup_size,
@@ -195,7 +196,7 @@ fn rows_walked(function: &Function, shapes: &Shapes, looped: &[Value]) -> usize 
             .linear(address)
             .is_none_or(|linear| linear.offsets[1].unsigned_abs() >= LEAST_ROW_BYTES);
         if are_lanes_apart && prefetch::creeps(function, address) {
-            rows.insert(coalesce::split(function, address).0);
+            rows.insert(function.split_displacement(address).0);
             accesses += 1;
         }
     }
@@ -227,17 +228,17 @@ fn is_vector_work(op: Op, shape: &Shape) -> bool {
 
 /// Whether the kernel's loops do little but follow indices in memory, each lane for its own number
 /// of rounds, as over a sparse matrix or a graph. Vectors would only be taken apart again.
-fn walks_lists(function: &Function, shapes: &Shapes, is_in_loop: &[bool]) -> bool {
+fn walks_lists(function: &Function, shapes: &Shapes, loops: &Loops) -> bool {
     let mut from_memory = vec![false; function.insts.len()];
     let (mut scattered, mut operations, mut rounds_vary) = (0, 0, false);
-    for (block, &is_in_loop) in function.block_ids().zip(is_in_loop) {
+    for block in function.block_ids() {
         for value in function[block].values() {
             let inst = &function[value];
             let varies = shapes[value] == Shape::Varying;
             from_memory[value.index()] = (varies && matches!(inst.op, Op::Load(_)))
                 || inst.args.iter().any(|arg| from_memory[arg.index()]);
             match inst.op {
-                _ if !is_in_loop => {}
+                _ if !loops.is_in_loop(block) => {}
                 Op::Load(_) | Op::Store(_) | Op::Atomic(..)
                     if from_memory[inst.args[1].index()] =>
                 {
@@ -252,7 +253,10 @@ fn walks_lists(function: &Function, shapes: &Shapes, is_in_loop: &[bool]) -> boo
             otherwise,
         } = function[block].terminator
         {
-            rounds_vary |= then.min(otherwise) <= block && from_memory[cond.index()];
+            let repeats = loops
+                .around(block)
+                .any(|it| [then, otherwise].contains(&it.header()));
+            rounds_vary |= repeats && from_memory[cond.index()];
         }
     }
     rounds_vary && operations < BREAK_EVEN * scattered

@@ -120,6 +120,10 @@ impl Writer {
         _ = writeln!(self.body.pieces[self.body.piece], "  {text}");
     }
 
+    pub fn next_number(&self) -> u32 {
+        self.names + 1
+    }
+
     pub fn fresh(&mut self, ty: Ty) -> Operand {
         self.names += 1;
         ty.named(format!("%v{}", self.names))

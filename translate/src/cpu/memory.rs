@@ -236,7 +236,7 @@ impl Emitter<'_> {
         };
 
         let pointers = self.pointers(access.space, address, &linear);
-        let is_one_pass = !transfer.is_local && !self.flow.is_in_loop[self.block.index()];
+        let is_one_pass = !transfer.is_local && !self.flow.loops.is_in_loop(self.block);
         if is_one_pass && transfer.is_store && self.may_bypass_caches(address) {
             let least_threads = STREAMING_BYTES / transfer.bytes() as u64;
             plan.bypass_caches_if(self.w.compare_to(
@@ -304,7 +304,7 @@ impl Emitter<'_> {
     /// The attributes for the call of a scattered access. A call spills every vector, but inlining
     /// takes time to compile, so the second half of the budget is kept for loops.
     pub fn inlining(&mut self) -> &'static str {
-        let reserve = if self.flow.is_in_loop[self.block.index()] {
+        let reserve = if self.flow.loops.is_in_loop(self.block) {
             0
         } else {
             INLINED_LANES / 2
@@ -372,7 +372,7 @@ impl Emitter<'_> {
             terms.push(args[at]);
             address = args[1 - at];
             if self.function[args[at]].op == Op::Phi {
-                let is_steady = self.flow.is_in_loop[self.block.index()]
+                let is_steady = self.flow.loops.is_in_loop(self.block)
                     && self.flow.precedes(address, self.block);
                 return is_steady.then_some((address, terms));
             }

@@ -1,7 +1,6 @@
 //! Guesses where an access will be in a later round of its loop, or in a later workgroup. A wrong
 //! guess only wastes a prefetch.
 
-use super::coalesce::split;
 use super::emit::Emitter;
 use super::llvm::{I64, Operand};
 use crate::ir::{Function, Input, Op, Value};
@@ -32,11 +31,11 @@ pub(super) struct Prefetches {
 impl Emitter<'_> {
     /// How many bytes past a global `address` to prefetch, if that is worth it.
     pub fn prefetch_distance(&mut self, address: Value) -> Option<Operand> {
-        let (base, offset) = split(self.function, address);
+        let (base, offset) = self.function.split_displacement(address);
         if !self.prefetches.covered.insert((base, offset / 64)) {
             return None;
         }
-        if self.flow.is_in_loop[self.block.index()] {
+        if self.flow.loops.is_in_loop(self.block) {
             return self.rounds_ahead(address);
         }
         if self.layout.row() < self.layout.lanes {

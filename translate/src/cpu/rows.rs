@@ -6,12 +6,13 @@
 
 mod rewrite;
 
+use super::Host;
 use super::abi::ROW_AXIS_SYMBOL;
 use super::layout::Layout;
 use super::shape::{Shape, Shapes};
-use super::{Host, NotOptimised};
-use crate::ir::{Block, Function, Op, Space, Value, waiting_loops};
-use crate::opt::spread;
+use crate::analysis::{tainted, waiting_loops};
+use crate::ir::{Function, Op, Space, Value};
+use crate::{Context, SourceMap};
 
 /// The workgroups that a regrouped kernel is run in.
 const ROW: [u32; 3] = [64, 1, 1];
@@ -42,16 +43,17 @@ pub fn counts(mut grid: [u32; 3], axis: u8) -> [u32; 3] {
 }
 
 /// A kernel that runs along rows of its grid.
-pub struct Regrouped {
-    pub function: Function,
+pub(super) struct Regrouped {
+    function: Function,
     pub axis: u8,
 }
 
 impl Regrouped {
     /// From an optimised function for workgroups of `size`. `None` if rows would be wrong, or slower.
-    pub fn new(function: &Function, size: [u32; 3], axes: Axes) -> Option<Self> {
+    pub fn new(cx: &Context, size: [u32; 3], axes: Axes) -> Option<Self> {
+        let function = cx.function();
         let along = |axis| {
-            let function = rewrite::along(function, size, axis)?;
+            let function = rewrite::along(cx, size, axis)?;
             Some(Self { function, axis })
         };
         if axes == [false; 2] || function.needs_other_lanes || !waiting_loops(function).is_empty() {
@@ -65,17 +67,19 @@ impl Regrouped {
             return Some(down);
         }
         // In a loop, the lanes of a tile share what they load.
-        let pays = is_awkward(size) || (is_contiguous && !has_loops(function));
+        let pays = is_awkward(size) || (is_contiguous && cx.loops().all().is_empty());
         across.filter(|_| axes[0] && pays)
     }
 
-    /// As [`generate`](super::generate), and the module also exports [`ROW_AXIS_SYMBOL`].
-    pub fn generate(&self, host: Host) -> Result<String, NotOptimised> {
-        let module = super::generate(&self.function, host, Some(ROW))?;
-        Ok(format!(
-            "{module}\n@{ROW_AXIS_SYMBOL} = constant i8 {}\n",
-            self.axis
-        ))
+    /// The module also exports [`ROW_AXIS_SYMBOL`].
+    pub fn generate(self, cx: &mut Context, host: Host) -> (String, SourceMap) {
+        *cx.edit() = self.function;
+        let (module, source_map) = super::module(cx, host, Some(ROW), None);
+        let axis = self.axis;
+        (
+            format!("{module}\n@{ROW_AXIS_SYMBOL} = constant i8 {axis}\n"),
+            source_map,
+        )
     }
 }
 
@@ -87,11 +91,6 @@ fn is_whole_rows([x, y, z]: [u32; 3]) -> bool {
 fn is_awkward(size: [u32; 3]) -> bool {
     let threads: u32 = size.iter().product();
     threads < FEW_THREADS || (threads > size[0] && !size[0].is_multiple_of(4))
-}
-
-fn has_loops(function: &Function) -> bool {
-    let goes_back = |block: Block| function[block].preds.iter().any(|&pred| pred >= block);
-    function.block_ids().any(goes_back)
 }
 
 /// Whether going along a row goes along memory, which it does not in a transposition or a rotation.
@@ -110,7 +109,7 @@ fn streams(function: &Function) -> bool {
         shapes[value] == Shape::Varying
             && (matches!(inst.op, Op::FloatToInt { .. }) || (inst.op == Op::Mul && !has_constant))
     };
-    let is_far = spread(function, leaps, |value| {
+    let is_far = tainted(function, leaps, |value| {
         function[value].op.space().is_none()
     });
     let accesses = function.values().map(|value| &function[value]);

@@ -8,7 +8,8 @@
 use super::bits;
 use super::layout::Layout;
 use super::rules::{self, Guard};
-use crate::ir::{Function, Input, Op, Space, Type, Value};
+use crate::analysis::KnownBits;
+use crate::ir::{Bits, Function, Input, Op, Space, Type, Value};
 use smallvec::SmallVec;
 use std::ops::Index;
 use std::rc::Rc;
@@ -101,8 +102,8 @@ pub(super) enum Shape {
 
 pub(super) struct Shapes {
     shapes: Vec<Shape>,
-    /// The bits that can be set in any lane, whether or not guards hold.
-    bits: Vec<Option<u64>>,
+    /// They hold in every lane, whether or not guards do.
+    known: KnownBits,
     layout: Layout,
     zeros: Rc<[i64]>,
 }
@@ -117,15 +118,18 @@ impl Index<Value> for Shapes {
 impl Shapes {
     /// The blocks of `function` are in reverse postorder.
     pub fn new(function: &Function, layout: Layout) -> Shapes {
+        let known = KnownBits::as_generated(function, |op| match op {
+            Op::Input(Input::LaneId) => Some(Bits::among(layout.lanes as u64 - 1)),
+            Op::Input(Input::LocalId(axis)) => (layout.ids(axis.into()))
+                .map(|ids| Bits::among(ids.iter().fold(0, |bits, id| bits | id))),
+            _ => None,
+        });
         let mut this = Shapes {
             shapes: vec![Shape::Unknown; function.insts.len()],
-            bits: vec![None; function.insts.len()],
+            known,
             layout,
             zeros: vec![0; layout.lanes].into(),
         };
-        while function.values().fold(false, |changed, value| {
-            this.update_bits(function, value) | changed
-        }) {}
         while function.values().fold(false, |changed, value| {
             this.update_shape(function, value) | changed
         }) {}
@@ -136,8 +140,9 @@ impl Shapes {
         matches!(self[value], Shape::Uniform)
     }
 
+    /// The bits that can be set in any lane.
     pub fn bits(&self, value: Value) -> u64 {
-        self.bits[value.index()].unwrap_or(0)
+        self.known.of(value).max()
     }
 
     /// A value that is not varying, as a linear one.
@@ -165,24 +170,6 @@ impl Shapes {
             Shape::Linear(linear) => linear.root,
             _ => None,
         }
-    }
-
-    fn update_bits(&mut self, function: &Function, value: Value) -> bool {
-        let (inst, before) = (&function[value], self.bits[value.index()]);
-        let bits = match inst.op {
-            Op::Phi => bits::of_phi(
-                before,
-                inst.args.iter().fold(0, |bits, &arg| bits | self.bits(arg)),
-            ),
-            Op::Input(Input::LaneId) => self.layout.lanes as u64 - 1,
-            Op::Input(Input::LocalId(axis)) => match self.layout.ids(axis.into()) {
-                Some(ids) => ids.iter().fold(0, |bits, id| bits | id),
-                None => u64::from(super::abi::MAX_WORKGROUP_THREADS) - 1,
-            },
-            _ => bits::of_result(function, value, |arg| self.bits(arg)),
-        };
-        self.bits[value.index()] = Some(bits & inst.ty.ones());
-        self.bits[value.index()] != before
     }
 
     fn update_shape(&mut self, function: &Function, value: Value) -> bool {

@@ -1,6 +1,7 @@
 //! Where a wave stops so that the others of its workgroup can run.
 
-use crate::ir::{Block, BlockData, Cfg, Function, Op, Terminator, Value};
+use crate::analysis::{Cfg, Loops};
+use crate::ir::{Block, BlockData, Function, Op, Terminator, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -28,7 +29,7 @@ pub(super) struct Flow {
     pub starts: Vec<Block>,
     /// For each block, some of the `starts` that lead to it with no stop on the way.
     pub origins: Vec<Origins>,
-    pub is_in_loop: Vec<bool>,
+    pub loops: Loops,
     /// Whether there are other waves to run at a stop.
     pub suspends: bool,
     /// The graph in which a wave can also start at each stop. Its blocks are numbered from 1.
@@ -66,7 +67,7 @@ impl Flow {
         let cfg = Cfg::new(&function);
         let order = cfg.order().to_vec();
         Flow {
-            is_in_loop: loop_membership(&function, &order),
+            loops: Loops::new(&cfg),
             order,
             cfg,
             homes: function.defining_blocks(),
@@ -94,25 +95,6 @@ impl Flow {
     pub fn has(&self, kind: Stop) -> bool {
         self.stops.values().any(|&stop| stop == kind)
     }
-}
-
-/// Whether each block lies between the ends of a back edge, in `order`.
-pub(super) fn loop_membership(function: &Function, order: &[Block]) -> Vec<bool> {
-    let mut rank = vec![usize::MAX; function.blocks.len()];
-    for (position, block) in order.iter().enumerate() {
-        rank[block.index()] = position;
-    }
-    let (mut is_in_loop, mut earliest_header) = (vec![false; function.blocks.len()], usize::MAX);
-    for (position, &block) in order.iter().enumerate().rev() {
-        let targets = function[block]
-            .terminator
-            .successors()
-            .into_iter()
-            .map(|to| rank[to.index()]);
-        earliest_header = targets.fold(earliest_header, usize::min);
-        is_in_loop[block.index()] = earliest_header <= position;
-    }
-    is_in_loop
 }
 
 fn origins(function: &Function, starts: &[Block]) -> Vec<Origins> {
@@ -158,9 +140,7 @@ fn push_block(
 
 fn split_edge(function: &mut Function, from: Block, to: Block) -> Block {
     let new = push_block(function, from, Vec::new(), Terminator::Jump(to));
-    function[from].terminator = renumbered(function[from].terminator, |block| {
-        if block == to { new } else { block }
-    });
+    (function[from].terminator).map_successors(|block| if block == to { new } else { block });
     new
 }
 
@@ -172,57 +152,9 @@ fn split_block(function: &mut Function, block: Block, at: usize) -> Block {
     new
 }
 
-fn renumbered(terminator: Terminator, number: impl Fn(Block) -> Block) -> Terminator {
-    match terminator {
-        Terminator::Jump(to) => Terminator::Jump(number(to)),
-        Terminator::Branch {
-            cond,
-            then,
-            otherwise,
-        } => Terminator::Branch {
-            cond,
-            then: number(then),
-            otherwise: number(otherwise),
-        },
-        other => other,
-    }
-}
-
 /// The graph of `function` behind a new entry, which leads to each of `starts`.
 fn with_starts(function: &Function, starts: &[Block]) -> Cfg {
-    let shifted = |block: Block| Block(block.0 + 1);
-    let first_fork = function.blocks.len() as u32 + 1;
-    let forks = starts
-        .iter()
-        .zip(first_fork + 1..)
-        .map(|(&start, next)| Terminator::Branch {
-            cond: Value(0),
-            then: shifted(start),
-            otherwise: Block(next),
-        });
-    let terminators = std::iter::once(Terminator::Jump(Block(first_fork)))
-        .chain(
-            function
-                .blocks
-                .iter()
-                .map(|block| renumbered(block.terminator, shifted)),
-        )
-        .chain(forks)
-        .chain([Terminator::Return]);
-    let empty = |terminator| BlockData {
-        phis: Vec::new(),
-        body: Vec::new(),
-        terminator,
-        preds: smallvec![],
-    };
-    let mut graph = Function {
-        blocks: terminators.map(empty).collect(),
-        ..function.clone()
-    };
-    for block in graph.block_ids() {
-        for successor in graph[block].terminator.successors() {
-            graph[successor].preds.push(block);
-        }
-    }
-    Cfg::new(&graph)
+    let shifted = |blocks: &[Block]| blocks.iter().map(|block| Block(block.0 + 1)).collect();
+    let blocks = (function.blocks.iter()).map(|data| shifted(&data.terminator.successors()));
+    Cfg::from_successors(std::iter::once(shifted(starts)).chain(blocks).collect())
 }

@@ -7,9 +7,9 @@
 //! - branch conditions, and the operands that an operation needs uniform, are uniform.
 
 use super::{
-    AtomicOp, Block, Cfg, Function, Inst, MATRIX_SIDE, Matrix, Op, Terminator, Type, Uniformity,
-    Value, Width,
+    AtomicOp, Block, Function, Inst, MATRIX_SIDE, Matrix, Op, Terminator, Type, Value, Width,
 };
+use crate::analysis::{Cfg, Uniformity};
 
 #[derive(Debug, thiserror::Error)]
 #[error("invalid IR in {block} of kernel {kernel}: {problem}")]

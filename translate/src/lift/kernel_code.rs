@@ -60,11 +60,15 @@ impl KernelCode {
         bases.flat_map(u64::to_le_bytes).collect()
     }
 
-    /// All that decides what it is lifted to, for a cache key. Addresses are no part of that.
+    /// All that decides what it is lifted to, the translator included, for a cache key. Addresses are no part of that.
     pub fn fingerprint(&self) -> Vec<u8> {
         let images = std::iter::once(&self.image).chain(&self.links);
         let hashes = images.flat_map(|image| *image.object.content_hash().as_bytes());
-        hashes.chain(self.kernel.index.to_le_bytes()).collect()
+        let translator = crate::fingerprint().into_iter().flat_map(str::bytes);
+        hashes
+            .chain(self.kernel.index.to_le_bytes())
+            .chain(translator)
+            .collect()
     }
 
     /// The kernel as it runs the code of each image: its own is number 0, and the linked ones follow.

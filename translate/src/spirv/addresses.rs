@@ -1,7 +1,8 @@
 //! What is known of addresses: how they are aligned, and how large they can be.
 
 use super::interface::Launch;
-use super::trips::{induction, most_repeats};
+use crate::analysis::KnownBits;
+use crate::analysis::trip_counts::{induction, most_repeats};
 use crate::ir::{Bits, Function, Input, Inst, Op, Space, Type, Value, Width};
 
 const WORD_MAX: u64 = u32::MAX as u64;
@@ -9,17 +10,26 @@ const WORD_MAX: u64 = u32::MAX as u64;
 pub(super) struct Addresses {
     /// The offsets of the arguments that are taken to have the launch's pointer alignment.
     pub pointer_arguments: Vec<u32>,
-    trailing_zeros: Vec<u32>,
+    known: KnownBits,
     greatest: Vec<u64>,
 }
 
 impl Addresses {
     pub fn new(function: &Function, launch: &Launch) -> Self {
-        let count = function.insts.len();
+        let pointer_arguments = pointer_arguments(function);
+        let known = KnownBits::as_generated(function, |op| match op {
+            Op::Argument(offset) if pointer_arguments.contains(&offset) => {
+                Some(Bits::multiple_of(launch.pointer_alignment.max(1).into()))
+            }
+            Op::Input(input) if input.ty() == Type::I64 && input != Input::DispatchId => {
+                Some(Bits::multiple_of(16))
+            }
+            _ => None,
+        });
         let mut this = Addresses {
-            pointer_arguments: pointer_arguments(function),
-            trailing_zeros: vec![u64::BITS; count],
-            greatest: vec![WORD_MAX; count],
+            pointer_arguments,
+            known,
+            greatest: vec![WORD_MAX; function.insts.len()],
         };
         for block in function.block_ids() {
             let repeats = most_repeats(function, block);
@@ -35,52 +45,17 @@ impl Addresses {
                 this.greatest[value.index()] = bound.min(WORD_MAX);
             }
         }
-        let mut changed = true;
-        while changed {
-            changed = false;
-            for value in function.values() {
-                let zeros = this.low_zeros(function, &function[value], launch);
-                if zeros < this.trailing_zeros[value.index()] {
-                    this.trailing_zeros[value.index()] = zeros;
-                    changed = true;
-                }
-            }
-        }
         this
     }
 
     /// A power of two, at most 16, that `value` is a multiple of.
     pub fn alignment(&self, value: Value) -> u32 {
-        1 << self.trailing_zeros[value.index()].min(4)
+        1 << self.known.of(value).trailing_zeros().min(4)
     }
 
     /// The most that the `I32` `value` can be in any lane, active or not.
     pub fn greatest(&self, value: Value) -> u64 {
         self.greatest[value.index()]
-    }
-
-    fn low_zeros(&self, function: &Function, inst: &Inst, launch: &Launch) -> u32 {
-        let operand = |arg: Value| {
-            let possible = u64::MAX.unbounded_shl(self.trailing_zeros[arg.index()]);
-            function
-                .constant(arg)
-                .map_or(Bits::among(possible), Bits::exactly)
-        };
-        match inst.op {
-            Op::Undef => u64::BITS,
-            Op::Argument(offset) if self.pointer_arguments.contains(&offset) => {
-                launch.pointer_alignment.max(1).ilog2()
-            }
-            Op::Input(
-                Input::KernargAddress
-                | Input::DispatchAddress
-                | Input::QueueAddress
-                | Input::ImageBase
-                | Input::LinkTable
-                | Input::StatusAddress,
-            ) => 4,
-            _ => Bits::of_result(inst, operand).trailing_zeros(),
-        }
     }
 
     /// Values not yet reached, as around a loop, count as unbounded.

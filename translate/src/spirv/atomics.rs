@@ -1,10 +1,11 @@
 //! Atomic operations. Those that Vulkan lacks are compare-and-swap loops.
 
 use super::emit::Emitter;
-use super::memory::{Memory, Place, widest_scope};
+use super::memory::{Place, widest_scope};
 use super::module::{Pointer, Ty, Val, ids};
 use super::shared_bounds::Direction;
 use crate::ir::{self, AtomicOp, IntCond, Space, Value};
+use crate::simt::placement::Memory;
 use rspirv::dr::Operand;
 use rspirv::spirv::{Capability, Op};
 use smallvec::smallvec;

@@ -5,6 +5,7 @@ use super::emit::Emitter;
 use super::interface::{Features, Input};
 use super::module::Val;
 use crate::ir::{Function, Op, Type, Value, Width};
+use crate::simt::Quirk;
 
 /// Which part of an instruction is disguised.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,13 +22,20 @@ pub(super) fn find(function: &Function, features: &Features) -> Vec<Option<Disgu
     let of = |value: Value| {
         let inst = &function[value];
         let constant = |index: usize| function.constant(inst.args[index]);
-        match (inst.op, features.software) {
-            // lavapipe rounds the product of two constants before it adds.
-            (Op::Fma, true) => constant(0).and(constant(1)).map(|_| Disguise::Operand(0)),
-            // NVIDIA's driver gives back a single unrounded from a narrowing and a widening.
-            (Op::FloatToHalf, false) => features.exact_halves.then_some(Disguise::Result),
-            // It also gives zero for the swap of a 16-bit value's bytes.
-            (Op::Shl, false) if has_shorts && inst.ty == Type::I32 && constant(1) == Some(8) => {
+        let has = |quirk| features.driver.has(quirk);
+        match inst.op {
+            Op::Fma if has(Quirk::UnfusedConstantFma) => {
+                constant(0).and(constant(1)).map(|_| Disguise::Operand(0))
+            }
+            Op::FloatToHalf if has(Quirk::DropsHalfRounding) => {
+                features.exact_halves.then_some(Disguise::Result)
+            }
+            Op::Shl
+                if has(Quirk::LosesByteSwaps)
+                    && has_shorts
+                    && inst.ty == Type::I32
+                    && constant(1) == Some(8) =>
+            {
                 Some(Disguise::Operand(1))
             }
             _ => None,

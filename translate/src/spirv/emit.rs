@@ -2,23 +2,29 @@
 //! thread, a wave has one lane.
 
 use super::addresses::Addresses;
+use super::arrays::Arrays;
 use super::disguises::{self, Disguise};
 use super::inputs::{Pushed, packet_bytes, packet_words, supplied};
-use super::interface::{Input, Launch, Lowering, Shader, Target};
-use super::lanes::Shape;
-use super::memory::{Flags, Memory};
+use super::interface::{Input, Launch, Shader, Target};
+use super::memory::Flags;
 use super::module::{Module, Pointer, Ty, Val, Vals};
-use super::ordering::{Unordered, barriers_are_convergent, fence_scopes, unordered_before};
 use super::shared_bounds::SharedBounds;
-use super::storage::Storage;
-use super::structure::{Flag, Node, Structure, Test};
 use super::sync::Attendance;
 use super::turns::{Turns, polling_latches};
 use super::uses::{Uses, find_uses};
-use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Uniformity, Value};
+use crate::analysis::Uniformity;
+use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Value};
+use crate::simt::ordering::{
+    self, Unordered, barriers_are_convergent, fence_scopes, unordered_before,
+};
+use crate::simt::placement::{Memory, Placement};
+use crate::simt::structure::{Flag, Node, Structure, Test};
+use crate::simt::{LaneMap, Lowering, Quirk};
+use crate::{Context, SourceMap};
 use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
+use std::rc::Rc;
 
 /// In place of a part's number: the part that the enclosing loop has got to.
 const LOOPED: u32 = u32::MAX;
@@ -28,8 +34,9 @@ pub(super) struct Emitter<'a> {
     pub function: &'a Function,
     pub target: &'a Target,
     pub launch: &'a Launch,
-    pub shape: Shape,
-    pub storage: Storage,
+    pub lanes: LaneMap,
+    pub placement: Placement,
+    pub arrays: Arrays,
     pub pushed: Pushed,
     pub addresses: Addresses,
     pub shared_bounds: SharedBounds,
@@ -41,9 +48,9 @@ pub(super) struct Emitter<'a> {
     /// Whether it has a coherent load from global memory.
     pub polls_memory: bool,
     disguises: Vec<Option<Disguise>>,
-    uniformity: Uniformity,
+    uniformity: Rc<Uniformity>,
     uses: Vec<Uses>,
-    fence_scopes: FxHashMap<Value, Scope>,
+    fence_scopes: FxHashMap<Value, ordering::Scope>,
     homes: Vec<Block>,
     current: Block,
     /// What each value was emitted as: its parts in order, and within each part its words.
@@ -58,81 +65,93 @@ pub(super) struct Emitter<'a> {
     batch: Vec<Value>,
     /// The number of the part that [`LOOPED`] stands for.
     looped_part: Option<Val>,
+    source_map: SourceMap,
 }
 
 /// Generates the shader of an optimised function. The device has every feature that it needs.
 pub(super) fn emit(
-    function: &Function,
+    cx: &Context,
     structure: &Structure,
     lowering: Lowering,
     target: &Target,
     launch: &Launch,
-) -> Shader {
-    // lavapipe takes time that grows with the whole shader for each loop that it unrolls.
-    let loop_control = if target.features.software {
+) -> (Shader, SourceMap) {
+    let loop_control = if target.features.driver.has(Quirk::SlowUnrolling) {
         LoopControl::DONT_UNROLL
     } else {
         LoopControl::NONE
     };
     let module = Module::new(loop_control, target.address_bias);
-    let mut emitter = Emitter::new(&module, function, structure, lowering, target, launch);
+    let mut emitter = Emitter::new(&module, cx, structure, lowering, target, launch);
     if let Some(attendance) = emitter.attendance {
         module.set(attendance.count, module.u32(0));
     }
     emitter.clear_zero_slot();
     emitter.begin_turns();
     emitter.nodes(&structure.nodes);
+    emitter.attribute_to(0);
     emitter.end_turns();
     emitter.attend_remaining_barriers();
     emitter.execution_modes();
     let Emitter {
-        shape,
-        storage,
+        lanes,
+        placement,
         pushed,
         addresses,
+        source_map,
         ..
     } = emitter;
-    Shader {
+    let shader = Shader {
         words: module.finish(),
-        local_size: [shape.invocations(), 1, 1],
+        local_size: [lanes.invocations(), 1, 1],
         lowering,
         push_constants: pushed.fields,
         push_constant_bytes: pushed.bytes,
-        spill_bytes_per_workgroup: storage.spilled_bytes(&shape),
+        spill_bytes_per_workgroup: placement.spilled_bytes(&lanes),
         pointer_arguments: addresses.pointer_arguments,
-        calls_through_pointers: function.facts.calls_through_pointers,
-    }
+        calls_through_pointers: cx.function().facts.calls_through_pointers,
+    };
+    (shader, source_map)
 }
 
 impl<'a> Emitter<'a> {
     fn new(
         module: &'a Module,
-        function: &'a Function,
+        cx: &'a Context,
         structure: &Structure,
         lowering: Lowering,
         target: &'a Target,
         launch: &'a Launch,
     ) -> Self {
-        let has = |test: &dyn Fn(Op) -> bool| function.insts.iter().any(|inst| test(inst.op));
-        let shape = Shape::new(lowering, function.facts.wave_size, target, launch);
+        let function = cx.function();
+        let lanes = LaneMap::new(
+            lowering,
+            function.facts.wave_size,
+            target.subgroup_size,
+            launch.work_items(),
+        );
         let unordered = unordered_before(function);
         let uses = find_uses(function, &structure.nodes);
 
         let addresses = Addresses::new(function, launch);
         let shared_bounds = SharedBounds::new(function, &addresses, target, launch);
-        let mut shared_bytes =
-            has(&|op| op.space() == Some(Space::Shared)).then(|| shared_bounds.bytes());
-        let private_bytes = has(&|op| op.space() == Some(Space::Private))
+        let mut shared_bytes = function
+            .has(|op| op.space() == Some(Space::Shared))
+            .then(|| shared_bounds.bytes());
+        let private_bytes = function
+            .has(|op| op.space() == Some(Space::Private))
             .then(|| function.facts.private_size.max(launch.private_bytes));
         let (mut attendance, mut turns) = (None, None);
-        let latches = match target.features.software && shared_bytes.is_some() {
+        let latches = match cx.abilities.serial_waves && shared_bytes.is_some() {
             true => polling_latches(function),
             false => Vec::new(),
         };
-        let may_miss_barriers =
-            || has(&|op| op == Op::Barrier) && !barriers_are_convergent(function, &structure.nodes);
-        let takes_turns = !latches.is_empty() || has(&|op| op == Op::Yield);
-        if shape.waves > 1 && (takes_turns || may_miss_barriers()) {
+        let may_miss_barriers = || {
+            function.has(|op| op == Op::Barrier)
+                && !barriers_are_convergent(function, &structure.nodes)
+        };
+        let takes_turns = !latches.is_empty() || function.has(|op| op == Op::Yield);
+        if lanes.waves > 1 && (takes_turns || may_miss_barriers()) {
             let offset = shared_bytes
                 .unwrap_or(0)
                 .min(u32::MAX / 4)
@@ -146,9 +165,15 @@ impl<'a> Emitter<'a> {
                 reached: module.local(Ty::U32),
                 offset: offset + 4,
             });
-            shared_bytes = Some(offset + 4 + turns.as_ref().map_or(0, |_| 4 * shape.waves));
+            shared_bytes = Some(offset + 4 + turns.as_ref().map_or(0, |_| 4 * lanes.waves));
         }
-        let storage = Storage::new(function, shared_bytes, private_bytes, &shape, target);
+        let placement = Placement::new(
+            function,
+            shared_bytes,
+            private_bytes,
+            &lanes,
+            target.max_shared_bytes,
+        );
 
         let live = || {
             function
@@ -169,19 +194,18 @@ impl<'a> Emitter<'a> {
             )
             .chain(live().find_map(|value| disguises[value.index()].and(Some(Input::Zero))))
             .chain(traps.then_some(Input::StatusAddress))
-            .chain((storage.spilled_bytes(&shape) > 0).then_some(Input::SpillBuffer));
+            .chain((placement.spilled_bytes(&lanes) > 0).then_some(Input::SpillBuffer));
         Emitter {
             pushed: Pushed::new(module, wanted, target.max_push_constant_bytes),
             addresses,
             shared_bounds,
             fence_scopes: fence_scopes(function, &unordered),
             unordered,
-            synchronises: has(&|op| matches!(op, Op::Barrier | Op::Fence(_))),
-            polls_memory: has(
-                &|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global),
+            synchronises: function.has(|op| matches!(op, Op::Barrier | Op::Fence(_))),
+            polls_memory: function.has(|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global),
             ),
             disguises,
-            uniformity: Uniformity::new(function),
+            uniformity: cx.uniformity(),
             homes: function.defining_blocks(),
             current: Block::ENTRY,
             values: vec![Vals::new(); function.insts.len()],
@@ -194,17 +218,25 @@ impl<'a> Emitter<'a> {
                 .collect(),
             selector: module.local(Ty::U32),
             batch: Vec::new(),
-            looped_part: None,
+looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.features.explicit_shared_layout),
             module,
             function,
             target,
             launch,
-            shape,
-            storage,
+            lanes,
+            placement,
             attendance,
             turns,
             uses,
         }
+    }
+
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.target.features.driver.has(quirk)
+    }
+
+    fn attribute_to(&mut self, origin: u32) {
+        self.source_map.begin(self.module.next_id(), origin);
     }
 
     /// One part of a scalar value. A uniform value is the same in all.
@@ -218,7 +250,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn all_parts(&self, value: Value) -> Vals {
-        (0..self.shape.parts)
+        (0..self.lanes.parts)
             .map(|part| self.part(value, part))
             .collect()
     }
@@ -245,7 +277,7 @@ impl<'a> Emitter<'a> {
         if self.uniformity.is_uniform(value) {
             1
         } else {
-            self.shape.parts
+            self.lanes.parts
         }
     }
 
@@ -266,10 +298,10 @@ impl<'a> Emitter<'a> {
 
     fn execution_modes(&self) {
         let (m, features) = (self.module, &self.target.features);
-        m.execution_mode(ExecutionMode::LocalSize, &[self.shape.invocations(), 1, 1]);
+        m.execution_mode(ExecutionMode::LocalSize, &[self.lanes.invocations(), 1, 1]);
         let uses = |test: fn(&Inst) -> bool| self.function.insts.iter().any(test);
         let has_halves = features.exact_halves
-            && !features.software
+            && !self.has(Quirk::NoHalfControls)
             && uses(|inst| {
                 matches!(
                     inst.op,
@@ -413,6 +445,7 @@ impl<'a> Emitter<'a> {
         if !inst.op.is_pure() || (inst.op != Op::Phi && self.waits_for_batch(value)) {
             self.flush();
         }
+        self.attribute_to(inst.origin);
         let parts = match inst.op {
             Op::Const(_) | Op::Undef | Op::Sleep => return,
             Op::Yield => return self.round(),
@@ -496,12 +529,12 @@ impl<'a> Emitter<'a> {
     /// Adds a memory operation to the batch, after emitting those that it cannot join.
     fn access(&mut self, value: Value) {
         let inst = &self.function[value];
-        let must_order = self.shape.lowering == Lowering::WholeWave
+        let must_order = self.lanes.lowering == Lowering::WholeWave
             && self.unordered[value.index()].conflicts_with(inst.op);
         let joins = self.batch.first().is_none_or(|&first| {
             let is_load = |value: Value| matches!(self.function[value].op, Op::Load(access) if !access.coherent);
             // With several parts, a batch runs part by part, which only loads cannot tell.
-            self.mask(first) == self.mask(value) && (self.shape.parts == 1 || (is_load(first) && is_load(value)))
+            self.mask(first) == self.mask(value) && (self.lanes.parts == 1 || (is_load(first) && is_load(value)))
         });
         if must_order || !joins || self.waits_for_batch(value) {
             self.flush();
@@ -520,8 +553,8 @@ impl<'a> Emitter<'a> {
         let inst = &self.function[value];
         // On-chip indices are kept in range, so a load from there cannot fault.
         let is_harmless = match (inst.op, inst.op.space()) {
-            (Op::Load(_), Some(Space::Shared)) => self.storage.shared.memory != Memory::Buffer,
-            (Op::Load(_), Some(Space::Private)) => self.storage.private.memory != Memory::Buffer,
+            (Op::Load(_), Some(Space::Shared)) => self.placement.shared.memory != Memory::Buffer,
+            (Op::Load(_), Some(Space::Private)) => self.placement.private.memory != Memory::Buffer,
             _ => false,
         };
         (!is_harmless && self.function.constant(inst.args[0]) != Some(1)).then(|| inst.args[0])
@@ -537,16 +570,17 @@ impl<'a> Emitter<'a> {
     fn flush(&mut self) {
         let batch = std::mem::take(&mut self.batch);
         let Some(&first) = batch.first() else { return };
+        self.attribute_to(self.function[first].origin);
         let m = self.module;
-        if self.target.features.software
-            && self.shape.parts > 1
+        if self.has(Quirk::SlowAtomics)
+            && self.lanes.parts > 1
             && matches!(self.function[first].op, Op::Atomic(space, _) if space != Space::Private)
         {
             let parts = self.atomic_in_a_loop(first);
             return self.define(first, parts);
         }
         let mut results = vec![Vals::new(); batch.len()];
-        for part in 0..self.shape.parts {
+        for part in 0..self.lanes.parts {
             let members: Vec<_> = (0..batch.len())
                 .filter(|&index| {
                     part < self.part_count(batch[index]) || self.is_per_lane(batch[index])
@@ -578,13 +612,12 @@ impl<'a> Emitter<'a> {
             .for_each(|(value, parts)| self.define(value, parts));
     }
 
-    /// lavapipe spells out an atomic lane by lane, and its time to compile grows with the square
-    /// of a shader's branches. So one copy serves all the parts in turn.
+    /// One copy of an atomic serves all the parts in turn, for [`Quirk::SlowAtomics`].
     fn atomic_in_a_loop(&mut self, value: Value) -> Vals {
         let m = self.module;
         let ty = scalar(self.function[value].ty);
         let counter = m.local(Ty::U32);
-        let results: Vec<_> = (0..self.shape.parts).map(|_| m.local(ty)).collect();
+        let results: Vec<_> = (0..self.lanes.parts).map(|_| m.local(ty)).collect();
         m.set(counter, m.u32(0));
         results
             .iter()
@@ -598,7 +631,7 @@ impl<'a> Emitter<'a> {
                 m.set(result, m.select(m.equal(part, index), old, m.get(result)));
             }
             m.set(counter, m.add(part, 1));
-            m.below(part, u64::from(self.shape.parts - 1))
+            m.below(part, u64::from(self.lanes.parts - 1))
         });
         results.into_iter().map(|result| m.get(result)).collect()
     }

@@ -4,6 +4,7 @@ use super::integer::IntoVal;
 use super::interface::Features;
 use super::module::{Module, Ty, Val};
 use crate::ir::{self, Approx, FloatCond};
+use crate::simt::Quirk;
 use rspirv::spirv::{Decoration, GLOp, Op};
 use smallvec::smallvec;
 use std::f64::consts::{LN_2, LOG2_E, TAU};
@@ -206,7 +207,7 @@ impl Module {
             Approx::Rcp => self.reciprocal(a),
             Approx::Rsq => self.glsl(GLOp::InverseSqrt, a.ty, &[a]),
             Approx::Sqrt => self.glsl(GLOp::Sqrt, a.ty, &[a]),
-            Approx::Exp2 if features.software => self.exp2(a),
+            Approx::Exp2 if features.driver.has(Quirk::RoughExp2) => self.exp2(a),
             Approx::Exp2 => self.glsl(GLOp::Exp2, a.ty, &[a]),
             Approx::Log2 => self.log2(a),
             Approx::SinTurns => self.sine(radians()),

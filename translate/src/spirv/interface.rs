@@ -3,6 +3,8 @@
 use rspirv::binary::Disassemble;
 use serde::{Deserialize, Serialize};
 
+use crate::simt::{Driver, Lowering};
+
 /// The properties of a Vulkan 1.3 device that shape the generated code.
 ///
 /// Every module may use `bufferDeviceAddress`, `shaderInt64`, `shaderInt16`, `shaderInt8`,
@@ -31,7 +33,7 @@ impl Target {
         max_push_constant_bytes: 256,
         address_bias: 0,
         features: Features {
-            software: false,
+            driver: Driver::Other,
             exact_halves: true,
             float64: true,
             buffer_int64_atomics: true,
@@ -52,8 +54,8 @@ impl Target {
 /// Optional device features. A kernel that cannot do without a missing one fails to translate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Features {
-    /// The device is a CPU, and gets the workarounds that lavapipe needs.
-    pub software: bool,
+    /// It decides which [quirks](crate::simt::Quirk) are worked around.
+    pub driver: Driver,
     /// `shaderFloat16`, with results that are rounded to nearest even and keep denormals. A GPU
     /// must promise that through its float controls; lavapipe does it unasked.
     pub exact_halves: bool,
@@ -170,16 +172,6 @@ impl Shader {
             _ => 16,
         }
     }
-}
-
-/// How work-items map to invocations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Lowering {
-    /// An invocation is a work-item, and the subgroup size does not matter.
-    PerThread,
-    /// A subgroup is a wave. The pipeline must require full subgroups of
-    /// [`Target::subgroup_size`].
-    WholeWave,
 }
 
 /// One field of the push constant range.

@@ -1,50 +1,10 @@
-//! How lanes map to invocations, and the operations across lanes.
-//!
-//! An invocation holds `parts` lanes of each value that is not uniform. Part `p` of invocation
-//! `i` is lane `p * subgroup_size + i`.
+//! A lane's position, and the operations across lanes. [`crate::simt::LaneMap`] says where each lane is.
 
 use super::emit::Emitter;
-use super::interface::{Launch, Lowering, Target};
 use super::module::{Ty, Val, Vals};
 use crate::ir::{self, Input, Inst};
+use crate::simt::{Lowering, Quirk};
 use rspirv::spirv::{BuiltIn, Capability, GLOp, Op, Scope};
-
-#[derive(Clone, Copy)]
-pub(super) struct Shape {
-    pub lowering: Lowering,
-    pub subgroup_size: u32,
-    pub parts: u32,
-    /// The waves of a workgroup.
-    pub waves: u32,
-}
-
-impl Shape {
-    pub fn new(lowering: Lowering, wave_size: u32, target: &Target, launch: &Launch) -> Self {
-        let (subgroup_size, wave_size) = match lowering {
-            Lowering::PerThread => (1, 1),
-            Lowering::WholeWave => (target.subgroup_size, wave_size),
-        };
-        Shape {
-            lowering,
-            subgroup_size,
-            parts: wave_size / subgroup_size,
-            waves: launch.work_items().div_ceil(wave_size),
-        }
-    }
-
-    pub fn wave_size(&self) -> u32 {
-        self.subgroup_size * self.parts
-    }
-
-    pub fn invocations(&self) -> u32 {
-        self.subgroup_size * self.waves
-    }
-
-    /// The lanes of a workgroup, with those that hold no work-item.
-    pub fn lanes(&self) -> u32 {
-        self.wave_size() * self.waves
-    }
-}
 
 impl Emitter<'_> {
     /// One part of an input that depends on the lane's place in the workgroup.
@@ -60,21 +20,21 @@ impl Emitter<'_> {
                     return m.u32(0);
                 }
                 let row = m.div(self.flat_id(part), stride);
-                if stride * size == self.shape.lanes() {
+                if stride * size == self.lanes.lanes() {
                     row
                 } else {
                     m.rem(row, size)
                 }
             }
-            _ if self.shape.lanes() == self.launch.work_items() => m.bool(true),
-            _ if part * self.shape.subgroup_size >= self.launch.work_items() => m.bool(false),
+            _ if self.lanes.lanes() == self.launch.work_items() => m.bool(true),
+            _ if part * self.lanes.subgroup_size >= self.launch.work_items() => m.bool(false),
             _ => m.below(self.flat_id(part), u64::from(self.launch.work_items())),
         }
     }
 
     /// The lane's index in its workgroup.
     pub fn flat_id(&self, part: u32) -> Val {
-        match self.shape.lowering {
+        match self.lanes.lowering {
             Lowering::PerThread => self.module.extract(
                 self.module
                     .built_in(BuiltIn::LocalInvocationId, Ty::Words(3)),
@@ -82,7 +42,7 @@ impl Emitter<'_> {
             ),
             Lowering::WholeWave => self.module.add(
                 self.module
-                    .mul(self.wave(), u64::from(self.shape.wave_size())),
+                    .mul(self.wave(), u64::from(self.lanes.wave_size())),
                 self.lane(part),
             ),
         }
@@ -98,7 +58,7 @@ impl Emitter<'_> {
     /// All the parts of an operation across lanes, or `None` if `inst` is not one.
     pub fn cross_lane(&self, inst: &Inst, ty: Ty) -> Option<Vals> {
         let m = self.module;
-        let parts = 0..self.shape.parts;
+        let parts = 0..self.lanes.parts;
         let arg = |index: usize| self.all_parts(inst.args[index]);
         let uniform = match inst.op {
             ir::Op::Ballot => self.ballot(&arg(0), ty),
@@ -108,7 +68,7 @@ impl Emitter<'_> {
             ir::Op::ReadFirstLane => {
                 let mask = self.ballot(
                     &arg(0),
-                    if self.shape.wave_size() == 64 {
+                    if self.lanes.wave_size() == 64 {
                         Ty::U64
                     } else {
                         Ty::U32
@@ -138,14 +98,14 @@ impl Emitter<'_> {
                 );
             }
             ir::Op::WriteLane => {
-                let (new, lane) = (arg(1)[0], m.rem(arg(2)[0], self.shape.wave_size()));
+                let (new, lane) = (arg(1)[0], m.rem(arg(2)[0], self.lanes.wave_size()));
                 let written = |(part, old)| m.select(m.equal(self.lane(part), lane), new, old);
                 return Some(parts.zip(arg(0)).map(written).collect());
             }
             ir::Op::Shuffle => {
                 let sources = arg(0);
                 let from = |lane: Val| {
-                    let invocation = m.rem(lane, self.shape.subgroup_size);
+                    let invocation = m.rem(lane, self.lanes.subgroup_size);
                     let fetched: Vals = sources
                         .iter()
                         .map(|&source| self.shuffle(source, invocation))
@@ -161,7 +121,7 @@ impl Emitter<'_> {
 
     /// `value` as the wave's first invocation has it.
     pub fn broadcast(&self, value: Val) -> Val {
-        match self.shape.lowering {
+        match self.lanes.lowering {
             Lowering::PerThread => value,
             Lowering::WholeWave => self.across(
                 Capability::GroupNonUniformBallot,
@@ -173,7 +133,7 @@ impl Emitter<'_> {
     }
 
     pub fn wave(&self) -> Val {
-        if self.shape.waves == 1 {
+        if self.lanes.waves == 1 {
             return self.module.u32(0);
         }
         self.module.require(Capability::GroupNonUniform);
@@ -183,7 +143,7 @@ impl Emitter<'_> {
     fn lane(&self, part: u32) -> Val {
         self.module.add(
             self.invocation(),
-            u64::from(part * self.shape.subgroup_size),
+            u64::from(part * self.lanes.subgroup_size),
         )
     }
 
@@ -195,8 +155,8 @@ impl Emitter<'_> {
 
     fn ballot(&self, mask: &[Val], ty: Ty) -> Val {
         let m = self.module;
-        let size = self.shape.subgroup_size;
-        if self.target.features.software {
+        let size = self.lanes.subgroup_size;
+        if self.has(Quirk::SlowBallots) {
             let word = |parts: &[Val]| {
                 let own = (0..).zip(parts).fold(m.u32(0), |bits, (part, &vote)| {
                     m.or(m.select(vote, m.u32(1 << (part * size)), 0), bits)
@@ -228,7 +188,7 @@ impl Emitter<'_> {
     /// to run and very slow to compile, but one instruction of a shuffle.
     fn union(&self, bits: Val) -> Val {
         let m = self.module;
-        let all = (0..self.shape.subgroup_size.ilog2()).fold(bits, |bits, step| {
+        let all = (0..self.lanes.subgroup_size.ilog2()).fold(bits, |bits, step| {
             let other = m.op(
                 Op::BitwiseXor,
                 Ty::U32,
@@ -251,7 +211,7 @@ impl Emitter<'_> {
     fn read_lane(&self, parts: &[Val], lane: Val) -> Val {
         let args = [
             self.part_of(parts, lane),
-            self.module.rem(lane, self.shape.subgroup_size),
+            self.module.rem(lane, self.lanes.subgroup_size),
         ];
         self.across(
             Capability::GroupNonUniformBallot,
@@ -269,7 +229,7 @@ impl Emitter<'_> {
         }
         self.choose(
             parts,
-            m.rem(m.div(lane, self.shape.subgroup_size), self.shape.parts),
+            m.rem(m.div(lane, self.lanes.subgroup_size), self.lanes.parts),
         )
     }
 

@@ -5,19 +5,11 @@ use super::interface::Input;
 use super::module::{Pointer, Ty, Val, Vals};
 use super::shared_bounds::Direction;
 use crate::ir::{Access, Space, Value, Width};
+use crate::simt::Quirk;
+use crate::simt::placement::Memory;
 use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, MemoryAccess, Op, Scope, StorageClass};
 use smallvec::smallvec;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Memory {
-    /// Anything with a buffer device address.
-    Buffer,
-    Shared,
-    Private {
-        part: u32,
-    },
-}
 
 /// One lane's address, `base + offset`.
 #[derive(Clone, Copy)]
@@ -88,12 +80,11 @@ impl Emitter<'_> {
             align,
             in_range: false,
         };
-        let region = self.storage.private;
+        let region = self.placement.private;
         let limit = match space {
             Space::Shared => self.shared_bounds.limit,
             Space::Private => region.bytes,
-            // A CPU takes any alignment, and testing for it is most of lavapipe's time to compile.
-            Space::Global if self.target.features.software => {
+            Space::Global if self.has(Quirk::AnyAlignment) => {
                 return self.assuming(place, align.max(8));
             }
             Space::Global | Space::Flat => return place,
@@ -105,11 +96,11 @@ impl Emitter<'_> {
             } else {
                 m.min(place.base, u64::from(region.bytes))
             };
-            let granule = self.storage.granule;
+            let granule = self.placement.granule;
             let spread = |granule: u32| {
                 let within = m.and(offset, u64::from(granule - 1));
                 let turn = m.resize(Ty::U64, m.and(offset, u64::from(!(granule - 1))));
-                let turn = m.mul(turn, u64::from(self.shape.lanes()));
+                let turn = m.mul(turn, u64::from(self.lanes.lanes()));
                 m.add(turn, m.resize(Ty::U64, within))
             };
             let offset = granule.map_or_else(|| m.resize(Ty::U64, offset), spread);
@@ -145,7 +136,7 @@ impl Emitter<'_> {
     /// The `ty` at `place`, which must be aligned for it.
     pub fn pointer(&self, place: Place, ty: Ty) -> Pointer {
         let m = self.module;
-        let in_buffer = match (place.memory, self.storage.shared.memory) {
+        let in_buffer = match (place.memory, self.placement.shared.memory) {
             (Memory::Buffer, _) => Some(self.address(place)),
             (Memory::Shared, Memory::Buffer) => {
                 let offset = m.resize(Ty::U64, self.address(place));
@@ -161,7 +152,7 @@ impl Emitter<'_> {
             }
             return m.at_address(ty, address);
         }
-        let (array, length) = self.storage.array(m, place.memory, ty);
+        let (array, length) = self.arrays.get(m, &self.placement, place.memory, ty);
         let size = ty.bytes();
         let last = u64::from((length - 1) * size);
         let index = match place.in_range {
@@ -180,7 +171,7 @@ impl Emitter<'_> {
         match memory {
             Memory::Buffer => false,
             Memory::Shared => {
-                self.storage.shared.memory != Memory::Buffer && !self.storage.has_shared_views
+                self.placement.shared.memory != Memory::Buffer && !self.arrays.has_shared_views
             }
             Memory::Private { .. } => true,
         }
@@ -254,11 +245,13 @@ impl Emitter<'_> {
         }
     }
 
-    /// lavapipe runs a short branch even when no invocation takes it, and a load in it is masked
-    /// only if its address varies. So this adds a zero that seems to.
+    /// Adds a zero that seems to vary, for [`Quirk::UnmaskedUniformLoads`].
     fn seeming_to_vary(&self, place: Place) -> Place {
         let m = self.module;
-        if !self.target.features.software || place.memory != Memory::Buffer || !m.is_conditional() {
+        if !self.has(Quirk::UnmaskedUniformLoads)
+            || place.memory != Memory::Buffer
+            || !m.is_conditional()
+        {
             return place;
         }
         let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups]
@@ -337,16 +330,16 @@ impl Emitter<'_> {
             self.input(Input::SpillBuffer),
             m.mul(
                 m.resize(Ty::U64, group),
-                self.storage.spilled_bytes(&self.shape),
+                self.placement.spilled_bytes(&self.lanes),
             ),
         );
         if space == Space::Shared {
             return start;
         }
-        let whole = self.storage.private.spilled_bytes();
-        let stride = self.storage.granule.map_or(whole, u64::from);
+        let whole = self.placement.private.spilled_bytes();
+        let stride = self.placement.granule.map_or(whole, u64::from);
         let lane = m.mul(m.resize(Ty::U64, self.flat_id(part)), stride);
-        m.add(m.add(start, self.storage.shared.spilled_bytes()), lane)
+        m.add(m.add(start, self.placement.shared.spilled_bytes()), lane)
     }
 
     /// A racing pair of words must not tear, if its address turns out to allow that.

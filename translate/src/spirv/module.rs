@@ -480,6 +480,10 @@ impl Module {
         words
     }
 
+    pub fn next_id(&self) -> Word {
+        self.last_id.get() + 1
+    }
+
     fn id(&self) -> Word {
         self.last_id.update(|id| id + 1);
         self.last_id.get()

@@ -7,9 +7,10 @@
 use super::addresses::Addresses;
 use super::emit::Emitter;
 use super::interface::{Launch, Target};
-use super::memory::{Flags, Memory, Place};
+use super::memory::{Flags, Place};
 use super::module::Vals;
 use crate::ir::{Function, Op, Space, Value};
+use crate::simt::placement::Memory;
 
 /// The size of each slot, which is that of the widest type that is accessed.
 const SLOT_BYTES: u32 = 16;

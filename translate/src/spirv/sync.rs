@@ -1,10 +1,11 @@
 //! Barriers and fences.
 
 use super::emit::Emitter;
-use super::memory::Memory;
 use super::module::{Pointer, Ty, Val, Vals, ids};
-use super::ordering::Unordered;
 use crate::ir::{FenceKind, Value};
+use crate::simt::Quirk;
+use crate::simt::ordering::{self, Unordered};
+use crate::simt::placement::Memory;
 use rspirv::dr::Operand;
 use rspirv::spirv::{MemorySemantics, Op, Scope};
 
@@ -31,7 +32,12 @@ impl Emitter<'_> {
         self.converge(Scope::Subgroup, BOTH_WAYS | self.shared_semantics());
     }
 
-    pub fn fence(&self, kind: FenceKind, scope: Scope) {
+    pub fn fence(&self, kind: FenceKind, scope: ordering::Scope) {
+        let scope = match scope {
+            ordering::Scope::Subgroup => Scope::Subgroup,
+            ordering::Scope::Workgroup => Scope::Workgroup,
+            ordering::Scope::Device => Scope::Device,
+        };
         let direction = match kind {
             FenceKind::Release => MemorySemantics::RELEASE | MemorySemantics::MAKE_AVAILABLE,
             FenceKind::Acquire | FenceKind::AcquireWorkgroup => {
@@ -56,7 +62,7 @@ impl Emitter<'_> {
         if self.unordered[barrier.index()].contains(Unordered::GLOBAL_WRITE) {
             semantics |= MemorySemantics::UNIFORM_MEMORY;
         }
-        if self.shape.waves == 1 {
+        if self.lanes.waves == 1 {
             return self.converge(Scope::Subgroup, semantics);
         }
         self.control_barrier(Scope::Workgroup, Scope::Workgroup, semantics);
@@ -130,7 +136,7 @@ impl Emitter<'_> {
     }
 
     fn shared_semantics(&self) -> MemorySemantics {
-        match self.storage.shared.memory {
+        match self.placement.shared.memory {
             Memory::Buffer => MemorySemantics::UNIFORM_MEMORY,
             _ => MemorySemantics::WORKGROUP_MEMORY,
         }
@@ -138,8 +144,7 @@ impl Emitter<'_> {
 
     /// A memory barrier that all the wave's lanes pass together.
     fn converge(&self, scope: Scope, semantics: MemorySemantics) {
-        // On lavapipe a subgroup is one SIMD thread, and any control barrier is the workgroup's.
-        if self.target.features.software {
+        if self.has(Quirk::NoSubgroupBarriers) {
             self.module.effect(
                 Op::MemoryBarrier,
                 ids(&[self.scope(scope), self.module.u32(semantics.bits())]).collect(),

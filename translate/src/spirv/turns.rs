@@ -7,7 +7,8 @@
 
 use super::emit::Emitter;
 use super::module::{Pointer, Val};
-use crate::ir::{AtomicOp, Block, Function, Op, Space, waiting_loops};
+use crate::analysis::waiting_loops;
+use crate::ir::{AtomicOp, Block, Function, Op, Space};
 
 pub(super) struct Turns {
     /// The blocks at whose end a wave gives up its turn.
@@ -20,7 +21,7 @@ pub(super) struct Turns {
 
 /// The last blocks of the loops that poll shared memory. One that retries a compare-and-swap is left
 /// alone: no wave can come between its load and its swap.
-pub(super) fn polling_latches(function: &Function) -> Vec<Block> {
+pub(crate) fn polling_latches(function: &Function) -> Vec<Block> {
     let polls = |&(latch, header): &(Block, Block)| {
         let blocks = &function.blocks[header.index()..=latch.index()];
         let ops = || {
@@ -56,7 +57,7 @@ impl Emitter<'_> {
         self.publish_reached(turns, reached);
         m.repeat(|| {
             self.round();
-            (0..self.shape.waves).fold(m.bool(false), |waits, wave| {
+            (0..self.lanes.waves).fold(m.bool(false), |waits, wave| {
                 m.or(
                     m.below(self.read_published(m.u32(turns.offset + 4 * wave)), reached),
                     waits,

@@ -1,8 +1,8 @@
 //! How each value is used, which decides whether and how it is emitted.
 
 use super::inputs::packet_bytes;
-use super::structure::Node;
 use crate::ir::{Block, Function, Op, Space, Terminator, Value};
+use crate::simt::structure::Node;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Default)]

@@ -3,12 +3,13 @@
 use std::sync::atomic::AtomicBool;
 
 use ironstone_translate::cpu::abi::{self, Entry, Launch, Needs};
-use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::cpu::{Host, Variant};
 use ironstone_translate::interpret;
 use ironstone_translate::ir::{
     self, Access, Builder, Function, Input, IntCond, KernelFacts, Op, Space, Terminator, Type,
     Value, Width,
 };
+use ironstone_translate::{Mode, translate_ir};
 
 pub const SHARED_BYTES: u32 = 8192;
 pub const PRIVATE_BYTES: u32 = 64;
@@ -281,9 +282,13 @@ impl Built {
         extern "C" fn pause(_: &Launch) -> bool {
             false
         }
-        let mut function = self.function.clone();
-        host.optimise(&mut function, self.workgroup_size).unwrap();
-        let llvm_ir = cpu::generate_at(&function, host, self.workgroup_size, self.lanes).unwrap();
+        let variant = Variant {
+            workgroup_size: self.workgroup_size,
+            lanes: self.lanes,
+            ..Variant::default()
+        };
+        let artifact = translate_ir(self.function.clone(), &host, &variant, Mode::Optimised);
+        let llvm_ir = artifact.unwrap().code;
         let passes_one_bit = |line: &&str| line.contains("fastcc") && line.contains("<1 x i1>");
         assert_eq!(llvm_ir.lines().find(passes_one_bit), None, "LLVM can crash");
         let processor = if host == Host::Avx2 {

@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ironstone_code_object::{Bytes, CodeObject, FatBinary, Kernel};
-use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::cpu::{Host, Variant};
 use ironstone_translate::decode::{Instruction, decode};
 use ironstone_translate::isa::Family;
-use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::spirv::{self, Launch, Target};
+use ironstone_translate::lift::KernelCode;
+use ironstone_translate::spirv::{Launch, Target};
+use ironstone_translate::{Mode, translate};
 
 use crate::harness;
 
@@ -96,13 +97,15 @@ fn workgroup_size(kernel: &Kernel) -> [u32; 3] {
 /// The kernel's LLVM IR and SPIR-V.
 fn generate(object: &CodeObject, kernel: &Kernel) -> anyhow::Result<(String, Vec<u32>)> {
     let size = workgroup_size(kernel);
-    let mut function = lift(&KernelCode::new(object, &kernel.name)?)?;
-    let shader = spirv::translate(function.clone(), &Target::TYPICAL_GPU, &Launch::whole(size))?;
-    Host::Avx2.optimise(&mut function, Some(size))?;
-    Ok((
-        cpu::generate(&function, Host::Avx2, Some(size))?,
-        shader.words,
-    ))
+    let code = KernelCode::new(object, &kernel.name)?;
+    let shader = translate(
+        &code,
+        &Target::TYPICAL_GPU,
+        &Launch::whole(size),
+        Mode::Optimised,
+    )?;
+    let module = translate(&code, &Host::Avx2, &Variant::whole(size), Mode::Optimised)?;
+    Ok((module.code, shader.code.words))
 }
 
 /// What the tool says against `input`, if anything.

@@ -3,11 +3,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::cpu::{self, Host};
+use ironstone_translate::cpu::{Host, Variant};
 use ironstone_translate::interpret::Fault;
 use ironstone_translate::ir::{self, Trap};
 use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::simt::Driver;
 use ironstone_translate::spirv::{self, Features, Launch};
+use ironstone_translate::{Mode, translate};
 
 use crate::harness::{self, Random, TARGETS, Target};
 
@@ -115,7 +117,7 @@ fn damaged_kernels_translate_or_are_refused(rounds: usize) {
     let narrow = spirv::Target {
         subgroup_size: 8,
         features: Features {
-            software: true,
+            driver: Driver::Lavapipe,
             emulate_denormals: true,
             ..spirv::Target::TYPICAL_GPU.features
         },
@@ -146,17 +148,12 @@ fn damaged_kernels_translate_or_are_refused(rounds: usize) {
                 random.pick(&[Host::Avx2, Host::Avx512]),
                 random.pick(&[[64, 1, 1], [5, 7, 3]]),
             );
-            let translate = || {
-                let Ok(mut function) = lift(&KernelCode::new(&object, &kernel.name).unwrap())
-                else {
-                    return;
-                };
-                _ = spirv::translate(function.clone(), &device, &Launch::whole(size));
-                if host.optimise(&mut function, Some(size)).is_ok() {
-                    cpu::generate(&function, host, Some(size)).unwrap();
-                }
+            let translations = || {
+                let code = KernelCode::new(&object, &kernel.name).unwrap();
+                _ = translate(&code, &device, &Launch::whole(size), Mode::Optimised);
+                _ = translate(&code, &host, &Variant::whole(size), Mode::Optimised);
             };
-            if catch_unwind(AssertUnwindSafe(translate)).is_err() {
+            if catch_unwind(AssertUnwindSafe(translations)).is_err() {
                 failures.push((target, round));
             }
         }

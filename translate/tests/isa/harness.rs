@@ -8,10 +8,11 @@ use std::ptr::NonNull;
 use ironstone_code_object::{
     self as code_object, CodeObject, LoadedImage, LoaderContext, TargetId,
 };
+use ironstone_translate::interpret::Interpreter;
 use ironstone_translate::interpret::{self, Dispatch, Fault, Memory};
 use ironstone_translate::ir::{self, Function};
 use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::opt;
+use ironstone_translate::{Assumptions, Mode, translate_ir};
 use ironstone_xtask::kernels;
 use ironstone_xtask::toolchain::Toolchain;
 
@@ -85,9 +86,9 @@ pub fn translate(object: &CodeObject, name: &str) -> [Function; 2] {
     let lifted =
         lift(&KernelCode::new(object, name).unwrap()).unwrap_or_else(|error| panic!("{error}"));
     ir::verify(&lifted).unwrap();
-    let mut optimised = lifted.clone();
-    opt::optimise(&mut optimised, &opt::Assumptions::default()).unwrap();
-    [lifted, optimised]
+    let (target, assumptions) = (Interpreter::WholeWaves, Assumptions::default());
+    let optimised = translate_ir(lifted.clone(), &target, &assumptions, Mode::Optimised);
+    [lifted, optimised.unwrap().code]
 }
 
 /// Runs one workgroup of a kernel that takes an input and an output pointer.

@@ -5,13 +5,12 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::cpu::Host;
-use ironstone_translate::cpu::rows::Regrouped;
-use ironstone_translate::ir::{
-    AtomicOp, Function, Input, Op, Space, Terminator, Type, Value, verify,
-};
-use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::opt::{Assumptions, optimise, to_single_lane};
+use ironstone_translate::cpu::abi::ROW_AXIS_SYMBOL;
+use ironstone_translate::cpu::{Host, Variant};
+use ironstone_translate::interpret::Interpreter;
+use ironstone_translate::ir::{AtomicOp, Function, Input, Op, Space, Terminator, Type, Value};
+use ironstone_translate::lift::KernelCode;
+use ironstone_translate::{Artifact, Assumptions, Mode, Target, WaveIr, translate};
 use ironstone_xtask::kernels;
 
 static OBJECT: LazyLock<CodeObject> = LazyLock::new(|| built("-O2"));
@@ -22,18 +21,27 @@ fn built(level: &str) -> CodeObject {
     CodeObject::parse(kernels::code_object(&source, "gfx1030", 32, &flags).unwrap()).unwrap()
 }
 
+fn artifact<T: Target>(
+    object: &CodeObject,
+    kernel: &str,
+    target: T,
+    launch: T::Launch,
+) -> Artifact<T::Code> {
+    let code = KernelCode::new(object, kernel).unwrap();
+    translate(&code, &target, &launch, Mode::Optimised).unwrap()
+}
+
+fn interpreted(kernel: &str, workgroup_size: Option<[u32; 3]>, target: Interpreter) -> Function {
+    let assumptions = Assumptions {
+        workgroup_size,
+        ids_vary: true,
+        ..Default::default()
+    };
+    artifact(&OBJECT, kernel, target, assumptions).code
+}
+
 fn optimised(kernel: &str, workgroup_size: Option<[u32; 3]>) -> Function {
-    let mut function = lift(&KernelCode::new(&OBJECT, kernel).unwrap()).unwrap();
-    optimise(
-        &mut function,
-        &Assumptions {
-            workgroup_size,
-            full_waves: false,
-            ids_vary: true,
-        },
-    )
-    .unwrap();
-    function
+    interpreted(kernel, workgroup_size, Interpreter::WholeWaves)
 }
 
 #[track_caller]
@@ -54,8 +62,7 @@ fn variables_and_the_pointers_to_them_leave_the_stack_but_an_indexed_array_stays
         (&unoptimised, "indexes", true),
         (&OBJECT, "captures", false),
     ] {
-        let mut function = lift(&KernelCode::new(object, kernel).unwrap()).unwrap();
-        Host::Portable.optimise(&mut function, None).unwrap();
+        let function = artifact(object, kernel, WaveIr(Host::Portable), Variant::default()).code;
         let is_private = |value: Value| function[value].op.space() == Some(Space::Private);
         assert_eq!(function.values().any(is_private), has_stack, "{function}");
     }
@@ -64,8 +71,13 @@ fn variables_and_the_pointers_to_them_leave_the_stack_but_an_indexed_array_stays
 #[test]
 fn a_wave_yields_only_before_a_store_that_may_reach_what_others_read() {
     for (kernel, yields) in [("overwrites", 1), ("halves", 0), ("halves_that_overlap", 1)] {
-        let mut function = lift(&KernelCode::new(&OBJECT, kernel).unwrap()).unwrap();
-        (Host::Portable.optimise(&mut function, Some([256, 1, 1]))).unwrap();
+        let function = artifact(
+            &OBJECT,
+            kernel,
+            WaveIr(Host::Portable),
+            Variant::whole([256, 1, 1]),
+        )
+        .code;
         assert_count(&function, yields, |op| op == Op::Yield);
     }
 }
@@ -104,10 +116,10 @@ fn a_known_workgroup_size_is_a_constant() {
 
 #[test]
 fn one_lane_branches_on_its_own_conditions() {
-    let mut function = optimised("escapes", Some([64, 1, 1]));
+    let function = optimised("escapes", Some([64, 1, 1]));
     assert_count(&function, 1, |op| op == Op::Any);
     assert_count(&function, 1, |op| op == Op::Select);
-    to_single_lane(&mut function);
+    let function = interpreted("escapes", Some([64, 1, 1]), Interpreter::LaneByLane);
     assert_count(&function, 0, |op| op.is_cross_lane() || op == Op::Select);
 }
 
@@ -119,9 +131,9 @@ fn one_lane_tests_once_for_if_and_else() {
             .filter(|data| matches!(data.terminator, Terminator::Branch { .. }))
             .count()
     };
-    let mut function = optimised("chooses", Some([64, 1, 1]));
+    let function = optimised("chooses", Some([64, 1, 1]));
     assert_eq!(branches(&function), 2, "in\n{function}");
-    to_single_lane(&mut function);
+    let function = interpreted("chooses", Some([64, 1, 1]), Interpreter::LaneByLane);
     assert_eq!(branches(&function), 1, "in\n{function}");
 }
 
@@ -206,12 +218,13 @@ fn only_kernels_that_gain_by_it_are_run_in_rows() {
         ("blurs", [10, 10, 1], None),
         ("votes", [8, 1, 1], None),
     ] {
-        let rows = Regrouped::new(&optimised(kernel, Some(size)), size, [true; 2]);
-        assert_eq!(
-            rows.as_ref().map(|it| it.axis),
-            axis,
-            "{kernel} in {size:?}"
-        );
-        rows.iter().for_each(|it| verify(&it.function).unwrap());
+        let variant = Variant {
+            row_axes: [true; 2],
+            ..Variant::whole(size)
+        };
+        let module = artifact(&OBJECT, kernel, Host::Avx2, variant).code;
+        let exported = module.split_once(&format!("@{ROW_AXIS_SYMBOL} = constant i8 "));
+        let found = exported.map(|(_, axis)| axis.trim().parse::<u8>().unwrap());
+        assert_eq!(found, axis, "{kernel} in {size:?}");
     }
 }

@@ -2,8 +2,10 @@
 
 use ironstone_code_object::CodeObject;
 use ironstone_compiler::toolchain;
-use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::spirv::{self, Error, Features, Input, Launch, Lowering, Shader, Target};
+use ironstone_translate::lift::KernelCode;
+use ironstone_translate::simt::{Driver, Lowering};
+use ironstone_translate::spirv::{Features, Input, Launch, Shader, Target};
+use ironstone_translate::{Error, Mode};
 use ironstone_xtask::kernels;
 use rspirv::dr::{Operand, load_words};
 use rspirv::spirv::{MemoryAccess, Op};
@@ -19,7 +21,7 @@ const NARROW: Target = Target {
     max_push_constant_bytes: 128,
     address_bias: 0,
     features: Features {
-        software: true,
+        driver: Driver::Lavapipe,
         exact_halves: true,
         float32_atomic_add: false,
         explicit_shared_layout: false,
@@ -54,11 +56,8 @@ fn translate(
     target: &Target,
     launch: &Launch,
 ) -> Result<Shader, Error> {
-    spirv::translate(
-        lift(&KernelCode::new(object, kernel).unwrap()).unwrap(),
-        target,
-        launch,
-    )
+    let code = KernelCode::new(object, kernel).unwrap();
+    Ok(ironstone_translate::translate(&code, target, launch, Mode::Optimised)?.code)
 }
 
 fn assert_all_valid(object: &CodeObject, target: &Target, launch: &Launch) {

@@ -2,48 +2,91 @@
 //!
 //! Each file in `files/` holds a function, and these comments:
 //!
-//! - `; run: verify`, `optimise` or `single-lane` says what is done to it, in that order and up to there;
+//! - `; run: NAME, …` names the passes that it goes through, each alone, after which dead code is
+//!   removed. `verify` runs none, and `optimise` the whole pipeline;
+//! - `; given: ITEM, …` sets what passes may assume: see `settings`;
 //! - `; check: TEXT` must occur in the result or the error, after the check before it;
 //! - `; not: TEXT` must not occur at all.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use ironstone_code_object::CodeObject;
+use ironstone_translate::interpret::Interpreter;
 use ironstone_translate::ir::{Function, verify};
 use ironstone_translate::lift::{KernelCode, lift};
-use ironstone_translate::opt;
+use ironstone_translate::lower::Abilities;
+use ironstone_translate::{Assumptions, Context, Mode, passes, translate_ir};
 use ironstone_xtask::kernels;
 
-fn outcome(text: &str, stage: &str) -> Result<String> {
-    let mut function: Function = text.parse()?;
+fn directives<'a>(text: &'a str, kind: &'a str) -> impl Iterator<Item = &'a str> {
+    text.lines().filter_map(move |line| line.strip_prefix(kind))
+}
+
+fn items<'a>(text: &'a str, kind: &'a str) -> impl Iterator<Item = &'a str> {
+    directives(text, kind).flat_map(|list| list.split(", "))
+}
+
+fn settings(text: &str) -> Result<(Assumptions, Abilities)> {
+    let (mut assumptions, mut abilities) = <(Assumptions, Abilities)>::default();
+    for item in items(text, "; given: ") {
+        match Vec::from_iter(item.split(' '))[..] {
+            ["workgroup", x, y, z] => {
+                assumptions.workgroup_size = Some([x.parse()?, y.parse()?, z.parse()?])
+            }
+            ["divergence"] => abilities.divergence = true,
+            ["serial_waves"] => abilities.serial_waves = true,
+            _ => bail!("`{item}` is no setting"),
+        }
+    }
+    Ok((assumptions, abilities))
+}
+
+fn reprinted(text: &str) -> Result<String> {
+    let function: Function = text.parse()?;
     verify(&function)?;
-    if stage != "verify" {
-        opt::optimise(&mut function, &opt::Assumptions::default())?;
-    }
-    if stage == "single-lane" {
-        opt::to_single_lane(&mut function);
-    }
     Ok(function.to_string())
 }
 
+fn optimised(function: Function, assumptions: &Assumptions) -> Result<Function> {
+    Ok(translate_ir(
+        function,
+        &Interpreter::WholeWaves,
+        assumptions,
+        Mode::Optimised,
+    )?
+    .code)
+}
+
+fn outcome(text: &str) -> Result<String> {
+    let (assumptions, abilities) = settings(text)?;
+    let mut cx = Context::new(text.parse()?, assumptions, abilities, Mode::Optimised);
+    verify(cx.function())?;
+    for name in items(text, "; run: ").chain(["remove_dead_code"]) {
+        match passes::all().find(|pass| pass.name == name) {
+            Some(pass) => cx.run(pass),
+            None if name == "optimise" => {
+                *cx.edit() = optimised(cx.function().clone(), &assumptions)?
+            }
+            None => ensure!(name == "verify", "`{name}` is no pass"),
+        }
+    }
+    cx.verify()?;
+    Ok(cx.function().to_string())
+}
+
 fn run_file(text: &str) -> Result<()> {
-    let directives =
-        |kind: &'static str| text.lines().filter_map(move |line| line.strip_prefix(kind));
-    let stage = directives("; run: ").next().context("it has no `run`")?;
-    ensure!(
-        ["verify", "optimise", "single-lane"].contains(&stage),
-        "`{stage}` is no stage"
-    );
-    ensure!(directives("; check: ").count() > 0, "it has no `check`");
-    let result = outcome(text, stage).unwrap_or_else(|error| format!("error: {error}"));
+    for kind in ["; run: ", "; check: "] {
+        ensure!(directives(text, kind).count() > 0, "it has no `{kind}`");
+    }
+    let result = outcome(text).unwrap_or_else(|error| format!("error: {error}"));
     let mut rest = &result[..];
-    for wanted in directives("; check: ") {
+    for wanted in directives(text, "; check: ") {
         (_, rest) = rest
             .split_once(wanted)
             .with_context(|| format!("`{wanted}` is missing from\n{result}"))?;
     }
-    for unwanted in directives("; not: ") {
+    for unwanted in directives(text, "; not: ") {
         ensure!(
             !result.contains(unwanted),
             "`{unwanted}` occurs in\n{result}"
@@ -83,11 +126,10 @@ fn compiled_kernels_read_back_as_they_were_printed() {
         CodeObject::parse(kernels::code_object(&source, "gfx1100", 64, &["-O2"]).unwrap()).unwrap();
     for name in object.kernel_names() {
         let lifted = lift(&KernelCode::new(&object, name).unwrap()).unwrap();
-        let mut optimised = lifted.clone();
-        opt::optimise(&mut optimised, &opt::Assumptions::default()).unwrap();
+        let optimised = optimised(lifted.clone(), &Assumptions::default()).unwrap();
         for text in [lifted, optimised].map(|function| function.to_string()) {
             let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-            assert!(outcome(&saved, "verify").unwrap() == text, "{name} changed");
+            assert!(reprinted(&saved).unwrap() == text, "{name} changed");
         }
     }
 }
@@ -100,8 +142,8 @@ fn text_with_a_word_missing_is_refused_or_valid() {
             .map(|(at, _)| (at, text[at + 1..].find([' ', '\n'])))
         {
             let damaged = [&text[..at], &text[at + 1 + word.unwrap_or(0)..]].concat();
-            if let Ok(printed) = outcome(&damaged, "verify") {
-                assert_eq!(outcome(&printed, "verify").unwrap(), printed);
+            if let Ok(printed) = reprinted(&damaged) {
+                assert_eq!(reprinted(&printed).unwrap(), printed);
             }
         }
     }

@@ -1,7 +1,8 @@
 //! Records, before the optimiser runs, what only the lifted code shows.
 
 use ironstone_code_object::CodeObject;
-use ironstone_translate::ir::{Cfg, Function, Op, Type};
+use ironstone_translate::analysis::Cfg;
+use ironstone_translate::ir::{Function, Op, Type};
 use rustc_hash::FxHashMap;
 
 use crate::check::site::{Event, Site};

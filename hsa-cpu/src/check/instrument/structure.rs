@@ -1,11 +1,10 @@
 //! What the shape of an optimised kernel says about its accesses, branches and barriers.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 
-use ironstone_translate::ir::{
-    Block, Cfg, Function, Input, Op, Space, Terminator, Type, Uniformity, Value, polling_loops,
-};
+use ironstone_translate::Context;
+use ironstone_translate::analysis::{Cfg, Uniformity, polling_loops};
+use ironstone_translate::ir::{Block, Function, Input, Op, Space, Terminator, Type, Value};
 use rustc_hash::FxHashMap;
 
 /// How deep the expression of a condition is followed.
@@ -23,7 +22,8 @@ pub(super) struct Structure {
 }
 
 impl Structure {
-    pub fn new(function: &Function) -> Self {
+    pub fn new(cx: &Context) -> Self {
+        let function = cx.function();
         let count = function.blocks.len();
         let mut this = Structure {
             used_words: FxHashMap::default(),
@@ -48,18 +48,18 @@ impl Structure {
                 this.polls[blocks].fill(true);
             }
         }
-        for blocks in outer_loops(function) {
-            let repeats = barriers[blocks.clone()].contains(&true);
-            this.repeats_barrier[blocks].fill(repeats);
+        for outer in cx.loops().all().iter().filter(|it| it.depth == 1) {
+            let blocks = || outer.blocks.iter().map(|block| block.index());
+            let repeats = blocks().any(|block| barriers[block]);
+            blocks().for_each(|block| this.repeats_barrier[block] = repeats);
         }
-        this.judge_branches(function);
+        this.judge_branches(function, &cx.cfg());
         this
     }
 
     /// A branch on a vote only skips work that is masked anyway. The masks carry its doubt into the
     /// values that the work makes, so it matters at once only if the work writes memory.
-    fn judge_branches(&mut self, function: &Function) {
-        let cfg = Cfg::new(function);
+    fn judge_branches(&mut self, function: &Function, cfg: &Cfg) {
         let writes = blocks_with(function, |op| {
             op.has_effect() && op.space().is_some_and(|space| space != Space::Private)
         });
@@ -113,24 +113,6 @@ fn blocks_with(function: &Function, is_wanted: impl Fn(Op) -> bool) -> Vec<bool>
     blocks
         .map(|data| data.body.iter().any(|&value| is_wanted(function[value].op)))
         .collect()
-}
-
-/// Ranges of blocks that hold every cycle. Blocks are in reverse postorder.
-fn outer_loops(function: &Function) -> Vec<RangeInclusive<usize>> {
-    let mut loops: Vec<RangeInclusive<usize>> = Vec::new();
-    for (header, data) in function.blocks.iter().enumerate() {
-        let last = data.preds.iter().map(|pred| pred.index()).max();
-        let Some(latch) = last.filter(|&latch| latch >= header) else {
-            continue;
-        };
-        match loops.last_mut() {
-            Some(outer) if outer.contains(&header) => {
-                *outer = *outer.start()..=latch.max(*outer.end())
-            }
-            _ => loops.push(header..=latch),
-        }
-    }
-    loops
 }
 
 /// Where the paths from the branch that ends `start` meet, unless one writes, traps or ends first.

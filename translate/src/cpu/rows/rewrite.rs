@@ -1,11 +1,11 @@
 //! Has each thread work its ids out from its place in a row of the grid.
 
 use super::ROW;
+use crate::Context;
+use crate::analysis::{Uniformity, tainted};
 use crate::ir::{
-    Access, Block, BlockData, Function, Input, IntCond, Op, Space, Terminator, Type, Uniformity,
-    Value, Width,
+    Access, Block, BlockData, Function, Input, IntCond, Op, Space, Terminator, Type, Value, Width,
 };
-use crate::opt::{renumber, spread};
 
 /// Where the dispatch packet holds the grid's extents.
 const PACKET_GRID: u64 = 12;
@@ -13,23 +13,23 @@ const PACKET_GRID: u64 = 12;
 /// A function for workgroups of `size`, as one for workgroups of [`ROW`] that run along `axis` and
 /// may overhang the grid. Their x is that axis, and their y the other of the first two. No lane of
 /// the function may need, or wait for, another.
-pub(super) fn along(function: &Function, size: [u32; 3], axis: u8) -> Option<Function> {
-    if !may_mix(function, axis) {
+pub(super) fn along(cx: &Context, size: [u32; 3], axis: u8) -> Option<Function> {
+    let function = cx.function();
+    if !may_mix(function, &cx.active_uniformity(), axis) {
         return None;
     }
     let mut rows = function.clone();
     let (prefix, live) = derive_ids(&mut rows, size, axis)?;
     begin_with(&mut rows, prefix, live);
     restrict_to(&mut rows, live);
-    renumber(&mut rows);
+    rows.renumber();
     Some(rows)
 }
 
 /// Whether threads of neighbouring workgroups may share a wave. The compiler leaves out the masks
 /// of whatever depends on the workgroup alone, so no decision may.
-fn may_mix(function: &Function, axis: u8) -> bool {
-    let uniformity = Uniformity::with_broadcast_loads(function);
-    let of_the_group = spread(
+fn may_mix(function: &Function, uniformity: &Uniformity, axis: u8) -> bool {
+    let of_the_group = tainted(
         function,
         |value| function[value].op == Op::Input(Input::WorkgroupId(axis)),
         |value| uniformity.is_uniform(value) && function[value].op != Op::Any,

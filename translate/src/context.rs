@@ -1,0 +1,205 @@
+//! One kernel on its way through the stages, with its cached analyses.
+
+use std::cell::OnceCell;
+use std::fmt::Display;
+use std::rc::Rc;
+
+use crate::analysis::{Cfg, KnownBits, Loops, Uniformity};
+use crate::ir::{Function, verify};
+use crate::lower::Abilities;
+use crate::passes::{self, Pass};
+use crate::{Error, Mode, Notes};
+
+/// What is known of every launch that the code will serve.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
+pub struct Assumptions {
+    /// The size of every workgroup of the dispatch: none is partial.
+    pub workgroup_size: Option<[u32; 3]>,
+    /// Every lane holds a thread. This also follows from a suitable `workgroup_size`.
+    pub full_waves: bool,
+    /// The x and y ids are not folded to zero where the workgroup is one thread wide, since the
+    /// generator may put the threads of several workgroups in one vector.
+    pub ids_vary: bool,
+}
+
+/// A function, and what is known about it.
+///
+/// An analysis is computed when it is first asked for. A pass says which ones it keeps by how it
+/// asks to [edit](Self::edit) the function, so none can be stale.
+pub struct Context {
+    function: Function,
+    pub assumptions: Assumptions,
+    pub abilities: Abilities,
+    /// Branch conditions need not be uniform any more, so the verifier does not apply.
+    pub(crate) branches_per_lane: bool,
+    is_exact: bool,
+    is_instrumented: bool,
+    control_flow: ControlFlowAnalyses,
+    values: ValueAnalyses,
+    /// Whether simplifying the function again would find nothing.
+    is_simplified: bool,
+    notes: Notes,
+    /// The first broken invariant. No pass runs after it.
+    failure: Option<Error>,
+}
+
+#[derive(Default)]
+struct ControlFlowAnalyses {
+    cfg: OnceCell<Rc<Cfg>>,
+    loops: OnceCell<Rc<Loops>>,
+}
+
+#[derive(Default)]
+struct ValueAnalyses {
+    known_bits: OnceCell<Rc<KnownBits>>,
+    uniformity: OnceCell<Rc<Uniformity>>,
+    active_uniformity: OnceCell<Rc<Uniformity>>,
+}
+
+fn cached<T>(cell: &OnceCell<Rc<T>>, compute: impl FnOnce() -> T) -> Rc<T> {
+    cell.get_or_init(|| Rc::new(compute())).clone()
+}
+
+impl Context {
+    pub fn new(
+        function: Function,
+        assumptions: Assumptions,
+        abilities: Abilities,
+        mode: Mode,
+    ) -> Self {
+        Context {
+            function,
+            assumptions,
+            abilities,
+            branches_per_lane: false,
+            is_exact: matches!(mode, Mode::Exact),
+            is_instrumented: matches!(mode, Mode::Instrumented(_)),
+            control_flow: Default::default(),
+            values: Default::default(),
+            is_simplified: false,
+            notes: Notes::default(),
+            failure: None,
+        }
+    }
+
+    /// A context with the same settings, for trying out a change.
+    pub(crate) fn with_function(&self, function: Function) -> Self {
+        Context {
+            is_exact: self.is_exact,
+            is_instrumented: self.is_instrumented,
+            ..Context::new(function, self.assumptions, self.abilities, Mode::Optimised)
+        }
+    }
+
+    pub fn function(&self) -> &Function {
+        &self.function
+    }
+
+    /// For any change. No analysis is kept.
+    pub fn edit(&mut self) -> &mut Function {
+        self.control_flow = Default::default();
+        self.edit_instructions()
+    }
+
+    /// For a change that leaves the blocks and their edges alone. Dominators and loops are kept.
+    pub fn edit_instructions(&mut self) -> &mut Function {
+        self.values = Default::default();
+        self.is_simplified = false;
+        &mut self.function
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
+    pub fn is_instrumented(&self) -> bool {
+        self.is_instrumented
+    }
+
+    pub fn cfg(&self) -> Rc<Cfg> {
+        cached(&self.control_flow.cfg, || Cfg::new(&self.function))
+    }
+
+    pub fn loops(&self) -> Rc<Loops> {
+        cached(&self.control_flow.loops, || Loops::new(&self.cfg()))
+    }
+
+    pub fn known_bits(&self) -> Rc<KnownBits> {
+        cached(&self.values.known_bits, || {
+            KnownBits::new(&self.function, self.assumptions)
+        })
+    }
+
+    /// Which values are the same in every lane, active or not.
+    pub fn uniformity(&self) -> Rc<Uniformity> {
+        cached(&self.values.uniformity, || Uniformity::new(&self.function))
+    }
+
+    /// Which values are the same in the active lanes: also what they load from one address.
+    pub fn active_uniformity(&self) -> Rc<Uniformity> {
+        cached(&self.values.active_uniformity, || {
+            Uniformity::with_broadcast_loads(&self.function)
+        })
+    }
+
+    /// Records a sentence whose subject is the kernel.
+    pub(crate) fn remark(&mut self, predicate: impl Display) {
+        let remark = format!("{} {predicate}", self.function.facts.name);
+        self.notes.remarks.push(remark);
+    }
+
+    /// Runs a pass alone.
+    pub fn run(&mut self, pass: Pass) {
+        if self.failure.is_none() {
+            (pass.run)(self);
+            tracing::trace!("after {}:\n{}", pass.name, self.function);
+        }
+    }
+
+    /// Runs each pass, and then removes what it left dead or foldable.
+    pub(crate) fn run_and_simplify(&mut self, passes: &[Pass]) {
+        for &pass in passes {
+            self.run(pass);
+            self.simplify(pass.name);
+        }
+    }
+
+    pub(crate) fn simplify(&mut self, after: &'static str) {
+        if self.is_simplified {
+            return;
+        }
+        self.run(passes::REMOVE_DEAD_CODE);
+        if cfg!(debug_assertions) {
+            self.check(after);
+        }
+        let before = self.function.values().count();
+        if !self.is_exact {
+            self.run(passes::SIMPLIFY);
+            self.run(passes::REMOVE_DEAD_CODE);
+        }
+        self.is_simplified = self.function.values().count() == before;
+    }
+
+    /// A broken invariant would otherwise give wrong results in silence.
+    pub fn verify(&mut self) -> Result<(), Error> {
+        self.check("the last pass");
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    fn check(&mut self, pass: &'static str) {
+        if self.failure.is_none() && !self.branches_per_lane {
+            let failure = verify(&self.function).err();
+            self.failure = failure.map(|cause| Error::InvalidIr { pass, cause });
+        }
+    }
+
+    /// Takes over the function of a context that was made by [`Self::with_function`].
+    pub(crate) fn adopt(&mut self, trial: Context) {
+        *self.edit() = trial.function;
+        self.failure = trial.failure;
+    }
+
+    pub(crate) fn into_notes(self) -> Result<Notes, Error> {
+        self.failure.map_or(Ok(self.notes), Err)
+    }
+}

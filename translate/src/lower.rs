@@ -1,0 +1,42 @@
+//! Spells out the operations that a target lacks, in terms of those that every target has.
+
+mod lower_carries;
+mod lower_flat_accesses;
+mod lower_flushes;
+mod lower_halves;
+mod lower_lane_writes;
+mod lower_ldexp;
+mod lower_matrices;
+
+pub(crate) use lower_flat_accesses::is_in_aperture;
+pub(crate) use lower_ldexp::rescue_denormals;
+
+use crate::passes::{Pass, pass};
+
+/// What a target can do for itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Abilities {
+    /// [`Op::Ldexp`](crate::ir::Op::Ldexp).
+    pub ldexp: bool,
+    /// `F32` arithmetic takes and gives denormals as zeros, whatever the kernel asks for.
+    pub flushing: bool,
+    /// [`Op::Half`](crate::ir::Op::Half) and [`Op::HalfPair`](crate::ir::Op::HalfPair).
+    pub halves: bool,
+    /// [`Op::Matrix`](crate::ir::Op::Matrix).
+    pub matrices: bool,
+    /// Lanes are threads that can branch apart: see [`crate::simt`].
+    pub divergence: bool,
+    /// A workgroup's waves run one after another, and so need [`Op::Yield`](crate::ir::Op::Yield).
+    pub serial_waves: bool,
+}
+
+/// In order: each may leave operations for those that follow.
+pub(crate) const LOWERINGS: &[Pass] = &[
+    pass!(lower_flat_accesses),
+    pass!(lower_matrices),
+    pass!(lower_flushes),
+    pass!(lower_ldexp),
+    pass!(lower_halves),
+    pass!(lower_lane_writes),
+    pass!(lower_carries),
+];

@@ -1,0 +1,73 @@
+//! Spells out matrix products as shuffles and multiply-adds, for a target that lacks them.
+
+use rustc_hash::FxHashMap;
+
+use crate::Context;
+use crate::ir::{Element, Input, MATRIX_SIDE, Matrix, Op, Type, Value};
+use crate::rewrite::{Rewriter, with_rule};
+
+pub fn run(cx: &mut Context) {
+    if cx.abilities.matrices || !cx.function().has(|op| matches!(op, Op::Matrix(_))) {
+        return;
+    }
+    let mut sums = FxHashMap::<Value, Vec<Value>>::default();
+    with_rule(cx, |rewriter, value| {
+        match rewriter.op(value) {
+            Op::Matrix(matrix) => {
+                sums.insert(value, product(rewriter, matrix, value));
+                // Nothing uses it now, so it is not placed.
+                Some(value)
+            }
+            Op::Word(index) => Some(sums.get(&rewriter.arg(value, 0))?[usize::from(index)]),
+            _ => None,
+        }
+    });
+}
+
+fn product(rewriter: &mut Rewriter<'_>, matrix: Matrix, value: Value) -> Vec<Value> {
+    let operands = rewriter.function[value].args.clone();
+    let (rows, columns, addends) = matrix.split(&operands);
+    let column = unpack(rewriter, matrix.columns, columns);
+    let lane = rewriter.emit(Op::Input(Input::LaneId), Type::I32, &[]);
+    let group = rewriter.with_constant(Op::ShrU, lane, MATRIX_SIDE.ilog2().into());
+    let first_rows = (0..).step_by(MATRIX_SIDE / addends.len());
+    let sum = |(&addend, first_row): (&Value, u64)| {
+        let holder = rewriter.with_constant(Op::Add, group, first_row);
+        let fetch = |&word: &Value| rewriter.apply(Op::Shuffle, &[word, holder]);
+        let row = Vec::from_iter(rows.iter().map(fetch));
+        let terms = unpack(rewriter, matrix.rows, &row).into_iter().zip(&column);
+        if !matrix.rows.is_float() {
+            return terms.fold(addend, |sum, (a, &b)| {
+                let product = rewriter.apply(Op::Mul, &[a, b]);
+                rewriter.apply(Op::Add, &[sum, product])
+            });
+        }
+        let addend = rewriter.emit(Op::Bitcast, Type::F32, &[addend]);
+        let sum = terms.fold(addend, |sum, (a, &b)| rewriter.apply(Op::Fma, &[a, b, sum]));
+        rewriter.emit(Op::Bitcast, Type::I32, &[sum])
+    };
+    addends.iter().zip(first_rows).map(sum).collect()
+}
+
+/// The elements in `words`, each as an `F32` or an `I32`.
+fn unpack(rewriter: &mut Rewriter<'_>, element: Element, words: &[Value]) -> Vec<Value> {
+    let width = u64::from(element.bits());
+    let widen = |k: usize| {
+        let (word, offset) = element.place(k);
+        let (word, offset) = (words[word], u64::from(offset));
+        if let Element::I8 | Element::I4 = element {
+            let at_top = rewriter.with_constant(Op::Shl, word, 32 - width - offset);
+            return rewriter.with_constant(Op::ShrS, at_top, 32 - width);
+        }
+        let at_bottom = rewriter.with_constant(Op::ShrU, word, offset);
+        match element {
+            Element::Half => rewriter.emit(Op::HalfToFloat, Type::F32, &[at_bottom]),
+            Element::BrainHalf => {
+                let bits = rewriter.with_constant(Op::Shl, at_bottom, width);
+                rewriter.emit(Op::Bitcast, Type::F32, &[bits])
+            }
+            _ => rewriter.with_constant(Op::And, at_bottom, (1 << width) - 1),
+        }
+    };
+    (0..MATRIX_SIDE).map(widen).collect()
+}

@@ -1,0 +1,272 @@
+//! One walk over a function that folds and numbers each instruction, after a pass's own rule.
+//! In [exact mode](crate::Mode::Exact) only that rule applies.
+
+mod algebra;
+mod launch;
+mod word_pairs;
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{Cfg, KnownBits, Uniformity};
+use crate::ir::edit::Replacements;
+use crate::ir::{Args, Bits, Block, Function, Inst, Op, Type, Value};
+use crate::{Assumptions, Context};
+
+/// Rules emit instructions, which are folded in turn, this many levels deep.
+const MAX_DEPTH: u32 = 24;
+const MAX_ALIGNMENT_LOG2: u32 = 4;
+
+/// Replaces each instruction, phis apart, for which `rule` gives a value.
+pub fn with_rule(
+    cx: &mut Context,
+    mut rule: impl FnMut(&mut Rewriter<'_>, Value) -> Option<Value>,
+) {
+    let (cfg, known, uniformity) = (cx.cfg(), cx.known_bits(), cx.uniformity());
+    let (assumptions, is_exact) = (cx.assumptions, cx.is_exact());
+    let function = cx.edit_instructions();
+    let mut rewriter = Rewriter {
+        cfg,
+        known: Rc::unwrap_or_clone(known),
+        uniformity: Rc::unwrap_or_clone(uniformity),
+        is_exact,
+        replacements: Replacements::default(),
+        numbering: FxHashMap::default(),
+        block: Block::ENTRY,
+        body: Vec::new(),
+        leaves: Vec::new(),
+        origin: 0,
+        depth: 0,
+        assumptions,
+        function,
+    };
+    for block in rewriter.cfg.preorder() {
+        rewriter.block = block;
+        if !is_exact {
+            rewriter.merge_equal_phis();
+        }
+        for value in std::mem::take(&mut rewriter.function[block].body) {
+            rewriter.replacements.resolve_args(rewriter.function, value);
+            rewriter.origin = rewriter.function[value].origin;
+            match rule(&mut rewriter, value).or_else(|| rewriter.visit(value)) {
+                Some(new) if new != value => rewriter.replacements.insert(value, new),
+                _ => {}
+            }
+        }
+        rewriter.function[block].body = std::mem::take(&mut rewriter.body);
+    }
+    rewriter.replacements.apply_to_edges(rewriter.function);
+    rewriter.function[Block::ENTRY]
+        .body
+        .splice(0..0, rewriter.leaves);
+}
+
+type Key = (Op, Type, Args);
+
+pub struct Rewriter<'a> {
+    pub function: &'a mut Function,
+    pub assumptions: Assumptions,
+    pub is_exact: bool,
+    cfg: Rc<Cfg>,
+    known: KnownBits,
+    uniformity: Uniformity,
+    replacements: Replacements,
+    /// In dominator preorder, only the latest entry for a key can still be available.
+    numbering: FxHashMap<Key, (Block, Value)>,
+    block: Block,
+    body: Vec<Value>,
+    /// Instructions with no operands, which go to the start of the function.
+    leaves: Vec<Value>,
+    origin: u32,
+    depth: u32,
+}
+
+impl Rewriter<'_> {
+    /// The value of an instruction at the current place, folded as far as it goes.
+    pub fn emit(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        if op.is_pure() {
+            return self.number(op, ty, args, None);
+        }
+        let value = self.create(op, ty, args);
+        self.visit(value).unwrap_or(value)
+    }
+
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        self.emit(Op::Const(bits & ty.ones()), ty, &[])
+    }
+
+    pub fn boolean(&mut self, value: bool) -> Value {
+        self.constant(Type::Bool, value.into())
+    }
+
+    /// An operation whose result has the type of its first operand.
+    pub fn apply(&mut self, op: Op, args: &[Value]) -> Value {
+        self.emit(op, self.ty(args[0]), args)
+    }
+
+    pub fn with_constant(&mut self, op: Op, value: Value, bits: u64) -> Value {
+        let is_shift = matches!(op, Op::Shl | Op::ShrU | Op::ShrS);
+        let constant = self.constant(if is_shift { Type::I32 } else { self.ty(value) }, bits);
+        let ty = if matches!(op, Op::ICmp(_)) {
+            Type::Bool
+        } else {
+            self.ty(value)
+        };
+        self.emit(op, ty, &[value, constant])
+    }
+
+    pub fn select(&mut self, cond: Value, then: Value, otherwise: Value) -> Value {
+        self.emit(Op::Select, self.ty(then), &[cond, then, otherwise])
+    }
+
+    pub fn op(&self, value: Value) -> Op {
+        self.function[value].op
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        self.function[value].ty
+    }
+
+    pub fn arg(&self, value: Value, index: usize) -> Value {
+        self.function[value].args[index]
+    }
+
+    /// The operands of `value`, if it is an `op`.
+    pub fn operands<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
+        self.function.operands(value, op)
+    }
+
+    /// The operands of `value`, if it is an `op` whose second operand is a constant.
+    pub fn constant_operand(&self, value: Value, op: Op) -> Option<(Value, u64)> {
+        let [left, right] = self.operands(value, op)?;
+        Some((left, self.function.constant(right)?))
+    }
+
+    pub fn bits(&self, value: Value) -> Bits {
+        self.known.of(value)
+    }
+
+    pub fn is_uniform(&self, value: Value) -> bool {
+        self.uniformity.is_uniform(value)
+    }
+
+    /// Makes the uses of `old` that are yet to come use `new`, if `old` is recent enough for the
+    /// current place to dominate them all.
+    pub fn supersede(&mut self, old: Value, new: Value) {
+        let is_local = self.body.iter().rev().take(64).any(|&value| value == old);
+        if is_local && self.replacements.resolve(new) != old {
+            self.replacements.insert(old, new);
+        }
+    }
+
+    fn merge_equal_phis(&mut self) {
+        let mut seen: FxHashMap<Args, Value> = FxHashMap::default();
+        let mut phis = std::mem::take(&mut self.function[self.block].phis);
+        phis.retain(|&phi| {
+            self.replacements.resolve_args(self.function, phi);
+            let first = *seen.entry(self.function[phi].args.clone()).or_insert(phi);
+            if first != phi {
+                self.replacements.insert(phi, first);
+            }
+            first == phi
+        });
+        self.function[self.block].phis = phis;
+    }
+
+    /// Places `value`, or gives what stands for it.
+    fn visit(&mut self, value: Value) -> Option<Value> {
+        let Inst { op, ty, args, .. } = self.function[value].clone();
+        if op.is_pure() {
+            return Some(self.number(op, ty, &args, Some(value)));
+        }
+        if self.is_exact {
+            self.body.push(value);
+            return None;
+        }
+        if op.space().is_some() && self.function.constant(args[0]) == Some(0) {
+            return (ty != Type::Void).then(|| self.emit(Op::Undef, ty, &[]));
+        }
+        if let Op::Load(access) = op
+            && let Some(folded) = self.fold_launch_load(value, access.width)
+        {
+            return Some(folded);
+        }
+        if let Op::Load(access) | Op::Store(access) = &mut self.function[value].op {
+            let known = self
+                .known
+                .of(args[1])
+                .trailing_zeros()
+                .min(MAX_ALIGNMENT_LOG2);
+            access.align = access.align.max(1 << known);
+        }
+        self.body.push(value);
+        None
+    }
+
+    fn number(&mut self, op: Op, ty: Type, args: &[Value], reusable: Option<Value>) -> Value {
+        let mut args = Args::from_slice(args);
+        let rank = |value: Value| (self.function.constant(value).is_some(), value);
+        if op.is_commutative() && rank(args[0]) > rank(args[1]) {
+            args.swap(0, 1);
+        }
+        let key = (op, ty, args);
+        if let Some(&(block, value)) = self.numbering.get(&key)
+            && self.cfg.dominates(block, self.block)
+            && (!self.is_exact || key.2.is_empty())
+        {
+            return self.replacements.resolve(value);
+        }
+        let args = &key.2;
+        let value = self.fold(op, ty, args).unwrap_or_else(|| {
+            let value = reusable.unwrap_or_else(|| self.create(op, ty, args));
+            self.function[value].args.clone_from(args);
+            self.known.refresh(self.function, value);
+            if args.is_empty() {
+                &mut self.leaves
+            } else {
+                &mut self.body
+            }
+            .push(value);
+            value
+        });
+        let block = if args.is_empty() {
+            Block::ENTRY
+        } else {
+            self.block
+        };
+        self.numbering.insert(key, (block, value));
+        value
+    }
+
+    fn fold(&mut self, op: Op, ty: Type, args: &Args) -> Option<Value> {
+        if matches!(op, Op::Const(_) | Op::Undef) || self.depth == MAX_DEPTH || self.is_exact {
+            return None;
+        }
+        let inst = Inst {
+            op,
+            ty,
+            args: args.clone(),
+            origin: 0,
+        };
+        let constant = crate::ir::fold(self.function, op, ty, args)
+            .or_else(|| self.known.derive(self.function, &inst).constant());
+        if let Some(bits) = constant {
+            return Some(self.constant(ty, bits));
+        }
+        self.depth += 1;
+        let value = self
+            .launch_rule(op, args)
+            .or_else(|| self.word_rule(op, ty, args))
+            .or_else(|| self.general_rule(op, ty, args));
+        self.depth -= 1;
+        value
+    }
+
+    fn create(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        let value = self.function.create(op, ty, args, self.origin);
+        self.known.extend(self.function);
+        self.uniformity.extend(self.function);
+        value
+    }
+}

@@ -1,0 +1,101 @@
+//! Generates Vulkan compute SPIR-V from the wave IR.
+//!
+//! A kernel whose lanes need nothing of each other runs one work-item to an invocation. Any other
+//! runs one wave to a subgroup. Pointers are buffer device addresses.
+
+mod addresses;
+mod arrays;
+mod atomics;
+mod denormals;
+mod disguises;
+mod emit;
+mod float;
+mod halves;
+mod inputs;
+mod integer;
+mod interface;
+mod lanes;
+mod memory;
+mod module;
+mod shared_bounds;
+mod sync;
+pub(crate) mod turns;
+mod uses;
+
+pub use interface::{Features, Input, Launch, PushConstant, Shader, Target};
+
+use crate::ir::{Inst, KernelFacts, Op, Space, Type};
+use crate::lower::Abilities;
+use crate::simt::{self, Quirk};
+use crate::{Assumptions, Context, Error, Mode, SourceMap};
+
+/// The most work-items that a workgroup can have.
+const MAX_WORK_ITEMS: u32 = 1024;
+
+impl crate::Target for Target {
+    type Launch = Launch;
+    type Code = Shader;
+
+    fn configure(
+        &self,
+        kernel: &KernelFacts,
+        launch: &Launch,
+        _: Mode,
+    ) -> Result<(Assumptions, Abilities), Error> {
+        if !(1..=MAX_WORK_ITEMS).contains(&launch.work_items()) {
+            return Err(Error::WorkgroupSize {
+                kernel: kernel.name.clone(),
+                size: launch.active_size,
+            });
+        }
+        let assumptions = Assumptions {
+            workgroup_size: (!launch.has_partial_groups).then_some(launch.workgroup_size),
+            full_waves: launch.work_items().is_multiple_of(kernel.wave_size),
+            ids_vary: false,
+        };
+        let features = &self.features;
+        let abilities = Abilities {
+            ldexp: false,
+            flushing: !features.keeps_f32_denormals(),
+            halves: features.exact_halves && !features.driver.has(Quirk::UnfusedHalfFma),
+            matrices: false,
+            divergence: true,
+            serial_waves: features.driver.has(Quirk::SerialSubgroups),
+        };
+        Ok((assumptions, abilities))
+    }
+
+    fn generate(&self, cx: &mut Context, launch: &Launch) -> Result<(Shader, SourceMap), Error> {
+        let function = cx.function();
+        let is_too_narrow = function.needs_other_lanes
+            && !(function.facts.wave_size).is_multiple_of(self.subgroup_size);
+        let missing =
+            (function.values()).find_map(|it| missing_feature(&function[it], &self.features));
+        if let Some(what) = missing.or(is_too_narrow.then_some("subgroups no wider than its wave"))
+        {
+            let kernel = function.facts.name.clone();
+            return Err(Error::MissingFeature { kernel, what });
+        }
+        let (lowering, structure) =
+            simt::place_lanes(cx, self.subgroup_size, self.features.driver)?;
+        cx.remark(format_args!("is lowered as {lowering:?}, for {launch:?}"));
+        Ok(emit::emit(cx, &structure, lowering, self, launch))
+    }
+}
+
+fn missing_feature(inst: &Inst, features: &Features) -> Option<&'static str> {
+    let has_shared_atomics = features.shared_int64_atomics
+        && features.buffer_int64_atomics
+        && features.explicit_shared_layout;
+    match inst.op {
+        _ if inst.ty == Type::F64 && !features.float64 => Some("double precision"),
+        Op::Atomic(Space::Shared, _) if inst.ty.bits() == 64 && !has_shared_atomics => {
+            Some("64-bit atomics on shared memory")
+        }
+        Op::Atomic(..) if inst.ty.bits() == 64 && !features.buffer_int64_atomics => {
+            Some("64-bit atomics")
+        }
+        Op::Clock if !features.subgroup_clock && !features.device_clock => Some("a shader clock"),
+        _ => None,
+    }
+}
