@@ -15,9 +15,6 @@ const AMD_VENDOR_ID: u32 = 0x1002;
 /// For runtimes that are too old to tell.
 const USUAL_WALL_CLOCK_KHZ: u32 = 100_000;
 
-/// More hardware queues than this make an AMD GPU's scheduler take turns between them.
-const AMD_QUEUE_LIMIT: usize = 4;
-
 #[derive(Clone, Copy)]
 pub(crate) struct Agent {
     pub runtime: &'static Runtime,
@@ -28,8 +25,6 @@ pub(crate) struct Agent {
     coarse_pinned_pool: hsa_amd_memory_pool_t,
     pub pinned_pool: hsa_amd_memory_pool_t,
     pub kernarg_pool: hsa_amd_memory_pool_t,
-    /// How many hardware queues of each priority to make.
-    pub queue_limit: usize,
     /// Whether a queue can wait for a signal to pass a value, and not only to reach 0.
     pub has_barrier_value: bool,
     /// How many of HSA's compute units a workgroup is scheduled on: a pair, from gfx10 on.
@@ -167,11 +162,6 @@ impl Agent {
             coarse_pinned_pool: with_flags(&system, COARSE).unwrap_or(pinned_pool),
             pinned_pool,
             kernarg_pool,
-            queue_limit: match runtime.is_on_host() {
-                // A share for each priority.
-                true => runtime.agent_info::<u32>(handle, HSA_AGENT_INFO_QUEUES_MAX)? as usize / 3,
-                false => AMD_QUEUE_LIMIT,
-            },
             // No query tells. These are the GPUs on which AMD's own runtime uses the packet.
             has_barrier_value: runtime.is_on_host()
                 || matches!(isas[0].processor().version(), (9, 0, 10) | (9, 4, _)),
@@ -248,8 +238,9 @@ impl Agent {
                 "Approximate instructions (reciprocal, square root, exp, log, sin, cos) can differ \
                  in their last bit."
                     .into(),
-                "Only one workgroup for each compute unit is resident at a time.".into(),
             ];
+            info.work_groups_per_compute_unit =
+                Some(translation::RESIDENT_WORKGROUPS.div_ceil(info.compute_units));
         } else {
             info.driver = "ROCr".into();
             info.vendor_id = AMD_VENDOR_ID;

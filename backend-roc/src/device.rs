@@ -11,11 +11,11 @@ use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
 
 use crate::agent::Agent;
 use crate::blit::Blitter;
-use crate::hardware_queue::QueuePool;
 use crate::managed::ManagedMemory;
 use crate::memory::{Allocation, Attachment, Registration};
 use crate::peers::{Directory, Peers};
 use crate::program::Executable;
+use crate::queue_pool::QueuePool;
 use crate::runtime::Runtime;
 use crate::virtual_gpu::AqlGpu;
 use crate::virtual_memory::AddressSpace;

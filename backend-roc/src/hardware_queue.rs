@@ -1,4 +1,4 @@
-//! HSA queues, which virtual GPUs share once there are too many.
+//! An HSA queue, and the protocol by which several threads write packets to it.
 
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub(crate) struct HardwareQueue {
     fixed: hsa_queue_t,
     /// A value that the read index has had. It spares most launches a look at the processor's line.
     known_read_index: AtomicU64,
-    priority: Priority,
+    pub priority: Priority,
     pub health: Arc<Health>,
     /// Held from starting a copy until its barriers are queued. A DMA engine works in order, so
     /// two copies that reached it and this queue in opposite orders would wait for each other.
@@ -45,7 +45,7 @@ unsafe impl Send for HardwareQueue {}
 unsafe impl Sync for HardwareQueue {}
 
 impl HardwareQueue {
-    fn new(agent: Agent, priority: Priority) -> Result<Self> {
+    pub(crate) fn new(agent: Agent, priority: Priority) -> Result<Self> {
         let runtime = agent.runtime;
         let health = Health::new(agent)?;
         let size = QUEUE_SIZE.min(runtime.agent_info(agent.handle, HSA_AGENT_INFO_QUEUE_MAX_SIZE)?);
@@ -90,6 +90,25 @@ impl HardwareQueue {
             call!(runtime, hsa_amd_queue_set_priority(queue, level))?;
         }
         Ok(new)
+    }
+
+    /// A queue that uses only some of the compute units that the core counts.
+    pub(crate) fn masked(agent: Agent, compute_units: &[u32]) -> Result<Self> {
+        let pairing = agent.pairing as usize;
+        let mut mask = vec![0u32; compute_units.len() * pairing];
+        for bit in 0..32 * mask.len() {
+            let unit = bit / pairing;
+            mask[bit / 32] |= (compute_units[unit / 32] >> (unit % 32) & 1) << (bit % 32);
+        }
+        let queue = HardwareQueue::new(agent, Priority::Normal)?;
+        // SAFETY: the queue is live, and the mask has this many bits.
+        unsafe {
+            call!(
+                agent.runtime,
+                hsa_amd_queue_cu_set_mask(queue.queue, 32 * mask.len() as u32, mask.as_ptr())
+            )
+        }?;
+        Ok(queue)
     }
 
     /// The value of a hidden argument that describes the queue.
@@ -167,58 +186,5 @@ impl Drop for HardwareQueue {
     fn drop(&mut self) {
         // SAFETY: the queue is ours, and is idle or has failed.
         unsafe { self.api().hsa_queue_destroy(self.queue) };
-    }
-}
-
-/// The hardware queues of one device. They are kept when idle, since making one is slow.
-pub(crate) struct QueuePool {
-    agent: Agent,
-    queues: Mutex<Vec<Arc<HardwareQueue>>>,
-}
-
-impl QueuePool {
-    pub(crate) fn new(agent: Agent) -> Self {
-        QueuePool {
-            agent,
-            queues: Mutex::default(),
-        }
-    }
-
-    /// A pool of one queue, which uses only some of the compute units that the core counts.
-    pub(crate) fn masked(agent: Agent, compute_units: &[u32]) -> Result<Self> {
-        let pairing = agent.pairing as usize;
-        let mut mask = vec![0u32; compute_units.len() * pairing];
-        for bit in 0..32 * mask.len() {
-            let unit = bit / pairing;
-            mask[bit / 32] |= (compute_units[unit / 32] >> (unit % 32) & 1) << (bit % 32);
-        }
-        let queue = HardwareQueue::new(agent, Priority::Normal)?;
-        // SAFETY: the queue is live, and the mask has this many bits.
-        unsafe {
-            call!(
-                agent.runtime,
-                hsa_amd_queue_cu_set_mask(queue.queue, 32 * mask.len() as u32, mask.as_ptr())
-            )
-        }?;
-        let queues = Mutex::new(vec![Arc::new(queue)]);
-        Ok(QueuePool { agent, queues })
-    }
-
-    /// A queue that nobody uses, or else a new one, or else the least shared.
-    pub(crate) fn acquire(&self, priority: Priority) -> Result<Arc<HardwareQueue>> {
-        let mut queues = self.queues.lock();
-        queues.retain(|queue| queue.health.check().is_ok());
-        let candidates = queues.iter().filter(|queue| queue.priority == priority);
-        let at_limit = candidates.clone().count() >= self.agent.queue_limit;
-        let least_shared = candidates.min_by_key(|queue| Arc::strong_count(queue));
-        if let Some(queue) = least_shared.filter(|queue| at_limit || Arc::strong_count(queue) == 1)
-        {
-            return Ok(Arc::clone(queue));
-        }
-        let fallback = least_shared.cloned();
-        match HardwareQueue::new(self.agent, priority) {
-            Ok(queue) => Ok(Arc::clone(queues.push_mut(Arc::new(queue)))),
-            Err(error) => fallback.ok_or(error),
-        }
     }
 }

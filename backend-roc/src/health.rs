@@ -91,6 +91,10 @@ impl Health {
         timelines.retain(|timeline| timeline.strong_count() > 0);
         timelines.push(Arc::downgrade(timeline));
     }
+
+    pub(crate) fn remove(&self, timeline: &Arc<Timeline>) {
+        (self.timelines.lock()).retain(|other| other.as_ptr() != Arc::as_ptr(timeline));
+    }
 }
 
 pub(crate) unsafe extern "C" fn on_queue_error(

@@ -15,6 +15,7 @@ mod memory;
 mod packet;
 mod peers;
 mod program;
+mod queue_pool;
 mod runtime;
 mod signal;
 #[cfg(test)]

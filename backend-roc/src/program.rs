@@ -157,6 +157,13 @@ pub(crate) struct HsaKernel {
 }
 
 impl Kernel for HsaKernel {
+    fn may_wait(&self, dispatch: &Dispatch<'_>) -> bool {
+        let packet = packet::dispatch(dispatch, self.object, Default::default());
+        let ask = (self.runtime.translation).and_then(|table| table.dispatch_may_wait);
+        // SAFETY: the packet is only read.
+        ask.is_some_and(|ask| unsafe { ask(&packet) })
+    }
+
     /// Has a translating runtime build the kernel before its packet is queued, so that a failure
     /// is this launch's error and the queue lives on.
     #[inline]

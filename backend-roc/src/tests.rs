@@ -393,9 +393,11 @@ fn shared_and_mapped_memory_are_second_addresses_for_the_same_bytes() {
 }
 
 #[test]
-fn one_workgroup_for_each_compute_unit_is_resident() {
+fn the_reported_workgroups_are_resident_at_a_hardware_barrier() {
     let device = host_device();
-    let groups = device.info().compute_units;
+    let info = device.info();
+    let groups = info.compute_units * info.work_groups_per_compute_unit.unwrap();
+    assert!(groups >= 1024);
     let (values, rig) = (
         Buffer::zeroed(&*device, groups as usize * 8),
         Rig::new(&*device),

@@ -6,7 +6,7 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use ironstone_core::{
     Address, Command, Dispatch, Error, Kernel, Priority, Result, Tick, VirtualGpu,
@@ -17,11 +17,12 @@ use parking_lot::Mutex;
 use crate::agent::Agent;
 use crate::blit::{Blit, Blitter, PATTERN_BYTES};
 use crate::fill::{Fill, TILE_BYTES, doublings};
-use crate::hardware_queue::{HardwareQueue, MOST_PACKETS, QueuePool};
+use crate::hardware_queue::{HardwareQueue, MOST_PACKETS};
 use crate::kernarg::KernargRing;
 use crate::memory::copy_agents;
 use crate::packet::{self, Packet};
 use crate::program::HsaKernel;
+use crate::queue_pool::{Holder, QueuePool};
 use crate::runtime::call;
 use crate::signal::Signal;
 use crate::timeline::Timeline;
@@ -38,8 +39,8 @@ const KERNEL_COPY_BYTES: u64 = 16 << 10;
 pub(crate) struct AqlGpu {
     agent: Agent,
     timeline: Arc<Timeline>,
-    /// Never contended, since submissions do not overlap.
-    producer: Mutex<Producer>,
+    /// Submissions do not overlap, so only the pool ever contends for it.
+    producer: Arc<Mutex<Producer>>,
     /// The signal of each timestamp slot, which holds the time.
     stamps: Mutex<Vec<Signal>>,
 }
@@ -56,7 +57,9 @@ struct Producer {
     pool: Arc<QueuePool>,
     blitter: Arc<Blitter>,
     priority: Priority,
-    /// Taken at the first packet.
+    /// Itself, as the pool knows it.
+    holder: Weak<dyn Holder>,
+    /// Taken at the first packet, and again if the pool has had it back meanwhile.
     queue: Option<Arc<HardwareQueue>>,
     submitted: Tick,
     kernargs: KernargRing,
@@ -74,17 +77,20 @@ impl AqlGpu {
         priority: Priority,
     ) -> Result<Self> {
         let timeline = Arc::new(Timeline::new(agent.runtime)?);
-        let producer = Mutex::new(Producer {
-            agent,
-            timeline: Arc::clone(&timeline),
-            pool,
-            blitter,
-            priority,
-            queue: None,
-            submitted: 0,
-            kernargs: KernargRing::default(),
-            brackets: VecDeque::new(),
-            awaited: VecDeque::new(),
+        let producer = Arc::new_cyclic(|holder: &Weak<Mutex<Producer>>| {
+            Mutex::new(Producer {
+                holder: holder.clone(),
+                agent,
+                timeline: Arc::clone(&timeline),
+                pool,
+                blitter,
+                priority,
+                queue: None,
+                submitted: 0,
+                kernargs: KernargRing::default(),
+                brackets: VecDeque::new(),
+                awaited: VecDeque::new(),
+            })
         });
         Ok(AqlGpu {
             agent,
@@ -184,7 +190,7 @@ impl Producer {
         let queue = match &mut self.queue {
             Some(queue) => queue,
             none => {
-                let queue = none.insert(self.pool.acquire(self.priority)?);
+                let queue = none.insert(self.pool.acquire(self.priority, self.holder.clone())?);
                 queue.health.add(&self.timeline);
                 queue
             }
@@ -383,6 +389,25 @@ impl Producer {
     }
 }
 
+impl Holder for Mutex<Producer> {
+    fn release_if_idle(&self, priority: Priority) -> bool {
+        let Some(mut producer) = self.try_lock().filter(|it| it.priority == priority) else {
+            return false;
+        };
+        let is_idle = producer.timeline.reached(producer.submitted) == Ok(true);
+        // A stream keeps a queue that has failed, and so goes on failing.
+        let queue = (producer.queue).take_if(|queue| is_idle && queue.health.check().is_ok());
+        (queue.inspect(|queue| queue.health.remove(&producer.timeline))).is_some()
+    }
+}
+
+impl Drop for AqlGpu {
+    fn drop(&mut self) {
+        let producer = self.producer.lock();
+        producer.pool.leave(&producer.holder);
+    }
+}
+
 impl Drop for Producer {
     fn drop(&mut self) {
         // A wait has a tick that the caller was never told, and its packet names our signals.
@@ -393,5 +418,7 @@ impl Drop for Producer {
                 std::mem::forget(bracket);
             }
         }
+        self.queue = None;
+        self.pool.trim(self.priority);
     }
 }

@@ -282,6 +282,13 @@ pub trait Kernel: Any + Send + Sync {
         let _ = dispatch;
         Ok(())
     }
+
+    /// Whether the device knows that the dispatch may wait for another. A graph then queues no
+    /// independent node behind it. It is asked as [`prepare`](Self::prepare) is, and may build too.
+    fn may_wait(&self, dispatch: &Dispatch<'_>) -> bool {
+        let _ = dispatch;
+        false
+    }
 }
 
 /// A hint of how a queue competes with others.

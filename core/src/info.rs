@@ -36,7 +36,7 @@ bitflags::bitflags! {
         const HOST_ATOMICS = 1 << 7;
         /// Kernels of different queues run at the same time.
         const CONCURRENT_KERNELS = 1 << 8;
-        /// A cooperative dispatch of one workgroup for each compute unit is fully resident.
+        /// A cooperative dispatch is fully resident, up to the occupancy of each compute unit.
         const COOPERATIVE_LAUNCH = 1 << 9;
         /// Image instructions.
         const IMAGES = 1 << 10;
@@ -96,6 +96,9 @@ pub struct DeviceInfo {
     pub wave_size: u32,
     /// How many waves can be resident on one compute unit.
     pub max_waves_per_compute_unit: u32,
+    /// How many workgroups can be resident on one compute unit, if that depends neither on their
+    /// size nor on their memory.
+    pub work_groups_per_compute_unit: Option<u32>,
     /// The most work-items in a workgroup.
     pub max_work_group_size: u32,
     /// The most shared memory (LDS) that one workgroup can have.
@@ -138,6 +141,7 @@ impl DeviceInfo {
             wall_clock_khz: 1_000_000,
             wave_size: 32,
             max_waves_per_compute_unit: 64,
+            work_groups_per_compute_unit: None,
             max_work_group_size: 1024,
             shared_memory_size: 64 << 10,
             max_private_size: 128 << 10,

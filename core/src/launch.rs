@@ -288,6 +288,11 @@ impl Launch {
         self.function.kernel.prepare(&dispatch)
     }
 
+    pub(crate) fn may_wait(&self) -> bool {
+        let dispatch = |private_size| self.describe(&self.arguments, private_size);
+        (self.private_size()).is_ok_and(|size| self.function.kernel.may_wait(&dispatch(size)))
+    }
+
     pub(crate) fn work(&self) -> trace::Work {
         trace::Work::Kernel {
             kernel: self.function.metadata.clone(),

@@ -7,6 +7,7 @@
 mod backend;
 pub mod checking;
 mod context;
+pub mod crowding;
 mod error;
 mod event;
 mod graph;

@@ -333,7 +333,7 @@ impl Function {
         &self.info
     }
 
-    /// How many workgroups of this size run at once on one compute unit. As in AMD's runtime, the
+    /// How many workgroups of this size are resident on one compute unit. As in AMD's runtime, the
     /// kernel's own bound on the size does not count.
     pub fn resident_work_groups(&self, size: u32, dynamic_shared_memory: u64) -> u32 {
         let device = self.context().info();
@@ -342,9 +342,12 @@ impl Function {
         }
         let shared = u64::from(self.info.shared_memory_size).saturating_add(dynamic_shared_memory);
         let by_memory = u64::from(device.shared_memory_size).checked_div(shared);
+        if let Some(groups) = device.work_groups_per_compute_unit {
+            return if by_memory == Some(0) { 0 } else { groups };
+        }
         let threads = device.max_waves_per_compute_unit * device.wave_size;
         let by_waves = match device.kind {
-            // A thread runs one workgroup to its end. Kernels that wait for each other rely on this.
+            // A software driver's thread runs one workgroup to its end.
             DeviceKind::Cpu => 1,
             _ => (threads / size.next_multiple_of(self.info.wave_size)).max(1),
         };

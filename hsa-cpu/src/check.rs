@@ -20,4 +20,4 @@ pub(crate) use arena::{allocate, free};
 pub use finding::{Finding, Kind};
 pub(crate) use instrument::Checker;
 pub use journal::Summary;
-pub(crate) use watch::{Dispatch, connect, watch};
+pub(crate) use watch::{Dispatch, connect, suspended, watch};

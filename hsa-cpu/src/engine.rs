@@ -6,6 +6,8 @@ mod fault;
 mod kernel;
 mod memory;
 mod pool;
+mod residency;
+mod run;
 
 use ironstone_core::demangle;
 use ironstone_translate::ir::Trap;

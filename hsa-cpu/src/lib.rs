@@ -6,7 +6,6 @@
 
 mod api;
 pub mod check;
-mod crowding;
 mod engine;
 #[doc(hidden)]
 pub mod entry_points;

@@ -22,7 +22,7 @@ use crate::{processor, worker};
 pub(crate) const MIN_SIZE: u32 = 64;
 pub(crate) const MAX_SIZE: u32 = 1 << 17;
 /// Each queue is a thread.
-pub(crate) const MAX_QUEUES: u32 = 128;
+pub(crate) const MAX_QUEUES: u32 = 4096;
 
 const PACKET_BYTES: usize = size_of::<hsa_kernel_dispatch_packet_t>();
 

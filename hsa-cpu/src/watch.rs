@@ -8,10 +8,10 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
+use ironstone_core::crowding::offer_core;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::crowding::offer_core;
 use crate::handler::Handler;
 use crate::signal::{Condition, Signal};
 use crate::sync::{Mutex, Parker, Unparker};

@@ -10,6 +10,10 @@ use crate::{hsa_kernel_dispatch_packet_t, hsa_status_t};
 /// The extension's number, far from those of the HSA Foundation and of AMD.
 pub const EXTENSION: u16 = 0x4953;
 
+/// How many workgroups of a dispatch can wait for each other, whatever their size and memory. It
+/// is rounded up to the same number for each compute unit.
+pub const RESIDENT_WORKGROUPS: u32 = 1024;
+
 /// The function table of major version 1. Later minor versions only append to it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,4 +25,7 @@ pub struct Table {
     /// and not the end of a queue.
     pub prepare_dispatch:
         Option<unsafe extern "C" fn(packet: *const hsa_kernel_dispatch_packet_t) -> hsa_status_t>,
+    /// Translates such a packet's kernel, and says whether it may wait for another, or for the host.
+    pub dispatch_may_wait:
+        Option<unsafe extern "C" fn(packet: *const hsa_kernel_dispatch_packet_t) -> bool>,
 }

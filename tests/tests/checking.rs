@@ -148,6 +148,13 @@ fn sound_kernels_give_no_report() {
 }
 
 #[test]
+fn workgroups_that_wait_for_each_other_are_checked_apart() {
+    let outcome = Outcome::of(&[&hip("resident.hip", "gfx1030", &["-g"])]);
+    outcome.assert_finds_the_marks(&["resident.hip"], true);
+    assert_eq!(outcome.in_kernel("meet")["block"], json!([700, 0, 0]));
+}
+
+#[test]
 #[ignore = "long: it builds and checks each program twice more, once unoptimised"]
 fn other_builds_give_the_same_reports() {
     for (isa, level) in [("gfx1030", "-O0"), ("gfx1100", "-O3")] {

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::replay::Replay;
-use crate::{Context, Error, Event, Features, Operation, Result, Stream};
+use crate::{Context, Error, Event, Features, Operation, Record, Result, Stream};
 
-/// The most streams that one launch uses on a device.
+/// The most streams that one launch uses on a device, unless kernels that may wait hold them all.
 const MAX_STREAMS: usize = 8;
+/// The most even then, which is as many kernels as any GPU runs at once.
+const MAX_WAITING_STREAMS: usize = 128;
 
 /// A node that only its frontend can queue, such as the recording of one of its events.
 pub trait Action {
@@ -59,6 +61,29 @@ struct Node<'a, A> {
 struct Chain {
     context: Arc<Context>,
     nodes: Vec<usize>,
+    /// For each of its first nodes, how many up to and including that one may wait. Finding out
+    /// builds their kernels, so only wide graphs do.
+    waiters: Vec<usize>,
+}
+
+impl Chain {
+    fn new(context: &Arc<Context>) -> Self {
+        Self {
+            context: context.clone(),
+            nodes: Vec::new(),
+            waiters: Vec::new(),
+        }
+    }
+
+    /// How many of its first `count` nodes are kernels that may wait.
+    fn waiters_in<A>(&mut self, count: usize, nodes: &[Node<'_, A>]) -> usize {
+        for &node in self.nodes.iter().take(count).skip(self.waiters.len()) {
+            let may_wait = matches!(nodes[node].task, Task::Submit(Operation::Launch(launch)) if launch.may_wait());
+            let before = self.waiters.last().unwrap_or(&0);
+            self.waiters.push(before + usize::from(may_wait));
+        }
+        count.checked_sub(1).map_or(0, |last| self.waiters[last])
+    }
 }
 
 /// Takes a graph's nodes, each after its dependencies, and makes a [`Schedule`].
@@ -71,10 +96,9 @@ pub struct Scheduler<'a, A> {
 impl<'a, A> Scheduler<'a, A> {
     /// For launches on streams of `context`.
     pub fn new(context: &Arc<Context>) -> Self {
-        let (context, nodes) = (context.clone(), Vec::new());
         Self {
             nodes: Vec::new(),
-            chains: vec![Chain { context, nodes }],
+            chains: vec![Chain::new(context)],
         }
     }
 
@@ -96,14 +120,40 @@ impl<'a, A> Scheduler<'a, A> {
             return stream;
         }
         let overlaps = (context.info().features).contains(Features::CONCURRENT_KERNELS);
-        let is_full = own.clone().count() >= if overlaps { MAX_STREAMS } else { 1 };
-        let least_recent = own.min_by_key(|(_, chain)| chain.nodes.last());
-        if let Some((stream, _)) = least_recent.filter(|_| is_full) {
+        let mut shared: Vec<_> = own
+            .map(|(at, chain)| (chain.nodes.last().copied(), at))
+            .collect();
+        if !overlaps && let Some(&(_, stream)) = shared.first() {
             return stream;
         }
-        let (context, nodes) = (context.clone(), Vec::new());
-        self.chains.push(Chain { context, nodes });
+        if shared.len() >= MAX_STREAMS {
+            // The least recently used comes first.
+            shared.sort_unstable();
+            if shared.len() >= MAX_WAITING_STREAMS {
+                return shared[0].1;
+            }
+            let mut streams = shared.into_iter().map(|(_, stream)| stream);
+            if let Some(stream) = streams.find(|&stream| !self.may_block(stream, after)) {
+                return stream;
+            }
+        }
+        self.chains.push(Chain::new(context));
         self.chains.len() - 1
+    }
+
+    /// Whether `stream` would put a node behind a kernel that is no ancestor, and may wait for it.
+    fn may_block(&mut self, stream: usize, after: &Progress) -> bool {
+        let Some(&last) = self.chains[stream].nodes.last() else {
+            return false;
+        };
+        let (nodes, progress) = (&self.nodes, &self.nodes[last].progress);
+        std::iter::once(stream)
+            .chain(0..progress.0.len())
+            .any(|other| {
+                let (chain, ancestors, all) =
+                    (&mut self.chains[other], after.on(other), progress.on(other));
+                ancestors < all && chain.waiters_in(ancestors, nodes) < chain.waiters_in(all, nodes)
+            })
     }
 
     fn append(&mut self, stream: usize, task: Task<'a, A>, after: &Progress) -> Progress {
@@ -216,14 +266,20 @@ impl<A: Action> Schedule<A> {
         for &fork in &self.forks {
             nth(fork).follow(stream)?;
         }
-        let mut events: Vec<Event> = Vec::new();
+        let (mut events, mut awaited) = (Vec::<Event>::new(), Vec::new());
         let queued = self.steps.iter().try_for_each(|step| {
             let stream = nth(step.stream);
             match &step.command {
                 // SAFETY: the caller's promise is the same.
                 Command::Replay(replay) => unsafe { replay.submit(stream) }?,
                 // SAFETY: as above.
-                Command::Run(operation) => unsafe { stream.run(operation) }?,
+                Command::Run(operation) if branches.is_empty() => unsafe { stream.run(operation) }?,
+                // It may follow a kernel that waits for a branch which is not queued yet.
+                Command::Run(operation) => {
+                    // SAFETY: as above.
+                    let end = unsafe { stream.submit_after(&[], operation, Record::Event) }?;
+                    awaited.extend(end);
+                }
                 Command::Perform(action) => action.perform(stream)?,
                 Command::Record => events.push(stream.record(false)?),
                 Command::Wait(event) => stream.wait_for(&events[*event])?,
@@ -232,6 +288,7 @@ impl<A: Action> Schedule<A> {
         });
         // What was queued before a failure is still the stream's work.
         let joined = branches.iter().map(|branch| stream.follow(branch));
-        queued.and(joined.fold(Ok(()), Result::and).map_err(Into::into))
+        let ended = joined.chain(awaited.iter().map(Event::wait));
+        queued.and(ended.fold(Ok(()), Result::and).map_err(Into::into))
     }
 }

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::printf;
+use crate::crowding::offer_core;
 use crate::memory::host_address;
 use crate::{Address, Context, Memory, MemoryKind, Result, process, threads};
 
@@ -29,6 +30,8 @@ const PAGE_SIZE: u64 = 4096;
 
 /// The listener yields for this long after a call, since calls come in bursts.
 const BURST: Duration = Duration::from_micros(500);
+/// On a crowded host, where a yield loses a time slice, it sleeps for this long instead.
+const BURST_INTERVAL: Duration = Duration::from_micros(20);
 const POLL_INTERVAL: Duration = Duration::from_micros(500);
 /// It polls for this long after the last launch, so that the next need not wake it.
 const LINGER: Duration = Duration::from_millis(20);
@@ -188,8 +191,11 @@ impl Server {
             if served.unwrap_or_else(|| is_busy() && self.serve(&context)) {
                 last_call = Instant::now();
             }
-            if last_call.elapsed() < BURST {
-                std::thread::yield_now();
+            let now = Instant::now();
+            if now - last_call < BURST {
+                if !offer_core(now) {
+                    std::thread::sleep(BURST_INTERVAL);
+                }
                 continue;
             }
             let drowsy = last_busy.elapsed() > LINGER;

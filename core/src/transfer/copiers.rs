@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
 use super::{Run, copy_on_host};
+use crate::crowding::offer_core;
 use crate::threads;
 
 /// What makes starting a thread worth its time.
@@ -17,6 +18,8 @@ const BYTES_PER_HELPER: u64 = 4 << 20;
 /// Past this, memory is the limit.
 const MAX_HELPERS: usize = 7;
 const PIECE_BYTES: u64 = 256 << 10;
+/// About what a piece takes.
+const PIECE_TIME: Duration = Duration::from_micros(30);
 /// The next batch comes sooner than a sleeping thread wakes.
 const SPIN: Duration = Duration::from_micros(300);
 
@@ -68,7 +71,9 @@ impl Copiers {
         }
         pieces.waiting.try_iter().for_each(|run| pieces.copy(run));
         while pieces.unfinished.load(Acquire) != 0 {
-            thread::yield_now();
+            if !offer_core(Instant::now()) {
+                thread::sleep(PIECE_TIME);
+            }
         }
     }
 }
@@ -89,8 +94,10 @@ impl Pieces {
     fn next(&self) -> Option<Run> {
         let spin_end = Instant::now() + SPIN;
         loop {
+            let now = Instant::now();
             match self.waiting.try_recv() {
-                Err(TryRecvError::Empty) if Instant::now() < spin_end => std::hint::spin_loop(),
+                // The thread that sends the next batch may need this very core.
+                Err(TryRecvError::Empty) if now < spin_end && offer_core(now) => {}
                 Err(TryRecvError::Empty) => return self.waiting.recv().ok(),
                 outcome => return outcome.ok(),
             }

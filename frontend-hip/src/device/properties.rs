@@ -78,9 +78,13 @@ pub(super) fn properties_as(device: &Device, isa: &str) -> Properties {
         max_threads_dim: [threads; 3],
         max_grid_size: [c_int::MAX, 1 << 16, 1 << 16],
         multi_processor_count: info.compute_units as c_int,
-        max_threads_per_multi_processor: (info.max_waves_per_compute_unit * info.wave_size)
+        max_threads_per_multi_processor: match info.work_groups_per_compute_unit {
+            Some(blocks) => blocks * info.max_work_group_size,
+            None => info.max_waves_per_compute_unit * info.wave_size,
+        } as c_int,
+        max_blocks_per_multi_processor: (info.work_groups_per_compute_unit)
+            .unwrap_or(info.max_waves_per_compute_unit)
             as c_int,
-        max_blocks_per_multi_processor: info.max_waves_per_compute_unit as c_int,
         // Programs divide `clock64()` by this, and translated code has one clock for both uses.
         clock_rate: match info.kind {
             DeviceKind::AmdGpu => clamp(u64::from(info.clock_mhz) * 1000),

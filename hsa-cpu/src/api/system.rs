@@ -167,6 +167,7 @@ pub(crate) unsafe fn hsa_system_get_major_extension_table(
 static TRANSLATION: translation::Table = translation::Table {
     isa_name: Some(isa_name),
     prepare_dispatch: Some(prepare_dispatch),
+    dispatch_may_wait: Some(dispatch_may_wait),
 };
 
 extern "C" fn isa_name(index: u32) -> *const c_char {
@@ -189,4 +190,18 @@ unsafe extern "C" fn prepare_dispatch(packet: *const hsa_kernel_dispatch_packet_
             other => status::of_engine(other),
         })
     })
+}
+
+/// A kernel that cannot be built never runs, and so never waits.
+unsafe extern "C" fn dispatch_may_wait(packet: *const hsa_kernel_dispatch_packet_t) -> bool {
+    let mut may_wait = false;
+    guard("dispatch_may_wait", || {
+        // SAFETY: the caller's contract.
+        let packet = unsafe { read(packet) }?;
+        let dispatch = processor::dispatch_of(&packet);
+        executable::with_kernel(packet.kernel_object, |kernel| {
+            may_wait = kernel.may_wait(&dispatch).unwrap_or(false);
+        })
+    });
+    may_wait
 }

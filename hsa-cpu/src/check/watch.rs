@@ -96,6 +96,14 @@ pub unsafe fn watch<T>(
     result
 }
 
+/// Runs `other_work`, which may run other workgroups, and then goes back to this thread's [`watch`].
+pub fn suspended<T>(other_work: impl FnOnce() -> T) -> T {
+    let watcher = CURRENT.replace(ptr::null_mut());
+    let result = other_work();
+    CURRENT.set(watcher);
+    result
+}
+
 extern "C" fn answer(probe: &mut Probe) {
     // SAFETY: it is null, or points to the watcher of the `watch` that this thread is inside.
     if let Some(watcher) = unsafe { CURRENT.get().as_mut() }

@@ -5,17 +5,13 @@
 //! front of that. It is another function, so that the application's can still pass a fault on to
 //! the one that it replaced, and the chain has an end.
 
-use std::arch::naked_asm;
+use std::arch::{asm, naked_asm};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::ops::Range;
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use ironstone_translate::cpu::abi::{Entry, Launch};
 use parking_lot::Mutex;
-
-use super::memory::Memories;
 
 /// All exceptions masked, rounding to nearest, denormals kept: whatever the application has set.
 static KERNEL_MXCSR: u32 = 0x1f80;
@@ -37,8 +33,8 @@ static REPLACED: [[OnceLock<libc::sigaction>; LINKS]; 2] =
 /// The state that [`enter`] shares with the handler. `enter` knows its layout.
 #[repr(C)]
 struct Call {
-    arguments: [u64; 6],
-    entry: Entry,
+    work: *mut c_void,
+    run: unsafe extern "C" fn(work: *mut c_void) -> u32,
     stack: u64,
     landing: u64,
     fault: Option<u64>,
@@ -48,39 +44,51 @@ thread_local! {
     static CURRENT: Cell<*mut Call> = const { Cell::new(ptr::null_mut()) };
 }
 
-/// Runs `groups`, and returns the entry's result, or the address of a fault.
+/// Runs `work`, which calls generated code, and returns its result or the address of a fault.
 ///
 /// # Safety
-/// `entry` is generated code, and `launch` and `memories` are as it needs them.
-pub(super) unsafe fn call(
-    entry: Entry,
-    launch: &Launch,
-    memories: Memories,
-    groups: Range<u64>,
-) -> Result<u32, u64> {
+/// A fault abandons `work` where it stands, so it holds nothing that must be dropped.
+#[inline]
+pub(super) unsafe fn call<F: FnMut() -> u32>(mut work: F) -> Result<u32, u64> {
+    unsafe extern "C" fn run<F: FnMut() -> u32>(work: *mut c_void) -> u32 {
+        // SAFETY: `enter` passes the pointer that is stored beside this function.
+        unsafe { (*work.cast::<F>())() }
+    }
     let mut call = Call {
-        arguments: [
-            ptr::from_ref(launch) as u64,
-            memories.shared as u64,
-            memories.private as u64,
-            memories.frames as u64,
-            groups.start,
-            groups.end,
-        ],
-        entry,
+        work: (&raw mut work).cast(),
+        run: run::<F>,
         stack: 0,
         landing: 0,
         fault: None,
     };
     let pointer = &raw mut call;
     CURRENT.set(pointer);
-    // SAFETY: the caller vouches for the entry and its arguments.
+    // SAFETY: the call is complete, and outlives this.
     let status = unsafe { enter(pointer) };
     CURRENT.set(ptr::null_mut());
     call.fault.map_or(Ok(status), Err)
 }
 
-/// Calls the entry with the kernel's floating-point mode. It saves every register that a callee
+/// Where the stack of the [`call`] that this thread is inside begins.
+pub(super) fn stack_base() -> Option<usize> {
+    // SAFETY: it is null, or points to the `Call` of that `enter`.
+    unsafe { CURRENT.get().as_ref() }.map(|call| call.stack as usize)
+}
+
+/// Runs `other_work`, which may switch to the stacks of other calls, and then takes up this
+/// thread's [`call`] again, with its floating-point mode.
+pub(super) fn suspended<T>(other_work: impl FnOnce() -> T) -> T {
+    let (call, mut mode) = (CURRENT.replace(ptr::null_mut()), 0u32);
+    // SAFETY: it writes the variable.
+    unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut mode, options(nostack)) };
+    let result = other_work();
+    // SAFETY: the mode is the one that this function was called with.
+    unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const mode, options(nostack)) };
+    CURRENT.set(call);
+    result
+}
+
+/// Runs the work with the kernel's floating-point mode. It saves every register that a callee
 /// must, so that the handler can resume at the landing from any depth.
 #[unsafe(naked)]
 unsafe extern "C" fn enter(call: *mut Call) -> u32 {
@@ -95,13 +103,8 @@ unsafe extern "C" fn enter(call: *mut Call) -> u32 {
         "mov [rax + {stack}], rsp",
         "lea rcx, [rip + 2f]",
         "mov [rax + {landing}], rcx",
-        "mov rdi, [rax]",
-        "mov rsi, [rax + 8]",
-        "mov rdx, [rax + 16]",
-        "mov rcx, [rax + 24]",
-        "mov r8, [rax + 32]",
-        "mov r9, [rax + 40]",
-        "call [rax + {entry}]",
+        "mov rdi, [rax + {work}]",
+        "call [rax + {run}]",
         "2:",
         "sfence",
         "ldmxcsr [rsp]",
@@ -111,7 +114,8 @@ unsafe extern "C" fn enter(call: *mut Call) -> u32 {
         ".endr",
         "ret",
         mxcsr = sym KERNEL_MXCSR,
-        entry = const mem::offset_of!(Call, entry),
+        work = const mem::offset_of!(Call, work),
+        run = const mem::offset_of!(Call, run),
         stack = const mem::offset_of!(Call, stack),
         landing = const mem::offset_of!(Call, landing),
     )

@@ -1,32 +1,25 @@
 //! A kernel, its builds for the host, and one dispatch of it.
 
-use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use ironstone_core::checking::is_on;
-use ironstone_core::{has_partial_groups, print_assertion, threads};
+use ironstone_core::{has_partial_groups, print_assertion};
 use ironstone_translate::assertion::{self, Status};
-use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
+use ironstone_translate::cpu::abi::Launch;
 use ironstone_translate::cpu::rows;
-use ironstone_translate::ir::Trap;
 use ironstone_translate::lift::KernelCode;
 use ironstone_translate::link::LoadedImages;
 use parking_lot::Mutex;
 
 use super::build::{Build, Groups, build};
-use super::pool::{self, Pieces};
+use super::run::{History, Run};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
-use super::{checking, fault, memory};
+use super::{fault, pool, residency};
 use crate::host;
 
 /// How many workgroup sizes get a build of their own. Further sizes share the general build.
 const SPECIAL_BUILDS: usize = 8;
-
-/// Work that takes less than this is over before another core could help.
-const WORTH_SHARING: Duration = Duration::from_micros(5);
 
 /// A failure is not kept: the host may have been short of memory, or the compiler interrupted.
 #[derive(Default)]
@@ -48,8 +41,7 @@ pub(crate) struct Kernel {
     linked: Mutex<Option<Arc<Kernel>>>,
     special: [OnceLock<Box<SizedBuild>>; SPECIAL_BUILDS],
     general: LazyBuild,
-    /// What a workgroup cost in the last dispatch.
-    nanoseconds_per_group: AtomicU64,
+    history: History,
 }
 
 impl Kernel {
@@ -61,7 +53,7 @@ impl Kernel {
             linked: Mutex::default(),
             special: Default::default(),
             general: LazyBuild::default(),
-            nanoseconds_per_group: AtomicU64::new(u64::MAX),
+            history: History::default(),
         }
     }
 
@@ -74,6 +66,14 @@ impl Kernel {
         self.check(dispatch)?;
         let linked = self.linked(self.build_for(dispatch)?);
         linked.map_or(Ok(()), |linked| linked.prepare(dispatch))
+    }
+
+    /// Whether a workgroup of `dispatch` may wait for another, or for the host. It builds the code.
+    pub(crate) fn may_wait(&self, dispatch: &Dispatch) -> Result<bool, Error> {
+        self.check(dispatch)?;
+        let build = self.build_for(dispatch)?;
+        let linked = self.linked(build);
+        linked.map_or(Ok(build.needs.waits != 0), |it| it.may_wait(dispatch))
     }
 
     /// The kernel to run in place of `build`, if that could call into another code object.
@@ -113,7 +113,8 @@ impl Kernel {
         let private_size = dispatch.private_size.max(build.needs.private_size);
         let mut status = Status::default();
         let run = Run {
-            kernel: self,
+            code: &self.code,
+            history: &self.history,
             build,
             launch: Launch {
                 kernarg: dispatch.kernarg,
@@ -129,7 +130,7 @@ impl Kernel {
                 shared_size: dispatch.shared_size,
                 private_size: private_size.next_multiple_of(4),
                 clock,
-                pause,
+                pause: residency::pause,
                 abandoned: AtomicBool::new(false),
             },
             error: OnceLock::new(),
@@ -217,98 +218,7 @@ fn volume([x, y, z]: [u32; 3]) -> u128 {
     u128::from(x) * u128::from(y) * u128::from(z)
 }
 
-/// A dispatch in progress.
-struct Run<'a> {
-    kernel: &'a Kernel,
-    build: &'a Build,
-    launch: Launch,
-    error: OnceLock<Error>,
-}
-
-impl Run<'_> {
-    fn all(&self, groups: u64) {
-        if groups == 1 {
-            return self.some(0..1);
-        }
-        if self.build.needs.waits != 0 {
-            return pool::share(0..groups, Pieces::Single, &|piece| self.some(piece));
-        }
-        let cost = &self.kernel.nanoseconds_per_group;
-        let mut done = 0;
-        if Duration::from_nanos(cost.load(Relaxed).saturating_mul(groups)) < WORTH_SHARING {
-            // New arguments can make the same kernel slow, so look at the clock now and then.
-            let (start, mut elapsed) = (Instant::now(), Duration::ZERO);
-            while done < groups && elapsed < WORTH_SHARING {
-                let end = groups.min(8 * done + 1);
-                self.some(done..end);
-                (done, elapsed) = (end, start.elapsed());
-            }
-            cost.store(elapsed.as_nanos() as u64 / done, Relaxed);
-        }
-        pool::share(done..groups, Pieces::Shrinking, &|piece| {
-            let start = (piece.start == 0).then(Instant::now);
-            self.some(piece.clone());
-            if let Some(start) = start {
-                cost.store(start.elapsed().as_nanos() as u64 / piece.end, Relaxed);
-            }
-        });
-    }
-
-    fn some(&self, groups: Range<u64>) {
-        // A helper that unwound would leave the queue's thread waiting for it.
-        let panicked = |reason: ironstone_core::Error| {
-            Err(Error::Internal {
-                kernel: self.kernel.name().clone(),
-                reason: reason.to_string(),
-            })
-        };
-        if !self.launch.abandoned.load(Relaxed)
-            && let Err(error) =
-                threads::contain(|| Ok(self.try_some(groups))).unwrap_or_else(panicked)
-        {
-            self.error.get_or_init(|| error);
-            self.launch.abandoned.store(true, Relaxed);
-        }
-    }
-
-    fn try_some(&self, groups: Range<u64>) -> Result<(), Error> {
-        let kernel = || self.kernel.name().clone();
-        let needs = self.build.needs;
-        let lane_bytes = (self.launch.private_size + PRIVATE_SLACK) as usize;
-        let private_bytes = needs.private_lanes as usize * lane_bytes;
-        let memories = memory::of_this_thread(needs.frame_bytes as usize, private_bytes)
-            .map_err(|_| Error::OutOfMemory { kernel: kernel() })?;
-        // SAFETY: the memories have the sizes that the build asks for, and the caller of
-        // `Kernel::run` vouches for the launch.
-        let call = || unsafe { fault::call(self.build.entry, &self.launch, memories, groups) };
-        let (object, name) = (self.kernel.code.object(), self.kernel.name());
-        let ending = checking::watch(object, name, &self.launch, self.launch.shared_size, call);
-        match ending.map(Trap::from_word) {
-            Ok(None) => Ok(()),
-            Ok(Some(Trap::StackOverflow)) => Err(Error::StackOverflow {
-                kernel: kernel(),
-                size: self.launch.private_size,
-            }),
-            Ok(Some(trap)) => Err(Error::Trap {
-                kernel: kernel(),
-                trap,
-            }),
-            Err(address) => Err(Error::MemoryFault {
-                kernel: kernel(),
-                address,
-            }),
-        }
-    }
-}
-
 /// The device's wall clock.
 extern "C" fn clock() -> u64 {
     host::timestamp() / (host::TIMESTAMP_FREQUENCY / host::KERNEL_CLOCK_FREQUENCY)
-}
-
-extern "C" fn pause(launch: &Launch) -> bool {
-    // The kernel may be waiting for the host to notice a signal that it changed.
-    crate::watch::recheck_all();
-    std::thread::yield_now();
-    launch.abandoned.load(Relaxed)
 }

@@ -2,7 +2,7 @@
 //!
 //! The caller always takes part, so every queue progresses whatever the helpers are doing.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -12,23 +12,13 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
+use ironstone_core::crowding::offer_core;
 use ironstone_core::threads;
-
-use crate::crowding::offer_core;
 
 /// How long a thread with nothing to do spins before it sleeps.
 const SPIN: Duration = Duration::from_micros(100);
 /// How long it spins while others finish a job. Were it to sleep, it would be late for the next one.
 const SPIN_BESIDE_WORK: Duration = Duration::from_millis(1);
-
-/// How a range is cut up. Pieces are always handed out in ascending order.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pieces {
-    /// Large pieces first, then ever smaller ones so that all threads finish together.
-    Shrinking,
-    /// One item at a time, for items that may wait for each other.
-    Single,
-}
 
 /// The number of threads that work on one range, the caller included.
 pub(crate) fn thread_count() -> usize {
@@ -48,63 +38,94 @@ pub(crate) fn limit_threads(count: usize) {
 
 /// Calls `work` once for each index below `count`, on all cores, and returns when all are done.
 pub(crate) fn parallel_for(count: usize, work: &(dyn Fn(usize) + Sync)) {
-    share(0..count as u64, Pieces::Shrinking, &|piece| {
+    share(0..count as u64, &|piece| {
         piece.for_each(|index| work(index as usize));
     });
 }
 
 /// Calls `work` on pieces that together cover `range`, and returns when all are done.
-pub(super) fn share(range: Range<u64>, pieces: Pieces, work: &(dyn Fn(Range<u64>) + Sync)) {
+pub(super) fn share(range: Range<u64>, work: &(dyn Fn(Range<u64>) + Sync)) {
     if range.is_empty() {
         return;
     }
-    let most_helpers = MOST_HELPERS.get().min(thread_count() - 1);
-    let wanted_helpers = (range.end - range.start - 1).min(most_helpers as u64);
-    if wanted_helpers == 0 {
+    if range.end - range.start == 1 || most_helpers() == 0 {
         return work(range);
     }
+    let work_through = |cursor: &Cursor| {
+        while let Some(piece) = cursor.take(u64::MAX) {
+            work(piece);
+        }
+    };
+    lead(range, &work_through, |cursor, call_helpers| {
+        call_helpers();
+        work_through(cursor);
+    });
+}
+
+/// Runs `own_part` on this thread, which must exhaust the cursor over `range`. Once it calls its
+/// second argument, other threads may run `help`. Returns when all of them have.
+pub(super) fn lead(
+    range: Range<u64>,
+    help: &(dyn Fn(&Cursor) + Sync),
+    own_part: impl FnOnce(&Cursor, &dyn Fn()),
+) {
     let job = Job {
-        next: CachePadded::new(AtomicU64::new(range.start)),
-        end: range.end,
-        pieces,
-        work,
+        cursor: Cursor {
+            next: CachePadded::new(AtomicU64::new(range.start)),
+            end: range.end,
+        },
+        help,
         helpers: AtomicUsize::new(0),
-        most_helpers,
+        most_helpers: most_helpers(),
         owner: thread::current(),
     };
-    let _posting = POOL.post(&job, wanted_helpers as usize);
-    job.work_through();
+    let wanted = (range.end - range.start - 1).min(job.most_helpers as u64) as usize;
+    let posting = OnceCell::new();
+    own_part(&job.cursor, &|| {
+        if wanted > 0 && !job.cursor.is_exhausted() {
+            posting.get_or_init(|| POOL.post(&job, wanted));
+        }
+    });
+}
+
+fn most_helpers() -> usize {
+    MOST_HELPERS.get().min(thread_count() - 1)
+}
+
+/// Hands out the pieces of a range in ascending order: large ones first, then ever smaller ones so
+/// that all threads finish together.
+pub(super) struct Cursor {
+    next: CachePadded<AtomicU64>,
+    end: u64,
+}
+
+impl Cursor {
+    /// The next piece, of 1 to `most` items.
+    pub(super) fn take(&self, most: u64) -> Option<Range<u64>> {
+        let shares = 4 * thread_count() as u64;
+        let end_of = |start: u64| start + ((self.end - start) / shares).min(most).max(1);
+        let advance = |start| (start < self.end).then(|| end_of(start));
+        let start = self.next.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        Some(start..end_of(start))
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.next.load(Relaxed) >= self.end
+    }
+
+    /// Drops all that has not been handed out.
+    pub(super) fn exhaust(&self) {
+        self.next.store(self.end, Relaxed);
+    }
 }
 
 struct Job<'a> {
-    next: CachePadded<AtomicU64>,
-    end: u64,
-    pieces: Pieces,
-    work: &'a (dyn Fn(Range<u64>) + Sync),
+    cursor: Cursor,
+    help: &'a (dyn Fn(&Cursor) + Sync),
     /// Helpers that hold a reference to this job. Raised only under the pool's lock.
     helpers: AtomicUsize,
     most_helpers: usize,
     owner: Thread,
-}
-
-impl Job<'_> {
-    fn piece_length(&self, start: u64) -> u64 {
-        match self.pieces {
-            Pieces::Shrinking => ((self.end - start) / (4 * thread_count() as u64)).max(1),
-            Pieces::Single => 1,
-        }
-    }
-
-    fn work_through(&self) {
-        let advance = |start| (start < self.end).then(|| start + self.piece_length(start));
-        while let Ok(start) = self.next.fetch_update(Relaxed, Relaxed, advance) {
-            (self.work)(start..start + self.piece_length(start));
-        }
-    }
-
-    fn has_work(&self) -> bool {
-        self.next.load(Relaxed) < self.end
-    }
 }
 
 /// A job on its owner's stack, which [`Posting`] keeps alive while anyone can reach it.
@@ -189,22 +210,19 @@ impl Pool {
         }
     }
 
-    /// Joins the oldest unfinished job whose items may wait for each other, or else the one with
-    /// the fewest helpers. Two of the former that shared the helpers could both wait for ever.
+    /// Joins the unfinished job with the fewest helpers.
     fn help_once(&self) -> bool {
         let board = self.board();
         let neediest = (board.jobs.iter())
             // SAFETY: a job is alive while it is on the board, and then while `helpers` counts us.
             .map(|job| unsafe { job.0.as_ref() })
-            .filter(|job| job.has_work() && job.helpers.load(Relaxed) < job.most_helpers)
-            .min_by_key(|job| match job.pieces {
-                Pieces::Single => None,
-                Pieces::Shrinking => Some(job.helpers.load(Relaxed)),
-            });
+            .filter(|job| !job.cursor.is_exhausted())
+            .filter(|job| job.helpers.load(Relaxed) < job.most_helpers)
+            .min_by_key(|job| job.helpers.load(Relaxed));
         let Some(job) = neediest else { return false };
         job.helpers.fetch_add(1, Relaxed);
         drop(board);
-        job.work_through();
+        (job.help)(&job.cursor);
         let owner = job.owner.clone();
         if job.helpers.fetch_sub(1, Release) == 1 {
             owner.unpark();
@@ -269,39 +287,5 @@ mod tests {
                 });
             }
         });
-    }
-
-    #[test]
-    fn jobs_that_each_need_every_thread_take_turns() {
-        let count = thread_count() as u64;
-        let meet = || {
-            let arrived = AtomicU64::new(0);
-            share(0..count, Pieces::Single, &|_| {
-                arrived.fetch_add(1, Release);
-                while arrived.load(Acquire) < count {
-                    thread::yield_now();
-                }
-            });
-            assert_eq!(arrived.into_inner(), count);
-        };
-        thread::scope(|scope| {
-            for _ in 0..3 {
-                scope.spawn(|| (0..10).for_each(|_| meet()));
-            }
-        });
-    }
-
-    #[test]
-    fn an_item_may_wait_for_the_one_before_it() {
-        let finished = AtomicU64::new(0);
-        share(0..50, Pieces::Single, &|piece| {
-            for index in piece {
-                while finished.load(Acquire) != index {
-                    thread::yield_now();
-                }
-                finished.store(index + 1, Release);
-            }
-        });
-        assert_eq!(finished.into_inner(), 50);
     }
 }

@@ -381,7 +381,10 @@ CASE(occupancy) {
   REQUIRE(attributes.maxThreadsPerBlock == 128 && attributes.sharedSizeBytes == 16384);
   int blocks;
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 64, 16384));
-  REQUIRE(blocks == 1 || blocks == 2);
+  // On `cpu`, shared memory does not limit how many are resident.
+  int most = attribute(hipDeviceAttributeMaxBlocksPerMultiProcessor);
+  bool is_unlimited = attribute(hipDeviceAttributeMaxThreadsPerMultiProcessor) == most * 1024;
+  REQUIRE(is_unlimited ? blocks == most : blocks == 1 || blocks == 2);
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, bounded, 64, 50000));
   REQUIRE(blocks == 0);
   // Programs divide by this, and the kernel's launch bounds do not count.

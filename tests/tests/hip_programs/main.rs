@@ -128,6 +128,15 @@ fn a_fault_in_a_graphs_branch_is_its_streams() {
 }
 
 #[test]
+fn workgroups_streams_and_graph_nodes_wait_for_each_other_on_cpu() {
+    let run = Run::passing(&Compiler::Clang.command("progress", "cpu"));
+    let printed = run.stdout.lines().filter_map(|it| it.strip_prefix("wave "));
+    let mut waves: Vec<u32> = printed.map(|wave| wave.parse().unwrap()).collect();
+    waves.sort_unstable();
+    assert!(waves.into_iter().eq(0..2048));
+}
+
+#[test]
 fn device_destructors_run_at_exit() {
     let run = Run::of(&Compiler::Clang.command("destructor", "cpu"));
     assert!(run.succeeded);

@@ -18,7 +18,7 @@ thread_local! {
 }
 
 /// Lets another thread have the core. False if the caller had better stop spinning and sleep.
-pub(crate) fn offer_core(now: Instant) -> bool {
+pub fn offer_core(now: Instant) -> bool {
     offer(now, || {
         std::thread::yield_now();
         Instant::now()

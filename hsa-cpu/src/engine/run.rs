@@ -1,0 +1,183 @@
+//! A dispatch in progress: sharing out its workgroups, and calling the generated code.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use ironstone_core::threads;
+use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
+use ironstone_translate::ir::Trap;
+use ironstone_translate::lift::KernelCode;
+
+use super::build::Build;
+use super::memory::{self, Memories, Sizes};
+use super::{Error, checking, fault, pool, residency};
+
+/// Work that takes less than this is over before another core could help.
+pub(super) const WORTH_SHARING: Duration = Duration::from_micros(5);
+
+/// What a kernel's earlier dispatches suggest of the next.
+pub(super) struct History {
+    nanoseconds_per_group: AtomicU64,
+    /// Whether a workgroup has ever called `Launch::pause`.
+    pub has_paused: AtomicBool,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        History {
+            nanoseconds_per_group: AtomicU64::new(u64::MAX),
+            has_paused: AtomicBool::new(false),
+        }
+    }
+}
+
+impl History {
+    pub(super) fn is_worth_sharing(&self, groups: u64) -> bool {
+        let each = self.nanoseconds_per_group.load(Relaxed);
+        Duration::from_nanos(each.saturating_mul(groups)) >= WORTH_SHARING
+    }
+
+    pub(super) fn note_time(&self, groups: u64, time: Duration) {
+        let each = time.as_nanos() as u64 / groups.max(1);
+        self.nanoseconds_per_group.store(each, Relaxed);
+    }
+}
+
+pub(super) struct Run<'a> {
+    pub code: &'a KernelCode,
+    pub history: &'a History,
+    pub build: &'a Build,
+    pub launch: Launch,
+    pub error: OnceLock<Error>,
+}
+
+impl Run<'_> {
+    pub(super) fn all(&self, groups: u64) {
+        if self.build.needs.waits != 0 {
+            return residency::run(self, groups);
+        }
+        if groups == 1 {
+            return self.some(0..1);
+        }
+        let mut done = 0;
+        if !self.history.is_worth_sharing(groups) {
+            // New arguments can make the same kernel slow, so look at the clock now and then.
+            let (start, mut elapsed) = (Instant::now(), Duration::ZERO);
+            while done < groups && elapsed < WORTH_SHARING {
+                let end = groups.min(8 * done + 1);
+                self.some(done..end);
+                (done, elapsed) = (end, start.elapsed());
+            }
+            self.history.note_time(done, elapsed);
+        }
+        pool::share(done..groups, &|piece| {
+            let start = (piece.start == 0).then(Instant::now);
+            self.some(piece.clone());
+            if let Some(start) = start {
+                self.history.note_time(piece.end, start.elapsed());
+            }
+        });
+    }
+
+    fn some(&self, groups: Range<u64>) {
+        if let Some(memories) = self.memories_of_this_thread() {
+            let mut groups = Some(groups);
+            self.each(memories, || groups.take());
+        }
+    }
+
+    pub(super) fn name(&self) -> &String {
+        &self.code.kernel().name
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.launch.abandoned.load(Relaxed)
+    }
+
+    fn fail(&self, error: Error) {
+        self.error.get_or_init(|| error);
+        self.launch.abandoned.store(true, Relaxed);
+    }
+
+    pub(super) fn sizes(&self) -> Sizes {
+        let lane_bytes = (self.launch.private_size + PRIVATE_SLACK) as usize;
+        Sizes {
+            shared: self.launch.shared_size as usize,
+            private: self.build.needs.private_lanes as usize * lane_bytes,
+            frames: self.build.needs.frame_bytes as usize,
+        }
+    }
+
+    /// Without them, the dispatch has failed.
+    pub(super) fn memories_of_this_thread(&self) -> Option<Memories> {
+        let kernel = || self.name().clone();
+        let fail = |_| self.fail(Error::OutOfMemory { kernel: kernel() });
+        memory::of_this_thread(self.sizes()).map_err(fail).ok()
+    }
+
+    /// Runs the workgroups that `next` gives, until it has no more or the dispatch has failed.
+    /// `memories` have this run's [`sizes`](Self::sizes).
+    #[inline]
+    pub(super) fn each(&self, memories: Memories, next: impl FnMut() -> Option<Range<u64>>) {
+        // A helper that unwound would leave the queue's thread waiting for it.
+        let panicked = |reason: ironstone_core::Error| {
+            Err(Error::Internal {
+                kernel: self.name().clone(),
+                reason: reason.to_string(),
+            })
+        };
+        let ending = threads::contain(|| Ok(self.try_each(memories, next)));
+        if let Err(error) = ending.unwrap_or_else(panicked) {
+            self.fail(error);
+        }
+    }
+
+    #[inline]
+    fn try_each(
+        &self,
+        memories: Memories,
+        mut next: impl FnMut() -> Option<Range<u64>>,
+    ) -> Result<(), Error> {
+        let Memories {
+            shared,
+            private,
+            frames,
+        } = memories;
+        let (entry, launch) = (self.build.entry, &self.launch);
+        let work = || {
+            let mut status = 0;
+            while status == 0
+                && !self.is_abandoned()
+                && let Some(Range { start, end }) = next()
+            {
+                // SAFETY: the memories have the sizes that the build asks for, and the caller of
+                // `Kernel::run` vouches for the launch.
+                status = unsafe { entry(launch, shared, private, frames, start, end) };
+            }
+            status
+        };
+        // SAFETY: the loop holds nothing while the kernel runs.
+        let call = || unsafe { fault::call(work) };
+        let object = self.code.object();
+        let ending = checking::watch(object, self.name(), launch, launch.shared_size, call);
+        let kernel = || self.name().clone();
+        match ending.map(Trap::from_word) {
+            Ok(None) => Ok(()),
+            Ok(Some(Trap::StackOverflow)) => Err(Error::StackOverflow {
+                kernel: kernel(),
+                size: launch.private_size,
+            }),
+            Ok(Some(trap)) => Err(Error::Trap {
+                kernel: kernel(),
+                trap,
+            }),
+            Err(address) => Err(Error::MemoryFault {
+                kernel: kernel(),
+                address,
+            }),
+        }
+    }
+}
