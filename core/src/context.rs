@@ -6,9 +6,9 @@ use std::sync::{Arc, Once, Weak};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
+use crate::in_flight::KernelNames;
 use crate::queue::{Orphans, Queue};
 use crate::services::Services;
-use crate::suspects::Roster;
 use crate::{Device, DeviceInfo, Error, Gauge, Link, Result, process};
 
 /// A size, in bytes, that applications can tune.
@@ -40,7 +40,7 @@ pub struct Context {
     services: Mutex<(u64, Arc<Services>)>,
     /// The first fault of a dropped stream that the application has yet to hear of.
     pub(crate) inherited_fault: Mutex<Option<Error>>,
-    pub(crate) roster: Roster,
+    pub(crate) kernel_names: KernelNames,
     pub(crate) at_exit: Once,
 }
 
@@ -77,7 +77,7 @@ impl Context {
             borrowers: Mutex::default(),
             services: Mutex::default(),
             inherited_fault: Mutex::default(),
-            roster: Roster::default(),
+            kernel_names: KernelNames::default(),
             at_exit: Once::new(),
         });
         process::watch(&context);

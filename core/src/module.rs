@@ -148,7 +148,7 @@ impl Module {
         let function = Arc::new(Function {
             hidden: HiddenArguments::of(&metadata, &self.image.object),
             kernel,
-            number: self.context().roster.enrol(&metadata),
+            number: self.context().kernel_names.register(&metadata),
             image: self.image.clone(),
             metadata: metadata.clone(),
             info,
@@ -310,7 +310,7 @@ pub struct Function {
     pub(crate) kernel: Arc<dyn Kernel>,
     image: Arc<Image>,
     pub(crate) metadata: Arc<code_object::Kernel>,
-    /// Its number on the context's roster.
+    /// Its number in the context's `KernelNames`.
     pub(crate) number: u64,
     info: WorkGroupInfo,
     pub(crate) hidden: HiddenArguments,

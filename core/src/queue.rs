@@ -22,8 +22,8 @@ pub(crate) use self::orphans::Orphans;
 use self::plan::Plan;
 use self::watcher::Watched;
 use crate::event::{Dependency, Position, Stamps};
+use crate::in_flight::{self, Launched};
 use crate::services::Services;
-use crate::suspects::{self, Launched};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::sync::{self, Condvar, Mutex, MutexGuard};
 use crate::threads::contain;
@@ -78,7 +78,7 @@ pub(crate) struct Queue {
     pub(crate) last_hostcall_tick: AtomicU64,
     pub(crate) launched: Launched,
     /// A failure of the whole device, with the kernels that were in flight when it was first seen.
-    accusation: OnceLock<Error>,
+    explained: OnceLock<Error>,
     /// Its stream has been dropped.
     orphaned: AtomicBool,
     /// The latest error that a wait has given the application.
@@ -117,7 +117,7 @@ impl Queue {
             failed_at_exit: AtomicBool::new(false),
             last_hostcall_tick: AtomicU64::new(0),
             launched: Launched::default(),
-            accusation: OnceLock::new(),
+            explained: OnceLock::new(),
             orphaned: AtomicBool::new(false),
             reported: parking_lot::Mutex::default(),
             branches: Branches::default(),
@@ -309,12 +309,12 @@ impl Queue {
     #[cold]
     fn explain(&self, error: Error) -> Error {
         let is_same_kind = |known: &&Error| mem::discriminant(*known) == mem::discriminant(&error);
-        if let Some(known) = self.accusation.get().filter(is_same_kind) {
+        if let Some(known) = self.explained.get().filter(is_same_kind) {
             return known.clone();
         }
-        let accusation = suspects::accuse(&self.context, &error);
-        let remember = |accusation: &Error| _ = self.accusation.set(accusation.clone());
-        accusation.inspect(remember).unwrap_or(error)
+        let explained = in_flight::with_kernel_names(&self.context, &error);
+        let remember = |explained: &Error| _ = self.explained.set(explained.clone());
+        explained.inspect(remember).unwrap_or(error)
     }
 
     pub(crate) fn last_tick(&self) -> Tick {

@@ -15,11 +15,11 @@ const SLOTS: usize = 32;
 
 /// The kernels that a context has made.
 #[derive(Default)]
-pub(crate) struct Roster(Mutex<Vec<(u64, Weak<Kernel>)>>);
+pub(crate) struct KernelNames(Mutex<Vec<(u64, Weak<Kernel>)>>);
 
-impl Roster {
+impl KernelNames {
     /// Returns the number by which queues know the kernel.
-    pub(crate) fn enrol(&self, kernel: &Arc<Kernel>) -> u64 {
+    pub(crate) fn register(&self, kernel: &Arc<Kernel>) -> u64 {
         let mut kernels = self.0.lock();
         let number = kernels.last().map_or(1, |(last, _)| last + 1);
         if kernels.len() == kernels.capacity() {
@@ -56,7 +56,7 @@ impl Launched {
 }
 
 /// `error` with the kernels in flight, if it is a failure of the whole device.
-pub(crate) fn accuse(context: &Context, error: &Error) -> Option<Error> {
+pub(crate) fn with_kernel_names(context: &Context, error: &Error) -> Option<Error> {
     let names_no_kernel = context.info().kind == DeviceKind::AmdGpu;
     let (variant, reason): (fn(String) -> Error, _) = match error {
         Error::DeviceLost(reason) => (Error::DeviceLost, reason),
@@ -66,7 +66,9 @@ pub(crate) fn accuse(context: &Context, error: &Error) -> Option<Error> {
     };
     let queues = context.queues();
     let numbers = queues.iter().flat_map(|queue| queue.unfinished_kernels());
-    let names: BTreeSet<_> = numbers.filter_map(|n| context.roster.name(n)).collect();
+    let names: BTreeSet<_> = numbers
+        .filter_map(|n| context.kernel_names.name(n))
+        .collect();
     let names = Vec::from_iter(names).join("`, `");
     (!names.is_empty()).then(|| variant(format!("{reason}; kernels in flight: `{names}`")))
 }
