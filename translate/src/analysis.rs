@@ -11,7 +11,7 @@ pub(crate) mod trip_counts;
 mod uniformity;
 mod waiting;
 
-pub(crate) use bdd::Formula;
+pub(crate) use bdd::{Diagrams, Formula};
 pub use cfg::Cfg;
 pub use known_bits::KnownBits;
 pub use loops::{Loop, Loops};

@@ -3,6 +3,8 @@
 //! RDNA 2 has no such atomic for global memory, and OpenCL C has none at all. Under contention the
 //! loop takes time in the square of the number of threads, where other GPUs add in their caches.
 
+mod attempts;
+
 use crate::Context;
 use crate::ir::edit::{Replacements, end_after_one_round};
 use crate::ir::{AtomicOp, Block, Function, IntCond, Op, Type, Value};
@@ -10,9 +12,15 @@ use rustc_hash::FxHashSet;
 
 /// A loop of one block, in which each lane tries until memory held what it `expected`.
 struct SwapLoop {
+    /// The back edge's place among the phis' arguments.
+    back: usize,
     swap: Value,
     /// The last attempt's result, or a load of the same address.
     expected: Value,
+    /// Whether memory held that.
+    succeeded: Value,
+    /// The lanes that try again.
+    failed: Value,
     addend: Value,
 }
 
@@ -84,31 +92,20 @@ impl SwapLoop {
         let is_old = |value| function.operands(value, Op::Bitcast) == Some([expected]);
         let addend = function.partner(sum, Op::FAdd, is_old)?;
 
-        // Other phis may only keep the results of lanes that are done, so none can count rounds.
-        let only_keeps = |phi: Value| {
-            let mut users = data
-                .body
-                .iter()
-                .filter(|&&user| function[user].args.contains(&phi));
-            function[phi].ty == Type::Bool
-                || users.all(|&user| {
-                    function
-                        .operands(user, Op::Select)
-                        .is_some_and(|[m, new, _]| m == mask && new != phi)
-                })
-        };
         let changing = derived(function, block, &[&data.phis[..], &[expected]].concat());
-        let is_plain = data
-            .phis
-            .iter()
-            .all(|&phi| phi == expected || only_keeps(phi));
-        (is_plain && !changing.contains(&address) && !changing.contains(&addend)).then_some(
-            SwapLoop {
-                swap,
-                expected,
-                addend,
-            },
-        )
+        let found = SwapLoop {
+            back,
+            swap,
+            expected,
+            succeeded,
+            failed,
+            addend,
+        };
+        let is_plain = data.preds.len() == 2
+            && !changing.contains(&address)
+            && !changing.contains(&addend)
+            && attempts::are_unobserved(function, block, &found);
+        is_plain.then_some(found)
     }
 
     /// Leaves the one round in which the guess was right.
@@ -121,7 +118,17 @@ impl SwapLoop {
         let old = function.create(add, float, &[mask, address, self.addend], swap.origin);
         let bits = function.create(Op::Bitcast, swap.ty, &[old], swap.origin);
         replacements.insert(self.swap, bits);
-        replacements.insert(self.expected, bits);
+        let always = function.create(Op::Const(1), Type::Bool, &[], swap.origin);
+        replacements.insert(self.succeeded, always);
+        // The lanes that never entered the loop keep their register.
+        let kept_guess = function
+            .operands::<2>(self.expected, Op::Phi)
+            .map(|guesses| {
+                let args = [mask, bits, guesses[1 - self.back]];
+                function.create(Op::Select, swap.ty, &args, swap.origin)
+            });
+        replacements.insert(self.expected, kept_guess.unwrap_or(bits));
+        let new = Vec::from_iter([old, bits, always].into_iter().chain(kept_guess));
 
         let later = derived(function, block, &[self.expected]);
         let data = &mut function[block];
@@ -129,7 +136,7 @@ impl SwapLoop {
         let (earlier, rest) = data.body.split_at(place.unwrap_or(0));
         let (moved, kept): (Vec<_>, Vec<_>) =
             earlier.iter().partition(|value| later.contains(value));
-        data.body = [&kept[..], &[old, bits], &moved, rest].concat();
+        data.body = [&kept[..], &new, &moved, rest].concat();
         end_after_one_round(function, block, swap.origin);
     }
 }
