@@ -140,6 +140,10 @@ pub struct KernelFacts {
     pub private_size: u32,
     /// Whether the kernel needs more private memory than `private_size`, as a launch provides.
     pub dynamic_stack: bool,
+    /// Whether the kernel is told where the shared aperture is. Folding constants can hide that.
+    pub knows_shared_aperture: bool,
+    /// The same for the private aperture.
+    pub knows_private_aperture: bool,
     pub kernarg_size: u32,
     /// The offsets of the hidden 16-bit arguments that hold the workgroup size (code object v5).
     pub hidden_group_size: [Option<u32>; 3],

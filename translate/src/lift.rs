@@ -70,11 +70,17 @@ fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<F
             writing: Cell::new(ir.truth(true)),
             facts: Cell::default(),
             divisions: RefCell::default(),
+            has_read_shared_aperture: Cell::new(false),
+            has_read_private_aperture: Cell::new(false),
         };
         wave.start();
         prepare(&wave);
         let indirect = calls::lift_from(&wave, &images, &jumps, entry)?;
+        let has_read_shared = wave.has_read_shared_aperture.get();
+        let has_read_private = wave.has_read_private_aperture.get();
         let mut function = ir.finish();
+        function.facts.knows_shared_aperture |= has_read_shared;
+        function.facts.knows_private_aperture |= has_read_private;
         let mut is_complete = true;
         for ((code, jumps), addresses) in images.iter().zip(&mut jumps).zip(indirect.addresses) {
             is_complete &= !jumps.learn(&function, &addresses, |at| code.has_instruction_at(at));
@@ -101,6 +107,8 @@ struct Wave<'a> {
     writing: Cell<Expr<'a>>,
     facts: Cell<Facts>,
     divisions: RefCell<Divisions<'a>>,
+    has_read_shared_aperture: Cell<bool>,
+    has_read_private_aperture: Cell<bool>,
 }
 
 /// The instruction, or this form of it, has no translation.

@@ -77,6 +77,8 @@ fn read_header(line: &str) -> Parsed<Function> {
             ["independent"] => function.needs_other_lanes = false,
             ["no_exchanges"] => function.exchanges_registers = false,
             ["dynamic_stack"] => facts.dynamic_stack = true,
+            ["shared_aperture"] => facts.knows_shared_aperture = true,
+            ["private_aperture"] => facts.knows_private_aperture = true,
             ["shared", bytes] => facts.shared_size = number(bytes)?,
             ["private", bytes] => facts.private_size = number(bytes)?,
             ["arguments", bytes] => facts.kernarg_size = number(bytes)?,

@@ -59,6 +59,8 @@ impl Function {
             ("independent", !self.needs_other_lanes),
             ("no_exchanges", !self.exchanges_registers),
             ("dynamic_stack", facts.dynamic_stack),
+            ("shared_aperture", facts.knows_shared_aperture),
+            ("private_aperture", facts.knows_private_aperture),
         ];
         for (name, _) in flags.into_iter().filter(|&(_, holds)| holds) {
             write!(f, ", {name}")?;

@@ -26,6 +26,8 @@ pub(super) fn facts(kernel: &Kernel) -> KernelFacts {
         shared_size: kernel.group_segment_fixed_size,
         private_size: kernel.private_segment_fixed_size,
         dynamic_stack: kernel.uses_dynamic_stack,
+        knows_shared_aperture: offset(HiddenSharedBase).is_some(),
+        knows_private_aperture: offset(HiddenPrivateBase).is_some(),
         kernarg_size: kernel.kernarg_segment_size,
         hidden_group_size: [HiddenGroupSizeX, HiddenGroupSizeY, HiddenGroupSizeZ].map(offset),
         hidden_remainder: [HiddenRemainderX, HiddenRemainderY, HiddenRemainderZ].map(offset),

@@ -146,8 +146,10 @@ impl<'a> Wave<'a> {
             Operand::Float(index) => constant(INLINE_FLOATS[usize::from(index)].to_bits()),
             Operand::Aperture { private, limit } => {
                 let aperture = if private {
+                    self.has_read_private_aperture.set(true);
                     PRIVATE_APERTURE
                 } else {
+                    self.has_read_shared_aperture.set(true);
                     SHARED_APERTURE
                 };
                 constant(u64::from(aperture) << 32 | if limit { u32::MAX.into() } else { 0 })

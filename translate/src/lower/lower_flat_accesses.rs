@@ -20,7 +20,7 @@ pub fn run(cx: &mut Context) {
     ]
     .into_iter()
     .filter(|&(space, aperture)| {
-        (cx.is_exact() || mentions(function, aperture)) && (space == Space::Shared || has_private)
+        (cx.is_exact() || knows(function, aperture)) && (space == Space::Shared || has_private)
     })
     .collect();
     // The parts of each wide load, with the lanes that each serves.
@@ -51,9 +51,15 @@ pub fn run(cx: &mut Context) {
 
 type Parts = SmallVec<[(Value, Value); 3]>;
 
-/// A pointer into an aperture is of use only within its own dispatch, so this code made it.
-fn mentions(function: &Function, aperture: u32) -> bool {
-    (function.values()).any(|value| is_in_aperture(function, value, aperture))
+/// Whether the kernel can make a pointer into `aperture`. One is of use only within its own dispatch.
+fn knows(function: &Function, aperture: u32) -> bool {
+    let is_told = match aperture {
+        SHARED_APERTURE => function.facts.knows_shared_aperture,
+        _ => function.facts.knows_private_aperture,
+    };
+    is_told
+        || function.has(|op| op == Op::Input(Input::QueueAddress))
+        || (function.values()).any(|value| is_in_aperture(function, value, aperture))
 }
 
 /// Whether `value` is a constant pointer into or just beside `aperture`, or the high word of one.

@@ -53,6 +53,7 @@ fn promote(cx: &Context) -> Option<Context> {
             let name = &function.facts.name;
             tracing::debug!(round, is_complete, "following the stack of {name}");
             function.remove(|op| matches!(op, Op::Probe(_)));
+            function.facts.knows_private_aperture = false;
             return is_complete.then_some(trial);
         }
     }

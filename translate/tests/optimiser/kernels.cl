@@ -68,6 +68,12 @@ kernel __attribute__((reqd_work_group_size(32, 1, 1))) void reverses(global int 
     data[ID] = shared[31 - t];
 }
 
+kernel void tags_a_pointer(volatile global ulong *slot, ulong tag) {
+    local int word;
+    *slot = (ulong)(generic int *)&word | 0xab00000000000000;
+    *(generic int *)(*slot ^ tag) = 7;
+}
+
 kernel void chases(global ulong *pointers) { *(int *)pointers[ID] += 1; }
 
 #define ADD(pointer, x) __opencl_atomic_fetch_add(pointer, x, __ATOMIC_RELAXED, __OPENCL_MEMORY_SCOPE_DEVICE)

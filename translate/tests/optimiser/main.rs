@@ -172,6 +172,12 @@ fn a_flat_pointer_is_global_where_the_kernel_makes_no_other() {
 }
 
 #[test]
+fn a_pointer_with_a_tag_may_still_be_to_shared_memory() {
+    let function = optimised("tags_a_pointer", None);
+    assert_count(&function, 1, |op| op.space() == Some(Space::Shared));
+}
+
+#[test]
 fn a_loop_that_adds_a_float_by_swapping_is_one_atomic() {
     for (kernel, additions, swaps) in [
         ("scatters", 2, 0),
