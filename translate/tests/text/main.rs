@@ -35,6 +35,8 @@ fn settings(text: &str) -> Result<(Assumptions, Abilities)> {
                 assumptions.workgroup_size = Some([x.parse()?, y.parse()?, z.parse()?])
             }
             ["divergence"] => abilities.divergence = true,
+            ["halves"] => abilities.halves = true,
+            ["matrices"] => abilities.matrices = true,
             ["serial_waves"] => abilities.serial_waves = true,
             _ => bail!("`{item}` is no setting"),
         }
