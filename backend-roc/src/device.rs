@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ironstone_core::{
-    CodeObject, Coherence, Device, DeviceInfo, Error, Features, Link, Memory, MemoryKind, Priority,
-    Program, Result, SharingKey, VirtualGpu, VirtualMemory,
+    Checker, CodeObject, Coherence, Device, DeviceInfo, Error, Features, Link, Memory, MemoryKind,
+    Priority, Program, Result, SharingKey, VirtualGpu, VirtualMemory,
 };
 use ironstone_hsa_sys::HSA_AMD_AGENT_INFO_MEMORY_AVAIL;
 
@@ -28,10 +28,14 @@ struct HsaDevice {
     peers: Arc<Peers>,
     directory: Directory,
     address_space: Option<AddressSpace>,
+    checker: Option<&'static dyn Checker>,
 }
 
 /// The runtime's GPUs. One that cannot be used does not hide the others.
-pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
+pub(crate) fn all(
+    runtime: &'static Runtime,
+    checker: Option<&'static dyn Checker>,
+) -> Result<Vec<Arc<dyn Device>>> {
     let mut gpus = Vec::new();
     let mut failure = Error::Unavailable("the HSA runtime finds no GPU".into());
     for &handle in &runtime.gpus {
@@ -56,6 +60,7 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
             peers: Peers::new(agent, directory.clone()),
             directory: directory.clone(),
             address_space: AddressSpace::of(agent, directory.clone()),
+            checker,
         })
     };
     Ok(gpus.into_iter().map(device).collect())
@@ -65,6 +70,10 @@ pub(crate) fn all(runtime: &'static Runtime) -> Result<Vec<Arc<dyn Device>>> {
 unsafe impl Device for HsaDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn checker(&self) -> Option<&dyn Checker> {
+        self.checker
     }
 
     fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>> {

@@ -28,7 +28,7 @@ use std::ffi::CStr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use ironstone_core::{Device, Error, Result};
+use ironstone_core::{Checker, Device, Error, Result};
 use ironstone_hsa_sys::{Api, UNREPLACED_SUFFIX};
 
 use crate::runtime::Runtime;
@@ -47,7 +47,7 @@ pub fn amd_devices() -> Result<Vec<Arc<dyn Device>>> {
         let reason = "this process has Ironstone's HSA runtime in the place of AMD's";
         return Err(Error::Unavailable(reason.into()));
     }
-    device::all(runtime)
+    device::all(runtime, None)
 }
 
 /// The host's processor, as the GPUs of the embedded `hsa-cpu`.
@@ -58,7 +58,12 @@ pub fn cpu_devices() -> Result<Vec<Arc<dyn Device>>> {
         let api = unsafe { Api::from_resolver(ironstone_hsa_cpu::resolve) };
         Runtime::start(api.map_err(|error| Error::Unavailable(error.to_string()))?)
     });
-    device::all(runtime.as_ref().map_err(Error::clone)?)
+    device::all(runtime.as_ref().map_err(Error::clone)?, cpu_checker())
+}
+
+/// The checker of the [`cpu_devices`], if they have one. Asking starts no runtime.
+pub fn cpu_checker() -> Option<&'static dyn Checker> {
+    ironstone_hsa_cpu::checker()
 }
 
 /// Asks the kernel, since under `ironstone run` the C library finds a `/dev/kfd` on any machine.

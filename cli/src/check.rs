@@ -10,8 +10,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use ironstone::Backend;
-use ironstone_core::checking::JOURNAL_VARIABLE;
-use ironstone_hsa_cpu::check::{Kind, Summary};
+use ironstone_instrument::check::{JOURNAL_VARIABLE, Kind, Summary};
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -103,6 +103,11 @@ pub unsafe trait Device: Send + Sync {
         &image::Translated
     }
 
+    /// Its checker, if its kernels are being checked.
+    fn checker(&self) -> Option<&dyn Checker> {
+        None
+    }
+
     /// Bytes of device memory still free, if the driver can tell.
     fn available_memory(&self) -> Option<u64> {
         None
@@ -127,6 +132,22 @@ pub unsafe trait Device: Send + Sync {
         let _ = compute_units;
         Err(Error::NotSupported("compute unit masks".into()))
     }
+}
+
+/// What finds the memory errors of a device's kernels, and the application's leaks. The memory of
+/// a device that has one is never pooled, since reuse would hide overruns and uses after a free.
+pub trait Checker: Sync {
+    /// What goes before the user's options when source is built at run time.
+    fn build_options(&self) -> &[&str];
+
+    /// The application has been given the allocation at `address`, and should free it.
+    fn note_acquired(&self, address: Address);
+
+    /// The application has given up the allocation at `address`, which may be freed later.
+    fn note_released(&self, address: Address);
+
+    /// Whether `address` lies among those that it keeps for allocations, live or not.
+    fn has_reserved(&self, address: Address) -> bool;
 }
 
 /// What lies between two devices.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::in_flight::KernelNames;
 use crate::queue::{Orphans, Queue};
 use crate::services::Services;
-use crate::{Device, DeviceInfo, Error, Gauge, Link, Result, process};
+use crate::{Checker, Device, DeviceInfo, Error, Gauge, Link, Result, process};
 
 /// A size, in bytes, that applications can tune.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +90,11 @@ impl Context {
 
     pub fn device(&self) -> &Arc<dyn Device> {
         &self.device
+    }
+
+    /// The device's checker, under `ironstone run --check`.
+    pub fn checker(&self) -> Option<&dyn Checker> {
+        self.device.checker()
     }
 
     /// Bytes of device memory that are still free.

@@ -5,7 +5,6 @@
 //! [`Function`]s, [`Stream`]s of [`Operation`]s, and [`Event`]s. Everything is validated here, once.
 
 mod backend;
-pub mod checking;
 mod context;
 pub mod crowding;
 mod error;
@@ -35,7 +34,7 @@ pub use backend::{
     ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
     MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
 };
-pub use backend::{Advice, Coherence, Migratable, Place};
+pub use backend::{Advice, Checker, Coherence, Migratable, Place};
 pub use context::{Context, Limit};
 pub use error::{Error, Result};
 pub use event::{Event, Status, Times};

@@ -200,6 +200,20 @@ impl Allocation {
         &self.span
     }
 
+    /// Tells the device's checker, if it has one, that the application must now free this.
+    pub fn note_acquired(&self) {
+        if let Some(checker) = self.span.context.checker() {
+            checker.note_acquired(self.address());
+        }
+    }
+
+    /// Tells it that the application has done so, though work may keep the memory for longer.
+    pub fn note_released(&self) {
+        if let Some(checker) = self.span.context.checker() {
+            checker.note_released(self.address());
+        }
+    }
+
     /// Waits for the work of its device, and of each other one that has been asked to copy it.
     pub fn synchronize(&self) -> Result<()> {
         for borrower in self.span.borrowers() {

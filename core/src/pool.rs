@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 pub use self::frees::FreeMark;
 pub(crate) use self::frees::Frees;
-use crate::{Allocation, Context, Error, Event, MemoryKind, Result, Status, Stream, checking};
+use crate::{Allocation, Context, Error, Event, MemoryKind, Result, Status, Stream};
 
 /// A number of bytes, and the most that it has been.
 #[derive(Clone, Copy, Default)]
@@ -161,7 +161,7 @@ impl Pool {
         let mut state = self.state.lock();
         state.attributes.used.subtract(allocation.size());
         // Using the block again would hide its true size, and any use after this.
-        if checking::is_on() {
+        if self.context.checker().is_some() {
             state.attributes.reserved.subtract(allocation.size());
             return drop(state);
         }

@@ -15,9 +15,7 @@ use std::ffi::c_uint;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use ironstone_core::{
-    ALLOCATION_ALIGNMENT, Address, Allocation, Error, MemoryKind, Span, checking,
-};
+use ironstone_core::{ALLOCATION_ALIGNMENT, Address, Allocation, Error, MemoryKind, Span};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -102,7 +100,7 @@ impl Block {
             _ => allocation.address(),
         };
         if !matches!(kind, Kind::ManagedVariable(_)) {
-            checking::note_allocated(address);
+            allocation.note_acquired();
         }
         BLOCKS.lock().insert(id, Self::new(allocation, kind, flags));
         address
@@ -125,7 +123,7 @@ impl Block {
             _ if offset > 0 => return None,
             _ => {}
         }
-        checking::note_released(address);
+        block.allocation.note_released();
         blocks.remove(&span.id)
     }
 
@@ -149,7 +147,7 @@ impl Block {
 pub(crate) fn lend(allocation: &Arc<Allocation>, loan: graph::memory::Loan) {
     let mut blocks = BLOCKS.lock();
     let block = blocks.entry(allocation.span().id).or_insert_with(|| {
-        checking::note_allocated(allocation.address());
+        allocation.note_acquired();
         Block::new(allocation.clone(), Kind::Lent(Arc::default()), 0)
     });
     if let Kind::Lent(loans) = &block.kind {

@@ -8,7 +8,7 @@ use ironstone_compiler::{
     self as compiler, BinaryKind, Build, Error, Input, Language, Options, Output, ProgramBinary,
     Stage,
 };
-use ironstone_core::{Features, Module, checking, messages};
+use ironstone_core::{Features, Module, messages};
 use opencl_sys::*;
 
 use crate::context::Context;
@@ -120,7 +120,8 @@ impl Job {
         target: TargetId,
         step: Step<'_>,
     ) -> compiler::Result<DeviceBuild> {
-        let added = checking::build_options().join(" ");
+        let checker = device.core.checker();
+        let added = checker.map_or_else(String::new, |it| it.build_options().join(" "));
         let options = Options::parse(&format!("{added} {}", self.options))?;
         options.check_library_options(self.codes.failure == LINK.failure)?;
         let features = device.extensions().chain(device.language_features());

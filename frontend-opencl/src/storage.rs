@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use ironstone_core::{
     Address, Allocation, Coherence, Context, Event, Features, MemoryKind, Record, Result, Status,
-    Stream, Transfer, checking,
+    Stream, Transfer,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -52,7 +52,7 @@ impl Residence {
 impl Drop for Storage {
     fn drop(&mut self) {
         if let Some(allocation) = self.replicas[self.home].allocation.get() {
-            checking::note_released(allocation.address());
+            allocation.note_released();
         }
     }
 }
@@ -96,9 +96,8 @@ impl Storage {
             }),
             shadow: OnceLock::new(),
         };
-        let address = storage.address_on(home)?;
         if !in_place {
-            checking::note_allocated(address);
+            (storage.allocated(&storage.replicas[home].allocation, home, kind)?).note_acquired();
         }
         Ok(storage)
     }

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 
 use ironstone_core::{
-    ALLOCATION_ALIGNMENT, Address, Allocation, Coherence, Features, MemoryKind, Operation,
-    Transfer, checking,
+    ALLOCATION_ALIGNMENT, Address, Allocation, Coherence, Features, MemoryKind, Operation, Transfer,
 };
 use opencl_sys::*;
 use parking_lot::Mutex;
@@ -54,7 +53,7 @@ impl SharedMemory {
 
     fn take(&self, address: Address) -> Option<Allocation> {
         let (allocation, _) = self.0.lock().remove(&address)?;
-        checking::note_released(allocation.address());
+        allocation.note_released();
         Some(allocation)
     }
 }
@@ -124,7 +123,7 @@ pub(crate) fn allocate(
             coherence,
         )
         .map_err(|error| context.report(error))?;
-    checking::note_allocated(allocation.address());
+    allocation.note_acquired();
     let address = allocation.address().next_multiple_of(alignment);
     context
         .shared_memory

@@ -5,7 +5,6 @@
 //! with ROCr: [`resolve`] stands in for `dlsym`. The `cli` crate's library adds them.
 
 mod api;
-pub mod check;
 mod engine;
 #[doc(hidden)]
 pub mod entry_points;
@@ -32,3 +31,8 @@ mod worker;
 
 pub use api::iterate_selected_agents;
 pub use entry_points::resolve;
+
+/// What checks the agents' kernels and memory, under `ironstone run --check`.
+pub fn checker() -> Option<&'static dyn ironstone_core::Checker> {
+    Some(ironstone_instrument::check::Checker::from_environment()?)
+}

@@ -22,7 +22,7 @@ pub use ironstone_core::{
     ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
     MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,
 };
-pub use ironstone_core::{Advice, Coherence, Migratable, Place};
+pub use ironstone_core::{Advice, Checker, Coherence, Migratable, Place};
 use parking_lot::Mutex;
 
 use crate::Result;

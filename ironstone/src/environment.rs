@@ -22,6 +22,11 @@ pub fn new_contexts() -> Result<Vec<Arc<Context>>> {
     Selector::from_environment()?.open(isa().as_deref())
 }
 
+/// The checker that the selected devices have, found without opening them.
+pub fn selected_checker() -> Option<&'static dyn ironstone_core::Checker> {
+    Selector::from_environment().ok()?.checker()
+}
+
 /// Comes before any search for devices.
 pub(crate) fn start() -> Result<()> {
     static LOGGING: Once = Once::new();

@@ -70,7 +70,7 @@ pub use stream::{Event, Stream};
 
 // For Ironstone's own frontends and command.
 #[doc(hidden)]
-pub use environment::{contexts, new_contexts};
+pub use environment::{contexts, new_contexts, selected_checker};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

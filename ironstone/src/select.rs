@@ -109,6 +109,14 @@ impl Selector {
         Ok(found.map(|(_, context)| context).collect())
     }
 
+    pub(crate) fn checker(&self) -> Option<&'static dyn ironstone_core::Checker> {
+        match self.backend? {
+            #[cfg(feature = "roc")]
+            Backend::Cpu => ironstone_backend_roc::cpu_checker(),
+            _ => None,
+        }
+    }
+
     pub(crate) fn find(&self, isa: Option<&str>) -> Result<Found<Arc<Context>>> {
         let contexts = match self.backend {
             Some(backend) => with_isa(self.pick(backend)?, isa),

@@ -143,6 +143,21 @@ fn a_report_names_the_thread_and_the_allocation() {
 }
 
 #[test]
+fn a_write_after_reads_races_with_another_waves_read() {
+    let finding = PLANTED.in_kernel("scaled_in_place");
+    assert_eq!(finding["related"][0]["thread"], json!([0, 0, 0]));
+    assert!(finding["thread"][0].as_u64() >= Some(32));
+}
+
+#[test]
+fn source_that_is_built_before_any_device_is_open_gets_lines() {
+    let outcome = Outcome::of(&[&hip("run_time.hip", "gfx1030", &["-lhiprtc"])]);
+    let finding = outcome.in_kernel("overrun");
+    assert_eq!(finding["kind"], "out-of-bounds");
+    assert_eq!(finding["line"], 2);
+}
+
+#[test]
 fn sound_kernels_give_no_report() {
     Outcome::of(&[&hip("sound.hip", "gfx1030", &["-g"])]).assert_is_clean();
 }

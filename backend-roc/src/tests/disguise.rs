@@ -48,6 +48,6 @@ impl Disguise {
         // SAFETY: `resolve` gives a function with the signature of each name.
         let api = unsafe { Api::from_resolver(resolve) }.unwrap();
         let runtime = Box::leak(Box::new(Runtime::start(api).unwrap()));
-        crate::device::all(runtime).unwrap().remove(0)
+        crate::device::all(runtime, None).unwrap().remove(0)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Graph, NodeId};
-use crate::{ALLOCATION_ALIGNMENT, Address, Allocation, Context, MemoryKind, Result, checking};
+use crate::{ALLOCATION_ALIGNMENT, Address, Allocation, Context, MemoryKind, Result};
 
 /// A search for the frees before a node stops at this many of the latest allocation nodes.
 const REMEMBERED: usize = 16;
@@ -91,7 +91,9 @@ impl Heap {
     /// Notes a free node. Memory that is not this graph's is ignored.
     pub fn free(&mut self, node: NodeId, address: Address) {
         // Using the memory again would hide its true size from the checker, and any use after this.
-        if let Some(part) = self.used.remove(&address).filter(|_| !checking::is_on()) {
+        if let Some(part) = self.used.remove(&address)
+            && part.chunk.context().checker().is_none()
+        {
             let freed_by = Some(node);
             self.vacant.insert(address, Part { freed_by, ..part });
         }

@@ -6,7 +6,7 @@ mod array;
 
 use std::ffi::{c_int, c_uint};
 
-use ironstone_core::{Address, Operation, Origin, Region, Span, Transfer, checking};
+use ironstone_core::{Address, Operation, Origin, Region, Span, Transfer};
 
 use super::attributes::{HIP_5, HIP_6, MemoryTypes};
 use crate::abi::{Handle, In, require};
@@ -177,8 +177,13 @@ impl Copy3d {
     fn names_lost_memory(&self, transfer: &Transfer) -> bool {
         let (to, from) = (transfer.destination.address, transfer.source.address);
         let is_unknown = |address| Span::find(address).is_none();
+        // Under the checker, freed memory stays mapped.
+        let is_reserved = |address| {
+            let checker = Device::current().ok().and_then(|it| it.context.checker());
+            checker.is_some_and(|checker| checker.has_reserved(address))
+        };
         let is_lost =
-            |address| is_unknown(address) && (checking::covers(address) || !is_readable(address));
+            |address| is_unknown(address) && (is_reserved(address) || !is_readable(address));
         match self.kind {
             HOST_TO_HOST => false,
             HOST_TO_DEVICE => is_lost(to),

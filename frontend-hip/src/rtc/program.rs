@@ -5,7 +5,6 @@ use std::path::Path;
 
 use ironstone_code_object::{Bytes, TargetId};
 use ironstone_compiler::{Build, Error, Input, Language, Options, Stage};
-use ironstone_core::checking;
 use parking_lot::Mutex;
 
 use super::{Failure, Result, names, target, texts};
@@ -33,7 +32,9 @@ struct Built {
 
 impl Program {
     fn compile(&mut self, options: Vec<String>) -> Result<Built, Error> {
-        let added = checking::build_options().iter().copied();
+        // Compiling opens no device, so that a process may fork afterwards.
+        let added = ironstone::selected_checker().into_iter();
+        let added = added.flat_map(|checker| checker.build_options()).copied();
         let options = Options::from_words(added.chain(options.iter().map(String::as_str)))?;
         let (target, is_bitcode) = (target(&options)?, options.relocatable_device_code());
         let source = [

@@ -3,7 +3,6 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use ironstone_core::checking::is_on;
 use ironstone_core::{has_partial_groups, print_assertion};
 use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::cpu::abi::Launch;
@@ -13,6 +12,7 @@ use ironstone_translate::link::LoadedImages;
 use parking_lot::Mutex;
 
 use super::build::{Build, Groups, build};
+use super::checking::is_on;
 use super::run::{History, Run};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
 use super::{fault, pool, residency};

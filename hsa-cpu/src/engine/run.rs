@@ -162,7 +162,7 @@ impl Run<'_> {
         // SAFETY: the loop holds nothing while the kernel runs.
         let call = || unsafe { fault::call(work) };
         let object = self.code.object();
-        let ending = checking::watch(object, self.name(), launch, launch.shared_size, call);
+        let ending = checking::monitor(object, self.name(), launch, call);
         let kernel = || self.name().clone();
         match ending.map(Trap::from_word) {
             Ok(None) => Ok(()),

@@ -59,8 +59,8 @@ __kernel void scan_in_place(ARGUMENTS) {
   scratch[ID] = 1;
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int step = 1; step < sixty_four; step *= 2) {
-    const int left = scratch[max((int)ID - step, 0)];
-    if (ID >= step) scratch[ID] += left; // finds: race
+    const int left = scratch[max((int)ID - step, 0)]; // finds: race
+    if (ID >= step) scratch[ID] += left;
     barrier(CLK_LOCAL_MEM_FENCE);
   }
   zeros[ID] = scratch[ID];

@@ -190,6 +190,16 @@ __global__ void last_writer_wins(int *out) {
   out[ID] = winner;
 }
 
+__global__ void scaled_in_place(float *out) {
+  __shared__ float scale;
+  if (threadIdx.x == 0) scale = 3;
+  __syncthreads();
+  float square = scale * scale; // finds: race
+  if (threadIdx.x == 0) scale = square;
+  __syncthreads();
+  out[ID] = square + scale;
+}
+
 __global__ void bytes_race(char *out) {
   __shared__ char bytes[66];
   bytes[threadIdx.x + 1] = threadIdx.x;
@@ -299,6 +309,7 @@ int main() {
   reverse_without_barrier<<<2, 128>>>(ints);
   with(zeros<float>(256), [&](auto *it) { tile_reused_too_soon<<<1, 64>>>(it, floats, 4); });
   last_writer_wins<<<1, 64>>>(ints);
+  scaled_in_place<<<1, 128>>>(floats);
   bytes_race<<<1, 64>>>((char *)ints);
   histogram_read_early<<<1, 128>>>(ints);
 

@@ -8,7 +8,7 @@ use addr2line::gimli::{
 };
 use ironstone_code_object::{CodeObject, Kernel};
 
-use crate::check::source::{Reader, dwarf};
+use crate::debug_info::{Reader, dwarf};
 
 /// How many typedefs, qualifiers and scopes may nest.
 const MAX_DEPTH: u32 = 64;

@@ -1,4 +1,4 @@
-//! Puts a suspect access in the user's terms.
+//! Turns a violation into a finding, with source locations, thread ids and the allocation.
 
 use std::ops::Range;
 
@@ -7,15 +7,15 @@ use ironstone_core::demangle;
 use ironstone_translate::ir::Space;
 
 use super::arrays::Arrays;
-use super::suspects::Suspect;
-use super::{Act, Dispatch, global};
+use super::violations::Violation;
+use super::{Dispatch, ThreadOp, global};
+use crate::check::allocation_log;
 use crate::check::arena::{Arena, Block};
 use crate::check::finding::{Access, Allocation, Finding, Kind, Memory, Operation, Related};
-use crate::check::owners;
 use crate::check::site::Event;
-use crate::check::source::{Lines, Location};
+use crate::debug_info::{Lines, Location};
 
-/// Further than this from every allocation, an address owes nothing to any: a 32-bit index times
+/// Further than this from every allocation, an address is attributed to none: a 32-bit index times
 /// the size of a large element.
 const MAX_DISTANCE: u64 = 1 << 38;
 
@@ -23,35 +23,39 @@ const MAX_DISTANCE: u64 = 1 << 38;
 const CLOSE: u64 = 1 << 16;
 
 /// A workgroup of a launch.
-pub(super) struct Scene<'a> {
+pub(super) struct Workgroup<'a> {
     pub dispatch: Dispatch<'a>,
     pub arrays: &'a Arrays,
     pub group: [u32; 3],
 }
 
-impl Scene<'_> {
-    pub fn describe(&self, suspect: &Suspect) -> Finding {
+impl Workgroup<'_> {
+    pub fn describe(&self, violation: &Violation) -> Finding {
         let lines = Lines::of(self.dispatch.object.bytes());
-        let mut frames = self.frames(lines.as_ref(), suspect.act);
-        let mut finding = Finding::new(suspect.kind, frames.remove(0));
+        let mut frames = self.frames(lines.as_ref(), violation.thread_op);
+        let mut finding = Finding::new(violation.kind, frames.remove(0));
         finding.inlined_at = frames;
         finding.kernel = Some(demangle(self.dispatch.kernel));
         finding.block = Some(self.group);
-        finding.thread = Some(self.thread(suspect.act));
-        let relate = |act: Act, operation| Related {
+        finding.thread = Some(self.thread(violation.thread_op));
+        let relate = |thread_op: ThreadOp, operation| Related {
             operation,
-            thread: self.thread(act),
-            location: self.frames(lines.as_ref(), act).remove(0),
+            thread: self.thread(thread_op),
+            location: self.frames(lines.as_ref(), thread_op).remove(0),
         };
-        let other = suspect.other.map(|act| relate(act, operation(act)));
-        let user = suspect.used_by.map(|act| relate(act, Operation::Use));
+        let other = violation
+            .other
+            .map(|thread_op| relate(thread_op, operation(thread_op)));
+        let user = violation
+            .used_by
+            .map(|thread_op| relate(thread_op, Operation::Use));
         finding.related.extend(other.into_iter().chain(user));
-        if suspect.kind != Kind::DivergentBarrier {
+        if violation.kind != Kind::DivergentBarrier {
             let local = |memory, size: u32| {
-                let offset = suspect.address as i32 as u64;
-                let within = (suspect.kind != Kind::OutOfBounds).then_some(offset as u32);
-                let array = suspect.array.or(within);
-                let array = array.and_then(|offset| self.arrays.at(suspect.space, offset));
+                let offset = violation.address as i32 as u64;
+                let within = (violation.kind != Kind::OutOfBounds).then_some(offset as u32);
+                let array = violation.array.or(within);
+                let array = array.and_then(|offset| self.arrays.at(violation.space, offset));
                 let range = array.map_or(0..size, |array| array.range.clone());
                 let allocation = Allocation {
                     name: array.and_then(|array| array.name.clone()),
@@ -60,28 +64,32 @@ impl Scene<'_> {
                 };
                 (memory, offset, Some(allocation))
             };
-            let (memory, address, allocation) = match suspect.space {
+            let (memory, address, allocation) = match violation.space {
                 Space::Shared => local(Memory::Shared, self.dispatch.shared_size),
                 Space::Private => local(Memory::Private, self.dispatch.private_size),
-                _ => (Memory::Global, suspect.address, self.near(suspect.address)),
+                _ => (
+                    Memory::Global,
+                    violation.address,
+                    self.near(violation.address),
+                ),
             };
             finding.allocation = allocation;
             finding.access = Some(Access {
-                operation: operation(suspect.act),
+                operation: operation(violation.thread_op),
                 memory,
                 address: address as i64,
-                bytes: suspect.bytes.into(),
+                bytes: violation.bytes.into(),
             });
         }
         finding
     }
 
     /// At least one place, starting with the innermost that is in the user's own source.
-    fn frames(&self, lines: Option<&Lines>, act: Act) -> Vec<Location> {
-        let instruction = act.origin.into();
+    fn frames(&self, lines: Option<&Lines>, thread_op: ThreadOp) -> Vec<Location> {
+        let instruction = thread_op.origin.into();
         let mut frames = lines.map_or(Vec::new(), |lines| lines.frames(instruction));
-        let is_telling = |frame: &Location| frame.is_users() && frame.line.is_some();
-        frames.drain(..frames.iter().position(is_telling).unwrap_or(0));
+        let has_user_line = |frame: &Location| frame.is_user_code() && frame.line.is_some();
+        frames.drain(..frames.iter().position(has_user_line).unwrap_or(0));
         if frames.is_empty() {
             frames.push(Location {
                 instruction,
@@ -96,13 +104,13 @@ impl Scene<'_> {
         frames
     }
 
-    fn thread(&self, act: Act) -> [u32; 3] {
+    fn thread(&self, thread_op: ThreadOp) -> [u32; 3] {
         let Dispatch {
             grid,
             workgroup_size,
             ..
         } = self.dispatch;
-        let mut rest = u32::from(act.thread);
+        let mut rest = u32::from(thread_op.thread);
         [0, 1, 2].map(|axis| {
             let left = grid[axis].saturating_sub(self.group[axis] * workgroup_size[axis]);
             let size = left.min(workgroup_size[axis]).max(1);
@@ -137,7 +145,7 @@ impl Scene<'_> {
             .or(own)
             .filter(|block| gap(block.range()) < MAX_DISTANCE)?;
         let argument = arguments.into_iter().find(|it| it.0.start == block.start);
-        let [allocated_at, freed_at] = owners::history(block.start);
+        let [allocated_at, freed_at] = allocation_log::history(block.start);
         Some(Allocation {
             argument: argument.as_ref().map(|it| it.1),
             name: argument.and_then(|it| it.2),
@@ -162,12 +170,12 @@ impl Scene<'_> {
     }
 }
 
-fn operation(act: Act) -> Operation {
-    match act.event {
+fn operation(thread_op: ThreadOp) -> Operation {
+    match thread_op.event {
         Event::Load => Operation::Read,
         Event::Store => Operation::Write,
         Event::Atomic => Operation::Atomic,
         Event::Barrier => Operation::Barrier,
-        Event::Mark | Event::Start | Event::Use => Operation::Use,
+        Event::ExecMarker | Event::Start | Event::Use => Operation::Use,
     }
 }

@@ -8,26 +8,26 @@ use std::{env, ptr};
 
 use memmap2::Mmap;
 
-use crate::check::source::{Lines, Location};
+use crate::debug_info::{Lines, Location};
 
 const MAX_FRAMES: usize = 48;
 /// How many of the application's frames are searched for one with a source line.
 const SEARCHED_FRAMES: usize = 6;
 /// The libraries that lie between the application and this one.
-const GO_BETWEENS: [&str; 2] = ["libOpenCL", "libamdhip64"];
+const API_LIBRARIES: [&str; 2] = ["libOpenCL", "libamdhip64"];
 const RTLD_DL_LINKMAP: i32 = 2;
 
 /// The return addresses on a thread's stack, innermost first.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Callers(Box<[usize]>);
+pub(crate) struct Backtrace(Box<[usize]>);
 
-impl Callers {
-    pub fn now() -> Callers {
+impl Backtrace {
+    pub fn capture() -> Backtrace {
         let mut frames = [ptr::null_mut(); MAX_FRAMES];
         // SAFETY: the buffer has the stated length.
         let count = unsafe { libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as i32) };
         let frames = frames.iter().take(count as usize);
-        Callers(frames.map(|&frame| frame as usize).collect())
+        Backtrace(frames.map(|&frame| frame as usize).collect())
     }
 
     /// The innermost call in the user's own source, or else the one that entered the runtime.
@@ -36,7 +36,10 @@ impl Callers {
         let runtime = calls.next()?.binary;
         let is_ours = |call: &Call| {
             let name = call.binary.file_name().unwrap_or_default().as_bytes();
-            call.binary == runtime || GO_BETWEENS.iter().any(|it| name.starts_with(it.as_bytes()))
+            call.binary == runtime
+                || API_LIBRARIES
+                    .iter()
+                    .any(|it| name.starts_with(it.as_bytes()))
         };
         let calls: Vec<_> = calls.skip_while(is_ours).take(SEARCHED_FRAMES).collect();
         calls.iter().find_map(Call::in_source).or_else(|| {
@@ -85,7 +88,7 @@ impl Call {
         // SAFETY: the process runs from this file, so it already relies on it not changing.
         let elf = unsafe { Mmap::map(&File::open(&self.binary).ok()?) }.ok()?;
         let frames = Lines::of(&elf)?.frames(self.instruction);
-        let mut call = frames.into_iter().find(Location::is_users)?;
+        let mut call = frames.into_iter().find(Location::is_user_code)?;
         if call.function.is_empty() {
             call.function = self.binary.display().to_string();
         }

@@ -1,4 +1,4 @@
-//! Holds each indexed access to shared or private memory to the one array that it serves.
+//! Checks each indexed access to shared or private memory against the bounds of its own array.
 //!
 //! An instruction's base only suggests its array, as compilers fold constant indices into it. So an
 //! access is wrong only if the instruction has also been inside that array, or if it starts exactly
@@ -12,8 +12,8 @@ use ironstone_translate::ir::Space;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::suspects::{Suspect, Suspects};
-use super::{Dispatch, Step};
+use super::violations::{Reporter, Violation};
+use super::{Dispatch, WaveOp};
 use crate::check::finding::Kind;
 use crate::check::site::Event;
 use crate::check::variables::{Array, Variables};
@@ -29,7 +29,7 @@ pub(super) struct Arrays {
 }
 
 /// The instructions, each with its base, that have been inside their arrays.
-pub(super) type Visited = FxHashSet<(u32, u32)>;
+pub(super) type SeenInBounds = FxHashSet<(u32, u32)>;
 
 impl Arrays {
     pub fn new(dispatch: Dispatch, kernel: &Kernel) -> Self {
@@ -77,23 +77,23 @@ impl Arrays {
         self.of(space).iter().find(|it| it.range.contains(&offset))
     }
 
-    fn meant_by(&self, space: Space, base: u32) -> Option<&Array> {
+    fn intended_by(&self, space: Space, base: u32) -> Option<&Array> {
         let is_just_above = |array: &&Array| array.range.start.wrapping_sub(base) <= MAX_UNDERSHOOT;
         (self.of(space).iter().find(is_just_above)).or_else(|| self.at(space, base))
     }
 
-    /// Deals with the lanes that leave their array, and returns the others.
-    pub fn confine(
+    /// Reports or taints the lanes that leave their array, and returns the others.
+    pub fn check_bounds(
         &self,
-        step: Step,
+        op: WaveOp,
         offsets: &[u32; MAX_LANES],
         probe: &mut Probe,
-        visited: &mut Visited,
-        suspects: &mut Suspects,
+        seen_in_bounds: &mut SeenInBounds,
+        reporter: &mut Reporter,
     ) -> u64 {
-        let (site, base) = (step.site, probe.wide[0] as u32);
-        let Some(Array { range, .. }) = self.meant_by(site.space, base) else {
-            return step.lanes;
+        let (site, base) = (op.site, probe.wide[0] as u32);
+        let Some(Array { range, .. }) = self.intended_by(site.space, base) else {
+            return op.lanes;
         };
         // A compiler may read the last bytes as a whole word.
         let length = match site.event {
@@ -102,32 +102,32 @@ impl Arrays {
         };
         let room = (range.end - range.start + 1).saturating_sub(length);
         let leaves = |lane: &usize| offsets[*lane].wrapping_sub(range.start) >= room;
-        let leaving = (step.each_lane().filter(leaves)).fold(0, |mask, lane| mask | 1 << lane);
-        if leaving != step.lanes {
-            visited.insert((site.origin, base));
+        let leaving = (op.each_lane().filter(leaves)).fold(0, |mask, lane| mask | 1 << lane);
+        if leaving != op.lanes {
+            seen_in_bounds.insert((site.origin, base));
         }
         if leaving == 0 {
-            return step.lanes;
+            return op.lanes;
         }
-        let has_visited = visited.contains(&(site.origin, base));
-        let mut lanes = step.lanes;
-        for lane in step.each_lane().filter(leaves) {
+        let was_in_bounds = seen_in_bounds.contains(&(site.origin, base));
+        let mut lanes = op.lanes;
+        for lane in op.each_lane().filter(leaves) {
             let offset = offsets[lane];
-            if !has_visited && (base != range.start || self.at(site.space, offset).is_some()) {
+            if !was_in_bounds && (base != range.start || self.at(site.space, offset).is_some()) {
                 continue;
             }
             lanes &= !(1 << lane);
-            let outside = Suspect {
+            let outside = Violation {
                 array: Some(range.start),
-                ..step.suspect(Kind::OutOfBounds, lane, offset.into())
+                ..op.violation(Kind::OutOfBounds, lane, offset.into())
             };
             if site.event != Event::Load {
-                suspects.report(outside);
+                reporter.report(outside);
                 continue;
             }
             for word in (0..site.words()).filter(|&word| site.uses_word(word)) {
                 if !range.contains(&offset.wrapping_add(4 * word as u32)) {
-                    probe.rows[word][lane] = suspects.doubt(outside);
+                    probe.rows[word][lane] = reporter.taint(outside);
                 }
             }
         }

@@ -31,9 +31,9 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    pub fn is_users(&self) -> bool {
-        let is_users = |file: &String| !LIBRARY_PATHS.iter().any(|part| file.contains(part));
-        self.file.as_ref().is_some_and(is_users)
+    pub fn is_user_code(&self) -> bool {
+        let is_user_code = |file: &String| !LIBRARY_PATHS.iter().any(|part| file.contains(part));
+        self.file.as_ref().is_some_and(is_user_code)
     }
 }
 
@@ -89,7 +89,7 @@ impl<'a> Lines<'a> {
             .collect()
     }
 
-    pub fn is_users(&self, instruction: u64) -> bool {
-        self.frames(instruction).iter().any(Location::is_users)
+    pub fn is_user_code(&self, instruction: u64) -> bool {
+        self.frames(instruction).iter().any(Location::is_user_code)
     }
 }

@@ -10,27 +10,27 @@ use rustc_hash::FxHashMap;
 /// How deep the expression of a condition is followed.
 const MAX_DEPTH: u32 = 8;
 
-pub(super) struct Structure {
+pub(super) struct ControlFlow {
     used_words: FxHashMap<Value, u16>,
     /// The last shared atomic on each address.
     atomics: FxHashMap<Value, Value>,
     polls: Vec<bool>,
     repeats_barrier: Vec<bool>,
-    branch_matters: Vec<bool>,
+    branch_is_use: Vec<bool>,
     /// For each block, the masks of the regions that end there and may have been skipped.
     skipped: Vec<Vec<Value>>,
 }
 
-impl Structure {
+impl ControlFlow {
     pub fn new(cx: &Context) -> Self {
         let function = cx.function();
         let count = function.blocks.len();
-        let mut this = Structure {
+        let mut this = ControlFlow {
             used_words: FxHashMap::default(),
             atomics: FxHashMap::default(),
             polls: vec![false; count],
             repeats_barrier: vec![false; count],
-            branch_matters: vec![false; count],
+            branch_is_use: vec![false; count],
             skipped: vec![Vec::new(); count],
         };
         for value in function.values() {
@@ -53,13 +53,13 @@ impl Structure {
             let repeats = blocks().any(|block| barriers[block]);
             blocks().for_each(|block| this.repeats_barrier[block] = repeats);
         }
-        this.judge_branches(function, &cx.cfg());
+        this.classify_branches(function, &cx.cfg());
         this
     }
 
-    /// A branch on a vote only skips work that is masked anyway. The masks carry its doubt into the
-    /// values that the work makes, so it matters at once only if the work writes memory.
-    fn judge_branches(&mut self, function: &Function, cfg: &Cfg) {
+    /// A branch on a vote only skips work that is masked anyway. The masks taint the
+    /// values that the work makes, so the branch itself is a use only if the work writes memory.
+    fn classify_branches(&mut self, function: &Function, cfg: &Cfg) {
         let writes = blocks_with(function, |op| {
             op.has_effect() && op.space().is_some_and(|space| space != Space::Private)
         });
@@ -75,7 +75,7 @@ impl Structure {
                     self.skipped[end.index()].extend(masks)
                 }
                 Some(_) => {}
-                None => self.branch_matters[block.index()] = true,
+                None => self.branch_is_use[block.index()] = true,
             }
         }
     }
@@ -98,9 +98,9 @@ impl Structure {
         self.repeats_barrier[block.index()]
     }
 
-    /// Whether a doubt about the branch that ends `block` is to be reported there.
-    pub fn branch_matters(&self, block: Block) -> bool {
-        self.branch_matters[block.index()]
+    /// Whether the branch that ends `block` is a use of its condition's taint.
+    pub fn branch_is_use(&self, block: Block) -> bool {
+        self.branch_is_use[block.index()]
     }
 
     pub fn masks_skipped_before(&self, block: Block) -> &[Value] {
@@ -148,7 +148,7 @@ fn find_votes(function: &Function, cond: Value, depth: u32, masks: &mut Vec<Valu
 
 /// If `exec` is a wider mask narrowed by a test of the thread's id, that wider mask, which is `None`
 /// for all lanes. A thread that returned is never tested again, but one that skipped an `if` is.
-pub(super) fn lanes_asked(
+pub(super) fn lanes_tested(
     function: &Function,
     uniformity: &Uniformity,
     exec: Value,

@@ -1,13 +1,14 @@
-//! Turns a lifted kernel into one that tells the watcher what it does.
+//! Inserts a probe before each access and barrier of a kernel, and code that propagates taints.
 //!
 //! Probes go in after optimisation, which moves and merges no access, but has by then resolved flat
 //! pointers, folded the loads of arguments and dropped the words that nothing reads.
 
-mod bases;
-mod doubts;
+mod array_bases;
+mod attribute_to_callers;
+mod control_flow;
 mod editor;
-mod marks;
-mod structure;
+mod preserve_exec;
+mod taint;
 
 use ironstone_code_object::CodeObject;
 use ironstone_translate::analysis::Uniformity;
@@ -16,72 +17,60 @@ use ironstone_translate::ir::{
 };
 use ironstone_translate::{Context, Instrumenter};
 
-use crate::check::site::{ARRIVES, Event, Site, WAS_ASKED};
-use bases::Bases;
-use doubts::Doubts;
+use crate::check::site::{ARRIVES, Event, Site, WAS_TESTED};
+use array_bases::ArrayBases;
+use control_flow::ControlFlow;
 use editor::Editor;
-use structure::Structure;
-
-/// What checked code depends on besides the translator, for its key in the cache.
-const INSTRUMENTER_SOURCE: &str = concat!(
-    include_str!("instrument.rs"),
-    include_str!("instrument/bases.rs"),
-    include_str!("instrument/doubts.rs"),
-    include_str!("instrument/editor.rs"),
-    include_str!("instrument/marks.rs"),
-    include_str!("instrument/structure.rs"),
-    include_str!("site.rs"),
-    include_str!("source.rs"),
-);
+use taint::Taints;
 
 /// Instruments the kernels of one code object.
-pub struct Checker<'a> {
+pub(super) struct Passes<'a> {
     pub object: &'a CodeObject,
 }
 
-impl Instrumenter for Checker<'_> {
+impl Instrumenter for Passes<'_> {
     fn fingerprint(&self) -> &str {
-        INSTRUMENTER_SOURCE
+        concat!("checked ", env!("SOURCE_FINGERPRINT"))
     }
 
     fn before_passes(&self, function: &mut Function) {
-        marks::blame_callers(function, self.object);
-        marks::keep_exec(function);
+        attribute_to_callers::run(function, self.object);
+        preserve_exec::run(function);
     }
 
     fn after_passes(&self, cx: &mut Context) {
-        let (structure, uniformity) = (Structure::new(cx), cx.active_uniformity());
+        let (control_flow, uniformity) = (ControlFlow::new(cx), cx.active_uniformity());
         let function = cx.edit_instructions();
         let blocks = function.block_ids();
-        let mut pass = Pass {
+        let mut pass = InsertProbes {
             uniformity,
-            doubts: Doubts::new(function, &structure),
-            bases: Bases::new(function),
-            structure,
+            taints: Taints::new(function, &control_flow),
+            array_bases: ArrayBases::new(function),
+            control_flow,
             editor: Editor::new(function),
-            mark: None,
+            exec_marker: None,
             numbered_writes: 0,
         };
         blocks.for_each(|block| pass.block(block));
-        pass.doubts.complete_phis(&mut pass.editor);
+        pass.taints.complete_phis(&mut pass.editor);
         // Races and barriers are judged by the hardware's waves.
         function.exchanges_registers = true;
         function.needs_other_lanes = true;
     }
 }
 
-struct Pass<'a> {
+struct InsertProbes<'a> {
     editor: Editor<'a>,
-    doubts: Doubts,
-    bases: Bases,
-    structure: Structure,
+    taints: Taints,
+    array_bases: ArrayBases,
+    control_flow: ControlFlow,
     uniformity: std::rc::Rc<Uniformity>,
-    /// The latest mark's instruction, and EXEC there.
-    mark: Option<(u32, Value)>,
+    /// The latest marker's instruction, and EXEC there.
+    exec_marker: Option<(u32, Value)>,
     numbered_writes: u16,
 }
 
-impl Pass<'_> {
+impl InsertProbes<'_> {
     fn block(&mut self, block: Block) {
         let body = self.editor.begin(block);
         if block == Block::ENTRY {
@@ -90,14 +79,15 @@ impl Pass<'_> {
             let args: Vec<_> = args.map(|input| self.editor.input(input)).collect();
             self.editor.probe(Site::new(0, Event::Start), 0, &args);
         }
-        self.doubts.enter(&mut self.editor, block, &self.structure);
-        self.mark = None;
+        self.taints
+            .enter(&mut self.editor, block, &self.control_flow);
+        self.exec_marker = None;
         for value in body {
             let inst = self.editor.function[value].clone();
             self.editor.origin = inst.origin;
             match inst.op {
                 Op::Probe(_) => {
-                    self.mark = Some((inst.origin, inst.args[0]));
+                    self.exec_marker = Some((inst.origin, inst.args[0]));
                     continue;
                 }
                 Op::Barrier => self.barrier(),
@@ -108,48 +98,48 @@ impl Pass<'_> {
             }
             self.editor.keep(value);
             if inst.op.is_pure() {
-                self.doubts.derive(&mut self.editor, value);
+                self.taints.derive(&mut self.editor, value);
             }
         }
         if let Terminator::Branch { cond, .. } = self.editor.function[block].terminator
-            && self.structure.branch_matters(block)
-            && let Some(doubt) = self.doubts.of(cond)
+            && self.control_flow.branch_is_use(block)
+            && let Some(taint) = self.taints.of(cond)
         {
             self.editor.origin = self.editor.function[cond].origin;
-            self.report_use(doubt);
+            self.report_use(taint);
         }
     }
 
     /// EXEC at the current instruction, if it is a scalar one.
-    fn marked_exec(&self) -> Option<Value> {
-        let (origin, exec) = self.mark?;
+    fn scalar_exec(&self) -> Option<Value> {
+        let (origin, exec) = self.exec_marker?;
         (origin == self.editor.origin).then_some(exec)
     }
 
-    fn report_use(&mut self, doubt: Value) {
-        let lanes = self.editor.is_nonzero(doubt);
+    fn report_use(&mut self, taint: Value) {
+        let lanes = self.editor.is_nonzero(taint);
         let site = Site::new(self.editor.origin, Event::Use);
-        self.editor.probe(site, 0, &[lanes, doubt]);
+        self.editor.probe(site, 0, &[lanes, taint]);
     }
 
     fn barrier(&mut self) {
         let all = self.editor.constant(Type::Bool, 1);
-        let exec = self.marked_exec().unwrap_or(all);
-        let asked = structure::lanes_asked(self.editor.function, &self.uniformity, exec);
-        let asked = asked.map_or(exec, |lanes| lanes.unwrap_or(all));
-        let [arrives, asked] = [(exec, ARRIVES), (asked, WAS_ASKED)].map(|(lanes, flag)| {
+        let exec = self.scalar_exec().unwrap_or(all);
+        let tested = control_flow::lanes_tested(self.editor.function, &self.uniformity, exec);
+        let tested = tested.map_or(exec, |lanes| lanes.unwrap_or(all));
+        let [arrives, tested] = [(exec, ARRIVES), (tested, WAS_TESTED)].map(|(lanes, flag)| {
             let flag = self.editor.constant(Type::I32, flag.into());
-            self.editor.only_in(lanes, flag)
+            self.editor.masked(lanes, flag)
         });
-        let flags = self.editor.emit(Op::Or, Type::I32, &[arrives, asked]);
+        let flags = self.editor.emit(Op::Or, Type::I32, &[arrives, tested]);
         let site = Site::new(self.editor.origin, Event::Barrier);
         self.editor.probe(site, 0, &[all, flags]);
     }
 
     /// `args` start with the mask and the address.
-    fn probe_access(&mut self, mut site: Site, answers: usize, mut args: Vec<Value>) -> Value {
+    fn probe_access(&mut self, mut site: Site, results: usize, mut args: Vec<Value>) -> Value {
         if site.space != Space::Global
-            && let Some(base) = self.bases.of(self.editor.function, args[1])
+            && let Some(base) = self.array_bases.of(self.editor.function, args[1])
         {
             let constant = self.editor.constant(Type::I32, base.constant.into());
             let argument = base.argument.unwrap_or(self.editor.zero);
@@ -157,44 +147,44 @@ impl Pass<'_> {
             args.push(self.editor.emit(Op::ZeroExtend, Type::I64, &[base]));
             site.is_indexed = true;
         }
-        self.editor.probe(site, answers, &args)
+        self.editor.probe(site, results, &args)
     }
 
     fn load(&mut self, block: Block, value: Value, inst: &Inst, bytes: u32) {
         let address = inst.args[1];
-        if is_provided(self.editor.function, address) {
+        if is_launch_data(self.editor.function, address) {
             return;
         }
-        let lanes = self.marked_exec().unwrap_or(inst.args[0]);
+        let lanes = self.scalar_exec().unwrap_or(inst.args[0]);
         let mut site = access_site(inst, Event::Load, bytes);
-        site.detail = self.structure.used_words(value);
+        site.detail = self.control_flow.used_words(value);
         site.is_uniform = site.space != Space::Private && self.uniformity.is_uniform(address);
-        site.synchronises = self.structure.polls(block);
-        site.is_tolerant = self.structure.precedes_atomic(value, address);
-        let mut inherited = self.doubts.of(address);
-        if let Some(doubt) = inherited.take_if(|_| site.space == Space::Global) {
-            let doubt = self.editor.only_in(lanes, doubt);
-            self.report_use(doubt);
+        site.synchronises = self.control_flow.polls(block);
+        site.ignores_value = self.control_flow.precedes_atomic(value, address);
+        let mut inherited = self.taints.of(address);
+        if let Some(taint) = inherited.take_if(|_| site.space == Space::Global) {
+            let taint = self.editor.masked(lanes, taint);
+            self.report_use(taint);
         }
-        let answer = self.probe_access(site, site.words(), vec![lanes, address]);
-        self.doubts
-            .loaded(&mut self.editor, value, answer, inherited);
+        let result = self.probe_access(site, site.words(), vec![lanes, address]);
+        self.taints
+            .loaded(&mut self.editor, value, result, inherited);
     }
 
-    /// The site of a store or an atomic, and the doubt that its mask and address add to its data.
+    /// The site of a store or an atomic, and the taint that its mask and address add to its data.
     fn write(&mut self, block: Block, inst: &Inst, site: Site) -> (Site, Option<Value>) {
         let mut site = site;
         if site.space != Space::Private
-            && !self.structure.repeats_barrier(block)
+            && !self.control_flow.repeats_barrier(block)
             && let Some(number) = self.numbered_writes.checked_add(1)
         {
             (self.numbered_writes, site.detail) = (number, number);
         }
         let (mask, address) = (inst.args[0], inst.args[1]);
-        let of_address = (self.doubts.of(address)).map(|doubt| self.editor.only_in(mask, doubt));
-        let mut control = self.editor.either(self.doubts.of(mask), of_address);
-        if let Some(doubt) = control.take_if(|_| site.space == Space::Global) {
-            self.report_use(doubt);
+        let of_address = (self.taints.of(address)).map(|taint| self.editor.masked(mask, taint));
+        let mut control = self.editor.union(self.taints.of(mask), of_address);
+        if let Some(taint) = control.take_if(|_| site.space == Space::Global) {
+            self.report_use(taint);
         }
         (site, control)
     }
@@ -204,8 +194,8 @@ impl Pass<'_> {
         let (place, data) = inst.args.split_at(2);
         let mut args = place.to_vec();
         for &word in data {
-            let doubt = self.editor.either(self.doubts.of(word), control);
-            args.push(doubt.unwrap_or(self.editor.zero));
+            let taint = self.editor.union(self.taints.of(word), control);
+            args.push(taint.unwrap_or(self.editor.zero));
         }
         if site.space == Space::Shared {
             args.extend(data);
@@ -216,13 +206,13 @@ impl Pass<'_> {
     fn atomic(&mut self, block: Block, value: Value, inst: &Inst, op: AtomicOp) {
         let site = access_site(inst, Event::Atomic, inst.ty.bits() / 8);
         let (mut site, control) = self.write(block, inst, site);
-        site.is_tolerant = op == AtomicOp::Swap;
+        site.ignores_value = op == AtomicOp::Swap;
         site.synchronises =
-            matches!(op, AtomicOp::Swap | AtomicOp::CompareSwap) || self.structure.polls(block);
-        let doubt = self.editor.either(self.doubts.of(inst.args[2]), control);
-        let doubt = doubt.unwrap_or(self.editor.zero);
-        let answer = self.probe_access(site, 1, vec![inst.args[0], inst.args[1], doubt]);
-        self.doubts.loaded(&mut self.editor, value, answer, None);
+            matches!(op, AtomicOp::Swap | AtomicOp::CompareSwap) || self.control_flow.polls(block);
+        let taint = self.editor.union(self.taints.of(inst.args[2]), control);
+        let taint = taint.unwrap_or(self.editor.zero);
+        let result = self.probe_access(site, 1, vec![inst.args[0], inst.args[1], taint]);
+        self.taints.loaded(&mut self.editor, value, result, None);
     }
 }
 
@@ -235,11 +225,13 @@ fn access_site(inst: &Inst, event: Event, bytes: u32) -> Site {
 }
 
 /// Whether `address` is a fixed place in the arguments, the packet, the queue or the image.
-fn is_provided(function: &Function, address: Value) -> bool {
+fn is_launch_data(function: &Function, address: Value) -> bool {
     let inst = &function[address];
     match inst.op {
         Op::Input(input) => input.ty() == Type::I64,
-        Op::Add => function.constant(inst.args[1]).is_some() && is_provided(function, inst.args[0]),
+        Op::Add => {
+            function.constant(inst.args[1]).is_some() && is_launch_data(function, inst.args[0])
+        }
         _ => false,
     }
 }

@@ -1,21 +1,21 @@
-//! Checks the bounds of private memory, and carries doubts through it.
+//! Checks the bounds of private memory, and propagates taints through it.
 
 use ironstone_translate::cpu::probe::MAX_LANES;
 
-use super::suspects::Suspects;
-use super::{MAX_WAVES, Step};
+use super::violations::Reporter;
+use super::{MAX_WAVES, WaveOp};
 use crate::check::site::Event;
 
 #[derive(Clone, Copy, Default)]
 struct Word {
-    doubt: u32,
-    /// A bit for each byte that the doubt is about.
+    taint: u32,
+    /// A bit for each byte that is tainted.
     bytes: u8,
 }
 
 pub(super) struct Private {
     size: u32,
-    /// For each wave, its words up to the last that has held a doubt.
+    /// For each wave, its words up to the last that has held a taint.
     waves: [Vec<[Word; MAX_LANES]>; MAX_WAVES],
 }
 
@@ -33,18 +33,18 @@ impl Private {
 
     pub fn access(
         &mut self,
-        step: Step,
+        op: WaveOp,
         offsets: &[u32; MAX_LANES],
         rows: &mut [[u32; MAX_LANES]],
-        suspects: &mut Suspects,
+        reporter: &mut Reporter,
     ) {
-        let (site, words) = (step.site, &mut self.waves[step.wave]);
+        let (site, words) = (op.site, &mut self.waves[op.wave]);
         let length = site.word_bytes();
         for word in 0..site.words() {
-            for lane in step.each_lane() {
+            for lane in op.each_lane() {
                 let offset = offsets[lane].wrapping_add(4 * word as u32);
                 if offset.saturating_add(length) > self.size {
-                    suspects.overran(step, lane, offsets[lane], &mut rows[word][lane]);
+                    reporter.out_of_range(op, lane, offsets[lane], &mut rows[word][lane]);
                     continue;
                 }
                 let index = offset as usize / 4;
@@ -52,13 +52,13 @@ impl Private {
                 if site.event != Event::Store {
                     let held = words.get(index).map(|lanes| lanes[lane]);
                     let held = held.filter(|held| held.bytes & bytes == bytes);
-                    rows[word][lane] = held.map_or(0, |held| held.doubt);
-                } else if let doubt @ 1.. = rows[1 + word][lane] {
+                    rows[word][lane] = held.map_or(0, |held| held.taint);
+                } else if let taint @ 1.. = rows[1 + word][lane] {
                     if words.len() <= index {
                         words.resize(index + 1, [Word::default(); MAX_LANES]);
                     }
                     let held = &mut words[index][lane];
-                    (held.doubt, held.bytes) = (doubt, held.bytes | bytes);
+                    (held.taint, held.bytes) = (taint, held.bytes | bytes);
                 } else if let Some(lanes) = words.get_mut(index) {
                     lanes[lane].bytes &= !bytes;
                 }

@@ -8,11 +8,11 @@ use crate::check::site::Site;
 pub(super) struct Editor<'a> {
     pub function: &'a mut Function,
     pub origin: u32,
-    /// An `I32`, available everywhere: the doubt of what is sure.
+    /// An `I32`, available everywhere: the empty taint.
     pub zero: Value,
     block: Block,
     /// The new pure instructions of this block.
-    made: FxHashMap<(Op, Type, Args), Value>,
+    emitted: FxHashMap<(Op, Type, Args), Value>,
 }
 
 impl<'a> Editor<'a> {
@@ -24,14 +24,14 @@ impl<'a> Editor<'a> {
             origin: 0,
             zero,
             block: Block::ENTRY,
-            made: FxHashMap::default(),
+            emitted: FxHashMap::default(),
         }
     }
 
     /// Empties `block`, and returns what it held.
     pub fn begin(&mut self, block: Block) -> Vec<Value> {
         self.block = block;
-        self.made.clear();
+        self.emitted.clear();
         std::mem::take(&mut self.function[block].body)
     }
 
@@ -48,11 +48,11 @@ impl<'a> Editor<'a> {
     /// A pure instruction.
     pub fn emit(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
         let key = (op, ty, Args::from_slice(args));
-        if let Some(&value) = self.made.get(&key) {
+        if let Some(&value) = self.emitted.get(&key) {
             return value;
         }
         let value = self.append(op, ty, args);
-        self.made.insert(key, value);
+        self.emitted.insert(key, value);
         value
     }
 
@@ -63,8 +63,8 @@ impl<'a> Editor<'a> {
         phi
     }
 
-    pub fn probe(&mut self, site: Site, answers: usize, args: &[Value]) -> Value {
-        let ty = match answers {
+    pub fn probe(&mut self, site: Site, results: usize, args: &[Value]) -> Value {
+        let ty = match results {
             0 => Type::Void,
             count => Type::Words(count as u8),
         };
@@ -101,12 +101,12 @@ impl<'a> Editor<'a> {
     }
 
     /// `word` in `lanes`, and zero in the others.
-    pub fn only_in(&mut self, lanes: Value, word: Value) -> Value {
+    pub fn masked(&mut self, lanes: Value, word: Value) -> Value {
         self.select(lanes, word, self.zero)
     }
 
-    /// A doubt wherever either has one. The later load has the larger number, and so prevails.
-    pub fn either(&mut self, a: Option<Value>, b: Option<Value>) -> Option<Value> {
+    /// Tainted wherever either is. The later load has the larger number, and is the one kept.
+    pub fn union(&mut self, a: Option<Value>, b: Option<Value>) -> Option<Value> {
         let (Some(a), Some(b)) = (a, b) else {
             return a.or(b);
         };
@@ -121,8 +121,8 @@ impl<'a> Editor<'a> {
         })
     }
 
-    /// A doubt only where both have one.
-    pub fn both(&mut self, a: Option<Value>, b: Option<Value>) -> Option<Value> {
+    /// Tainted only where both are.
+    pub fn intersection(&mut self, a: Option<Value>, b: Option<Value>) -> Option<Value> {
         Some(self.emit(Op::MinU, Type::I32, &[a?, b?]))
     }
 }

@@ -4,14 +4,24 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::fs::OpenOptions;
 use std::io::{self, BufRead, Write};
+use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Once};
 
-use ironstone_core::checking;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::check::finding::{Finding, Key, count};
+
+/// Names the journal, and so turns checking on.
+pub const JOURNAL_VARIABLE: &str = "IRONSTONE_CHECK_JOURNAL";
+
+#[inline]
+pub(crate) fn path() -> Option<&'static Path> {
+    static PATH: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| std::env::var_os(JOURNAL_VARIABLE).map(PathBuf::from));
+    PATH.as_deref()
+}
 
 /// One line of the journal. Allocations are named by their process and address.
 #[derive(Serialize, Deserialize)]
@@ -20,7 +30,7 @@ pub(crate) enum Entry {
     Found(Finding),
     Unfreed(u32, u64, Finding),
     Released(u32, u64),
-    GaveUp(String),
+    Incomplete(String),
 }
 
 pub(crate) fn append(entries: impl IntoIterator<Item = Entry>) {
@@ -30,16 +40,16 @@ pub(crate) fn append(entries: impl IntoIterator<Item = Entry>) {
             serde_json::to_writer(&mut text, &entry)?;
             text.push(b'\n');
         }
-        let path = checking::journal().ok_or(io::ErrorKind::NotFound)?;
+        let path = path().ok_or(io::ErrorKind::NotFound)?;
         // One write, which other processes' cannot split.
         OpenOptions::new().append(true).open(path)?.write_all(&text)
     };
     if let Err(error) = write() {
-        tell(&format!("cannot write the checker's journal: {error}\n"));
+        print(&format!("cannot write the checker's journal: {error}\n"));
     }
 }
 
-fn tell(text: &str) {
+fn print(text: &str) {
     _ = io::stderr().write_all(format!("ironstone: {text}").as_bytes());
 }
 
@@ -47,18 +57,18 @@ fn tell(text: &str) {
 pub(crate) fn report(finding: Finding) {
     static REPORTED: LazyLock<Mutex<FxHashSet<Key>>> = LazyLock::new(Mutex::default);
     if REPORTED.lock().insert(finding.key()) {
-        tell(&finding.to_string());
+        print(&finding.to_string());
         append([Entry::Found(finding)]);
     }
 }
 
 /// Says that the run is not checked in full, which fails it.
-pub(crate) fn give_up(reason: &str) {
+pub(crate) fn mark_incomplete(reason: &str) {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| append([Entry::GaveUp(reason.to_owned())]));
+    ONCE.call_once(|| append([Entry::Incomplete(reason.to_owned())]));
 }
 
-/// What a run's journal comes to.
+/// The result of a run, from its journal.
 #[derive(Default, Serialize)]
 pub struct Summary {
     /// One for each site, leaks last.
@@ -85,7 +95,7 @@ impl Summary {
                     unfreed.insert((process, address), leak);
                 }
                 Ok(Entry::Released(process, address)) => _ = unfreed.remove(&(process, address)),
-                Ok(Entry::GaveUp(reason)) => summary.incomplete = Some(reason),
+                Ok(Entry::Incomplete(reason)) => summary.incomplete = Some(reason),
                 _ => {}
             }
         }

@@ -1,27 +1,27 @@
-//! Gives each value that comes from memory a companion: in each lane, the number of a doubtful load
-//! that it depends on, or zero. Where the rules are not exact, they err towards zero.
+//! Taint propagation. Each value that depends on memory gets a shadow value, which holds its taint.
+//! Where a rule is not exact, it drops the taint: a missed report is better than a false one.
 
 use ironstone_translate::ir::{Block, Function, Op, Type, Value, Width};
 use rustc_hash::FxHashMap;
 
+use super::control_flow::ControlFlow;
 use super::editor::Editor;
-use super::structure::Structure;
 
 /// How far back the bits that a value can have are traced.
 const MAX_DEPTH: u32 = 6;
 
-pub(super) struct Doubts {
-    /// `None` for a value that is sure whatever memory holds.
-    companions: Vec<Option<Value>>,
+pub(super) struct Taints {
+    /// `None` for a value that can never be tainted.
+    shadows: Vec<Option<Value>>,
     from_memory: Vec<bool>,
-    /// For each wide load, its probe's answer and the doubt about its address.
+    /// For each wide load, its probe's result and the taint of its address.
     wide_loads: FxHashMap<Value, (Value, Option<Value>)>,
-    /// Each phi with its companion.
+    /// Each phi with its shadow.
     phis: Vec<(Value, Value)>,
 }
 
-impl Doubts {
-    pub fn new(function: &Function, structure: &Structure) -> Self {
+impl Taints {
+    pub fn new(function: &Function, control_flow: &ControlFlow) -> Self {
         let mut from_memory = vec![false; function.insts.len()];
         let mut has_grown = true;
         while std::mem::take(&mut has_grown) {
@@ -29,7 +29,7 @@ impl Doubts {
                 for value in function[block].values() {
                     let inst = &function[value];
                     let masks = match inst.op {
-                        Op::Phi => structure.masks_skipped_before(block),
+                        Op::Phi => control_flow.masks_skipped_before(block),
                         _ => &[],
                     };
                     let is_loaded = inst.op.space().is_some()
@@ -39,8 +39,8 @@ impl Doubts {
                 }
             }
         }
-        Doubts {
-            companions: vec![None; function.insts.len()],
+        Taints {
+            shadows: vec![None; function.insts.len()],
             from_memory,
             wide_loads: FxHashMap::default(),
             phis: Vec::new(),
@@ -48,51 +48,51 @@ impl Doubts {
     }
 
     pub fn of(&self, value: Value) -> Option<Value> {
-        self.companions.get(value.index()).copied().flatten()
+        self.shadows.get(value.index()).copied().flatten()
     }
 
-    /// Makes the companions of a block's phis.
-    pub fn enter(&mut self, editor: &mut Editor, block: Block, structure: &Structure) {
-        let masks = structure.masks_skipped_before(block).iter();
-        let of_masks = masks.fold(None, |all, &mask| editor.either(all, self.of(mask)));
+    /// Makes the shadows of a block's phis.
+    pub fn enter(&mut self, editor: &mut Editor, block: Block, control_flow: &ControlFlow) {
+        let masks = control_flow.masks_skipped_before(block).iter();
+        let of_masks = masks.fold(None, |all, &mask| editor.union(all, self.of(mask)));
         for phi in editor.function[block].phis.clone() {
             if self.from_memory[phi.index()] {
-                let companion = editor.phi();
-                self.phis.push((phi, companion));
+                let shadow = editor.phi();
+                self.phis.push((phi, shadow));
                 // A mask that is restored here is the same whichever way the wave came.
                 let of_masks = of_masks.filter(|_| editor.function[phi].ty != Type::Bool);
-                self.companions[phi.index()] = editor.either(Some(companion), of_masks);
+                self.shadows[phi.index()] = editor.union(Some(shadow), of_masks);
             }
         }
     }
 
     pub fn complete_phis(&self, editor: &mut Editor) {
-        for &(phi, companion) in &self.phis {
+        for &(phi, shadow) in &self.phis {
             let args = editor.function[phi].args.iter();
             let args = args.map(|&arg| self.of(arg).unwrap_or(editor.zero));
-            editor.function[companion].args = args.collect();
+            editor.function[shadow].args = args.collect();
         }
     }
 
-    /// Takes the doubts of a load or an atomic from its probe's answer.
+    /// Takes the taints of a load or an atomic from its probe's result.
     pub fn loaded(
         &mut self,
         editor: &mut Editor,
         load: Value,
-        answer: Value,
+        result: Value,
         inherited: Option<Value>,
     ) {
         if let Type::Words(_) = editor.function[load].ty {
-            self.wide_loads.insert(load, (answer, inherited));
+            self.wide_loads.insert(load, (result, inherited));
         } else {
-            self.companions[load.index()] = of_word(editor, 0, (answer, inherited));
+            self.shadows[load.index()] = of_word(editor, 0, (result, inherited));
         }
     }
 
-    /// Makes the companion of a pure instruction.
+    /// Makes the shadow of a pure instruction.
     pub fn derive(&mut self, editor: &mut Editor, value: Value) {
         if self.from_memory.get(value.index()) == Some(&true) {
-            self.companions[value.index()] = self.rule(editor, value);
+            self.shadows[value.index()] = self.rule(editor, value);
         }
     }
 
@@ -109,22 +109,22 @@ impl Doubts {
                     let [then, otherwise] = arms.map(|arm| arm.unwrap_or(editor.zero));
                     editor.select(args[0], then, otherwise)
                 });
-                editor.either(self.of(args[0]), chosen)
+                editor.union(self.of(args[0]), chosen)
             }
             Op::And | Op::Mul if all_vary => self.unless_absorbed(editor, args, false),
             Op::Or if inst.ty == Type::Bool => self.unless_absorbed(editor, args, true),
             // Fields that share a word will be taken apart again.
             Op::Or | Op::Add | Op::Xor if all_vary && is_packing(editor.function, args) => {
-                editor.both(self.of(args[0]), self.of(args[1]))
+                editor.intersection(self.of(args[0]), self.of(args[1]))
             }
             Op::Ballot | Op::LaneBit => None,
             Op::Any => {
-                let doubt = self.of(args[0])?;
-                let is_doubtful = editor.is_nonzero(doubt);
-                let is_sure = editor.not(is_doubtful);
-                let surely_set = editor.emit(Op::And, Type::Bool, &[args[0], is_sure]);
-                let is_decided = editor.emit(Op::Any, Type::Bool, &[surely_set]);
-                let first = editor.emit(Op::ReadFirstLane, Type::I32, &[is_doubtful, doubt]);
+                let taint = self.of(args[0])?;
+                let is_tainted = editor.is_nonzero(taint);
+                let is_clean = editor.not(is_tainted);
+                let set_when_clean = editor.emit(Op::And, Type::Bool, &[args[0], is_clean]);
+                let is_decided = editor.emit(Op::Any, Type::Bool, &[set_when_clean]);
+                let first = editor.emit(Op::ReadFirstLane, Type::I32, &[is_tainted, taint]);
                 Some(editor.select(is_decided, editor.zero, first))
             }
             Op::ReadLane | Op::Shuffle => {
@@ -133,29 +133,29 @@ impl Doubts {
             Op::ReadFirstLane => {
                 Some(editor.emit(inst.op, Type::I32, &[args[0], self.of(args[1])?]))
             }
-            _ => (args.iter()).fold(None, |all, &arg| editor.either(all, self.of(arg))),
+            _ => (args.iter()).fold(None, |all, &arg| editor.union(all, self.of(arg))),
         }
     }
 
-    /// For an operation whose result is sure once one operand is surely zero, or else surely true.
+    /// For an operation whose result an untainted zero decides alone or, if `by_true`, an untainted true.
     fn unless_absorbed(&self, editor: &mut Editor, args: &[Value], by_true: bool) -> Option<Value> {
-        let of_both = editor.both(self.of(args[0]), self.of(args[1]));
+        let of_both = editor.intersection(self.of(args[0]), self.of(args[1]));
         let [a, b] = [0, 1].map(|index| {
-            let doubt = self.of(args[index])?;
+            let taint = self.of(args[index])?;
             let otherwise = of_both.filter(|_| index == 0).unwrap_or(editor.zero);
             let other = editor.is_nonzero(args[1 - index]);
             Some(match by_true {
-                true => editor.select(other, otherwise, doubt),
-                false => editor.select(other, doubt, otherwise),
+                true => editor.select(other, otherwise, taint),
+                false => editor.select(other, taint, otherwise),
             })
         });
-        editor.either(a, b)
+        editor.union(a, b)
     }
 }
 
 fn of_word(editor: &mut Editor, word: u8, load: (Value, Option<Value>)) -> Option<Value> {
     let own = editor.emit(Op::Word(word), Type::I32, &[load.0]);
-    editor.either(Some(own), load.1)
+    editor.union(Some(own), load.1)
 }
 
 fn is_packing(function: &Function, args: &[Value]) -> bool {
@@ -164,7 +164,7 @@ fn is_packing(function: &Function, args: &[Value]) -> bool {
 }
 
 /// Only the shifts and masks that pack fields count. The optimiser's `KnownBits` also knows ranges,
-/// by which `256 * loaded + thread` would pass for packing, and lose its doubt.
+/// by which `256 * loaded + thread` would pass for packing, and lose its taint.
 pub(super) fn possible_bits(function: &Function, value: Value) -> u64 {
     trace_bits(function, value, MAX_DEPTH)
 }

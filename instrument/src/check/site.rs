@@ -1,4 +1,4 @@
-//! What the instrumenter knows of a probe, packed into the code that it passes to the watcher.
+//! What is known of a probe when it is inserted, packed into the constant that it passes to the monitor.
 
 use ironstone_translate::ir::Space;
 
@@ -6,28 +6,28 @@ use ironstone_translate::ir::Space;
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum Event {
     /// Keeps EXEC through the optimiser, for the scalar instruction that follows. It never runs.
-    Mark,
+    ExecMarker,
     /// A wave starts, with the workgroup's three ids.
     Start,
-    /// With [`ARRIVES`] and [`WAS_ASKED`] for each lane.
+    /// With [`ARRIVES`] and [`WAS_TESTED`] for each lane.
     Barrier,
-    /// These doubts decide an address, or whether something is written.
+    /// These taints decide an address, or whether something is written.
     Use,
-    /// The answer is each word's doubt.
+    /// The result is each word's taint.
     Load,
-    /// With each word's doubt and then, for shared memory, each word.
+    /// With each word's taint and then, for shared memory, each word.
     Store,
-    /// With the operand's doubt. The answer is that of the old value.
+    /// With the operand's taint. The result is that of the old value.
     Atomic,
 }
 
 /// The lane is active at the barrier.
 pub(crate) const ARRIVES: u32 = 1;
-/// The lane was put to the innermost test around the barrier.
-pub(crate) const WAS_ASKED: u32 = 2;
+/// The lane evaluated the innermost condition around the barrier.
+pub(crate) const WAS_TESTED: u32 = 2;
 
 const EVENTS: [Event; 7] = [
-    Event::Mark,
+    Event::ExecMarker,
     Event::Start,
     Event::Barrier,
     Event::Use,
@@ -49,11 +49,11 @@ pub(crate) struct Site {
     pub detail: u16,
     /// Every lane loads from the same address.
     pub is_uniform: bool,
-    /// Waves order themselves by it: it is a lock, a flag that is polled, or an exchange.
+    /// Waves synchronise through it: it is a lock, a flag that is polled, or an exchange.
     pub synchronises: bool,
-    /// What it finds there cannot make it wrong: it is an exchange, or a load that only looks
+    /// The old value cannot make it wrong: it is an exchange, or a load that only looks
     /// whether the atomic after it is needed.
-    pub is_tolerant: bool,
+    pub ignores_value: bool,
     /// The address is a fixed base plus an index. The base is the probe's wide operand.
     pub is_indexed: bool,
 }
@@ -88,7 +88,7 @@ impl Site {
             | (space.unwrap_or(0) as u64) << 58
             | u64::from(self.is_uniform) << 60
             | u64::from(self.synchronises) << 61
-            | u64::from(self.is_tolerant) << 62
+            | u64::from(self.ignores_value) << 62
             | u64::from(self.is_indexed) << 63
     }
 
@@ -101,7 +101,7 @@ impl Site {
             space: SPACES[(code >> 58) as usize & 3],
             is_uniform: code >> 60 & 1 != 0,
             synchronises: code >> 61 & 1 != 0,
-            is_tolerant: code >> 62 & 1 != 0,
+            ignores_value: code >> 62 & 1 != 0,
             is_indexed: code >> 63 != 0,
         }
     }

@@ -1,10 +1,10 @@
 //! Finds the shared and private addresses that are a fixed base plus an index. Such an instruction
-//! serves one array, so the watcher can hold it to that array's bounds.
+//! serves one array, so the monitor can check it against that array's bounds.
 
 use ironstone_translate::ir::{Function, Op, Space, Value};
 use rustc_hash::FxHashMap;
 
-use super::doubts::possible_bits;
+use super::taint::possible_bits;
 
 const MAX_DEPTH: u32 = 12;
 
@@ -16,12 +16,12 @@ pub(super) struct Base {
     is_indexed: bool,
 }
 
-pub(super) struct Bases {
+pub(super) struct ArrayBases {
     /// What each fixed private word holds, if it is stored only once: unoptimised code spills bases.
     spills: FxHashMap<u64, Option<Value>>,
 }
 
-impl Bases {
+impl ArrayBases {
     pub fn new(function: &Function) -> Self {
         let mut spills = FxHashMap::default();
         for inst in function.values().map(|value| &function[value]) {
@@ -34,7 +34,7 @@ impl Bases {
                 }
             }
         }
-        Bases { spills }
+        ArrayBases { spills }
     }
 
     pub fn of(&self, function: &Function, address: Value) -> Option<Base> {

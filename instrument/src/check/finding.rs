@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::source::Location;
+use crate::debug_info::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -160,7 +160,7 @@ impl Finding {
             (_, Operation::Use) => writeln!(f, "    the value is used at {location}"),
             (Kind::Race, _) => writeln!(
                 f,
-                "    no barrier parts it from the {noun} by thread {thread} at {location}"
+                "    no barrier separates it from the {noun} by thread {thread} at {location}"
             ),
             _ => writeln!(
                 f,

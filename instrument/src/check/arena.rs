@@ -4,8 +4,8 @@
 //! allocation by arithmetic alone, an overrun harms nothing, and a freed slot can stay empty until
 //! all the others have been used.
 //!
-//! New memory is filled with [`UNSET`]. Whatever the host then writes, by a copy, a map or a plain
-//! pointer, shows by replacing it. What kernels write over it is also noted, in a byte a word.
+//! New memory is filled with [`POISON`]. Whatever the host then writes, by a copy, a map or a plain
+//! pointer, shows by replacing it. A kernel's first write to a word also sets its byte of shadow memory.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,13 +13,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
-use ironstone_core::checking::{self, Ledger};
 use parking_lot::Mutex;
 
-use crate::check::{journal, owners};
+use crate::check::{allocation_log, journal};
 
 /// A NaN as a `float`, and twice over as a `double`. No `memset` gives it.
-const UNSET: u32 = 0xfff7_a5c3;
+const POISON: u32 = 0xfff7_a5c3;
 /// Filling makes memory resident, so the rest of a larger allocation counts as initialised.
 const MAX_FILLED: u64 = 1 << 30;
 
@@ -37,7 +36,7 @@ pub(crate) struct Arena {
     base: u64,
     slots: [Box<[Slot]>; SLOT_BITS.len()],
     /// The free slots of each region, the longest free first.
-    vacant: Mutex<[VecDeque<u32>; SLOT_BITS.len()]>,
+    free_slots: Mutex<[VecDeque<u32>; SLOT_BITS.len()]>,
 }
 
 #[derive(Default)]
@@ -66,36 +65,31 @@ impl Block {
     }
 }
 
-/// The address of `size` bytes, and of whole pages around them, if the checker is to provide them.
-pub fn allocate(size: usize) -> Option<usize> {
-    if !checking::is_on() {
-        return None;
-    }
-    let start = (ARENA.get_or_init(Arena::reserve).as_ref()).and_then(|arena| {
-        checking::keep_ledger(arena);
-        arena.take(size as u64)
-    });
+/// The address of `size` bytes, and of whole pages around them.
+pub(crate) fn allocate(size: usize) -> Option<usize> {
+    let arena = ARENA.get_or_init(Arena::reserve).as_ref();
+    let start = arena.and_then(|arena| arena.take(size as u64));
     if start.is_none() {
-        journal::give_up("there is no address space left to check allocations in");
+        journal::mark_incomplete("there is no address space left to check allocations in");
     }
     start.map(|start| start as usize)
 }
 
 /// Frees what [`allocate`] gave, or returns false if `address` is not from there.
-pub fn free(address: usize) -> bool {
-    let place = Arena::get().and_then(|arena| Some((arena, arena.place(address as u64)?)));
-    let Some((arena, (region, index))) = place else {
+pub(crate) fn free(address: usize) -> bool {
+    let slot = Arena::get().and_then(|arena| Some((arena, arena.locate(address as u64)?)));
+    let Some((arena, (region, index))) = slot else {
         return false;
     };
-    owners::note_released(address as u64);
+    allocation_log::note_released(address as u64);
     arena.slots[region][index].is_live.store(false, Release);
     let slot = arena.slot_range(region, index);
-    let notes = arena.note_address(slot.start)..arena.note_address(slot.end);
-    for range in [slot, notes] {
+    let shadow = arena.shadow_address(slot.start)..arena.shadow_address(slot.end);
+    for range in [slot, shadow] {
         // SAFETY: the range is in the arena, and only this allocation used it.
         unsafe { map(Some(range.start), range.end - range.start) };
     }
-    arena.vacant.lock()[region].push_back(index as u32);
+    arena.free_slots.lock()[region].push_back(index as u32);
     true
 }
 
@@ -118,22 +112,6 @@ unsafe fn map(at: Option<u64>, size: u64) -> Option<u64> {
     }
 }
 
-impl Ledger for Arena {
-    fn note_allocated(&self, address: u64) {
-        if (self.block_near(address)).is_some_and(|block| block.start == address) {
-            owners::note_allocated(address);
-        }
-    }
-
-    fn note_released(&self, address: u64) {
-        owners::note_released(address);
-    }
-
-    fn covers(&self, address: u64) -> bool {
-        self.place(address).is_some()
-    }
-}
-
 impl Arena {
     pub fn get() -> Option<&'static Arena> {
         ARENA.get()?.as_ref()
@@ -146,16 +124,16 @@ impl Arena {
         Some(Arena {
             base: (start + PAGE).next_multiple_of(ALIGNMENT),
             slots: counts.map(|count| (0..count).map(|_| Slot::default()).collect()),
-            vacant: Mutex::new(counts.map(|count| (0..count).collect())),
+            free_slots: Mutex::new(counts.map(|count| (0..count).collect())),
         })
     }
 
     fn take(&self, size: u64) -> Option<u64> {
-        let mut vacant = self.vacant.lock();
+        let mut free_slots = self.free_slots.lock();
         let (region, index) = (0..SLOT_BITS.len())
             .filter(|&region| size <= 1 << (SLOT_BITS[region] - 2))
-            .find_map(|region| Some((region, vacant[region].pop_front()? as usize)))?;
-        drop(vacant);
+            .find_map(|region| Some((region, free_slots[region].pop_front()? as usize)))?;
+        drop(free_slots);
         // Staggered, so that a round offset from one allocation does not land in another.
         let unit = if size < ALIGNMENT {
             67 * PAGE
@@ -164,10 +142,10 @@ impl Arena {
         };
         let quarter = 1 << (SLOT_BITS[region] - 2);
         let start = self.slot_range(region, index).start + quarter + index as u64 * unit % quarter;
-        // A word on each side is filled too, as the neighbour that `is_unset` asks for.
+        // A word on each side is filled too, as the neighbour that `is_uninitialised` asks for.
         let words = size.min(MAX_FILLED).div_ceil(4) as usize + 2;
         // SAFETY: the words are in the slot, which nobody else has.
-        unsafe { std::slice::from_raw_parts_mut((start - 4) as *mut u32, words) }.fill(UNSET);
+        unsafe { std::slice::from_raw_parts_mut((start - 4) as *mut u32, words) }.fill(POISON);
         let slot = &self.slots[region][index];
         slot.start.store(start, Relaxed);
         slot.size.store(size, Relaxed);
@@ -182,7 +160,7 @@ impl Arena {
     }
 
     /// The region and the slot of an address.
-    fn place(&self, address: u64) -> Option<(usize, usize)> {
+    fn locate(&self, address: u64) -> Option<(usize, usize)> {
         let offset = address.wrapping_sub(self.base);
         let region = (offset >> REGION_BITS) as usize;
         let index = (offset % (1 << REGION_BITS)) >> SLOT_BITS.get(region)?;
@@ -191,7 +169,7 @@ impl Arena {
 
     /// What the slot of `address` holds or last held. One that was never used gives a size of zero.
     pub fn block_near(&self, address: u64) -> Option<Block> {
-        let (region, index) = self.place(address)?;
+        let (region, index) = self.locate(address)?;
         let slot = &self.slots[region][index];
         Some(Block {
             is_live: slot.is_live.load(Acquire),
@@ -200,43 +178,43 @@ impl Arena {
         })
     }
 
-    fn note_address(&self, address: u64) -> u64 {
+    fn shadow_address(&self, address: u64) -> u64 {
         self.base + SIZE + (address - self.base) / 4
     }
 
-    /// The word that holds `address`, and whether a kernel was the first to write it.
+    /// The word that holds `address`, and its shadow byte: 1 if a kernel was the first to write it.
     fn word(&self, address: u64) -> (&AtomicU32, &AtomicU8) {
         assert!(address.wrapping_sub(self.base) < SIZE);
         // SAFETY: both are aligned and in the arena, which is mapped for good.
         unsafe {
             (
                 AtomicU32::from_ptr((address & !3) as _),
-                AtomicU8::from_ptr(self.note_address(address) as _),
+                AtomicU8::from_ptr(self.shadow_address(address) as _),
             )
         }
     }
 
     /// Whether nothing has written the word of `block` that holds `address`. The host's data can
-    /// hold the pattern by chance, so a neighbour must show that the host never came here.
+    /// hold the pattern by chance, so a neighbouring word must have been poisoned too.
     #[inline]
-    pub fn is_unset(&self, block: Block, address: u64) -> bool {
-        let (word, note) = self.word(address);
-        let was_unset = |address: u64| {
-            let (word, note) = self.word(address);
-            word.load(Relaxed) == UNSET || note.load(Relaxed) != 0
+    pub fn is_uninitialised(&self, block: Block, address: u64) -> bool {
+        let (word, shadow) = self.word(address);
+        let was_poisoned = |address: u64| {
+            let (word, shadow) = self.word(address);
+            word.load(Relaxed) == POISON || shadow.load(Relaxed) != 0
         };
-        word.load(Relaxed) == UNSET
-            && note.load(Relaxed) == 0
+        word.load(Relaxed) == POISON
+            && shadow.load(Relaxed) == 0
             && block.holds(address & !3, 4)
-            && (was_unset(address - 4) || was_unset(address + 4))
+            && (was_poisoned(address - 4) || was_poisoned(address + 4))
     }
 
-    /// Notes that a kernel is about to write a sure value at `address`.
+    /// A kernel is about to write an untainted value at `address`.
     #[inline]
-    pub fn set(&self, address: u64) {
-        let (word, note) = self.word(address);
-        if word.load(Relaxed) == UNSET {
-            note.store(1, Relaxed);
+    pub fn mark_initialised(&self, address: u64) {
+        let (word, shadow) = self.word(address);
+        if word.load(Relaxed) == POISON {
+            shadow.store(1, Relaxed);
         }
     }
 }

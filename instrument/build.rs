@@ -1,0 +1,3 @@
+fn main() -> std::io::Result<()> {
+    ironstone_fingerprint::export()
+}
