@@ -4,6 +4,8 @@
 //! active lanes, so it can often take one side. What is left are the merges that the source
 //! program had, and an index that is linear in the lane looks it again.
 
+mod empty_masks;
+
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -19,8 +21,9 @@ const MAX_DEPTH: u32 = 48;
 const MAX_VERSIONS: u8 = 4;
 
 pub fn run(cx: &mut Context) {
-    let (cfg, logic) = (cx.cfg(), MaskLogic::new(cx));
+    let (cfg, mut logic) = (cx.cfg(), MaskLogic::new(cx));
     let function = cx.edit_instructions();
+    empty_masks::widen_reads(function, &cfg, &mut logic);
     let reads: Vec<Value> = function
         .values()
         .filter(|&value| function[value].op == Op::Active)
