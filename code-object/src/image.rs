@@ -14,6 +14,11 @@ pub use sampler::{Addressing, Filter, Sampler, SamplerDescriptor};
 /// The hardware's eight words, then what the device library's queries return.
 pub type ImageDescriptor = [u32; 12];
 
+/// A reserved bit of a buffer descriptor's last word. It tells translated code of any ISA that the
+/// format has gfx10.3's number; a descriptor that a kernel builds has its own ISA's.
+#[doc(hidden)]
+pub const GFX10_FORMAT_BIT: u32 = 19;
+
 /// The most texels across or down an image.
 pub const MAX_SIDE: u32 = 1 << 14;
 /// The most slices or layers.
@@ -249,7 +254,7 @@ impl Layout {
                 address as u32,
                 (address >> 32) as u32 & 0xffff | self.format.texel_size() << 16,
                 self.size[0],
-                selectors | number << 12,
+                selectors | number << 12 | 1 << GFX10_FORMAT_BIT,
             ]),
         }
         let (order, ty) = (self.format.order(), self.format.channel_type());

@@ -66,6 +66,10 @@ pub(crate) struct MemoryModel {
     pub fences: &'static [(&'static str, Op)],
     /// In a buffer descriptor: zero, or log2 of the swizzled element's size in bytes, less one.
     pub buffer_swizzle: Field,
+    /// In a buffer descriptor: the format of its elements.
+    pub buffer_format: Field,
+    /// From each of these format numbers on, how much greater gfx10.3's number for the format is.
+    pub format_offsets: &'static [(u8, u8)],
 }
 
 impl Family {

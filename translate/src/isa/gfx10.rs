@@ -46,6 +46,8 @@ pub(super) const MEMORY: MemoryModel = MemoryModel {
         ("s_dcache_inv", Op::Acquire(Scope::Device)),
     ],
     buffer_swizzle: bit(63),
+    buffer_format: bits(114, 108),
+    format_offsets: &[],
 };
 
 pub(super) const ENCODINGS: Encodings = Encodings {

@@ -32,6 +32,8 @@ pub static GFX11: Family = Family {
     },
     memory: MemoryModel {
         buffer_swizzle: bits(63, 62),
+        buffer_format: bits(113, 108),
+        format_offsets: &[(30, 6), (31, 12), (34, 14)],
         ..gfx10::MEMORY
     },
     numbering: numbers::NUMBERING,

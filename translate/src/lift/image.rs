@@ -5,6 +5,7 @@
 //! the descriptors that are read here.
 
 mod format;
+mod packed_format;
 mod resource;
 mod sampler;
 
@@ -179,8 +180,7 @@ impl<'a> Wave<'a> {
             return Err(Unsupported);
         };
         let (access, flags) = (self.buffer_access(inst)?, self.word(descriptor.plus(3)));
-        let number = flags.field(12, 7, false).unless(flags.bit(31), 0);
-        let format = Format::new(number, flags);
+        let format = Format::of_buffer(self.buffer_format(descriptor), flags);
         let texel = Texel {
             address: access.address,
             inside: access.range.holds(format.bytes),
@@ -230,7 +230,7 @@ impl<'a> Wave<'a> {
         values: &[Expr<'a>],
         packing: Packing,
     ) {
-        let narrow = |value| format.narrow(value, matches!(inst.address, Address::Buffer { .. }));
+        let narrow = |value| format.narrow(value);
         let per_register = if packing == Packing::Words { 1 } else { 2 };
         for (index, values) in (0..).zip(values.chunks(per_register)) {
             let register = inst.dst.plus(index);

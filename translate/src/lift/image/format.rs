@@ -1,5 +1,6 @@
 //! Moves texels between memory and registers, in a format that is known only as the kernel runs.
 
+use super::packed_format::{PACKED_LAYOUTS, PackedFormat};
 use super::{Values, to_float, to_integer};
 use crate::ir::{Access, Approx, Op, Space, Type, Width};
 use crate::lift::Wave;
@@ -8,11 +9,12 @@ use crate::lift::expr::Expr;
 use crate::lift::rounding::Rounding;
 
 // How a channel's bits are read, in the order in which a layout's formats are numbered.
-const UNORM: i64 = 0;
-const SNORM: i64 = 1;
+pub(super) const UNORM: i64 = 0;
+pub(super) const SNORM: i64 = 1;
+const SSCALED: i64 = 3;
 const UINT: i64 = 4;
 const SINT: i64 = 5;
-const FLOAT: i64 = 6;
+pub(super) const FLOAT: i64 = 6;
 const SRGB: i64 = 8;
 
 /// Each layout's first format number, its texel's bytes, its channel's bits and its first reading.
@@ -29,12 +31,17 @@ const LAYOUTS: [(i64, i64, i64, i64); 10] = [
     (130, 4, 8, SRGB),
 ];
 
-const TEXEL_WIDTHS: [Width; 5] = [
+/// Three singles, which only a buffer can hold.
+const TRIPLE_LAYOUT: (i64, i64, i64, i64) = (72, 12, 32, UINT);
+
+/// The most common first. The last is only for buffers.
+const TEXEL_WIDTHS: [Width; 6] = [
     Width::Words(1),
     Width::Words(4),
     Width::Byte,
     Width::Short,
     Width::Words(2),
+    Width::Words(3),
 ];
 
 #[derive(Clone, Copy)]
@@ -50,21 +57,40 @@ pub(super) struct Format<'a> {
     /// Zero if there is no format, as in a null descriptor.
     pub bytes: Expr<'a>,
     channel_bits: Expr<'a>,
-    reading: Expr<'a>,
+    pub number: Expr<'a>,
+    /// Kernels build buffer descriptors themselves, with formats that no image has.
+    is_buffer: bool,
+    pub reading: Expr<'a>,
     /// Three bits for each component: the constant 0 or 1, or 4 plus a channel.
     selectors: Expr<'a>,
 }
 
 impl<'a> Format<'a> {
-    pub fn new(number: Expr<'a>, selectors: Expr<'a>) -> Self {
+    pub fn of_image(number: Expr<'a>, selectors: Expr<'a>) -> Self {
+        Self::new(number, selectors, false)
+    }
+
+    pub fn of_buffer(number: Expr<'a>, selectors: Expr<'a>) -> Self {
+        Self::new(number, selectors, true)
+    }
+
+    fn new(number: Expr<'a>, selectors: Expr<'a>, is_buffer: bool) -> Self {
+        let mut layouts = LAYOUTS.to_vec();
+        if is_buffer {
+            layouts.push(TRIPLE_LAYOUT);
+            layouts.extend(PACKED_LAYOUTS.map(|(first, _)| (first, 4, 0, UNORM)));
+            layouts.sort_unstable();
+        }
         let mut layout = number.like(0);
-        for (first, bytes, bits, reading) in LAYOUTS {
+        for (first, bytes, bits, reading) in layouts {
             let packed = bytes | bits << 8 | (first - reading) << 16;
             layout = layout.unless(number.ge(first), packed);
         }
         Format {
             bytes: layout & 0xff,
             channel_bits: layout.field(8, 8, false),
+            number,
+            is_buffer,
             reading: number - (layout >> 16),
             selectors,
         }
@@ -74,15 +100,48 @@ impl<'a> Format<'a> {
         self.selectors.field(3 * u32::from(component), 3, false)
     }
 
-    fn channel(&self, component: u8) -> Expr<'a> {
+    pub fn channel(&self, component: u8) -> Expr<'a> {
         self.selector(component) & 3
     }
 
-    fn is_integer(&self) -> Expr<'a> {
+    pub fn is_integer(&self) -> Expr<'a> {
         (self.reading | 1).eq(SINT)
     }
 
-    fn is_signed(&self) -> Expr<'a> {
+    /// Whether integers are read as the floats of the same value.
+    fn is_scaled(&self) -> Expr<'a> {
+        (self.reading | 1).eq(SSCALED) & i64::from(self.is_buffer)
+    }
+
+    fn widths(&self) -> &'static [Width] {
+        &TEXEL_WIDTHS[..TEXEL_WIDTHS.len() - usize::from(!self.is_buffer)]
+    }
+
+    /// The runtime aligns an image's texels to their size. A buffer's need only a word's alignment.
+    fn access(&self, width: Width, coherent: bool) -> Access {
+        Access {
+            space: Space::Global,
+            width,
+            align: width.bytes().min(if self.is_buffer { 4 } else { 16 }) as u8,
+            coherent,
+        }
+    }
+
+    /// Runs `packed` if the channels differ in width, and otherwise `plain`.
+    fn if_packed(
+        &self,
+        wave: &Wave<'a>,
+        packed: impl FnOnce(&PackedFormat<'_, 'a>) -> Values<'a>,
+        plain: impl FnOnce() -> Values<'a>,
+    ) -> Values<'a> {
+        if !self.is_buffer {
+            return plain();
+        }
+        let format = PackedFormat::new(self);
+        wave.either(format.applies, || packed(&format), plain)
+    }
+
+    pub fn is_signed(&self) -> Expr<'a> {
         self.reading.bit(0)
     }
 
@@ -119,9 +178,9 @@ impl<'a> Format<'a> {
         coherent: bool,
     ) -> Values<'a> {
         let count = texels.len() * components.len();
-        let words = self.by_width(wave, &TEXEL_WIDTHS, count, &|width| {
+        let words = self.by_width(wave, self.widths(), count, &|width| {
             let load = |texel: &Texel<'a>| {
-                let op = Op::Load(access(width, coherent));
+                let op = Op::Load(self.access(width, coherent));
                 let loaded = wave.ir.emit(op, width.ty(), &[lanes, texel.address]);
                 let word = |index| match width.ty() {
                     Type::I32 => texel.inside.select(loaded, 0),
@@ -153,14 +212,21 @@ impl<'a> Format<'a> {
             wave.either(self.is_integer(), || integers.clone(), normalized)
         };
         let half = |word: Expr<'a>, component| half_to_float(word >> self.offset(component));
+        let narrow = || {
+            wave.either(
+                self.reading.eq(FLOAT),
+                || each(&words, &half),
+                from_integers,
+            )
+        };
         wave.either(
             self.channel_bits.eq(32),
             || words.clone(),
             || {
-                wave.either(
-                    self.reading.eq(FLOAT),
-                    || each(&words, &half),
-                    from_integers,
+                self.if_packed(
+                    wave,
+                    |format| each(&words, &|word, it| format.unpack(word, it)),
+                    narrow,
                 )
             },
         )
@@ -189,7 +255,9 @@ impl<'a> Format<'a> {
             self.channel_bits.eq(8).select(byte, short)
         });
         let quotient = value.fma(high, value * low);
-        quotient.unless(quotient.lt(-1.0), -1.0)
+        quotient
+            .unless(quotient.lt(-1.0), -1.0)
+            .unless(self.is_scaled(), value)
     }
 
     /// Puts 0 or 1 in the components that no channel holds.
@@ -206,9 +274,9 @@ impl<'a> Format<'a> {
     }
 
     /// A component as 16 bits, in the low half of the result. A buffer's singles are truncated.
-    pub fn narrow(&self, value: Expr<'a>, is_buffer: bool) -> Expr<'a> {
+    pub fn narrow(&self, value: Expr<'a>) -> Expr<'a> {
         let mut half = float_to_half(value.float());
-        if is_buffer {
+        if self.is_buffer {
             let truncated = Rounding::toward_zero(value.ir).to_half(value.float());
             half = half.unless(self.channel_bits.eq(32), truncated);
         }
@@ -249,10 +317,14 @@ impl<'a> Format<'a> {
         let normalized = || {
             let greatest = self.greatest();
             let least = self.reading.eq(SNORM).select(-greatest, 0);
-            let scaled = |value: Expr<'a>| value.float() * to_float(greatest);
-            each(&|value| to_integer(scaled(value).unary(Op::RoundEven)).clamp(least, greatest))
+            let least = least.unless(self.is_scaled() & self.is_signed(), !greatest);
+            each(&|value| {
+                let normalized = (value.float() * to_float(greatest)).unary(Op::RoundEven);
+                to_integer(normalized.unless(self.is_scaled(), value.float()))
+                    .clamp(least, greatest)
+            })
         };
-        let packed = || {
+        let joined = || {
             let narrow = wave.either(
                 self.reading.eq(FLOAT),
                 || each(&|value| float_to_half(value.float())),
@@ -266,34 +338,28 @@ impl<'a> Format<'a> {
                 .select(bytes, narrow[0].join(narrow[1]));
             vec![first, narrow[2].join(narrow[3])]
         };
-        let mut words = wave.either(self.channel_bits.eq(32), || channels[..2].to_vec(), packed);
+        let mut words = wave.either(
+            self.channel_bits.eq(32),
+            || channels[..2].to_vec(),
+            || self.if_packed(wave, |format| vec![format.pack(&channels); 2], joined),
+        );
         words.extend(&channels[2..]);
         let place = [wave.exec.get() & texel.inside, texel.address];
-        self.by_width(wave, &TEXEL_WIDTHS, 0, &|width| {
+        self.by_width(wave, self.widths(), 0, &|width| {
             let args = [&place, &words[..width.bytes().div_ceil(4) as usize]].concat();
             wave.ir
-                .emit(Op::Store(access(width, false)), Type::Void, &args);
+                .emit(Op::Store(self.access(width, false)), Type::Void, &args);
             Vec::new()
         });
     }
 }
 
-/// The runtime aligns every texel to its size.
-fn access(width: Width, coherent: bool) -> Access {
-    Access {
-        space: Space::Global,
-        width,
-        align: width.bytes() as u8,
-        coherent,
-    }
-}
-
-/// One of `words`, of which there are 1, 2 or 4.
+/// One of `words`, of which there are up to 4.
 fn pick<'a>(index: Expr<'a>, words: &[Expr<'a>]) -> Expr<'a> {
     if let [only] = words {
         return *only;
     }
-    let (low, high) = words.split_at(words.len() / 2);
+    let (low, high) = words.split_at(words.len().next_power_of_two() / 2);
     let is_high = (index & low.len() as i64).ne(0);
     is_high.select(pick(index, high), pick(index, low))
 }

@@ -33,7 +33,7 @@ impl<'a> Resource<'a> {
         let high = words[0] >> 24 | (words[1] & 0xff) << 8;
         Resource {
             shape,
-            format: Format::new(number, words[3]),
+            format: Format::of_image(number, words[3]),
             size: last.map(|last| last + 1),
             last_level: words[3].field(16, 4, false),
             base: low.pack(high),

@@ -1,7 +1,10 @@
 //! Reads a buffer descriptor: where each lane's access goes, and how much of it is in range.
 
+use ironstone_code_object::image::GFX10_FORMAT_BIT;
+
 use crate::decode::{Address, Instruction, Operand};
 use crate::ir::Op;
+use crate::isa::GFX10;
 use crate::isa::encoding::Field;
 use crate::lift::expr::{Expr, Term};
 use crate::lift::{Lifted, Unsupported, Wave};
@@ -77,18 +80,31 @@ impl<'a> Wave<'a> {
         }
     }
 
+    /// The format of a buffer's elements, by its number in gfx10.3.
+    pub(in crate::lift) fn buffer_format(&self, first: Operand) -> Expr<'a> {
+        let words = [0, 1, 2, 3].map(|at| self.word(first.plus(at)));
+        let (model, flags) = (&self.code.family.memory, words[3]);
+        let own = field_of(words, model.buffer_format);
+        let number = model
+            .format_offsets
+            .iter()
+            .fold(own, |number, &(from, offset)| {
+                number.unless(own.ge(i64::from(from)), own + i64::from(offset))
+            });
+        let gfx10_number = field_of(words, GFX10.memory.buffer_format);
+        number
+            .unless(flags.bit(i64::from(GFX10_FORMAT_BIT)), gfx10_number)
+            .unless(flags.bit(31), 0)
+    }
+
     fn buffer(&self, first: Operand) -> Descriptor<'a> {
         let words = [0, 1, 2, 3].map(|at| self.word(first.plus(at)));
         let [low, high, records, flags] = words;
-        let field = |field: Field| {
-            let first = field.first_bit();
-            words[first as usize / 32].field(first % 32, field.width(), false)
-        };
         Descriptor {
             base: low.pack(high.field(0, 16, false)),
             stride: high.field(16, 14, false),
             records,
-            swizzle: field(self.code.family.memory.buffer_swizzle),
+            swizzle: field_of(words, self.code.family.memory.buffer_swizzle),
             flags,
         }
     }
@@ -156,6 +172,11 @@ impl<'a> Descriptor<'a> {
         let row = (offset - in_element).widen(false) << group_log;
         group + row + ((in_group << element_log) + in_element).widen(false)
     }
+}
+
+fn field_of(words: [Expr; 4], field: Field) -> Expr {
+    let first = field.first_bit();
+    words[first as usize / 32].field(first % 32, field.width(), false)
 }
 
 fn saturating_sub<'a>(value: Expr<'a>, less: Expr<'a>) -> Expr<'a> {
