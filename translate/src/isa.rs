@@ -48,6 +48,8 @@ pub(crate) struct RegisterFiles {
     pub m0: u32,
     /// The operand code that reads as zero and discards writes.
     pub null: u32,
+    /// The unit in which a kernel descriptor counts VGPRs: in wave32, then in wave64.
+    pub vgpr_granule: [u16; 2],
     /// In VOP1, VOP2 and VOPC, bit 7 of a 16-bit operand's register number selects the high half.
     pub has_half_vgprs: bool,
     /// An inline constant fills both halves of a packed operand that has no `op_sel` bits.

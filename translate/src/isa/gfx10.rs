@@ -26,6 +26,7 @@ pub static GFX10: Family = Family {
     registers: RegisterFiles {
         m0: 124,
         null: 125,
+        vgpr_granule: [8, 4],
         has_half_vgprs: false,
         replicates_inline_halves: false,
     },

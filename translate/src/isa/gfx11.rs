@@ -24,6 +24,7 @@ pub static GFX11: Family = Family {
     registers: RegisterFiles {
         m0: 125,
         null: 124,
+        vgpr_granule: [8, 4],
         has_half_vgprs: true,
         replicates_inline_halves: true,
     },

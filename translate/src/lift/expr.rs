@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::ops;
 
 use crate::ir::{
-    Args, Block, Builder, FloatCond, Function, Input, IntCond, KernelFacts, Op, Terminator, Type,
-    Value, Variable,
+    Args, Bits, Block, Builder, FloatCond, Function, Input, IntCond, KernelFacts, Op, Terminator,
+    Type, Value, Variable,
 };
 
 /// A [`Builder`] that nested expressions can share.
@@ -209,6 +209,17 @@ impl<'a> Expr<'a> {
     /// This value, but `other` where `cond` is true.
     pub fn unless(self, cond: Self, other: impl Term<'a>) -> Self {
         cond.select(self.like(other), self)
+    }
+
+    /// What the last few operations of its block show of an integer's bits.
+    pub fn known_bits(self) -> Bits {
+        fn within(function: &Function, value: Value, depth: u32) -> Bits {
+            match &function[value] {
+                inst if depth == 0 || inst.op == Op::Phi => Bits::UNKNOWN.of_type(inst.ty),
+                inst => Bits::of_result(inst, |arg| within(function, arg, depth - 1)),
+            }
+        }
+        within(self.ir.0.borrow().function(), self.value, 6)
     }
 
     /// 1 or 0, from a `Bool`.

@@ -1,4 +1,7 @@
-//! Registers that M0 selects, which is how the compiler indexes a small private array.
+//! `s_movrel*`, `v_movrel*` and `v_swaprel`, which add M0 to a register number.
+//!
+//! Registers are SSA values, so an index that is not constant becomes a choice among all the
+//! registers that it could name. Out of range, a source is register 0 and a write is dropped.
 
 use super::Wave;
 use super::expr::{Expr, Values};
@@ -9,43 +12,32 @@ use crate::isa::operation::Relative;
 /// This many registers are told apart by selection, and more by a branch.
 const SELECTED_AT_ONCE: usize = 8;
 
-/// The registers from `base` on that an index can name.
-#[derive(Clone, Copy)]
-struct Indexed<'a> {
-    base: Operand,
-    index: Expr<'a>,
-}
-
 /// A register, and the index that names it.
 type Candidate = (i64, Operand);
 
-impl Indexed<'_> {
-    fn candidates(self) -> Vec<Candidate> {
-        let all = (0..WIDEST_TUPLE).map(|step| (step.into(), self.base.plus(step)));
-        let can_be_named = |&(step, register): &Candidate| {
-            (step == 0 || !matches!(register, Operand::Sgpr(VCC..)))
-                && self
-                    .index
-                    .constant()
-                    .is_none_or(|index| index == step as u64)
-        };
-        all.filter(can_be_named).collect()
-    }
+struct Indexed<'a> {
+    index: Expr<'a>,
+    /// The registers that the index could name, in order.
+    candidates: Vec<Candidate>,
+    /// Whether it names one of them.
+    is_in_range: Expr<'a>,
+    /// What is read otherwise.
+    fallback: Operand,
 }
 
 impl<'a> Wave<'a> {
     pub(super) fn move_relative(&self, inst: &Instruction, relative: Relative) {
         for word in 0..inst.opcode.dst.registers() {
             let [from, to] = self.indexed_operands(inst, relative, word);
-            self.write_indexed(to, self.read_indexed(from));
+            self.write_indexed(&to, self.read_indexed(&from));
         }
     }
 
     pub(super) fn swap_relative(&self, inst: &Instruction) {
         let [a, b] = self.indexed_operands(inst, Relative::Split, 0);
-        let values = [b, a].map(|from| self.read_indexed(from));
-        self.write_indexed(a, values[0]);
-        self.write_indexed(b, values[1]);
+        let [from_a, from_b] = [&a, &b].map(|from| self.read_indexed(from));
+        self.write_indexed(&a, b.is_in_range.select(from_b, from_a));
+        self.write_indexed(&b, a.is_in_range.select(from_a, from_b));
     }
 
     /// One word of the source, and of the destination.
@@ -56,60 +48,100 @@ impl<'a> Wave<'a> {
         word: u16,
     ) -> [Indexed<'a>; 2] {
         let (m0, none) = (self.word(Operand::Sgpr(M0)), self.ir.word(0));
+        // A pair of registers stays aligned.
+        let m0 = m0 & -i64::from(inst.opcode.dst.registers());
         let (from, to) = match relative {
             Relative::Source => (m0, none),
             Relative::Destination => (none, m0),
             Relative::Both => (m0, m0),
             Relative::Split => (m0.field(0, 10, false), m0.field(16, 10, false)),
         };
-        [(inst.src[0].operand, from), (inst.dst, to)].map(|(first, index)| Indexed {
-            base: first.plus(word),
+        [(inst.src[0].operand, from), (inst.dst, to)]
+            .map(|(first, index)| self.indexed(first, word, index))
+    }
+
+    fn indexed(&self, first: Operand, word: u16, index: Expr<'a>) -> Indexed<'a> {
+        let base = first.plus(word);
+        let (reach, fallback) = match base {
+            Operand::Sgpr(number @ ..=VCC) => (VCC + 2 - number, Operand::Sgpr(word)),
+            Operand::Vgpr(number) => {
+                let rest = self.vgpr_count().saturating_sub(number);
+                (rest.max(WIDEST_TUPLE), Operand::Vgpr(word))
+            }
+            _ => (1, base),
+        };
+        let bits = index.known_bits();
+        let steps = (0..reach).filter(|&step| {
+            let step = u64::from(step);
+            step & bits.zeros == 0 && !step & bits.ones == 0
+        });
+        Indexed {
             index,
-        })
+            candidates: Vec::from_iter(steps.map(|step| (step.into(), base.plus(step)))),
+            is_in_range: index.lt(i64::from(reach)),
+            fallback,
+        }
     }
 
-    fn read_indexed(&self, from: Indexed<'a>) -> Expr<'a> {
-        let select = |candidates: &[Candidate]| {
-            let values = candidates
-                .iter()
-                .map(|&(step, register)| (step, self.word(register)));
-            let chosen = values.reduce(|(_, others), (step, value)| {
-                (step, others.unless(from.index.eq(step), value))
-            });
-            vec![chosen.map_or(self.ir.word(0), |(_, value)| value)]
-        };
-        self.by_group(from.index, &from.candidates(), &select)[0]
+    /// How many vector registers the kernel descriptor asks for.
+    fn vgpr_count(&self) -> u16 {
+        let granules = (self.code.kernel.descriptor.rsrc1 & 0x3f) as u16 + 1;
+        let granule = self.code.family.registers.vgpr_granule[usize::from(self.size == 64)];
+        (granules * granule).min(256)
     }
 
-    fn write_indexed(&self, to: Indexed<'a>, value: Expr<'a>) {
-        let candidates = to.candidates();
-        let update = |group: &[Candidate]| {
-            let new = |candidate @ &(step, register): &Candidate| match group.contains(candidate) {
-                true => self.latest(register).unless(to.index.eq(step), value),
-                false => self.latest(register),
-            };
-            candidates.iter().map(new).collect()
-        };
-        let values = self.by_group(to.index, &candidates, &update);
-        for (&(_, register), value) in candidates.iter().zip(values) {
+    fn read_indexed(&self, from: &Indexed<'a>) -> Expr<'a> {
+        self.read_among(from, &from.candidates)
+    }
+
+    fn read_among(&self, from: &Indexed<'a>, candidates: &[Candidate]) -> Expr<'a> {
+        if let Some((near, far)) = split(candidates) {
+            let read = |candidates| vec![self.read_among(from, candidates)];
+            return self.either(from.index.lt(far[0].0), || read(near), || read(far))[0];
+        }
+        let fallback = self.word(from.fallback);
+        candidates
+            .iter()
+            .fold(fallback, |others, &(step, register)| {
+                others.unless(from.index.eq(step), self.word(register))
+            })
+    }
+
+    fn write_indexed(&self, to: &Indexed<'a>, value: Expr<'a>) {
+        let values = self.written_among(to.index, &to.candidates, value);
+        for (&(_, register), value) in to.candidates.iter().zip(values) {
             self.write(register, value);
         }
     }
 
-    /// Runs `code` for the few of `candidates` that `index` is among.
-    fn by_group(
+    /// What each of `candidates` holds once the one that `index` names holds `value`.
+    fn written_among(
         &self,
         index: Expr<'a>,
         candidates: &[Candidate],
-        code: &dyn Fn(&[Candidate]) -> Values<'a>,
+        value: Expr<'a>,
     ) -> Values<'a> {
-        match candidates.split_at_checked(SELECTED_AT_ONCE) {
-            Some((first, rest @ [(next, _), ..])) => self.either(
-                index.lt(*next),
-                || code(first),
-                || self.by_group(index, rest, code),
-            ),
-            _ => code(candidates),
-        }
+        let Some((near, far)) = split(candidates) else {
+            let new =
+                |&(step, register): &Candidate| self.latest(register).unless(index.eq(step), value);
+            return candidates.iter().map(new).collect();
+        };
+        let written = |candidates| self.written_among(index, candidates, value);
+        let kept = |candidates: &[Candidate]| {
+            Vec::from_iter(candidates.iter().map(|it| self.latest(it.1)))
+        };
+        self.either(
+            index.lt(far[0].0),
+            || [written(near), kept(far)].concat(),
+            || [kept(near), written(far)].concat(),
+        )
     }
+}
+
+/// Where to branch, if there are too many to select from. Most arrays are short, so the nearest
+/// registers take the fewest branches.
+fn split(candidates: &[Candidate]) -> Option<(&[Candidate], &[Candidate])> {
+    let mut lengths = [WIDEST_TUPLE.into(), SELECTED_AT_ONCE].into_iter();
+    let near = lengths.find(|&length| length < candidates.len())?;
+    Some(candidates.split_at(near))
 }

@@ -9,8 +9,8 @@ use crate::decode::{EXEC, Fill, Operand, Source, VCC};
 use crate::ir::{Op, PRIVATE_APERTURE, SHARED_APERTURE, Type, Value, Variable};
 use crate::isa::operation::Ty;
 
-/// The widest tuple of registers. A relative move reaches this far, and the files have this much
-/// room past their end, so that no operand can name a register that is not there.
+/// The widest tuple of registers. The files have room for it past their end, so that no operand
+/// can name a register that is not there.
 pub(super) const WIDEST_TUPLE: u16 = 32;
 
 const INLINE_FLOATS: [f64; 9] = [
@@ -128,7 +128,7 @@ impl<'a> Wave<'a> {
     }
 
     /// Tells the optimiser that only the active lanes of `value` are used.
-    fn active(&self, value: Expr<'a>) -> Expr<'a> {
+    pub(super) fn active(&self, value: Expr<'a>) -> Expr<'a> {
         let exec = self.exec.get();
         match exec.constant().or(value.constant()) {
             Some(_) => value,
