@@ -6,7 +6,6 @@
 mod calls;
 mod control;
 mod convert;
-mod denormals;
 mod division;
 mod entry;
 mod expr;
@@ -20,6 +19,7 @@ mod kernel_code;
 mod known;
 mod lanes;
 mod memory;
+mod mode;
 mod packed;
 mod registers;
 mod rounding;
@@ -38,6 +38,7 @@ use expr::{Emitter, Expr};
 use jumps::Jumps;
 pub use kernel_code::KernelCode;
 use known::Facts;
+use mode::KnownMode;
 use registers::Registers;
 
 /// Translates a kernel and all that it calls.
@@ -55,9 +56,11 @@ pub(crate) fn lift_call(
     lift_from(code, entry, |wave| wave.prepare_call(arguments))
 }
 
+/// Lifts again for as long as the result reveals new jump targets, or new effects of calls on MODE.
 fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<Function, Error> {
     let images = code.in_each_image();
     let mut jumps = vec![Jumps::default(); images.len()];
+    let mut mode_from_callees = KnownMode::default();
     loop {
         let ir = Emitter::new(entry::facts(code.kernel()));
         let wave = Wave {
@@ -75,13 +78,14 @@ fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<F
         };
         wave.start();
         prepare(&wave);
-        let indirect = calls::lift_from(&wave, &images, &jumps, entry)?;
+        let indirect = calls::lift_from(&wave, &images, &jumps, mode_from_callees, entry)?;
         let has_read_shared = wave.has_read_shared_aperture.get();
         let has_read_private = wave.has_read_private_aperture.get();
         let mut function = ir.finish();
         function.facts.knows_shared_aperture |= has_read_shared;
         function.facts.knows_private_aperture |= has_read_private;
-        let mut is_complete = true;
+        let mut is_complete = indirect.mode_from_callees == mode_from_callees;
+        mode_from_callees = indirect.mode_from_callees;
         for ((code, jumps), addresses) in images.iter().zip(&mut jumps).zip(indirect.addresses) {
             is_complete &= !jumps.learn(&function, &addresses, |at| code.has_instruction_at(at));
         }

@@ -2,7 +2,7 @@
 //!
 //! A call is inlined: the callee gets a new *instance*, which returns straight to the call site.
 //! Recursive calls, and all calls once the kernel is large, go to one shared instance of the
-//! callee instead. Its returns dispatch on the return address, which is the number of a call site.
+//! callee instead. Its returns dispatch on the return address.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -10,12 +10,13 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::expr::Expr;
-use super::jumps::{Jumps, Targets};
-use super::known::{Facts, FloatMode};
+use super::jumps::{IndirectJump, Jumps, Targets};
+use super::known::Facts;
+use super::mode::{self, KnownMode};
 use super::routine::{CodeBlock, Exit, Routine, Target};
 use super::{KernelCode, Wave};
 use crate::decode::{EXEC, Operand, VCC};
-use crate::ir::{Block, Terminator, Trap, Type, Value, Variable};
+use crate::ir::{Block, Terminator, Trap, Type, Variable};
 use crate::isa::operation::Flag;
 use crate::{Error, assertion};
 use ironstone_code_object::KernelProperties;
@@ -23,14 +24,19 @@ use ironstone_code_object::KernelProperties;
 /// How many machine instructions may be lifted before calls stop being inlined.
 const INLINING_BUDGET: usize = 100_000;
 
+/// Addresses have 48 bits. Above them, a return address says which inlined copy of its call made it.
+const COPY_SHIFT: u32 = 48;
+
 /// The operand of `s_trap` for `abort`.
 const ABORT: u16 = 2;
 
-/// What the lifted code does with addresses in registers.
+/// What the lifted code does with jumps and calls.
 #[derive(Default)]
 pub(super) struct Indirect {
-    /// For each image: the offset of each jump or call through registers, and the address in them.
-    pub addresses: Vec<Vec<(u64, Value)>>,
+    /// For each image: the jumps and calls through registers.
+    pub addresses: Vec<Vec<IndirectJump>>,
+    /// The values that some callee can leave in bits of MODE that did not have them.
+    pub mode_from_callees: KnownMode,
     pub calls_through_pointers: bool,
     pub unresolved_jumps: BTreeSet<u64>,
 }
@@ -40,6 +46,7 @@ pub(super) fn lift_from(
     wave: &Wave,
     images: &[KernelCode],
     jumps: &[Jumps],
+    mode_from_callees: KnownMode,
     entry: u64,
 ) -> Result<Indirect, Error> {
     let kernel = wave.code.kernel();
@@ -47,8 +54,10 @@ pub(super) fn lift_from(
         wave,
         images,
         jumps,
+        mode_from_callees,
         indirect: Indirect {
             addresses: vec![Vec::new(); images.len()],
+            mode_from_callees,
             ..Indirect::default()
         },
         routines: FxHashMap::default(),
@@ -56,13 +65,15 @@ pub(super) fn lift_from(
         blocks: FxHashMap::default(),
         work: VecDeque::new(),
         sites: Vec::new(),
+        copies: FxHashMap::default(),
+        pointers: Vec::new(),
         dispatchers: Vec::new(),
         shared: FxHashMap::default(),
-        return_address: wave.ir.variable(Type::I32),
+        return_address: wave.ir.variable(Type::I64),
         lifted: 0,
     };
     let facts = Facts {
-        mode: FloatMode::exactly(kernel.descriptor.float_mode()),
+        mode: KnownMode::exactly(mode::on_entry(&kernel.descriptor)),
         scratch: kernel
             .descriptor
             .properties
@@ -79,6 +90,7 @@ pub(super) fn lift_from(
         graph.fill(instance, address, block)?;
     }
     (0..graph.dispatchers.len()).for_each(|index| graph.fill_dispatcher(index));
+    graph.list_indirect_jumps();
     Ok(graph.indirect)
 }
 
@@ -118,6 +130,16 @@ enum Return {
     Dispatcher(usize),
 }
 
+/// The instruction after a call.
+#[derive(Clone, Copy)]
+struct ReturnPoint {
+    block: Block,
+    image: usize,
+    offset: u64,
+    /// Tells copies of one call apart, where a dispatcher may have to. Otherwise zero.
+    copy: u64,
+}
+
 /// Where a shared instance returns.
 struct Dispatcher {
     block: Block,
@@ -131,13 +153,18 @@ struct Graph<'w, 'a> {
     images: &'w [KernelCode],
     /// For each image.
     jumps: &'w [Jumps],
+    /// What calls are taken to do to MODE, until `indirect` shows more.
+    mode_from_callees: KnownMode,
     indirect: Indirect,
+    /// Each jump or call through registers, with its address, and whether it is a call.
+    pointers: Vec<(Site, Expr<'a>, bool)>,
     routines: FxHashMap<Callee, Rc<Routine>>,
     instances: Vec<Instance>,
     blocks: FxHashMap<(usize, u64), Block>,
     work: VecDeque<(usize, u64, Block)>,
-    /// The block after each call.
-    sites: Vec<Block>,
+    sites: Vec<ReturnPoint>,
+    /// How many copies of each call there are, by image and offset.
+    copies: FxHashMap<(usize, u64), u64>,
     dispatchers: Vec<Dispatcher>,
     /// The first block and the dispatcher of each shared instance.
     shared: FxHashMap<Callee, (Block, usize)>,
@@ -151,7 +178,13 @@ impl<'a> Graph<'_, 'a> {
             return Ok(routine.clone());
         }
         let (code, jumps) = (&self.images[callee.image], &self.jumps[callee.image]);
-        let routine = Routine::discover(code, jumps, (callee.entry, callee.facts), is_kernel)?;
+        let routine = Routine::discover(
+            code,
+            jumps,
+            (callee.entry, callee.facts),
+            self.mode_from_callees,
+            is_kernel,
+        )?;
         Ok(self
             .routines
             .entry(callee)
@@ -259,15 +292,66 @@ impl<'a> Graph<'_, 'a> {
                 link,
                 facts,
             } => {
-                let (number, after) = (self.sites.len(), self.block(instance, code.end));
-                self.sites.push(after);
-                wave.write(link, ir.constant(Type::I64, number as u64));
-                self.call(site(facts), target, Return::Site(number))?;
+                let point = self.return_point(site(facts), target, code.end)?;
+                self.sites.push(point);
+                wave.write(link, self.address_of(point));
+                self.call(site(facts), target, Return::Site(self.sites.len() - 1))?;
             }
-            Exit::Return(address) => self.leave(instance, wave.pair(address), origin),
-            Exit::Computed { pointer, facts } => self.jump(site(facts), pointer)?,
+            Exit::Return { pointer, facts } => {
+                self.note_return(site(facts));
+                self.leave(instance, wave.pair(pointer), origin);
+            }
+            Exit::Computed { pointer, facts } => {
+                self.note_return(site(facts));
+                self.jump(site(facts), pointer)?;
+            }
         }
         Ok(())
+    }
+
+    fn return_point(
+        &mut self,
+        site: Site,
+        target: Target,
+        offset: u64,
+    ) -> Result<ReturnPoint, Error> {
+        let image = self.wave.image.get();
+        let returns_directly = match target {
+            Target::Direct(entry) if self.fails_an_assertion(image, entry) => true,
+            Target::Direct(entry) => {
+                let facts = site.facts;
+                let callee = Callee {
+                    image,
+                    entry,
+                    facts,
+                };
+                self.inlines(site, callee, false)
+                    && !self.routine(callee, false)?.has_computed_jump()
+            }
+            Target::Pointer(_) => false,
+        };
+        let copies = self.copies.entry((image, offset)).or_default();
+        let copy = if returns_directly { 0 } else { *copies };
+        *copies += u64::from(!returns_directly);
+        Ok(ReturnPoint {
+            block: self.block(site.instance, offset),
+            image,
+            offset,
+            copy,
+        })
+    }
+
+    fn address_of(&self, point: ReturnPoint) -> Expr<'a> {
+        self.wave.image_base(point.image) + (point.offset | point.copy << COPY_SHIFT) as i64
+    }
+
+    /// Notes what a callee has done to MODE by the time that it may return.
+    fn note_return(&mut self, site: Site) {
+        let instance = &self.instances[site.instance];
+        if instance.returns != Return::Nowhere {
+            let gained = site.facts.mode.gained_since(instance.callee.facts.mode);
+            self.indirect.mode_from_callees = self.indirect.mode_from_callees.union(gained);
+        }
     }
 
     fn call(&mut self, site: Site, target: Target, returns: Return) -> Result<(), Error> {
@@ -283,7 +367,7 @@ impl<'a> Graph<'_, 'a> {
                 Terminator::Jump(self.enter(site, (image, entry), returns, false)?)
             }
             Target::Pointer(pointer) => {
-                let (address, targets) = self.address(site, pointer);
+                let (address, targets) = self.address(site, pointer, true);
                 for &entry in &targets.offsets {
                     let callee = self.enter(site, (image, entry), returns, true)?;
                     self.branch_if_at(address, (image, entry), callee);
@@ -302,7 +386,7 @@ impl<'a> Graph<'_, 'a> {
     /// A jump to an address in registers, which may also be a tail call or a return.
     fn jump(&mut self, site: Site, pointer: Operand) -> Result<(), Error> {
         let (ir, image) = (self.wave.ir, self.wave.image.get());
-        let (address, mut targets) = self.address(site, pointer);
+        let (address, mut targets) = self.address(site, pointer, false);
         let is_certain = !targets.is_open && !targets.has_strays;
         let last = is_certain.then(|| targets.offsets.pop_last()).flatten();
         for &offset in &targets.offsets {
@@ -324,7 +408,7 @@ impl<'a> Graph<'_, 'a> {
             }
             Return::Site(number) => {
                 let (back, stray) = (ir.new_block(), ir.new_block());
-                ir.branch(address.eq(number as i64), back, stray);
+                ir.branch(address.eq(self.address_of(self.sites[number])), back, stray);
                 ir.switch_to(stray);
                 ir.terminate(Terminator::Trap(Trap::UnresolvedJump(origin as u32)));
                 ir.switch_to(back);
@@ -336,10 +420,10 @@ impl<'a> Graph<'_, 'a> {
     }
 
     /// Ends an instruction that goes to the address in `pointer`, and gives what is known of that.
-    fn address(&mut self, site: Site, pointer: Operand) -> (Expr<'a>, Targets) {
+    fn address(&mut self, site: Site, pointer: Operand, is_call: bool) -> (Expr<'a>, Targets) {
         let (address, image) = (self.wave.pair(pointer), self.wave.image.get());
         self.wave.commit();
-        self.indirect.addresses[image].push((site.address, address.value));
+        self.pointers.push((site, address, is_call));
         (address, self.jumps[image].targets(site.address))
     }
 
@@ -386,6 +470,22 @@ impl<'a> Graph<'_, 'a> {
         Ok(())
     }
 
+    /// `instance`, and then each that it is inlined in.
+    fn call_stack(&self, instance: usize) -> impl Iterator<Item = &Instance> {
+        std::iter::successors(Some(&self.instances[instance]), |instance| {
+            instance.caller.map(|index| &self.instances[index])
+        })
+    }
+
+    fn inlines(&self, site: Site, callee: Callee, by_pointer: bool) -> bool {
+        let is_recursive = self
+            .call_stack(site.instance)
+            .any(|it| (it.callee.image, it.callee.entry) == (callee.image, callee.entry));
+        // Inlining every target of nested indirect calls would grow exponentially.
+        let is_nested = by_pointer && self.instances[site.instance].behind_pointer;
+        !is_recursive && !is_nested && self.lifted < INLINING_BUDGET
+    }
+
     /// The first block of the instance that serves a call.
     fn enter(
         &mut self,
@@ -401,14 +501,8 @@ impl<'a> Graph<'_, 'a> {
             facts,
         };
         let called_at = self.origin(caller, site.address);
-        let mut callers = std::iter::successors(Some(&self.instances[caller]), |instance| {
-            instance.caller.map(|index| &self.instances[index])
-        });
-        let is_recursive = callers.any(|it| (it.callee.image, it.callee.entry) == (image, entry));
         let behind_pointer = self.instances[caller].behind_pointer;
-        // Inlining every target of nested indirect calls would grow exponentially.
-        let is_nested = by_pointer && behind_pointer;
-        if !is_recursive && !is_nested && self.lifted < INLINING_BUDGET {
+        if self.inlines(site, callee, by_pointer) {
             let behind_pointer = by_pointer || behind_pointer;
             return self.instantiate(callee, Some(caller), returns, behind_pointer, called_at);
         }
@@ -433,31 +527,58 @@ impl<'a> Graph<'_, 'a> {
         let ir = self.wave.ir;
         ir.terminate(match self.instances[instance].returns {
             Return::Nowhere => Terminator::Trap(Trap::UnresolvedJump(origin)),
-            Return::Site(site) => Terminator::Jump(self.sites[site]),
+            Return::Site(site) => Terminator::Jump(self.sites[site].block),
             Return::Dispatcher(index) => {
-                ir.set(self.return_address, address.low());
+                ir.set(self.return_address, address);
                 Terminator::Jump(self.dispatchers[index].block)
             }
         });
     }
 
-    fn fill_dispatcher(&self, index: usize) {
+    /// Where an instance with these `returns` can return to.
+    fn return_points(&self, returns: Return) -> impl Iterator<Item = ReturnPoint> {
         let mut reached = BTreeSet::new();
-        let mut work = vec![Return::Dispatcher(index)];
+        let mut work = vec![returns];
         while let Some(next) = work.pop() {
             if let (true, Return::Dispatcher(index)) = (reached.insert(next), next) {
                 work.extend(&self.dispatchers[index].callers);
             }
         }
+        reached.into_iter().filter_map(|returns| match returns {
+            Return::Site(site) => Some(self.sites[site]),
+            _ => None,
+        })
+    }
+
+    fn list_indirect_jumps(&mut self) {
+        for (site, address, is_call) in std::mem::take(&mut self.pointers) {
+            let image = self.instances[site.instance].callee.image;
+            let stack = self.call_stack(site.instance);
+            let mut points = Vec::from_iter(stack.flat_map(|it| self.return_points(it.returns)));
+            if is_call {
+                // A function can start just after a call that does not return.
+                let object = self.images[image].object();
+                let starts_function =
+                    |at| object.function_at(at).is_some_and(|it| it.address == at);
+                points.clone_from(&self.sites);
+                points.retain(|point| !starts_function(point.offset));
+            }
+            self.indirect.addresses[image].push(IndirectJump {
+                offset: site.address,
+                address: address.value,
+                return_offsets: points.iter().map(|point| point.offset).collect(),
+            });
+        }
+    }
+
+    fn fill_dispatcher(&self, index: usize) {
         let (ir, dispatcher) = (self.wave.ir, &self.dispatchers[index]);
         ir.switch_to(dispatcher.block);
         let address = ir.get(self.return_address);
-        for returns in reached {
-            if let Return::Site(site) = returns {
-                let next = ir.new_block();
-                ir.branch(address.eq(site as i64), self.sites[site], next);
-                ir.switch_to(next);
-            }
+        for point in self.return_points(Return::Dispatcher(index)) {
+            let next = ir.new_block();
+            ir.branch(address.eq(self.address_of(point)), point.block, next);
+            ir.switch_to(next);
         }
         let trap = Trap::UnresolvedJump(dispatcher.called_at as u32);
         ir.terminate(Terminator::Trap(trap));

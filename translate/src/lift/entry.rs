@@ -2,8 +2,8 @@
 
 use ironstone_code_object::{ArgumentKind, Kernel, KernelProperties};
 
-use super::Wave;
 use super::expr::Expr;
+use super::{Wave, mode};
 use crate::decode::{EXEC, Operand};
 use crate::ir::{Input, KernelFacts, Op};
 
@@ -67,10 +67,10 @@ impl<'a> Wave<'a> {
             ids.for_each(|(axis, id)| self.write(Operand::Vgpr(axis.into()), id));
         }
 
-        let mode = u32::from(descriptor.float_mode())
-            | u32::from(descriptor.dx10_clamp()) << 8
-            | u32::from(descriptor.ieee_mode()) << 9;
-        self.set(self.registers.mode, self.ir.word(mode));
+        self.set(
+            self.registers.mode,
+            self.ir.word(mode::on_entry(descriptor)),
+        );
         self.write(Operand::Sgpr(EXEC + 1), self.ir.word(0));
         self.write(
             Operand::Sgpr(EXEC),

@@ -211,6 +211,14 @@ impl<'a> Expr<'a> {
         cond.select(self.like(other), self)
     }
 
+    /// Like [`Self::unless`], but emits nothing for `other` if `cond` is known to be false.
+    pub fn unless_with(self, cond: Self, other: impl FnOnce() -> Self) -> Self {
+        match cond.constant() {
+            Some(0) => self,
+            _ => cond.select(other(), self),
+        }
+    }
+
     /// What the last few operations of its block show of an integer's bits.
     pub fn known_bits(self) -> Bits {
         fn within(function: &Function, value: Value, depth: u32) -> Bits {

@@ -19,12 +19,21 @@ const BASES: [u64; 2] = [0x7100_4000_0000, 0x5200_2345_6000];
 /// A value's bits with the image at each of [`BASES`].
 type Bits = [u64; 2];
 
+/// One copy of a jump or call through a register pair.
+#[derive(Clone)]
+pub(super) struct IndirectJump {
+    pub offset: u64,
+    pub address: Value,
+    /// Offsets that are return addresses here, and so no targets.
+    pub return_offsets: BTreeSet<u64>,
+}
+
 /// What a jump or call through a register pair can go to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Targets {
     /// Offsets in the image.
     pub offsets: BTreeSet<u64>,
-    /// The address can also be some other constant, which is no code.
+    /// The address can also be a return address, or a constant that is no code.
     pub has_strays: bool,
     /// The address can also be one that only the running kernel knows.
     pub is_open: bool,
@@ -44,17 +53,20 @@ impl Jumps {
     pub fn learn(
         &mut self,
         function: &Function,
-        addresses: &[(u64, Value)],
+        addresses: &[IndirectJump],
         is_code: impl Fn(u64) -> bool,
     ) -> bool {
         let before = self.clone();
-        let values = possible_values(function, addresses.iter().map(|&(_, value)| value));
-        for (jump, address) in addresses {
-            let (targets, possible) = (self.0.entry(*jump).or_default(), &values[address]);
+        let values = possible_values(function, addresses.iter().map(|jump| jump.address));
+        for jump in addresses {
+            let (targets, possible) = (
+                self.0.entry(jump.offset).or_default(),
+                &values[&jump.address],
+            );
             targets.is_open |= possible.is_open;
             for bits in &possible.known {
                 let [offset, moved] = [0, 1].map(|index| bits[index].wrapping_sub(BASES[index]));
-                if offset == moved && is_code(offset) {
+                if offset == moved && is_code(offset) && !jump.return_offsets.contains(&offset) {
                     targets.offsets.insert(offset);
                 } else {
                     targets.has_strays = true;

@@ -1,46 +1,26 @@
-//! Follows the few values that decide how code is lifted: addresses in the image, the scratch
-//! descriptor and the float mode.
+//! Constant propagation over registers, for the few values that decide how code is lifted:
+//! addresses in the image, the scratch descriptor and MODE.
 //!
-//! A call is taken to change none of them. Compiled code reads a register after a call only if
-//! the callee preserves it.
+//! A call is taken to preserve the addresses and the descriptor that are read after it.
 
 use std::collections::BTreeMap;
 
 use ironstone_code_object::CodeObject;
 
+use super::mode::{FP_DENORM, FP_ROUND, KnownMode};
 use super::scalar::HardwareField;
 use crate::decode::{Address, Instruction, Operand};
 use crate::isa::operation::{Alu, Carry, Op, Ty};
 
+/// Where the calling convention keeps the return address.
+pub(super) const RETURN_ADDRESS: Operand = Operand::Sgpr(30);
+
 /// What is known where an instruction runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Facts {
-    pub mode: FloatMode,
+    pub mode: KnownMode,
     /// The instruction's buffer descriptor is the one for scratch; at a call, `s[0:3]` is.
     pub scratch: bool,
-}
-
-/// What each bit of MODE's low byte may be: four for rounding, then four for denormals.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct FloatMode {
-    pub may_be_set: u8,
-    pub may_be_clear: u8,
-}
-
-impl FloatMode {
-    pub fn exactly(bits: u8) -> Self {
-        FloatMode {
-            may_be_set: bits,
-            may_be_clear: !bits,
-        }
-    }
-
-    /// Gives the bits in `mask` those of `bits`, if they are known.
-    fn write(&mut self, mask: i64, bits: Option<i64>) {
-        let merge = |old: u8, new: i64| (i64::from(old) & !mask | new & mask) as u8;
-        self.may_be_set = merge(self.may_be_set, bits.unwrap_or(-1));
-        self.may_be_clear = merge(self.may_be_clear, !bits.unwrap_or(0));
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +43,9 @@ enum Holder {
 pub(super) struct State {
     /// By holder and lane; a scalar register has lane 0 alone.
     values: BTreeMap<(Holder, i32), Known>,
-    mode: FloatMode,
+    mode: KnownMode,
+    /// Whether [`RETURN_ADDRESS`] may hold a result of arithmetic, and not a copy.
+    pub has_computed_return: bool,
 }
 
 impl State {
@@ -74,17 +56,22 @@ impl State {
         State {
             values: scratch.into_iter().collect(),
             mode: facts.mode,
+            has_computed_return: false,
         }
     }
 
     /// Keeps what `other` knows too. Returns whether anything was lost.
     pub fn meet(&mut self, other: &State) -> bool {
-        let before = (self.values.len(), self.mode);
+        let before = (self.values.len(), self.mode, self.has_computed_return);
         self.values
             .retain(|place, value| other.values.get(place) == Some(value));
-        self.mode.may_be_set |= other.mode.may_be_set;
-        self.mode.may_be_clear |= other.mode.may_be_clear;
-        before != (self.values.len(), self.mode)
+        self.include_mode(other.mode);
+        self.has_computed_return |= other.has_computed_return;
+        before != (self.values.len(), self.mode, self.has_computed_return)
+    }
+
+    pub fn include_mode(&mut self, mode: KnownMode) {
+        self.mode = self.mode.union(mode);
     }
 
     pub fn facts(&self, inst: &Instruction) -> Facts {
@@ -113,8 +100,8 @@ impl State {
             |lane, known: Option<Known>| dst.zip(known).map(|(dst, known)| ((dst, lane), known));
         let mut learnt = Vec::new();
         match (inst.opcode.op, b) {
-            (Op::SetRoundMode, _) => self.mode.write(0xf, Some(inst.immediate.into())),
-            (Op::SetDenormMode, _) => self.mode.write(0xf0, Some(i64::from(inst.immediate) << 4)),
+            (Op::SetRoundMode, _) => self.set_mode_field(FP_ROUND, inst),
+            (Op::SetDenormMode, _) => self.set_mode_field(FP_DENORM, inst),
             (Op::SetRegister, _) => self.set_register(inst),
             (Op::GetPc, _) => learnt.extend(in_dst(0, Some(Known::Address(next)))),
             (Op::ScalarCarry(carry), _) if inst.opcode.src[2] == Ty::None => {
@@ -161,6 +148,17 @@ impl State {
             self.forget(holder(half.carry));
         }
         self.values.extend(learnt);
+        let mut written = (0..inst.opcode.dst.registers()).map(|word| inst.dst.plus(word));
+        if written.any(|register| register == RETURN_ADDRESS) {
+            self.has_computed_return = !matches!(
+                inst.opcode.op,
+                Op::Scalar(Alu::Move, _)
+                    | Op::ReadLane
+                    | Op::ReadFirstLane
+                    | Op::Load(_)
+                    | Op::Flow(_)
+            );
+        }
     }
 
     fn get(&self, operand: Operand, lane: i32) -> Option<Known> {
@@ -187,6 +185,11 @@ impl State {
         {
             self.values.remove(&place);
         }
+    }
+
+    fn set_mode_field(&mut self, offset: u32, inst: &Instruction) {
+        let bits = i64::from(inst.immediate) << offset;
+        self.mode.write(0xf << offset, Some(bits));
     }
 
     fn set_register(&mut self, inst: &Instruction) {

@@ -330,7 +330,11 @@ impl<'a> Wave<'a> {
             Atomic::Increment => AtomicOp::IncWrap,
             Atomic::Decrement => AtomicOp::DecWrap,
             Atomic::CompareExchange if ty.is_float() => {
-                return update(&|old| old.unless(old.float().eq(b), a.bits()));
+                let flush = |value| self.flush_source(value, ty);
+                return update(&|old| {
+                    let old = flush(old.float());
+                    old.unless(old.eq(flush(b)), flush(a)).bits()
+                });
             }
             Atomic::CompareExchange => return place.atomic(AtomicOp::CompareSwap, &[a, b]),
             Atomic::SubFrom => return update(&|old| a - old),

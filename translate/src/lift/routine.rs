@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::KernelCode;
 use super::jumps::Jumps;
-use super::known::{Facts, State};
+use super::known::{Facts, RETURN_ADDRESS, State};
+use super::mode::KnownMode;
 use crate::Error;
 use crate::decode::{Address, Instruction, Operand};
 use crate::isa::operation::{Flag, Flow, Op, Scope};
 
 /// `s_trap 3` is a breakpoint: without a debugger, the wave goes on.
 const BREAKPOINT: i32 = 3;
-/// Where the calling convention keeps the return address.
-const RETURN_ADDRESS: Operand = Operand::Sgpr(30);
 
 pub(super) struct Step {
     pub address: u64,
@@ -46,7 +45,10 @@ pub(super) enum Exit {
         link: Operand,
         facts: Facts,
     },
-    Return(Operand),
+    Return {
+        pointer: Operand,
+        facts: Facts,
+    },
     /// A jump to an address that is worked out, a return, or a tail call through a pointer.
     Computed {
         pointer: Operand,
@@ -70,6 +72,7 @@ impl Routine {
         code: &KernelCode,
         jumps: &Jumps,
         (entry, facts): (u64, Facts),
+        mode_from_callees: KnownMode,
         is_kernel: bool,
     ) -> Result<Self, Error> {
         let mut states = BTreeMap::from([(entry, State::on_entry(facts))]);
@@ -82,12 +85,16 @@ impl Routine {
             })?;
             // A kernel has no caller, so these registers are as good as any others.
             if let Exit::Computed {
-                pointer: RETURN_ADDRESS,
-                ..
+                pointer: pointer @ RETURN_ADDRESS,
+                facts,
             } = block.exit
                 && !is_kernel
+                && !state.has_computed_return
             {
-                block.exit = Exit::Return(RETURN_ADDRESS);
+                block.exit = Exit::Return { pointer, facts };
+            }
+            if let Exit::Call { .. } = block.exit {
+                state.include_mode(mode_from_callees);
             }
             let successors = match block.exit {
                 Exit::Goto(target) => vec![target],
@@ -116,6 +123,11 @@ impl Routine {
             drop_implied_fences(block, start == entry);
         }
         Ok(Routine { blocks })
+    }
+
+    pub fn has_computed_jump(&self) -> bool {
+        let mut blocks = self.blocks.values();
+        blocks.any(|block| matches!(block.exit, Exit::Computed { .. }))
     }
 
     pub fn instruction_count(&self) -> usize {
@@ -229,7 +241,7 @@ fn drop_implied_fences(block: &mut CodeBlock, is_entry: bool) {
         |step: &&Step| step.inst.address != Address::None || step.inst.opcode.op == Op::Barrier;
     let is_barrier =
         |step: Option<&Step>| step.is_some_and(|step| step.inst.opcode.op == Op::Barrier);
-    let returns = matches!(block.exit, Exit::Return(_));
+    let returns = matches!(block.exit, Exit::Return { .. });
     let steps = &block.steps;
     let implied: Vec<bool> = (0..steps.len())
         .map(|index| match steps[index].inst.opcode.op {

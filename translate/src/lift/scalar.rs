@@ -2,6 +2,7 @@
 
 use super::expr::Expr;
 use super::integer::{add_with_carry, logic};
+use super::mode::{FP_DENORM, FP_ROUND};
 use super::vector::compare;
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::{EXEC, Instruction, Operand};
@@ -143,8 +144,8 @@ impl<'a> Wave<'a> {
             Op::SetRegister => {
                 self.set_hardware_register(HardwareField::of(inst), self.word(inst.src[0].operand))?
             }
-            Op::SetRoundMode => set_mode(0, self.ir.word(inst.immediate as u32))?,
-            Op::SetDenormMode => set_mode(4, self.ir.word(inst.immediate as u32))?,
+            Op::SetRoundMode => set_mode(FP_ROUND, self.ir.word(inst.immediate as u32))?,
+            Op::SetDenormMode => set_mode(FP_DENORM, self.ir.word(inst.immediate as u32))?,
             Op::Sleep => _ = self.ir.emit(ir::Op::Sleep, Type::Void, &[]),
             // A compute wave's messages raise an interrupt or release its registers early. The
             // host polls what the interrupt would announce.
@@ -161,7 +162,11 @@ impl<'a> Wave<'a> {
     fn hardware_register(&self, field: HardwareField) -> Lifted<Expr<'a>> {
         let whole = match field.register {
             HardwareField::MODE => self.ir.get(self.registers.mode),
-            HardwareField::STATUS => self.scc().count(),
+            HardwareField::STATUS => {
+                let [execz, vccz] =
+                    [Operand::ExecIsZero, Operand::VccIsZero].map(|it| self.raw(it));
+                self.scc().count() | (execz << 9) | (vccz << 10)
+            }
             HardwareField::APERTURES => self.ir.word(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
             HardwareField::CYCLES => self.clock().low() & 0xf_ffff,
             HardwareField::TRAP_STATUS

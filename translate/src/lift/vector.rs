@@ -2,6 +2,7 @@
 
 use super::expr::Expr;
 use super::integer::{self, add_with_carry};
+use super::mode::{DX10_CLAMP, FP16_OVFL, IEEE};
 use super::registers::interpret;
 use super::rounding::Rounding;
 use super::{Lifted, Unsupported, Wave, convert, division, float, halves};
@@ -169,6 +170,7 @@ impl<'a> Wave<'a> {
             }
             (_, Ty::F16)
                 if let (Rounding::Nearest, Ty::F16, 0) = (rounding, dst, inst.scale)
+                    && self.mode_bit(FP16_OVFL).constant() == Some(0)
                     && let Some(result) = halves::apply(alu, args) =>
             {
                 result
@@ -184,35 +186,47 @@ impl<'a> Wave<'a> {
         Ok(result)
     }
 
-    /// How results of this type are rounded.
-    pub(super) fn rounding(&self, ty: Ty) -> Rounding<'a> {
-        let offset = if ty == Ty::F32 { 0 } else { 2 };
-        match self.facts.get().mode.may_be_set >> offset & 3 {
-            0 => Rounding::Nearest,
-            _ => Rounding::Mode(self.ir.get(self.registers.mode).field(offset, 2, false)),
-        }
-    }
-
     /// Applies the output modifiers to a float result, and gives any result's bits.
     pub(super) fn finish(&self, inst: &Instruction, mut result: Expr<'a>) -> Expr<'a> {
-        if !inst.opcode.dst.is_float() {
+        let ty = inst.opcode.dst;
+        if !ty.is_float() {
             return result;
         }
-        // The hardware ignores the output modifiers of a dot product or a matrix product of floats.
-        let is_modified = !matches!(inst.opcode.op, Op::Vector(Alu::Dot(_)) | Op::Matrix(_));
-        if is_modified && inst.scale != 0 {
-            result = result * 2_f64.powi(inst.scale.into());
+        // Dot products and matrix products ignore the output modifiers and MODE's rounding and
+        // denormal bits.
+        if let Op::Vector(Alu::Dot(_)) | Op::Accumulate(Alu::Dot(_)) | Op::Matrix(_) =
+            inst.opcode.op
+        {
+            return match ty {
+                Ty::F16 => self.round_to_half(result, Rounding::Nearest),
+                _ => result.bits(),
+            };
         }
-        if is_modified && inst.clamp {
-            let keeps_nan = !self.code.kernel.descriptor.dx10_clamp();
-            result = result
-                .clamp(0.0, 1.0)
-                .unless(result.is_nan() & i64::from(keeps_nan), result);
+        if inst.scale != 0 {
+            let is_ignored = self.mode_bit(IEEE) | self.keeps_denormal_results(ty);
+            result = result.unless_with(!is_ignored, || {
+                let scaled = result * 2_f64.powi(inst.scale.into());
+                scaled.unless(result.eq(0.0), 0.0)
+            });
         }
-        if inst.opcode.dst == Ty::F16 {
-            result = self.rounding(Ty::F16).to_half(result);
+        if inst.clamp {
+            let keeps_nan = result.is_nan() & !self.mode_bit(DX10_CLAMP);
+            result = result.clamp(0.0, 1.0).unless(keeps_nan, result);
         }
-        self.flush_result(result, inst.opcode.dst).bits()
+        if ty == Ty::F16 {
+            result = self.round_to_half(result, self.rounding(ty));
+        }
+        self.flush_result(result, ty).bits()
+    }
+
+    fn round_to_half(&self, value: Expr<'a>, rounding: Rounding<'a>) -> Expr<'a> {
+        const GREATEST_HALF: f64 = 65504.0;
+        rounding.to_half(value.unless_with(self.mode_bit(FP16_OVFL), || {
+            value.unless(
+                value.is_finite(),
+                value.clamp(-GREATEST_HALF, GREATEST_HALF),
+            )
+        }))
     }
 
     fn test(&self, inst: &Instruction, test: Test) -> Expr<'a> {
