@@ -1,9 +1,11 @@
-//! The hardware has no divider, only steps from which the compiler builds one.
+//! Floating-point division, which the hardware does in steps.
 //!
 //! `v_div_scale`, a reciprocal, several multiply-adds, `v_div_fmas` and `v_div_fixup` together give
-//! the correctly rounded quotient. The last of them names both operands, so it becomes one IR
-//! division and the steps before it fall away unused. Where 2.5 ulps will do, as in OpenCL C, the
-//! compiler divides the mantissas and subtracts the exponents. That becomes a division too.
+//! the correctly rounded quotient; `sequence` recognises that. Where 2.5 ulp will do, as in
+//! OpenCL C, the compiler divides the mantissas and subtracts the exponents. Both become one IR
+//! division.
+
+mod sequence;
 
 use rustc_hash::FxHashMap;
 
@@ -11,12 +13,13 @@ use super::expr::Expr;
 use super::float::{Format, biased_exponent, frexp, ldexp};
 use super::rounding::Rounding;
 use crate::ir::{Approx, Op, Type, Value};
-use crate::isa::operation::Alu;
+use crate::isa::operation::{Alu, Ty};
+use sequence::Sequences;
 
 /// What has been seen of division sequences so far.
 #[derive(Default)]
 pub(super) struct Divisions<'a> {
-    pub has_fmas: bool,
+    pub sequences: Sequences<'a>,
     /// The float that each mantissa or exponent was taken from.
     wholes: FxHashMap<(Value, bool), Expr<'a>>,
 }
@@ -100,26 +103,20 @@ fn headroom(value: Expr) -> f64 {
     2_f64.powi(if value.ty() == Type::F64 { 128 } else { 64 })
 }
 
-/// Scales `value`, which is one of the two operands, away from denormals and overflow. Also says
-/// whether that changes the quotient.
-pub(super) fn scale<'a>(
-    value: Expr<'a>,
-    denominator: Expr<'a>,
-    numerator: Expr<'a>,
-) -> (Expr<'a>, Expr<'a>) {
-    let format = Format::of(value);
+/// `v_div_scale`: scales `value`, which is one of the two operands, away from denormals and
+/// overflow. Also says whether that changes the quotient.
+pub(super) fn scale<'a>([value, denominator, numerator]: [Expr<'a>; 3]) -> (Expr<'a>, Expr<'a>) {
     let (huge_gap, tiny_exponent) = if value.ty() == Type::F64 {
         (768, 53)
     } else {
-        (96, 23)
+        (96, 24)
     };
     let (top, bottom) = (biased_exponent(numerator), biased_exponent(denominator));
     let (up, down) = (value * headroom(value), value * headroom(value).recip());
-    let is_denominator = value.eq(denominator);
-    let has_zero = numerator.eq(0.0) | denominator.eq(0.0);
+    let is_denominator = value.bits().eq(denominator.bits());
     let huge_quotient = !(top - bottom).lt_signed(huge_gap);
-    let tiny_quotient = (numerator / denominator).abs().lt(format.smallest_normal());
-    let tiny_reciprocal = denominator.abs().gt(format.smallest_normal().recip());
+    let tiny_quotient = (top - bottom).le_signed(-huge_gap);
+    let tiny_reciprocal = bottom.ge(2 * Format::of(value).bias - 1);
     let scaled = value
         .unless(top.le(tiny_exponent), up)
         .unless(tiny_quotient, is_denominator.select(value, up))
@@ -129,36 +126,62 @@ pub(super) fn scale<'a>(
         )
         .unless(bottom.eq(0), up)
         .unless(huge_quotient, is_denominator.select(up, value))
-        .unless(has_zero, f64::NAN);
-    (scaled, (huge_quotient | tiny_quotient) & !has_zero)
+        .unless(numerator.eq(0.0) | denominator.eq(0.0), f64::NAN);
+    (scaled, huge_quotient | tiny_quotient)
 }
 
-/// The last correction of `quotient`, which undoes the scaling where `rescale` says so.
+/// `v_div_fmas`: the last correction of `quotient`, which undoes the scaling where `rescale` says
+/// so. The result is rounded once.
 pub(super) fn fma_and_rescale<'a>(
-    a: Expr<'a>,
-    b: Expr<'a>,
-    quotient: Expr<'a>,
+    ty: Ty,
+    [a, b, quotient]: [Expr<'a>; 3],
     rescale: Expr<'a>,
+    rounding: Rounding<'a>,
 ) -> Expr<'a> {
-    let factor = quotient
-        .abs()
-        .ge(2.0)
-        .select(a.like(headroom(a)), headroom(a).recip());
-    let result = a.fma(b, quotient);
-    result.unless(rescale, result * factor)
+    let (room, format) = (headroom(a), Format::of(a));
+    let is_large = quotient.abs().ge(2.0);
+    let sum = rounding.fma(ty, a, b, quotient);
+    let scaled = rounding.multiply(ty, sum, is_large.select(a.like(room), room.recip()));
+    // Rounding twice goes wrong only if the first result lies halfway between two denormals.
+    let half_step = format.smallest_normal() * room * 0.5_f64.powi(format.fraction_bits as i32 + 1);
+    let (lost, error) = (sum - scaled * room, a.fma(b, quotient - sum));
+    let went_astray =
+        lost.abs().eq(half_step) & error.ne(0.0) & !(lost.sign_bit() ^ error.sign_bit());
+    let corrected = (sum + lost) * room.recip();
+    let is_wrong = rounding.is_nearest(a.ir) & !is_large & went_astray;
+    sum.unless(rescale, scaled.unless(is_wrong, corrected))
 }
 
-/// Gives an estimated quotient its sign, and IEEE's results for zeros, infinities and NaNs.
+/// `v_div_fixup`: gives an estimated quotient its sign, and IEEE's results for zeros, infinities,
+/// NaNs, underflow and overflow.
 pub(super) fn fix_up<'a>(
-    quotient: Expr<'a>,
-    denominator: Expr<'a>,
-    numerator: Expr<'a>,
+    ty: Ty,
+    [estimate, denominator, numerator]: [Expr<'a>; 3],
+    rounding: Rounding<'a>,
 ) -> Expr<'a> {
+    let format = Format::of(estimate);
+    let is_negative = denominator.sign_bit() ^ numerator.sign_bit();
+    let signed = |magnitude: Expr<'a>| magnitude.unless(is_negative, -magnitude);
+    // Each product is out of range, and so is what the rounding mode makes of that.
+    let squared = |factor: f64| {
+        let factor = estimate.like(factor);
+        rounding.multiply(ty, signed(factor), factor)
+    };
+    let tiny = if ty == Ty::F16 {
+        1e-10
+    } else {
+        format.smallest_normal()
+    };
+    let gap = biased_exponent(numerator) - biased_exponent(denominator);
+    let underflows = gap.lt_signed(-format.bias - format.fraction_bits);
+    let ordinary = signed(estimate.abs())
+        .unless(!estimate.is_finite(), squared(tiny.recip()))
+        .unless(underflows, squared(tiny));
+
     let is_ordinary = |value: Expr<'a>| value.is_finite() & value.ne(0.0);
-    let signed = quotient.abs().unless(
-        denominator.sign_bit() ^ numerator.sign_bit(),
-        -quotient.abs(),
-    );
-    let is_usable = is_ordinary(denominator) & is_ordinary(numerator) & !quotient.is_nan();
-    is_usable.select(signed, numerator / denominator)
+    // The reciprocal of a zero or an infinity has the other's exponent.
+    let inverse = (denominator.bits() ^ format.exponent_mask()).float();
+    let is_extreme = denominator.eq(0.0) | denominator.abs().eq(f64::INFINITY);
+    let special = numerator * is_extreme.select(inverse, denominator);
+    (is_ordinary(denominator) & is_ordinary(numerator)).select(ordinary, special)
 }

@@ -58,7 +58,7 @@ impl Format {
     }
 
     /// The bits of infinity.
-    fn exponent_mask(self) -> i64 {
+    pub fn exponent_mask(self) -> i64 {
         (2 * self.bias + 1) << self.fraction_bits
     }
 }
@@ -105,7 +105,7 @@ pub(super) fn apply<'a>(
         Alu::Mantissa => frexp(a).0,
         Alu::Ldexp if ty == Ty::F16 => ldexp(a, b.clamp(-64, 64)),
         Alu::Ldexp => rounding.ldexp(a, b),
-        Alu::DivFixup => division::fix_up(a, b, c),
+        Alu::DivFixup => division::fix_up(ty, args, rounding),
         Alu::TwoOverPi => two_over_pi(a, b),
         Alu::Cube(part) => cube(part, a, b, c),
         Alu::Median => {

@@ -25,6 +25,13 @@ impl<'a> Rounding<'a> {
         Rounding::Mode(ir.word(TOWARD_ZERO as u32))
     }
 
+    pub fn is_nearest(self, ir: &'a Emitter) -> Expr<'a> {
+        match self {
+            Rounding::Nearest => ir.truth(true),
+            Rounding::Mode(mode) => mode.eq(0),
+        }
+    }
+
     pub fn add(self, ty: Ty, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         match self {
             Rounding::Nearest => a + b,

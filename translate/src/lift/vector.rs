@@ -100,13 +100,18 @@ impl<'a> Wave<'a> {
                 sum.unless(overflow & i64::from(inst.clamp), limit)
             }
             Op::DivScale => {
-                let (scaled, rescale) = division::scale(a, b, c);
+                let sources = self.flush_sources(inst, [a, b, c]);
+                let (scaled, rescale) = division::scale(sources);
                 self.write_mask(inst.carry, rescale);
+                let mask = self.active(self.writing.get() & rescale);
+                (self.divisions.borrow_mut().sequences).note_scale(sources, scaled, mask);
                 scaled
             }
             Op::DivFmas => {
-                self.divisions.borrow_mut().has_fmas = true;
-                division::fma_and_rescale(a, b, c, self.read(&Operand::Sgpr(VCC).into(), Ty::Mask))
+                let (ty, rescale) = (opcode.dst, self.read(&Operand::Sgpr(VCC).into(), Ty::Mask));
+                let result = division::fma_and_rescale(ty, [a, b, c], rescale, self.rounding(ty));
+                (self.divisions.borrow_mut().sequences).note_fmas([a, b, c], rescale, result);
+                result
             }
             Op::Swap => {
                 self.write(inst.src[0].operand, self.word(inst.dst));
@@ -159,7 +164,7 @@ impl<'a> Wave<'a> {
         let mut divisions = self.divisions.borrow_mut();
         let result = match (alu, ty) {
             (Alu::CountBelow(half), _) => integer::count_below(a, b, half, self.size),
-            (Alu::DivFixup, Ty::F32 | Ty::F64) if divisions.has_fmas => {
+            (Alu::DivFixup, Ty::F32 | Ty::F64) if divisions.sequences.is_complete(args) => {
                 division::divide(c, b, rounding)
             }
             (Alu::Ldexp, Ty::F32)
@@ -182,6 +187,14 @@ impl<'a> Wave<'a> {
         };
         if ty == Ty::F32 {
             divisions.note(alu, a, result);
+        }
+        // The steps of a division are exact only while they keep denormals.
+        let keeps_denormals = || {
+            let both = self.keeps_denormal_sources(ty) & self.keeps_denormal_results(ty);
+            both.constant() == Some(1)
+        };
+        if matches!(ty, Ty::F32 | Ty::F64) && (alu == Alu::Reciprocal || keeps_denormals()) {
+            divisions.sequences.note_arithmetic(alu, args, result);
         }
         Ok(result)
     }

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod decoder;
+mod division;
 mod errors;
 mod harness;
 mod instructions;
