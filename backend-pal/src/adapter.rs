@@ -206,6 +206,7 @@ impl Adapter {
                     layout.workgroup_memory_explicit_layout8_bit_access,
                     layout.workgroup_memory_explicit_layout16_bit_access,
                 ]),
+                integer_dot_product: on(&[enabled.v13.shader_integer_dot_product]),
                 subgroup_clock: on(&[enabled.clock.shader_subgroup_clock]),
                 device_clock: on(&[enabled.clock.shader_device_clock]),
                 preserve_special_floats: on(&[

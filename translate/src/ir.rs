@@ -8,7 +8,9 @@
 
 mod bits;
 mod builder;
+mod dot;
 pub(crate) mod edit;
+mod element;
 mod eval;
 mod matrix;
 mod op;
@@ -20,9 +22,11 @@ mod verify;
 
 pub use bits::Bits;
 pub use builder::{Builder, Variable};
+pub use dot::Dot;
+pub use element::Element;
 pub use eval::evaluate;
 pub(crate) use eval::fold;
-pub use matrix::{Element, MATRIX_SIDE, Matrix};
+pub use matrix::{MATRIX_SIDE, Matrix};
 pub use op::{
     Access, Approx, AtomicOp, FenceKind, FloatCond, HalfOp, Input, IntCond, Op, Space, Type, Width,
 };

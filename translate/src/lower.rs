@@ -1,6 +1,8 @@
 //! Spells out the operations that a target lacks, in terms of those that every target has.
 
+mod elements;
 mod lower_carries;
+mod lower_dot_products;
 mod lower_flat_accesses;
 mod lower_flushes;
 mod lower_halves;
@@ -24,6 +26,8 @@ pub struct Abilities {
     pub halves: bool,
     /// [`Op::Matrix`](crate::ir::Op::Matrix).
     pub matrices: bool,
+    /// [`Op::Dot`](crate::ir::Op::Dot) of bytes, unless it saturates.
+    pub byte_dot_products: bool,
     /// Lanes are threads that can branch apart: see [`crate::simt`].
     pub divergence: bool,
     /// A workgroup's waves run one after another, and so need [`Op::Yield`](crate::ir::Op::Yield).
@@ -34,6 +38,7 @@ pub struct Abilities {
 pub(crate) const LOWERINGS: &[Pass] = &[
     pass!(lower_flat_accesses),
     pass!(lower_matrices),
+    pass!(lower_dot_products),
     pass!(lower_flushes),
     pass!(lower_ldexp),
     pass!(lower_halves),

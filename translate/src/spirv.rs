@@ -59,6 +59,7 @@ impl crate::Target for Target {
             flushing: !features.keeps_f32_denormals(),
             halves: features.exact_halves && !features.driver.has(Quirk::UnfusedHalfFma),
             matrices: false,
+            byte_dot_products: features.integer_dot_product,
             divergence: true,
             serial_waves: features.driver.has(Quirk::SerialSubgroups),
         };

@@ -101,8 +101,8 @@ fn unpack(w: &mut Writer, element: Element, words: &[Operand]) -> Operand {
                 halves::widen(w, &bits)
             }
             Element::BrainHalf => w.immediate("and", &at_top, 0xffff_0000),
-            Element::I8 | Element::I4 => w.immediate("ashr", &at_top, 32 - width),
-            Element::U8 | Element::U4 => w.immediate("lshr", &at_top, 32 - width),
+            _ if element.is_signed_integer() => w.immediate("ashr", &at_top, 32 - width),
+            _ => w.immediate("lshr", &at_top, 32 - width),
         };
         let place = w.offset_by(&memory, (4 * k * lanes) as i64);
         w.store(&widened, &place);

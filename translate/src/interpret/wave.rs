@@ -170,15 +170,7 @@ impl<'a> Wave<'a> {
         let (rows, columns, addends) = matrix.split(operands);
         let element = |kind: Element, words: &[Value], lane: usize, k: usize| {
             let (word, offset) = kind.place(k);
-            let at_top = (self.lane(words[word], lane) as u32) >> offset << (32 - kind.bits());
-            match kind {
-                Element::Half => half::f16::from_bits((at_top >> 16) as u16)
-                    .to_f32()
-                    .to_bits(),
-                Element::BrainHalf => at_top,
-                Element::I8 | Element::I4 => (at_top as i32 >> (32 - kind.bits())) as u32,
-                Element::U8 | Element::U4 => at_top >> (32 - kind.bits()),
-            }
+            kind.extract(self.lane(words[word], lane) as u32, offset)
         };
         let sum = |index: usize| {
             let (row, lane) = (index / MATRIX_SIDE, index % self.lanes);

@@ -1,43 +1,9 @@
 //! The layout of a matrix product across a wave.
 
+use super::Element;
+
 /// The rows, the columns and the terms of each sum.
 pub const MATRIX_SIDE: usize = 16;
-
-/// What the words of a factor are packed with, the first in the lowest bits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Element {
-    Half,
-    BrainHalf,
-    I8,
-    U8,
-    I4,
-    U4,
-}
-
-impl Element {
-    pub const ALL: [Element; 6] = {
-        use Element::*;
-        [Half, BrainHalf, I8, U8, I4, U4]
-    };
-
-    pub fn bits(self) -> u32 {
-        match self {
-            Element::Half | Element::BrainHalf => 16,
-            Element::I8 | Element::U8 => 8,
-            Element::I4 | Element::U4 => 4,
-        }
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Element::Half | Element::BrainHalf)
-    }
-
-    /// The word that holds element `k`, and its first bit there.
-    pub fn place(self, k: usize) -> (usize, u32) {
-        let bit = k as u32 * self.bits();
-        (bit as usize / 32, bit % 32)
-    }
-}
 
 /// `A * B + C` on 16 by 16 matrices. Its operands are the words of A, then of B, then of C.
 ///

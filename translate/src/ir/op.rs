@@ -1,6 +1,6 @@
 //! The IR's types and operations, with the meaning of each.
 
-use super::Matrix;
+use super::{Dot, Matrix};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Type {
@@ -327,6 +327,8 @@ pub enum Op {
     Half(HalfOp),
     /// On both halves of `I32`s.
     HalfPair(HalfOp),
+    /// `(left: I32, right: I32, accumulator)`. It is lowered unless the target has it.
+    Dot(Dot),
 
     /// `(mask: Bool)`: uniform, with bit `i` from lane `i`; `I32` in wave32 and `I64` in wave64.
     Ballot,

@@ -319,6 +319,11 @@ fn read_op(text: &str) -> Parsed<Op> {
             let by_axis = (0..3).flat_map(|axis| [I::WorkgroupId(axis), I::LocalId(axis)]);
             Input(pick(detail, by_axis.chain(of_the_launch).chain([I::WaveId, I::LaneId, I::LaneLive]))?)
         }
+        "Dot" => {
+            let factors = detail.strip_suffix(", saturating");
+            let (left, right) = factors.unwrap_or(detail).split_once(", ").unwrap_or_default();
+            Dot(super::Dot { left: pick(left, Element::ALL)?, right: pick(right, Element::ALL)?, saturates: factors.is_some() })
+        }
         "Matrix" => {
             let (rows, columns) = detail.split_once(", ").unwrap_or_default();
             Matrix(super::Matrix { rows: pick(rows, Element::ALL)?, columns: pick(columns, Element::ALL)? })

@@ -94,6 +94,10 @@ impl Function {
             Op::Load(access) => write!(f, "Load({access})")?,
             Op::Store(access) => write!(f, "Store({access})")?,
             Op::Matrix(matrix) => write!(f, "Matrix({:?}, {:?})", matrix.rows, matrix.columns)?,
+            Op::Dot(dot) => {
+                let saturating = if dot.saturates { ", saturating" } else { "" };
+                write!(f, "Dot({:?}, {:?}{saturating})", dot.left, dot.right)?
+            }
             op => write!(f, "{op:?}")?,
         }
         for (position, &arg) in inst.args.iter().enumerate() {

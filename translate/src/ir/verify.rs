@@ -189,13 +189,14 @@ impl Verifier<'_> {
             Op::HalfToFloat => is(&[I32], F32),
             Op::FloatToHalf => is(&[F32], I32),
             Op::Half(op) | Op::HalfPair(op) => same(op.arity()) && ty == I32,
+            Op::Dot(dot) => is(&[I32, I32, dot.ty()], dot.ty()) && dot.left.pairs_with(dot.right),
             Op::Matrix(matrix) => {
                 let sums = MATRIX_SIDE.pow(2) / self.function.facts.wave_size as usize;
                 let Matrix { rows, columns } = matrix;
                 is(
                     &vec![I32; 2 * matrix.words() + sums],
                     Type::Words(sums as u8),
-                ) && (rows == columns || rows.bits() == columns.bits() && !rows.is_float())
+                ) && rows.pairs_with(columns)
             }
             Op::Ballot => is(&[Bool], mask),
             Op::LaneBit => is(&[mask], Bool),

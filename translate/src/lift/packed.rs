@@ -6,7 +6,7 @@ use super::integer::{differences, saturate};
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
 use crate::decode::{Fill, Instruction, Operand, Select, Source};
-use crate::ir::{self, MATRIX_SIDE, Matrix, Op, Type};
+use crate::ir::{self, Dot, MATRIX_SIDE, Matrix, Op, Type};
 use crate::isa::operation::Op::{Accumulate, PackedAccumulate, Vector};
 use crate::isa::operation::{Alu, Element, Part, Ty};
 
@@ -59,15 +59,28 @@ impl<'a> Wave<'a> {
         } else {
             Ty::U16
         };
-        let [a, b] = [0, 1].map(|index| {
+        let factors = [0, 1].map(|index| {
             let source = inst.src[index];
             let word = match (source.operand, element) {
                 (Operand::Float(_), Element::BrainHalf) => twice(self.raw(source.operand) >> 16),
                 _ => self.packed_word(inst, index, ty),
             };
-            elements(element, source, word)
+            with_packed_modifiers(word, source, element)
         });
-        sum_products(inst, element, a, b, self.addend(inst, 0))
+        let [left, right] = factor_elements(inst, element);
+        let dot = Dot {
+            left,
+            right,
+            saturates: inst.clamp && !left.is_float(),
+        };
+        let sum = |accumulator| {
+            let operands = [factors[0], factors[1], accumulator];
+            self.ir.emit(Op::Dot(dot), dot.ty(), &operands)
+        };
+        match (self.addend(inst, 0), inst.opcode.dst) {
+            (addend, Ty::U16) => float_to_brain_half(sum(brain_half_to_float(addend))),
+            (addend, _) => sum(addend),
+        }
     }
 
     /// The bits of a source with several elements. An inline half fills only the low half, except
@@ -127,26 +140,17 @@ impl<'a> Wave<'a> {
 
     pub(super) fn matrix(&self, inst: &Instruction, element: Element) {
         let dst = inst.opcode.dst;
-        // For integers, `neg` says that they are signed.
-        let [rows, columns] = [0, 1].map(|index| match (element, inst.src[index].neg) {
-            (Element::Half, _) => ir::Element::Half,
-            (Element::BrainHalf, _) => ir::Element::BrainHalf,
-            (Element::Either(4), true) => ir::Element::I4,
-            (Element::Either(4), false) => ir::Element::U4,
-            (_, true) => ir::Element::I8,
-            (_, false) => ir::Element::U8,
-        });
+        let [rows, columns] = factor_elements(inst, element);
         let matrix = Matrix { rows, columns };
         let mut operands = Vec::new();
         for (source, is_for_own_lane) in [(inst.src[0], false), (inst.src[1], true)] {
-            let signs = i64::from(source.neg) << 15 | i64::from(source.upper_neg) << 31;
             operands.extend((0..matrix.words() as u16).map(|at| {
                 let word = match source.operand.plus(at) {
                     register if is_for_own_lane => self.word(register),
                     register => self.raw(register),
                 };
-                if rows.is_float() && signs != 0 {
-                    word ^ signs
+                if rows.is_float() {
+                    with_negated_halves(word, source)
                 } else {
                     word
                 }
@@ -183,51 +187,51 @@ fn twice(half: Expr) -> Expr {
     half.join(half)
 }
 
-/// The elements of `word`, with the selections and modifiers of `source`.
-fn elements<'a>(element: Element, source: Source, word: Expr<'a>) -> Vec<Expr<'a>> {
-    let halves = |ty| [lower, upper].map(|half| interpret(word, &half(source), ty));
-    let (width, signed) = match element {
-        Element::Half => return halves(Ty::F16).to_vec(),
-        Element::BrainHalf => return halves(Ty::U16).map(brain_half_to_float).to_vec(),
-        Element::Signed(16) => return halves(Ty::I16).to_vec(),
-        Element::Unsigned(16) => return halves(Ty::U16).to_vec(),
-        Element::Signed(width) => (width, true),
-        Element::Unsigned(width) => (width, false),
-        Element::Either(width) => (width, source.neg),
-    };
-    let selects = match source.operand {
-        Operand::Float(_) | Operand::Integer(_) => [Select::Half(0), Select::Half(1)],
-        _ => [source.select, source.upper_select],
-    };
-    let starts = selects.into_iter().map(|select| select.field().0);
-    starts
-        .flat_map(|start| (start..start + 16).step_by(width.into()))
-        .map(|offset| word.field(offset, width.into(), signed))
-        .collect()
+/// What the first two sources are packed with.
+fn factor_elements(inst: &Instruction, element: Element) -> [ir::Element; 2] {
+    [0, 1].map(|index| {
+        let (width, is_signed) = match element {
+            Element::Half => return ir::Element::Half,
+            Element::BrainHalf => return ir::Element::BrainHalf,
+            Element::Signed(width) => (width, true),
+            Element::Unsigned(width) => (width, false),
+            // For these integers, `neg` says that they are signed.
+            Element::Either(width) => (width, inst.src[index].neg),
+        };
+        match (width, is_signed) {
+            (4, true) => ir::Element::I4,
+            (4, false) => ir::Element::U4,
+            (8, true) => ir::Element::I8,
+            (8, false) => ir::Element::U8,
+            (_, true) => ir::Element::I16,
+            (_, false) => ir::Element::U16,
+        }
+    })
 }
 
-fn sum_products<'a>(
-    inst: &Instruction,
-    element: Element,
-    a: Vec<Expr<'a>>,
-    b: Vec<Expr<'a>>,
-    addend: Expr<'a>,
-) -> Expr<'a> {
-    let (dst, pairs) = (inst.opcode.dst, a.into_iter().zip(b));
-    let accumulate = |sum, (a, b): (Expr<'a>, Expr<'a>)| a.fma(b, sum);
-    match (element, dst) {
-        (Element::BrainHalf, Ty::U16) => {
-            float_to_brain_half(pairs.fold(brain_half_to_float(addend), accumulate))
-        }
-        (Element::Half | Element::BrainHalf, _) => pairs.fold(addend, accumulate),
-        _ if inst.clamp => {
-            let wide = |value: Expr<'a>| value.widen(dst.is_signed());
-            saturate(
-                pairs.fold(wide(addend), |sum, (a, b)| sum + wide(a) * wide(b)),
-                dst,
-            )
-        }
-        _ => pairs.fold(addend, |sum, (a, b)| sum + a * b),
+/// A dot product's factor: `op_sel` picks each half, and 16-bit elements take `abs` and `neg`.
+fn with_packed_modifiers(word: Expr, source: Source, element: Element) -> Expr {
+    let has_halves = matches!(
+        element,
+        Element::Half | Element::BrainHalf | Element::Signed(16) | Element::Unsigned(16)
+    );
+    let is_inline = matches!(source.operand, Operand::Float(_) | Operand::Integer(_));
+    let word = match [source.select, source.upper_select].map(|select| select.field().0) {
+        [0, 16] => word,
+        _ if is_inline && !has_halves => word,
+        [low, high] => (word >> i64::from(low)).join(word >> i64::from(high)),
+    };
+    if !has_halves {
+        return word;
+    }
+    let word = word & if source.abs { 0x7fff_7fff } else { -1 };
+    with_negated_halves(word, source)
+}
+
+fn with_negated_halves(word: Expr, source: Source) -> Expr {
+    match i64::from(source.neg) << 15 | i64::from(source.upper_neg) << 31 {
+        0 => word,
+        signs => word ^ signs,
     }
 }
 

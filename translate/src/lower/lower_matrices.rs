@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::elements::unpack;
 use crate::Context;
-use crate::ir::{Element, Input, MATRIX_SIDE, Matrix, Op, Type, Value};
+use crate::ir::{Input, MATRIX_SIDE, Matrix, Op, Type, Value};
 use crate::rewrite::{Rewriter, with_rule};
 
 pub fn run(cx: &mut Context) {
@@ -47,27 +48,4 @@ fn product(rewriter: &mut Rewriter<'_>, matrix: Matrix, value: Value) -> Vec<Val
         rewriter.emit(Op::Bitcast, Type::I32, &[sum])
     };
     addends.iter().zip(first_rows).map(sum).collect()
-}
-
-/// The elements in `words`, each as an `F32` or an `I32`.
-fn unpack(rewriter: &mut Rewriter<'_>, element: Element, words: &[Value]) -> Vec<Value> {
-    let width = u64::from(element.bits());
-    let widen = |k: usize| {
-        let (word, offset) = element.place(k);
-        let (word, offset) = (words[word], u64::from(offset));
-        if let Element::I8 | Element::I4 = element {
-            let at_top = rewriter.with_constant(Op::Shl, word, 32 - width - offset);
-            return rewriter.with_constant(Op::ShrS, at_top, 32 - width);
-        }
-        let at_bottom = rewriter.with_constant(Op::ShrU, word, offset);
-        match element {
-            Element::Half => rewriter.emit(Op::HalfToFloat, Type::F32, &[at_bottom]),
-            Element::BrainHalf => {
-                let bits = rewriter.with_constant(Op::Shl, at_bottom, width);
-                rewriter.emit(Op::Bitcast, Type::F32, &[bits])
-            }
-            _ => rewriter.with_constant(Op::And, at_bottom, (1 << width) - 1),
-        }
-    };
-    (0..MATRIX_SIDE).map(widen).collect()
 }

@@ -1,9 +1,9 @@
 //! Integer and Boolean expressions.
 
-use super::module::{Module, Ty, Val, Vals};
+use super::module::{Module, Ty, Val, Vals, ids};
 use crate::ir::{self, IntCond};
 use rspirv::dr::Operand;
-use rspirv::spirv::{GLOp, Op};
+use rspirv::spirv::{Capability, GLOp, Op, PackedVectorFormat};
 
 impl Module {
     /// One lane of an operation on integers, or `None` if `op` is not one.
@@ -46,6 +46,7 @@ impl Module {
                 let others = self.op(Op::BitCount, ty, &[self.or(a, 1 << 31)]);
                 self.add(self.add(others, u64::MAX), self.shr(a, 31))
             }
+            ir::Op::Dot(dot) => self.add(self.byte_dot_product(dot, [a, args[1]]), args[2]),
             ir::Op::BitReverse => self.op(Op::BitReverse, ty, args),
             // Both searches give -1 for zero.
             ir::Op::LeadingZeros => self.sub(31, self.glsl(GLOp::FindUMsb, ty, args)),
@@ -58,6 +59,19 @@ impl Module {
             ir::Op::Pack => self.join(Ty::U64, args),
             _ => return None,
         })
+    }
+
+    fn byte_dot_product(&self, dot: ir::Dot, [left, right]: [Val; 2]) -> Val {
+        self.require_extension("SPV_KHR_integer_dot_product", Capability::DotProduct);
+        self.require(Capability::DotProductInput4x8BitPacked);
+        let (op, factors) = match [dot.left, dot.right].map(ir::Element::is_signed_integer) {
+            [true, true] => (Op::SDot, [left, right]),
+            [true, false] => (Op::SUDot, [left, right]),
+            [false, true] => (Op::SUDot, [right, left]),
+            [false, false] => (Op::UDot, [left, right]),
+        };
+        let packed = Operand::PackedVectorFormat(PackedVectorFormat::PackedVectorFormat4x8Bit);
+        self.instruction(op, Ty::U32, ids(&factors).chain([packed]).collect())
     }
 
     pub fn u32(&self, value: u32) -> Val {

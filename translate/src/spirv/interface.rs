@@ -41,6 +41,7 @@ impl Target {
             float32_atomic_add: true,
             float64_atomic_add: true,
             explicit_shared_layout: true,
+            integer_dot_product: true,
             subgroup_clock: true,
             device_clock: true,
             preserve_special_floats: true,
@@ -71,6 +72,8 @@ pub struct Features {
     pub float64_atomic_add: bool,
     /// `workgroupMemoryExplicitLayout` with its scalar, 8-bit and 16-bit companions.
     pub explicit_shared_layout: bool,
+    /// `shaderIntegerDotProduct`.
+    pub integer_dot_product: bool,
     /// `shaderSubgroupClock`.
     pub subgroup_clock: bool,
     /// `shaderDeviceClock`.

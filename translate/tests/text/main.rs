@@ -34,6 +34,7 @@ fn settings(text: &str) -> Result<(Assumptions, Abilities)> {
             ["workgroup", x, y, z] => {
                 assumptions.workgroup_size = Some([x.parse()?, y.parse()?, z.parse()?])
             }
+            ["byte_dot_products"] => abilities.byte_dot_products = true,
             ["divergence"] => abilities.divergence = true,
             ["halves"] => abilities.halves = true,
             ["matrices"] => abilities.matrices = true,
