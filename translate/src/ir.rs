@@ -7,6 +7,7 @@
 //! whatever inactive lanes hold.
 
 mod bits;
+pub mod buffer;
 mod builder;
 mod dot;
 pub(crate) mod edit;
@@ -21,6 +22,7 @@ mod trap;
 mod verify;
 
 pub use bits::Bits;
+pub use buffer::BufferOperands;
 pub use builder::{Builder, Variable};
 pub use dot::Dot;
 pub use element::Element;

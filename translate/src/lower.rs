@@ -1,6 +1,7 @@
 //! Spells out the operations that a target lacks, in terms of those that every target has.
 
 mod elements;
+mod lower_buffer_accesses;
 mod lower_carries;
 mod lower_dot_products;
 mod lower_flat_accesses;
@@ -36,6 +37,7 @@ pub struct Abilities {
 
 /// In order: each may leave operations for those that follow.
 pub(crate) const LOWERINGS: &[Pass] = &[
+    pass!(lower_buffer_accesses),
     pass!(lower_flat_accesses),
     pass!(lower_matrices),
     pass!(lower_dot_products),

@@ -130,7 +130,8 @@ const INSTRUCTIONS: [(&str, usize, Action); 9] = [
     ("atomic_add", 4, Add),
 ];
 
-fn kernel(&(name, bytes, action): &(&str, usize, Action)) -> String {
+fn kernel(&(name, bytes, action): &(&str, usize, Action), has_index: bool) -> String {
+    let (indexed, position) = if has_index { ("idxen", "") } else { ("", ".y") };
     let data = if bytes == 16 { "d" } else { "first" };
     let returning = if action == Add { "glc" } else { "" };
     format!(
@@ -140,8 +141,8 @@ fn kernel(&(name, bytes, action): &(&str, usize, Action)) -> String {
             uint4 descriptor = (uint4)((uint)base, (uint)(base >> 32) | words.x, words.y, words.z);
             uint4 d = (uint4)({}u, {}u, {}u, {}u);
             uint first = d.x;
-            __asm__ volatile("buffer_{name} %0, %1, %2, %3 idxen offen offset:{IMMEDIATE} {returning}\n"
-                "s_waitcnt vmcnt(0)" : "+&v"({data}) : "v"(in[thread]), "s"(descriptor), "s"(words.w) : "memory");
+            __asm__ volatile("buffer_{name} %0, %1, %2, %3 {indexed} offen offset:{IMMEDIATE} {returning}\n"
+                "s_waitcnt vmcnt(0)" : "+&v"({data}) : "v"(in[thread]{position}), "s"(descriptor), "s"(words.w) : "memory");
             out[thread] = (uint4)(((uint4)({data})).x, d.yzw);
         }}
         "#,
@@ -150,14 +151,21 @@ fn kernel(&(name, bytes, action): &(&str, usize, Action)) -> String {
 }
 
 /// A thread's index and offset. No two threads touch the same bytes.
-fn position(descriptor: &Descriptor, thread: u32) -> [u32; 2] {
+fn position(descriptor: &Descriptor, thread: u32, has_index: bool) -> [u32; 2] {
+    let has_own_record = has_index || descriptor.adds_lane;
     // The first threads' offsets wrap when the immediate is added, and the last one's is negative.
     let offset = match descriptor.stride {
         0 if thread as usize == THREADS - 1 => 4_u32.wrapping_neg(),
         0 => thread * 16,
-        _ => thread % 7 * 4,
+        _ if has_own_record => thread % 7 * 4,
+        _ if descriptor.swizzled => thread * 4,
+        _ => thread * 16,
     };
-    let index = if descriptor.adds_lane { 0 } else { thread };
+    let index = if has_index && !descriptor.adds_lane {
+        thread
+    } else {
+        0
+    };
     [index, offset.wrapping_sub(IMMEDIATE)]
 }
 
@@ -189,9 +197,14 @@ fn model(
 }
 
 pub(super) fn run(rig: &Rig) -> Result<()> {
+    check(rig, true).context("with an index")?;
+    check(rig, false).context("with no index")
+}
+
+fn check(rig: &Rig, has_index: bool) -> Result<()> {
     let module = rig.load(&Program {
         name: "buffers.cl",
-        source: &String::from_iter(INSTRUCTIONS.iter().map(kernel)),
+        source: &String::from_iter(INSTRUCTIONS.iter().map(|it| kernel(it, has_index))),
         options: "",
     })?;
     let is_gfx11 = rig.context.info().isa().starts_with("gfx11");
@@ -211,7 +224,8 @@ pub(super) fn run(rig: &Rig) -> Result<()> {
         } else {
             THREADS as u32
         };
-        let positions = Vec::from_iter((0..threads).map(|thread| position(&descriptor, thread)));
+        let positions =
+            Vec::from_iter((0..threads).map(|thread| position(&descriptor, thread, has_index)));
         let (input, output) = (rig.upload(&positions)?, rig.output(positions.len())?);
         let memory = rig.upload(&contents)?;
         rig.launch(

@@ -62,7 +62,8 @@ impl Uniformity {
             }
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirstLane => false,
             Op::LaneBit | Op::WriteLane | Op::Atomic(..) | Op::Probe(_) | Op::Matrix(_) => true,
-            Op::Load(access)
+            Op::BufferAtomic(_) => true,
+            Op::Load(access) | Op::BufferLoad(access)
                 if access.coherent || matches!(access.space, Space::Private | Space::Flat) =>
             {
                 true

@@ -24,6 +24,7 @@ pub(super) fn operate(
     match inst.op {
         Op::Select => w.select(a, &args[1], &args[2]),
         Op::Not => w.not(a),
+        Op::Unlikely => a.clone(),
         Op::MulHiU | Op::MulHiS => {
             let extend = if inst.op == Op::MulHiS {
                 "sext"

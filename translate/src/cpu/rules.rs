@@ -118,6 +118,16 @@ impl Rule<'_> {
             {
                 Some(self.map(1, |offset| offset))
             }
+            Op::Select
+                if self.operands[0].is_flat() && self.function[inst.args[0]].op == Op::Unlikely =>
+            {
+                self.guards.push(Guard::Bits {
+                    operand: 0,
+                    mask: 1,
+                    expected: 0,
+                });
+                Some(self.map(2, |offset| offset))
+            }
             _ => None,
         }
     }

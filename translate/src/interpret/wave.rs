@@ -2,8 +2,8 @@
 
 use super::{Dispatch, Fault, Memory};
 use crate::ir::{
-    AtomicOp, Block, Element, Function, Input, Inst, MATRIX_SIDE, Matrix, Op, PRIVATE_APERTURE,
-    SHARED_APERTURE, Space, Terminator, Type, Value, evaluate,
+    AtomicOp, Block, BufferOperands, Element, Function, Input, Inst, MATRIX_SIDE, Matrix, Op,
+    PRIVATE_APERTURE, SHARED_APERTURE, Space, Terminator, Type, Value, evaluate,
 };
 use smallvec::SmallVec;
 
@@ -60,7 +60,7 @@ impl<'a> Wave<'a> {
                 self.position += 1;
                 let inst = &function[value];
                 self.values[value.index()] = self.execute(inst, workgroup)?;
-                match inst.op {
+                match inst.op.without_buffer().unwrap_or(inst.op) {
                     Op::Barrier => return Ok(Pause::Barrier),
                     Op::Sleep | Op::Atomic(..) => return Ok(Pause::Yield),
                     Op::Load(access) if access.coherent => return Ok(Pause::Yield),
@@ -110,7 +110,7 @@ impl<'a> Wave<'a> {
 
     fn execute(&mut self, inst: &Inst, workgroup: &mut Workgroup<'_>) -> Result<Vec<u64>, Fault> {
         match inst.op {
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(inst, workgroup),
+            op if op.space().is_some() => self.access(inst, workgroup),
             Op::Argument(offset) => {
                 let address = workgroup.dispatch.kernarg_address + u64::from(offset);
                 let bytes = workgroup.memory.bytes(address, 4);
@@ -208,7 +208,8 @@ impl<'a> Wave<'a> {
     }
 
     fn access(&mut self, inst: &Inst, workgroup: &mut Workgroup<'_>) -> Result<Vec<u64>, Fault> {
-        let (space, size, part_size) = match inst.op {
+        let op = inst.op.without_buffer().unwrap_or(inst.op);
+        let (space, size, part_size) = match op {
             Op::Atomic(space, _) => (space, inst.ty.bits() / 8, 8),
             Op::Load(access) | Op::Store(access) => (access.space, access.width.bytes(), 4),
             _ => return Ok(Vec::new()),
@@ -223,10 +224,14 @@ impl<'a> Wave<'a> {
             if args[0] == 0 {
                 continue;
             }
-            let (space, address) = match (space, (args[1] >> 32) as u32) {
-                (Space::Flat, SHARED_APERTURE) => (Space::Shared, args[1] & Type::I32.ones()),
-                (Space::Flat, PRIVATE_APERTURE) => (Space::Private, args[1] & Type::I32.ones()),
-                _ => (space, args[1]),
+            let buffer = BufferOperands::split(&args[1..]).filter(|_| op != inst.op);
+            let (pointer, data) = buffer.map_or((args[1], &args[2..]), |(buffer, data)| {
+                (buffer.address(), data)
+            });
+            let (space, address) = match (space, (pointer >> 32) as u32) {
+                (Space::Flat, SHARED_APERTURE) => (Space::Shared, pointer & Type::I32.ones()),
+                (Space::Flat, PRIVATE_APERTURE) => (Space::Private, pointer & Type::I32.ones()),
+                _ => (space, pointer),
             };
             for (part, start) in (0..size).step_by(part_size as usize).enumerate() {
                 let (address, length) = (
@@ -234,7 +239,10 @@ impl<'a> Wave<'a> {
                     part_size.min(size - start) as usize,
                 );
                 let range = address as usize..(address as usize).saturating_add(length);
+                let end = u64::from(start) + length as u64;
+                let is_outside = buffer.is_some_and(|(buffer, _)| !buffer.contains(end));
                 let bytes = match space {
+                    _ if is_outside => None,
                     Space::Shared => workgroup.shared.get_mut(range),
                     Space::Private => self.private[lane].get_mut(range),
                     Space::Global | Space::Flat => workgroup.memory.bytes(address, length),
@@ -242,7 +250,7 @@ impl<'a> Wave<'a> {
                 let mut nowhere = [0; 8];
                 let bytes = match bytes {
                     Some(bytes) => bytes,
-                    None if space == Space::Shared => &mut nowhere[..length],
+                    None if is_outside || space == Space::Shared => &mut nowhere[..length],
                     None => {
                         return Err(Fault::Address {
                             space,
@@ -253,9 +261,9 @@ impl<'a> Wave<'a> {
                 };
                 let old = read(bytes);
                 result[part * self.lanes + lane] = old;
-                let new = match inst.op {
-                    Op::Store(_) => args[2 + part],
-                    Op::Atomic(_, op) => combine(op, inst.ty, old, &args[2..]),
+                let new = match op {
+                    Op::Store(_) => data[part],
+                    Op::Atomic(_, op) => combine(op, inst.ty, old, data),
                     _ => old,
                 };
                 bytes.copy_from_slice(&new.to_le_bytes()[..length]);

@@ -1,6 +1,6 @@
 //! The value of each operation that works within one lane, for the interpreter and for folding.
 
-use super::{Approx, FloatCond, Function, HalfOp, IntCond, Op, Type, Value};
+use super::{Approx, BufferOperands, FloatCond, Function, HalfOp, IntCond, Op, Type, Value};
 use half::f16;
 use smallvec::SmallVec;
 
@@ -27,6 +27,12 @@ pub fn evaluate(op: Op, ty: Type, operand: Type, args: &[u64]) -> Option<u64> {
             }
         }
         Op::Active => b,
+        Op::Unlikely => a,
+        Op::BufferAddress => BufferOperands::split(args)?.0.address(),
+        Op::BufferContains => {
+            let (buffer, bytes) = BufferOperands::split(args)?;
+            buffer.contains(*bytes.first()?).into()
+        }
         Op::Add => a.wrapping_add(b),
         Op::Sub => a.wrapping_sub(b),
         Op::Mul => a.wrapping_mul(b),

@@ -238,6 +238,8 @@ pub enum Op {
     Phi,
     /// `(cond: Bool, a, b)`.
     Select,
+    /// `(cond: Bool)`: `cond`, with a hint that it is almost never true.
+    Unlikely,
 
     // Integers wrap. `And`, `Or`, `Xor` and `Not` take `Bool` too.
     Add,
@@ -356,6 +358,18 @@ pub enum Op {
     /// `(mask: Bool, address, x)`, then the comparand for `CompareSwap`. Gives the old value.
     /// Relaxed, at system scope, naturally aligned, lane by lane in any order.
     Atomic(Space, AtomicOp),
+    /// `(mask: Bool, buffer…)`, where `buffer` is the [`BufferOperands`](super::BufferOperands). Each
+    /// word is checked by itself, and is zero if it is out of range. No generator sees this, nor
+    /// the four that follow: they are lowered to global accesses.
+    BufferLoad(Access),
+    /// `(mask: Bool, buffer…, data: I32…)`. A word that is out of range is dropped.
+    BufferStore(Access),
+    /// `(mask: Bool, buffer…, x)`, then any comparand. Out of range, it only gives zero.
+    BufferAtomic(AtomicOp),
+    /// `(buffer…)` to `I64`: for an access whose size only the descriptor's format tells.
+    BufferAddress,
+    /// `(buffer…, bytes: I32)` to `Bool`: whether that many bytes, at least one, are in range.
+    BufferContains,
     /// Orders this wave's accesses, at system scope.
     Fence(FenceKind),
     /// Waits for the workgroup's other waves that have not ended, and orders their accesses.
@@ -401,6 +415,8 @@ impl Op {
             self,
             Op::Store(_)
                 | Op::Atomic(..)
+                | Op::BufferStore(_)
+                | Op::BufferAtomic(_)
                 | Op::Fence(_)
                 | Op::Barrier
                 | Op::Sleep
@@ -412,7 +428,7 @@ impl Op {
 
     /// Whether its result depends on its operands alone, so that it can be moved or repeated.
     pub fn is_pure(self) -> bool {
-        !self.has_effect() && !matches!(self, Op::Phi | Op::Load(_) | Op::Clock)
+        !self.has_effect() && !matches!(self, Op::Phi | Op::Load(_) | Op::BufferLoad(_) | Op::Clock)
     }
 
     /// Whether a lane's result depends on other lanes, or on its own position among them.
@@ -455,11 +471,22 @@ impl Op {
         )
     }
 
+    /// What a buffer access does to global memory where it is in range.
+    pub fn without_buffer(self) -> Option<Op> {
+        match self {
+            Op::BufferLoad(access) => Some(Op::Load(access)),
+            Op::BufferStore(access) => Some(Op::Store(access)),
+            Op::BufferAtomic(op) => Some(Op::Atomic(Space::Global, op)),
+            _ => None,
+        }
+    }
+
     /// The memory that it touches.
     pub fn space(self) -> Option<Space> {
         match self {
             Op::Load(access) | Op::Store(access) => Some(access.space),
             Op::Atomic(space, _) => Some(space),
+            Op::BufferLoad(_) | Op::BufferStore(_) | Op::BufferAtomic(_) => Some(Space::Global),
             _ => None,
         }
     }

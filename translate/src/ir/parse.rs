@@ -300,6 +300,10 @@ fn read_access(text: &str) -> Parsed<Access> {
 fn read_op(text: &str) -> Parsed<Op> {
     use {self::Approx as A, self::Input as I, AtomicOp as X, FloatCond as F, IntCond as C, Op::*};
     const HALF_OPS: [HalfOp; 4] = [HalfOp::Add, HalfOp::Sub, HalfOp::Mul, HalfOp::Fma];
+    const ATOMIC_OPS: [AtomicOp; 16] = [
+        X::Swap, X::CompareSwap, X::Add, X::Sub, X::And, X::Or, X::Xor, X::MinS, X::MinU, X::MaxS, X::MaxU,
+        X::IncWrap, X::DecWrap, X::FAdd, X::FMin, X::FMax,
+    ];
     let parts = text.strip_suffix(')').and_then(|text| text.split_once('('));
     let (name, detail) = parts.unwrap_or((text, ""));
     Ok(match name {
@@ -308,6 +312,9 @@ fn read_op(text: &str) -> Parsed<Op> {
         "Probe" => Probe(number(detail)?),
         "Load" => Load(read_access(detail)?),
         "Store" => Store(read_access(detail)?),
+        "BufferLoad" => BufferLoad(read_access(detail)?),
+        "BufferStore" => BufferStore(read_access(detail)?),
+        "BufferAtomic" => BufferAtomic(pick(detail, ATOMIC_OPS)?),
         "ICmp" => ICmp(pick(detail, [C::Eq, C::Ne, C::LtU, C::LeU, C::LtS, C::LeS])?),
         "FCmp" => FCmp(pick(detail, [F::Eq, F::Ne, F::Lt, F::Le, F::Unordered])?),
         "Approx" => Approx(pick(detail, [A::Rcp, A::Rsq, A::Sqrt, A::Exp2, A::Log2, A::SinTurns, A::CosTurns])?),
@@ -330,10 +337,7 @@ fn read_op(text: &str) -> Parsed<Op> {
         }
         "Atomic" => {
             let (space, op) = detail.split_once(", ").unwrap_or_default();
-            Atomic(read_space(space)?, pick(op, [
-                X::Swap, X::CompareSwap, X::Add, X::Sub, X::And, X::Or, X::Xor, X::MinS, X::MinU, X::MaxS, X::MaxU,
-                X::IncWrap, X::DecWrap, X::FAdd, X::FMin, X::FMax,
-            ])?)
+            Atomic(read_space(space)?, pick(op, ATOMIC_OPS)?)
         }
         _ => pick(text, [
             Phi, Select, Active, Exec, Add, Sub, Mul, MulHiU, MulHiS, And, Or, Xor, Not, Shl, ShrU, ShrS, MinS, MinU,
@@ -341,6 +345,7 @@ fn read_op(text: &str) -> Parsed<Op> {
             FAbs, FMin, FMax, Floor, Ceil, Trunc, RoundEven, Ldexp, Flush, Bitcast, ZeroExtend, SignExtend, Lo, Hi,
             Pack, FloatCast, HalfToFloat, FloatToHalf, Ballot, LaneBit, Any, ReadLane, ReadFirstLane, Shuffle,
             WriteLane, Barrier, Sleep, Yield, Clock, AddCarry, CarryOut, SubBorrow, BorrowOut,
+            Unlikely, BufferAddress, BufferContains,
             IntToFloat { signed: false }, IntToFloat { signed: true },
             FloatToInt { signed: false }, FloatToInt { signed: true },
         ])?,

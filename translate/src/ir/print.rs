@@ -93,6 +93,8 @@ impl Function {
         match inst.op {
             Op::Load(access) => write!(f, "Load({access})")?,
             Op::Store(access) => write!(f, "Store({access})")?,
+            Op::BufferLoad(access) => write!(f, "BufferLoad({access})")?,
+            Op::BufferStore(access) => write!(f, "BufferStore({access})")?,
             Op::Matrix(matrix) => write!(f, "Matrix({:?}, {:?})", matrix.rows, matrix.columns)?,
             Op::Dot(dot) => {
                 let saturating = if dot.saturates { ", saturating" } else { "" };

@@ -6,8 +6,9 @@
 //! - operands have the number and types that [`Op`] states;
 //! - branch conditions, and the operands that an operation needs uniform, are uniform.
 
+use super::buffer::BUFFER_OPERANDS;
 use super::{
-    AtomicOp, Block, Function, Inst, MATRIX_SIDE, Matrix, Op, Terminator, Type, Value, Width,
+    AtomicOp, Block, Function, Inst, MATRIX_SIDE, Matrix, Op, Space, Terminator, Type, Value, Width,
 };
 use crate::analysis::{Cfg, Uniformity};
 
@@ -139,14 +140,18 @@ impl Verifier<'_> {
     }
 
     fn is_well_typed(&self, inst: &Inst) -> bool {
-        use Type::{Bool, F32, I32, I64, Void};
         let args: Vec<Type> = inst.args.iter().map(|&arg| self.function[arg].ty).collect();
-        let ty = inst.ty;
+        self.has_signature(inst.op, &args, inst.ty)
+    }
+
+    fn has_signature(&self, op: Op, args: &[Type], ty: Type) -> bool {
+        use Type::{Bool, F32, I32, I64, Void};
+        const BUFFER: [Type; BUFFER_OPERANDS] = [I64, I32, I32, I32, I32, I32, I32, I32];
         let first = args.first().copied().unwrap_or(Void);
         let mask = self.function.mask_type();
         let is = |operands: &[Type], result: Type| args == operands && ty == result;
         let same = |count: usize| args.len() == count && args.iter().all(|&arg| arg == ty);
-        match inst.op {
+        match op {
             Op::Const(bits) => same(0) && bits & !ty.ones() == 0,
             Op::Undef => same(0),
             Op::Input(input) => is(&[], input.ty()),
@@ -200,7 +205,7 @@ impl Verifier<'_> {
             }
             Op::Ballot => is(&[Bool], mask),
             Op::LaneBit => is(&[mask], Bool),
-            Op::Any => is(&[Bool], Bool),
+            Op::Any | Op::Unlikely => is(&[Bool], Bool),
             Op::ReadFirstLane => is(&[Bool, I32], I32),
             Op::Load(access) => is(&[Bool, access.space.address_type()], access.width.ty()),
             Op::Word(index) => {
@@ -224,6 +229,15 @@ impl Verifier<'_> {
                     && ty.is_float()
                         == matches!(op, AtomicOp::FAdd | AtomicOp::FMin | AtomicOp::FMax)
             }
+            Op::BufferLoad(_) | Op::BufferStore(_) | Op::BufferAtomic(_) => {
+                let data = args.get(1..).and_then(|rest| rest.strip_prefix(&BUFFER));
+                op.without_buffer().zip(data).is_some_and(|(op, data)| {
+                    op.space() == Some(Space::Global)
+                        && self.has_signature(op, &[&[first, I64], data].concat(), ty)
+                })
+            }
+            Op::BufferAddress => is(&BUFFER, I64),
+            Op::BufferContains => is(&[&BUFFER[..], &[I32]].concat(), Bool),
             Op::Fence(_) | Op::Barrier | Op::Sleep | Op::Yield => is(&[], Void),
             Op::Clock => is(&[], I64),
             Op::Probe(_) => first == Bool && args[1..].iter().all(|arg| arg.is_int()),

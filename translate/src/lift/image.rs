@@ -179,11 +179,13 @@ impl<'a> Wave<'a> {
         let Address::Buffer { descriptor, .. } = inst.address else {
             return Err(Unsupported);
         };
-        let (access, flags) = (self.buffer_access(inst)?, self.word(descriptor.plus(3)));
-        let format = Format::of_buffer(self.buffer_format(descriptor), flags);
+        let buffer = self.buffer_operands(inst)?;
+        let format = Format::of_buffer(self.buffer_format(descriptor), buffer.flags);
+        let (operands, bytes) = (buffer.to_array(), format.bytes.binary(Op::MaxU, 1));
+        let with_size = [&operands[..], &[bytes]].concat();
         let texel = Texel {
-            address: access.address,
-            inside: access.range.holds(format.bytes),
+            address: self.ir.emit(Op::BufferAddress, Type::I64, &operands),
+            inside: self.ir.emit(Op::BufferContains, Type::Bool, &with_size),
         };
         Ok((format, texel))
     }

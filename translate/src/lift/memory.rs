@@ -1,110 +1,19 @@
 //! Loads, stores, atomics and fences.
 
 mod buffer;
+mod place;
 
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
 use crate::assertion;
 use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
-use crate::ir::{self, Access, AtomicOp, FenceKind, Input, Space, Type, Width};
+use crate::ir::{self, AtomicOp, FenceKind, Input, Space, Type};
 use crate::isa::operation::{Atomic, Op, Part, Scope, Ty};
-use buffer::Range;
+use place::Place;
 
 /// A reserved word of `amd_queue_t` stands in for the hardware's barrier across workgroups. It
 /// starts as zero.
 const GRID_BARRIER_OFFSET: i64 = 0x58;
-
-/// Where each lane accesses memory.
-#[derive(Clone, Copy)]
-struct Place<'a> {
-    space: Space,
-    address: Expr<'a>,
-    lanes: Expr<'a>,
-    /// The hardware requires this alignment of a word or more.
-    align: u32,
-    /// Only a buffer has one.
-    range: Option<Range<'a>>,
-}
-
-impl<'a> Place<'a> {
-    fn plus(self, bytes: i64) -> Self {
-        Place {
-            address: self.address + bytes,
-            range: self.range.map(|range| range.plus(bytes)),
-            ..self
-        }
-    }
-
-    fn lanes_for(self, bytes: u32) -> Expr<'a> {
-        self.range.map_or(self.lanes, |range| {
-            self.lanes & range.holds(i64::from(bytes))
-        })
-    }
-
-    fn access(self, bytes: u32, coherent: bool) -> Access {
-        let width = match bytes {
-            1 => Width::Byte,
-            2 => Width::Short,
-            _ => Width::Words((bytes / 4) as u8),
-        };
-        Access {
-            space: self.space,
-            width,
-            align: self.align.min(bytes) as u8,
-            coherent,
-        }
-    }
-
-    fn load(self, bytes: u32, coherent: bool) -> Vec<Expr<'a>> {
-        if self.range.is_some() && bytes > 4 {
-            let offsets = (0..i64::from(bytes)).step_by(4);
-            return offsets
-                .flat_map(|offset| self.plus(offset).load(4, coherent))
-                .collect();
-        }
-        let (access, lanes) = (self.access(bytes, coherent), self.lanes_for(bytes));
-        let loaded = lanes.ir.emit(
-            ir::Op::Load(access),
-            access.width.ty(),
-            &[lanes, self.address],
-        );
-        match access.width.ty() {
-            Type::Words(count) => (0..count)
-                .map(|index| loaded.to(ir::Op::Word(index), Type::I32))
-                .collect(),
-            _ if self.range.is_some() => vec![lanes.select(loaded, 0)],
-            _ => vec![loaded],
-        }
-    }
-
-    fn store(self, bytes: u32, words: &[Expr<'a>]) {
-        if self.range.is_some() && bytes > 4 {
-            (0..)
-                .zip(words)
-                .for_each(|(index, &word)| self.plus(4 * index).store(4, &[word]));
-            return;
-        }
-        let args = [&[self.lanes_for(bytes), self.address], words].concat();
-        self.address
-            .ir
-            .emit(ir::Op::Store(self.access(bytes, false)), Type::Void, &args);
-    }
-
-    fn atomic(self, op: AtomicOp, data: &[Expr<'a>]) -> Expr<'a> {
-        let ty = data[0].ty();
-        let lanes = self.lanes_for(ty.bits() / 8);
-        let args = [&[lanes, self.address], data].concat();
-        let old = lanes
-            .ir
-            .emit(ir::Op::Atomic(self.space, op), ty, &args)
-            .bits();
-        if self.range.is_some() {
-            lanes.select(old, 0)
-        } else {
-            old
-        }
-    }
-}
 
 impl<'a> Wave<'a> {
     pub(super) fn synchronise(&self, inst: &Instruction) -> Lifted {
@@ -122,7 +31,7 @@ impl<'a> Wave<'a> {
     pub(super) fn access(&self, inst: &Instruction) -> Lifted {
         let opcode = inst.opcode;
         let start = self.place(inst)?;
-        let place = match start.range {
+        let place = match start.buffer {
             Some(_) => start,
             None => start.plus(inst.immediate.into()),
         };
@@ -224,12 +133,12 @@ impl<'a> Wave<'a> {
             address,
             lanes: self.exec.get(),
             align: 1,
-            range: None,
+            buffer: None,
         };
         let in_buffer = || {
-            self.buffer_access(inst).map(|access| Place {
-                range: Some(access.range),
-                ..at(Space::Global, access.address)
+            self.buffer_operands(inst).map(|buffer| Place {
+                buffer: Some(buffer),
+                ..at(Space::Global, buffer.base)
             })
         };
         Ok(match inst.address {
@@ -350,7 +259,7 @@ impl<'a> Wave<'a> {
         let ir = self.ir;
         let (guess, waiting) = (ir.variable(ty), ir.variable(Type::Bool));
         ir.set(guess, ir.constant(ty, 0));
-        ir.set(waiting, place.lanes_for(ty.bits() / 8));
+        ir.set(waiting, place.lanes);
         self.repeat(|| {
             let (expected, lanes) = (ir.get(guess), ir.get(waiting));
             let found =
@@ -375,7 +284,7 @@ impl<'a> Wave<'a> {
             address,
             lanes: self.leader(),
             align: 4,
-            range: None,
+            buffer: None,
         };
         let before = self.first_lane(exec, place.atomic(AtomicOp::Add, &[ir.word(1)]));
         let lanes = place.lanes & (before & 0xffff).eq(others);
@@ -394,7 +303,7 @@ impl<'a> Wave<'a> {
             address: self.ir.input(Input::StatusAddress) + 4 * index as i64,
             lanes,
             align: 4,
-            range: None,
+            buffer: None,
         };
         let exec = self.exec.get();
         let earlier = word(assertion::CLAIM, exec).atomic(AtomicOp::Swap, &[self.ir.word(1)]);
@@ -417,7 +326,7 @@ impl<'a> Wave<'a> {
             address: self.ir.input(Input::LinkTable) + 8 * link as i64,
             lanes: self.ir.truth(true),
             align: 4,
-            range: None,
+            buffer: None,
         };
         let words = entry.load(8, false);
         words[0].pack(words[1])

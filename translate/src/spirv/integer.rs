@@ -24,6 +24,7 @@ impl Module {
         };
         Some(match op {
             ir::Op::Select => self.select(a, args[1], args[2]),
+            ir::Op::Unlikely => a,
             ir::Op::Add => self.op(Op::IAdd, ty, args),
             ir::Op::Sub => self.op(Op::ISub, ty, args),
             ir::Op::Mul => self.op(Op::IMul, ty, args),

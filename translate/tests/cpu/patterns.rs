@@ -1,6 +1,6 @@
 //! Ways through memory that get a layout or an access of their own.
 
-use ironstone_translate::ir::{IntCond, Op, Space, Type, Width};
+use ironstone_translate::ir::{BufferOperands, IntCond, Op, Space, Type, Width};
 
 use crate::harness::{Data, Grid, Kernel, access, hosts};
 
@@ -49,6 +49,36 @@ fn lanes_may_be_less_than_an_element_apart() {
         }
     }
     check(k, grid, 6 * 256);
+}
+
+#[test]
+fn a_buffer_with_no_index_may_turn_out_to_be_swizzled() {
+    for is_swizzled in [false, true] {
+        let grid = Grid::line(2, 64);
+        let mut k = Kernel::new(32, grid);
+        // The first word of the input is zero, which the translator cannot know.
+        let unknown = k.load(access(Space::Global, Width::Words(1)), k.live, k.input)[0];
+        let unknown = k.op(Op::ReadFirstLane, &[k.live, unknown]);
+        let zero = k.word(0);
+        let buffer = BufferOperands {
+            base: k.input,
+            stride: zero,
+            records: k.word(400),
+            swizzle: k.with(Op::Add, unknown, is_swizzled.into()),
+            flags: k.word(0x3101_4000),
+            index: zero,
+            offset: k.with(Op::Shl, k.global, 2),
+            scalar_offset: zero,
+        };
+        let load = Op::BufferLoad(access(Space::Global, Width::Words(1)));
+        let word = k.ir.emit(
+            load,
+            Type::I32,
+            &[&[k.live], &buffer.to_array()[..]].concat(),
+        );
+        k.write(k.global, word);
+        check(k, grid, 128);
+    }
 }
 
 #[test]

@@ -111,9 +111,11 @@ fn cases_for<'a>(processor: &str, text: &'a str) -> Vec<(String, &'a str, &'a st
         };
         if line.starts_with('[') {
             section = line;
+        } else if section != "[all]" && !section.contains(processor) {
+            continue;
         } else if let Some((name, code)) = line.split_once(" = ") {
             abbreviations.insert(name, expand(code));
-        } else if section == "[all]" || section.contains(processor) {
+        } else {
             let (code, rest) = line.split_once(" <- ").unwrap();
             let values = rest
                 .split(" | ")
