@@ -19,6 +19,7 @@ mod kernel_code;
 mod known;
 mod lanes;
 mod memory;
+mod min_max;
 mod mode;
 mod packed;
 mod registers;

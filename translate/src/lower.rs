@@ -10,6 +10,7 @@ mod lower_halves;
 mod lower_lane_writes;
 mod lower_ldexp;
 mod lower_matrices;
+mod lower_signalling_nans;
 
 pub(crate) use lower_flat_accesses::is_in_aperture;
 pub(crate) use lower_ldexp::rescue_denormals;
@@ -41,6 +42,7 @@ pub(crate) const LOWERINGS: &[Pass] = &[
     pass!(lower_flat_accesses),
     pass!(lower_matrices),
     pass!(lower_dot_products),
+    pass!(lower_signalling_nans),
     pass!(lower_flushes),
     pass!(lower_ldexp),
     pass!(lower_halves),

@@ -75,8 +75,8 @@ pub(super) fn dual(t: &mut Table) {
     t.dual(&half("mul"), F32, |o| o.x * o.y);
     t.dual(&half("mul_dx9_zero"), F32, legacy_product);
     t.dual(&half("fmac"), F32, |o| fused(F32, o.x, o.y, o.z));
-    t.dual(&half("min"), F32, |o| o.x.min(o.y)).bound = Bound::EitherZero;
-    t.dual(&half("max"), F32, |o| o.x.max(o.y)).bound = Bound::EitherZero;
+    t.dual(&half("min"), F32, |o| o.pick(f64::min)).bound = Bound::EitherZero;
+    t.dual(&half("max"), F32, |o| o.pick(f64::max)).bound = Bound::EitherZero;
     t.dual(&(half("fmaak") + ", 0x40400000"), F32, |o| {
         fused(F32, o.x, o.y, 3.0)
     });
@@ -98,8 +98,8 @@ fn common(t: &mut Table, unit: &str, name: &str, ty: Ty) {
     let named = |stem: &str| format!("{unit}_{stem}_{name}");
     t.op(&named("add"), 2, |o| o.x + o.y);
     t.op(&named("mul"), 2, |o| o.x * o.y);
-    t.op(&named("min"), 2, |o| o.x.min(o.y)).bound = Bound::EitherZero;
-    t.op(&named("max"), 2, |o| o.x.max(o.y)).bound = Bound::EitherZero;
+    t.op(&named("min"), 2, |o| o.pick(f64::min)).bound = Bound::EitherZero;
+    t.op(&named("max"), 2, |o| o.pick(f64::max)).bound = Bound::EitherZero;
     t.op(&named("trunc"), 1, |o| o.x.trunc());
     t.op(&named("ceil"), 1, |o| o.x.ceil());
     t.op(&named("floor"), 1, |o| o.x.floor());
@@ -128,19 +128,19 @@ fn three_operands(t: &mut Table, name: &str, ty: Ty) {
     with_literals(t, "v", name, ty);
     t.op(&format!("v_subrev_{name}"), 2, |o| o.y - o.x);
     let extremes: [(&str, Meaning<f64>); 5] = [
-        ("min3", |o| o.x.min(o.y).min(o.z)),
-        ("max3", |o| o.x.max(o.y).max(o.z)),
+        ("min3", |o| o.pick_twice(f64::min, f64::min)),
+        ("max3", |o| o.pick_twice(f64::max, f64::max)),
         ("med3", |o| {
             let mut all = [o.x, o.y, o.z];
             all.sort_by(f64::total_cmp);
             if all.iter().any(|x| x.is_nan()) {
-                o.x.min(o.y).min(o.z)
+                o.pick_twice(f64::min, f64::min)
             } else {
                 all[1]
             }
         }),
-        ("maxmin", |o| o.x.max(o.y).min(o.z)),
-        ("minmax", |o| o.x.min(o.y).max(o.z)),
+        ("maxmin", |o| o.pick_twice(f64::max, f64::min)),
+        ("minmax", |o| o.pick_twice(f64::min, f64::max)),
     ];
     for &(stem, model) in &extremes[..if t.is_gfx11 { 5 } else { 3 }] {
         t.op(&format!("v_{stem}_{name}"), 3, model).bound = Bound::EitherZero;
@@ -295,8 +295,8 @@ fn halves(t: &mut Table) {
     t.op("v_pk_mul_f16", 2, |o| o.x * o.y);
     t.op("v_pk_fma_f16", 3, |o| o.x.mul_add(o.y, o.z));
     t.op("v_pk_fmac_f16", 2, |o| o.x.mul_add(o.y, o.z));
-    t.op("v_pk_min_f16", 2, |o| o.x.min(o.y)).bound = Bound::EitherZero;
-    t.op("v_pk_max_f16", 2, |o| o.x.max(o.y)).bound = Bound::EitherZero;
+    t.op("v_pk_min_f16", 2, |o| o.pick(f64::min)).bound = Bound::EitherZero;
+    t.op("v_pk_max_f16", 2, |o| o.pick(f64::max)).bound = Bound::EitherZero;
     t.typed("v_pack_b32_f16", F16, &[F16; 2], |o| o.x);
     t.typed(
         "v_pack_b32_f16 $d, $a, $b; v_lshrrev_b32 $d, 16, $d",
@@ -438,11 +438,11 @@ fn comparison(
     });
 }
 
-/// The bit of `v_cmp_class` that stands for the first operand, which is no signalling NaN.
+/// The bit of `v_cmp_class` that stands for the first operand.
 fn class(o: Operands, ty: Ty) -> i128 {
     let has_exponent = o.a as u64 & ty.rounded(f64::INFINITY) != 0;
     let size = match o.x {
-        x if x.is_nan() => return 1,
+        x if x.is_nan() => return i128::from(!o.signalling[0]),
         x if x.is_infinite() => 3,
         0.0 => 0,
         _ => 1 + i128::from(has_exponent),

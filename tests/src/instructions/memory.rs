@@ -343,14 +343,14 @@ fn float_atomics(t: &mut Table, width: u32) {
     };
     let has_global = width == 32 || !t.is_gfx11;
     for (stem, pick) in [("min", f64::min as fn(f64, f64) -> f64), ("max", f64::max)] {
-        shared_atomics(t, stem, name, 1, move |o| pick(o.x, o.y));
+        shared_atomics(t, stem, name, 1, move |o| o.pick(pick));
         if has_global {
             atomic(
                 t,
                 &format!("global_atomic_f{stem}{suffix}"),
                 ty,
                 1,
-                move |o| pick(o.x, o.y),
+                move |o| o.pick(pick),
             );
         }
     }

@@ -5,6 +5,8 @@ use super::types::{Bound, FLAG, Record, Ty, U32};
 pub(super) type Model = Box<dyn Fn(&Record) -> Vec<u64>>;
 pub(super) type Meaning<A> = fn(Operands) -> A;
 
+type Choice = fn(f64, f64) -> f64;
+
 pub(super) struct Check {
     pub opcode: String,
     /// Statements that append one value to `out` for each of `results`.
@@ -28,6 +30,8 @@ pub(super) struct Operands {
     pub z: f64,
     /// SCC, or the lane's bit of VCC.
     pub flag: bool,
+    /// Which are signalling NaNs. As floats, they are quiet.
+    pub signalling: [bool; 3],
 }
 
 impl Operands {
@@ -44,6 +48,23 @@ impl Operands {
             y,
             z,
             flag,
+            signalling: [0, 1, 2].map(|at| types[at].is_signalling(bits(at))),
+        }
+    }
+
+    /// The lesser or the greater of the first two floats, unless one is a signalling NaN.
+    pub fn pick(self, choice: Choice) -> f64 {
+        match self.signalling {
+            [false, false, _] => choice(self.x, self.y),
+            _ => f64::NAN,
+        }
+    }
+
+    /// Picks between what was picked of the first two floats, and the third.
+    pub fn pick_twice(self, first: Choice, second: Choice) -> f64 {
+        match self.signalling[2] {
+            false => second(self.pick(first), self.z),
+            true => f64::NAN,
         }
     }
 }

@@ -108,6 +108,16 @@ impl Ty {
         value.clamp(least, least + span - 1)
     }
 
+    /// The least signalling NaN.
+    pub fn signalling_nan(self) -> u64 {
+        self.rounded(f64::INFINITY) + 1
+    }
+
+    pub fn is_signalling(self, bits: u64) -> bool {
+        let quiet_bit = self.rounded(f64::NAN) & !self.rounded(f64::NEG_INFINITY);
+        self.is_float() && self.float(bits).is_nan() && bits & quiet_bit == 0
+    }
+
     pub fn is_float(self) -> bool {
         matches!(self, Ty::F16 | Ty::F32 | Ty::F64)
     }
@@ -220,6 +230,7 @@ pub(super) fn records() -> Vec<Record> {
                 0 => edges[rng.usize(..EDGE_COUNT)],
                 1 | 2 if ty == U64 => rng.u64(..) >> rng.u32(..64),
                 _ if ty == U64 => rng.u64(..),
+                1 if rng.bool() => ty.signalling_nan(),
                 _ => ty.rounded((rng.f64() - 0.5) * f64::from(rng.i32(-6..11)).exp2()),
             };
             let paired = [index / EDGE_COUNT, index % EDGE_COUNT, EDGE_COUNT];

@@ -6,7 +6,7 @@ use super::llvm::{I1, I32, I64, Operand, PTR, Ty, Writer};
 use super::memory::Move;
 use super::scatter::pointer_at;
 use super::values::Form;
-use crate::ir::{Access, AtomicOp, Space, Value, Width};
+use crate::ir::{Access, AtomicOp, Space, Type, Value, Width};
 
 /// Where the lanes of an atomic operation point.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -332,6 +332,25 @@ fn updated(w: &mut Writer, op: AtomicOp, old: &Operand, operands: &[Operand]) ->
             w.intrinsic("umin", &[&next, x])
         }
         AtomicOp::FAdd => w.binary("fadd", old, x),
-        AtomicOp::FMin | AtomicOp::FMax => extreme(w, op == AtomicOp::FMax, old, x, true),
+        AtomicOp::FMin | AtomicOp::FMax => {
+            let result = extreme(w, op == AtomicOp::FMax, old, x, true);
+            [old, x].into_iter().fold(result, |result, operand| {
+                let is_signalling = is_signalling(w, operand);
+                w.select(&is_signalling, &old.ty.float(f64::NAN), &result)
+            })
+        }
     }
+}
+
+fn is_signalling(w: &mut Writer, x: &Operand) -> Operand {
+    let ty = if x.ty.bits() == 64 {
+        Type::F64
+    } else {
+        Type::F32
+    };
+    let nans = ty.signalling_nans();
+    let bits = w.cast("bitcast", x, x.ty.as_int());
+    let magnitude = w.immediate("and", &bits, ty.ones() >> 1);
+    let position = w.immediate("sub", &magnitude, nans.start);
+    w.compare_to("icmp ult", &position, nans.end - nans.start)
 }

@@ -282,6 +282,7 @@ fn read(bytes: &[u8]) -> u64 {
 
 fn combine(op: AtomicOp, ty: Type, old: u64, operands: &[u64]) -> u64 {
     let x = operands[0];
+    let is_signalling = |bits| evaluate(Op::IsSignalling, Type::Bool, ty, &[bits]) == Some(1);
     let op = match op {
         AtomicOp::Swap => return x,
         AtomicOp::CompareSwap => return if old == operands[1] { x } else { old },
@@ -297,6 +298,9 @@ fn combine(op: AtomicOp, ty: Type, old: u64, operands: &[u64]) -> u64 {
         AtomicOp::MaxS => Op::MaxS,
         AtomicOp::MaxU => Op::MaxU,
         AtomicOp::FAdd => Op::FAdd,
+        AtomicOp::FMin | AtomicOp::FMax if is_signalling(old) || is_signalling(x) => {
+            return ty.signalling_nans().end;
+        }
         AtomicOp::FMin => Op::FMin,
         AtomicOp::FMax => Op::FMax,
     };

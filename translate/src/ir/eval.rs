@@ -78,7 +78,9 @@ pub fn evaluate(op: Op, ty: Type, operand: Type, args: &[u64]) -> Option<u64> {
         Op::Ldexp => narrow(ty, ldexp(widen(ty, a), b as i32)),
         Op::FNeg => a ^ 1 << (ty.bits() - 1),
         Op::Flush if a & narrow(ty, f64::INFINITY) == 0 => a & 1 << (ty.bits() - 1),
-        Op::Flush => a,
+        Op::IsSignalling => is_signalling(operand, a).into(),
+        Op::Quiet if is_signalling(ty, a) => a | ty.signalling_nans().end,
+        Op::Flush | Op::Quiet => a,
         Op::FAbs => a & ty.ones() >> 1,
         _ if operand.is_float() => float(op, ty, [a, b, c].map(|bits| widen(operand, bits)))?,
         _ => return None,
@@ -93,7 +95,15 @@ pub(crate) fn fold(function: &Function, op: Op, ty: Type, args: &[Value]) -> Opt
         .iter()
         .map(|&arg| function.constant(arg))
         .collect::<Option<_>>()?;
+    // The lifter looks through this conversion, to tell a signalling half from a quiet one.
+    if op == Op::HalfToFloat && f16::from_bits(bits[0] as u16).is_nan() {
+        return None;
+    }
     evaluate(op, ty, operand, &bits)
+}
+
+fn is_signalling(ty: Type, bits: u64) -> bool {
+    ty.signalling_nans().contains(&(bits & ty.ones() >> 1))
 }
 
 fn widen(ty: Type, bits: u64) -> f64 {

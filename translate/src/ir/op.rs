@@ -1,5 +1,7 @@
 //! The IR's types and operations, with the meaning of each.
 
+use std::ops::Range;
+
 use super::{Dot, Matrix};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -34,6 +36,14 @@ impl Type {
 
     pub fn is_float(self) -> bool {
         matches!(self, Type::F32 | Type::F64)
+    }
+
+    /// The magnitudes of a float type's signalling NaNs, as bits. They end at the first quiet one.
+    pub fn signalling_nans(self) -> Range<u64> {
+        match self {
+            Type::F64 => 0x7ff0_0000_0000_0001..0x7ff8_0000_0000_0000,
+            _ => 0x7f80_0001..0x7fc0_0000,
+        }
     }
 
     pub fn is_int(self) -> bool {
@@ -211,6 +221,7 @@ pub enum AtomicOp {
     DecWrap,
     /// On `F32` or `F64`, like the two that follow. All the others are on `I32` or `I64`.
     FAdd,
+    /// Like [`Op::FMin`], but a signalling NaN on either side leaves a quiet one. So does the next.
     FMin,
     FMax,
 }
@@ -395,6 +406,10 @@ pub enum Op {
     Active,
     /// A float, or a zero of its sign if it is a denormal.
     Flush,
+    /// A float, made quiet if it is a signalling NaN.
+    Quiet,
+    /// A float to `Bool`: whether it is a signalling NaN.
+    IsSignalling,
     /// `(old: I32, x: I32, lane: I32)`: `old`, with the uniform `x` in the uniform `lane`. It is
     /// kept for a target whose lanes can diverge.
     WriteLane,

@@ -345,7 +345,7 @@ fn read_op(text: &str) -> Parsed<Op> {
             FAbs, FMin, FMax, Floor, Ceil, Trunc, RoundEven, Ldexp, Flush, Bitcast, ZeroExtend, SignExtend, Lo, Hi,
             Pack, FloatCast, HalfToFloat, FloatToHalf, Ballot, LaneBit, Any, ReadLane, ReadFirstLane, Shuffle,
             WriteLane, Barrier, Sleep, Yield, Clock, AddCarry, CarryOut, SubBorrow, BorrowOut,
-            Unlikely, BufferAddress, BufferContains,
+            Quiet, IsSignalling, Unlikely, BufferAddress, BufferContains,
             IntToFloat { signed: false }, IntToFloat { signed: true },
             FloatToInt { signed: false }, FloatToInt { signed: true },
         ])?,

@@ -168,6 +168,7 @@ impl Verifier<'_> {
             Op::PopCount | Op::LeadingZeros | Op::TrailingZeros | Op::BitReverse => is(&[I32], I32),
             Op::Ldexp => is(&[ty, I32], ty) && ty.is_float(),
             Op::ICmp(_) => is(&[first, first], Bool) && first.is_int(),
+            Op::IsSignalling => is(&[first], Bool) && first.is_float(),
             Op::FCmp(_) => is(&[first, first], Bool) && first.is_float(),
             Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FMin | Op::FMax => {
                 same(2) && ty.is_float()
@@ -175,6 +176,7 @@ impl Verifier<'_> {
             Op::Fma => same(3) && ty.is_float(),
             Op::Sqrt
             | Op::Flush
+            | Op::Quiet
             | Op::FNeg
             | Op::FAbs
             | Op::Floor

@@ -1,9 +1,9 @@
 //! Functions from floats to floats. A half is computed as an `F32`, and rounded by the caller.
 
 use super::expr::Expr;
-use super::integer::{extremum, funnel};
+use super::integer::funnel;
 use super::rounding::Rounding;
-use super::{Lifted, division};
+use super::{Lifted, Unsupported, division};
 use crate::ir::{Approx, Op, Type};
 use crate::isa::operation::{Alu, Cube, Ty};
 
@@ -108,12 +108,7 @@ pub(super) fn apply<'a>(
         Alu::DivFixup => division::fix_up(ty, args, rounding),
         Alu::TwoOverPi => two_over_pi(a, b),
         Alu::Cube(part) => cube(part, a, b, c),
-        Alu::Median => {
-            let [median, least] =
-                [alu, Alu::Min3].map(|alu| extremum(alu, Op::FMin, Op::FMax, args));
-            median?.unless(a.is_nan() | b.unordered(c), least?)
-        }
-        _ => extremum(alu, Op::FMin, Op::FMax, args)?,
+        _ => return Err(Unsupported),
     })
 }
 

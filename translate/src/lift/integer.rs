@@ -106,7 +106,7 @@ pub(super) fn saturate(value: Expr, ty: Ty) -> Expr {
 }
 
 /// The functions made of `min` and `max` alone.
-pub(super) fn extremum(alu: Alu, min: Op, max: Op, [a, b, c]: [Expr; 3]) -> Lifted<Expr> {
+fn extremum(alu: Alu, min: Op, max: Op, [a, b, c]: [Expr; 3]) -> Lifted<Expr> {
     Ok(match alu {
         Alu::Min | Alu::Max if a.value == b.value => a,
         Alu::Min => a.binary(min, b),

@@ -155,6 +155,9 @@ impl<'a> Wave<'a> {
         mut args: [Expr<'a>; 3],
     ) -> Lifted<Expr<'a>> {
         let (dst, ty) = (inst.opcode.dst, inst.opcode.src[usize::from(reversed)]);
+        if let Some(result) = self.float_min_max(alu, ty, args) {
+            return Ok(result);
+        }
         args = self.flush_sources(inst, args);
         if reversed {
             args.swap(0, 1);

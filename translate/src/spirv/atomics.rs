@@ -137,8 +137,24 @@ impl Emitter<'_> {
             AtomicOp::MaxS => ir::Op::MaxS,
             AtomicOp::MaxU => ir::Op::MaxU,
         };
-        m.integer_op(plain, x.ty, &[old, x])
+        let result = m
+            .integer_op(plain, x.ty, &[old, x])
             .or_else(|| m.float_op(plain, x.ty, &[old, x], &self.target.features))
-            .expect("these operations work within a lane")
+            .expect("these operations work within a lane");
+        if !matches!(op, AtomicOp::FMin | AtomicOp::FMax) {
+            return result;
+        }
+        let ty = if x.ty == Ty::F64 {
+            ir::Type::F64
+        } else {
+            ir::Type::F32
+        };
+        let nans = ty.signalling_nans();
+        [old, x].into_iter().fold(result, |result, operand| {
+            let magnitude = m.and(m.bitcast(x.ty.as_int(), operand), ty.ones() >> 1);
+            let position = m.add(magnitude, nans.start.wrapping_neg());
+            let is_signalling = m.below(position, nans.end - nans.start);
+            m.select(is_signalling, m.constant(x.ty, nans.end), result)
+        })
     }
 }

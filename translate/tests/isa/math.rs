@@ -94,6 +94,19 @@ fn a_division_sequence_becomes_one_division() {
     }
 }
 
+#[test]
+fn a_compiled_minimum_tests_for_no_signalling_nan() {
+    let source = harness::source("programs/extremes.cl");
+    for target in [TARGETS[0], TARGETS[2]] {
+        let object = harness::build(&source, target, &["-O2"]);
+        for name in object.kernel_names() {
+            let [_, kernel] = harness::translate(&object, name);
+            assert!(kernel.has(|op| op == Op::FMin), "{kernel}");
+            assert!(!kernel.has(|op| op == Op::Select), "{kernel}");
+        }
+    }
+}
+
 fn library(target: Target) -> CodeObject {
     harness::build(&harness::source("programs/math.cl"), target, &["-O2"])
 }
