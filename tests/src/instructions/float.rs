@@ -198,13 +198,21 @@ fn approximations(t: &mut Table, name: &str, ty: Ty) {
             _ => 1 << 29,
         })
     };
-    t.op(&format!("v_rcp_{name}"), 1, |o| o.x.recip()).bound = ulps(1);
-    t.op(&format!("v_rsq_{name}"), 1, |o| o.x.sqrt().recip())
+    // Singles are flushed, whatever the mode is.
+    let flush = move |x: f64| match ty {
+        F32 if x.abs() < f32::MIN_POSITIVE.into() => x * 0.0,
+        _ => x,
+    };
+    let flushing = |function: fn(f64) -> f64| move |o: Operands| flush(function(flush(o.x)));
+    t.op(&format!("v_rcp_{name}"), 1, flushing(f64::recip))
+        .bound = ulps(1);
+    t.op(&format!("v_rsq_{name}"), 1, flushing(|x| x.sqrt().recip()))
         .bound = ulps(2);
-    t.op(&format!("v_sqrt_{name}"), 1, |o| o.x.sqrt()).bound = ulps(3);
+    t.op(&format!("v_sqrt_{name}"), 1, flushing(f64::sqrt))
+        .bound = ulps(3);
     if ty != F64 {
-        t.op(&format!("v_exp_{name}"), 1, |o| o.x.exp2()).bound = ulps(3);
-        t.op(&format!("v_log_{name}"), 1, |o| o.x.log2()).bound = ulps(3);
+        t.op(&format!("v_exp_{name}"), 1, flushing(f64::exp2)).bound = ulps(3);
+        t.op(&format!("v_log_{name}"), 1, flushing(f64::log2)).bound = ulps(3);
         let bound = Bound::Absolute(if ty == F16 { 10 } else { 11 });
         t.op(&format!("v_sin_{name}"), 1, |o| (o.x % 1.0 * TAU).sin())
             .bound = bound;
@@ -212,7 +220,7 @@ fn approximations(t: &mut Table, name: &str, ty: Ty) {
             .bound = bound;
     }
     if ty == F32 {
-        t.op("v_rcp_iflag_f32", 1, |o| o.x.recip()).bound = ulps(1);
+        t.op("v_rcp_iflag_f32", 1, flushing(f64::recip)).bound = ulps(1);
     }
 }
 

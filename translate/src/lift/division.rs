@@ -32,6 +32,10 @@ impl<'a> Divisions<'a> {
         }
     }
 
+    pub fn is_mantissa(&self, value: Expr<'a>) -> bool {
+        self.wholes.contains_key(&(value.value, true))
+    }
+
     /// `ldexp(value, exponent)`, if it ends a division of mantissas. The compiler has already
     /// taken a constant operand apart.
     pub fn scaled_quotient(&self, value: Expr<'a>, exponent: Expr<'a>) -> Option<Expr<'a>> {

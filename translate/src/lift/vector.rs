@@ -2,11 +2,12 @@
 
 use super::expr::Expr;
 use super::integer::{self, add_with_carry};
-use super::mode::{DX10_CLAMP, FP16_OVFL, IEEE};
+use super::mode::{DX10_CLAMP, FP16_OVFL, IEEE, flush};
 use super::registers::interpret;
 use super::rounding::Rounding;
 use super::{Lifted, Unsupported, Wave, convert, division, float, halves};
 use crate::decode::{EXEC, Instruction, Operand, Source, VCC};
+use crate::ir;
 use crate::isa::operation::{
     Alu, Carry, Condition, EQ, GE, GT, LE, LT, NE, ORDERED, Op, Test, Ty, UNORDERED, Writes,
 };
@@ -183,6 +184,10 @@ impl<'a> Wave<'a> {
             {
                 result
             }
+            (Alu::Exp2 | Alu::Log2 | Alu::Sqrt | Alu::ReciprocalSqrt, Ty::F32)
+            | (Alu::Reciprocal | Alu::ReciprocalForIntegers, Ty::F32) => {
+                self.approximate_single(alu, a, divisions.is_mantissa(a))?
+            }
             _ if dst == ty && ty.is_float() => float::apply(alu, ty, args, rounding)?,
             _ if dst.is_float() || ty.is_float() => convert::apply(alu, dst, args, ty, rounding)?,
             _ if inst.clamp => integer::apply_saturating(alu, dst, ty, args)?,
@@ -200,6 +205,21 @@ impl<'a> Wave<'a> {
             divisions.sequences.note_arithmetic(alu, args, result);
         }
         Ok(result)
+    }
+
+    /// These approximations of singles take and give no denormals, whatever MODE says.
+    fn approximate_single(&self, alu: Alu, x: Expr<'a>, is_mantissa: bool) -> Lifted<Expr<'a>> {
+        let of = |x| float::apply(alu, Ty::F32, [x; 3], Rounding::Nearest);
+        match alu {
+            _ if is_mantissa || matches!(x.op(), ir::Op::IntToFloat { .. }) && alu != Alu::Exp2 => {
+                of(x)
+            }
+            // `finish` flushes the result.
+            Alu::Exp2 if self.keeps_denormal_results(Ty::F32).constant() == Some(0) => of(x),
+            Alu::Exp2 => of(x.unless(x.lt(f64::from(f32::MIN_EXP - 1)), f64::NEG_INFINITY)),
+            Alu::Reciprocal | Alu::ReciprocalForIntegers => of(flush(x)).map(flush),
+            _ => of(flush(x)),
+        }
     }
 
     /// Applies the output modifiers to a float result, and gives any result's bits.

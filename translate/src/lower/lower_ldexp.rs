@@ -92,7 +92,11 @@ fn finish_exponential(rewriter: &mut Rewriter<'_>, x: Value, exponent: Value) ->
 
 fn is_term_of(rewriter: &Rewriter<'_>, term: Value, sum: Value, depth: u32) -> bool {
     let inst = &rewriter.function[sum];
-    let is_sum = depth > 0 && matches!(inst.op, Op::FAdd | Op::FSub | Op::FNeg | Op::Fma);
+    let is_sum = depth > 0
+        && matches!(
+            inst.op,
+            Op::FAdd | Op::FSub | Op::FNeg | Op::Fma | Op::Select
+        );
     sum == term
         || is_sum
             && inst
@@ -109,6 +113,17 @@ impl Rewriter<'_> {
     /// The math library mostly scales by a constant, or by one of two.
     pub(crate) fn ldexp_rule(&mut self, x: Value, exponent: Value) -> Option<Value> {
         let ty = self.ty(x);
+        // A choice of 0 and 32 is compiled as a shifted flag.
+        let exponent = match self.constant_operand(exponent, Op::Shl) {
+            Some((flag, count))
+                if let Some([cond, then, otherwise]) = self.operands(flag, Op::Select) =>
+            {
+                let [then, otherwise] =
+                    [then, otherwise].map(|arm| self.with_constant(Op::Shl, arm, count));
+                self.select(cond, then, otherwise)
+            }
+            _ => exponent,
+        };
         let is_normal = |exponent: Value| {
             let constant = self.function.constant(exponent);
             constant.is_some_and(|bits| (1 - bias(ty)..=bias(ty)).contains(&(bits as i32)))

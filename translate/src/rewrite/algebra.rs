@@ -1,7 +1,7 @@
 //! Algebraic identities. A constant operand of a commutative operation comes second.
 
 use super::Rewriter;
-use crate::ir::{IntCond, Op, Type, Value};
+use crate::ir::{FloatCond, IntCond, Op, Type, Value};
 
 impl Rewriter<'_> {
     pub(super) fn general_rule(&mut self, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
@@ -12,6 +12,7 @@ impl Rewriter<'_> {
             Op::Add | Op::Sub | Op::Mul => self.arithmetic_rule(op, ty, first, args[1]),
             Op::Shl | Op::ShrU | Op::ShrS => self.shift_rule(op, ty, first, args[1]),
             Op::Ldexp => self.ldexp_rule(first, args[1]),
+            Op::Flush if self.is_scaled_past_denormals(first) => Some(first),
             Op::ICmp(cond) => self.compare_rule(cond, first, args[1]),
             Op::Not | Op::FNeg | Op::Bitcast if self.op(first) == op => Some(self.arg(first, 0)),
             Op::Bitcast | Op::Word(_) | Op::Lo | Op::Hi | Op::LaneBit | Op::Ballot
@@ -21,6 +22,37 @@ impl Rewriter<'_> {
             }
             Op::Active if self.function[args[1]].args.is_empty() => Some(args[1]),
             _ => self.lane_rule(op, ty, args),
+        }
+    }
+
+    /// Whether `value` is a single that was scaled up if it was below some normal number, as a
+    /// compiler does before an approximation.
+    fn is_scaled_past_denormals(&self, value: Value) -> bool {
+        const FRACTION_BITS: i32 = 23;
+        let is_at_least = |value: Value, least: f32| {
+            let constant = self.function.constant(value);
+            constant.is_some_and(|bits| f32::from_bits(bits as u32) >= least)
+        };
+        let is_large = |factor| is_at_least(factor, 2_f32.powi(FRACTION_BITS));
+        let is_test_of = |cond: Value, x: Value| {
+            let test = self.operands(cond, Op::FCmp(FloatCond::Lt));
+            test.is_some_and(|[tested, limit]| tested == x && is_at_least(limit, f32::MIN_POSITIVE))
+        };
+        let scales_if_small = |x: Value, factor: Value| {
+            let [factor] = self.operands(factor, Op::Bitcast).unwrap_or([factor]);
+            let choice = self.operands(factor, Op::Select);
+            choice.is_some_and(|[cond, large, other]| {
+                is_test_of(cond, x) && is_large(large) && is_at_least(other, 1.0)
+            })
+        };
+        match (self.op(value), &self.function[value].args[..]) {
+            _ if self.ty(value) != Type::F32 => false,
+            (Op::FMul, &[a, b]) => scales_if_small(a, b) || scales_if_small(b, a),
+            (Op::Select, &[cond, scaled, x]) => {
+                let factor = self.function.partner(scaled, Op::FMul, |it| it == x);
+                is_test_of(cond, x) && factor.is_some_and(is_large)
+            }
+            _ => false,
         }
     }
 

@@ -107,6 +107,22 @@ fn a_compiled_minimum_tests_for_no_signalling_nan() {
     }
 }
 
+#[test]
+fn an_operand_that_the_compiler_has_scaled_is_not_flushed() {
+    let object = harness::build(&harness::source("programs/scaled.cl"), TARGETS[0], &["-O2"]);
+    for name in object.kernel_names() {
+        let [_, kernel] = harness::translate(&object, name);
+        let mut approximations = kernel
+            .values()
+            .filter(|&it| matches!(kernel[it].op, Op::Approx(_)));
+        let operand = kernel[approximations.next().unwrap()].args[0];
+        assert!(
+            matches!(kernel[operand].op, Op::FMul | Op::Select),
+            "{kernel}"
+        );
+    }
+}
+
 fn library(target: Target) -> CodeObject {
     harness::build(&harness::source("programs/math.cl"), target, &["-O2"])
 }
