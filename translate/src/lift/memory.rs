@@ -229,6 +229,9 @@ impl<'a> Wave<'a> {
         let update = |new: &dyn Fn(Expr<'a>) -> Expr<'a>| self.update(place, a.bits().ty(), new);
         let op = match atomic {
             Atomic::Exchange => AtomicOp::Swap,
+            Atomic::Add if ty == Ty::F32 && place.space == Space::Shared => {
+                return self.add_single_in_shared(place, a);
+            }
             Atomic::Add => by_type(AtomicOp::Add, AtomicOp::Add, AtomicOp::FAdd),
             Atomic::Sub => AtomicOp::Sub,
             Atomic::Min => by_type(AtomicOp::MinU, AtomicOp::MinS, AtomicOp::FMin),
@@ -252,6 +255,29 @@ impl<'a> Wave<'a> {
             Atomic::Wrap => return update(&|old| old.ge(a).select(old - a, old + b)),
         };
         place.atomic(op, &[a])
+    }
+
+    /// Shared memory's adder flushes denormals as MODE says, which the IR's does not.
+    fn add_single_in_shared(&self, place: Place<'a>, addend: Expr<'a>) -> Expr<'a> {
+        /// Beside an addend of this size a denormal is lost in rounding, and no sum is denormal.
+        const LEAST_SAFE_ADDEND: f64 = 1.0 / (1_u128 << 101) as f64;
+        let keeps_denormals =
+            self.keeps_denormal_sources(Ty::F32) & self.keeps_denormal_results(Ty::F32);
+        if keeps_denormals.constant() == Some(1) {
+            return place.atomic(AtomicOp::FAdd, &[addend]);
+        }
+        let is_tiny = addend.abs().lt(LEAST_SAFE_ADDEND);
+        let [tiny, usual] = [is_tiny, !is_tiny].map(|wanted| Place {
+            lanes: place.lanes & wanted,
+            ..place
+        });
+        let old = usual.atomic(AtomicOp::FAdd, &[addend]);
+        let flushed_sum = |old: Expr<'a>| {
+            let [old, addend] = [old.float(), addend].map(|it| self.flush_source(it, Ty::F32));
+            self.flush_result(old + addend, Ty::F32).bits()
+        };
+        let slowly = || vec![is_tiny.select(self.update(tiny, Type::I32, &flushed_sum), old)];
+        self.either(tiny.lanes.unary(ir::Op::Any), slowly, || vec![old])[0]
     }
 
     /// An atomic that the IR lacks, as a compare-and-swap loop.
