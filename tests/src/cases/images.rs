@@ -279,7 +279,7 @@ fn positions(size: [u64; 3]) -> Vec<[f32; 4]> {
     })
 }
 
-/// AMD's GPUs weigh texels with eight bits.
+/// AMD's GPUs blend texels with less precision than a single has.
 fn is_close(rig: &Rig) -> impl Fn(usize, f32, f64) -> bool + use<> {
     let is_hardware = rig.context.info().kind == DeviceKind::AmdGpu;
     let tolerance = if is_hardware { 1e-2 } else { 2e-5 };

@@ -113,7 +113,11 @@ pub(super) fn sample(
                 return vec![((at.round_ties_even() as i64).clamp(0, size - 1), 1.0)];
             }
             Filter::Nearest => (at.floor(), 0.0),
-            Filter::Linear => ((at - 0.5).floor(), (at - 0.5).rem_euclid(1.0)),
+            // AMD's samplers keep eight bits of a weight.
+            Filter::Linear => {
+                let in_256ths = ((at - 0.5).rem_euclid(1.0) * 256.0).round_ties_even();
+                ((at - 0.5).floor(), in_256ths / 256.0)
+            }
         };
         let inside = |(index, weight): (i64, f64)| {
             let index = match sampler.addressing[axis] {

@@ -144,7 +144,9 @@ impl<'a> Sampling<'_, 'a> {
         let [least, greatest, bias] = self.sampler.lods.map(|lod| to_float(lod) * (1.0 / 256.0));
         let has_mipmaps = self.sampler.mipmaps.ne(NO_MIPMAPS);
         let last = to_float(has_mipmaps.select(self.image.last_level, 0));
-        (lod + bias).clamp(least, greatest).binary(Op::FMin, last)
+        (to_fixed_point(lod) + bias)
+            .clamp(least, greatest)
+            .binary(Op::FMin, last)
     }
 
     /// A loop of one or two rounds, so that the filter's code is there once.
@@ -203,7 +205,7 @@ impl<'a> Sampling<'_, 'a> {
                 let from_centres = self.sampler.position(coordinate, image.size[axis]) - 0.5;
                 let first = from_centres.unary(Op::Floor);
                 let taps = self.sampler.taps::<2>(axis, first, image.size[axis]);
-                (taps, from_centres - first)
+                (taps, to_fixed_point(from_centres - first))
             })
             .unzip();
         (self.load(image, &taps), weights)
@@ -244,6 +246,11 @@ impl<'a> Sampling<'_, 'a> {
             .format
             .load(wave, &texels, self.components, wave.exec.get(), false)
     }
+}
+
+/// The hardware keeps eight bits of fraction of a filter's weight, and of a level of detail.
+fn to_fixed_point(value: Expr) -> Expr {
+    (value * 256.0).unary(Op::RoundEven) * (1.0 / 256.0)
 }
 
 /// Interpolates between two floats that are given as bits.
