@@ -42,6 +42,9 @@ impl HardwareField {
     }
 }
 
+/// TRAPSTS.EXCP's sticky flags for arithmetic.
+const EXCEPTION_FLAGS: i64 = 0x7f;
+
 const QUERY_DOORBELL: i32 = 0x80;
 const QUERY_REAL_TIME: i32 = 0x83;
 
@@ -169,6 +172,10 @@ impl<'a> Wave<'a> {
             }
             HardwareField::APERTURES => self.ir.word(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
             HardwareField::CYCLES => self.clock().low() & 0xf_ffff,
+            // The exception flags are not kept, so a kernel that reads them cannot be run.
+            HardwareField::TRAP_STATUS if field.mask() & EXCEPTION_FLAGS != 0 => {
+                return Err(Unsupported);
+            }
             HardwareField::TRAP_STATUS
             | HardwareField::FLAT_SCRATCH_LOW
             | HardwareField::FLAT_SCRATCH_HIGH => self.ir.word(0),

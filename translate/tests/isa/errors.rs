@@ -17,6 +17,10 @@ use crate::harness::{self, Random, TARGETS, Target};
 fn an_error_names_the_kernel_the_offset_and_the_opcode() {
     let cases = [
         ("s_setkill 1", "`s_setkill"),
+        (
+            "s_getreg_b32 s0, hwreg(HW_REG_TRAPSTS, 0, 5)",
+            "`s_getreg_b32",
+        ),
         ("ds_add_u32 v0, v1 gds", "`ds_add_u32 v0, v1`"),
         (
             "tbuffer_load_format_x v0, off, s[0:3], 0",
