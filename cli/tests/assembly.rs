@@ -67,6 +67,18 @@ fn a_kernel_is_disassembled_past_its_labels_and_no_further() {
 }
 
 #[test]
+fn the_high_half_of_a_register_is_disassembled() {
+    let folder = tempfile::tempdir().unwrap();
+    write_kernel(folder.path(), "halves", ".long 0x65030181");
+    ironstone(folder.path(), "compile halves.s -t gfx1100 -o halves.co");
+    let listing = ironstone(folder.path(), "inspect halves.co --disassemble");
+    assert!(
+        listing.contains("v_add_f16_e32 v1.h, v1.h, v0.h"),
+        "{listing}"
+    );
+}
+
+#[test]
 fn an_unresolved_jump_is_reported_with_its_offset() {
     let folder = library();
     let listing = ironstone(folder.path(), "inspect library.co -k wild --disassemble");

@@ -81,6 +81,11 @@ impl Family {
         families.find(|family| family.processors.contains(&processor))
     }
 
+    /// Whether a 16-bit operand can be either half of a vector register, as in `v0.h`.
+    pub fn has_half_registers(&self) -> bool {
+        self.registers.has_half_vgprs
+    }
+
     pub(crate) fn opcode(&self, table: Table, number: u32) -> Option<&Opcode> {
         self.index().get(table, number)
     }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use ironstone_code_object::{BundleEntry, CodeObject};
 use ironstone_compiler::toolchain;
 use ironstone_setup::process;
+use ironstone_translate::isa::Family;
 
 use super::report::ObjectReport;
 
@@ -19,9 +20,15 @@ pub fn print(entry: &BundleEntry, report: &ObjectReport, only_listed: bool) -> R
     }
     let file = tempfile::NamedTempFile::new_in(toolchain::temporary_folder())?;
     fs::write(&file, entry.bytes())?;
+    let object = CodeObject::parse(entry.bytes().clone())?;
+    let family = Family::of(object.target().processor().name());
     let objdump = |options: &[String]| -> Result<()> {
         let mut command = Command::new(toolchain::llvm_tool("llvm-objdump")?);
         command.args(["--disassemble", "--symbolize-operands", "-"]);
+        // LLVM 19 otherwise takes the high half of a register for an invalid operand.
+        if family.is_some_and(Family::has_half_registers) {
+            command.arg("--mattr=+real-true16");
+        }
         command.args(options).stdin(file.reopen()?);
         Ok(io::stdout().write_all(process::output(&mut command)?.as_bytes())?)
     };
@@ -29,7 +36,6 @@ pub fn print(entry: &BundleEntry, report: &ObjectReport, only_listed: bool) -> R
         return objdump(&[]);
     }
     // By address, since `--disassemble-symbols` stops at the next symbol, even at a local label.
-    let object = CodeObject::parse(entry.bytes().clone())?;
     for Range { start, end } in extents(&object, report.kernel_names())? {
         objdump(&[
             format!("--start-address={start:#x}"),
