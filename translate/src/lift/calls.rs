@@ -263,6 +263,10 @@ impl<'a> Graph<'_, 'a> {
             facts,
         };
         let origin = self.origin(instance, code.last) as u32;
+        if let Some((pointer, offset)) = code.assumed_target {
+            let target = wave.image_base(wave.image.get()) + offset as i64;
+            self.trap_unless(wave.pair(pointer).eq(target), origin);
+        }
         match code.exit {
             Exit::End => ir.terminate(Terminator::Return),
             Exit::Trap(code) => ir.terminate(Terminator::Trap(Trap::Requested(code))),
@@ -307,6 +311,15 @@ impl<'a> Graph<'_, 'a> {
             }
         }
         Ok(())
+    }
+
+    fn trap_unless(&self, is_expected_target: Expr<'a>, origin: u32) {
+        let ir = self.wave.ir;
+        let (expected, unresolved) = (ir.new_block(), ir.new_block());
+        ir.branch(is_expected_target, expected, unresolved);
+        ir.switch_to(unresolved);
+        ir.terminate(Terminator::Trap(Trap::UnresolvedJump(origin)));
+        ir.switch_to(expected);
     }
 
     fn return_point(
@@ -407,11 +420,10 @@ impl<'a> Graph<'_, 'a> {
                 self.indirect.unresolved_jumps.insert(origin);
             }
             Return::Site(number) => {
-                let (back, stray) = (ir.new_block(), ir.new_block());
-                ir.branch(address.eq(self.address_of(self.sites[number])), back, stray);
-                ir.switch_to(stray);
-                ir.terminate(Terminator::Trap(Trap::UnresolvedJump(origin as u32)));
-                ir.switch_to(back);
+                self.trap_unless(
+                    address.eq(self.address_of(self.sites[number])),
+                    origin as u32,
+                );
             }
             _ => {}
         }

@@ -1,7 +1,8 @@
 //! Constant propagation over registers, for the few values that decide how code is lifted:
 //! addresses in the image, the scratch descriptor and MODE.
 //!
-//! A call is taken to preserve the addresses and the descriptor that are read after it.
+//! A call is taken to preserve the scratch descriptor, as the calling convention says. That it has
+//! preserved an address is checked when the kernel goes there.
 
 use std::collections::BTreeMap;
 
@@ -27,8 +28,28 @@ pub(super) struct Facts {
 enum Known {
     /// The low word of a pointer to this offset in the image.
     Address(u64),
+    /// The same, unless a call has changed it since.
+    AddressBeforeCall(u64),
     /// The last word of the scratch descriptor.
     Scratch,
+}
+
+impl Known {
+    fn after_call(self) -> Self {
+        match self {
+            Known::Address(address) => Known::AddressBeforeCall(address),
+            other => other,
+        }
+    }
+
+    /// Another address, which is as certain as this one.
+    fn map_address(self, map: impl FnOnce(u64) -> Option<u64>) -> Option<Self> {
+        match self {
+            Known::Address(address) => map(address).map(Known::Address),
+            Known::AddressBeforeCall(address) => map(address).map(Known::AddressBeforeCall),
+            Known::Scratch => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,15 +84,27 @@ impl State {
     /// Keeps what `other` knows too. Returns whether anything was lost.
     pub fn meet(&mut self, other: &State) -> bool {
         let before = (self.values.len(), self.mode, self.has_computed_return);
+        let mut is_less_certain = false;
         self.values
-            .retain(|place, value| other.values.get(place) == Some(value));
-        self.include_mode(other.mode);
+            .retain(|place, value| match other.values.get(place) {
+                Some(theirs) if theirs == value => true,
+                Some(theirs) if theirs.after_call() == value.after_call() => {
+                    is_less_certain |= *value != value.after_call();
+                    *value = value.after_call();
+                    true
+                }
+                _ => false,
+            });
+        self.mode = self.mode.union(other.mode);
         self.has_computed_return |= other.has_computed_return;
-        before != (self.values.len(), self.mode, self.has_computed_return)
+        is_less_certain || before != (self.values.len(), self.mode, self.has_computed_return)
     }
 
-    pub fn include_mode(&mut self, mode: KnownMode) {
-        self.mode = self.mode.union(mode);
+    pub fn return_from_call(&mut self, mode_from_callees: KnownMode) {
+        self.mode = self.mode.union(mode_from_callees);
+        self.values
+            .values_mut()
+            .for_each(|value| *value = value.after_call());
     }
 
     pub fn facts(&self, inst: &Instruction) -> Facts {
@@ -88,8 +121,16 @@ impl State {
     /// The offset in the image that a pair of scalar registers points at.
     pub fn address(&self, operand: Operand) -> Option<u64> {
         match self.get(operand, 0)? {
-            Known::Address(address) => Some(address),
+            Known::Address(address) | Known::AddressBeforeCall(address) => Some(address),
             Known::Scratch => None,
+        }
+    }
+
+    /// That offset, if a call could have changed the registers since it was known.
+    pub fn address_before_call(&self, operand: Operand) -> Option<u64> {
+        match self.get(operand, 0)? {
+            Known::AddressBeforeCall(address) => Some(address),
+            _ => None,
         }
     }
 
@@ -106,15 +147,15 @@ impl State {
             (Op::GetPc, _) => learnt.extend(in_dst(0, Some(Known::Address(next)))),
             (Op::ScalarCarry(carry), _) if inst.opcode.src[2] == Ty::None => {
                 let sum = self
-                    .address(a)
+                    .get(a, 0)
                     .zip(b.constant())
-                    .map(|(address, distance)| {
+                    .and_then(|(known, distance)| {
                         let distance = if carry == Carry::Plus {
                             distance
                         } else {
                             -distance
                         };
-                        Known::Address(address.wrapping_add_signed(distance))
+                        known.map_address(|address| Some(address.wrapping_add_signed(distance)))
                     });
                 learnt.extend(in_dst(0, sum));
             }
@@ -130,10 +171,7 @@ impl State {
             }
             (Op::Load(_), _) => {
                 learnt.extend(self.copy(spill_slot(inst), dst));
-                learnt.extend(in_dst(
-                    0,
-                    self.linked_address(object, inst).map(Known::Address),
-                ));
+                learnt.extend(in_dst(0, self.linked_address(object, inst)));
             }
             (Op::Store(_), _) => {
                 learnt.extend(self.copy(holder(a), spill_slot(inst)));
@@ -204,7 +242,7 @@ impl State {
     }
 
     /// What a scalar load reads from the global offset table. A variable could have changed.
-    fn linked_address(&self, object: &CodeObject, inst: &Instruction) -> Option<u64> {
+    fn linked_address(&self, object: &CodeObject, inst: &Instruction) -> Option<Known> {
         let Address::Scalar {
             base,
             offset: Operand::Null,
@@ -212,17 +250,17 @@ impl State {
         else {
             return None;
         };
-        let place = self
-            .address(base)?
-            .wrapping_add_signed(inst.immediate.into());
-        let relocations = object.relocations();
-        let relocation = &relocations[relocations
-            .binary_search_by_key(&place, |entry| entry.address)
-            .ok()?];
-        let is_variable = object
-            .variables()
-            .any(|variable| place.wrapping_sub(variable.address) < variable.size);
-        (relocation.external.is_none() && !is_variable).then_some(relocation.addend as u64)
+        self.get(base, 0)?.map_address(|base| {
+            let place = base.wrapping_add_signed(inst.immediate.into());
+            let relocations = object.relocations();
+            let relocation = &relocations[relocations
+                .binary_search_by_key(&place, |entry| entry.address)
+                .ok()?];
+            let is_variable = object
+                .variables()
+                .any(|variable| place.wrapping_sub(variable.address) < variable.size);
+            (relocation.external.is_none() && !is_variable).then_some(relocation.addend as u64)
+        })
     }
 }
 

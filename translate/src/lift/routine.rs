@@ -22,6 +22,8 @@ pub(super) struct Step {
 pub(super) struct CodeBlock {
     pub steps: Vec<Step>,
     pub exit: Exit,
+    /// The registers that `exit` goes through, and the offset that they are only assumed to hold.
+    pub assumed_target: Option<(Operand, u64)>,
     /// The address of its last instruction.
     pub last: u64,
     /// The address past its last instruction.
@@ -94,7 +96,7 @@ impl Routine {
                 block.exit = Exit::Return { pointer, facts };
             }
             if let Exit::Call { .. } = block.exit {
-                state.include_mode(mode_from_callees);
+                state.return_from_call(mode_from_callees);
             }
             let successors = match block.exit {
                 Exit::Goto(target) => vec![target],
@@ -153,6 +155,7 @@ fn walk(
             return Ok(CodeBlock {
                 steps,
                 exit,
+                assumed_target: None,
                 last,
                 end,
             });
@@ -160,6 +163,10 @@ fn walk(
         let inst = code.instruction_at(address)?;
         let end = address + inst.size() as u64;
         let exit = exit(code, address, &inst, state)?;
+        let pointer = inst.src[0].operand;
+        let is_indirect = matches!(inst.opcode.op, Op::Flow(Flow::Jump | Flow::CallRegister));
+        let assumed = state.address_before_call(pointer).filter(|_| is_indirect);
+        let assumed_target = assumed.map(|offset| (pointer, offset));
         let facts = state.facts(&inst);
         state.step(code.object(), end, &inst);
         if !matches!(inst.opcode.op, Op::Nop | Op::Flow(_)) {
@@ -173,6 +180,7 @@ fn walk(
             return Ok(CodeBlock {
                 steps,
                 exit,
+                assumed_target,
                 last: address,
                 end,
             });
