@@ -32,13 +32,12 @@ const EXAMPLES: [&str; 4] = [
     "backend-roc/src/tests.cl",
 ];
 
-/// The opcodes that round otherwise than the hardware's, by a part of their name.
-const INEXACT: [(&str, &str); 5] = [
-    ("dot2", "one rounding to `f32` a product"),
-    ("v_wmma_f", "one rounding to `f32` a product"),
-    ("v_wmma_bf", "one rounding to `f32` a product"),
-    ("image_sample", "filter weights are not cut to 8 bits"),
-    ("v_div_", "exact as part of a division"),
+/// The opcodes whose inner rounding the manual leaves open, by a part of their name.
+const INEXACT: [(&str, &str); 4] = [
+    ("dot2", "summed in `f32`"),
+    ("v_wmma_f", "summed in `f32`"),
+    ("v_wmma_bf", "summed in `f32`"),
+    ("image_sample", "blended in `f32`"),
 ];
 
 fn workspace(path: &str) -> std::path::PathBuf {
