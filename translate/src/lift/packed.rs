@@ -3,6 +3,7 @@
 use super::convert::{brain_half_to_float, float_to_brain_half};
 use super::expr::Expr;
 use super::integer::{differences, saturate};
+use super::mode::flush;
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
 use crate::decode::{Fill, Instruction, Operand, Select, Source};
@@ -65,7 +66,11 @@ impl<'a> Wave<'a> {
                 (Operand::Float(_), Element::BrainHalf) => twice(self.raw(source.operand) >> 16),
                 _ => self.packed_word(inst, index, ty),
             };
-            with_packed_modifiers(word, source, element)
+            let word = with_packed_modifiers(word, source, element);
+            match inst.opcode.dst {
+                Ty::U16 => flush_bfloat16_pair(word),
+                _ => word,
+            }
         });
         let [left, right] = factor_elements(inst, element);
         let dot = Dot {
@@ -78,7 +83,10 @@ impl<'a> Wave<'a> {
             self.ir.emit(Op::Dot(dot), dot.ty(), &operands)
         };
         match (self.addend(inst, 0), inst.opcode.dst) {
-            (addend, Ty::U16) => float_to_brain_half(sum(brain_half_to_float(addend))),
+            // With a `bf16` result, it takes and gives no denormals.
+            (addend, Ty::U16) => {
+                float_to_brain_half(flush(sum(flush(brain_half_to_float(addend)))))
+            }
             (addend, _) => sum(addend),
         }
     }
@@ -226,6 +234,14 @@ fn with_packed_modifiers(word: Expr, source: Source, element: Element) -> Expr {
     }
     let word = word & if source.abs { 0x7fff_7fff } else { -1 };
     with_negated_halves(word, source)
+}
+
+fn flush_bfloat16_pair(word: Expr) -> Expr {
+    const EXPONENTS: i64 = 0x7f80_7f80;
+    const SIGNS: i64 = 0x8000_8000;
+    // An exponent that is not zero carries into its sign bit.
+    let normals = ((word & EXPONENTS) + EXPONENTS) & SIGNS;
+    word & ((normals - (normals >> 15)) | SIGNS)
 }
 
 fn with_negated_halves(word: Expr, source: Source) -> Expr {
