@@ -13,7 +13,9 @@ mod vector;
 
 pub use catalogue::{Treatment, opcodes};
 pub use instruction::Instruction;
-pub(crate) use instruction::{Address, Dpp, EXEC, Fill, Lanes, M0, Operand, Select, Source, VCC};
+pub(crate) use instruction::{
+    Address, Dpp, DppControl, EXEC, M0, Operand, Select, Source, UnusedBits, VCC,
+};
 
 use crate::isa::encoding::Format;
 use crate::isa::operation::{Op, Opcode};

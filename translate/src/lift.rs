@@ -4,6 +4,7 @@
 //! where computed jumps go, and the other modules each hold the semantics of one kind of instruction.
 
 mod calls;
+mod constant_propagation;
 mod control;
 mod convert;
 mod division;
@@ -12,17 +13,16 @@ mod expr;
 mod float;
 mod halves;
 mod image;
-mod indexed;
 mod integer;
 mod jumps;
 mod kernel_code;
-mod known;
 mod lanes;
 mod memory;
 mod min_max;
 mod mode;
 mod packed;
 mod registers;
+mod relative_moves;
 mod rounding;
 mod routine;
 mod scalar;
@@ -34,11 +34,11 @@ use crate::Error;
 use crate::decode::{Address, Instruction, Operand};
 use crate::ir::{Function, Type};
 use crate::isa::operation::{Op, Ty};
+use constant_propagation::Facts;
 use division::Divisions;
 use expr::{Emitter, Expr};
 use jumps::Jumps;
 pub use kernel_code::KernelCode;
-use known::Facts;
 use mode::KnownMode;
 use registers::Registers;
 
@@ -158,7 +158,7 @@ impl Wave<'_> {
             | Op::ReadFirstLane
             | Op::ReadLane
             | Op::WriteLane
-            | Op::SwapWaveHalves => self.cross_lane(inst),
+            | Op::Permlane64 => self.cross_lane(inst),
             Op::Image(op) => self.image(inst, op),
             _ if inst.address != Address::None => self.access(inst),
             Op::MoveRelative(relative) => {

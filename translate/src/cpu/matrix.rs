@@ -100,7 +100,7 @@ fn unpack(w: &mut Writer, element: Element, words: &[Operand]) -> Operand {
                 let bits = w.resize(&bits, Ty::int(16));
                 halves::widen(w, &bits)
             }
-            Element::BrainHalf => w.immediate("and", &at_top, 0xffff_0000),
+            Element::BFloat16 => w.immediate("and", &at_top, 0xffff_0000),
             _ if element.is_signed_integer() => w.immediate("ashr", &at_top, 32 - width),
             _ => w.immediate("lshr", &at_top, 32 - width),
         };

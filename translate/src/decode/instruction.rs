@@ -19,10 +19,10 @@ pub struct Instruction {
     pub(crate) immediate: i32,
     /// The part of the destination that is written, and what becomes of the rest.
     pub(crate) dst_select: Select,
-    pub(crate) dst_fill: Fill,
+    pub(crate) dst_unused: UnusedBits,
     pub(crate) clamp: bool,
     /// A float result is multiplied by two to this power.
-    pub(crate) scale: i8,
+    pub(crate) omod: i8,
     pub(crate) dpp: Option<Dpp>,
     pub(crate) address: Address,
     /// A load goes past the caches.
@@ -41,9 +41,9 @@ impl Instruction {
             src: [Operand::Null.into(); 3],
             immediate: 0,
             dst_select: Select::Whole,
-            dst_fill: Fill::Preserve,
+            dst_unused: UnusedBits::Preserve,
             clamp: false,
-            scale: 0,
+            omod: 0,
             dpp: None,
             address: Address::None,
             coherent: false,
@@ -145,8 +145,9 @@ impl Select {
     }
 }
 
+/// SDWA's `dst_unused`: what becomes of the bits of a destination that are not written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fill {
+pub(crate) enum UnusedBits {
     Zeros,
     Sign,
     Preserve,
@@ -155,18 +156,18 @@ pub(crate) enum Fill {
 /// The first source comes from another lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dpp {
-    pub lanes: Lanes,
+    pub lanes: DppControl,
     /// The rows of 16 lanes, and the banks of 4 lanes in each, that write their result.
     pub rows: u8,
     pub banks: u8,
-    /// A lane with nothing to read gets zero, instead of sitting the instruction out.
-    pub zero_missing: bool,
-    pub read_inactive: bool,
+    /// A lane with nothing to read gets zero, instead of being disabled.
+    pub bound_ctrl: bool,
+    pub fetch_inactive: bool,
 }
 
 /// Which lane each lane reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lanes {
+pub(crate) enum DppControl {
     /// Two bits for each lane of a quad.
     Quad(u8),
     /// Three bits for each of eight lanes.
@@ -191,7 +192,7 @@ pub(crate) enum Address {
     },
     Shared(Operand),
     /// The global data share, which compute queues are not given.
-    DeviceShared(Operand),
+    GlobalDataShare(Operand),
     Flat(Operand),
     /// `vector` is the whole pointer if `base` is null, and otherwise an unsigned offset.
     Global {

@@ -40,11 +40,11 @@ impl Reader<'_> {
         }
         inst.immediate = first.bits(15, 0) as i32;
         let vector = match opcode.op {
-            Op::LoadByLane | Op::StoreByLane | Op::Append(_) | Op::Nop => Operand::Null,
+            Op::LoadAddTid | Op::StoreAddTid | Op::Append(_) | Op::Nop => Operand::Null,
             _ => second.vgpr(0),
         };
         inst.address = if fields.gds.is_set_in(words) {
-            Address::DeviceShared(vector)
+            Address::GlobalDataShare(vector)
         } else {
             Address::Shared(vector)
         };
@@ -67,7 +67,7 @@ impl Reader<'_> {
         let has_vector = match (segment, fields.sve) {
             (SCRATCH, Some(sve)) => sve.is_set_in(words),
             (SCRATCH, None) => base == Operand::Null && base_code != NO_BASE,
-            _ => !matches!(opcode.op, Op::LoadByLane | Op::StoreByLane),
+            _ => !matches!(opcode.op, Op::LoadAddTid | Op::StoreAddTid),
         };
         let vector = if has_vector {
             second.vgpr(0)

@@ -53,7 +53,7 @@ impl fmt::Display for Instruction {
             _ if self.opcode.dst == Ty::None && self.opcode.src[0] == Ty::None => vec![],
             Address::None => vec![],
             Address::Image(operands) => operands.listed(self.opcode.op),
-            Address::Shared(at) | Address::DeviceShared(at) | Address::Flat(at) => vec![at],
+            Address::Shared(at) | Address::GlobalDataShare(at) | Address::Flat(at) => vec![at],
             Address::Scalar { base, offset } => vec![base, offset],
             Address::Global { base, vector } | Address::Scratch { base, vector } => {
                 vec![vector, base]
@@ -77,7 +77,10 @@ impl fmt::Display for Instruction {
         };
         let mut sources = self.src.map(|source| source.operand);
         if matches!(self.opcode.op, Op::Atomic(_))
-            && !matches!(self.address, Address::Shared(_) | Address::DeviceShared(_))
+            && !matches!(
+                self.address,
+                Address::Shared(_) | Address::GlobalDataShare(_)
+            )
         {
             // One tuple holds both operands.
             sources[1] = Operand::Null;

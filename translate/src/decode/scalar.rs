@@ -21,7 +21,7 @@ impl Reader<'_> {
         match table {
             Table::Sopp => inst.immediate = word.signed_bits(15, 0),
             Table::Sopk => self.scalar_with_constant(word, &mut inst)?,
-            _ if opcode.op == Op::Query => inst.immediate = word.bits(7, 0) as i32,
+            _ if opcode.op == Op::SendMessageReturn => inst.immediate = word.bits(7, 0) as i32,
             _ => {
                 for (index, low) in [(0, 0), (1, 8)] {
                     if opcode.src[index] != Ty::None {

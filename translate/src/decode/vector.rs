@@ -1,7 +1,8 @@
 //! The fields of the vector arithmetic encodings, with their SDWA and DPP extensions.
 
 use super::{
-    DecodeError, Decoded, Dpp, Fill, Instruction, Lanes, Operand, Reader, Select, Source, VCC, Word,
+    DecodeError, Decoded, Dpp, DppControl, Instruction, Operand, Reader, Select, Source,
+    UnusedBits, VCC, Word,
 };
 use crate::isa::Table;
 use crate::isa::operation::{Alu, Op, Opcode, Ty, Writes};
@@ -12,7 +13,7 @@ const DPP8_INACTIVE: u32 = 234;
 const SDWA: u32 = 249;
 const DPP16: u32 = 250;
 
-const SCALES: [i8; 4] = [0, 1, 2, -1];
+const OMOD_EXPONENTS: [i8; 4] = [0, 1, 2, -1];
 
 impl Reader<'_> {
     /// VOP1, VOP2 and VOPC.
@@ -53,13 +54,17 @@ impl Reader<'_> {
             None => self.opcode(Table::Vop3, number),
         }?;
         let mut inst = self.three_sources(opcode, first, second)?;
-        inst.scale = SCALES[second.bits(28, 27) as usize];
+        inst.omod = OMOD_EXPONENTS[second.bits(28, 27) as usize];
         match opcode.op {
             Op::VectorCarry(_) | Op::WideMad | Op::DivScale => {
                 inst.carry = self.operand(first.bits(14, 8))?;
             }
-            Op::PermuteRows(_) => {
-                inst.dpp = Some(every_row(Lanes::Operands, first.bit(12), first.bit(11)));
+            Op::Permlane16(_) => {
+                inst.dpp = Some(every_row(
+                    DppControl::Operands,
+                    first.bit(12),
+                    first.bit(11),
+                ));
             }
             _ => {
                 for ((source, ty), index) in inst.src.iter_mut().zip(opcode.src).zip(0..) {
@@ -83,7 +88,7 @@ impl Reader<'_> {
         let upper = [second.bit(27), second.bit(28), first.bit(14)];
         for ((source, upper), index) in inst.src.iter_mut().zip(upper).zip(0..) {
             let lower = Select::Half(first.bit(11 + index).into());
-            if let Op::Mixed(_) = opcode.op {
+            if let Op::FmaMix(_) = opcode.op {
                 source.select = if upper { lower } else { Select::Whole };
                 source.abs = first.bit(8 + index);
             } else {
@@ -165,7 +170,7 @@ impl Reader<'_> {
         inst.src[0] = word.vgpr(0).into();
         if code != DPP16 {
             inst.dpp = Some(every_row(
-                Lanes::Octet(word.bits(31, 8)),
+                DppControl::Octet(word.bits(31, 8)),
                 true,
                 code == DPP8_INACTIVE,
             ));
@@ -173,22 +178,22 @@ impl Reader<'_> {
         }
         let amount = word.bits(11, 8) as u8;
         let lanes = match word.bits(16, 8) {
-            control @ 0..=0xff => Lanes::Quad(control as u8),
-            0x101..=0x10f => Lanes::Shift(amount as i8),
-            0x111..=0x11f => Lanes::Shift(-(amount as i8)),
-            0x121..=0x12f => Lanes::RotateRight(amount),
-            0x140 => Lanes::Xor(15),
-            0x141 => Lanes::Xor(7),
-            0x150..=0x15f => Lanes::Share(amount),
-            0x160..=0x16f => Lanes::Xor(amount),
+            control @ 0..=0xff => DppControl::Quad(control as u8),
+            0x101..=0x10f => DppControl::Shift(amount as i8),
+            0x111..=0x11f => DppControl::Shift(-(amount as i8)),
+            0x121..=0x12f => DppControl::RotateRight(amount),
+            0x140 => DppControl::Xor(15),
+            0x141 => DppControl::Xor(7),
+            0x150..=0x15f => DppControl::Share(amount),
+            0x160..=0x16f => DppControl::Xor(amount),
             control => return Err(DecodeError::Operand(control)),
         };
         inst.dpp = Some(Dpp {
             lanes,
             rows: word.bits(31, 28) as u8,
             banks: word.bits(27, 24) as u8,
-            zero_missing: word.bit(19),
-            read_inactive: word.bit(18),
+            bound_ctrl: word.bit(19),
+            fetch_inactive: word.bit(18),
         });
         Ok(Some(word))
     }
@@ -215,26 +220,26 @@ impl Reader<'_> {
             Op::Compare(..) => {}
             _ => {
                 inst.dst_select = select(word.bits(10, 8))?;
-                inst.dst_fill = match word.bits(12, 11) {
-                    0 => Fill::Zeros,
-                    1 => Fill::Sign,
-                    _ => Fill::Preserve,
+                inst.dst_unused = match word.bits(12, 11) {
+                    0 => UnusedBits::Zeros,
+                    1 => UnusedBits::Sign,
+                    _ => UnusedBits::Preserve,
                 };
                 inst.clamp = word.bit(13);
-                inst.scale = SCALES[word.bits(15, 14) as usize];
+                inst.omod = OMOD_EXPONENTS[word.bits(15, 14) as usize];
             }
         }
         Ok(())
     }
 }
 
-fn every_row(lanes: Lanes, zero_missing: bool, read_inactive: bool) -> Dpp {
+fn every_row(lanes: DppControl, bound_ctrl: bool, fetch_inactive: bool) -> Dpp {
     Dpp {
         lanes,
         rows: 0xf,
         banks: 0xf,
-        zero_missing,
-        read_inactive,
+        bound_ctrl,
+        fetch_inactive,
     }
 }
 

@@ -6,7 +6,7 @@ use half::f16;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Element {
     Half,
-    BrainHalf,
+    BFloat16,
     I16,
     U16,
     I8,
@@ -18,19 +18,19 @@ pub enum Element {
 impl Element {
     pub const ALL: [Element; 8] = {
         use Element::*;
-        [Half, BrainHalf, I16, U16, I8, U8, I4, U4]
+        [Half, BFloat16, I16, U16, I8, U8, I4, U4]
     };
 
     pub fn bits(self) -> u32 {
         match self {
-            Element::Half | Element::BrainHalf | Element::I16 | Element::U16 => 16,
+            Element::Half | Element::BFloat16 | Element::I16 | Element::U16 => 16,
             Element::I8 | Element::U8 => 8,
             Element::I4 | Element::U4 => 4,
         }
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Element::Half | Element::BrainHalf)
+        matches!(self, Element::Half | Element::BFloat16)
     }
 
     pub fn is_signed_integer(self) -> bool {
@@ -54,7 +54,7 @@ impl Element {
         let at_top = word >> offset << unused;
         match self {
             Element::Half => f16::from_bits((at_top >> 16) as u16).to_f32().to_bits(),
-            Element::BrainHalf => at_top,
+            Element::BFloat16 => at_top,
             _ if self.is_signed_integer() => (at_top as i32 >> unused) as u32,
             _ => at_top >> unused,
         }

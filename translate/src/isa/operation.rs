@@ -99,8 +99,8 @@ pub(crate) enum Op {
     Barrier,
     Sleep,
     SendMessage,
-    /// A message that is answered.
-    Query,
+    /// `s_sendmsg_rtn`: a message that is answered.
+    SendMessageReturn,
     /// A wait for earlier stores, which the family's memory model makes a release fence.
     Release,
     /// A cache invalidation, which the family's memory model makes an acquire fence.
@@ -118,12 +118,12 @@ pub(crate) enum Op {
     PackedReversed(Alu),
     PackedAccumulate(Alu),
     /// A single-precision fused multiply-add whose operands may each be a half.
-    Mixed(Part),
+    FmaMix(Part),
     VectorCarry(Carry),
     /// A 32 by 32 to 64-bit multiply-add, with a carry out.
     WideMad,
-    /// Like [`Alu::SadQuad`] with its mask, but each sum has a whole word.
-    WideSums,
+    /// `v_mqsad_u32_u8`: like [`Alu::SadQuad`] with its mask, but each sum has a whole word.
+    MaskedQuadSad,
     VectorSelect,
     Compare(Test, Writes),
     DivScale,
@@ -133,8 +133,8 @@ pub(crate) enum Op {
     ReadLane,
     WriteLane,
     /// Gathers within rows of 16 lanes, or from the neighbouring row.
-    PermuteRows(bool),
-    SwapWaveHalves,
+    Permlane16(bool),
+    Permlane64,
     /// A 16 by 16 by 16 matrix multiply-add across the wave.
     Matrix(Element),
 
@@ -148,10 +148,10 @@ pub(crate) enum Op {
     StorePair(u8),
     ExchangePair(u8),
     /// Exchanges those of two neighbouring words for which the source has its top bit set.
-    ExchangeMarked,
+    ConditionalExchange,
     /// Addressed by the lane number.
-    LoadByLane,
-    StoreByLane,
+    LoadAddTid,
+    StoreAddTid,
     /// Adds (or subtracts) the number of active lanes to a counter in shared memory.
     Append(bool),
     /// Waits until the number of waves in the address operand, plus one, have arrived.
@@ -234,7 +234,7 @@ pub(crate) enum Alu {
     CountZeros,
     CountOnesAdd,
     /// Counts the source's bits that belong to lower lanes, in this half of the wave.
-    CountBelow(u8),
+    MaskedBitCount(u8),
     FirstOne,
     FirstZero,
     LeadingZeros,
@@ -256,8 +256,8 @@ pub(crate) enum Alu {
     /// Zero times anything is zero.
     MulLegacy,
     MadLegacy,
-    /// `MulLegacy`, or the least float where a light does not shine.
-    MulLighting,
+    /// `v_mullit_f32`: `MulLegacy`, or the least float if the third source is not positive.
+    MulLit,
     Truncate,
     Ceil,
     Floor,
@@ -276,7 +276,7 @@ pub(crate) enum Alu {
     Mantissa,
     Ldexp,
     DivFixup,
-    TwoOverPi,
+    TrigPreop,
     Cube(Cube),
     ConvertFloor,
     ConvertHalfUp,
@@ -370,11 +370,11 @@ pub(crate) enum Relative {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Element {
     Half,
-    BrainHalf,
+    BFloat16,
     Signed(u8),
     Unsigned(u8),
     /// Signed if the source has the `neg` modifier.
-    Either(u8),
+    SignedIfNeg(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

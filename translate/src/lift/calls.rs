@@ -9,9 +9,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::constant_propagation::Facts;
 use super::expr::Expr;
 use super::jumps::{IndirectJump, Jumps, Targets};
-use super::known::Facts;
 use super::mode::{self, KnownMode};
 use super::routine::{CodeBlock, Exit, Routine, Target};
 use super::{KernelCode, Wave};
@@ -32,7 +32,7 @@ const ABORT: u16 = 2;
 
 /// What the lifted code does with jumps and calls.
 #[derive(Default)]
-pub(super) struct Indirect {
+pub(super) struct CallSummary {
     /// For each image: the jumps and calls through registers.
     pub addresses: Vec<Vec<IndirectJump>>,
     /// The values that some callee can leave in bits of MODE that did not have them.
@@ -48,17 +48,17 @@ pub(super) fn lift_from(
     jumps: &[Jumps],
     mode_from_callees: KnownMode,
     entry: u64,
-) -> Result<Indirect, Error> {
+) -> Result<CallSummary, Error> {
     let kernel = wave.code.kernel();
     let mut graph = Graph {
         wave,
         images,
         jumps,
         mode_from_callees,
-        indirect: Indirect {
+        indirect: CallSummary {
             addresses: vec![Vec::new(); images.len()],
             mode_from_callees,
-            ..Indirect::default()
+            ..CallSummary::default()
         },
         routines: FxHashMap::default(),
         instances: Vec::new(),
@@ -155,7 +155,7 @@ struct Graph<'w, 'a> {
     jumps: &'w [Jumps],
     /// What calls are taken to do to MODE, until `indirect` shows more.
     mode_from_callees: KnownMode,
-    indirect: Indirect,
+    indirect: CallSummary,
     /// Each jump or call through registers, with its address, and whether it is a call.
     pointers: Vec<(Site, Expr<'a>, bool)>,
     routines: FxHashMap<Callee, Rc<Routine>>,
@@ -239,7 +239,7 @@ impl<'a> Graph<'_, 'a> {
         ir.switch_to(block);
         ir.set_origin(origin);
         wave.image.set(image);
-        wave.announce_exec();
+        wave.mark_exec();
         match self.run(instance, &routine.blocks[&address]) {
             // Another object's function that cannot be translated may well never be called.
             Err(error) if image > 0 => {
@@ -385,7 +385,7 @@ impl<'a> Graph<'_, 'a> {
                     let callee = self.enter(site, (image, entry), returns, true)?;
                     self.branch_if_at(address, (image, entry), callee);
                 }
-                if targets.is_open {
+                if targets.has_unknown {
                     self.try_functions(site, address, returns, &targets.offsets)?;
                 }
                 let origin = self.origin(site.instance, site.address);
@@ -400,7 +400,7 @@ impl<'a> Graph<'_, 'a> {
     fn jump(&mut self, site: Site, pointer: Operand) -> Result<(), Error> {
         let (ir, image) = (self.wave.ir, self.wave.image.get());
         let (address, mut targets) = self.address(site, pointer, false);
-        let is_certain = !targets.is_open && !targets.has_strays;
+        let is_certain = !targets.has_unknown && !targets.has_other_constants;
         let last = is_certain.then(|| targets.offsets.pop_last()).flatten();
         for &offset in &targets.offsets {
             let block = self.block(site.instance, offset);
@@ -411,12 +411,12 @@ impl<'a> Graph<'_, 'a> {
             return Ok(());
         }
         let returns = self.instances[site.instance].returns;
-        if targets.is_open {
+        if targets.has_unknown {
             self.try_functions(site, address, returns, &targets.offsets)?;
         }
         let origin = self.origin(site.instance, site.address);
         match returns {
-            Return::Nowhere if targets.is_open || targets.offsets.is_empty() => {
+            Return::Nowhere if targets.has_unknown || targets.offsets.is_empty() => {
                 self.indirect.unresolved_jumps.insert(origin);
             }
             Return::Site(number) => {

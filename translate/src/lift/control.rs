@@ -6,7 +6,7 @@ use crate::ir::{Block, Op, Terminator, Type};
 
 impl<'a> Wave<'a> {
     /// Runs one of two pieces of code, by a uniform condition.
-    pub(super) fn either(
+    pub(super) fn if_else(
         &self,
         cond: Expr<'a>,
         then: impl FnOnce() -> Values<'a>,
@@ -37,7 +37,7 @@ impl<'a> Wave<'a> {
     }
 
     /// Runs `body` until it leaves no lane waiting.
-    pub(super) fn repeat(&self, body: impl FnOnce() -> Expr<'a>) {
+    pub(super) fn do_while(&self, body: impl FnOnce() -> Expr<'a>) {
         let (again, done) = (self.ir.new_block(), self.ir.new_block());
         self.ir.terminate(Terminator::Jump(again));
         self.enter(again);

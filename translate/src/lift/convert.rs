@@ -90,11 +90,11 @@ pub(super) fn float_to_half(value: Expr) -> Expr {
     }
 }
 
-pub(super) fn brain_half_to_float(bits: Expr) -> Expr {
+pub(super) fn bfloat16_to_float(bits: Expr) -> Expr {
     (bits << 16).float()
 }
 
-pub(super) fn float_to_brain_half(value: Expr) -> Expr {
+pub(super) fn float_to_bfloat16(value: Expr) -> Expr {
     let bits = value.bits();
     ((bits + 0x7fff + bits.field(16, 1, false)) >> 16).unless(value.is_nan(), 0x7fc0)
 }

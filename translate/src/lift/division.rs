@@ -21,19 +21,19 @@ use sequence::Sequences;
 pub(super) struct Divisions<'a> {
     pub sequences: Sequences<'a>,
     /// The float that each mantissa or exponent was taken from.
-    wholes: FxHashMap<(Value, bool), Expr<'a>>,
+    frexp_sources: FxHashMap<(Value, bool), Expr<'a>>,
 }
 
 impl<'a> Divisions<'a> {
     pub fn note(&mut self, alu: Alu, source: Expr<'a>, result: Expr<'a>) {
         if matches!(alu, Alu::Mantissa | Alu::Exponent) {
-            self.wholes
+            self.frexp_sources
                 .insert((result.value, alu == Alu::Mantissa), source);
         }
     }
 
     pub fn is_mantissa(&self, value: Expr<'a>) -> bool {
-        self.wholes.contains_key(&(value.value, true))
+        self.frexp_sources.contains_key(&(value.value, true))
     }
 
     /// `ldexp(value, exponent)`, if it ends a division of mantissas. The compiler has already
@@ -64,8 +64,8 @@ impl<'a> Divisions<'a> {
                 .is_normal()
                 .then_some(whole);
         }
-        let whole = *self.wholes.get(&(mantissa.value, true))?;
-        let same = *self.wholes.get(&(exponent.value, false))?;
+        let whole = *self.frexp_sources.get(&(mantissa.value, true))?;
+        let same = *self.frexp_sources.get(&(exponent.value, false))?;
         (without_sign(whole).value == without_sign(same).value).then_some(whole)
     }
 }
@@ -149,10 +149,10 @@ pub(super) fn fma_and_rescale<'a>(
     // Rounding twice goes wrong only if the first result lies halfway between two denormals.
     let half_step = format.smallest_normal() * room * 0.5_f64.powi(format.fraction_bits as i32 + 1);
     let (lost, error) = (sum - scaled * room, a.fma(b, quotient - sum));
-    let went_astray =
+    let was_rounded_wrongly =
         lost.abs().eq(half_step) & error.ne(0.0) & !(lost.sign_bit() ^ error.sign_bit());
     let corrected = (sum + lost) * room.recip();
-    let is_wrong = rounding.is_nearest(a.ir) & !is_large & went_astray;
+    let is_wrong = rounding.is_nearest(a.ir) & !is_large & was_rounded_wrongly;
     sum.unless(rescale, scaled.unless(is_wrong, corrected))
 }
 

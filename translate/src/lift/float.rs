@@ -80,7 +80,7 @@ pub(super) fn apply<'a>(
         Alu::Mad => rounding.fma(ty, a, b, c),
         Alu::MulLegacy => rounding.multiply(ty, a, b).unless(has_zero(), 0.0),
         Alu::MadLegacy => rounding.fma(ty, a, b, c).unless(has_zero(), c + 0.0),
-        Alu::MulLighting => {
+        Alu::MulLit => {
             let least = f64::from(f32::MIN);
             let product = rounding.multiply(ty, a, b).unless(has_zero(), 0.0);
             (b.gt(least) & c.gt(0.0)).select(product, least)
@@ -106,7 +106,7 @@ pub(super) fn apply<'a>(
         Alu::Ldexp if ty == Ty::F16 => ldexp(a, b.clamp(-64, 64)),
         Alu::Ldexp => rounding.ldexp(a, b),
         Alu::DivFixup => division::fix_up(ty, args, rounding),
-        Alu::TwoOverPi => two_over_pi(a, b),
+        Alu::TrigPreop => trig_preop(a, b),
         Alu::Cube(part) => cube(part, a, b, c),
         _ => return Err(Unsupported),
     })
@@ -177,7 +177,7 @@ pub(super) fn is_in_classes<'a>(bits: Expr<'a>, ty: Ty, classes: Expr<'a>) -> Ex
 }
 
 /// The `segment`th run of 53 bits of 2/π that matters when it multiplies `x`, at its own scale.
-fn two_over_pi<'a>(x: Expr<'a>, segment: Expr<'a>) -> Expr<'a> {
+fn trig_preop<'a>(x: Expr<'a>, segment: Expr<'a>) -> Expr<'a> {
     let ir = x.ir;
     let exponent = biased_exponent(x);
     let skipped = (segment & 31) * 53 + (exponent - 1077).binary(Op::MaxS, 0);

@@ -13,7 +13,7 @@ use super::convert::half_to_float;
 use super::expr::{Expr, Values};
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::image::ImageOperands;
-use crate::decode::{Address, Fill, Instruction, Operand};
+use crate::decode::{Address, Instruction, Operand, UnusedBits};
 use crate::ir::{Op, Type};
 use crate::isa::operation::{ImageOp, Level, Packing};
 use format::{Format, Texel};
@@ -77,7 +77,7 @@ impl<'a> Wave<'a> {
                     }
                     _ => return Err(Unsupported),
                 };
-                self.deliver(inst, format, &values, packing);
+                self.write_components(inst, format, &values, packing);
             }
             ImageOp::Size => {
                 let level = self.address_parts(operands, 0, 1, operands.half_address)[0];
@@ -201,7 +201,7 @@ impl<'a> Wave<'a> {
         let lanes = self.exec.get() & texel.inside;
         let stored = format.load(self, &[texel], components, lanes, inst.coherent);
         let values = format.with_constants(components, stored);
-        self.deliver(inst, format, &values, packing);
+        self.write_components(inst, format, &values, packing);
     }
 
     /// The components that the instruction leaves out are stored as zeros.
@@ -225,7 +225,7 @@ impl<'a> Wave<'a> {
         format.store(self, texel, colour);
     }
 
-    fn deliver(
+    fn write_components(
         &self,
         inst: &Instruction,
         format: &Format<'a>,
@@ -244,7 +244,7 @@ impl<'a> Wave<'a> {
                 _ => {
                     let offset = if packing == Packing::HighHalf { 16 } else { 0 };
                     let half = narrow(values[0]);
-                    self.write_field(register, (offset, 16), Fill::Preserve, half);
+                    self.write_field(register, (offset, 16), UnusedBits::Preserve, half);
                 }
             }
         }

@@ -207,7 +207,12 @@ fn count_bits<'a>(alu: Alu, a: Expr<'a>, b: Expr<'a>) -> Lifted<Expr<'a>> {
 }
 
 /// Adds to `sum` how many bits of `mask` belong to lower lanes, in one half of the wave.
-pub(super) fn count_below<'a>(mask: Expr<'a>, sum: Expr<'a>, half: u8, wave_size: u32) -> Expr<'a> {
+pub(super) fn masked_bit_count<'a>(
+    mask: Expr<'a>,
+    sum: Expr<'a>,
+    half: u8,
+    wave_size: u32,
+) -> Expr<'a> {
     let lane = mask.ir.input(Input::LaneId);
     let below = match (half, wave_size) {
         (0, 32) if mask.constant() == Some(u32::MAX.into()) => return lane + sum,

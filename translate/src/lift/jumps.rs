@@ -34,9 +34,9 @@ pub(super) struct Targets {
     /// Offsets in the image.
     pub offsets: BTreeSet<u64>,
     /// The address can also be a return address, or a constant that is no code.
-    pub has_strays: bool,
+    pub has_other_constants: bool,
     /// The address can also be one that only the running kernel knows.
-    pub is_open: bool,
+    pub has_unknown: bool,
 }
 
 /// The targets of each jump and call, by its offset in the image.
@@ -63,13 +63,13 @@ impl Jumps {
                 self.0.entry(jump.offset).or_default(),
                 &values[&jump.address],
             );
-            targets.is_open |= possible.is_open;
+            targets.has_unknown |= possible.has_unknown;
             for bits in &possible.known {
                 let [offset, moved] = [0, 1].map(|index| bits[index].wrapping_sub(BASES[index]));
                 if offset == moved && is_code(offset) && !jump.return_offsets.contains(&offset) {
                     targets.offsets.insert(offset);
                 } else {
-                    targets.has_strays = true;
+                    targets.has_other_constants = true;
                 }
             }
         }
@@ -79,40 +79,40 @@ impl Jumps {
 
 /// The values that a register can hold: these, and any other if it is open.
 #[derive(Clone, Default, PartialEq, Eq)]
-struct Possible {
+struct ValueSet {
     known: BTreeSet<Bits>,
-    is_open: bool,
+    has_unknown: bool,
 }
 
-impl Possible {
-    const ANY: Self = Possible {
+impl ValueSet {
+    const ANY: Self = ValueSet {
         known: BTreeSet::new(),
-        is_open: true,
+        has_unknown: true,
     };
 
     fn of(known: impl IntoIterator<Item = Bits>) -> Self {
-        Possible {
+        ValueSet {
             known: known.into_iter().collect(),
-            is_open: false,
+            has_unknown: false,
         }
     }
 
     fn is_unreached(&self) -> bool {
-        self.known.is_empty() && !self.is_open
+        self.known.is_empty() && !self.has_unknown
     }
 
     /// Takes in `other`, and returns whether that changed anything.
-    fn include(&mut self, other: &Possible) -> bool {
-        let before = (self.known.len(), self.is_open);
-        self.is_open |= other.is_open;
+    fn include(&mut self, other: &ValueSet) -> bool {
+        let before = (self.known.len(), self.has_unknown);
+        self.has_unknown |= other.has_unknown;
         for bits in &other.known {
             if self.known.len() < MAX_VALUES {
                 self.known.insert(*bits);
             } else {
-                self.is_open |= !self.known.contains(bits);
+                self.has_unknown |= !self.known.contains(bits);
             }
         }
-        before != (self.known.len(), self.is_open)
+        before != (self.known.len(), self.has_unknown)
     }
 }
 
@@ -120,12 +120,12 @@ impl Possible {
 fn possible_values(
     function: &Function,
     roots: impl Iterator<Item = Value>,
-) -> FxHashMap<Value, Possible> {
+) -> FxHashMap<Value, ValueSet> {
     let mut users = FxHashMap::<Value, Vec<Value>>::default();
     let mut values = FxHashMap::default();
     let mut unvisited = Vec::from_iter(roots);
     while let Some(value) = unvisited.pop() {
-        if values.insert(value, Possible::default()).is_none() {
+        if values.insert(value, ValueSet::default()).is_none() {
             for &source in sources(function, value) {
                 users.entry(source).or_default().push(value);
                 unvisited.push(source);
@@ -155,16 +155,16 @@ fn sources(function: &Function, value: Value) -> &[Value] {
     }
 }
 
-fn transfer(function: &Function, value: Value, operands: &[&Possible]) -> Possible {
+fn transfer(function: &Function, value: Value, operands: &[&ValueSet]) -> ValueSet {
     let inst = &function[value];
-    let union = |parts: &[&Possible]| {
-        let mut all = Possible::default();
+    let union = |parts: &[&ValueSet]| {
+        let mut all = ValueSet::default();
         parts.iter().for_each(|part| _ = all.include(part));
         all
     };
     let result = match (inst.op, operands) {
-        (Op::Const(bits), _) => Possible::of([[bits; 2]]),
-        (Op::Input(Input::ImageBase), _) => Possible::of([BASES]),
+        (Op::Const(bits), _) => ValueSet::of([[bits; 2]]),
+        (Op::Input(Input::ImageBase), _) => ValueSet::of([BASES]),
         (Op::Phi | Op::Active | Op::ReadFirstLane | Op::ReadLane, _) => union(operands),
         (Op::WriteLane, [old, new, _]) => union(&[old, new]),
         (Op::Select, [cond, arms @ ..]) => {
@@ -173,38 +173,38 @@ fn transfer(function: &Function, value: Value, operands: &[&Possible]) -> Possib
                 taken.map(|&bit| arms[usize::from(bit == 0)]),
             ))
         }
-        (_, []) => Possible::ANY,
-        _ if operands.iter().any(|it| it.is_unreached()) => Possible::default(),
+        (_, []) => ValueSet::ANY,
+        _ if operands.iter().any(|it| it.is_unreached()) => ValueSet::default(),
         (Op::And, [index, mask] | [mask, index])
-            if index.is_open
+            if index.has_unknown
                 && let Some(indices) = submasks(mask) =>
         {
             indices
         }
         _ => combinations(function, value, operands),
     };
-    match inst.ty == Type::Bool && result.is_open {
-        true => Possible::of([[0; 2], [1; 2]]),
+    match inst.ty == Type::Bool && result.has_unknown {
+        true => ValueSet::of([[0; 2], [1; 2]]),
         false => result,
     }
 }
 
 /// What is left of any number under a constant mask, as in the index of a jump table.
-fn submasks(mask: &Possible) -> Option<Possible> {
+fn submasks(mask: &ValueSet) -> Option<ValueSet> {
     let &[bits, moved] = mask.known.first()?;
-    let is_constant = mask.known.len() == 1 && !mask.is_open && bits == moved;
+    let is_constant = mask.known.len() == 1 && !mask.has_unknown && bits == moved;
     let smaller = |subset: &u64| Some(subset.checked_sub(1)? & bits);
     (is_constant && bits.count_ones() <= MAX_VALUES.ilog2())
-        .then(|| Possible::of(std::iter::successors(Some(bits), smaller).map(|it| [it; 2])))
+        .then(|| ValueSet::of(std::iter::successors(Some(bits), smaller).map(|it| [it; 2])))
 }
 
 /// The results of an operation on each combination of its operands' values.
-fn combinations(function: &Function, value: Value, operands: &[&Possible]) -> Possible {
+fn combinations(function: &Function, value: Value, operands: &[&ValueSet]) -> ValueSet {
     let inst = &function[value];
     let mut tuples = vec![SmallVec::<[Bits; 3]>::new()];
     for operand in operands {
         if tuples.len() * operand.known.len() > MAX_VALUES * MAX_VALUES {
-            return Possible::ANY;
+            return ValueSet::ANY;
         }
         let longer = |tuple: &SmallVec<[Bits; 3]>| {
             let extend = |&bits| tuple.iter().copied().chain([bits]).collect();
@@ -219,7 +219,7 @@ fn combinations(function: &Function, value: Value, operands: &[&Possible]) -> Po
         };
         Some([at(0)?, at(1)?])
     };
-    let is_open = operands.iter().any(|operand| operand.is_open);
+    let has_unknown = operands.iter().any(|operand| operand.has_unknown);
     let known = tuples.iter().map(apply).collect::<Option<_>>();
-    known.map_or(Possible::ANY, |known| Possible { known, is_open })
+    known.map_or(ValueSet::ANY, |known| ValueSet { known, has_unknown })
 }

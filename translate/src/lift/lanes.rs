@@ -2,7 +2,7 @@
 
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
-use crate::decode::{Address, Dpp, EXEC, Instruction, Lanes, Operand};
+use crate::decode::{Address, Dpp, DppControl, EXEC, Instruction, Operand};
 use crate::ir::{self, Input, Type};
 use crate::isa::operation::Op;
 
@@ -23,8 +23,8 @@ impl<'a> Wave<'a> {
                 self.write_raw(inst.dst, self.ir.emit(ir::Op::WriteLane, Type::I32, &args));
                 return Ok(());
             }
-            Op::SwapWaveHalves if self.size == 32 => return Ok(()),
-            Op::SwapWaveHalves => self.raw(a).binary(ir::Op::Shuffle, self.lane() ^ 32),
+            Op::Permlane64 if self.size == 32 => return Ok(()),
+            Op::Permlane64 => self.raw(a).binary(ir::Op::Shuffle, self.lane() ^ 32),
             Op::Swizzle => self.shuffle_active(vector, self.swizzled_lane(inst.immediate.into())),
             Op::PermuteBackward => self.shuffle_active(a, addressed_lane()),
             Op::PermuteForward => {
@@ -52,20 +52,20 @@ impl<'a> Wave<'a> {
     }
 
     /// The lane that each lane reads under DPP, and whether there is one.
-    pub(super) fn source_lane(&self, lanes: Lanes) -> (Expr<'a>, Expr<'a>) {
+    pub(super) fn source_lane(&self, lanes: DppControl) -> (Expr<'a>, Expr<'a>) {
         let lane = self.lane();
         let in_row = |index: Expr<'a>| (lane & !15) | (index & 15);
         let source = match lanes {
-            Lanes::Quad(picks) => self.picked_lane(picks.into(), 2),
-            Lanes::Octet(picks) => self.picked_lane(picks.into(), 3),
-            Lanes::Shift(distance) => {
+            DppControl::Quad(picks) => self.picked_lane(picks.into(), 2),
+            DppControl::Octet(picks) => self.picked_lane(picks.into(), 3),
+            DppControl::Shift(distance) => {
                 let distance = i64::from(distance);
                 return (lane + distance, ((lane & 15) + distance).lt(16));
             }
-            Lanes::RotateRight(distance) => in_row(lane - i64::from(distance)),
-            Lanes::Share(index) => in_row(lane.like(i64::from(index))),
-            Lanes::Xor(mask) => lane ^ i64::from(mask),
-            Lanes::Operands => lane,
+            DppControl::RotateRight(distance) => in_row(lane - i64::from(distance)),
+            DppControl::Share(index) => in_row(lane.like(i64::from(index))),
+            DppControl::Xor(mask) => lane ^ i64::from(mask),
+            DppControl::Operands => lane,
         };
         (source, self.ir.truth(true))
     }
@@ -84,24 +84,24 @@ impl<'a> Wave<'a> {
         };
         let mut writing =
             self.exec.get() & listed(dpp.rows, lane >> 4) & listed(dpp.banks, (lane >> 2) & 3);
-        let value = if dpp.read_inactive {
+        let value = if dpp.fetch_inactive {
             self.raw(register).binary(ir::Op::Shuffle, source)
         } else {
             self.shuffle_active(register, source)
         };
-        if !dpp.zero_missing {
+        if !dpp.bound_ctrl {
             let is_active = self.mask_bits(Operand::Sgpr(EXEC)).bit(source);
-            writing = writing & exists & (is_active | i64::from(dpp.read_inactive));
+            writing = writing & exists & (is_active | i64::from(dpp.fetch_inactive));
         }
         self.writing.set(writing);
-        if dpp.zero_missing {
+        if dpp.bound_ctrl {
             exists.select(value, 0)
         } else {
             value
         }
     }
 
-    pub(super) fn permute_rows(&self, inst: &Instruction, cross: bool) -> Lifted<Expr<'a>> {
+    pub(super) fn permlane16(&self, inst: &Instruction, cross: bool) -> Lifted<Expr<'a>> {
         let [data, low, high] = inst.src.map(|source| source.operand);
         let lane = self.lane();
         let picks = lane.bit(3).select(self.word(high), self.word(low));

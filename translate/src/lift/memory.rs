@@ -6,7 +6,7 @@ mod place;
 use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
 use crate::assertion;
-use crate::decode::{Address, EXEC, Fill, Instruction, M0, Operand};
+use crate::decode::{Address, EXEC, Instruction, M0, Operand, UnusedBits};
 use crate::ir::{self, AtomicOp, FenceKind, Input, Space, Type};
 use crate::isa::operation::{Atomic, Op, Part, Scope, Ty};
 use place::Place;
@@ -51,12 +51,12 @@ impl<'a> Wave<'a> {
         match opcode.op {
             Op::Load(part) => self.load(inst, place, part),
             Op::ScalarBufferLoad => self.load(inst, place, Part::Whole),
-            Op::LoadByLane => self.load(inst, by_lane(), Part::Whole),
+            Op::LoadAddTid => self.load(inst, by_lane(), Part::Whole),
             Op::Store(Part::High) => {
                 place.store(opcode.src[0].bytes(), &[self.data(inst, 0)[0] >> 16])
             }
             Op::Store(_) => place.store(opcode.src[0].bytes(), &self.data(inst, 0)),
-            Op::StoreByLane => by_lane().store(4, &self.data(inst, 0)),
+            Op::StoreAddTid => by_lane().store(4, &self.data(inst, 0)),
             Op::LoadPair(stride) => {
                 let bytes = opcode.dst.bytes() / 2;
                 let words = match pair(stride, bytes) {
@@ -90,7 +90,7 @@ impl<'a> Wave<'a> {
                     self.write(inst.dst.plus(index * ty.registers()), old);
                 }
             }
-            Op::ExchangeMarked => {
+            Op::ConditionalExchange => {
                 let address = place.address & 0xfff8;
                 for (index, word) in (0..).zip(self.data(inst, 0)) {
                     let (place, marked) = (
@@ -142,7 +142,7 @@ impl<'a> Wave<'a> {
             })
         };
         Ok(match inst.address {
-            Address::None | Address::DeviceShared(_) => return Err(Unsupported),
+            Address::None | Address::GlobalDataShare(_) => return Err(Unsupported),
             Address::Scalar { base, offset } => {
                 let place = if inst.opcode.op == Op::ScalarBufferLoad {
                     in_buffer()?
@@ -213,7 +213,7 @@ impl<'a> Wave<'a> {
                 Part::Low => (0, 16),
                 Part::High => (16, 16),
             };
-            self.write_field(inst.dst.plus(index), field, Fill::Preserve, word);
+            self.write_field(inst.dst.plus(index), field, UnusedBits::Preserve, word);
         }
     }
 
@@ -277,7 +277,7 @@ impl<'a> Wave<'a> {
             self.flush_result(old + addend, Ty::F32).bits()
         };
         let slowly = || vec![is_tiny.select(self.update(tiny, Type::I32, &flushed_sum), old)];
-        self.either(tiny.lanes.unary(ir::Op::Any), slowly, || vec![old])[0]
+        self.if_else(tiny.lanes.unary(ir::Op::Any), slowly, || vec![old])[0]
     }
 
     /// An atomic that the IR lacks, as a compare-and-swap loop.
@@ -286,7 +286,7 @@ impl<'a> Wave<'a> {
         let (guess, waiting) = (ir.variable(ty), ir.variable(Type::Bool));
         ir.set(guess, ir.constant(ty, 0));
         ir.set(waiting, place.lanes);
-        self.repeat(|| {
+        self.do_while(|| {
             let (expected, lanes) = (ir.get(guess), ir.get(waiting));
             let found =
                 Place { lanes, ..place }.atomic(AtomicOp::CompareSwap, &[new(expected), expected]);
@@ -299,7 +299,7 @@ impl<'a> Wave<'a> {
 
     /// The low half of the word counts arrivals, and the high half the times all have arrived.
     pub(super) fn grid_barrier(&self, inst: &Instruction) -> Lifted {
-        let Address::DeviceShared(others) = inst.address else {
+        let Address::GlobalDataShare(others) = inst.address else {
             return Err(Unsupported);
         };
         let (ir, exec) = (self.ir, self.exec.get());
@@ -315,7 +315,7 @@ impl<'a> Wave<'a> {
         let before = self.first_lane(exec, place.atomic(AtomicOp::Add, &[ir.word(1)]));
         let lanes = place.lanes & (before & 0xffff).eq(others);
         Place { lanes, ..place }.atomic(AtomicOp::Add, &[ir.word(0xffff) - others]);
-        self.repeat(|| {
+        self.do_while(|| {
             ir.emit(ir::Op::Sleep, Type::Void, &[]);
             place.lanes & (place.load(4, true)[0] >> 16).eq(before >> 16)
         });

@@ -1,12 +1,12 @@
 //! Arithmetic on several narrow elements in each register.
 
-use super::convert::{brain_half_to_float, float_to_brain_half};
+use super::convert::{bfloat16_to_float, float_to_bfloat16};
 use super::expr::Expr;
 use super::integer::{differences, saturate};
 use super::mode::flush;
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
-use crate::decode::{Fill, Instruction, Operand, Select, Source};
+use crate::decode::{Instruction, Operand, Select, Source, UnusedBits};
 use crate::ir::{self, Dot, MATRIX_SIDE, Matrix, Op, Type};
 use crate::isa::operation::Op::{Accumulate, PackedAccumulate, Vector};
 use crate::isa::operation::{Alu, Element, Part, Ty};
@@ -31,7 +31,7 @@ impl<'a> Wave<'a> {
         Ok(())
     }
 
-    pub(super) fn mixed(&self, inst: &Instruction, part: Part) -> Lifted {
+    pub(super) fn fma_mix(&self, inst: &Instruction, part: Part) -> Lifted {
         let args = [0, 1, 2].map(|index| {
             let source = &inst.src[index];
             let ty = if source.select == Select::Whole {
@@ -50,7 +50,7 @@ impl<'a> Wave<'a> {
             Part::Low => Select::Half(0),
             Part::High => Select::Half(1),
         };
-        self.write_field(inst.dst, select.field(), Fill::Preserve, result);
+        self.write_field(inst.dst, select.field(), UnusedBits::Preserve, result);
         Ok(())
     }
 
@@ -63,7 +63,7 @@ impl<'a> Wave<'a> {
         let factors = [0, 1].map(|index| {
             let source = inst.src[index];
             let word = match (source.operand, element) {
-                (Operand::Float(_), Element::BrainHalf) => twice(self.raw(source.operand) >> 16),
+                (Operand::Float(_), Element::BFloat16) => twice(self.raw(source.operand) >> 16),
                 _ => self.packed_word(inst, index, ty),
             };
             let word = with_packed_modifiers(word, source, element);
@@ -84,9 +84,7 @@ impl<'a> Wave<'a> {
         };
         match (self.addend(inst, 0), inst.opcode.dst) {
             // With a `bf16` result, it takes and gives no denormals.
-            (addend, Ty::U16) => {
-                float_to_brain_half(flush(sum(flush(brain_half_to_float(addend)))))
-            }
+            (addend, Ty::U16) => float_to_bfloat16(flush(sum(flush(bfloat16_to_float(addend))))),
             (addend, _) => sum(addend),
         }
     }
@@ -118,7 +116,7 @@ impl<'a> Wave<'a> {
         let operand = source.operand.plus(at);
         let select = match operand {
             _ if ty.bytes() == 4 => Select::Whole,
-            // A brain half is the top of a single.
+            // A `bf16` is the top of a single.
             Operand::Float(_) if ty == Ty::U16 => Select::Half(1),
             Operand::Float(_) | Operand::Integer(_) => Select::Half(0),
             _ => source.select,
@@ -135,7 +133,7 @@ impl<'a> Wave<'a> {
     }
 
     /// Four masked sums of differences over a sliding window, each added to a word of its own.
-    pub(super) fn wide_sums(&self, inst: &Instruction) {
+    pub(super) fn masked_quad_sad(&self, inst: &Instruction) {
         let window = self.read(&inst.src[0], Ty::U64);
         let reference = self.read(&inst.src[1], Ty::U32);
         for at in 0..4 {
@@ -170,7 +168,7 @@ impl<'a> Wave<'a> {
         let saturates = inst.clamp && !rows.is_float();
         operands.extend(addends.iter().map(|&addend| match dst {
             _ if saturates => addend.like(0),
-            Ty::U16 => brain_half_to_float(addend).bits(),
+            Ty::U16 => bfloat16_to_float(addend).bits(),
             _ => addend.bits(),
         }));
         let sums = (self.ir).emit(Op::Matrix(matrix), Type::Words(count as u8), &operands);
@@ -181,12 +179,12 @@ impl<'a> Wave<'a> {
         for (at, addend) in (0..).zip(addends) {
             let sum = match (sums.to(Op::Word(at), Type::I32), dst) {
                 (sum, _) if saturates => saturate(sum.widen(true) + addend.widen(true), dst),
-                (sum, Ty::U16) => float_to_brain_half(sum.float()),
+                (sum, Ty::U16) => float_to_bfloat16(sum.float()),
                 (sum, _) if rows.is_float() => sum.float(),
                 (sum, _) => sum,
             };
             let (register, sum) = (inst.dst.plus(at.into()), self.finish(inst, sum));
-            self.write_field(register, select.field(), Fill::Preserve, sum);
+            self.write_field(register, select.field(), UnusedBits::Preserve, sum);
         }
     }
 }
@@ -200,11 +198,11 @@ fn factor_elements(inst: &Instruction, element: Element) -> [ir::Element; 2] {
     [0, 1].map(|index| {
         let (width, is_signed) = match element {
             Element::Half => return ir::Element::Half,
-            Element::BrainHalf => return ir::Element::BrainHalf,
+            Element::BFloat16 => return ir::Element::BFloat16,
             Element::Signed(width) => (width, true),
             Element::Unsigned(width) => (width, false),
             // For these integers, `neg` says that they are signed.
-            Element::Either(width) => (width, inst.src[index].neg),
+            Element::SignedIfNeg(width) => (width, inst.src[index].neg),
         };
         match (width, is_signed) {
             (4, true) => ir::Element::I4,
@@ -221,7 +219,7 @@ fn factor_elements(inst: &Instruction, element: Element) -> [ir::Element; 2] {
 fn with_packed_modifiers(word: Expr, source: Source, element: Element) -> Expr {
     let has_halves = matches!(
         element,
-        Element::Half | Element::BrainHalf | Element::Signed(16) | Element::Unsigned(16)
+        Element::Half | Element::BFloat16 | Element::Signed(16) | Element::Unsigned(16)
     );
     let is_inline = matches!(source.operand, Operand::Float(_) | Operand::Integer(_));
     let word = match [source.select, source.upper_select].map(|select| select.field().0) {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::Wave;
 use super::convert::{float_to_half, half_to_float};
 use super::expr::{Emitter, Expr};
-use crate::decode::{EXEC, Fill, Operand, Source, VCC};
+use crate::decode::{EXEC, Operand, Source, UnusedBits, VCC};
 use crate::ir::{Op, PRIVATE_APERTURE, SHARED_APERTURE, Type, Value, Variable};
 use crate::isa::operation::Ty;
 
@@ -68,12 +68,12 @@ impl<'a> Wave<'a> {
             wrote_exec |= exec.contains(&variable);
         }
         if wrote_exec {
-            self.announce_exec();
+            self.mark_exec();
         }
     }
 
     /// Must start each block of instructions.
-    pub(super) fn announce_exec(&self) {
+    pub(super) fn mark_exec(&self) {
         self.exec.set(self.mask(Operand::Sgpr(EXEC)));
         self.exec.get().to(Op::Exec, Type::Void);
     }
@@ -230,12 +230,12 @@ impl<'a> Wave<'a> {
         &self,
         operand: Operand,
         (offset, width): (u32, u32),
-        fill: Fill,
+        fill: UnusedBits,
         value: Expr<'a>,
     ) {
-        let placed = value.field(0, width, fill == Fill::Sign) << i64::from(offset);
+        let placed = value.field(0, width, fill == UnusedBits::Sign) << i64::from(offset);
         let others = !(((1_i64 << width) - 1) << offset);
-        let keeps_others = fill == Fill::Preserve && width < 32;
+        let keeps_others = fill == UnusedBits::Preserve && width < 32;
         self.write(
             operand,
             if keeps_others {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::KernelCode;
+use super::constant_propagation::{Facts, RETURN_ADDRESS, State};
 use super::jumps::Jumps;
-use super::known::{Facts, RETURN_ADDRESS, State};
 use super::mode::KnownMode;
 use crate::Error;
 use crate::decode::{Address, Instruction, Operand};

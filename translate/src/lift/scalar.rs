@@ -105,7 +105,7 @@ impl<'a> Wave<'a> {
             Op::GetPc => self.image_base(self.image.get()) + (address as i64 + 4),
             Op::GetRegister => self.hardware_register(HardwareField::of(inst))?,
             Op::Clock => self.clock(),
-            Op::Query => {
+            Op::SendMessageReturn => {
                 let answer = match inst.immediate {
                     QUERY_DOORBELL => self.ir.constant(Type::I64, 0),
                     QUERY_REAL_TIME => self.clock(),

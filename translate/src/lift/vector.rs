@@ -26,16 +26,16 @@ impl<'a> Wave<'a> {
             Op::FmaLiteral(_) => self.apply(inst, Alu::Mad, false, self.sources(inst))?,
             Op::Packed(alu) | Op::PackedAccumulate(alu) => return self.packed(inst, alu, false),
             Op::PackedReversed(alu) => return self.packed(inst, alu, true),
-            Op::Mixed(part) => return self.mixed(inst, part),
+            Op::FmaMix(part) => return self.fma_mix(inst, part),
             Op::Matrix(element) => {
                 self.matrix(inst, element);
                 return Ok(());
             }
-            Op::WideSums => {
-                self.wide_sums(inst);
+            Op::MaskedQuadSad => {
+                self.masked_quad_sad(inst);
                 return Ok(());
             }
-            Op::PermuteRows(cross) => self.permute_rows(inst, cross)?,
+            Op::Permlane16(cross) => self.permlane16(inst, cross)?,
             Op::Compare(test, writes) => {
                 let dst = if writes == Writes::Exec {
                     Operand::Sgpr(EXEC)
@@ -45,7 +45,7 @@ impl<'a> Wave<'a> {
                 self.write_mask(dst, self.test(inst, test));
                 return Ok(());
             }
-            _ => self.irregular(inst, self.sources(inst))?,
+            _ => self.with_mask_operand(inst, self.sources(inst))?,
         };
         let bits = self.finish(inst, result);
         if opcode.dst.bytes() == 8 {
@@ -55,7 +55,7 @@ impl<'a> Wave<'a> {
             self.write_field(
                 inst.dst,
                 (offset, width.min(opcode.dst.bits())),
-                inst.dst_fill,
+                inst.dst_unused,
                 bits,
             );
         }
@@ -63,7 +63,7 @@ impl<'a> Wave<'a> {
     }
 
     /// The instructions with a second result, or a mask as a source.
-    fn irregular(&self, inst: &Instruction, [a, b, c]: [Expr<'a>; 3]) -> Lifted<Expr<'a>> {
+    fn with_mask_operand(&self, inst: &Instruction, [a, b, c]: [Expr<'a>; 3]) -> Lifted<Expr<'a>> {
         let opcode = inst.opcode;
         Ok(match opcode.op {
             Op::VectorSelect => c.select(b, a),
@@ -167,7 +167,7 @@ impl<'a> Wave<'a> {
         let rounding = self.rounding(dst);
         let mut divisions = self.divisions.borrow_mut();
         let result = match (alu, ty) {
-            (Alu::CountBelow(half), _) => integer::count_below(a, b, half, self.size),
+            (Alu::MaskedBitCount(half), _) => integer::masked_bit_count(a, b, half, self.size),
             (Alu::DivFixup, Ty::F32 | Ty::F64) if divisions.sequences.is_complete(args) => {
                 division::divide(c, b, rounding)
             }
@@ -178,7 +178,7 @@ impl<'a> Wave<'a> {
                 quotient
             }
             (_, Ty::F16)
-                if let (Rounding::Nearest, Ty::F16, 0) = (rounding, dst, inst.scale)
+                if let (Rounding::Nearest, Ty::F16, 0) = (rounding, dst, inst.omod)
                     && self.mode_bit(FP16_OVFL).constant() == Some(0)
                     && let Some(result) = halves::apply(alu, args) =>
             {
@@ -238,10 +238,10 @@ impl<'a> Wave<'a> {
                 _ => result.bits(),
             };
         }
-        if inst.scale != 0 {
+        if inst.omod != 0 {
             let is_ignored = self.mode_bit(IEEE) | self.keeps_denormal_results(ty);
             result = result.unless_with(!is_ignored, || {
-                let scaled = result * 2_f64.powi(inst.scale.into());
+                let scaled = result * 2_f64.powi(inst.omod.into());
                 scaled.unless(result.eq(0.0), 0.0)
             });
         }

@@ -16,7 +16,7 @@ pub(super) fn unpack(rewriter: &mut Rewriter<'_>, element: Element, words: &[Val
         let at_bottom = rewriter.with_constant(Op::ShrU, word, offset);
         match element {
             Element::Half => rewriter.emit(Op::HalfToFloat, Type::F32, &[at_bottom]),
-            Element::BrainHalf => {
+            Element::BFloat16 => {
                 let bits = rewriter.with_constant(Op::Shl, at_bottom, width);
                 rewriter.emit(Op::Bitcast, Type::F32, &[bits])
             }

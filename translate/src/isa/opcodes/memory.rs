@@ -132,8 +132,8 @@ pub(super) const DS: &[Opcode] = opcodes! {
     ds_read_u8_d16_hi          U8()                 Load(High);
     ds_read_i8_d16_hi          I8()                 Load(High);
     ds_read_u16_d16_hi         U16()                Load(High);
-    ds_write_addtid_b32        None(U32)            StoreByLane;
-    ds_read_addtid_b32         U32()                LoadByLane;
+    ds_write_addtid_b32        None(U32)            StoreAddTid;
+    ds_read_addtid_b32         U32()                LoadAddTid;
     ds_wrap_rtn_b32            U32(U32, U32)        Atomic(Wrap);
     ds_consume                 U32()                Append(false);
     ds_append                  U32()                Append(true);
@@ -143,7 +143,7 @@ pub(super) const DS: &[Opcode] = opcodes! {
     ds_permute_b32             U32(U32)             PermuteForward;
     ds_bpermute_b32            U32(U32)             PermuteBackward;
     ds_nop                     None()               Nop;
-    ds_condxchg32_rtn_b64      U64(U64)             ExchangeMarked;
+    ds_condxchg32_rtn_b64      U64(U64)             ConditionalExchange;
     ds_bvh_stack_rtn_b32       U32(U32, B128)       Unsupported;
 };
 
@@ -170,8 +170,8 @@ pub(super) const VMEM: &[Opcode] = opcodes! {
     store_dwordx4              None(B128)           Store(Whole);
     store_byte_d16_hi          None(U8)             Store(High);
     store_short_d16_hi         None(U16)            Store(High);
-    load_dword_addtid          U32()                LoadByLane;
-    store_dword_addtid         None(U32)            StoreByLane;
+    load_dword_addtid          U32()                LoadAddTid;
+    store_dword_addtid         None(U32)            StoreAddTid;
     atomic_swap                U32(U32)             Atomic(Exchange);
     atomic_cmpswap             U32(U32, U32)        Atomic(CompareExchange);
     atomic_add                 U32(U32)             Atomic(Add);

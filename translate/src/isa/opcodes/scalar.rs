@@ -174,8 +174,8 @@ pub(super) const SOP1: &[Opcode] = opcodes! {
     s_abs_i32                  I32(I32)             Scalar(Abs, NonZero);
     s_bitreplicate_b64_b32     U64(U32)             Scalar(DoubleBits, Keep);
     s_movrelsd_2_b32           U32(U32)             MoveRelative(Relative::Split);
-    s_sendmsg_rtn_b32          U32()                Query;
-    s_sendmsg_rtn_b64          U64()                Query;
+    s_sendmsg_rtn_b32          U32()                SendMessageReturn;
+    s_sendmsg_rtn_b64          U64()                SendMessageReturn;
 
     // From gfx1150 on.
     s_ceil_f32                 F32(F32)             Scalar(Ceil, Keep);

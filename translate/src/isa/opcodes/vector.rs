@@ -142,7 +142,7 @@ pub(super) const VOP1: &[Opcode] = opcodes! {
     v_sat_pk_u8_i16            U16(U32)             Vector(SaturateBytes);
     v_swap_b32                 U32(U32)             Swap;
     v_swaprel_b32              U32(U32)             SwapRelative;
-    v_permlane64_b32           U32(U32)             SwapWaveHalves;
+    v_permlane64_b32           U32(U32)             Permlane64;
 };
 
 pub(super) const VOP3: &[Opcode] = opcodes! {
@@ -203,7 +203,7 @@ pub(super) const VOP3: &[Opcode] = opcodes! {
     v_msad_u8                  U32(U32, U32, U32)   Vector(SadMasked);
     v_qsad_pk_u16_u8           U64(U64, U32, U64)   Vector(SadQuad(false));
     v_mqsad_pk_u16_u8          U64(U64, U32, U64)   Vector(SadQuad(true));
-    v_mqsad_u32_u8             B128(U64, U32, B128) WideSums;
+    v_mqsad_u32_u8             B128(U64, U32, B128) MaskedQuadSad;
     v_div_scale_f32            F32(F32, F32, F32)   DivScale;
     v_div_scale_f64            F64(F64, F64, F64)   DivScale;
     v_div_fmas_f32             F32(F32, F32, F32)   DivFmas;
@@ -221,7 +221,7 @@ pub(super) const VOP3: &[Opcode] = opcodes! {
     v_max_i16                  I16(I16, I16)        Vector(Max);
     v_ldexp_f32                F32(F32, I32)        Vector(Ldexp);
     v_ldexp_f64                F64(F64, I32)        Vector(Ldexp);
-    v_trig_preop_f64           F64(F64, U32)        Vector(TwoOverPi);
+    v_trig_preop_f64           F64(F64, U32)        Vector(TrigPreop);
     v_mul_lo_u32               U32(U32, U32)        Vector(Mul);
     v_mul_lo_u16               U16(U16, U16)        Vector(Mul);
     v_mul_hi_u32               U32(U32, U32)        Vector(MulHigh);
@@ -254,12 +254,12 @@ pub(super) const VOP3: &[Opcode] = opcodes! {
     v_xor_b16                  U16(U16, U16)        Vector(Logic(Xor));
     v_cndmask_b16              U16(U16, U16, Mask)  VectorSelect;
     v_bcnt_u32_b32             U32(U32, U32)        Vector(CountOnesAdd);
-    v_mbcnt_lo_u32_b32         U32(U32, U32)        Vector(CountBelow(0));
-    v_mbcnt_hi_u32_b32         U32(U32, U32)        Vector(CountBelow(1));
+    v_mbcnt_lo_u32_b32         U32(U32, U32)        Vector(MaskedBitCount(0));
+    v_mbcnt_hi_u32_b32         U32(U32, U32)        Vector(MaskedBitCount(1));
     v_readlane_b32             U32(U32, U32)        ReadLane;
     v_writelane_b32            U32(U32, U32)        WriteLane;
-    v_permlane16_b32           U32(U32, U32, U32)   PermuteRows(false);
-    v_permlanex16_b32          U32(U32, U32, U32)   PermuteRows(true);
+    v_permlane16_b32           U32(U32, U32, U32)   Permlane16(false);
+    v_permlanex16_b32          U32(U32, U32, U32)   Permlane16(true);
     v_pack_b32_f16             U32(F16, F16)        Vector(Join(Low, Low));
     v_cvt_pk_u8_f32            U32(F32, U32, U32)   Vector(InsertByte);
     v_cvt_pknorm_i16_f16       U32(F16, F16)        Vector(PackNormalized(Ty::I16));
@@ -271,8 +271,8 @@ pub(super) const VOP3: &[Opcode] = opcodes! {
     v_cvt_pk_i16_f32           U32(F32, F32)        Vector(PackConverted(Ty::I16));
     v_cvt_pk_u16_f32           U32(F32, F32)        Vector(PackConverted(Ty::U16));
     v_dot2_f16_f16             F16(U32, U32, F16)   Vector(Dot(Half));
-    v_dot2_bf16_bf16           U16(U32, U32, U16)   Vector(Dot(BrainHalf));
-    v_mullit_f32               F32(F32, F32, F32)   Vector(MulLighting);
+    v_dot2_bf16_bf16           U16(U32, U32, U16)   Vector(Dot(BFloat16));
+    v_mullit_f32               F32(F32, F32, F32)   Vector(MulLit);
 };
 
 pub(super) const VOP3P: &[Opcode] = opcodes! {
@@ -296,24 +296,24 @@ pub(super) const VOP3P: &[Opcode] = opcodes! {
     v_pk_lshrrev_b16           U16(U16, U16)        PackedReversed(ShiftRight);
     v_pk_ashrrev_i16           I16(U16, I16)        PackedReversed(ShiftRight);
     v_dot2_f32_f16             F32(U32, U32, F32)   Vector(Dot(Half));
-    v_dot2_f32_bf16            F32(U32, U32, F32)   Vector(Dot(BrainHalf));
+    v_dot2_f32_bf16            F32(U32, U32, F32)   Vector(Dot(BFloat16));
     v_dot2_i32_i16             I32(U32, U32, I32)   Vector(Dot(Signed(16)));
     v_dot2_u32_u16             U32(U32, U32, U32)   Vector(Dot(Unsigned(16)));
     v_dot4_i32_i8              I32(U32, U32, I32)   Vector(Dot(Signed(8)));
-    v_dot4_i32_iu8             I32(U32, U32, I32)   Vector(Dot(Either(8)));
+    v_dot4_i32_iu8             I32(U32, U32, I32)   Vector(Dot(SignedIfNeg(8)));
     v_dot4_u32_u8              U32(U32, U32, U32)   Vector(Dot(Unsigned(8)));
     v_dot8_i32_i4              I32(U32, U32, I32)   Vector(Dot(Signed(4)));
-    v_dot8_i32_iu4             I32(U32, U32, I32)   Vector(Dot(Either(4)));
+    v_dot8_i32_iu4             I32(U32, U32, I32)   Vector(Dot(SignedIfNeg(4)));
     v_dot8_u32_u4              U32(U32, U32, U32)   Vector(Dot(Unsigned(4)));
-    v_fma_mix_f32              F32(F32, F32, F32)   Mixed(Whole);
-    v_fma_mixlo_f16            F16(F32, F32, F32)   Mixed(Low);
-    v_fma_mixhi_f16            F16(F32, F32, F32)   Mixed(High);
+    v_fma_mix_f32              F32(F32, F32, F32)   FmaMix(Whole);
+    v_fma_mixlo_f16            F16(F32, F32, F32)   FmaMix(Low);
+    v_fma_mixhi_f16            F16(F32, F32, F32)   FmaMix(High);
     v_wmma_f32_16x16x16_f16    F32(B256, B256, F32) Matrix(Half);
-    v_wmma_f32_16x16x16_bf16   F32(B256, B256, F32) Matrix(BrainHalf);
+    v_wmma_f32_16x16x16_bf16   F32(B256, B256, F32) Matrix(BFloat16);
     v_wmma_f16_16x16x16_f16    F16(B256, B256, F16) Matrix(Half);
-    v_wmma_bf16_16x16x16_bf16  U16(B256, B256, U16) Matrix(BrainHalf);
-    v_wmma_i32_16x16x16_iu8    I32(B128, B128, I32) Matrix(Either(8));
-    v_wmma_i32_16x16x16_iu4    I32(U64, U64, I32)   Matrix(Either(4));
+    v_wmma_bf16_16x16x16_bf16  U16(B256, B256, U16) Matrix(BFloat16);
+    v_wmma_i32_16x16x16_iu8    I32(B128, B128, I32) Matrix(SignedIfNeg(8));
+    v_wmma_i32_16x16x16_iu4    I32(U64, U64, I32)   Matrix(SignedIfNeg(4));
 };
 
 /// Either half of a dual-issue instruction.
@@ -331,7 +331,7 @@ pub(super) const VOPD: &[Opcode] = opcodes! {
     v_dual_max_f32             F32(F32, F32)        Vector(Max);
     v_dual_min_f32             F32(F32, F32)        Vector(Min);
     v_dual_dot2acc_f32_f16     F32(U32, U32, F32)   Accumulate(Dot(Half));
-    v_dual_dot2acc_f32_bf16    F32(U32, U32, F32)   Accumulate(Dot(BrainHalf));
+    v_dual_dot2acc_f32_bf16    F32(U32, U32, F32)   Accumulate(Dot(BFloat16));
     v_dual_add_nc_u32          U32(U32, U32)        Vector(Add);
     v_dual_lshlrev_b32         U32(U32, U32)        Reversed(ShiftLeft);
     v_dual_and_b32             U32(U32, U32)        Vector(Logic(And));

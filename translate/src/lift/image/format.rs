@@ -8,7 +8,7 @@ use crate::lift::convert::{float_to_half, half_to_float};
 use crate::lift::expr::Expr;
 use crate::lift::rounding::Rounding;
 
-// How a channel's bits are read, in the order in which a layout's formats are numbered.
+// Number formats: how a channel's bits are read, in the order in which a layout's formats are numbered.
 pub(super) const UNORM: i64 = 0;
 pub(super) const SNORM: i64 = 1;
 const SSCALED: i64 = 3;
@@ -17,7 +17,7 @@ const SINT: i64 = 5;
 pub(super) const FLOAT: i64 = 6;
 const SRGB: i64 = 8;
 
-/// Each layout's first format number, its texel's bytes, its channel's bits and its first reading.
+/// Each layout's first format number, its texel's bytes, its channel's bits and its first number format.
 const LAYOUTS: [(i64, i64, i64, i64); 10] = [
     (1, 1, 8, UNORM),
     (7, 2, 16, UNORM),
@@ -60,7 +60,7 @@ pub(super) struct Format<'a> {
     pub number: Expr<'a>,
     /// Kernels build buffer descriptors themselves, with formats that no image has.
     is_buffer: bool,
-    pub reading: Expr<'a>,
+    pub number_format: Expr<'a>,
     /// Three bits for each component: the constant 0 or 1, or 4 plus a channel.
     selectors: Expr<'a>,
 }
@@ -82,8 +82,8 @@ impl<'a> Format<'a> {
             layouts.sort_unstable();
         }
         let mut layout = number.like(0);
-        for (first, bytes, bits, reading) in layouts {
-            let packed = bytes | bits << 8 | (first - reading) << 16;
+        for (first, bytes, bits, number_format) in layouts {
+            let packed = bytes | bits << 8 | (first - number_format) << 16;
             layout = layout.unless(number.ge(first), packed);
         }
         Format {
@@ -91,7 +91,7 @@ impl<'a> Format<'a> {
             channel_bits: layout.field(8, 8, false),
             number,
             is_buffer,
-            reading: number - (layout >> 16),
+            number_format: number - (layout >> 16),
             selectors,
         }
     }
@@ -105,12 +105,12 @@ impl<'a> Format<'a> {
     }
 
     pub fn is_integer(&self) -> Expr<'a> {
-        (self.reading | 1).eq(SINT)
+        (self.number_format | 1).eq(SINT)
     }
 
     /// Whether integers are read as the floats of the same value.
     fn is_scaled(&self) -> Expr<'a> {
-        (self.reading | 1).eq(SSCALED) & i64::from(self.is_buffer)
+        (self.number_format | 1).eq(SSCALED) & i64::from(self.is_buffer)
     }
 
     fn widths(&self) -> &'static [Width] {
@@ -138,16 +138,16 @@ impl<'a> Format<'a> {
             return plain();
         }
         let format = PackedFormat::new(self);
-        wave.either(format.applies, || packed(&format), plain)
+        wave.if_else(format.applies, || packed(&format), plain)
     }
 
     pub fn is_signed(&self) -> Expr<'a> {
-        self.reading.bit(0)
+        self.number_format.bit(0)
     }
 
     /// The greatest value of a channel of 8 or 16 bits.
     fn greatest(&self) -> Expr<'a> {
-        (self.reading.like(1) << (self.channel_bits - (self.reading & 1))) - 1
+        (self.number_format.like(1) << (self.channel_bits - (self.number_format & 1))) - 1
     }
 
     /// Runs the code for the texel's width, or gives `count` zeros if there is no format.
@@ -160,7 +160,7 @@ impl<'a> Format<'a> {
     ) -> Values<'a> {
         match widths {
             [] => vec![wave.ir.word(0); count],
-            [width, others @ ..] => wave.either(
+            [width, others @ ..] => wave.if_else(
                 self.bytes.eq(i64::from(width.bytes())),
                 || code(*width),
                 || self.by_width(wave, others, count, code),
@@ -189,8 +189,8 @@ impl<'a> Format<'a> {
                         .select(loaded.to(Op::Word(index), Type::I32), 0),
                 };
                 let words = Vec::from_iter((0..width.bytes().div_ceil(4) as u8).map(word));
-                let holder = move |&component| pick(self.offset(component) >> 5, &words);
-                components.iter().map(holder)
+                let location = move |&component| pick(self.offset(component) >> 5, &words);
+                components.iter().map(location)
             };
             texels.iter().flat_map(load).collect()
         });
@@ -206,20 +206,20 @@ impl<'a> Format<'a> {
                     let is_alpha = self.channel(component).eq(3);
                     is_alpha.select(value.float(), from_srgb(value.float()))
                 };
-                let is_srgb = self.reading.eq(SRGB);
-                wave.either(is_srgb, || each(&floats, &linear), || floats.clone())
+                let is_srgb = self.number_format.eq(SRGB);
+                wave.if_else(is_srgb, || each(&floats, &linear), || floats.clone())
             };
-            wave.either(self.is_integer(), || integers.clone(), normalized)
+            wave.if_else(self.is_integer(), || integers.clone(), normalized)
         };
         let half = |word: Expr<'a>, component| half_to_float(word >> self.offset(component));
         let narrow = || {
-            wave.either(
-                self.reading.eq(FLOAT),
+            wave.if_else(
+                self.number_format.eq(FLOAT),
                 || each(&words, &half),
                 from_integers,
             )
         };
-        wave.either(
+        wave.if_else(
             self.channel_bits.eq(32),
             || words.clone(),
             || {
@@ -262,7 +262,7 @@ impl<'a> Format<'a> {
 
     /// Puts 0 or 1 in the components that no channel holds.
     pub fn with_constants(&self, components: &[u8], values: Values<'a>) -> Values<'a> {
-        let one = self.reading.like(i64::from(1_f32.to_bits()));
+        let one = self.number_format.like(i64::from(1_f32.to_bits()));
         let one = one.unless(self.is_integer(), 1);
         let complete = |(value, &component): (Expr<'a>, _)| {
             let selector = self.selector(component);
@@ -316,7 +316,7 @@ impl<'a> Format<'a> {
         };
         let normalized = || {
             let greatest = self.greatest();
-            let least = self.reading.eq(SNORM).select(-greatest, 0);
+            let least = self.number_format.eq(SNORM).select(-greatest, 0);
             let least = least.unless(self.is_scaled() & self.is_signed(), !greatest);
             each(&|value| {
                 let normalized = (value.float() * to_float(greatest)).unary(Op::RoundEven);
@@ -325,10 +325,10 @@ impl<'a> Format<'a> {
             })
         };
         let joined = || {
-            let narrow = wave.either(
-                self.reading.eq(FLOAT),
+            let narrow = wave.if_else(
+                self.number_format.eq(FLOAT),
                 || each(&|value| float_to_half(value.float())),
-                || wave.either(self.is_integer(), integers, normalized),
+                || wave.if_else(self.is_integer(), integers, normalized),
             );
             let byte = |index: usize| (narrow[index] & 0xff) << (8 * index as i64);
             let bytes = byte(0) | byte(1) | byte(2) | byte(3);
@@ -338,7 +338,7 @@ impl<'a> Format<'a> {
                 .select(bytes, narrow[0].join(narrow[1]));
             vec![first, narrow[2].join(narrow[3])]
         };
-        let mut words = wave.either(
+        let mut words = wave.if_else(
             self.channel_bits.eq(32),
             || channels[..2].to_vec(),
             || self.if_packed(wave, |format| vec![format.pack(&channels); 2], joined),

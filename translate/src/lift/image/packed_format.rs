@@ -52,7 +52,7 @@ impl<'f, 'a> PackedFormat<'f, 'a> {
     }
 
     fn is_normalized(&self) -> Expr<'a> {
-        self.format.reading.eq(UNORM) | self.format.reading.eq(SNORM)
+        self.format.number_format.eq(UNORM) | self.format.number_format.eq(SNORM)
     }
 
     /// The bits of one component of `word`.
@@ -65,7 +65,7 @@ impl<'f, 'a> PackedFormat<'f, 'a> {
         let float = to_float(integer)
             .unless(self.is_normalized(), normalized)
             .unless(
-                format.reading.eq(FLOAT),
+                format.number_format.eq(FLOAT),
                 half_to_float(integer << (-width + UNSIGNED_HALF_BITS)),
             );
         format.is_integer().select(integer, float.bits())
@@ -85,13 +85,15 @@ impl<'f, 'a> PackedFormat<'f, 'a> {
                 );
                 let float = value.float();
                 let normalized = (float * to_float(greatest)).unary(Op::RoundEven);
-                let scaled = to_integer(self.is_normalized().select(normalized, float))
-                    .clamp(least.unless(format.reading.eq(SNORM), -greatest), greatest);
+                let scaled = to_integer(self.is_normalized().select(normalized, float)).clamp(
+                    least.unless(format.number_format.eq(SNORM), -greatest),
+                    greatest,
+                );
                 let half = Rounding::toward_zero(ir).to_half(float.unless(float.lt(0.0), 0.0));
                 let small_float = (half & 0x7fff) >> (-width + UNSIGNED_HALF_BITS);
                 let bits = scaled
                     .unless(format.is_integer(), integer)
-                    .unless(format.reading.eq(FLOAT), small_float);
+                    .unless(format.number_format.eq(FLOAT), small_float);
                 word | ((bits & ((bits.like(1) << width) - 1)) << offset)
             })
     }

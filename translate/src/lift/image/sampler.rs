@@ -160,7 +160,7 @@ impl<'a> Sampling<'_, 'a> {
         for &variable in results.iter().chain([&round]) {
             ir.set(variable, ir.word(0));
         }
-        self.wave.repeat(|| {
+        self.wave.do_while(|| {
             let this = ir.get(round);
             let level = (finer + this).binary(Op::MinU, self.image.last_level);
             for (&result, value) in results.iter().zip(self.filter(&self.image.level(level))) {
@@ -194,7 +194,7 @@ impl<'a> Sampling<'_, 'a> {
             });
             self.load(image, &Vec::from_iter(taps))
         };
-        self.wave.either(self.sampler.linear, linear, nearest)
+        self.wave.if_else(self.sampler.linear, linear, nearest)
     }
 
     /// The texels around the position, and the weight on each axis of the farther ones.

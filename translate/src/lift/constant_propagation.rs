@@ -25,7 +25,7 @@ pub(super) struct Facts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Known {
+enum TrackedValue {
     /// The low word of a pointer to this offset in the image.
     Address(u64),
     /// The same, unless a call has changed it since.
@@ -34,10 +34,10 @@ enum Known {
     Scratch,
 }
 
-impl Known {
+impl TrackedValue {
     fn after_call(self) -> Self {
         match self {
-            Known::Address(address) => Known::AddressBeforeCall(address),
+            TrackedValue::Address(address) => TrackedValue::AddressBeforeCall(address),
             other => other,
         }
     }
@@ -45,15 +45,17 @@ impl Known {
     /// Another address, which is as certain as this one.
     fn map_address(self, map: impl FnOnce(u64) -> Option<u64>) -> Option<Self> {
         match self {
-            Known::Address(address) => map(address).map(Known::Address),
-            Known::AddressBeforeCall(address) => map(address).map(Known::AddressBeforeCall),
-            Known::Scratch => None,
+            TrackedValue::Address(address) => map(address).map(TrackedValue::Address),
+            TrackedValue::AddressBeforeCall(address) => {
+                map(address).map(TrackedValue::AddressBeforeCall)
+            }
+            TrackedValue::Scratch => None,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Holder {
+enum Location {
     Sgpr(u16),
     Vgpr(u16),
     /// A spill slot, at an offset from a frame register.
@@ -62,8 +64,8 @@ enum Holder {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct State {
-    /// By holder and lane; a scalar register has lane 0 alone.
-    values: BTreeMap<(Holder, i32), Known>,
+    /// By location and lane; a scalar register has lane 0 alone.
+    values: BTreeMap<(Location, i32), TrackedValue>,
     mode: KnownMode,
     /// Whether [`RETURN_ADDRESS`] may hold a result of arithmetic, and not a copy.
     pub has_computed_return: bool,
@@ -73,7 +75,7 @@ impl State {
     pub fn on_entry(facts: Facts) -> Self {
         let scratch = facts
             .scratch
-            .then_some(((Holder::Sgpr(3), 0), Known::Scratch));
+            .then_some(((Location::Sgpr(3), 0), TrackedValue::Scratch));
         State {
             values: scratch.into_iter().collect(),
             mode: facts.mode,
@@ -114,37 +116,40 @@ impl State {
         };
         Facts {
             mode: self.mode,
-            scratch: self.get(descriptor.plus(3), 0) == Some(Known::Scratch),
+            scratch: self.get(descriptor.plus(3), 0) == Some(TrackedValue::Scratch),
         }
     }
 
     /// The offset in the image that a pair of scalar registers points at.
     pub fn address(&self, operand: Operand) -> Option<u64> {
         match self.get(operand, 0)? {
-            Known::Address(address) | Known::AddressBeforeCall(address) => Some(address),
-            Known::Scratch => None,
+            TrackedValue::Address(address) | TrackedValue::AddressBeforeCall(address) => {
+                Some(address)
+            }
+            TrackedValue::Scratch => None,
         }
     }
 
     /// That offset, if a call could have changed the registers since it was known.
     pub fn address_before_call(&self, operand: Operand) -> Option<u64> {
         match self.get(operand, 0)? {
-            Known::AddressBeforeCall(address) => Some(address),
+            TrackedValue::AddressBeforeCall(address) => Some(address),
             _ => None,
         }
     }
 
     pub fn step(&mut self, object: &CodeObject, next: u64, inst: &Instruction) {
         let [a, b, _] = inst.src.map(|source| source.operand);
-        let dst = holder(inst.dst);
-        let in_dst =
-            |lane, known: Option<Known>| dst.zip(known).map(|(dst, known)| ((dst, lane), known));
+        let dst = location(inst.dst);
+        let in_dst = |lane, known: Option<TrackedValue>| {
+            dst.zip(known).map(|(dst, known)| ((dst, lane), known))
+        };
         let mut learnt = Vec::new();
         match (inst.opcode.op, b) {
             (Op::SetRoundMode, _) => self.set_mode_field(FP_ROUND, inst),
             (Op::SetDenormMode, _) => self.set_mode_field(FP_DENORM, inst),
             (Op::SetRegister, _) => self.set_register(inst),
-            (Op::GetPc, _) => learnt.extend(in_dst(0, Some(Known::Address(next)))),
+            (Op::GetPc, _) => learnt.extend(in_dst(0, Some(TrackedValue::Address(next)))),
             (Op::ScalarCarry(carry), _) if inst.opcode.src[2] == Ty::None => {
                 let sum = self
                     .get(a, 0)
@@ -161,7 +166,7 @@ impl State {
             }
             (Op::Scalar(Alu::Move, _) | Op::Vector(Alu::Move), _) => {
                 for word in 0..inst.opcode.dst.registers() {
-                    learnt.extend(self.copy(holder(a.plus(word)), holder(inst.dst.plus(word))));
+                    learnt.extend(self.copy(location(a.plus(word)), location(inst.dst.plus(word))));
                 }
             }
             (Op::ReadLane, Operand::Integer(lane)) => learnt.extend(in_dst(0, self.get(a, lane))),
@@ -174,7 +179,7 @@ impl State {
                 learnt.extend(in_dst(0, self.linked_address(object, inst)));
             }
             (Op::Store(_), _) => {
-                learnt.extend(self.copy(holder(a), spill_slot(inst)));
+                learnt.extend(self.copy(location(a), spill_slot(inst)));
                 self.forget(spill_slot(inst));
             }
             _ => {}
@@ -182,8 +187,8 @@ impl State {
         // A pointer's low word is in an even register, so a mask's width does not matter.
         for half in inst.halves() {
             (0..half.opcode.dst.registers())
-                .for_each(|word| self.forget(holder(half.dst.plus(word))));
-            self.forget(holder(half.carry));
+                .for_each(|word| self.forget(location(half.dst.plus(word))));
+            self.forget(location(half.carry));
         }
         self.values.extend(learnt);
         let mut written = (0..inst.opcode.dst.registers()).map(|word| inst.dst.plus(word));
@@ -199,26 +204,26 @@ impl State {
         }
     }
 
-    fn get(&self, operand: Operand, lane: i32) -> Option<Known> {
-        self.values.get(&(holder(operand)?, lane)).copied()
+    fn get(&self, operand: Operand, lane: i32) -> Option<TrackedValue> {
+        self.values.get(&(location(operand)?, lane)).copied()
     }
 
     fn copy(
         &self,
-        from: Option<Holder>,
-        to: Option<Holder>,
-    ) -> impl Iterator<Item = ((Holder, i32), Known)> {
+        from: Option<Location>,
+        to: Option<Location>,
+    ) -> impl Iterator<Item = ((Location, i32), TrackedValue)> {
         from.zip(to).into_iter().flat_map(|(from, to)| {
             let lanes = self.values.range((from, 0)..=(from, i32::MAX));
             lanes.map(move |(&(_, lane), &known)| ((to, lane), known))
         })
     }
 
-    fn forget(&mut self, holder: Option<Holder>) {
-        let Some(holder) = holder else { return };
+    fn forget(&mut self, location: Option<Location>) {
+        let Some(location) = location else { return };
         while let Some((&place, _)) = self
             .values
-            .range((holder, i32::MIN)..=(holder, i32::MAX))
+            .range((location, i32::MIN)..=(location, i32::MAX))
             .next()
         {
             self.values.remove(&place);
@@ -242,7 +247,7 @@ impl State {
     }
 
     /// What a scalar load reads from the global offset table. A variable could have changed.
-    fn linked_address(&self, object: &CodeObject, inst: &Instruction) -> Option<Known> {
+    fn linked_address(&self, object: &CodeObject, inst: &Instruction) -> Option<TrackedValue> {
         let Address::Scalar {
             base,
             offset: Operand::Null,
@@ -264,15 +269,15 @@ impl State {
     }
 }
 
-fn holder(operand: Operand) -> Option<Holder> {
+fn location(operand: Operand) -> Option<Location> {
     match operand {
-        Operand::Sgpr(index) => Some(Holder::Sgpr(index)),
-        Operand::Vgpr(index) => Some(Holder::Vgpr(index)),
+        Operand::Sgpr(index) => Some(Location::Sgpr(index)),
+        Operand::Vgpr(index) => Some(Location::Vgpr(index)),
         _ => None,
     }
 }
 
-fn spill_slot(inst: &Instruction) -> Option<Holder> {
+fn spill_slot(inst: &Instruction) -> Option<Location> {
     let (Address::Buffer {
         index: Operand::Null,
         vector: Operand::Null,
@@ -287,9 +292,9 @@ fn spill_slot(inst: &Instruction) -> Option<Holder> {
         return None;
     };
     match frame {
-        Operand::Null | Operand::Integer(0) => Some(Holder::Stack(None, inst.immediate)),
+        Operand::Null | Operand::Integer(0) => Some(Location::Stack(None, inst.immediate)),
         // The stack and frame pointers. Any other register is a temporary for a far slot.
-        Operand::Sgpr(index @ (32 | 33)) => Some(Holder::Stack(Some(index), inst.immediate)),
+        Operand::Sgpr(index @ (32 | 33)) => Some(Location::Stack(Some(index), inst.immediate)),
         _ => None,
     }
 }

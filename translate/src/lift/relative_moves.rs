@@ -97,7 +97,7 @@ impl<'a> Wave<'a> {
     fn read_among(&self, from: &Indexed<'a>, candidates: &[Candidate]) -> Expr<'a> {
         if let Some((near, far)) = split(candidates) {
             let read = |candidates| vec![self.read_among(from, candidates)];
-            return self.either(from.index.lt(far[0].0), || read(near), || read(far))[0];
+            return self.if_else(from.index.lt(far[0].0), || read(near), || read(far))[0];
         }
         let fallback = self.word(from.fallback);
         candidates
@@ -130,7 +130,7 @@ impl<'a> Wave<'a> {
         let kept = |candidates: &[Candidate]| {
             Vec::from_iter(candidates.iter().map(|it| self.latest(it.1)))
         };
-        self.either(
+        self.if_else(
             index.lt(far[0].0),
             || [written(near), kept(far)].concat(),
             || [kept(near), written(far)].concat(),
