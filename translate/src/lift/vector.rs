@@ -168,7 +168,9 @@ impl<'a> Wave<'a> {
         let mut divisions = self.divisions.borrow_mut();
         let result = match (alu, ty) {
             (Alu::MaskedBitCount(half), _) => integer::masked_bit_count(a, b, half, self.size),
-            (Alu::DivFixup, Ty::F32 | Ty::F64) if divisions.sequences.is_complete(args) => {
+            (Alu::DivFixup, Ty::F32 | Ty::F64)
+                if divisions.sequences.is_complete(args, rounding) =>
+            {
                 division::divide(c, b, rounding)
             }
             (Alu::Ldexp, Ty::F32)

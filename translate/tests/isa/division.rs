@@ -67,6 +67,19 @@ fn doubles_are_rounded_correctly() {
 }
 
 #[test]
+fn a_compiled_division_of_magnitudes_becomes_one_division() {
+    for target in [TARGETS[0], TARGETS[3]] {
+        let flags = ["-O2", "-cl-fp32-correctly-rounded-divide-sqrt"];
+        let object = harness::build(&harness::source("programs/quotients.cl"), target, &flags);
+        for name in object.kernel_names() {
+            let [_, function] = harness::translate(&object, name);
+            assert!(function.has(|op| op == Op::FDiv), "{function}");
+            assert!(!function.has(|op| op == Op::Fma), "{function}");
+        }
+    }
+}
+
+#[test]
 fn the_whole_sequence_becomes_one_division() {
     let bodies = [SINGLE, DOUBLE].map(|code| {
         let code = code.replace("#; ", "").replace("; ", "\n");

@@ -6,9 +6,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Op, Value};
+use super::without_sign;
+use crate::ir::{Op, Type, Value};
 use crate::isa::operation::Alu;
 use crate::lift::expr::Expr;
+use crate::lift::rounding::Rounding;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Operands {
@@ -86,9 +88,21 @@ impl<'a> Sequences<'a> {
         self.label(result, last.map(|(operands, _)| (operands, Step::Final)));
     }
 
-    /// Whether `estimate` is the correctly rounded quotient.
-    pub fn is_complete(&self, [estimate, denominator, numerator]: [Expr<'a>; 3]) -> bool {
-        self.step(estimate) == Some((Operands::new(numerator, denominator), Step::Final))
+    /// Whether `estimate` has the correctly rounded quotient's magnitude. `v_div_scale` takes no `abs`
+    /// modifier, so the same operand can come with its sign changed in two ways.
+    pub fn is_complete(
+        &self,
+        [estimate, denominator, numerator]: [Expr<'a>; 3],
+        rounding: Rounding,
+    ) -> bool {
+        let Some((operands, Step::Final)) = self.step(estimate) else {
+            return false;
+        };
+        let is_same = |scaled: Value, given: Expr<'a>| match rounding {
+            Rounding::Nearest => magnitude(given.ir.wrap(scaled)) == magnitude(given),
+            Rounding::Mode(_) => scaled == unflushed(given).value,
+        };
+        is_same(operands.numerator, numerator) && is_same(operands.denominator, denominator)
     }
 
     fn label(&mut self, value: Expr<'a>, step: Option<(Operands, Step)>) {
@@ -134,6 +148,24 @@ impl<'a> Sequences<'a> {
             operands,
             next(first, second).or_else(|| next(second, first))?,
         ))
+    }
+}
+
+/// The words of a float, before any change of its sign.
+fn magnitude(value: Expr) -> Vec<Value> {
+    let bits = without_sign(unflushed(value)).bits();
+    let mut high = bits.high();
+    for (op, mask) in [(Op::Xor, 0x8000_0000), (Op::And, 0x7fff_ffff)] {
+        if let Some([a, b]) = high.made_by(op) {
+            let mut orders = [(a, b), (b, a)].into_iter();
+            high = orders
+                .find(|(_, it)| it.constant() == Some(mask))
+                .map_or(high, |(word, _)| word);
+        }
+    }
+    match bits.ty() {
+        Type::I64 => vec![bits.low().value, high.value],
+        _ => vec![high.value],
     }
 }
 
