@@ -1,7 +1,7 @@
 //! Decides whether a physical device can run kernels, and says why not.
 
 use std::ffi::CStr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use ash::{amd, ext, nv, vk};
 use ironstone_core::PciAddress;
@@ -11,6 +11,7 @@ use ironstone_translate::spirv::{Features, Target};
 use crate::error::Error;
 use crate::exit::Permit;
 use crate::features::FeatureSet;
+use crate::floats::Arithmetic;
 use crate::instance::Instance;
 
 /// The first Mesa release known to run long loops to their end.
@@ -18,12 +19,6 @@ const OLDEST_LAVAPIPE: (u32, u32) = (26, 0);
 
 /// The smallest wave. A subgroup runs one wave, so it cannot be wider.
 const WIDEST_SUBGROUP: u32 = 32;
-
-/// Whether the user wants `f32` denormals kept even where that costs speed.
-static EXACT_DENORMALS: LazyLock<bool> = LazyLock::new(|| {
-    std::env::var_os("IRONSTONE_EXACT_DENORMALS")
-        .is_some_and(|value| !value.is_empty() && value != "0")
-});
 
 /// A physical device that can run kernels.
 pub(crate) struct Adapter {
@@ -173,19 +168,11 @@ impl Adapter {
     /// What the SPIR-V generator may rely on.
     pub fn target(&self) -> Target {
         let on = |flags: &[vk::Bool32]| flags.iter().all(|&flag| flag != vk::FALSE);
-        let (enabled, floats) = (&self.features, &self.properties.v12);
+        let enabled = &self.features;
         let layout = &enabled.shared_layout;
-        let independent =
-            floats.denorm_behavior_independence == vk::ShaderFloatControlsIndependence::ALL;
-        let denormals_f32 = independent && on(&[floats.shader_denorm_preserve_float32]);
-        let promises_halves = independent
-            && floats.rounding_mode_independence == vk::ShaderFloatControlsIndependence::ALL
-            && on(&[
-                floats.shader_denorm_preserve_float16,
-                floats.shader_rounding_mode_rte_float16,
-                floats.shader_signed_zero_inf_nan_preserve_float16,
-            ]);
         let float64 = on(&[enabled.v10.shader_float64]);
+        let float16 = on(&[enabled.v12.shader_float16]);
+        let arithmetic = Arithmetic::of(&self.properties.v12, self.driver(), float16, float64);
         Target {
             subgroup_size: self.subgroup_size,
             max_shared_bytes: self.limits().max_compute_shared_memory_size,
@@ -209,17 +196,10 @@ impl Adapter {
                 integer_dot_product: on(&[enabled.v13.shader_integer_dot_product]),
                 subgroup_clock: on(&[enabled.clock.shader_subgroup_clock]),
                 device_clock: on(&[enabled.clock.shader_device_clock]),
-                preserve_special_floats: on(&[
-                    floats.shader_signed_zero_inf_nan_preserve_float16,
-                    floats.shader_signed_zero_inf_nan_preserve_float32,
-                    floats.shader_signed_zero_inf_nan_preserve_float64,
-                ]),
                 driver: self.driver(),
-                exact_halves: (promises_halves || self.is_software())
-                    && on(&[enabled.v12.shader_float16]),
-                denormals_f32,
-                emulate_denormals: *EXACT_DENORMALS && !denormals_f32 && float64,
-                denormals_f64: independent && on(&[floats.shader_denorm_preserve_float64]),
+                exact_halves: arithmetic.exact_halves,
+                singles: arithmetic.singles,
+                doubles: arithmetic.doubles,
             },
         }
     }

@@ -42,12 +42,13 @@ impl Device {
     }
 
     /// Opens the logical device on first use, and again once it has been lost.
-    pub fn heaps(&self) -> crate::error::Result<Arc<Heaps>> {
+    pub fn heaps(&self) -> Result<Arc<Heaps>> {
         let mut heaps = self.heaps.lock();
         if let Some(heaps) = heaps.as_ref().filter(|heaps| heaps.gpu.check().is_ok()) {
             return Ok(heaps.clone());
         }
         let gpu = Arc::new(Gpu::new(self.adapter.clone())?);
+        crate::self_test::check_arithmetic(&gpu)?;
         self.generation.fetch_add(1, Ordering::Relaxed);
         Ok(heaps.insert(Heaps::new(gpu)).clone())
     }
@@ -184,7 +185,10 @@ fn features(adapter: &Adapter) -> Features {
     let mut features = Features::IMAGES | Features::FP16;
     features.set(Features::FP64, shader.float64);
     features.set(Features::INT64_ATOMICS, atomics);
-    features.set(Features::FP32_DENORMALS, shader.keeps_f32_denormals());
+    features.set(
+        Features::FP32_DENORMALS,
+        shader.singles.keeps_denormals_natively(),
+    );
     features.set(
         Features::UNIFIED_MEMORY,
         adapter.is_software() || is_integrated,
@@ -206,14 +210,11 @@ fn differences(adapter: &Adapter) -> Vec<String> {
     if !adapter.is_software() {
         differences.push("A running kernel may not see the host's writes to pinned memory.".into());
     }
-    if !target.features.keeps_f32_denormals() {
+    if !target.features.singles.keeps_denormals_natively() {
         differences.push(
-            "Single-precision denormals are flushed to zero, unless IRONSTONE_EXACT_DENORMALS=1."
+            "A kernel that keeps denormals is slower than one built to flush them, as OpenCL C is here."
                 .into(),
         );
-    }
-    if adapter.is_software() && !target.features.denormals_f64 {
-        differences.push("Double-precision denormals are flushed to zero.".into());
     }
     if target.max_shared_bytes < 64 << 10 {
         differences.push(format!(

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use ash::vk;
 use ironstone_core::threads;
 use ironstone_translate::link::LoadedImages;
-use ironstone_translate::spirv::Target;
+use ironstone_translate::spirv::{Features, Target};
 use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
@@ -27,6 +27,8 @@ pub(crate) struct Gpu {
     /// The driver's address of a byte, less the one that kernels and the core know it by. The first
     /// allocation settles it.
     pub address_bias: OnceLock<u64>,
+    /// The adapter's, less what a test has found untrue.
+    pub tested_features: OnceLock<Features>,
 }
 
 struct HardwareQueue {
@@ -70,14 +72,17 @@ impl Gpu {
             clock_anchor: OnceLock::new(),
             images: LoadedImages::default(),
             address_bias: OnceLock::new(),
+            tested_features: OnceLock::new(),
         })
     }
 
     /// What shaders are generated for, once any memory has been allocated.
     pub fn target(&self) -> Target {
+        let target = self.adapter.target();
         Target {
             address_bias: self.address_bias.get().copied().unwrap_or(0),
-            ..self.adapter.target()
+            features: *self.tested_features.get().unwrap_or(&target.features),
+            ..target
         }
     }
 

@@ -10,6 +10,7 @@ mod discover;
 mod error;
 mod exit;
 mod features;
+mod floats;
 mod gpu;
 mod instance;
 mod memory;

@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 
 use ironstone_core::{Command, Device as _, Error, Memory, MemoryKind, Priority, Tick, VirtualGpu};
 
+use ironstone_translate::spirv::{Division, Support};
+
 use crate::device::Device;
 use crate::discover::{self, Search};
 use crate::memory::Heap;
+use crate::self_test::{execute, tested_features};
 
 /// Runs each test under the validation layer, and again in the set that needs a GPU.
 macro_rules! device_tests {
@@ -31,6 +34,8 @@ macro_rules! device_tests {
 
 device_tests! {
     the_self_test_passes,
+    its_arithmetic_is_as_claimed,
+    division_needs_only_estimates_and_singles,
     allocations_are_aligned_apart_and_reused,
     too_large_an_allocation_leaves_the_device_usable,
     fills_write_exactly_their_range,
@@ -86,6 +91,55 @@ fn a_missing_loader_is_named() {
 
 fn the_self_test_passes(device: &Device) {
     assert_eq!(crate::self_test::run(&device.heaps().unwrap()), Ok(()));
+}
+
+fn its_arithmetic_is_as_claimed(device: &Device) {
+    let heaps = device.heaps().unwrap();
+    let claimed = heaps.gpu.adapter.target().features;
+    assert_eq!(tested_features(&heaps, claimed), Ok(claimed));
+}
+
+#[test]
+fn a_false_claim_to_keep_denormals_is_found_out() {
+    let adapters = discover::adapters(&discover::loaders(), Search::All).unwrap();
+    let lavapipe = adapters.into_iter().find(|adapter| adapter.is_software());
+    let heaps = Device::new(lavapipe.unwrap()).heaps().unwrap();
+    let truth = heaps.gpu.adapter.target().features;
+    let mut claimed = truth;
+    claimed.singles.keeps_denormals = Support::ByDefault;
+    claimed.doubles.keeps_denormals = Support::ByDefault;
+    assert_eq!(tested_features(&heaps, claimed), Ok(truth));
+}
+
+/// The code that an unknown driver gets, which the conformance suite reaches on no known one.
+fn division_needs_only_estimates_and_singles(device: &Device) {
+    const KERNEL: &str = "
+        v3: Words(2) = Load(Global 8B align 8) true, v2
+        v4: I32 = Word(0) v3
+        v5: I32 = Word(1) v3
+        v6: F32 = Bitcast v4
+        v7: F32 = Bitcast v5
+        v8: F32 = FDiv v6, v7
+        v9: F32 = FAbs v7
+        v10: F32 = Sqrt v9
+        v11: I32 = Bitcast v8
+        v12: I32 = Bitcast v10
+        Store(Global 8B align 8) true, v2, v11, v12
+        return";
+    let heaps = device.heaps().unwrap();
+    let mut features = heaps.gpu.target().features;
+    (features.float64, features.singles.division) = (false, Division::Approximate);
+    let below_two = 2f32.next_down();
+    let operands = [
+        1e-45, -3e-42, 1.2e-38, 7e-30, 1.0, below_two, -3.0, 5e25, 3e38,
+    ];
+    let pairs = operands.map(|a| operands.map(|b| [a, b])).concat();
+    let bytes = |pair: [f32; 2]| pair.map(f32::to_le_bytes).concat();
+    let records = Vec::from_iter(pairs.iter().copied().map(bytes));
+    let got = execute(&heaps, features, KERNEL, &records).unwrap();
+    for ([a, b], got) in pairs.into_iter().zip(got) {
+        assert_eq!(got, bytes([a / b, b.abs().sqrt()]), "{a:e} and {b:e}");
+    }
 }
 
 fn allocations_are_aligned_apart_and_reused(device: &Device) {

@@ -64,16 +64,12 @@ fn a_failed_case_fails_the_run_and_says_why() {
 }
 
 #[test]
-fn the_exact_mode_keeps_denormals_on_vulkan() {
-    let mut command = ironstone("conform --device vulkan floats::denormals floats::flushing");
-    let (status, report) = report(command.env("IRONSTONE_EXACT_DENORMALS", "1"));
-    assert_eq!(status, Some(0), "{report}");
-    assert!(
-        report["features"]
-            .as_array()
-            .unwrap()
-            .contains(&"fp32_denormals".into())
+fn the_exact_mode_keeps_and_flushes_denormals_on_vulkan() {
+    let mut command = ironstone(
+        "conform --device vulkan denormals::operations denormals::atomics32 denormals::flushing",
     );
+    let (status, report) = report(command.env(ironstone_translate::EXACT_VARIABLE, "1"));
+    assert_eq!(status, Some(0), "{report}");
 }
 
 #[test]

@@ -10,6 +10,7 @@ macro_rules! case {
 mod builtins;
 mod calls;
 mod control;
+mod denormals;
 mod floats;
 mod grids;
 mod images;
@@ -24,11 +25,12 @@ mod workgroups;
 use crate::Case;
 use crate::program::Program;
 
-const PROGRAMS: [&Program; 14] = [
+const PROGRAMS: [&Program; 15] = [
     &builtins::PROGRAM,
     &calls::PROGRAM,
     &calls::CALLBACKS,
     &control::PROGRAM,
+    &denormals::PROGRAM,
     &floats::PROGRAM,
     &grids::PROGRAM,
     &images::PROGRAM,
@@ -45,6 +47,7 @@ pub(crate) fn all() -> Vec<Case> {
     let in_opencl = [
         integers::cases(),
         floats::cases(),
+        denormals::cases(),
         builtins::cases(),
         control::cases(),
         memory::cases(),

@@ -81,6 +81,15 @@ pub(crate) fn identical<T: Into<f64>>(_column: usize, got: T, expected: T) -> bo
     got.to_bits() == expected.to_bits() || got.is_nan() && expected.is_nan()
 }
 
+/// The lesser, where a number beats a NaN and -0 is below +0.
+pub(crate) fn minimum<T: Into<f64> + Copy>(a: T, b: T) -> T {
+    let (x, y): (f64, f64) = (a.into(), b.into());
+    match y.is_nan() || !x.is_nan() && x.total_cmp(&y).is_lt() {
+        true => a,
+        false => b,
+    }
+}
+
 /// Whether `got` is within `ulps` of `exact`, in a format whose ulp at 1 is `epsilon`.
 pub(crate) fn within(ulps: f64, epsilon: f64, got: f64, exact: f64) -> bool {
     let ulp = exact.abs().log2().floor().exp2() * epsilon;

@@ -137,7 +137,7 @@ fn run(rig: &Rig, fill: fn(&mut Table), group_size: u32) -> Result<()> {
         let mut rows: Vec<_> = results.chunks(columns(checks)).collect();
         for check in checks {
             let mut outcomes = records.iter().zip(&rows);
-            failures.extend(outcomes.find_map(|(record, row)| mistake(rig, check, record, row)));
+            failures.extend(outcomes.find_map(|(record, row)| mistake(check, record, row)));
             rows.iter_mut()
                 .for_each(|row| *row = &row[check.results.len()..]);
         }
@@ -162,7 +162,7 @@ fn kernel(index: usize, checks: &[Check]) -> String {
 }
 
 /// Describes how the first values of `row` differ from the model's.
-fn mistake(rig: &Rig, check: &Check, record: &Record, row: &[u64]) -> Option<String> {
+fn mistake(check: &Check, record: &Record, row: &[u64]) -> Option<String> {
     let expected = (check.model)(record);
     let sources = || {
         check
@@ -171,20 +171,9 @@ fn mistake(rig: &Rig, check: &Check, record: &Record, row: &[u64]) -> Option<Str
             .map(|&(ty, field)| (ty, record[field] & ty.mask()))
     };
     let results = || check.results.iter().copied().zip(expected.iter().copied());
-    let differences = &rig.context.info().differences;
-    let may_be_flushed = |(ty, bits): (Ty, u64)| match ty {
-        // The hardware's approximations flush whatever the mode is.
-        Ty::F32 => {
-            f32::from_bits(bits as u32).is_subnormal()
-                && (!rig.has(Features::FP32_DENORMALS) || check.bound.is_approximate())
-        }
-        Ty::F64 => {
-            f64::from_bits(bits).is_subnormal()
-                && differences
-                    .iter()
-                    .any(|said| said.starts_with("Double-precision denormals"))
-        }
-        _ => false,
+    // The hardware's approximations of singles flush whatever the mode is.
+    let may_be_flushed = |(ty, bits): (Ty, u64)| {
+        ty == Ty::F32 && f32::from_bits(bits as u32).is_subnormal() && check.bound.is_approximate()
     };
     if sources().chain(results()).any(may_be_flushed) {
         return None;

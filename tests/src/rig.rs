@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice_mut};
 use ironstone_code_object::TargetId;
 use ironstone_core::{
-    Address, Allocation, Context, Device, Features, Fill, Function, Grid, Launch, MemoryKind,
-    Module, Operation, Priority, Stream, Transfer,
+    Address, Allocation, Context, Device, Fill, Function, Grid, Launch, MemoryKind, Module,
+    Operation, Priority, Stream, Transfer,
 };
 
 use crate::program::{Program, Variant};
@@ -123,10 +123,6 @@ impl Rig {
 
     pub(crate) fn target(&self) -> Result<TargetId> {
         Ok(self.context.info().isa().parse()?)
-    }
-
-    pub(crate) fn has(&self, features: Features) -> bool {
-        self.context.info().features.contains(features)
     }
 
     pub(crate) fn new_stream(&self) -> ironstone_core::Result<Stream> {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use crate::analysis::{Cfg, KnownBits, Loops, Uniformity};
+use crate::analysis::{Cfg, KnownBits, Loops, Magnitudes, Uniformity};
 use crate::ir::{Function, verify};
 use crate::lower::Abilities;
 use crate::passes::{self, Pass};
@@ -52,6 +52,7 @@ struct ControlFlowAnalyses {
 #[derive(Default)]
 struct ValueAnalyses {
     known_bits: OnceCell<Rc<KnownBits>>,
+    magnitudes: OnceCell<Rc<Magnitudes>>,
     uniformity: OnceCell<Rc<Uniformity>>,
     active_uniformity: OnceCell<Rc<Uniformity>>,
 }
@@ -128,6 +129,11 @@ impl Context {
         cached(&self.values.known_bits, || {
             KnownBits::new(&self.function, self.assumptions)
         })
+    }
+
+    /// How close to zero each float can come.
+    pub fn magnitudes(&self) -> Rc<Magnitudes> {
+        cached(&self.values.magnitudes, || Magnitudes::new(&self.function))
     }
 
     /// Which values are the same in every lane, active or not.

@@ -13,6 +13,7 @@ mod dot;
 pub(crate) mod edit;
 mod element;
 mod eval;
+mod float_format;
 mod matrix;
 mod op;
 mod parse;
@@ -28,6 +29,7 @@ pub use dot::Dot;
 pub use element::Element;
 pub use eval::evaluate;
 pub(crate) use eval::fold;
+pub use float_format::FloatFormat;
 pub use matrix::{MATRIX_SIDE, Matrix};
 pub use op::{
     Access, Approx, AtomicOp, FenceKind, FloatCond, HalfOp, Input, IntCond, Op, Space, Type, Width,
@@ -159,6 +161,8 @@ pub struct KernelFacts {
     pub calls_through_pointers: bool,
     /// The offsets of the kernel's own jumps that can end in [`Trap::UnresolvedJump`].
     pub unresolved_jumps: Vec<u64>,
+    /// Whether the optimiser has left it to the target to flush denormals in all `F32` arithmetic.
+    pub flushes_singles: bool,
 }
 
 impl KernelFacts {

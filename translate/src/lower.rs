@@ -13,7 +13,6 @@ mod lower_matrices;
 mod lower_signalling_nans;
 
 pub(crate) use lower_flat_accesses::is_in_aperture;
-pub(crate) use lower_ldexp::rescue_denormals;
 
 use crate::passes::{Pass, pass};
 
@@ -22,10 +21,12 @@ use crate::passes::{Pass, pass};
 pub struct Abilities {
     /// [`Op::Ldexp`](crate::ir::Op::Ldexp).
     pub ldexp: bool,
-    /// `F32` arithmetic takes and gives denormals as zeros, whatever the kernel asks for.
+    /// All of a kernel's `F32` arithmetic can be made to take and give denormals as zeros.
     pub flushing: bool,
     /// [`Op::Half`](crate::ir::Op::Half) and [`Op::HalfPair`](crate::ir::Op::HalfPair).
     pub halves: bool,
+    /// A kernel that is made to flush `F32` cannot keep the denormals of those two.
+    pub flushing_spoils_halves: bool,
     /// [`Op::Matrix`](crate::ir::Op::Matrix).
     pub matrices: bool,
     /// [`Op::Dot`](crate::ir::Op::Dot) of bytes, unless it saturates.

@@ -29,7 +29,7 @@ mod split_pointer_inductions;
 mod thread_jumps;
 
 use crate::Context;
-use crate::lower::{self, LOWERINGS};
+use crate::lower::LOWERINGS;
 
 /// One transformation of a function.
 #[derive(Clone, Copy)]
@@ -115,10 +115,6 @@ pub(crate) fn run_shared(cx: &mut Context) {
         cx.run_and_simplify(LOWERINGS);
         cx.run_and_simplify(ORDER_LANES);
     } else {
-        cx.run(REMOVE_DEAD_CODE);
-        if cx.abilities.flushing {
-            lower::rescue_denormals(cx);
-        }
         cx.simplify("lifting");
         // The checker must see each access.
         if !cx.is_instrumented() {

@@ -8,6 +8,7 @@ mod arrays;
 mod atomics;
 mod denormals;
 mod disguises;
+mod division;
 mod emit;
 mod float;
 mod halves;
@@ -18,11 +19,14 @@ mod lanes;
 mod memory;
 mod module;
 mod shared_bounds;
+mod speculation;
 mod sync;
 pub(crate) mod turns;
 mod uses;
 
-pub use interface::{Features, Input, Launch, PushConstant, Shader, Target};
+pub use interface::{
+    Division, Features, Floats, Input, Launch, PushConstant, Shader, Support, Target,
+};
 
 use crate::ir::{Inst, KernelFacts, Op, Space, Type};
 use crate::lower::Abilities;
@@ -56,8 +60,9 @@ impl crate::Target for Target {
         let features = &self.features;
         let abilities = Abilities {
             ldexp: false,
-            flushing: !features.keeps_f32_denormals(),
+            flushing: features.singles.flushes_denormals != Support::Lacking,
             halves: features.exact_halves && !features.driver.has(Quirk::UnfusedHalfFma),
+            flushing_spoils_halves: features.driver.has(Quirk::OneDenormalMode),
             matrices: false,
             byte_dot_products: features.integer_dot_product,
             divergence: true,
@@ -90,6 +95,9 @@ fn missing_feature(inst: &Inst, features: &Features) -> Option<&'static str> {
         && features.explicit_shared_layout;
     match inst.op {
         _ if inst.ty == Type::F64 && !features.float64 => Some("double precision"),
+        Op::Fma | Op::FDiv | Op::Sqrt if features.floats(inst.ty).is_inexact => {
+            Some("a fused multiply-add that rounds to nearest")
+        }
         Op::Atomic(Space::Shared, _) if inst.ty.bits() == 64 && !has_shared_atomics => {
             Some("64-bit atomics on shared memory")
         }

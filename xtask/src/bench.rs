@@ -54,6 +54,8 @@ pub struct Args {
 enum Part {
     /// Kernels, launches and copies, with their floors and a chart
     Kernels,
+    /// The kernels on Vulkan beside CUDA, both built to flush single-precision denormals
+    Flushing,
     /// Cold and cached builds beside PoCL's, and builds in parallel
     Builds,
     /// HIP's calls and start-up beside AMD's library, both on the CPU
@@ -102,6 +104,7 @@ pub fn run(args: &Args) -> Result<()> {
     let bench = Bench { args, folder, seed };
     let outcomes = args.parts.iter().map(|part| match part {
         Part::Kernels => bench.kernels(),
+        Part::Flushing => bench.flushing(),
         Part::Builds => bench.builds(),
         Part::Host => bench.host(),
         Part::Scaling => bench.scaling(),

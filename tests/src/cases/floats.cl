@@ -34,18 +34,16 @@ kernel void extremes(global const float *in, global float *out) {
     *out++ = fmin(fmax(a, 0.0f), 1.0f);
 }
 
-kernel void denormals(global const float *in, global float *out) {
-    OPERANDS(float, 9);
-    *out++ = a + b;
-    *out++ = a * b;
-    *out++ = fma(a, b, -a);
-    *out++ = a / b;
-    *out++ = sqrt(fabs(a));
-    *out++ = floor(a);
-    *out++ = fmax(fabs(a), fabs(b));
-    *out++ = a < b;
-    *out++ = a * 0.75;
-}
+#define NEAR_TIES(NAME, T) \
+    kernel void NAME(global const T *in, global T *out) { \
+        OPERANDS(T, 4); \
+        *out++ = a / b; \
+        *out++ = 1 / b; \
+        *out++ = sqrt(a); \
+        *out++ = sqrt(b); \
+    }
+NEAR_TIES(near_ties32, float)
+NEAR_TIES(near_ties64, double)
 
 kernel void to_integers(global const float *in, global long *out) {
     OPERANDS(float, 9);
@@ -133,11 +131,4 @@ kernel void quick_sines(global const float *in, global float *out) {
     OPERANDS(float, 2);
     *out++ = half_sin(a);
     *out++ = half_cos(M_PI_2_F + b);
-}
-
-kernel void tiny_roots(global const float *in, global float *out) {
-    OPERANDS(float, 3);
-    *out++ = cbrt(a);
-    *out++ = cbrt(-b);
-    *out++ = ldexp(b, 30);
 }

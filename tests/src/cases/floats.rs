@@ -6,7 +6,7 @@ use anyhow::Result;
 use half::f16;
 use ironstone_core::Features;
 
-use crate::check::{bracket, each, equal, identical, nearest_half, pairs, within};
+use crate::check::{bracket, each, equal, identical, minimum, nearest_half, pairs, random, within};
 use crate::program::{Program, program};
 use crate::{Case, Rig};
 
@@ -17,15 +17,17 @@ pub(super) fn cases() -> Vec<Case> {
         case!(exact32),
         case!(exact64).needs(Features::FP64),
         case!(extremes).needs(Features::FP64),
-        case!(denormals).needs(Features::FP64),
-        case!(flushing).source_only(),
+        case!(near_ties32),
+        case!(near_ties64).needs(Features::FP64),
         case!(to_integers).needs(Features::FP64),
         case!(from_integers).needs(Features::FP64),
         case!(rounding_modes).source_only(),
         case!(halves).needs(Features::FP16),
         case!(half_conversions).needs(Features::FP16),
+        case!(halves_beside_flushing)
+            .needs(Features::FP16)
+            .source_only(),
         case!(quick_sines),
-        case!(tiny_roots),
         case!(library32),
         case!(library64).needs(Features::FP64),
     ]
@@ -98,95 +100,50 @@ macro_rules! exact {
 exact!(exact32, f32);
 exact!(exact64, f64);
 
-/// A NaN loses to a number in `fmin` and `fmax`.
+/// A NaN loses to a number in `fmin` and `fmax`, and -0 is below +0.
 fn extremes(rig: &Rig) -> Result<()> {
     let inputs = singles();
     let got = rig.map(&PROGRAM, "extremes", 64, &inputs)?;
+    let maximum = |a: f32, b: f32| -minimum(-a, -b);
     let reference = |[a, b]: [f32; 2]| {
-        let clamped = if a.is_nan() { 0.0 } else { a.clamp(0.0, 1.0) };
-        [a.min(b), a.max(b), (a / 2.0).max(b), clamped]
+        let clamped = minimum(maximum(a, 0.0), 1.0);
+        [minimum(a, b), maximum(a, b), maximum(a / 2.0, b), clamped]
     };
-    // Either zero may win over the other.
-    let accepts =
-        |column, got: f32, expected: f32| got == expected || identical(column, got, expected);
-    each::<_, f32, _, 4>(&inputs, &got, reference, accepts)
+    each::<_, f32, _, 4>(&inputs, &got, reference, identical)
 }
 
-/// Denormals, the normals beside them, and the factors that lead there.
-fn tiny_pairs() -> Vec<[f32; 2]> {
-    let edges = [
-        0.0,
-        -0.0,
-        1e-45,
-        -1e-45,
-        f32::MIN_POSITIVE,
-        -1.2e-38,
-        1e-20,
-        0.5,
-        -3e38,
-        f32::NAN,
-    ];
-    pairs(&edges, |rng| match rng.u32(..3) {
-        0 => ordinary(rng) as f32,
-        _ => f32::from_bits(rng.u32(..0x0180_0000) >> rng.u32(..3) | u32::from(rng.bool()) << 31),
-    })
-}
-
-/// A device that claims denormals is exact on them. Any other is exact where there are none.
-fn denormals(rig: &Rig) -> Result<()> {
-    let mut inputs = tiny_pairs();
-    let reference = |[a, b]: [f32; 2]| {
-        let (below, wide) = (f32::from(a < b), f64::from(a) * 0.75);
-        [
-            a + b,
-            a * b,
-            a.mul_add(b, -a),
-            a / b,
-            a.abs().sqrt(),
-            a.floor(),
-            a.abs().max(b.abs()),
-            below,
-            wide as f32,
-        ]
-    };
-    if !rig.has(Features::FP32_DENORMALS) {
-        let is_clear = |pair: &[f32; 2]| {
-            !pair
-                .iter()
-                .chain(&reference(*pair))
-                .any(|x| x.is_subnormal())
-        };
-        inputs
-            .iter_mut()
-            .filter(|pair| !is_clear(pair))
-            .for_each(|pair| *pair = [1.0; 2]);
-    }
-    let got = rig.map(&PROGRAM, "denormals", 64, &inputs)?;
-    each::<_, f32, _, 9>(&inputs, &got, reference, identical)
-}
-
-/// A kernel that asks for denormals to be flushed gets that, on every device.
-fn flushing(rig: &Rig) -> Result<()> {
-    const FLUSHING: Program = program!("flushing.cl", "-cl-denorms-are-zero");
-    let flush = |x: f32| {
-        if x.is_subnormal() {
-            0f32.copysign(x)
-        } else {
-            x
+macro_rules! near_ties {
+    ($name:ident, $float:ident) => {
+        /// Quotients and roots that lie as near as they can to the middle between two floats.
+        fn $name(rig: &Rig) -> Result<()> {
+            const DIGITS: u32 = $float::MANTISSA_DIGITS;
+            let mut inputs = random(1 << 14, |rng| {
+                let ones = (1 << DIGITS) - 1;
+                let b = (rng.u128(..=ones) >> rng.u32(..DIGITS) & !1 ^ ones) | 1 << (DIGITS - 1);
+                // Newton's iteration for the inverse of `b`, modulo a power of two.
+                let step = |x: u128, _| x.wrapping_mul(2u128.wrapping_sub(b.wrapping_mul(x)));
+                let middle = (0..6)
+                    .fold(b, step)
+                    .wrapping_mul(rng.i128(-4..4) as u128 | 1);
+                let product = b * (middle % (2 << DIGITS) | 1 << DIGITS);
+                let a = (product + (1 << DIGITS)) >> (DIGITS + 1);
+                [
+                    a as $float / (1u64 << DIGITS) as $float,
+                    b as $float / 1048576.0,
+                ]
+            });
+            // The root of a power of four, less or more a few ulps, is nearly a tie.
+            for (ulps, [a, _]) in (-128..128).zip(&mut inputs) {
+                *a = $float::from_bits($float::to_bits(4.0).wrapping_add_signed(ulps));
+            }
+            let got = rig.map(&PROGRAM, stringify!($name), 64, &inputs)?;
+            let reference = |[a, b]: [$float; 2]| [a / b, 1.0 / b, a.sqrt(), b.sqrt()];
+            each::<_, $float, _, 4>(&inputs, &got, reference, identical)
         }
     };
-    let inputs = tiny_pairs();
-    let got = rig.map(&FLUSHING, "flushing", 64, &inputs)?;
-    let reference = |pair: [f32; 2]| {
-        let [a, b] = pair.map(flush);
-        [a + b, a * b, a.mul_add(b, b), f32::from(a < b)].map(flush)
-    };
-    // Devices differ on a result that only its rounding makes normal.
-    let accepts = |column, got, expected: f32| {
-        identical(column, got, expected) || expected.abs() == f32::MIN_POSITIVE && got == 0.0
-    };
-    each::<_, f32, _, 4>(&inputs, &got, reference, accepts)
 }
+near_ties!(near_ties32, f32);
+near_ties!(near_ties64, f64);
 
 fn to_integers(rig: &Rig) -> Result<()> {
     let inputs = singles();
@@ -255,12 +212,21 @@ fn rounding_modes(rig: &Rig) -> Result<()> {
 }
 
 fn halves(rig: &Rig) -> Result<()> {
+    halves_of(rig, &PROGRAM)
+}
+
+/// Halves keep their denormals in a kernel that flushes those of singles.
+fn halves_beside_flushing(rig: &Rig) -> Result<()> {
+    halves_of(rig, &program!("floats.cl", "-cl-denorms-are-zero"))
+}
+
+fn halves_of(rig: &Rig, program: &Program) -> Result<()> {
     let edges =
         [0.0, -1.0, 1e-6, 65504.0, f32::INFINITY].map(|value| f16::from_f32(value).to_bits());
     let inputs = pairs(&edges, |rng| {
         rng.u16(0x2c00..0x5400) | u16::from(rng.bool()) << 15
     });
-    let got = rig.map(&PROGRAM, "halves", 64, &inputs)?;
+    let got = rig.map(program, "halves", 64, &inputs)?;
     let rounded = |exact| nearest_half(exact).to_f64();
     let reference = |operands: [u16; 2]| {
         let [a, b] = operands.map(|bits| f16::from_bits(bits).to_f64());
@@ -304,26 +270,6 @@ fn quick_sines(rig: &Rig) -> Result<()> {
     let reference = |[a, b]: [f32; 2]| [f64::from(a).sin(), f64::from(FRAC_PI_2 + b).cos()];
     let accepts = |_, got: f32, exact| within(8192.0, f32::EPSILON.into(), got.into(), exact);
     each::<_, f32, _, 2>(&inputs, &got, reference, accepts)
-}
-
-/// The library first scales a denormal, and a device that made zero of it would give a NaN.
-fn tiny_roots(rig: &Rig) -> Result<()> {
-    let inputs = pairs(&[1e-45, -1e-40, f32::MIN_POSITIVE], |rng| {
-        f32::from_bits(rng.u32(1..0x0100_0000) | u32::from(rng.bool()) << 31)
-    });
-    let got = rig.map(&PROGRAM, "tiny_roots", 64, &inputs)?;
-    let reference = |operands: [f32; 2]| {
-        let [a, b] = operands.map(f64::from);
-        [a.cbrt(), -b.cbrt(), b * 2f64.powi(30)]
-    };
-    let flushes = !rig.has(Features::FP32_DENORMALS);
-    let accepts = |column, got: f32, exact: f64| {
-        let may_be_zero =
-            flushes && column < 2 && exact.abs() < f64::from(f32::MIN_POSITIVE).cbrt();
-        (f64::from(got) / exact - 1.0).abs() < 1e-6
-            || (may_be_zero && got.abs() < f32::MIN_POSITIVE)
-    };
-    each::<_, f32, _, 3>(&inputs, &got, reference, accepts)
 }
 
 macro_rules! library {

@@ -79,6 +79,7 @@ fn read_header(line: &str) -> Parsed<Function> {
             ["dynamic_stack"] => facts.dynamic_stack = true,
             ["shared_aperture"] => facts.knows_shared_aperture = true,
             ["private_aperture"] => facts.knows_private_aperture = true,
+            ["flushes_singles"] => facts.flushes_singles = true,
             ["shared", bytes] => facts.shared_size = number(bytes)?,
             ["private", bytes] => facts.private_size = number(bytes)?,
             ["arguments", bytes] => facts.kernarg_size = number(bytes)?,

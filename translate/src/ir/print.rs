@@ -61,6 +61,7 @@ impl Function {
             ("dynamic_stack", facts.dynamic_stack),
             ("shared_aperture", facts.knows_shared_aperture),
             ("private_aperture", facts.knows_private_aperture),
+            ("flushes_singles", facts.flushes_singles),
         ];
         for (name, _) in flags.into_iter().filter(|&(_, holds)| holds) {
             write!(f, ", {name}")?;

@@ -6,7 +6,8 @@ use crate::rewrite::{Rewriter, with_rule};
 
 pub fn run(cx: &mut Context) {
     let is_on_halves = |op| matches!(op, Op::Half(_) | Op::HalfPair(_));
-    if cx.abilities.halves || !cx.function().has(is_on_halves) {
+    let is_spoilt = cx.abilities.flushing_spoils_halves && cx.function().facts.flushes_singles;
+    if cx.abilities.halves && !is_spoilt || !cx.function().has(is_on_halves) {
         return;
     }
     with_rule(cx, |rewriter, value| match rewriter.op(value) {

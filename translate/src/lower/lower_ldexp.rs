@@ -1,54 +1,22 @@
 //! Scaling by a power of two, as multiplications.
 
 use crate::Context;
-use crate::ir::{Approx, Function, IntCond, Op, Type, Value};
+use crate::ir::{FloatCond, FloatFormat, Op, Type, Value};
 use crate::rewrite::{Rewriter, with_rule};
 
-fn scales(function: &Function) -> bool {
-    (function.values()).any(|value| function[value].op == Op::Ldexp)
-}
-
-/// For a target that flushes: a constant scaling that makes every denormal normal reads the bits.
-/// The math library starts so on a denormal, and `cbrtf` would go on to make a NaN of the zero.
-pub fn rescue_denormals(cx: &mut Context) {
-    const FRACTION_BITS: u64 = 23;
-    if !scales(cx.function()) {
+pub fn run(cx: &mut Context) {
+    if cx.abilities.ldexp || !cx.function().has(|op| op == Op::Ldexp) {
         return;
     }
-    with_rule(cx, |rewriter, value| {
-        let [x, exponent] = rewriter.operands(value, Op::Ldexp)?;
-        let power = rewriter.function.constant(exponent)?;
-        let is_kept = rewriter.ty(x) == Type::F32 && rewriter.op(x) != Op::Flush;
-        if !is_kept || !(FRACTION_BITS..=bias(Type::F32) as u64).contains(&power) {
-            return None;
-        }
-        let bits = rewriter.emit(Op::Bitcast, Type::I32, &[x]);
-        let [sign, field, fraction] = [-0.0, f32::INFINITY, f32::MIN_POSITIVE.next_down()]
-            .map(|mask| rewriter.with_constant(Op::And, bits, mask.to_bits().into()));
-        let units = rewriter.emit(Op::IntToFloat { signed: true }, Type::F32, &[fraction]);
-        let unit = (power - FRACTION_BITS + 1) << FRACTION_BITS;
-        let unit = rewriter.with_constant(Op::Or, sign, unit);
-        let unit = rewriter.emit(Op::Bitcast, Type::F32, &[unit]);
-        let is_tiny = rewriter.with_constant(Op::ICmp(IntCond::Eq), field, 0);
-        let rescued = rewriter.apply(Op::FMul, &[units, unit]);
-        let usual = rewriter.ldexp_rule(x, exponent)?;
-        Some(rewriter.select(is_tiny, rescued, usual))
-    });
-}
-
-pub fn run(cx: &mut Context) {
-    if cx.abilities.ldexp || !scales(cx.function()) {
-        return;
+    if !cx.is_exact() {
+        with_rule(cx, |rewriter, value| {
+            with_guarded_scaling(rewriter, value, &mut Vec::new())
+        });
     }
     // Three normal powers of two span every exponent that matters. The largest step comes last:
     // a product that was rounded before it is too small to leave anything.
     with_rule(cx, |rewriter, value| {
         let [x, mut exponent] = rewriter.operands(value, Op::Ldexp)?;
-        if !rewriter.is_exact
-            && let Some(scaled) = finish_exponential(rewriter, x, exponent)
-        {
-            return Some(scaled);
-        }
         let bias = bias(rewriter.ty(x));
         let steps = [(); 3].map(|()| {
             let floored = rewriter.with_constant(Op::MaxS, exponent, (1 - bias) as u64);
@@ -63,50 +31,89 @@ pub fn run(cx: &mut Context) {
     });
 }
 
-/// `expf` ends in `exp2(p - round(p)) * 2^round(p)`. The first factor is near one, or a NaN if the
-/// exponent is, so two steps do; and adding a large constant converts the exponent to an integer.
-fn finish_exponential(rewriter: &mut Rewriter<'_>, x: Value, exponent: Value) -> Option<Value> {
-    const UNITS_IN_LAST_PLACE: f32 = 12_582_912.0;
-    let [reduced] = rewriter.operands(x, Op::Approx(Approx::Exp2))?;
-    let [whole] = rewriter.operands(exponent, Op::FloatToInt { signed: true })?;
-    if rewriter.op(whole) != Op::RoundEven || !is_term_of(rewriter, whole, reduced, 4) {
-        return None;
+/// `expf` and its kin choose zero or infinity for an argument beyond two limits. Those bound the
+/// exponent of the scaling that is chosen otherwise, which can then be done in fewer steps.
+///
+/// Gives `value` with that scaling, if it is such a choice. `guards` are the conditions that are
+/// false wherever `value` is chosen.
+fn with_guarded_scaling(
+    rewriter: &mut Rewriter<'_>,
+    value: Value,
+    guards: &mut Vec<Value>,
+) -> Option<Value> {
+    if let [first, second] = guards[..] {
+        let [x, exponent] = rewriter.operands(value, Op::Ldexp)?;
+        let [whole] = rewriter.operands(exponent, Op::FloatToInt { signed: true })?;
+        let is_bounded = |guards| is_within_two_steps(rewriter, whole, guards) == Some(true);
+        let is_proved = rewriter.ty(x) == Type::F32
+            && (is_bounded([first, second]) || is_bounded([second, first]))
+            && inherits_nan(rewriter, x, whole, 6);
+        return is_proved.then(|| scale_in_two_steps(rewriter, x, whole));
     }
-    let steps = [
-        (Op::FMax, -252.0),
-        (Op::FMin, 254.0),
-        (Op::FAdd, UNITS_IN_LAST_PLACE + 254.0),
-    ];
-    let biased = steps.into_iter().fold(whole, |value, (op, constant)| {
-        rewriter.with_constant(op, value, constant.to_bits().into())
-    });
-    let bits = rewriter.emit(Op::Bitcast, Type::I32, &[biased]);
-    let [halved, both] = [22, 23].map(|count| rewriter.with_constant(Op::Shl, bits, count));
-    let first = rewriter.with_constant(Op::And, halved, f32::INFINITY.to_bits().into());
-    let second = rewriter.apply(Op::Sub, &[both, first]);
-    Some([first, second].into_iter().fold(x, |x, bits| {
-        let factor = rewriter.emit(Op::Bitcast, Type::F32, &[bits]);
-        rewriter.apply(Op::FMul, &[x, factor])
-    }))
+    let [guard, limit, usual] = rewriter.operands(value, Op::Select)?;
+    guards.push(guard);
+    let usual = with_guarded_scaling(rewriter, usual, guards)?;
+    Some(rewriter.select(guard, limit, usual))
 }
 
-fn is_term_of(rewriter: &Rewriter<'_>, term: Value, sum: Value, depth: u32) -> bool {
-    let inst = &rewriter.function[sum];
-    let is_sum = depth > 0
-        && matches!(
-            inst.op,
-            Op::FAdd | Op::FSub | Op::FNeg | Op::Fma | Op::Select
-        );
-    sum == term
-        || is_sum
-            && inst
-                .args
-                .iter()
-                .any(|&arg| is_term_of(rewriter, term, arg, depth - 1))
+/// Whether `whole` is a NaN, or an integer that two normal exponents add up to, given that its
+/// argument is neither too low nor too high.
+fn is_within_two_steps(
+    rewriter: &Rewriter<'_>,
+    whole: Value,
+    [too_low, too_high]: [Value; 2],
+) -> Option<bool> {
+    let [product] = rewriter.operands(whole, Op::RoundEven)?;
+    let (argument, factor) = rewriter.constant_operand(product, Op::FMul)?;
+    let [below, least] = rewriter.operands(too_low, Op::FCmp(FloatCond::Lt))?;
+    let [most, above] = rewriter.operands(too_high, Op::FCmp(FloatCond::Lt))?;
+    let single = |bits: u64| f32::from_bits(bits as u32);
+    let fits = |limit| {
+        let limit = rewriter.function.constant(limit);
+        limit.is_some_and(|limit| (single(limit) * single(factor)).abs() <= 252.0)
+    };
+    let is_single = rewriter.ty(argument) == Type::F32;
+    Some(is_single && [below, above] == [argument; 2] && fits(least) && fits(most))
+}
+
+/// Whether `value` is a NaN whenever `source` is.
+fn inherits_nan(rewriter: &Rewriter<'_>, value: Value, source: Value, depth: u32) -> bool {
+    let inst = &rewriter.function[value];
+    let carriers = match (inst.op, &inst.args[..]) {
+        (Op::FAdd | Op::FSub | Op::FNeg | Op::Fma | Op::Approx(_), operands) => operands,
+        // A NaN is below no limit, so it is not replaced.
+        (Op::Select, &[is_low, _, usual])
+            if let Some([tested, _]) = rewriter.operands(is_low, Op::FCmp(FloatCond::Lt))
+                && tested == usual =>
+        {
+            &inst.args[2..]
+        }
+        _ => &[],
+    };
+    let inherits = |&arg: &Value| inherits_nan(rewriter, arg, source, depth - 1);
+    value == source || depth > 0 && carriers.iter().any(inherits)
+}
+
+/// `x * 2^whole`, for an integer from -252 to 252. If `x` is a NaN, `whole` may be anything.
+fn scale_in_two_steps(rewriter: &mut Rewriter<'_>, x: Value, whole: Value) -> Value {
+    // Its last place is the units, so a sum with it has the integer in its low bits.
+    const SHIFTER: f32 = (3 << 22) as f32;
+    let (zero, bias) = (u64::from(SHIFTER.to_bits()), bias(Type::F32) as u64);
+    let sum = rewriter.with_constant(Op::FAdd, whole, (SHIFTER + bias as f32).to_bits().into());
+    let biased = rewriter.emit(Op::Bitcast, Type::I32, &[sum]);
+    let floored = rewriter.with_constant(Op::MaxS, biased, zero + 1);
+    let last = rewriter.with_constant(Op::MinS, floored, zero + 2 * bias);
+    let rest = rewriter.apply(Op::Sub, &[biased, last]);
+    let first = rewriter.with_constant(Op::Add, rest, bias);
+    [first, last].into_iter().fold(x, |x, field| {
+        let bits = rewriter.with_constant(Op::Shl, field, 23);
+        let factor = rewriter.emit(Op::Bitcast, Type::F32, &[bits]);
+        rewriter.apply(Op::FMul, &[x, factor])
+    })
 }
 
 fn bias(ty: Type) -> i32 {
-    if ty == Type::F32 { 127 } else { 1023 }
+    FloatFormat::of(ty).bias
 }
 
 impl Rewriter<'_> {

@@ -53,6 +53,19 @@ quirks! {
     UnfusedHalfFma: Lavapipe,
     /// It keeps the denormals of halves and rounds them to nearest, but has no controls that say so.
     NoHalfControls: Lavapipe,
+    /// It has one mode for denormals: singles keep theirs in a shader that asks it of halves, and so do
+    /// the sums and products of one that asks for `RoundingModeRTE`. Doubles always keep theirs.
+    OneDenormalMode: Nvidia,
+    /// Its multiply-add of singles flushes denormals in any mode.
+    FlushingFma: Nvidia,
+    /// It flushes the denormals of singles in a shader that asks for nothing, and has no control that says so.
+    UnreportedFlushing: Nvidia | Lavapipe,
+    /// Its square root of singles is an estimate, and so is its division without `RoundingModeRTE`.
+    RoughSingleDivision: Nvidia | Other,
+    /// Those of doubles are too, and it is not known that refining either gives the nearest result.
+    RoughDivision: Other,
+    /// Either zero may win its `min` and `max`.
+    UnorderedZeros: Lavapipe | Other,
     /// It gives back a single unrounded from a narrowing to a half and a widening.
     DropsHalfRounding: Nvidia | Other,
     /// It gives zero for the swap of a 16-bit value's bytes.

@@ -1,6 +1,7 @@
 //! Atomic operations. Those that Vulkan lacks are compare-and-swap loops.
 
 use super::emit::Emitter;
+use super::float::Denormals;
 use super::memory::{Place, widest_scope};
 use super::module::{Pointer, Ty, Val, ids};
 use super::shared_bounds::Direction;
@@ -47,11 +48,25 @@ impl Emitter<'_> {
             AtomicOp::MaxU => Op::AtomicUMax,
             AtomicOp::FAdd if let Some(capability) = self.float_addition(ty, place.memory) => {
                 m.require_extension("SPV_EXT_shader_atomic_float_add", capability);
-                Op::AtomicFAddEXT
+                return self.add_float(place, operands[0], combine);
             }
             _ => return m.bitcast(ty, self.update(self.pointer(place, ty.as_int()), combine)),
         };
         self.relaxed(native, self.pointer(place, ty), operands)
+    }
+
+    /// The device's own addition may flush, whatever the shader's mode. That changes nothing if
+    /// the addend is so large that it absorbs any denormal, and leaves none when it cancels.
+    fn add_float(&self, place: Place, addend: Val, combine: impl FnOnce(Val) -> Val) -> Val {
+        let (m, ty, format) = (self.module, addend.ty, addend.ty.format());
+        let native = || self.relaxed(Op::AtomicFAddEXT, self.pointer(place, ty), &[addend]);
+        if self.float_mode().denormals(ty) == Denormals::Flushed {
+            return native();
+        }
+        let limit = format.power_of_two(format.min_exponent() + format.fraction_bits + 2);
+        let swapped = || m.bitcast(ty, self.update(self.pointer(place, ty.as_int()), combine));
+        let is_tiny = m.below(m.magnitude(addend), limit);
+        m.branch(is_tiny, || smallvec![swapped()], || smallvec![native()])[0]
     }
 
     /// What it takes for the device itself to add a float to `memory`, if it can.
@@ -61,8 +76,8 @@ impl Emitter<'_> {
             let is_native = features.float64_atomic_add && matches!(memory, Memory::Buffer);
             return is_native.then_some(Capability::AtomicFloat64AddEXT);
         }
-        let is_native = features.float32_atomic_add && !features.emulate_denormals;
-        (is_native && !self.has_only_words(memory)).then_some(Capability::AtomicFloat32AddEXT)
+        (features.float32_atomic_add && !self.has_only_words(memory))
+            .then_some(Capability::AtomicFloat32AddEXT)
     }
 
     /// Atomically replaces the integer at `pointer` by a function of it, and gives the old value.
@@ -72,13 +87,12 @@ impl Emitter<'_> {
         m.set(seen, self.relaxed(Op::AtomicLoad, pointer, &[]));
         m.repeat(|| {
             let expected = m.get(seen);
-            let found = self.relaxed(
-                Op::AtomicCompareExchange,
-                pointer,
-                &[new(expected), expected],
-            );
-            m.set(seen, found);
-            m.compare(IntCond::Ne, found, expected)
+            let wanted = new(expected);
+            // An update that changes nothing, such as adding zero, took effect when it read.
+            let changes = m.compare(IntCond::Ne, wanted, expected);
+            let found = self.relaxed(Op::AtomicCompareExchange, pointer, &[wanted, expected]);
+            m.set(seen, m.select(changes, found, expected));
+            m.and(changes, m.compare(IntCond::Ne, found, expected))
         });
         m.get(seen)
     }
@@ -124,6 +138,9 @@ impl Emitter<'_> {
             AtomicOp::DecWrap => {
                 return m.select(m.below(m.add(old, u64::MAX), x), m.add(old, u64::MAX), x);
             }
+            AtomicOp::FAdd if self.float_mode().denormals(x.ty) == Denormals::Emulated => {
+                return m.fma_keeping_denormals(m.as_fma(ir::Op::FAdd, &[old, x]));
+            }
             AtomicOp::FAdd => ir::Op::FAdd,
             AtomicOp::FMin => ir::Op::FMin,
             AtomicOp::FMax => ir::Op::FMax,
@@ -139,7 +156,7 @@ impl Emitter<'_> {
         };
         let result = m
             .integer_op(plain, x.ty, &[old, x])
-            .or_else(|| m.float_op(plain, x.ty, &[old, x], &self.target.features))
+            .or_else(|| m.float_op(plain, x.ty, &[old, x], self.float_mode()))
             .expect("these operations work within a lane");
         if !matches!(op, AtomicOp::FMin | AtomicOp::FMax) {
             return result;

@@ -9,11 +9,12 @@ use super::interface::{Input, Launch, Shader, Target};
 use super::memory::Flags;
 use super::module::{Module, Pointer, Ty, Val, Vals};
 use super::shared_bounds::SharedBounds;
+use super::speculation::Run;
 use super::sync::Attendance;
 use super::turns::{Turns, polling_latches};
 use super::uses::{Uses, find_uses};
-use crate::analysis::Uniformity;
-use crate::ir::{Block, Function, Inst, Op, Space, Terminator, Type, Value};
+use crate::analysis::{Magnitudes, Uniformity};
+use crate::ir::{Block, Function, Op, Space, Terminator, Type, Value};
 use crate::simt::ordering::{
     self, Unordered, barriers_are_convergent, fence_scopes, unordered_before,
 };
@@ -47,6 +48,8 @@ pub(super) struct Emitter<'a> {
     pub synchronises: bool,
     /// Whether it has a coherent load from global memory.
     pub polls_memory: bool,
+    pub magnitudes: Rc<Magnitudes>,
+    pub run: Run,
     disguises: Vec<Option<Disguise>>,
     uniformity: Rc<Uniformity>,
     uses: Vec<Uses>,
@@ -54,7 +57,7 @@ pub(super) struct Emitter<'a> {
     homes: Vec<Block>,
     current: Block,
     /// What each value was emitted as: its parts in order, and within each part its words.
-    values: Vec<Vals>,
+    pub values: Vec<Vals>,
     /// The variables of the values that escape their block's scope.
     escaped: FxHashMap<Value, Vec<Pointer>>,
     /// The variables through which each phi gets its argument.
@@ -204,6 +207,8 @@ impl<'a> Emitter<'a> {
             synchronises: function.has(|op| matches!(op, Op::Barrier | Op::Fence(_))),
             polls_memory: function.has(|op| matches!(op, Op::Load(access) if access.coherent && access.space == Space::Global),
             ),
+            magnitudes: cx.magnitudes(),
+            run: Run::default(),
             disguises,
             uniformity: cx.uniformity(),
             homes: function.defining_blocks(),
@@ -273,7 +278,12 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
         }
     }
 
-    fn part_count(&self, value: Value) -> u32 {
+    /// Whether `value` is in the current block, so that its operands can be read here.
+    pub fn is_local(&self, value: Value) -> bool {
+        self.homes[value.index()] == self.current
+    }
+
+    pub fn part_count(&self, value: Value) -> u32 {
         if self.uniformity.is_uniform(value) {
             1
         } else {
@@ -281,7 +291,7 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
         }
     }
 
-    fn define(&mut self, value: Value, parts: Vals) {
+    pub fn define(&mut self, value: Value, parts: Vals) {
         if self.uses[value.index()].escapes {
             let variables: Vec<_> = parts
                 .iter()
@@ -297,43 +307,9 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
     }
 
     fn execution_modes(&self) {
-        let (m, features) = (self.module, &self.target.features);
-        m.execution_mode(ExecutionMode::LocalSize, &[self.lanes.invocations(), 1, 1]);
-        let uses = |test: fn(&Inst) -> bool| self.function.insts.iter().any(test);
-        let has_halves = features.exact_halves
-            && !self.has(Quirk::NoHalfControls)
-            && uses(|inst| {
-                matches!(
-                    inst.op,
-                    Op::HalfToFloat | Op::FloatToHalf | Op::Half(_) | Op::HalfPair(_)
-                )
-            });
-        for (bits, is_used, keeps_denormals) in [
-            (16, has_halves, true),
-            (
-                32,
-                uses(|inst| inst.ty == Type::F32),
-                features.denormals_f32,
-            ),
-            (
-                64,
-                uses(|inst| inst.ty == Type::F64),
-                features.denormals_f64,
-            ),
-        ] {
-            if is_used && features.preserve_special_floats {
-                m.require(Capability::SignedZeroInfNanPreserve);
-                m.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[bits]);
-            }
-            if is_used && keeps_denormals {
-                m.require(Capability::DenormPreserve);
-                m.execution_mode(ExecutionMode::DenormPreserve, &[bits]);
-            }
-        }
-        if has_halves {
-            m.require(Capability::RoundingModeRTE);
-            m.execution_mode(ExecutionMode::RoundingModeRTE, &[16]);
-        }
+        let local_size = [self.lanes.invocations(), 1, 1];
+        (self.module).execution_mode(ExecutionMode::LocalSize, &local_size);
+        self.declare_float_controls();
     }
 
     fn nodes(&mut self, nodes: &[Node]) {
@@ -386,10 +362,11 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
         let (m, function) = (self.module, self.function);
         self.current = block;
         for value in function[block].values() {
-            if self.uses[value.index()].is_live {
+            if self.uses[value.index()].is_live && !self.joins_run(value) {
                 self.instruction(value);
             }
         }
+        self.end_run();
         self.flush();
         if (self.turns.as_ref()).is_some_and(|turns| turns.latches.contains(&block)) {
             self.round();
@@ -471,7 +448,7 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
         self.define(value, parts);
     }
 
-    fn lanewise(&self, value: Value, part: u32) -> Val {
+    pub fn lanewise(&self, value: Value, part: u32) -> Val {
         let m = self.module;
         let inst = &self.function[value];
         let args = || {
@@ -485,8 +462,7 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
             (Op::Input(input), _) => self.position(input, part),
             (Op::Word(index), _) => self.word(inst.args[0], part, index.into()),
             (Op::FNeg | Op::FAbs, _)
-                if self.uses[value.index()].bits_matter
-                    || self.target.features.emulate_denormals =>
+                if self.uses[value.index()].bits_matter || self.is_emulated(inst.ty) =>
             {
                 m.change_sign(inst.op, args()[0])
             }
@@ -498,7 +474,7 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
                 }
                 let result = m
                     .integer_op(op, ty, &args)
-                    .or_else(|| m.float_op(op, ty, &args, &self.target.features))
+                    .or_else(|| m.float_op(op, ty, &args, self.float_mode_of(value)))
                     .unwrap_or_else(|| unreachable!("the optimiser removes {op:?}"));
                 match disguise {
                     Some(Disguise::Result) => self.disguised(result),
@@ -560,14 +536,14 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
         (!is_harmless && self.function.constant(inst.args[0]) != Some(1)).then(|| inst.args[0])
     }
 
-    fn waits_for_batch(&self, value: Value) -> bool {
+    pub fn waits_for_batch(&self, value: Value) -> bool {
         self.function[value]
             .args
             .iter()
             .any(|arg| self.batch.contains(arg))
     }
 
-    fn flush(&mut self) {
+    pub fn flush(&mut self) {
         let batch = std::mem::take(&mut self.batch);
         let Some(&first) = batch.first() else { return };
         self.attribute_to(self.function[first].origin);
@@ -655,7 +631,7 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
 }
 
 /// The type of one word or element of a `ty`.
-fn scalar(ty: Type) -> Ty {
+pub(super) fn scalar(ty: Type) -> Ty {
     match ty {
         Type::Bool => Ty::Bool,
         Type::I64 => Ty::U64,

@@ -1,57 +1,176 @@
 //! Floating-point expressions, with the accuracy that the IR demands and Vulkan does not promise.
 
+use super::emit::Emitter;
 use super::integer::IntoVal;
-use super::interface::Features;
+use super::interface::{Division, Features, Floats, Support};
 use super::module::{Module, Ty, Val};
-use crate::ir::{self, Approx, FloatCond};
+use crate::analysis::tells_denormals;
+use crate::ir::{self, Approx, FloatCond, Value};
 use crate::simt::Quirk;
-use rspirv::spirv::{Decoration, GLOp, Op};
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, GLOp, Op};
 use smallvec::smallvec;
 use std::f64::consts::{LN_2, LOG2_E, TAU};
 
 pub(super) const MANTISSA_BITS: u64 = 23;
-const ONE_BITS: u64 = 0x3f80_0000;
 pub(super) const INFINITY_BITS: u64 = 0x7f80_0000;
 pub(super) const MAGNITUDE: u64 = 0x7fff_ffff;
 
-impl Module {
-    /// One lane of an operation on floats, or `None` if `op` is not one.
-    pub fn float_op(&self, op: ir::Op, ty: Ty, args: &[Val], features: &Features) -> Option<Val> {
-        let emulated = features
-            .emulate_denormals
-            .then(|| self.keeping_denormals(op, ty, args, features));
-        emulated
-            .flatten()
-            .or_else(|| self.device_float_op(op, ty, args, features))
+/// What becomes of the denormals of one width.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Denormals {
+    /// The device keeps them, or there are none.
+    Kept,
+    /// The shader's own code keeps them.
+    Emulated,
+    /// The device flushes them, as the kernel asks.
+    Flushed,
+}
+
+/// How a shader's arithmetic is done.
+#[derive(Clone, Copy)]
+pub(super) struct FloatMode<'a> {
+    features: &'a Features,
+    flushes_singles: bool,
+    may_meet_denormals: bool,
+}
+
+impl FloatMode<'_> {
+    pub fn floats(&self, ty: Ty) -> &Floats {
+        match ty {
+            Ty::F64 => &self.features.doubles,
+            _ => &self.features.singles,
+        }
     }
 
-    /// Like [`Self::float_op`], with denormals left to the device.
-    pub fn device_float_op(
-        &self,
-        op: ir::Op,
-        ty: Ty,
-        args: &[Val],
-        features: &Features,
-    ) -> Option<Val> {
+    pub fn divides_exactly(&self, ty: Ty) -> bool {
+        let floats = self.floats(ty);
+        let asks_for_rounding = floats.rounds_to_nearest && !self.forgoes_controls();
+        floats.division == Division::Exact
+            || floats.division == Division::Refinable && asks_for_rounding
+    }
+
+    /// Whether the shader must not ask for controls that would stop the device from flushing.
+    fn forgoes_controls(&self) -> bool {
+        self.flushes_singles && self.features.driver.has(Quirk::OneDenormalMode)
+    }
+
+    pub fn denormals(&self, ty: Ty) -> Denormals {
+        if ty == Ty::F32 && self.flushes_singles {
+            Denormals::Flushed
+        } else if self.may_meet_denormals && self.floats(ty).keeps_denormals == Support::Lacking {
+            Denormals::Emulated
+        } else {
+            Denormals::Kept
+        }
+    }
+}
+
+impl<'a> Emitter<'a> {
+    pub fn float_mode(&self) -> FloatMode<'a> {
+        FloatMode {
+            features: &self.target.features,
+            flushes_singles: self.function.facts.flushes_singles,
+            may_meet_denormals: true,
+        }
+    }
+
+    /// The mode for the instruction `value`, which emulates only if that may meet a denormal.
+    pub fn float_mode_of(&self, value: Value) -> FloatMode<'a> {
+        let (function, magnitudes) = (self.function, &self.magnitudes);
+        let mut values = function[value].args.iter().copied().chain([value]);
+        FloatMode {
+            may_meet_denormals: tells_denormals(function, &function[value])
+                && values.any(|value| magnitudes.may_be_denormal(function, value)),
+            ..self.float_mode()
+        }
+    }
+
+    /// Asks for the same in every shader, since a device may not let two widths differ.
+    pub fn declare_float_controls(&self) {
+        use ExecutionMode::{
+            DenormFlushToZero, DenormPreserve, RoundingModeRTE, SignedZeroInfNanPreserve,
+        };
+        let (m, features) = (self.module, &self.target.features);
+        let halves =
+            (features.exact_halves && !self.has(Quirk::NoHalfControls)).then_some(Floats::IEEE);
+        let (mut halves, mut singles) = (halves.unwrap_or_default(), features.singles);
+        if self.float_mode().forgoes_controls() {
+            (halves.keeps_denormals, singles.rounds_to_nearest) = (Support::Lacking, false);
+        }
+        let widths = [
+            (16, halves, false),
+            (32, singles, self.function.facts.flushes_singles),
+            (64, features.doubles, false),
+        ];
+        for (bits, floats, flushes) in widths {
+            let controls = [
+                (
+                    floats.preserves_specials,
+                    Capability::SignedZeroInfNanPreserve,
+                    SignedZeroInfNanPreserve,
+                ),
+                (
+                    floats.rounds_to_nearest,
+                    Capability::RoundingModeRTE,
+                    RoundingModeRTE,
+                ),
+                (
+                    !flushes && floats.keeps_denormals == Support::OnRequest,
+                    Capability::DenormPreserve,
+                    DenormPreserve,
+                ),
+                (
+                    flushes && floats.flushes_denormals == Support::OnRequest,
+                    Capability::DenormFlushToZero,
+                    DenormFlushToZero,
+                ),
+            ];
+            for (_, capability, mode) in controls.into_iter().filter(|control| control.0) {
+                m.require(capability);
+                m.execution_mode(mode, &[bits]);
+            }
+        }
+    }
+}
+
+impl Module {
+    /// One lane of an operation on floats, or `None` if `op` is not one. A sum or a product is
+    /// always the device's own: [`super::speculation`] sees to their denormals.
+    pub fn float_op(&self, op: ir::Op, ty: Ty, args: &[Val], mode: FloatMode) -> Option<Val> {
         let a = *args.first()?;
+        // A double's denormals are far below what a conversion to a single can tell from zero.
+        let width = if op == ir::Op::FloatCast {
+            Ty::F32
+        } else {
+            a.ty
+        };
+        let is_emulated = mode.denormals(width) == Denormals::Emulated;
+        if is_emulated && let Some(result) = self.keeping_denormals(op, ty, args) {
+            return Some(result);
+        }
         Some(match op {
             ir::Op::FAdd => self.exact(Op::FAdd, a, args[1]),
             ir::Op::FSub => self.exact(Op::FSub, a, args[1]),
             ir::Op::FMul => self.exact(Op::FMul, a, args[1]),
             ir::Op::Fma => self.fma(a, args[1], args[2]),
-            ir::Op::FDiv if ty == Ty::F32 => self.divide(a, args[1], features),
-            ir::Op::FDiv => self.exact(Op::FDiv, a, args[1]),
-            ir::Op::Sqrt if ty == Ty::F32 => self.square_root(a, features),
-            ir::Op::Sqrt => self.glsl(GLOp::Sqrt, ty, args),
+            ir::Op::FDiv => self.divide(a, args[1], mode),
+            ir::Op::Sqrt => self.square_root(a, mode),
             ir::Op::FNeg => self.negate(a),
             ir::Op::FAbs => self.glsl(GLOp::FAbs, ty, args),
-            ir::Op::FMin => self.glsl(GLOp::NMin, ty, args),
-            ir::Op::FMax => self.glsl(GLOp::NMax, ty, args),
+            ir::Op::FMin => self.extremum(GLOp::NMin, Op::BitwiseOr, [a, args[1]], mode),
+            ir::Op::FMax => self.extremum(GLOp::NMax, Op::BitwiseAnd, [a, args[1]], mode),
             ir::Op::Floor => self.glsl(GLOp::Floor, ty, args),
             ir::Op::Ceil => self.glsl(GLOp::Ceil, ty, args),
             ir::Op::Trunc => self.glsl(GLOp::Trunc, ty, args),
             ir::Op::RoundEven => self.glsl(GLOp::RoundEven, ty, args),
-            ir::Op::Approx(function) => self.approximate(function, a, features),
+            // The compiler's exact root corrects this one by an ulp, and Vulkan allows more error.
+            ir::Op::Approx(Approx::Sqrt) if mode.floats(ty).division == Division::Approximate => {
+                self.square_root(a, mode)
+            }
+            ir::Op::Approx(function) if is_emulated => {
+                self.approximate_keeping_denormals(function, a, mode)
+            }
+            ir::Op::Approx(function) => self.approximate(function, a, mode),
             ir::Op::FCmp(cond) => self.compare_floats(cond, a, args[1]),
             ir::Op::IntToFloat { signed } => self.op(
                 if signed {
@@ -65,8 +184,24 @@ impl Module {
             ir::Op::FloatToInt { signed } => self.saturate(a, signed),
             // Mesa would cancel a narrowing against the widening that follows it.
             ir::Op::FloatCast => self.uncontracted(self.op(Op::FConvert, ty, args)),
-            _ => return self.half_op(op, args, features),
+            _ => return self.half_op(op, args, mode.features),
         })
+    }
+
+    /// Equal operands differ at most in sign, which `tie` settles.
+    fn extremum(&self, extremum: GLOp, tie: Op, [a, b]: [Val; 2], mode: FloatMode) -> Val {
+        let usual = self.glsl(extremum, a.ty, &[a, b]);
+        let is_normal = |x| (self.bits_of(x)).is_some_and(|x| x & a.ty.format().infinity() != 0);
+        if !mode.features.driver.has(Quirk::UnorderedZeros)
+            || a == b
+            || is_normal(a)
+            || is_normal(b)
+        {
+            return usual;
+        }
+        let tied = self.op(tie, a.ty.as_int(), &[self.bits(a), self.bits(b)]);
+        let is_tie = self.compare_floats(FloatCond::Eq, a, b);
+        self.bitcast(a.ty, self.select(is_tie, tied, self.bits(usual)))
     }
 
     /// `FNeg` or `FAbs` that keeps the other bits, where the float instruction may flush a
@@ -103,11 +238,11 @@ impl Module {
         result
     }
 
-    fn negate(&self, a: Val) -> Val {
+    pub fn negate(&self, a: Val) -> Val {
         self.op(Op::FNegate, a.ty, &[a])
     }
 
-    fn is_nan(&self, a: Val) -> Val {
+    pub fn is_nan(&self, a: Val) -> Val {
         self.op(Op::IsNan, Ty::Bool, &[a])
     }
 
@@ -123,91 +258,40 @@ impl Module {
         self.op(op, Ty::Bool, &[a, b])
     }
 
-    fn reciprocal(&self, a: Val) -> Val {
+    pub fn reciprocal(&self, a: Val) -> Val {
         self.exact(Op::FDiv, 1.0.into_val(self, a.ty), a)
     }
 
-    /// The driver's reciprocal, and that after a Newton step, which is a NaN for 0 and infinity.
-    fn refined_reciprocal(&self, a: Val) -> (Val, Val) {
-        let rough = self.reciprocal(a);
-        (
-            rough,
-            self.fma(self.fma(self.negate(a), rough, 1.0), rough, rough),
-        )
-    }
-
-    /// Whether the `f32` with these bits is positive, and so near 1 in exponent that no step of a
-    /// division or a square root overflows or underflows.
-    fn is_moderate(&self, bits: Val) -> Val {
-        const REACH: u64 = 48 << MANTISSA_BITS;
-        self.below(self.add(bits, REACH.wrapping_sub(ONE_BITS)), 2 * REACH)
-    }
-
-    /// Applies `operation` in double precision if there is any: rounding twice then does no harm.
-    fn in_doubles(
-        &self,
-        args: &[Val],
-        features: &Features,
-        operation: impl Fn(&[Val]) -> Val,
-    ) -> Val {
-        if !features.float64 {
-            return operation(args);
+    fn approximate_keeping_denormals(&self, function: Approx, a: Val, mode: FloatMode) -> Val {
+        let usual = || self.approximate(function, a, mode);
+        match function {
+            Approx::Rcp => self.divide(1.0.into_val(self, a.ty), a, mode),
+            Approx::Sqrt => self.square_root(a, mode),
+            Approx::Rsq => self.reciprocal(self.square_root(a, mode)),
+            Approx::SinTurns => {
+                let factors = self.as_fma(ir::Op::FMul, &[a, TAU.into_val(self, a.ty)]);
+                let tiny = || smallvec![self.fma_keeping_denormals(factors)];
+                self.branch(self.is_denormal(a), tiny, || smallvec![usual()])[0]
+            }
+            _ => usual(),
         }
-        let wide: Vec<_> = args
-            .iter()
-            .map(|&arg| self.op(Op::FConvert, Ty::F64, &[arg]))
-            .collect();
-        self.op(Op::FConvert, Ty::F32, &[operation(&wide)])
     }
 
-    /// Rounds correctly by Markstein's method: correct the quotient by its exact remainder.
-    fn divide(&self, a: Val, b: Val, features: &Features) -> Val {
-        let [a_moderate, b_moderate] =
-            [a, b].map(|x| self.is_moderate(self.and(self.bitcast(Ty::U32, x), MAGNITUDE)));
-        let corrected = || {
-            let (_, reciprocal) = self.refined_reciprocal(b);
-            let quotient = self.exact(Op::FMul, a, reciprocal);
-            smallvec![self.fma(self.fma(self.negate(b), quotient, a), reciprocal, quotient)]
-        };
-        let extreme =
-            || smallvec![self.in_doubles(&[a, b], features, |x| self.exact(Op::FDiv, x[0], x[1]))];
-        self.branch(self.and(a_moderate, b_moderate), corrected, extreme)[0]
-    }
-
-    fn square_root(&self, a: Val, features: &Features) -> Val {
-        let corrected = || {
-            let inverse = self.glsl(GLOp::InverseSqrt, a.ty, &[a]);
-            let root = self.exact(Op::FMul, a, inverse);
-            smallvec![self.fma(
-                self.fma(self.negate(root), root, a),
-                self.exact(Op::FMul, inverse, 0.5),
-                root
-            )]
-        };
-        let extreme =
-            || smallvec![self.in_doubles(&[a], features, |x| self.glsl(GLOp::Sqrt, x[0].ty, x))];
-        self.branch(
-            self.is_moderate(self.bitcast(Ty::U32, a)),
-            corrected,
-            extreme,
-        )[0]
-    }
-
-    fn approximate(&self, function: Approx, a: Val, features: &Features) -> Val {
+    fn approximate(&self, function: Approx, a: Val, mode: FloatMode) -> Val {
         let radians = || {
             let fraction = self.exact(Op::FSub, a, self.glsl(GLOp::RoundEven, a.ty, &[a]));
             self.exact(Op::FMul, fraction, TAU)
         };
         match function {
             // Integer division is built on this, and goes wrong if it is one ulp too high.
-            Approx::Rcp if a.ty == Ty::F32 => {
+            Approx::Rcp if a.ty == Ty::F32 && !mode.divides_exactly(a.ty) => {
                 let (rough, refined) = self.refined_reciprocal(a);
                 self.select(self.is_nan(refined), rough, refined)
             }
             Approx::Rcp => self.reciprocal(a),
             Approx::Rsq => self.glsl(GLOp::InverseSqrt, a.ty, &[a]),
             Approx::Sqrt => self.glsl(GLOp::Sqrt, a.ty, &[a]),
-            Approx::Exp2 if features.driver.has(Quirk::RoughExp2) => self.exp2(a),
+            Approx::Exp2 if mode.features.driver.has(Quirk::RoughExp2) => self.exp2(a),
             Approx::Exp2 => self.glsl(GLOp::Exp2, a.ty, &[a]),
             Approx::Log2 => self.log2(a),
             Approx::SinTurns => self.sine(radians()),

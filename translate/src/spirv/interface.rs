@@ -1,5 +1,6 @@
 //! What a Vulkan backend tells the generator, and what it gets back.
 
+use crate::ir::Type;
 use rspirv::binary::Disassemble;
 use serde::{Deserialize, Serialize};
 
@@ -44,10 +45,8 @@ impl Target {
             integer_dot_product: true,
             subgroup_clock: true,
             device_clock: true,
-            preserve_special_floats: true,
-            denormals_f32: false,
-            denormals_f64: false,
-            emulate_denormals: false,
+            singles: Floats::IEEE,
+            doubles: Floats::IEEE,
         },
     };
 }
@@ -78,20 +77,79 @@ pub struct Features {
     pub subgroup_clock: bool,
     /// `shaderDeviceClock`.
     pub device_clock: bool,
-    /// `shaderSignedZeroInfNanPreserveFloat16`, `32` and `64`, all three.
-    pub preserve_special_floats: bool,
-    /// `shaderDenormPreserveFloat32`, settable apart from the other widths.
-    pub denormals_f32: bool,
-    /// `shaderDenormPreserveFloat64`, settable apart from the other widths.
-    pub denormals_f64: bool,
-    /// Keep `f32` denormals by computing with them in double precision. It needs `float64`.
-    pub emulate_denormals: bool,
+    /// Its arithmetic on `F32`.
+    pub singles: Floats,
+    /// Its arithmetic on `F64`.
+    pub doubles: Floats,
 }
 
 impl Features {
-    pub fn keeps_f32_denormals(&self) -> bool {
-        self.denormals_f32 || self.emulate_denormals
+    pub(super) fn floats(&self, ty: Type) -> &Floats {
+        match ty {
+            Type::F64 => &self.doubles,
+            _ => &self.singles,
+        }
     }
+}
+
+/// A device's arithmetic on floats of one width. The default is the least that Vulkan promises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Floats {
+    /// Shaders may ask for `SignedZeroInfNanPreserve`.
+    pub preserves_specials: bool,
+    /// Shaders may ask for `RoundingModeRTE`.
+    pub rounds_to_nearest: bool,
+    /// The request is `DenormPreserve`. Where this is lacking, the shader's own code keeps them.
+    pub keeps_denormals: Support,
+    /// The request is `DenormFlushToZero`. Where this is lacking, the shader's own code flushes.
+    pub flushes_denormals: Support,
+    /// Its `Fma` flushes denormals even in a shader that otherwise keeps them.
+    pub fma_flushes: bool,
+    pub division: Division,
+    /// It was seen to round an `Fma` twice, or not to nearest.
+    pub is_inexact: bool,
+}
+
+impl Floats {
+    /// That of a device with every float control.
+    pub const IEEE: Floats = Floats {
+        preserves_specials: true,
+        rounds_to_nearest: true,
+        keeps_denormals: Support::OnRequest,
+        flushes_denormals: Support::OnRequest,
+        fma_flushes: false,
+        division: Division::Approximate,
+        is_inexact: false,
+    };
+
+    /// Whether denormals are kept with no code of the shader's own.
+    pub fn keeps_denormals_natively(&self) -> bool {
+        self.keeps_denormals != Support::Lacking && !self.fma_flushes
+    }
+}
+
+/// Whether a device treats denormals in some way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Support {
+    #[default]
+    Lacking,
+    /// Without the execution mode for this width.
+    ByDefault,
+    /// In a shader that has the execution mode.
+    OnRequest,
+}
+
+/// How good a device's division and square root are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Division {
+    /// Within Vulkan's bounds. A result is refined, and then compared with its neighbours.
+    #[default]
+    Approximate,
+    /// Refining its estimates is known to give the nearest result, and `RoundingModeRTE` makes its
+    /// division do so.
+    Refinable,
+    /// Correctly rounded.
+    Exact,
 }
 
 /// The part of a launch that a module is specialised for.

@@ -122,7 +122,8 @@ fn damaged_kernels_translate_or_are_refused(rounds: usize) {
         subgroup_size: 8,
         features: Features {
             driver: Driver::Lavapipe,
-            emulate_denormals: true,
+            singles: spirv::Floats::default(),
+            doubles: spirv::Floats::default(),
             ..spirv::Target::TYPICAL_GPU.features
         },
         ..spirv::Target::TYPICAL_GPU

@@ -4,8 +4,10 @@ use ironstone_code_object::CodeObject;
 use ironstone_compiler::toolchain;
 use ironstone_translate::lift::KernelCode;
 use ironstone_translate::simt::{Driver, Lowering};
-use ironstone_translate::spirv::{Features, Input, Launch, Shader, Target};
-use ironstone_translate::{Error, Mode};
+use ironstone_translate::spirv::{
+    Division, Features, Floats, Input, Launch, Shader, Support, Target,
+};
+use ironstone_translate::{Error, Mode, translate_ir};
 use ironstone_xtask::kernels;
 use rspirv::dr::{Operand, load_words};
 use rspirv::spirv::{MemoryAccess, Op};
@@ -14,6 +16,12 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 const WIDE: Target = Target::TYPICAL_GPU;
+
+const FLUSHING: Floats = Floats {
+    keeps_denormals: Support::Lacking,
+    flushes_denormals: Support::ByDefault,
+    ..Floats::IEEE
+};
 
 const NARROW: Target = Target {
     subgroup_size: 8,
@@ -26,10 +34,24 @@ const NARROW: Target = Target {
         float32_atomic_add: false,
         explicit_shared_layout: false,
         subgroup_clock: false,
-        denormals_f64: true,
-        emulate_denormals: true,
+        singles: FLUSHING,
+        doubles: FLUSHING,
         ..WIDE.features
     },
+};
+
+const NVIDIA: Target = Target {
+    features: Features {
+        driver: Driver::Nvidia,
+        singles: Floats {
+            keeps_denormals: Support::ByDefault,
+            fma_flushes: true,
+            division: Division::Refinable,
+            ..FLUSHING
+        },
+        ..WIDE.features
+    },
+    ..WIDE
 };
 
 const FULL: Launch = Launch::whole([128, 1, 1]);
@@ -117,6 +139,7 @@ fn load_alignments(shader: &Shader) -> Vec<u32> {
 fn wave32_modules_are_valid() {
     assert_all_valid(&WAVE32, &WIDE, &FULL);
     assert_all_valid(&WAVE32, &NARROW, &PARTIAL);
+    assert_all_valid(&WAVE32, &NVIDIA, &FULL);
 }
 
 #[test]
@@ -163,6 +186,45 @@ fn only_what_does_not_fit_goes_to_memory() {
     ));
     assert_eq!(shader("indexes_private_bytes").spill_bytes_per_workgroup, 0);
     assert!(shader("fills_memory").spill_bytes_per_workgroup >= 60_000 + 128 * 6000);
+}
+
+/// The text of a shader that computes `fma(x, x, x)`, in a kernel that flushes or does not.
+fn multiply_add(target: &Target, flushes: bool) -> String {
+    let flush = if flushes { "Flush" } else { "FAbs" };
+    let text = format!(
+        "kernel k (wave32, arguments 4)
+        b0:
+            v0: I32 = Argument(0)
+            v1: F32 = Bitcast v0
+            v2: F32 = {flush} v1
+            v3: F32 = Fma v2, v2, v2
+            v4: F32 = {flush} v3
+            v5: I32 = Bitcast v4
+            Store(Global 4B align 4) true, I64:0x1000, v5
+            return"
+    );
+    let artifact = translate_ir(text.parse().unwrap(), target, &FULL, Mode::Optimised);
+    artifact.unwrap().code.disassemble()
+}
+
+#[test]
+fn denormals_are_emulated_only_where_no_mode_serves() {
+    let is_emulated = |target, flushes| multiply_add(target, flushes).matches(" Fma ").count() > 1;
+    assert!(is_emulated(&NARROW, false) && is_emulated(&NVIDIA, false));
+    assert!(!is_emulated(&WIDE, false));
+    for target in [&WIDE, &NARROW, &NVIDIA] {
+        assert!(!is_emulated(target, true));
+    }
+}
+
+#[test]
+fn a_shader_asks_for_the_mode_of_its_kernel() {
+    assert!(multiply_add(&WIDE, false).contains("DenormPreserve 32"));
+    assert!(multiply_add(&WIDE, true).contains("DenormFlushToZero 32"));
+    for control in ["DenormPreserve 16", "RoundingModeRTE 32"] {
+        assert!(multiply_add(&NVIDIA, false).contains(control));
+        assert!(!multiply_add(&NVIDIA, true).contains(control));
+    }
 }
 
 #[test]

@@ -36,8 +36,10 @@ fn settings(text: &str) -> Result<(Assumptions, Abilities)> {
             }
             ["byte_dot_products"] => abilities.byte_dot_products = true,
             ["divergence"] => abilities.divergence = true,
+            ["flushing_spoils_halves"] => abilities.flushing_spoils_halves = true,
             ["halves"] => abilities.halves = true,
             ["matrices"] => abilities.matrices = true,
+            ["flushing"] => abilities.flushing = true,
             ["serial_waves"] => abilities.serial_waves = true,
             _ => bail!("`{item}` is no setting"),
         }

@@ -13,14 +13,23 @@ use super::Runtime;
 
 const SOURCE: &str = "cases.cpp";
 const OPENCL: &str = "bench-opencl";
-const HIP: &str = "bench-hip";
-const CUDA: &str = "bench-cuda";
+/// These two are indexed by [`Denormals`].
+const HIP: [&str; 2] = ["bench-hip", "bench-hip-flushing"];
+const CUDA: [&str; 2] = ["bench-cuda", "bench-cuda-flushing"];
 const LIMITS: &str = "bench-limits";
 
 const RUN_SCRIPT: &str = r#"#!/bin/sh
 here=$(dirname "$0")
 exec "$here/xtask" bench --packaged "$here" "$@"
 "#;
+
+/// What the kernels are built to do with single-precision denormals.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Denormals {
+    /// The default of both HIP and CUDA.
+    Kept,
+    Flushed,
+}
 
 pub(super) struct Folder {
     root: PathBuf,
@@ -45,8 +54,9 @@ impl Folder {
             if fs::read(&copy).ok().as_ref() == Some(&text) {
                 continue;
             }
-            let programs = [OPENCL, HIP, CUDA, LIMITS].map(|name| root.join(name));
-            (programs.iter().filter(|path| path.exists())).try_for_each(fs::remove_file)?;
+            let programs = [[OPENCL, LIMITS], HIP, CUDA].concat();
+            let programs = programs.into_iter().map(|name| root.join(name));
+            (programs.filter(|path| path.exists())).try_for_each(fs::remove_file)?;
             fs::write(copy, text)?;
         }
         Ok(Self {
@@ -63,7 +73,8 @@ impl Folder {
 
     /// Adds all that a host without Rust or clang needs; returns the script that runs there.
     pub fn package(&self) -> Result<PathBuf> {
-        self.build_hip()?;
+        self.build_hip(Denormals::Kept)?;
+        self.build_hip(Denormals::Flushed)?;
         let mut copy = Command::new("cp");
         run(copy.arg("-RPT").arg(&self.dist).arg(self.root.join("dist")))?;
         fs::copy(std::env::current_exe()?, self.root.join("xtask"))?;
@@ -81,11 +92,14 @@ impl Folder {
         &self.dist
     }
 
-    fn build_hip(&self) -> Result<PathBuf> {
-        self.build(HIP, |program| {
+    fn build_hip(&self, denormals: Denormals) -> Result<PathBuf> {
+        self.build(HIP[denormals as usize], |program| {
             let source = self.path(SOURCE);
             let mut clang = Toolchain::ensure()?.hip_compiler(&source, "gfx1030", program);
             clang.arg("-O3");
+            if denormals == Denormals::Flushed {
+                clang.arg("-fgpu-flush-denormals-to-zero");
+            }
             Ok(clang)
         })
     }
@@ -114,13 +128,17 @@ impl Folder {
         Ok(self.command(&program))
     }
 
-    pub fn hip_on_ironstone(&self, device: &'static str) -> Result<Runtime<'_>> {
-        let program = self.build_hip()?;
+    pub fn hip_on_ironstone(
+        &self,
+        device: &'static str,
+        denormals: Denormals,
+    ) -> Result<Runtime<'_>> {
+        let program = self.build_hip(denormals)?;
         Ok(Box::new(move || self.on_ironstone(device, &program)))
     }
 
     pub fn hip_on_amds_library(&self) -> Result<Runtime<'_>> {
-        let program = self.build_hip()?;
+        let program = self.build_hip(Denormals::Kept)?;
         Ok(Box::new(move || self.on_amds_library(&program)))
     }
 
@@ -134,11 +152,14 @@ impl Folder {
         Ok(Box::new(move || self.with_pocl_at(&pocl, &program)))
     }
 
-    pub fn cuda(&self) -> Result<Runtime<'_>> {
-        let built = self.build(CUDA, |program| {
+    pub fn cuda(&self, denormals: Denormals) -> Result<Runtime<'_>> {
+        let built = self.build(CUDA[denormals as usize], |program| {
             let mut nvcc = Command::new("nvcc");
             nvcc.args(["-O3", "-std=c++17", "-arch=native", "-x", "cu", "-o"]);
             nvcc.args([program, &self.path(SOURCE)]);
+            if denormals == Denormals::Flushed {
+                nvcc.arg("-ftz=true");
+            }
             Ok(nvcc)
         });
         let program = built.context("CUDA is the peer on a GPU; without it, pass --no-peer")?;

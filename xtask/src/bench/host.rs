@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use ironstone_xtask::process::{cargo, run, target_dir, workspace_root};
 use ironstone_xtask::toolchain::Toolchain;
 
+use super::folder::Denormals;
 use super::{Bench, Results, Table};
 
 const CALLS: [&str; 4] = [
@@ -55,7 +56,7 @@ impl Bench<'_> {
         table.print_rows(&CALLS, &ours, Some(&amd));
 
         let runtimes = [
-            &folder.hip_on_ironstone("cpu")?,
+            &folder.hip_on_ironstone("cpu", Denormals::Kept)?,
             &folder.hip_on_amds_library()?,
         ];
         let [ours, amd] = self.warm_starts(runtimes, "first_kernel")?;

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use super::folder::Denormals;
 use super::{Bench, Device, Results, Runtime, Table, chart, output};
 
 const COMPUTE_BOUND: [&str; 4] = ["sgemm_tiled", "nbody", "mandelbrot", "hash"];
@@ -14,27 +15,45 @@ impl Bench<'_> {
         let has_nvcc = || Command::new("nvcc").arg("--version").output().is_ok();
         let device = self.args.packaged.as_ref().map(|_| Device::Vulkan);
         match device.or(self.args.device) {
-            Some(device) => self.kernels_on(device),
+            Some(device) => self.kernels_on(device, Denormals::Kept),
             None if has_nvcc() => self
-                .kernels_on(Device::Cpu)
-                .and(self.kernels_on(Device::Vulkan)),
-            None => self.kernels_on(Device::Cpu),
+                .kernels_on(Device::Cpu, Denormals::Kept)
+                .and(self.kernels_on(Device::Vulkan, Denormals::Kept)),
+            None => self.kernels_on(Device::Cpu, Denormals::Kept),
         }
     }
 
-    fn kernels_on(&self, device: Device) -> Result<()> {
+    pub(super) fn flushing(&self) -> Result<()> {
+        self.kernels_on(Device::Vulkan, Denormals::Flushed)
+    }
+
+    fn kernels_on(&self, device: Device, denormals: Denormals) -> Result<()> {
         let folder = &self.folder;
         let (ours, name, peer_name, scale) = match device {
             Device::Cpu => (folder.opencl_on_ironstone()?, "cpu", "PoCL", "cpu"),
-            Device::Vulkan => (folder.hip_on_ironstone("vulkan")?, "vulkan", "CUDA", "gpu"),
+            Device::Vulkan => {
+                let name = match denormals {
+                    Denormals::Kept => "vulkan",
+                    Denormals::Flushed => "vulkan-flushing",
+                };
+                (
+                    folder.hip_on_ironstone("vulkan", denormals)?,
+                    name,
+                    "CUDA",
+                    "gpu",
+                )
+            }
         };
         let peer = match device {
             _ if self.args.no_peer => None,
             Device::Cpu => Some(folder.opencl_on_pocl()?),
-            Device::Vulkan => Some(folder.cuda()?),
+            Device::Vulkan => Some(folder.cuda(denormals)?),
         };
         let kernels = self.cases_of(&ours, "kernels")?;
-        let names = [kernels.clone(), self.cases_of(&ours, "runtime")?].concat();
+        let mut names = kernels.clone();
+        if denormals == Denormals::Kept {
+            names.extend(self.cases_of(&ours, "runtime")?);
+        }
         ensure!(!names.is_empty(), "no case has that in its name");
 
         let mut table = Table::new("Ironstone", peer.as_ref().map(|_| peer_name));
@@ -72,7 +91,7 @@ impl Bench<'_> {
     }
 
     pub(super) fn scaling(&self) -> Result<()> {
-        let all = self.folder.hip_on_ironstone("cpu")?;
+        let all = self.folder.hip_on_ironstone("cpu", Denormals::Kept)?;
         let one: Runtime = Box::new(|| on_one_core(&all()));
         let mut table = Table::new("one core", Some("all cores"));
         for name in COMPUTE_BOUND.iter().filter(|name| self.wants(name)) {
