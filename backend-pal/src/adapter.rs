@@ -194,6 +194,7 @@ impl Adapter {
                     layout.workgroup_memory_explicit_layout16_bit_access,
                 ]),
                 integer_dot_product: on(&[enabled.v13.shader_integer_dot_product]),
+                reconvergence: enabled.reconvergence(),
                 subgroup_clock: on(&[enabled.clock.shader_subgroup_clock]),
                 device_clock: on(&[enabled.clock.shader_device_clock]),
                 driver: self.driver(),

@@ -3,8 +3,9 @@
 use std::ffi::CStr;
 
 use ash::{amd, ext, khr, nv, vk};
+use ironstone_translate::simt::Reconvergence;
 
-const OPTIONAL_EXTENSIONS: [&CStr; 11] = [
+const OPTIONAL_EXTENSIONS: [&CStr; 13] = [
     amd::shader_core_properties::NAME,
     ext::calibrated_timestamps::NAME,
     ext::external_memory_host::NAME,
@@ -14,6 +15,8 @@ const OPTIONAL_EXTENSIONS: [&CStr; 11] = [
     ext::shader_atomic_float::NAME,
     khr::map_memory2::NAME,
     khr::shader_clock::NAME,
+    khr::shader_maximal_reconvergence::NAME,
+    khr::shader_subgroup_uniform_control_flow::NAME,
     khr::workgroup_memory_explicit_layout::NAME,
     nv::shader_sm_builtins::NAME,
 ];
@@ -28,6 +31,8 @@ pub(crate) struct FeatureSet {
     pub v13: vk::PhysicalDeviceVulkan13Features<'static>,
     pub atomic_float: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub clock: vk::PhysicalDeviceShaderClockFeaturesKHR<'static>,
+    pub maximal: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
+    pub uniform: vk::PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR<'static>,
     pub placed: vk::PhysicalDeviceMapMemoryPlacedFeaturesEXT<'static>,
     pub shared_layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
 }
@@ -75,6 +80,8 @@ impl FeatureSet {
                 shader_shared_float32_atomics, shader_shared_float32_atomic_add,
                 shader_buffer_float64_atomics, shader_buffer_float64_atomic_add;
             clock: shader_subgroup_clock, shader_device_clock;
+            maximal: shader_maximal_reconvergence;
+            uniform: shader_subgroup_uniform_control_flow;
             placed: memory_map_placed, memory_unmap_reserve;
             shared_layout: workgroup_memory_explicit_layout,
                 workgroup_memory_explicit_layout_scalar_block_layout,
@@ -85,6 +92,16 @@ impl FeatureSet {
             Ok(chosen)
         } else {
             Err(missing)
+        }
+    }
+
+    pub fn reconvergence(&self) -> Reconvergence {
+        if self.maximal.shader_maximal_reconvergence == vk::TRUE {
+            Reconvergence::Maximal
+        } else if self.uniform.shader_subgroup_uniform_control_flow == vk::TRUE {
+            Reconvergence::Subgroup
+        } else {
+            Reconvergence::Workgroup
         }
     }
 
@@ -105,6 +122,12 @@ impl FeatureSet {
         }
         if has(khr::shader_clock::NAME) {
             chain = chain.push_next(&mut self.clock);
+        }
+        if has(khr::shader_maximal_reconvergence::NAME) {
+            chain = chain.push_next(&mut self.maximal);
+        }
+        if has(khr::shader_subgroup_uniform_control_flow::NAME) {
+            chain = chain.push_next(&mut self.uniform);
         }
         if has(ext::map_memory_placed::NAME) {
             chain = chain.push_next(&mut self.placed);

@@ -171,6 +171,14 @@ impl Heaps {
             .ok_or(Error::UnknownAddress(address))
     }
 
+    /// Where the allocation that holds `address` starts.
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        let live = self.live.read();
+        let below = ..(address.checked_add(1)?, vk::Buffer::null());
+        let (_, (start, size)) = live.range(below).next_back()?;
+        (address - start.address < *size).then_some(start.address)
+    }
+
     fn admit(&self, allocation: Allocation) -> Allocation {
         let start = allocation.start();
         let key = (start.address, start.buffer);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ash::vk;
 use ironstone_compiler::{Cache, CacheKey};
+use ironstone_translate::Preconditions;
 use ironstone_translate::simt::Lowering;
 use ironstone_translate::spirv::{Input, Shader};
 
@@ -16,6 +17,7 @@ pub(crate) struct Pipeline {
     pub layout: vk::PipelineLayout,
     /// Without its words, which only the driver needed.
     pub shader: Shader,
+    pub preconditions: Preconditions,
 }
 
 impl Pipeline {
@@ -33,6 +35,7 @@ impl Pipeline {
             raw: vk::Pipeline::null(),
             layout: layout.during("vkCreatePipelineLayout")?,
             shader,
+            preconditions: Preconditions::default(),
         };
 
         let key = driver_key(gpu, &words);

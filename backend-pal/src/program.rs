@@ -9,12 +9,13 @@ use ironstone_translate::ir::SHARED_GRANULE;
 use ironstone_translate::lift::KernelCode;
 use ironstone_translate::link::Image;
 use ironstone_translate::spirv::{Launch, Shader, Target};
-use ironstone_translate::{Mode, Notes};
+use ironstone_translate::{Arguments, Mode, Notes};
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::gpu::{Gpu, expect_compilation};
+use crate::memory::Heaps;
 use crate::pipeline::Pipeline;
 use crate::queue::{Groups, regions};
 use crate::segment::Loader;
@@ -25,24 +26,28 @@ const BEST_ALIGNMENT: u32 = 16;
 pub(crate) struct Program(Arc<Loaded>);
 
 struct Loaded {
-    gpu: Arc<Gpu>,
+    heaps: Arc<Heaps>,
     memory: LoadedImage<Loader>,
     image: Arc<Image>,
 }
 
 impl Program {
     pub fn load(loader: Loader, object: &CodeObject) -> Result<Self> {
-        let gpu = loader.heaps.gpu.clone();
+        let heaps = loader.heaps.clone();
         let memory = LoadedImage::load(loader, object, |_| None)?;
         let image = Image::new(object.clone(), memory.base());
-        gpu.images.insert(&image);
-        Ok(Self(Arc::new(Loaded { gpu, memory, image })))
+        heaps.gpu.images.insert(&image);
+        Ok(Self(Arc::new(Loaded {
+            heaps,
+            memory,
+            image,
+        })))
     }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        self.gpu.images.remove(&self.image);
+        self.heaps.gpu.images.remove(&self.image);
     }
 }
 
@@ -89,7 +94,7 @@ impl ironstone_core::Kernel for Kernel {
 
 impl Kernel {
     pub fn gpu(&self) -> &Arc<Gpu> {
-        &self.loaded.gpu
+        &self.loaded.heaps.gpu
     }
 
     pub fn code(&self) -> &Arc<KernelCode> {
@@ -129,13 +134,38 @@ impl Kernel {
         dispatch: &Dispatch,
         active_size: [u32; 3],
     ) -> Result<Arc<Pipeline>> {
-        let mut launch = launch_of(code, dispatch, active_size);
-        let fastest = self.variant(code, pipelines, &launch)?;
-        launch.pointer_alignment = fastest.shader.pointer_alignment(dispatch.arguments);
-        if launch.pointer_alignment == BEST_ALIGNMENT {
-            return Ok(fastest);
+        let launch = launch_of(code, dispatch, active_size);
+        let launch_if = |is_conditional| Launch {
+            is_conditional,
+            ..launch
+        };
+        let arguments = Arguments {
+            bytes: dispatch.arguments,
+            image_base: self.loaded.memory.base(),
+            allocation_of: &|address| self.loaded.heaps.start_of(address),
+        };
+        let (launch, fastest) = arguments.choose(
+            |it| Some((launch_if(it), pipelines.read().get(&launch_if(it))?.clone())),
+            |it| {
+                Ok::<_, Error>((
+                    launch_if(it),
+                    self.variant(code, pipelines, &launch_if(it))?,
+                ))
+            },
+            |(_, pipeline)| &pipeline.preconditions,
+        )?;
+        // The preconditions do not depend on the alignment.
+        match fastest.shader.pointer_alignment(dispatch.arguments) {
+            BEST_ALIGNMENT => Ok(fastest),
+            pointer_alignment => self.variant(
+                code,
+                pipelines,
+                &Launch {
+                    pointer_alignment,
+                    ..launch
+                },
+            ),
         }
-        self.variant(code, pipelines, &launch)
     }
 
     fn variant(
@@ -157,16 +187,18 @@ impl Kernel {
         let (shader, notes) = shader(code, &self.gpu().target(), launch, cache)?;
         notes.log_remarks();
         let pipeline = Pipeline::new(self.gpu(), shader, cache);
-        let pipeline = Arc::new(pipeline.map_err(|error| match error {
+        let mut pipeline = pipeline.map_err(|error| match error {
             crate::error::Error::Call { .. } => failure(name, error),
             error => error.into(),
-        })?);
+        })?;
+        pipeline.preconditions = notes.preconditions;
+        let pipeline = Arc::new(pipeline);
         RwLockUpgradableReadGuard::upgrade(pipelines).insert(*launch, pipeline.clone());
         Ok(pipeline)
     }
 }
 
-/// What the shader is specialised for, if the dispatch's pointers are well aligned.
+/// What the shader is specialised for, if the dispatch's pointers are well aligned and apart.
 pub(crate) fn launch_of(code: &KernelCode, dispatch: &Dispatch, active_size: [u32; 3]) -> Launch {
     let fixed = code.kernel().group_segment_fixed_size;
     // Launches that get the same allocation share a shader.
@@ -181,6 +213,7 @@ pub(crate) fn launch_of(code: &KernelCode, dispatch: &Dispatch, active_size: [u3
         dynamic_shared_bytes,
         private_bytes: dispatch.private_size,
         pointer_alignment: BEST_ALIGNMENT,
+        is_conditional: true,
     }
 }
 

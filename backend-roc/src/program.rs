@@ -156,9 +156,19 @@ pub(crate) struct HsaKernel {
     prepared: [AtomicU64; 16],
 }
 
+impl HsaKernel {
+    /// A packet that only a translating runtime will read.
+    fn unqueued(&self, dispatch: &Dispatch<'_>) -> hsa_kernel_dispatch_packet_t {
+        hsa_kernel_dispatch_packet_t {
+            kernarg_address: dispatch.arguments.as_ptr().cast_mut().cast(),
+            ..packet::dispatch(dispatch, self.object, Default::default())
+        }
+    }
+}
+
 impl Kernel for HsaKernel {
     fn may_wait(&self, dispatch: &Dispatch<'_>) -> bool {
-        let packet = packet::dispatch(dispatch, self.object, Default::default());
+        let packet = self.unqueued(dispatch);
         let ask = (self.runtime.translation).and_then(|table| table.dispatch_may_wait);
         // SAFETY: the packet is only read.
         ask.is_some_and(|ask| unsafe { ask(&packet) })
@@ -185,7 +195,7 @@ impl Kernel for HsaKernel {
         let Some(slot) = slot.filter(|slot| slot.load(Relaxed) != shape) else {
             return Ok(());
         };
-        let packet = packet::dispatch(dispatch, self.object, Default::default());
+        let packet = self.unqueued(dispatch);
         // SAFETY: the packet is only read.
         match unsafe { prepare(&packet) } {
             HSA_STATUS_SUCCESS => slot.store(shape, Relaxed),

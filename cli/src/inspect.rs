@@ -46,6 +46,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    ironstone::start_logging();
     let mut out = BufWriter::new(io::stdout().lock());
     let inspected = inspect(args, &mut out).and_then(|()| Ok(out.flush()?));
     match inspected {

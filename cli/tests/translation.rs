@@ -73,6 +73,24 @@ fn the_exact_mode_keeps_and_flushes_denormals_on_vulkan() {
 }
 
 #[test]
+fn the_exact_mode_runs_whole_waves_on_each_device() {
+    for device in ["cpu", "vulkan"] {
+        let mut command = ironstone(&format!("run --exact --device {device} --"));
+        command.arg(ironstone("conform").get_program());
+        command.args([
+            "conform",
+            "lockstep::",
+            "workgroups::reduction",
+            "control::",
+        ]);
+        let (status, printed) = run(command.env("IRONSTONE_LOG", "info"));
+        assert_eq!(status, Some(0), "{printed}");
+        assert!(printed.contains("as its mode asks"), "{printed}");
+        assert!(!printed.contains("at any width"), "{printed}");
+    }
+}
+
+#[test]
 fn each_stage_of_a_translation_is_printed() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../translate/tests/spirv/kernels.cl");
     let file = tempfile::NamedTempFile::new().unwrap();

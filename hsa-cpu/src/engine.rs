@@ -30,6 +30,8 @@ pub(crate) struct Dispatch {
     /// The address of the `amd_queue_t`.
     pub queue: u64,
     pub kernarg: u64,
+    /// Whether `kernarg` is known to be mapped, though it may be in no pool.
+    pub is_kernarg_mapped: bool,
     pub dispatch_id: u64,
     /// In threads.
     pub grid: [u32; 3],
@@ -38,6 +40,24 @@ pub(crate) struct Dispatch {
     pub shared_size: u32,
     /// In bytes per thread.
     pub private_size: u32,
+}
+
+impl Dispatch {
+    /// The first `size` bytes of the arguments, or none if reading them could fault. Such a fault must
+    /// be the kernel's.
+    fn arguments(&self, size: u32) -> &[u8] {
+        let (start, size) = (self.kernarg as usize, size as usize);
+        let is_in_pool = || {
+            let mut heap = crate::heap::HEAP.lock();
+            (heap.allocation_at(start))
+                .is_some_and(|it| start + size <= it.mapping.address() + it.size)
+        };
+        if start == 0 || !(self.is_kernarg_mapped || is_in_pool()) {
+            return &[];
+        }
+        // SAFETY: the memory is mapped, and HSA has its owner leave it alone until the dispatch ends.
+        unsafe { std::slice::from_raw_parts(start as *const u8, size) }
+    }
 }
 
 /// Why a dispatch did not run to its end.

@@ -124,6 +124,12 @@ impl Heap {
         (address - base < allocation.size).then_some(allocation)
     }
 
+    /// Where the allocation or the locked range that holds `address` starts.
+    pub(crate) fn start_of(&mut self, address: usize) -> Option<usize> {
+        let allocation = self.allocation_at(address).map(|it| it.mapping.address());
+        allocation.or_else(|| Some(self.lock_at(address)?.0))
+    }
+
     /// Notes a lock. The agents reach all of the host's memory, so nothing needs pinning.
     pub(crate) fn lock(&mut self, address: usize, size: usize) {
         self.locks.entry(address).or_default().push(size);

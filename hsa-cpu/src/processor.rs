@@ -51,6 +51,7 @@ pub(crate) fn dispatch_of(packet: &hsa_kernel_dispatch_packet_t) -> engine::Disp
         packet: std::ptr::from_ref(packet) as u64,
         queue: 0,
         kernarg: packet.kernarg_address as u64,
+        is_kernarg_mapped: false,
         dispatch_id: 0,
         grid: [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z],
         workgroup_size: size.map(u32::from),

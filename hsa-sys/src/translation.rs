@@ -22,7 +22,7 @@ pub struct Table {
     /// the last. Agents list one ISA only, since AMD's HIP runtime refuses any other number.
     pub isa_name: Option<unsafe extern "C" fn(index: u32) -> *const c_char>,
     /// Translates the kernel of a packet that is not yet queued, so that a failure is a status
-    /// and not the end of a queue.
+    /// and not the end of a queue. The packet's arguments are read, and may be in any memory.
     pub prepare_dispatch:
         Option<unsafe extern "C" fn(packet: *const hsa_kernel_dispatch_packet_t) -> hsa_status_t>,
     /// Translates such a packet's kernel, and says whether it may wait for another, or for the host.

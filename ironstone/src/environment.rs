@@ -29,9 +29,8 @@ pub fn selected_checker() -> Option<&'static dyn ironstone_core::Checker> {
 
 /// Comes before any search for devices.
 pub(crate) fn start() -> Result<()> {
-    static LOGGING: Once = Once::new();
     ironstone_core::check_process()?;
-    LOGGING.call_once(start_logging);
+    start_logging();
     Ok(())
 }
 
@@ -44,7 +43,13 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     Some(value.to_string_lossy().into_owned())
 }
 
-fn start_logging() {
+/// Writes to standard error what `IRONSTONE_LOG` asks for, from now on.
+pub fn start_logging() {
+    static LOGGING: Once = Once::new();
+    LOGGING.call_once(subscribe);
+}
+
+fn subscribe() {
     let Some(filter) = variable("IRONSTONE_LOG") else {
         return;
     };

@@ -70,7 +70,7 @@ pub use stream::{Event, Stream};
 
 // For Ironstone's own frontends and command.
 #[doc(hidden)]
-pub use environment::{contexts, new_contexts, selected_checker};
+pub use environment::{contexts, new_contexts, selected_checker, start_logging};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

@@ -15,6 +15,7 @@ mod floats;
 mod grids;
 mod images;
 mod integers;
+mod lockstep;
 mod memory;
 mod programs;
 mod streams;
@@ -25,7 +26,7 @@ mod workgroups;
 use crate::Case;
 use crate::program::Program;
 
-const PROGRAMS: [&Program; 15] = [
+const PROGRAMS: [&Program; 16] = [
     &builtins::PROGRAM,
     &calls::PROGRAM,
     &calls::CALLBACKS,
@@ -36,6 +37,7 @@ const PROGRAMS: [&Program; 15] = [
     &images::PROGRAM,
     &images::TEXTURES,
     &integers::PROGRAM,
+    &lockstep::PROGRAM,
     &memory::PROGRAM,
     &programs::PROGRAM,
     &streams::PROGRAM,
@@ -54,6 +56,7 @@ pub(crate) fn all() -> Vec<Case> {
         images::cases(),
         grids::cases(),
         workgroups::cases(),
+        lockstep::cases(),
     ];
     let of_waves = waves::cases().into_iter().map(Case::optimised_only);
     let from_source = of_waves.chain(calls::cases().into_iter().map(Case::source_only));

@@ -1,24 +1,35 @@
 //! Facts about a function. [`Context`](crate::Context) caches those that several passes share.
 
+mod aliasing;
+pub(crate) mod barrier_intervals;
 mod bdd;
 mod cfg;
+mod control;
+mod demand;
 pub(crate) mod hazards;
+mod independence;
 mod known_bits;
+mod linear_forms;
 mod loops;
 mod magnitudes;
 mod mask_logic;
+mod provenance;
+mod skips;
+pub(crate) mod slice;
 mod taint;
 pub(crate) mod trip_counts;
 mod uniformity;
-mod waiting;
 
+pub(crate) use aliasing::Aliasing;
 pub(crate) use bdd::{Diagrams, Formula};
 pub use cfg::Cfg;
+pub use control::Control;
+pub(crate) use independence::Independence;
 pub use known_bits::KnownBits;
 pub use loops::{Loop, Loops};
 pub use magnitudes::{Bound, Magnitudes};
 pub(crate) use magnitudes::{least_beside_constant, tells_denormals};
 pub(crate) use mask_logic::{MaskLogic, entry_exec};
+pub(crate) use provenance::Root;
 pub(crate) use taint::tainted;
 pub use uniformity::Uniformity;
-pub use waiting::{polling_loops, waiting_loops};

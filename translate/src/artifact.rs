@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Preconditions;
+
 /// A kernel in a target's own form.
 #[derive(Clone, Debug)]
 pub struct Artifact<Code> {
@@ -15,6 +17,7 @@ pub struct Artifact<Code> {
 pub struct Notes {
     /// The choices that matter to the kernel's speed, each a sentence that gives its reason.
     pub remarks: Vec<String>,
+    pub preconditions: Preconditions,
 }
 
 impl Notes {

@@ -4,22 +4,33 @@ use std::cell::OnceCell;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use crate::analysis::{Cfg, KnownBits, Loops, Magnitudes, Uniformity};
+use crate::analysis::{Cfg, Control, KnownBits, Loops, Magnitudes, Uniformity};
 use crate::ir::{Function, verify};
 use crate::lower::Abilities;
 use crate::passes::{self, Pass};
-use crate::{Error, Mode, Notes};
+use crate::{Error, Mode, Notes, Preconditions};
 
 /// What is known of every launch that the code will serve.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
 pub struct Assumptions {
     /// The size of every workgroup of the dispatch: none is partial.
     pub workgroup_size: Option<[u32; 3]>,
+    /// The size of the workgroups that the code runs, where some of the dispatch are partial.
+    pub partial_size: Option<[u32; 3]>,
     /// Every lane holds a thread. This also follows from a suitable `workgroup_size`.
     pub full_waves: bool,
     /// The x and y ids are not folded to zero where the workgroup is one thread wide, since the
     /// generator may put the threads of several workgroups in one vector.
     pub ids_vary: bool,
+    /// The launch tests the [`Preconditions`] that the passes set.
+    pub is_conditional: bool,
+}
+
+impl Assumptions {
+    /// How the threads of each workgroup that the code runs are laid out.
+    pub fn thread_layout(&self) -> Option<[u32; 3]> {
+        self.workgroup_size.or(self.partial_size)
+    }
 }
 
 /// A function, and what is known about it.
@@ -47,6 +58,7 @@ pub struct Context {
 struct ControlFlowAnalyses {
     cfg: OnceCell<Rc<Cfg>>,
     loops: OnceCell<Rc<Loops>>,
+    control: OnceCell<Rc<Control>>,
 }
 
 #[derive(Default)]
@@ -117,12 +129,22 @@ impl Context {
         self.is_instrumented
     }
 
+    /// Whether no workgroup has a second wave.
+    pub fn has_one_wave(&self) -> bool {
+        let fits = |size: [u32; 3]| size.iter().product::<u32>() <= self.function.facts.wave_size;
+        self.assumptions.thread_layout().is_some_and(fits)
+    }
+
     pub fn cfg(&self) -> Rc<Cfg> {
         cached(&self.control_flow.cfg, || Cfg::new(&self.function))
     }
 
     pub fn loops(&self) -> Rc<Loops> {
         cached(&self.control_flow.loops, || Loops::new(&self.cfg()))
+    }
+
+    pub fn control(&self) -> Rc<Control> {
+        cached(&self.control_flow.control, || Control::new(&self.function))
     }
 
     pub fn known_bits(&self) -> Rc<KnownBits> {
@@ -152,6 +174,15 @@ impl Context {
     pub(crate) fn remark(&mut self, predicate: impl Display) {
         let remark = format!("{} {predicate}", self.function.facts.name);
         self.notes.remarks.push(remark);
+    }
+
+    /// Has every launch of the code meet more conditions.
+    pub(crate) fn require(&mut self, more: Preconditions) {
+        self.notes.preconditions.include(more);
+    }
+
+    pub fn notes(&self) -> &Notes {
+        &self.notes
     }
 
     /// Runs a pass alone.

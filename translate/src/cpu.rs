@@ -28,7 +28,6 @@ mod shared_bounds;
 mod suspend;
 mod values;
 
-use crate::analysis::waiting_loops;
 use crate::ir::KernelFacts;
 use crate::lower::Abilities;
 use crate::{Assumptions, Context, Error, Mode, SourceMap, Target, passes};
@@ -84,6 +83,8 @@ pub struct Variant {
     pub row_axes: rows::Axes,
     /// Overrides the choice of a vector width, if the kernel can run at any.
     pub lanes: Option<usize>,
+    /// Only launches that meet the code's [preconditions](crate::Preconditions).
+    pub is_conditional: bool,
 }
 
 impl Variant {
@@ -111,8 +112,10 @@ impl Target for Host {
         let is_optimised = matches!(mode, Mode::Optimised);
         let assumptions = Assumptions {
             workgroup_size: variant.workgroup_size,
+            partial_size: None,
             full_waves: false,
             ids_vary: is_optimised,
+            is_conditional: is_optimised && variant.is_conditional,
         };
         let abilities = Abilities {
             ldexp: is_optimised && *self == Host::Avx512,
@@ -149,14 +152,12 @@ fn module(
     lanes: Option<usize>,
 ) -> (String, SourceMap) {
     let function = cx.function();
-    let waiting_loops = waiting_loops(function);
-    let waits = !waiting_loops.is_empty();
-    let layout = match lanes.filter(|_| layout::may_part(function, workgroup_size, waits)) {
+    let layout = match lanes.filter(|_| layout::may_part(function, workgroup_size)) {
         Some(lanes) => layout::Layout {
             lanes,
             workgroup_size,
         },
-        None => layout::Layout::choose(function, &cx.loops(), host, workgroup_size, waits),
+        None => layout::Layout::choose(function, &cx.loops(), host, workgroup_size),
     };
     tracing::debug!(
         kernel = function.facts.name,
@@ -165,7 +166,7 @@ fn module(
         "generating code for the CPU"
     );
     let shapes = shape::Shapes::new(function, layout);
-    let flow = suspend::Flow::new(function, &waiting_loops, layout.waves() > 1);
+    let flow = suspend::Flow::new(function, layout.waves() > 1);
     emit::module(&flow, &shapes, layout, host)
 }
 

@@ -83,6 +83,16 @@ pub struct Inst {
     pub origin: u32,
 }
 
+impl Inst {
+    /// How much each lane of an access moves.
+    pub fn bytes_moved(&self) -> u32 {
+        match self.op {
+            Op::Load(access) | Op::Store(access) => access.width.bytes(),
+            _ => self.ty.bits() / 8,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Terminator {
     Jump(Block),

@@ -26,6 +26,7 @@ pub mod link;
 pub mod lower;
 pub mod passes;
 mod pipeline;
+mod preconditions;
 mod rewrite;
 pub mod simt;
 pub mod spirv;
@@ -36,3 +37,4 @@ pub use error::*;
 pub use pipeline::{
     EXACT_VARIABLE, Instrumenter, Mode, Target, WaveIr, fingerprint, translate, translate_ir,
 };
+pub use preconditions::{Arguments, Preconditions};

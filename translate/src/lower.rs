@@ -33,7 +33,9 @@ pub struct Abilities {
     pub byte_dot_products: bool,
     /// Lanes are threads that can branch apart: see [`crate::simt`].
     pub divergence: bool,
-    /// A workgroup's waves run one after another, and so need [`Op::Yield`](crate::ir::Op::Yield).
+    /// Threads that branched apart meet again as early as they can, even inside such a branch.
+    pub reconverges: bool,
+    /// A workgroup's waves run one after another, and so must be told when to take turns.
     pub serial_waves: bool,
 }
 

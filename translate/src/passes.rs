@@ -12,6 +12,7 @@ mod fold_cas_loops;
 mod fold_decided_masks;
 mod forward_lane_spills;
 mod hoist_above_barriers;
+mod insert_waits;
 mod insert_wave_fences;
 mod insert_yields;
 mod localise_votes;
@@ -59,6 +60,7 @@ const FORWARD_LANE_SPILLS: Pass = pass!(forward_lane_spills);
 const PAIR_PHIS: Pass = pass!(pair_phis);
 const DROP_ACTIVE_MARKS: Pass = pass!(drop_active_marks);
 const HOIST_ABOVE_BARRIERS: Pass = pass!(hoist_above_barriers);
+pub(crate) const INSERT_WAITS: Pass = pass!(insert_waits);
 const INSERT_YIELDS: Pass = pass!(insert_yields);
 
 const RECOVER_MASKS: &[Pass] = &[pass!(recover_lane_masks), pass!(bypass_exec_merges)];
@@ -93,6 +95,7 @@ pub fn all() -> impl Iterator<Item = Pass> {
         FORWARD_LANE_SPILLS,
         DROP_ACTIVE_MARKS,
         HOIST_ABOVE_BARRIERS,
+        INSERT_WAITS,
         INSERT_YIELDS,
     ];
     let groups = [
@@ -113,7 +116,7 @@ pub(crate) fn run_shared(cx: &mut Context) {
     if cx.is_exact() {
         cx.run_and_simplify(&[DROP_ACTIVE_MARKS]);
         cx.run_and_simplify(LOWERINGS);
-        cx.run_and_simplify(ORDER_LANES);
+        order_lanes(cx);
     } else {
         cx.simplify("lifting");
         // The checker must see each access.
@@ -124,12 +127,21 @@ pub(crate) fn run_shared(cx: &mut Context) {
         cx.run_and_simplify(RECOVER_TYPES);
         cx.run_and_simplify(LOWERINGS);
         cx.run_and_simplify(RECOVER_ATOMICS);
-        cx.run_and_simplify(ORDER_LANES);
         cx.run_and_simplify(&[FOLD_DECIDED_MASKS]);
+        order_lanes(cx);
         cx.run(HOIST_ABOVE_BARRIERS);
     }
     cx.run(INSERT_YIELDS);
     cx.edit_instructions().renumber();
+}
+
+fn order_lanes(cx: &mut Context) {
+    // An instrumenter must see only the program's own sleeps, so its waits come later.
+    if !cx.is_instrumented() {
+        cx.run(INSERT_WAITS);
+    }
+    ORDER_LANES.iter().for_each(|&pass| cx.run(pass));
+    cx.simplify("decide_lockstep");
 }
 
 fn recover_masks(cx: &mut Context) {

@@ -131,7 +131,10 @@ pub fn translate_ir<T: Target>(
     passes::run_shared(&mut context);
     context.verify()?;
     match mode {
-        Mode::Instrumented(instrumenter) => instrumenter.after_passes(&mut context),
+        Mode::Instrumented(instrumenter) => {
+            instrumenter.after_passes(&mut context);
+            context.run(passes::INSERT_WAITS);
+        }
         Mode::Optimised => target.run_passes(&mut context),
         Mode::Exact => {}
     }

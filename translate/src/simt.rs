@@ -11,11 +11,12 @@ pub(crate) mod structure;
 mod votes;
 
 pub(crate) use lanes::LaneMap;
-pub use lanes::Lowering;
+pub use lanes::{Lowering, Reconvergence};
 pub use quirks::{Driver, Quirk};
 pub(crate) use reducible::MAX_LOOP_DEPTH;
 pub(crate) use votes::keep_across_lanes;
 
+use crate::ir::{Function, Op};
 use crate::passes::{FOLD_DECIDED_MASKS, LOCALISE_VOTES, REMOVE_DEAD_CODE, THREAD_JUMPS};
 use crate::{Context, Error};
 use structure::Structure;
@@ -29,7 +30,6 @@ const MAX_FOLDING_ROUNDS: usize = 6;
 pub(crate) fn place_lanes(
     cx: &mut Context,
     subgroup_size: u32,
-    driver: Driver,
 ) -> Result<(Lowering, Structure), Error> {
     if !cx.function().needs_other_lanes {
         branch_per_lane(cx);
@@ -37,13 +37,22 @@ pub(crate) fn place_lanes(
     }
     let has_one_lane = subgroup_size == 32 && cx.function().facts.wave_size == 32;
     let nodes = Structure::new(cx.function())?.nodes;
-    let votes = convergence::votes_of_whole_wave(cx, &nodes, has_one_lane, driver);
+    let votes = convergence::votes_of_whole_wave(cx, &nodes, has_one_lane);
     keep_across_lanes(cx.edit_instructions(), votes);
     if has_one_lane && !cx.is_exact() {
         branch_per_lane(cx);
     }
     cx.edit_instructions().renumber();
     Ok((Lowering::WholeWave, Structure::new(cx.function())?))
+}
+
+/// Whether a wave's threads need to be together only where their whole workgroup is.
+pub(crate) fn meets_only_as_a_workgroup(function: &Function, structure: &Structure) -> bool {
+    // A thread answers what is left of the votes from its own lanes.
+    let gathers = |op: Op| {
+        op.reads_other_lanes() && op != Op::Any || matches!(op, Op::Barrier | Op::Fence(_))
+    };
+    ordering::are_workgroup_uniform(function, &structure.nodes, gathers)
 }
 
 /// Makes ordinary control flow of EXEC, for threads that carry one lane each. Unless

@@ -21,7 +21,7 @@ mod module;
 mod shared_bounds;
 mod speculation;
 mod sync;
-pub(crate) mod turns;
+mod turns;
 mod uses;
 
 pub use interface::{
@@ -30,7 +30,7 @@ pub use interface::{
 
 use crate::ir::{Inst, KernelFacts, Op, Space, Type};
 use crate::lower::Abilities;
-use crate::simt::{self, Quirk};
+use crate::simt::{self, Quirk, Reconvergence};
 use crate::{Assumptions, Context, Error, Mode, SourceMap};
 
 /// The most work-items that a workgroup can have.
@@ -44,7 +44,7 @@ impl crate::Target for Target {
         &self,
         kernel: &KernelFacts,
         launch: &Launch,
-        _: Mode,
+        mode: Mode,
     ) -> Result<(Assumptions, Abilities), Error> {
         if !(1..=MAX_WORK_ITEMS).contains(&launch.work_items()) {
             return Err(Error::WorkgroupSize {
@@ -54,8 +54,10 @@ impl crate::Target for Target {
         }
         let assumptions = Assumptions {
             workgroup_size: (!launch.has_partial_groups).then_some(launch.workgroup_size),
+            partial_size: launch.has_partial_groups.then_some(launch.active_size),
             full_waves: launch.work_items().is_multiple_of(kernel.wave_size),
             ids_vary: false,
+            is_conditional: launch.is_conditional && matches!(mode, Mode::Optimised),
         };
         let features = &self.features;
         let abilities = Abilities {
@@ -66,6 +68,7 @@ impl crate::Target for Target {
             matrices: false,
             byte_dot_products: features.integer_dot_product,
             divergence: true,
+            reconverges: features.reconvergence == Reconvergence::Maximal,
             serial_waves: features.driver.has(Quirk::SerialSubgroups),
         };
         Ok((assumptions, abilities))
@@ -82,8 +85,16 @@ impl crate::Target for Target {
             let kernel = function.facts.name.clone();
             return Err(Error::MissingFeature { kernel, what });
         }
-        let (lowering, structure) =
-            simt::place_lanes(cx, self.subgroup_size, self.features.driver)?;
+        let (lowering, structure) = simt::place_lanes(cx, self.subgroup_size)?;
+        if self.features.reconvergence == Reconvergence::Workgroup
+            && launch.work_items() > cx.function().facts.wave_size
+            && !simt::meets_only_as_a_workgroup(cx.function(), &structure)
+        {
+            return Err(Error::MissingFeature {
+                kernel: cx.function().facts.name.clone(),
+                what: "subgroups that reconverge (VK_KHR_shader_maximal_reconvergence)",
+            });
+        }
         cx.remark(format_args!("is lowered as {lowering:?}, for {launch:?}"));
         Ok(emit::emit(cx, &structure, lowering, self, launch))
     }

@@ -49,6 +49,7 @@ pub fn text(
     let (host, mode) = (Host::detect(), Mode::from_environment());
     let variant = Variant {
         row_axes: rows::axes_to_try(LARGE_GRID, size, 1),
+        is_conditional: true,
         ..Variant::whole(size)
     };
     let code = match stage {
@@ -59,7 +60,11 @@ pub fn text(
         ),
         Stage::Llvm => annotated(&translate(&code, &host, &variant, mode)?, String::clone),
         Stage::Spirv => {
-            let artifact = translate(&code, &Target::TYPICAL_GPU, &Launch::whole(size), mode)?;
+            let launch = Launch {
+                is_conditional: true,
+                ..Launch::whole(size)
+            };
+            let artifact = translate(&code, &Target::TYPICAL_GPU, &launch, mode)?;
             annotated(&artifact, Shader::disassemble)
         }
     };
@@ -72,11 +77,13 @@ pub fn text(
     Ok(text.replace(|c: char| c.is_control() && c != '\n', "?"))
 }
 
-/// The translator's remarks, and then the code, with the offset of the machine instruction beside
+/// The translator's remarks and preconditions, and then the code, with the offset of the machine instruction beside
 /// the first value of each run that comes from one.
 fn annotated<Code>(artifact: &Artifact<Code>, show: impl Fn(&Code) -> String) -> String {
     let remarks = artifact.notes.remarks.iter();
-    let mut text = String::from_iter(remarks.map(|it| format!("; {}\n", it.escape_debug())));
+    let mut text = String::from_iter(remarks.map(|it| format!("; {}\n", it.replace('\n', " "))));
+    let preconditions = artifact.notes.preconditions.to_string();
+    text.extend(preconditions.lines().map(|it| format!("; {it}\n")));
     let mut latest = None;
     for line in show(&artifact.code).lines() {
         let result = line.trim_start().split_once(" = ");

@@ -175,11 +175,19 @@ extern "C" fn isa_name(index: u32) -> *const c_char {
         .map_or(std::ptr::null(), |isa| isa.c_processor.as_ptr())
 }
 
+/// The dispatch of a packet whose arguments are still in the host's own memory.
+fn unqueued(packet: &hsa_kernel_dispatch_packet_t) -> engine::Dispatch {
+    engine::Dispatch {
+        is_kernarg_mapped: true,
+        ..processor::dispatch_of(packet)
+    }
+}
+
 unsafe extern "C" fn prepare_dispatch(packet: *const hsa_kernel_dispatch_packet_t) -> hsa_status_t {
     guard("prepare_dispatch", || {
         // SAFETY: the caller's contract.
         let packet = unsafe { read(packet) }?;
-        let dispatch = processor::dispatch_of(&packet);
+        let dispatch = unqueued(&packet);
         let prepared =
             executable::with_kernel(packet.kernel_object, |kernel| kernel.prepare(&dispatch));
         prepared?.map_err(|error| match error {
@@ -198,7 +206,7 @@ unsafe extern "C" fn dispatch_may_wait(packet: *const hsa_kernel_dispatch_packet
     guard("dispatch_may_wait", || {
         // SAFETY: the caller's contract.
         let packet = unsafe { read(packet) }?;
-        let dispatch = processor::dispatch_of(&packet);
+        let dispatch = unqueued(&packet);
         executable::with_kernel(packet.kernel_object, |kernel| {
             may_wait = kernel.may_wait(&dispatch).unwrap_or(false);
         })

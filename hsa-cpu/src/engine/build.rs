@@ -9,7 +9,7 @@ use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs, RO
 use ironstone_translate::cpu::rows::Axes;
 use ironstone_translate::cpu::{self, Host, Variant};
 use ironstone_translate::lift::KernelCode;
-use ironstone_translate::{Mode, Notes, translate};
+use ironstone_translate::{Mode, Notes, Preconditions, translate};
 use libloading::Library;
 
 use super::{Error, checking};
@@ -33,11 +33,27 @@ pub(super) struct Build {
     pub entry: Entry,
     pub needs: Needs,
     pub row_axis: Option<u8>,
+    pub preconditions: Preconditions,
     _library: Library,
 }
 
-pub(super) fn build(code: &KernelCode, groups: Groups) -> Result<Build, Error> {
-    let (name, loaded) = (&code.kernel().name, load(code, groups));
+pub(super) fn build(
+    code: &KernelCode,
+    groups: Groups,
+    is_conditional: bool,
+) -> Result<Build, Error> {
+    let (workgroup_size, row_axes) = match groups {
+        Groups::Any => (None, Axes::default()),
+        Groups::Whole(size) => (Some(size), Axes::default()),
+        Groups::InRows(size, axes) => (Some(size), axes),
+    };
+    let variant = Variant {
+        workgroup_size,
+        row_axes,
+        is_conditional,
+        lanes: None,
+    };
+    let (name, loaded) = (&code.kernel().name, load(code, variant));
     loaded.map_err(|reason| match reason.downcast_ref() {
         Some(RuntimeError::OutOfMemory { .. }) => Error::OutOfMemory {
             kernel: name.to_owned(),
@@ -49,15 +65,15 @@ pub(super) fn build(code: &KernelCode, groups: Groups) -> Result<Build, Error> {
     })
 }
 
-fn load(code: &KernelCode, groups: Groups) -> Result<Build, Failure> {
+fn load(code: &KernelCode, variant: Variant) -> Result<Build, Failure> {
     let (name, host) = (&code.kernel().name, Host::detect());
     let checker = checking::instrumenter(code.object());
     let mode = (checker.as_ref()).map_or(Mode::from_environment(), |it| Mode::Instrumented(it));
     let key = CacheKey::new("cpu-kernel")
         .with(code.fingerprint())
         .with(mode.fingerprint())
-        .with(format!("{groups:?} {host:?} {:?}", processor_identity()));
-    let file = Cache::global().file_or_insert_with(&key, || compile(code, groups, host, mode))?;
+        .with(format!("{variant:?} {host:?} {:?}", processor_identity()));
+    let file = Cache::global().file_or_insert_with(&key, || compile(code, variant, host, mode))?;
     // SAFETY: the library is the generator's. It has no initialisers, and its symbols have
     // these types. `entry` is kept with the library that it points into.
     unsafe {
@@ -65,8 +81,10 @@ fn load(code: &KernelCode, groups: Groups) -> Result<Build, Failure> {
         checking::connect(&library, name)?;
         let length = *library.get::<*const u32>(NOTES_SYMBOL.as_bytes())?;
         let notes = std::slice::from_raw_parts(length.add(1).cast(), *length as usize);
-        rmp_serde::from_slice::<Notes>(notes)?.log_remarks();
+        let notes: Notes = rmp_serde::from_slice(notes)?;
+        notes.log_remarks();
         Ok(Build {
+            preconditions: notes.preconditions,
             entry: *library.get::<Entry>(ENTRY_SYMBOL.as_bytes())?,
             needs: **library.get::<*const Needs>(NEEDS_SYMBOL.as_bytes())?,
             row_axis: (library.get::<*const u8>(ROW_AXIS_SYMBOL.as_bytes()).ok())
@@ -76,15 +94,12 @@ fn load(code: &KernelCode, groups: Groups) -> Result<Build, Failure> {
     }
 }
 
-fn compile(code: &KernelCode, groups: Groups, host: Host, mode: Mode) -> Result<Vec<u8>, Failure> {
-    let variant = match groups {
-        Groups::Any => Variant::default(),
-        Groups::Whole(size) => Variant::whole(size),
-        Groups::InRows(size, row_axes) => Variant {
-            row_axes,
-            ..Variant::whole(size)
-        },
-    };
+fn compile(
+    code: &KernelCode,
+    variant: Variant,
+    host: Host,
+    mode: Mode,
+) -> Result<Vec<u8>, Failure> {
     let start = Instant::now();
     let artifact = threads::isolate(|| translate(code, &host, &variant, mode))??;
     let mut llvm_ir = artifact.code;
@@ -98,7 +113,7 @@ fn compile(code: &KernelCode, groups: Groups, host: Host, mode: Mode) -> Result<
     let compiling = start.elapsed() - translating;
     tracing::debug!(
         kernel = code.kernel().name,
-        ?groups,
+        ?variant,
         ?translating,
         ?compiling,
         "built a kernel for the CPU"

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use ironstone_core::{has_partial_groups, print_assertion};
+use ironstone_translate::Arguments;
 use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::cpu::abi::Launch;
 use ironstone_translate::cpu::rows;
@@ -16,20 +17,22 @@ use super::checking::is_on;
 use super::run::{History, Run};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
 use super::{fault, pool, residency};
+use crate::heap::HEAP;
 use crate::host;
 
 /// How many workgroup sizes get a build of their own. Further sizes share the general build.
 const SPECIAL_BUILDS: usize = 8;
 
-/// A failure is not kept: the host may have been short of memory, or the compiler interrupted.
+/// The unconditional build and the conditional one. A failure is not kept: the host may have been
+/// short of memory, or the compiler interrupted.
 #[derive(Default)]
-struct LazyBuild {
-    built: OnceLock<Build>,
+struct LazyBuilds {
+    built: [OnceLock<Build>; 2],
     building: Mutex<()>,
 }
 
-/// The build for one workgroup size.
-type SizedBuild = (Groups, LazyBuild);
+/// The builds for one workgroup size.
+type SizedBuilds = (Groups, LazyBuilds);
 
 /// One kernel of a loaded code object. It is translated when it is first run.
 pub(crate) struct Kernel {
@@ -39,8 +42,8 @@ pub(crate) struct Kernel {
     link_table: Vec<u8>,
     /// The same kernel with the functions of other code objects, if it calls through pointers.
     linked: Mutex<Option<Arc<Kernel>>>,
-    special: [OnceLock<Box<SizedBuild>>; SPECIAL_BUILDS],
-    general: LazyBuild,
+    special: [OnceLock<Box<SizedBuilds>>; SPECIAL_BUILDS],
+    general: LazyBuilds,
     history: History,
 }
 
@@ -52,7 +55,7 @@ impl Kernel {
             images,
             linked: Mutex::default(),
             special: Default::default(),
-            general: LazyBuild::default(),
+            general: LazyBuilds::default(),
             history: History::default(),
         }
     }
@@ -180,23 +183,32 @@ impl Kernel {
         let wanted = groups_of(dispatch);
         let special = (wanted != Groups::Any).then(|| {
             (self.special.iter())
-                .map(|slot| slot.get_or_init(|| Box::new((wanted, LazyBuild::default()))))
+                .map(|slot| slot.get_or_init(|| Box::new((wanted, LazyBuilds::default()))))
                 .find(|slot| slot.0 == wanted)
         });
         let (groups, lazy) = match special.flatten() {
             Some(slot) => (wanted, &slot.1),
             None => (Groups::Any, &self.general),
         };
-        if let Some(built) = lazy.built.get() {
-            return Ok(built);
-        }
-        let _alone = lazy.building.lock();
-        if let Some(built) = lazy.built.get() {
-            return Ok(built);
-        }
-        fault::claim_signals();
-        let built = build(&self.code, groups)?;
-        Ok(lazy.built.get_or_init(|| built))
+        let existing = |is_conditional: bool| lazy.built[usize::from(is_conditional)].get();
+        let make = |is_conditional: bool| {
+            if let Some(built) = existing(is_conditional) {
+                return Ok(built);
+            }
+            let _alone = lazy.building.lock();
+            if let Some(built) = existing(is_conditional) {
+                return Ok(built);
+            }
+            fault::claim_signals();
+            let built = build(&self.code, groups, is_conditional)?;
+            Ok(lazy.built[usize::from(is_conditional)].get_or_init(|| built))
+        };
+        let arguments = Arguments {
+            bytes: dispatch.arguments(self.code.kernel().kernarg_segment_size),
+            image_base: self.code.image().base,
+            allocation_of: &|address| HEAP.lock().start_of(address as usize).map(|it| it as u64),
+        };
+        arguments.choose(existing, make, |build| &build.preconditions)
     }
 }
 

@@ -7,6 +7,7 @@ mod array_bases;
 mod attribute_to_callers;
 mod control_flow;
 mod editor;
+mod polling;
 mod preserve_exec;
 mod taint;
 

@@ -2,54 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use crate::ir::{Block, Function, Op, Type, Value};
+use crate::ir::{Block, Function, Op, Value};
 
-/// Past this many footprints, those of each kind are merged.
-const MAX_PENDING: usize = 16;
+/// Past this many unordered loads, or writes, those are no longer told apart.
+const MAX_PENDING: usize = 64;
 
-/// Accesses of one kind do not conflict.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Load,
-    Store,
-    /// A store to one address by all the active lanes.
-    UniformStore,
-    Atomic,
+/// An access on some path to the one in question.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Earlier {
+    pub access: Value,
+    /// The first block that a back edge has led to since.
+    rerun_from: Option<Block>,
 }
 
-/// What an access may touch, in any lane.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Footprint {
-    pub kind: Kind,
-    /// A bit for each buffer.
-    pub buffers: u64,
-    /// The first byte and the one past the last.
-    pub bytes: (u64, u64),
-    /// Its address, if that differs between lanes. A lane may update its own place freely.
-    pub own_place: Option<Value>,
-}
-
-impl Footprint {
-    fn conflicts_with(&self, other: &Footprint) -> bool {
-        let is_update = self.own_place.is_some() && self.own_place == other.own_place;
-        let overlaps = self.bytes.0 < other.bytes.1 && other.bytes.0 < self.bytes.1;
-        self.kind != other.kind && self.buffers & other.buffers != 0 && overlaps && !is_update
-    }
-
-    fn covers(&self, other: &Footprint) -> bool {
-        self.kind == other.kind && (self == other || self.union(other) == *self)
-    }
-
-    fn union(&self, other: &Footprint) -> Footprint {
-        Footprint {
-            kind: self.kind,
-            buffers: self.buffers | other.buffers,
-            bytes: (
-                self.bytes.0.min(other.bytes.0),
-                self.bytes.1.max(other.bytes.1),
-            ),
-            own_place: None,
-        }
+impl Earlier {
+    /// Whether the values of `block` that the access used still hold.
+    pub fn is_unchanged(self, block: Block) -> bool {
+        self.rerun_from.is_none_or(|first| block < first)
     }
 }
 
@@ -59,101 +28,108 @@ pub enum Effect {
     /// It orders all that came before.
     Orders,
     /// It may conflict with earlier accesses, and later ones with it.
-    Access(Footprint),
+    Access,
     /// Only earlier accesses matter to it.
-    LastAccess(Footprint),
+    LastAccess,
 }
 
-/// Puts `op`, which must order all that came before, ahead of each access that has a conflict.
-///
-/// `stays_own` says whether an address in the loop with this header is still no other lane's in the
-/// next iteration.
-pub fn separate(
-    function: &mut Function,
-    op: Op,
-    effect: impl Fn(&Function, Value) -> Effect,
-    stays_own: impl Fn(&Function, Value, Block) -> bool,
-) {
-    let conflicts = find(function, effect, stays_own);
-    for block in function.block_ids() {
-        for value in std::mem::take(&mut function[block].body) {
-            if conflicts.contains(&value) {
-                let separator = function.create(op, Type::Void, &[], function[value].origin);
-                function[block].body.push(separator);
-            }
-            function[block].body.push(value);
-        }
-    }
-}
-
-fn find(
+/// The accesses before which all earlier ones must be ordered. `conflict` is asked only about pairs
+/// of which one writes. Blocks are in reverse postorder.
+pub fn find(
     function: &Function,
-    effect: impl Fn(&Function, Value) -> Effect,
-    stays_own: impl Fn(&Function, Value, Block) -> bool,
+    effect: impl Fn(Value) -> Effect,
+    mut conflict: impl FnMut(Earlier, Value) -> bool,
 ) -> BTreeSet<Value> {
-    let mut conflicts = BTreeSet::new();
-    let mut pending_at_end = vec![Pending::default(); function.blocks.len()];
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for block in function.block_ids() {
-            let mut pending = Pending::default();
-            for &pred in &function[block].preds {
-                for &footprint in &pending_at_end[pred.index()].0 {
-                    let is_kept =
-                        |&place: &Value| pred < block || stays_own(function, place, block);
-                    pending.include(Footprint {
-                        own_place: footprint.own_place.filter(is_kept),
-                        ..footprint
-                    });
+    let mut found = BTreeSet::new();
+    let mut at_start = vec![Pending::default(); function.blocks.len()];
+    let mut unvisited = BTreeSet::from_iter(function.block_ids());
+    while let Some(block) = unvisited.pop_first() {
+        let mut pending = at_start[block.index()].clone();
+        for &value in &function[block].body {
+            let lingers = match effect(value) {
+                Effect::None => continue,
+                Effect::Orders => {
+                    pending = Pending::default();
+                    continue;
                 }
+                Effect::Access => true,
+                Effect::LastAccess => false,
+            };
+            let writes = !matches!(function[value].op, Op::Load(_));
+            let mut meets = |earlier: &Accesses| match earlier {
+                Accesses::Few(few) => few.iter().any(|&earlier| conflict(earlier, value)),
+                Accesses::Many => true,
+            };
+            if found.contains(&value) || meets(&pending.writes) || writes && meets(&pending.loads) {
+                found.insert(value);
+                pending = Pending::default();
             }
-            for &value in &function[block].body {
-                let (footprint, lingers) = match effect(function, value) {
-                    Effect::None => continue,
-                    Effect::Orders => {
-                        pending.0.clear();
-                        continue;
-                    }
-                    Effect::Access(footprint) => (footprint, true),
-                    Effect::LastAccess(footprint) => (footprint, false),
-                };
-                if pending.0.iter().any(|it| it.conflicts_with(&footprint)) {
-                    conflicts.insert(value);
-                    pending.0.clear();
-                }
-                if lingers {
-                    pending.include(footprint);
-                }
+            let earlier = Earlier {
+                access: value,
+                rerun_from: None,
+            };
+            match (lingers, writes) {
+                (false, _) => {}
+                (true, false) => _ = pending.loads.include(earlier),
+                (true, true) => _ = pending.writes.include(earlier),
             }
-            for footprint in pending.0 {
-                changed |= pending_at_end[block.index()].include(footprint);
+        }
+        for next in function[block].terminator.successors() {
+            let (known, rerun) = (&mut at_start[next.index()], (next <= block).then_some(next));
+            if known.loads.join(&pending.loads, rerun) | known.writes.join(&pending.writes, rerun) {
+                unvisited.insert(next);
             }
         }
     }
-    conflicts
+    found
 }
 
 /// The accesses that nothing has ordered yet.
 #[derive(Clone, Default)]
-struct Pending(Vec<Footprint>);
+struct Pending {
+    loads: Accesses,
+    writes: Accesses,
+}
 
-impl Pending {
-    /// Returns whether `footprint` is new.
-    fn include(&mut self, footprint: Footprint) -> bool {
-        if self.0.iter().any(|known| known.covers(&footprint)) {
+#[derive(Clone)]
+enum Accesses {
+    Few(Vec<Earlier>),
+    Many,
+}
+
+impl Default for Accesses {
+    fn default() -> Self {
+        Accesses::Few(Vec::new())
+    }
+}
+
+impl Accesses {
+    /// Returns whether anything is new.
+    fn include(&mut self, new: Earlier) -> bool {
+        let Accesses::Few(few) = self else {
             return false;
-        }
-        self.0.push(footprint);
-        if self.0.len() > MAX_PENDING {
-            self.0.sort_unstable();
-            self.0.dedup_by(|part, all| {
-                let is_merged = part.kind == all.kind;
-                if is_merged {
-                    *all = all.union(part);
-                }
-                is_merged
-            });
+        };
+        match few.iter().position(|known| known.access == new.access) {
+            Some(at) if new.rerun_from.is_some_and(|it| few[at].is_unchanged(it)) => few[at] = new,
+            Some(_) => return false,
+            None if few.len() == MAX_PENDING => *self = Accesses::Many,
+            None => few.push(new),
         }
         true
+    }
+
+    /// Includes those that come along an edge, which is a back edge if it has a `header`.
+    fn join(&mut self, other: &Accesses, header: Option<Block>) -> bool {
+        let Accesses::Few(few) = other else {
+            return matches!(std::mem::replace(self, Accesses::Many), Accesses::Few(_));
+        };
+        few.iter().fold(false, |changed, earlier| {
+            let rerun_from = earlier.rerun_from.into_iter().chain(header).min();
+            changed
+                | self.include(Earlier {
+                    rerun_from,
+                    ..*earlier
+                })
+        })
     }
 }

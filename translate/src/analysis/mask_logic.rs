@@ -39,6 +39,8 @@ pub struct MaskLogic {
     block_horizons: Vec<u32>,
     /// What the branches that lead to each block have established.
     paths: Vec<Formula>,
+    /// For each join with masks, and each of its edges but the first: whether a wave came by it.
+    edge_choices: Vec<Vec<Formula>>,
 }
 
 impl MaskLogic {
@@ -51,6 +53,7 @@ impl MaskLogic {
             horizons: vec![0; function.insts.len()],
             block_horizons: vec![0; function.blocks.len()],
             paths: vec![Formula::TRUE; function.blocks.len()],
+            edge_choices: vec![Vec::new(); function.blocks.len()],
         };
         let mut invariants = FxHashMap::default();
         for block in function
@@ -105,6 +108,17 @@ impl MaskLogic {
         self.formulas[value.index()]
     }
 
+    /// Whether every lane of `lanes` is proven to be in `mask`.
+    pub fn implies(&mut self, lanes: Formula, mask: Formula) -> bool {
+        self.diagrams.and(lanes, mask) == Some(lanes)
+    }
+
+    /// Whether two `Bool`s are proven equal in `lanes`.
+    pub fn are_equal(&mut self, lanes: Formula, a: Value, b: Value) -> bool {
+        let [a, b] = [a, b].map(|mask| self.diagrams.and(lanes, self.formulas[mask.index()]));
+        a.is_some() && a == b
+    }
+
     /// What holds in every lane throughout `block`.
     pub fn path(&self, block: Block) -> Formula {
         self.paths[block.index()]
@@ -127,6 +141,41 @@ impl MaskLogic {
         self.diagrams.and(self.path(from), fact).unwrap_or(fact)
     }
 
+    /// In a join that has masks: `values[edge]`, for the edge that the wave came by.
+    pub fn by_edge(&mut self, block: Block, values: &[Formula]) -> Option<Formula> {
+        let choices = &self.edge_choices[block.index()];
+        let mut others = choices.iter().zip(&values[1..]);
+        (choices.len() + 1 == values.len()).then_some(())?;
+        others.try_fold(values[0], |rest, (&chosen, &value)| {
+            self.diagrams.choose(chosen, value, rest)
+        })
+    }
+
+    /// What is known of `lanes` of `block` at the end of the predecessor on its `edge`.
+    pub fn on_edge(
+        &mut self,
+        function: &Function,
+        lanes: Formula,
+        block: Block,
+        edge: usize,
+    ) -> Formula {
+        // The last choice that holds is the one that counts.
+        let choices = self.edge_choices[block.index()].iter().zip(1..);
+        let lanes =
+            choices
+                .filter(|choice| choice.1 >= edge)
+                .fold(lanes, |lanes, (&chosen, index)| {
+                    let narrowed = match index == edge {
+                        true => self.diagrams.and(lanes, chosen),
+                        false => self.diagrams.and_not(lanes, chosen),
+                    };
+                    narrowed.unwrap_or(lanes)
+                });
+        let lanes = self.before(lanes, block);
+        let facts = self.edge(function, function[block].preds[edge], block);
+        self.diagrams.and(lanes, facts).unwrap_or(lanes)
+    }
+
     /// `formula`, less what was not yet known when `value` was computed.
     pub fn as_of(&mut self, formula: Formula, value: Value) -> Formula {
         self.diagrams
@@ -135,8 +184,8 @@ impl MaskLogic {
 
     /// `formula`, less what was not yet known before `block`.
     pub fn before(&mut self, formula: Formula, block: Block) -> Formula {
-        self.diagrams
-            .forget_from(formula, self.block_horizons[block.index()])
+        let horizon = self.block_horizons.get(block.index());
+        horizon.map_or(formula, |&it| self.diagrams.forget_from(formula, it))
     }
 
     fn describe_block(
@@ -160,19 +209,15 @@ impl MaskLogic {
             .collect();
         // The other invariants of a loop are stated in terms of its EXEC.
         masks.sort_by_key(|&phi| Some(phi) != entry_exec(function, block));
-        let mut edge_choices = Vec::new();
+        self.edge_choices[block.index()].clear();
         for phi in masks {
             let formula = match invariants.get(&phi) {
                 Some(&(_, invariant)) => self.assume(function, block, phi, invariant),
                 None => {
-                    edge_choices.resize_with(data.preds.len() - 1, || self.diagrams.fresh());
-                    let args = &function[phi].args;
-                    args[1..].iter().zip(&edge_choices).try_fold(
-                        self.of(args[0]),
-                        |others, (&arg, &chosen)| {
-                            self.diagrams.choose(chosen, self.of(arg), others)
-                        },
-                    )
+                    let choices = &mut self.edge_choices[block.index()];
+                    choices.resize_with(data.preds.len() - 1, || self.diagrams.fresh());
+                    let operands = function[phi].args.iter().map(|&arg| self.of(arg));
+                    self.by_edge(block, &Vec::from_iter(operands))
                 }
             };
             self.formulas[phi.index()] = formula.unwrap_or_else(|| self.diagrams.fresh());

@@ -3,20 +3,26 @@
 use crate::ir::{Function, Input, Inst, Op, Space, Terminator, Value};
 
 /// The values of a function that are the same in every lane, active or not.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Uniformity {
     varying: Vec<bool>,
+    uniform_axes: [bool; 3],
 }
 
 impl Uniformity {
     pub fn new(function: &Function) -> Self {
-        Self::solve(function, false)
+        Self::solve(function, false, [false; 3])
     }
 
     /// Like [`Self::new`], for a consumer that gives every lane the result of a load from a
     /// uniform address, whatever its mask.
     pub fn with_broadcast_loads(function: &Function) -> Self {
-        Self::solve(function, true)
+        Self::solve(function, true, [false; 3])
+    }
+
+    /// Like [`Self::with_broadcast_loads`], where a wave lies within one place on these axes.
+    pub fn with_uniform_axes(function: &Function, axes: [bool; 3]) -> Self {
+        Self::solve(function, true, axes)
     }
 
     pub fn is_uniform(&self, value: Value) -> bool {
@@ -30,9 +36,10 @@ impl Uniformity {
         }
     }
 
-    fn solve(function: &Function, broadcast_loads: bool) -> Self {
+    fn solve(function: &Function, broadcast_loads: bool, uniform_axes: [bool; 3]) -> Self {
         let mut this = Uniformity {
             varying: vec![false; function.insts.len()],
+            uniform_axes,
         };
         let mut changed = true;
         while changed {
@@ -57,9 +64,8 @@ impl Uniformity {
     fn varies(&self, inst: &Inst, broadcast_loads: bool) -> bool {
         let any_varies = |args: &[Value]| args.iter().any(|&arg| !self.is_uniform(arg));
         match inst.op {
-            Op::Input(input) => {
-                matches!(input, Input::LocalId(_) | Input::LaneId | Input::LaneLive)
-            }
+            Op::Input(Input::LocalId(axis)) => !self.uniform_axes[usize::from(axis)],
+            Op::Input(input) => matches!(input, Input::LaneId | Input::LaneLive),
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirstLane => false,
             Op::LaneBit | Op::WriteLane | Op::Atomic(..) | Op::Probe(_) | Op::Matrix(_) => true,
             Op::BufferAtomic(_) => true,

@@ -34,20 +34,19 @@ impl Layout {
         loops: &Loops,
         host: Host,
         workgroup_size: Option<[u32; 3]>,
-        waits: bool,
     ) -> Layout {
         let wave = function.facts.wave_size as usize;
         let natural = Layout {
             lanes: wave,
             workgroup_size,
         };
-        // Waves that wait for each other must not be tied together.
         let narrowest = if function.needs_other_lanes {
             wave
         } else {
             host.lanes()
         };
-        let widest = if waits || workgroup_size.is_none() {
+        // Waves that wait for each other must not be tied together.
+        let widest = if function.has(|op| op == Op::Sleep) || workgroup_size.is_none() {
             wave
         } else {
             MAX_LANES
@@ -56,7 +55,7 @@ impl Layout {
             return natural;
         }
         let shapes = Shapes::new(function, natural);
-        let may_part = may_part(function, workgroup_size, waits);
+        let may_part = may_part(function, workgroup_size);
         let looped: Vec<_> = (function
             .block_ids()
             .filter(|&block| loops.is_in_loop(block)))
@@ -155,8 +154,8 @@ impl Layout {
 }
 
 /// Whether a wave's threads may be dealt to vectors of any width.
-pub(super) fn may_part(function: &Function, workgroup_size: Option<[u32; 3]>, waits: bool) -> bool {
-    !function.needs_other_lanes && !waits && workgroup_size.is_some()
+pub(super) fn may_part(function: &Function, workgroup_size: Option<[u32; 3]>) -> bool {
+    !function.needs_other_lanes && workgroup_size.is_some()
 }
 
 /// Less than a register of lanes, for a kernel that a whole one would slow down.

@@ -10,7 +10,7 @@ use super::Host;
 use super::abi::ROW_AXIS_SYMBOL;
 use super::layout::Layout;
 use super::shape::{Shape, Shapes};
-use crate::analysis::{tainted, waiting_loops};
+use crate::analysis::tainted;
 use crate::ir::{Function, Op, Space, Value};
 use crate::{Context, SourceMap};
 
@@ -56,7 +56,7 @@ impl Regrouped {
             let function = rewrite::along(cx, size, axis)?;
             Some(Self { function, axis })
         };
-        if axes == [false; 2] || function.needs_other_lanes || !waiting_loops(function).is_empty() {
+        if axes == [false; 2] || function.needs_other_lanes {
             return None;
         }
         let across = along(0);

@@ -13,7 +13,7 @@ const MAX_ORIGINS: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) enum Stop {
     Barrier,
-    /// It has gone round a loop that may be waiting for another wave.
+    /// It is in a loop that may be waiting for another wave.
     Waiting,
     /// The others are to catch up with it.
     Yield,
@@ -39,23 +39,20 @@ pub(super) struct Flow {
 }
 
 impl Flow {
-    pub fn new(function: &Function, waiting_loops: &[(Block, Block)], several_waves: bool) -> Flow {
+    pub fn new(function: &Function, several_waves: bool) -> Flow {
         let mut function = function.clone();
         let mut stops = FxHashMap::default();
-        for &(from, to) in waiting_loops {
-            stops.insert(split_edge(&mut function, from, to), Stop::Waiting);
-        }
-        for block in function.block_ids().filter(|_| several_waves) {
-            while let Some(at) = function[block]
-                .body
-                .iter()
-                .rposition(|&value| matches!(function[value].op, Op::Barrier | Op::Yield))
-            {
-                let stop = match function[function[block].body[at]].op {
-                    Op::Yield => Stop::Yield,
-                    _ => Stop::Barrier,
-                };
-                stops.insert(split_block(&mut function, block, at), stop);
+        let stop_at = |op: Op| match op {
+            Op::Sleep => Some(Stop::Waiting),
+            Op::Barrier if several_waves => Some(Stop::Barrier),
+            Op::Yield if several_waves => Some(Stop::Yield),
+            _ => None,
+        };
+        for block in function.block_ids() {
+            for (at, value) in function[block].body.clone().into_iter().enumerate().rev() {
+                if let Some(stop) = stop_at(function[value].op) {
+                    stops.insert(split_block(&mut function, block, at), stop);
+                }
             }
         }
         let suspends = several_waves && !stops.is_empty();
@@ -135,12 +132,6 @@ fn push_block(
         terminator,
         preds: smallvec![pred],
     });
-    new
-}
-
-fn split_edge(function: &mut Function, from: Block, to: Block) -> Block {
-    let new = push_block(function, from, Vec::new(), Terminator::Jump(to));
-    (function[from].terminator).map_successors(|block| if block == to { new } else { block });
     new
 }
 

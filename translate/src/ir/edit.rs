@@ -2,6 +2,7 @@
 
 use crate::ir::{Block, Function, Op, Terminator, Type, Value};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 
 /// Values to be replaced by others.
 #[derive(Default)]
@@ -171,6 +172,19 @@ impl Function {
             data.phis.iter_mut().chain(&mut data.body).for_each(update);
             if let Terminator::Branch { cond, .. } = &mut data.terminator {
                 update(cond);
+            }
+        }
+    }
+
+    /// Puts an `op`, which has no operand or result, ahead of each of `places`.
+    pub(crate) fn insert_before(&mut self, places: &BTreeSet<Value>, op: Op) {
+        for block in self.block_ids().filter(|_| !places.is_empty()) {
+            for value in std::mem::take(&mut self[block].body) {
+                if places.contains(&value) {
+                    let new = self.create(op, Type::Void, &[], self[value].origin);
+                    self[block].body.push(new);
+                }
+                self[block].body.push(value);
             }
         }
     }

@@ -385,7 +385,7 @@ pub enum Op {
     Fence(FenceKind),
     /// Waits for the workgroup's other waves that have not ended, and orders their accesses.
     Barrier,
-    /// A hint that the wave is waiting for another.
+    /// The wave may be waiting for another. A target whose waves take turns lets the others run.
     Sleep,
     /// Lets the workgroup's other waves run up to their next yield or barrier, on a target that runs
     /// them one after another. It waits for none of them, so they need not all reach it.
@@ -460,6 +460,27 @@ impl Op {
                 | Op::WriteLane
                 | Op::Input(Input::LaneId | Input::WaveId)
         )
+    }
+
+    /// Whether a lane's result depends on the operands of other lanes.
+    pub fn reads_other_lanes(self) -> bool {
+        self.is_cross_lane() && !matches!(self, Op::LaneBit | Op::Input(_))
+    }
+
+    /// Whether it shows that the program communicates through memory. Within a wave, that relies on lockstep.
+    pub fn needs_whole_wave(self) -> bool {
+        match self {
+            Op::Barrier | Op::Fence(_) | Op::Sleep => true,
+            Op::Load(access) | Op::Store(access) if access.coherent => {
+                access.space != Space::Private
+            }
+            _ => self.space() == Some(Space::Shared),
+        }
+    }
+
+    /// Whether it is a store or an atomic in `space`.
+    pub fn writes(self, space: Space) -> bool {
+        self.space() == Some(space) && !matches!(self, Op::Load(_))
     }
 
     /// Whether its first two operands can be swapped.

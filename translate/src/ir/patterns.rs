@@ -21,6 +21,12 @@ impl Function {
         orders.find(|pair| is_wanted(pair.0)).map(|pair| pair.1)
     }
 
+    /// What a phi of `block` gets on the edge from `pred`.
+    pub(crate) fn phi_operand(&self, phi: Value, block: Block, pred: Block) -> Value {
+        let edge = self[block].preds.iter().position(|&it| it == pred);
+        self[phi].args[edge.unwrap_or_default()]
+    }
+
     /// An address as another plus a constant that fits 32 bits with its sign.
     pub(crate) fn split_displacement(&self, address: Value) -> (Value, i64) {
         let (base, offset) = self.split_offset(address);

@@ -179,6 +179,9 @@ impl Merges<'_> {
             (lanes, preds.iter().map(on_edge).collect())
         } else if self.cfg.has_irreducible_back_edge(block) {
             return phi;
+        } else if entry_exec(self.function, block) == Some(phi) {
+            // The loop needs its EXEC in any case, and a second would not be known to equal it.
+            return phi;
         } else if let Some(exec) = entry_exec(self.function, block)
             && self.function[block].phis.contains(&exec)
             && let Some(in_loop) = self.decide(lanes, exec)

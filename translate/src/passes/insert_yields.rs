@@ -8,51 +8,46 @@ use rustc_hash::FxHashSet;
 
 use crate::Context;
 use crate::analysis::Uniformity;
-use crate::analysis::hazards::{self, Effect, Footprint, Kind};
+use crate::analysis::hazards::{self, Earlier, Effect};
 use crate::ir::{Function, IntCond, Op, Space, Value};
 
 pub fn run(cx: &mut Context) {
-    let threads = (cx.assumptions.workgroup_size).map(|size| size.iter().product());
+    let function = cx.function();
     if !cx.abilities.serial_waves
-        || threads.is_some_and(|threads: u32| threads <= cx.function().facts.wave_size)
-        || !cx.function().has(|op| op.space() == Some(Space::Shared))
+        || cx.has_one_wave()
+        || !function.has(|op| op.space() == Some(Space::Shared))
     {
         return;
     }
     let (known, uniformity) = (cx.known_bits(), cx.active_uniformity());
-    let function = cx.edit_instructions();
     let harmless = harmless_loads(function, &uniformity);
-    let effect = |function: &Function, value: Value| {
-        let footprint = |kind, bytes: u32| {
-            let address = function[value].args[1];
-            let (base, offset) = match function.split_offset(address) {
-                (base, offset) if known.of(base).max() + offset <= u32::MAX.into() => {
-                    (base, offset)
-                }
-                _ => (address, 0),
-            };
-            let bound = bound_under(function, function[value].args[0], base);
-            let (first, last) = (known.of(base).ones, known.of(base).max().min(bound));
-            Footprint {
-                kind,
-                buffers: 1,
-                bytes: (first + offset, last + offset + u64::from(bytes)),
-                own_place: (!uniformity.is_uniform(address)).then_some(address),
-            }
-        };
-        match function[value].op {
-            Op::Barrier => Effect::Orders,
-            Op::Load(access) if access.space == Space::Shared && !harmless.contains(&value) => {
-                Effect::Access(footprint(Kind::Load, access.width.bytes()))
-            }
-            Op::Store(access) if access.space == Space::Shared => {
-                Effect::LastAccess(footprint(Kind::Store, access.width.bytes()))
-            }
-            _ => Effect::None,
-        }
+    let effect = |value: Value| match (function[value].op, function[value].op.space()) {
+        (Op::Barrier, _) => Effect::Orders,
+        (Op::Load(_), Some(Space::Shared)) if !harmless.contains(&value) => Effect::Access,
+        (Op::Store(_), Some(Space::Shared)) => Effect::LastAccess,
+        _ => Effect::None,
     };
-    // Waves drift apart by more than an iteration, so no program can rely on their order across one.
-    hazards::separate(function, Op::Yield, effect, |_, _, _| true);
+    // The first byte that an access can touch, and the one past the last.
+    let extent = |access: Value| {
+        let inst = &function[access];
+        let (base, offset) = match function.split_offset(inst.args[1]) {
+            (base, offset) if known.of(base).max() + offset <= u32::MAX.into() => (base, offset),
+            _ => (inst.args[1], 0),
+        };
+        let last = (known.of(base).max()).min(bound_under(function, inst.args[0], base));
+        (
+            known.of(base).ones + offset,
+            last + offset + u64::from(inst.bytes_moved()),
+        )
+    };
+    let conflict = |load: Earlier, store: Value| {
+        let [read, written] = [load.access, store].map(|it| function[it].args[1]);
+        let is_update = read == written && !uniformity.is_uniform(read);
+        let [read, written] = [load.access, store].map(extent);
+        !is_update && read.0 < written.1 && written.0 < read.1
+    };
+    let stores = hazards::find(function, effect, conflict);
+    cx.edit_instructions().insert_before(&stores, Op::Yield);
 }
 
 /// The most that `offset` can be in the lanes of `mask`, as in a reduction's `if (t < 64) sums[t] += …`.

@@ -22,6 +22,15 @@ pub fn run(cx: &mut Context) {
         return;
     }
     let reader = Reader::new(cx);
+    // Another wave could find a total that only some of the lanes have added to.
+    let sees_totals = |value: Value| match function[value].op {
+        Op::Atomic(..) => !reader.users[value.index()].is_empty(),
+        Op::Load(access) => access.coherent,
+        _ => false,
+    };
+    if function.values().any(sees_totals) {
+        return;
+    }
     let found: Vec<_> = atomics
         .into_iter()
         .filter_map(|atomic| reader.election(atomic))
@@ -305,7 +314,11 @@ impl<'a> Reader<'a> {
         }
         match inst.op {
             Op::PopCount => self.is_ballot(inst.args[0], lanes).then_some(operand),
-            Op::Shl | Op::ZeroExtend | Op::IntToFloat { .. } => self.count_in(inst.args[0], lanes),
+            // A product that has wrapped does not widen to the sum of its parts.
+            Op::ZeroExtend | Op::IntToFloat { .. } => {
+                (self.count_in(inst.args[0], lanes)).filter(|&count| count == inst.args[0])
+            }
+            Op::Shl => self.count_in(inst.args[0], lanes),
             Op::Mul | Op::FMul => inst
                 .args
                 .iter()

@@ -10,29 +10,18 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 
 use super::structure::{Flag, Node, Test};
-use super::{Driver, Quirk};
 use crate::Context;
 use crate::analysis::{Uniformity, tainted};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Value};
-use crate::spirv::turns::polling_latches;
 
 /// The votes that the whole wave must take. Each other is left to the lanes of one invocation.
-pub(super) fn votes_of_whole_wave(
-    cx: &Context,
-    nodes: &[Node],
-    has_one_lane: bool,
-    driver: Driver,
-) -> Vec<Value> {
+pub(super) fn votes_of_whole_wave(cx: &Context, nodes: &[Node], has_one_lane: bool) -> Vec<Value> {
     let function = cx.function();
     if cx.is_exact() {
         return Vec::from_iter(function.values().filter(|&it| function[it].op == Op::Any));
     }
     let mut needs = Needs::new(cx);
     needs.find_exchanges(has_one_lane, &cx.active_uniformity());
-    if driver.has(Quirk::SerialSubgroups) {
-        let latches = polling_latches(function).into_iter();
-        latches.for_each(|latch| needs.gather(latch));
-    }
     while std::mem::take(&mut needs.changed) {
         needs.visit(nodes, false);
     }

@@ -15,6 +15,18 @@ pub enum Lowering {
     WholeWave,
 }
 
+/// Where a device promises that the threads of a subgroup meet again after they branch apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Reconvergence {
+    /// At the end of a construct that the whole workgroup entered together. Core Vulkan has only this.
+    #[default]
+    Workgroup,
+    /// At the end of one that the whole subgroup entered together.
+    Subgroup,
+    /// At the end of any.
+    Maximal,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct LaneMap {
     pub lowering: Lowering,

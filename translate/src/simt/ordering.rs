@@ -34,6 +34,7 @@ impl Unordered {
         }
         match (op, op.space()) {
             (Op::Barrier, _) => Self::empty(),
+            (Op::Fence(FenceKind::Wave), _) => self - Self::SHARED_READ - Self::SHARED_WRITE,
             (Op::Load(_), Some(Space::Shared)) => self | Self::SHARED_READ,
             (_, Some(Space::Shared)) => self | Self::SHARED_WRITE,
             (Op::Store(_) | Op::Atomic(..), Some(Space::Global)) => self | Self::GLOBAL_WRITE,
@@ -115,8 +116,12 @@ pub(crate) fn fence_scopes(
 }
 
 /// Whether every wave of a workgroup, or every thread if branches are per thread, provably
-/// passes the same barriers.
-pub(crate) fn barriers_are_convergent(function: &Function, nodes: &[Node]) -> bool {
+/// passes the same operations of a kind.
+pub(crate) fn are_workgroup_uniform(
+    function: &Function,
+    nodes: &[Node],
+    kind: impl Fn(Op) -> bool,
+) -> bool {
     let mut divergence = Divergence {
         function,
         values: vec![false; function.insts.len()],
@@ -127,15 +132,14 @@ pub(crate) fn barriers_are_convergent(function: &Function, nodes: &[Node]) -> bo
     while std::mem::take(&mut divergence.changed) {
         divergence.visit(nodes, false);
     }
-    let has_barrier = |block: Block| {
-        function[block]
-            .body
-            .iter()
-            .any(|&value| function[value].op == Op::Barrier)
-    };
-    !function
+    let mut divergent = function
         .block_ids()
-        .any(|block| divergence.blocks[block.index()] && has_barrier(block))
+        .filter(|it| divergence.blocks[it.index()]);
+    !divergent.any(|block| {
+        function[block]
+            .values()
+            .any(|value| kind(function[value].op))
+    })
 }
 
 /// What can differ between the waves of a workgroup.

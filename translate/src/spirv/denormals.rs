@@ -5,7 +5,7 @@
 
 use super::module::{Module, Ty, Val};
 use crate::ir::{self, FloatCond, FloatFormat, IntCond};
-use rspirv::spirv::{GLOp, Op};
+use rspirv::spirv::{GlslStd450Op, Op};
 
 /// A float, as `mantissa * 2^exponent`.
 #[derive(Clone, Copy)]
@@ -34,8 +34,8 @@ impl Module {
         Some(match op {
             ir::Op::FloatCast if ty == Ty::F64 => self.widen(a),
             ir::Op::FloatCast => self.narrow(a),
-            ir::Op::Floor => self.glsl(GLOp::Floor, ty, &[self.raised_to_normal(a)]),
-            ir::Op::Ceil => self.glsl(GLOp::Ceil, ty, &[self.raised_to_normal(a)]),
+            ir::Op::Floor => self.glsl(GlslStd450Op::Floor, ty, &[self.raised_to_normal(a)]),
+            ir::Op::Ceil => self.glsl(GlslStd450Op::Ceil, ty, &[self.raised_to_normal(a)]),
             ir::Op::FCmp(cond) => self.compare_bits(cond, a, args[1])?,
             ir::Op::FMin | ir::Op::FMax => {
                 let b = args[1];
@@ -64,7 +64,7 @@ impl Module {
     pub fn fma_keeping_denormals(&self, operands: [Val; 3]) -> Val {
         let [a, b, c] = operands.map(|operand| self.unpack(operand));
         let product_exponent = self.add(a.exponent, b.exponent);
-        let exponent = self.glsl(GLOp::SMax, Ty::U32, &[product_exponent, c.exponent]);
+        let exponent = self.glsl(GlslStd450Op::SMax, Ty::U32, &[product_exponent, c.exponent]);
         // A term that lies below all of the other's digits counts only by its sign.
         let farthest = 2 * c.mantissa.ty.format().fraction_bits as u64 + 6;
         let aligned = |mantissa: Val, own| {
@@ -124,7 +124,7 @@ impl Module {
         let field = self.add(self.exponent_field(magnitude), exponent);
         let clamp = |value: Val, least: i32, most: i32| {
             let [least, most] = [least, most].map(|limit| self.u32(limit as u32));
-            let clamped = self.glsl(GLOp::SClamp, Ty::U32, &[value, least, most]);
+            let clamped = self.glsl(GlslStd450Op::SClamp, Ty::U32, &[value, least, most]);
             self.resize(magnitude.ty, clamped)
         };
 
@@ -241,7 +241,7 @@ impl Module {
     }
 
     fn narrow(&self, double: Val) -> Val {
-        let size = self.glsl(GLOp::FAbs, Ty::F64, &[double]);
+        let size = self.glsl(GlslStd450Op::FAbs, Ty::F64, &[double]);
         let units = self.exact(Op::FMul, size, f64::from(f32::from_bits(1)).recip());
         // The ulp of 2^52 is one, so the addition does the rounding.
         let rounded = self.exact(Op::FAdd, units, 2f64.powi(52));

@@ -4,7 +4,7 @@ use super::float::{Denormals, FloatMode};
 use super::interface::Division;
 use super::module::{Module, Ty, Val};
 use crate::ir::FloatCond;
-use rspirv::spirv::{GLOp, Op};
+use rspirv::spirv::{GlslStd450Op, Op};
 use smallvec::smallvec;
 
 impl Module {
@@ -33,7 +33,7 @@ impl Module {
 
     pub fn square_root(&self, a: Val, mode: FloatMode) -> Val {
         let (division, denormals) = (mode.floats(a.ty).division, mode.denormals(a.ty));
-        let device_root = |x| self.glsl(GLOp::Sqrt, a.ty, &[x]);
+        let device_root = |x| self.glsl(GlslStd450Op::Sqrt, a.ty, &[x]);
         if division == Division::Exact {
             return match denormals {
                 Denormals::Emulated => self.root_of_mantissa(a, device_root),
@@ -104,7 +104,7 @@ impl Module {
     }
 
     fn moderate_root(&self, a: Val, division: Division) -> Val {
-        let inverse = self.glsl(GLOp::InverseSqrt, a.ty, &[a]);
+        let inverse = self.glsl(GlslStd450Op::InverseSqrt, a.ty, &[a]);
         let mut root = self.exact(Op::FMul, a, inverse);
         let mut half_inverse = self.exact(Op::FMul, inverse, 0.5);
         if a.ty == Ty::F64 {

@@ -11,12 +11,12 @@ use super::module::{Module, Pointer, Ty, Val, Vals};
 use super::shared_bounds::SharedBounds;
 use super::speculation::Run;
 use super::sync::Attendance;
-use super::turns::{Turns, polling_latches};
+use super::turns::Turns;
 use super::uses::{Uses, find_uses};
 use crate::analysis::{Magnitudes, Uniformity};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Value};
 use crate::simt::ordering::{
-    self, Unordered, barriers_are_convergent, fence_scopes, unordered_before,
+    self, Unordered, are_workgroup_uniform, fence_scopes, unordered_before,
 };
 use crate::simt::placement::{Memory, Placement};
 use crate::simt::structure::{Flag, Node, Structure, Test};
@@ -96,6 +96,7 @@ pub(super) fn emit(
     emitter.end_turns();
     emitter.attend_remaining_barriers();
     emitter.execution_modes();
+    emitter.ask_for_reconvergence();
     let Emitter {
         lanes,
         placement,
@@ -145,15 +146,12 @@ impl<'a> Emitter<'a> {
             .has(|op| op.space() == Some(Space::Private))
             .then(|| function.facts.private_size.max(launch.private_bytes));
         let (mut attendance, mut turns) = (None, None);
-        let latches = match cx.abilities.serial_waves && shared_bytes.is_some() {
-            true => polling_latches(function),
-            false => Vec::new(),
-        };
         let may_miss_barriers = || {
             function.has(|op| op == Op::Barrier)
-                && !barriers_are_convergent(function, &structure.nodes)
+                && !are_workgroup_uniform(function, &structure.nodes, |op| op == Op::Barrier)
         };
-        let takes_turns = !latches.is_empty() || function.has(|op| op == Op::Yield);
+        let takes_turns =
+            cx.abilities.serial_waves && function.has(|op| matches!(op, Op::Yield | Op::Sleep));
         if lanes.waves > 1 && (takes_turns || may_miss_barriers()) {
             let offset = shared_bytes
                 .unwrap_or(0)
@@ -164,7 +162,6 @@ impl<'a> Emitter<'a> {
                 offset,
             });
             turns = takes_turns.then(|| Turns {
-                latches,
                 reached: module.local(Ty::U32),
                 offset: offset + 4,
             });
@@ -223,7 +220,9 @@ impl<'a> Emitter<'a> {
                 .collect(),
             selector: module.local(Ty::U32),
             batch: Vec::new(),
-looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.features.explicit_shared_layout),
+            looped_part: None,
+            source_map: SourceMap::default(),
+            arrays: Arrays::new(target.features.explicit_shared_layout),
             module,
             function,
             target,
@@ -368,9 +367,6 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
         }
         self.end_run();
         self.flush();
-        if (self.turns.as_ref()).is_some_and(|turns| turns.latches.contains(&block)) {
-            self.round();
-        }
         // A phi's variables are read only on entering its block, so both successors can be served.
         for successor in function[block].terminator.successors() {
             let edge = function[successor]
@@ -424,8 +420,8 @@ looped_part: None, source_map: SourceMap::default(), arrays: Arrays::new(target.
         }
         self.attribute_to(inst.origin);
         let parts = match inst.op {
-            Op::Const(_) | Op::Undef | Op::Sleep => return,
-            Op::Yield => return self.round(),
+            Op::Yield | Op::Sleep if self.turns.is_some() => return self.round(),
+            Op::Const(_) | Op::Undef | Op::Yield | Op::Sleep => return,
             Op::Barrier => return self.barrier(value),
             Op::Fence(kind) => {
                 if let Some(&scope) = self.fence_scopes.get(&value) {

@@ -7,7 +7,7 @@ use super::module::{Module, Ty, Val};
 use crate::analysis::tells_denormals;
 use crate::ir::{self, Approx, FloatCond, Value};
 use crate::simt::Quirk;
-use rspirv::spirv::{Capability, Decoration, ExecutionMode, GLOp, Op};
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op, Op};
 use smallvec::smallvec;
 use std::f64::consts::{LN_2, LOG2_E, TAU};
 
@@ -156,13 +156,13 @@ impl Module {
             ir::Op::FDiv => self.divide(a, args[1], mode),
             ir::Op::Sqrt => self.square_root(a, mode),
             ir::Op::FNeg => self.negate(a),
-            ir::Op::FAbs => self.glsl(GLOp::FAbs, ty, args),
-            ir::Op::FMin => self.extremum(GLOp::NMin, Op::BitwiseOr, [a, args[1]], mode),
-            ir::Op::FMax => self.extremum(GLOp::NMax, Op::BitwiseAnd, [a, args[1]], mode),
-            ir::Op::Floor => self.glsl(GLOp::Floor, ty, args),
-            ir::Op::Ceil => self.glsl(GLOp::Ceil, ty, args),
-            ir::Op::Trunc => self.glsl(GLOp::Trunc, ty, args),
-            ir::Op::RoundEven => self.glsl(GLOp::RoundEven, ty, args),
+            ir::Op::FAbs => self.glsl(GlslStd450Op::FAbs, ty, args),
+            ir::Op::FMin => self.extremum(GlslStd450Op::NMin, Op::BitwiseOr, [a, args[1]], mode),
+            ir::Op::FMax => self.extremum(GlslStd450Op::NMax, Op::BitwiseAnd, [a, args[1]], mode),
+            ir::Op::Floor => self.glsl(GlslStd450Op::Floor, ty, args),
+            ir::Op::Ceil => self.glsl(GlslStd450Op::Ceil, ty, args),
+            ir::Op::Trunc => self.glsl(GlslStd450Op::Trunc, ty, args),
+            ir::Op::RoundEven => self.glsl(GlslStd450Op::RoundEven, ty, args),
             // The compiler's exact root corrects this one by an ulp, and Vulkan allows more error.
             ir::Op::Approx(Approx::Sqrt) if mode.floats(ty).division == Division::Approximate => {
                 self.square_root(a, mode)
@@ -189,7 +189,7 @@ impl Module {
     }
 
     /// Equal operands differ at most in sign, which `tie` settles.
-    fn extremum(&self, extremum: GLOp, tie: Op, [a, b]: [Val; 2], mode: FloatMode) -> Val {
+    fn extremum(&self, extremum: GlslStd450Op, tie: Op, [a, b]: [Val; 2], mode: FloatMode) -> Val {
         let usual = self.glsl(extremum, a.ty, &[a, b]);
         let is_normal = |x| (self.bits_of(x)).is_some_and(|x| x & a.ty.format().infinity() != 0);
         if !mode.features.driver.has(Quirk::UnorderedZeros)
@@ -227,7 +227,7 @@ impl Module {
 
     pub fn fma(&self, a: Val, b: impl IntoVal, c: impl IntoVal) -> Val {
         self.uncontracted(self.glsl(
-            GLOp::Fma,
+            GlslStd450Op::Fma,
             a.ty,
             &[a, b.into_val(self, a.ty), c.into_val(self, a.ty)],
         ))
@@ -279,7 +279,7 @@ impl Module {
 
     fn approximate(&self, function: Approx, a: Val, mode: FloatMode) -> Val {
         let radians = || {
-            let fraction = self.exact(Op::FSub, a, self.glsl(GLOp::RoundEven, a.ty, &[a]));
+            let fraction = self.exact(Op::FSub, a, self.glsl(GlslStd450Op::RoundEven, a.ty, &[a]));
             self.exact(Op::FMul, fraction, TAU)
         };
         match function {
@@ -289,13 +289,13 @@ impl Module {
                 self.select(self.is_nan(refined), rough, refined)
             }
             Approx::Rcp => self.reciprocal(a),
-            Approx::Rsq => self.glsl(GLOp::InverseSqrt, a.ty, &[a]),
-            Approx::Sqrt => self.glsl(GLOp::Sqrt, a.ty, &[a]),
+            Approx::Rsq => self.glsl(GlslStd450Op::InverseSqrt, a.ty, &[a]),
+            Approx::Sqrt => self.glsl(GlslStd450Op::Sqrt, a.ty, &[a]),
             Approx::Exp2 if mode.features.driver.has(Quirk::RoughExp2) => self.exp2(a),
-            Approx::Exp2 => self.glsl(GLOp::Exp2, a.ty, &[a]),
+            Approx::Exp2 => self.glsl(GlslStd450Op::Exp2, a.ty, &[a]),
             Approx::Log2 => self.log2(a),
             Approx::SinTurns => self.sine(radians()),
-            Approx::CosTurns => self.glsl(GLOp::Cos, a.ty, &[radians()]),
+            Approx::CosTurns => self.glsl(GlslStd450Op::Cos, a.ty, &[radians()]),
         }
     }
 
@@ -303,9 +303,13 @@ impl Module {
     /// relative one. A small angle is its own sine to 18 bits; above that, NVIDIA's has 13.
     fn sine(&self, angle: Val) -> Val {
         const LIMIT: f64 = 1.0 / 256.0;
-        let size = self.glsl(GLOp::FAbs, angle.ty, &[angle]);
+        let size = self.glsl(GlslStd450Op::FAbs, angle.ty, &[angle]);
         let is_small = self.compare_floats(FloatCond::Lt, size, LIMIT);
-        self.select(is_small, angle, self.glsl(GLOp::Sin, angle.ty, &[angle]))
+        self.select(
+            is_small,
+            angle,
+            self.glsl(GlslStd450Op::Sin, angle.ty, &[angle]),
+        )
     }
 
     /// lavapipe's `Exp2` can be off by more than 2.5 ulp. With `a = n + f`, this is `2^n (1 + f P(f))`.
@@ -319,11 +323,11 @@ impl Module {
             LN_2,
         ];
         let bounded = self.glsl(
-            GLOp::NClamp,
+            GlslStd450Op::NClamp,
             a.ty,
             &[a, (-150.0).into_val(self, a.ty), 150.0.into_val(self, a.ty)],
         );
-        let n = self.glsl(GLOp::RoundEven, a.ty, &[bounded]);
+        let n = self.glsl(GlslStd450Op::RoundEven, a.ty, &[bounded]);
         let f = self.exact(Op::FSub, bounded, n);
         // Half of `n` at a time is always a normal number's exponent.
         let biased = self.add(self.op(Op::ConvertFToS, Ty::U32, &[n]), 2 * 127);
@@ -405,7 +409,7 @@ impl Module {
         } else {
             (Op::ConvertFToU, 0.0, u32::MAX)
         };
-        let raised = self.glsl(GLOp::NMax, a.ty, &[a, least.into_val(self, a.ty)]);
+        let raised = self.glsl(GlslStd450Op::NMax, a.ty, &[a, least.into_val(self, a.ty)]);
         let fits = self.compare_floats(FloatCond::Lt, raised, f64::from(most) + 1.0);
         let result = self.select(fits, self.op(convert, Ty::U32, &[raised]), u64::from(most));
         if signed {

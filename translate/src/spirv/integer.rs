@@ -3,7 +3,7 @@
 use super::module::{Module, Ty, Val, Vals, ids};
 use crate::ir::{self, IntCond};
 use rspirv::dr::Operand;
-use rspirv::spirv::{Capability, GLOp, Op, PackedVectorFormat};
+use rspirv::spirv::{Capability, GlslStd450Op, Op, PackedVectorFormat};
 
 impl Module {
     /// One lane of an operation on integers, or `None` if `op` is not one.
@@ -37,10 +37,10 @@ impl Module {
             ir::Op::Shl => shift(Op::ShiftLeftLogical),
             ir::Op::ShrU => shift(Op::ShiftRightLogical),
             ir::Op::ShrS => shift(Op::ShiftRightArithmetic),
-            ir::Op::MinS => self.glsl(GLOp::SMin, ty, args),
-            ir::Op::MinU => self.glsl(GLOp::UMin, ty, args),
-            ir::Op::MaxS => self.glsl(GLOp::SMax, ty, args),
-            ir::Op::MaxU => self.glsl(GLOp::UMax, ty, args),
+            ir::Op::MinS => self.glsl(GlslStd450Op::SMin, ty, args),
+            ir::Op::MinU => self.glsl(GlslStd450Op::UMin, ty, args),
+            ir::Op::MaxS => self.glsl(GlslStd450Op::SMax, ty, args),
+            ir::Op::MaxU => self.glsl(GlslStd450Op::UMax, ty, args),
             // NVIDIA's driver 580 counts the bits of a loaded byte as if it were signed, unless it
             // can see that the whole word matters.
             ir::Op::PopCount => {
@@ -50,8 +50,8 @@ impl Module {
             ir::Op::Dot(dot) => self.add(self.byte_dot_product(dot, [a, args[1]]), args[2]),
             ir::Op::BitReverse => self.op(Op::BitReverse, ty, args),
             // Both searches give -1 for zero.
-            ir::Op::LeadingZeros => self.sub(31, self.glsl(GLOp::FindUMsb, ty, args)),
-            ir::Op::TrailingZeros => self.min(self.glsl(GLOp::FindILsb, ty, args), 32),
+            ir::Op::LeadingZeros => self.sub(31, self.glsl(GlslStd450Op::FindUMsb, ty, args)),
+            ir::Op::TrailingZeros => self.min(self.glsl(GlslStd450Op::FindILsb, ty, args), 32),
             ir::Op::ICmp(cond) => self.compare(cond, a, args[1]),
             ir::Op::Bitcast => self.bitcast(ty, a),
             ir::Op::ZeroExtend | ir::Op::Lo => self.resize(ty, a),
@@ -169,7 +169,7 @@ impl Module {
 
     /// Unsigned.
     pub fn min(&self, a: Val, b: impl IntoVal) -> Val {
-        self.glsl(GLOp::UMin, a.ty, &[a, b.into_val(self, a.ty)])
+        self.glsl(GlslStd450Op::UMin, a.ty, &[a, b.into_val(self, a.ty)])
     }
 
     pub fn compare(&self, cond: IntCond, a: Val, b: impl IntoVal) -> Val {

@@ -4,7 +4,7 @@ use crate::ir::Type;
 use rspirv::binary::Disassemble;
 use serde::{Deserialize, Serialize};
 
-use crate::simt::{Driver, Lowering};
+use crate::simt::{Driver, Lowering, Reconvergence};
 
 /// The properties of a Vulkan 1.3 device that shape the generated code.
 ///
@@ -35,6 +35,7 @@ impl Target {
         address_bias: 0,
         features: Features {
             driver: Driver::Other,
+            reconvergence: Reconvergence::Maximal,
             exact_halves: true,
             float64: true,
             buffer_int64_atomics: true,
@@ -56,6 +57,8 @@ impl Target {
 pub struct Features {
     /// It decides which [quirks](crate::simt::Quirk) are worked around.
     pub driver: Driver,
+    /// From `shaderMaximalReconvergence` and `shaderSubgroupUniformControlFlow`.
+    pub reconvergence: Reconvergence,
     /// `shaderFloat16`, with results that are rounded to nearest even and keep denormals. A GPU
     /// must promise that through its float controls; lavapipe does it unasked.
     pub exact_halves: bool,
@@ -169,6 +172,8 @@ pub struct Launch {
     pub private_bytes: u32,
     /// 16, 4 or 1: what each of [`Shader::pointer_arguments`] is a multiple of. Start with 16.
     pub pointer_alignment: u32,
+    /// Whether the launch meets the shader's [preconditions](crate::Preconditions).
+    pub is_conditional: bool,
 }
 
 impl Launch {
@@ -181,6 +186,7 @@ impl Launch {
             dynamic_shared_bytes: 0,
             private_bytes: 0,
             pointer_alignment: 16,
+            is_conditional: false,
         }
     }
 

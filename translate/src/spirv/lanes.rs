@@ -4,7 +4,7 @@ use super::emit::Emitter;
 use super::module::{Ty, Val, Vals};
 use crate::ir::{self, Input, Inst};
 use crate::simt::{Lowering, Quirk};
-use rspirv::spirv::{BuiltIn, Capability, GLOp, Op, Scope};
+use rspirv::spirv::{BuiltIn, Capability, GlslStd450Op, Op, Scope};
 
 impl Emitter<'_> {
     /// One part of an input that depends on the lane's place in the workgroup.
@@ -74,7 +74,7 @@ impl Emitter<'_> {
                         Ty::U32
                     },
                 );
-                let lowest_in = |word| m.glsl(GLOp::FindILsb, Ty::U32, &[word]);
+                let lowest_in = |word| m.glsl(GlslStd450Op::FindILsb, Ty::U32, &[word]);
                 let first = m.split(mask).into_iter().enumerate().rev().fold(
                     m.u32(0),
                     |later, (index, word)| {

@@ -6,7 +6,8 @@ use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{
     AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel,
-    FunctionControl, GLOp, LoopControl, MemoryModel, Op, SelectionControl, StorageClass, Word,
+    FunctionControl, GlslStd450Op, LoopControl, MemoryModel, Op, SelectionControl, StorageClass,
+    Word,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -201,7 +202,7 @@ impl Module {
     }
 
     /// Appends a GLSL.std.450 instruction.
-    pub fn glsl(&self, op: GLOp, ty: Ty, args: &[Val]) -> Val {
+    pub fn glsl(&self, op: GlslStd450Op, ty: Ty, args: &[Val]) -> Val {
         let head = [
             Operand::IdRef(GLSL),
             Operand::LiteralExtInstInteger(op as u32),

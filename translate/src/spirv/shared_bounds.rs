@@ -9,7 +9,7 @@ use super::emit::Emitter;
 use super::interface::{Launch, Target};
 use super::memory::{Flags, Place};
 use super::module::Vals;
-use crate::ir::{Function, Op, Space, Value};
+use crate::ir::{Function, Space, Value};
 use crate::simt::placement::Memory;
 
 /// The size of each slot, which is that of the widest type that is accessed.
@@ -42,10 +42,7 @@ impl SharedBounds {
         let declared = (facts.shared_size).saturating_add(launch.dynamic_shared_bytes);
         let is_in_range = |value: Value| {
             let inst = &function[value];
-            let bytes = match inst.op {
-                Op::Load(access) | Op::Store(access) => access.width.bytes(),
-                _ => inst.ty.bits() / 8,
-            };
+            let bytes = inst.bytes_moved();
             inst.op.space() != Some(Space::Shared)
                 || addresses.greatest(inst.args[1]) + u64::from(bytes) <= declared.into()
         };

@@ -3,11 +3,11 @@
 use super::emit::Emitter;
 use super::module::{Pointer, Ty, Val, Vals, ids};
 use crate::ir::{FenceKind, Value};
-use crate::simt::Quirk;
 use crate::simt::ordering::{self, Unordered};
 use crate::simt::placement::Memory;
+use crate::simt::{Lowering, Quirk, Reconvergence};
 use rspirv::dr::Operand;
-use rspirv::spirv::{MemorySemantics, Op, Scope};
+use rspirv::spirv::{Capability, ExecutionMode, MemorySemantics, Op, Scope};
 
 const BOTH_WAYS: MemorySemantics = MemorySemantics::ACQUIRE_RELEASE
     .union(MemorySemantics::MAKE_AVAILABLE)
@@ -27,6 +27,23 @@ pub(super) struct Attendance {
 }
 
 impl Emitter<'_> {
+    pub fn ask_for_reconvergence(&self) {
+        let (extension, mode) = match self.target.features.reconvergence {
+            _ if self.lanes.lowering == Lowering::PerThread => return,
+            Reconvergence::Workgroup => return,
+            Reconvergence::Subgroup => (
+                "SPV_KHR_subgroup_uniform_control_flow",
+                ExecutionMode::SubgroupUniformControlFlowKHR,
+            ),
+            Reconvergence::Maximal => (
+                "SPV_KHR_maximal_reconvergence",
+                ExecutionMode::MaximallyReconvergesKHR,
+            ),
+        };
+        self.module.require_extension(extension, Capability::Shader);
+        self.module.execution_mode(mode, &[]);
+    }
+
     /// Orders the shared accesses of the wave's lanes.
     pub fn order_lanes(&self) {
         self.converge(Scope::Subgroup, BOTH_WAYS | self.shared_semantics());

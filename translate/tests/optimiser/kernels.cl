@@ -19,12 +19,12 @@ kernel void escapes(int limit, global const float *c, global int *rounds) {
     rounds[ID] = round;
 }
 
-kernel void chooses(global int *data, global int *out) {
+kernel void chooses(global int *data, global const int *table, global int *out) {
     int x = data[ID];
     if (x > 0)
-        x = out[x] * out[x + 9];
+        x = table[x] * table[x + 9];
     else
-        out[ID * 3] = x / data[ID + 1];
+        out[ID * 3] = x / table[ID + 1];
     data[ID] = x;
 }
 

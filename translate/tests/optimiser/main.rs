@@ -35,6 +35,7 @@ fn interpreted(kernel: &str, workgroup_size: Option<[u32; 3]>, target: Interpret
     let assumptions = Assumptions {
         workgroup_size,
         ids_vary: true,
+        is_conditional: true,
         ..Default::default()
     };
     artifact(&OBJECT, kernel, target, assumptions).code
@@ -147,7 +148,7 @@ fn only_the_programs_own_exchanges_tie_lanes_together() {
         ("votes_on_a_branch", true, true),
         ("reverses", true, false),
     ] {
-        let function = optimised(kernel, None);
+        let function = optimised(kernel, Some([32, 1, 1]));
         let found = (function.needs_other_lanes, function.exchanges_registers);
         assert_eq!(
             found,
@@ -225,6 +226,7 @@ fn only_kernels_that_gain_by_it_are_run_in_rows() {
         ("votes", [8, 1, 1], None),
     ] {
         let variant = Variant {
+            is_conditional: true,
             row_axes: [true; 2],
             ..Variant::whole(size)
         };

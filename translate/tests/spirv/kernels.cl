@@ -27,6 +27,13 @@ done:
     sums[i] = sum;
 }
 
+kernel void breaks_from_a_nested_loop(global const int *x, global int *sums, int n) {
+    int sum = 0, i = get_global_id(0);
+    for (int a = 0; a < x[i]; a++)
+        for (int b = 0; b < n && x[a + b] != i; b++) sum += x[a * b];
+    sums[i] = sum;
+}
+
 kernel void enters_a_loop_twice(global int *x, int n) {
     int i = get_global_id(0);
     if (n & 1) goto second;

@@ -3,14 +3,14 @@
 use ironstone_code_object::CodeObject;
 use ironstone_compiler::toolchain;
 use ironstone_translate::lift::KernelCode;
-use ironstone_translate::simt::{Driver, Lowering};
+use ironstone_translate::simt::{Driver, Lowering, Reconvergence};
 use ironstone_translate::spirv::{
     Division, Features, Floats, Input, Launch, Shader, Support, Target,
 };
 use ironstone_translate::{Error, Mode, translate_ir};
 use ironstone_xtask::kernels;
 use rspirv::dr::{Operand, load_words};
-use rspirv::spirv::{MemoryAccess, Op};
+use rspirv::spirv::{ExecutionMode, MemoryAccess, Op};
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -54,7 +54,10 @@ const NVIDIA: Target = Target {
     ..WIDE
 };
 
-const FULL: Launch = Launch::whole([128, 1, 1]);
+const FULL: Launch = Launch {
+    is_conditional: true,
+    ..Launch::whole([128, 1, 1])
+};
 
 const PARTIAL: Launch = Launch {
     workgroup_size: [8, 8, 4],
@@ -153,10 +156,15 @@ fn wave64_modules_are_valid() {
 fn independent_lanes_run_per_thread() {
     for (kernel, lowering, invocations) in [
         ("streams", Lowering::PerThread, 105),
-        ("leaves_nested_loops", Lowering::PerThread, 105),
+        ("breaks_from_a_nested_loop", Lowering::PerThread, 105),
         ("exchanges", Lowering::WholeWave, 32),
     ] {
-        let shader = translate(&WAVE32, kernel, &NARROW, &PARTIAL).unwrap();
+        let last_of_a_line = Launch {
+            workgroup_size: [128, 1, 1],
+            active_size: [105, 1, 1],
+            ..PARTIAL
+        };
+        let shader = translate(&WAVE32, kernel, &NARROW, &last_of_a_line).unwrap();
         assert_eq!(
             (shader.lowering, shader.local_size),
             (lowering, [invocations, 1, 1]),
@@ -252,4 +260,51 @@ fn an_empty_workgroup_is_refused() {
         translate(&WAVE32, "streams", &WIDE, &launch),
         Err(Error::WorkgroupSize { .. })
     ));
+}
+
+#[test]
+fn a_shader_relies_only_on_the_reconvergence_that_it_asks_for() {
+    let promising = |reconvergence| Target {
+        features: Features {
+            reconvergence,
+            ..WIDE.features
+        },
+        ..WIDE
+    };
+    for (reconvergence, mode) in [
+        (
+            Reconvergence::Maximal,
+            ExecutionMode::MaximallyReconvergesKHR,
+        ),
+        (
+            Reconvergence::Subgroup,
+            ExecutionMode::SubgroupUniformControlFlowKHR,
+        ),
+    ] {
+        let shader = translate(
+            &WAVE32,
+            "ends_before_a_barrier",
+            &promising(reconvergence),
+            &FULL,
+        );
+        let modes = load_words(&shader.unwrap().words).unwrap().execution_modes;
+        assert!(
+            modes
+                .iter()
+                .any(|it| it.operands[1] == Operand::ExecutionMode(mode))
+        );
+    }
+    assert_all_valid(&WAVE32, &promising(Reconvergence::Subgroup), &FULL);
+
+    let core = promising(Reconvergence::Workgroup);
+    let refusal = translate(&WAVE32, "ends_before_a_barrier", &core, &FULL).unwrap_err();
+    assert!(refusal.to_string().contains("reconverge"), "{refusal}");
+    translate(
+        &WAVE32,
+        "ends_before_a_barrier",
+        &core,
+        &Launch::whole([32, 1, 1]),
+    )
+    .unwrap();
+    translate(&WAVE32, "streams", &core, &FULL).unwrap();
 }

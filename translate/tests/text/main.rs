@@ -37,6 +37,8 @@ fn settings(text: &str) -> Result<(Assumptions, Abilities)> {
             ["byte_dot_products"] => abilities.byte_dot_products = true,
             ["divergence"] => abilities.divergence = true,
             ["flushing_spoils_halves"] => abilities.flushing_spoils_halves = true,
+            ["conditional"] => assumptions.is_conditional = true,
+            ["reconverges"] => abilities.reconverges = true,
             ["halves"] => abilities.halves = true,
             ["matrices"] => abilities.matrices = true,
             ["flushing"] => abilities.flushing = true,
@@ -77,7 +79,7 @@ fn outcome(text: &str) -> Result<String> {
         }
     }
     cx.verify()?;
-    Ok(cx.function().to_string())
+    Ok(format!("{}{}", cx.notes().preconditions, cx.function()))
 }
 
 fn run_file(text: &str) -> Result<()> {
@@ -122,6 +124,22 @@ fn each_file_gives_what_it_says() {
     };
     let failures: Vec<_> = files().into_iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn each_pass_has_a_file_that_runs_it_alone() {
+    let files = files();
+    let is_run = |name: &str| {
+        files
+            .iter()
+            .any(|(_, text)| items(text, "; run: ").eq([name]))
+    };
+    let untested = Vec::from_iter(
+        passes::all()
+            .map(|pass| pass.name)
+            .filter(|name| !is_run(name)),
+    );
+    assert!(untested.is_empty(), "{untested:?}");
 }
 
 #[test]

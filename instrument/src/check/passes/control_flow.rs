@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::polling::polls;
 use ironstone_translate::Context;
-use ironstone_translate::analysis::{Cfg, Uniformity, polling_loops};
+use ironstone_translate::analysis::{Cfg, Uniformity};
 use ironstone_translate::ir::{Block, Function, Input, Op, Space, Terminator, Type, Value};
 use rustc_hash::FxHashMap;
 
@@ -42,10 +43,17 @@ impl ControlFlow {
             }
         }
         let barriers = blocks_with(function, |op| op == Op::Barrier);
-        for (latch, header) in polling_loops(function) {
-            let blocks = header.index()..=latch.index();
-            if !barriers[blocks.clone()].contains(&true) {
-                this.polls[blocks].fill(true);
+        for repeated in cx.loops().all() {
+            let blocks = &repeated.blocks;
+            if !blocks.iter().any(|block| barriers[block.index()])
+                && polls(
+                    function,
+                    &Vec::from_iter(blocks.iter().map(|&it| &function[it])),
+                )
+            {
+                blocks
+                    .iter()
+                    .for_each(|block| this.polls[block.index()] = true);
             }
         }
         for outer in cx.loops().all().iter().filter(|it| it.depth == 1) {
