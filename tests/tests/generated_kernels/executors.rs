@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use ironstone::Selector;
-use ironstone_core::{Context, Grid, Launch, MemoryKind, Module, Priority, Stream, Transfer};
+use ironstone_core::{
+    Context, Grid, Launch, MemoryKind, Module, Operation, Priority, Stream, Transfer,
+};
 use ironstone_translate::interpret::{self, Dispatch, Interpreter, Memory};
 use ironstone_translate::ir::Function;
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::{Assumptions, Mode, translate};
 
-use crate::batch::{Batch, Case};
+use crate::batch::{Batch, Case, PerAllocation, Run};
 
 /// Interprets the IR as lifted, as optimised, and one lane at a time where that is claimed to be equal.
 pub fn interpreter(batch: &Batch, case: &Case) -> Result<()> {
@@ -36,24 +38,29 @@ fn interpret_and_check(function: &Function, batch: &Batch, case: &Case) -> Resul
         let bytes = batch.object.bytes_at(segment.address).unwrap_or_default();
         image[segment.address as usize..][..bytes.len()].copy_from_slice(bytes);
     }
-    let mut memory = Memory::default();
-    let output = memory.allocate(&vec![0; case.expected.len()]);
-    let mut arguments = case.arguments(memory.allocate(&batch.input), output);
-    arguments.resize(arguments.len() + function.facts.kernarg_size as usize, 0);
-    let dispatch = Dispatch {
-        grid_size: case.grid(),
-        workgroup_size: case.workgroup(),
-        dynamic_shared_size: 0,
-        kernarg_address: memory.allocate(&arguments),
-        image_base: memory.allocate(&image),
-        link_table: 0,
-    };
-    interpret::run(function, &dispatch, &mut memory)?;
-    case.check(
-        memory
-            .bytes(output, case.expected.len())
-            .context("the output is gone")?,
-    )
+    let [width, height, _] = case.workgroup();
+    for run in &case.runs {
+        let mut memory = Memory::default();
+        let addresses = run.initial.each_ref().map(|bytes| memory.allocate(bytes));
+        let mut arguments = run.arguments(addresses, memory.allocate(&run.table(addresses)));
+        arguments.resize(arguments.len() + function.facts.kernarg_size as usize, 0);
+        let dispatch = Dispatch {
+            grid_size: [width * case.groups(), height, 1],
+            workgroup_size: case.workgroup(),
+            dynamic_shared_size: 0,
+            kernarg_address: memory.allocate(&arguments),
+            image_base: memory.allocate(&image),
+            link_table: 0,
+        };
+        interpret::run(function, &dispatch, &mut memory)?;
+        let mut results = run.initial.clone();
+        for (result, address) in results.iter_mut().zip(addresses) {
+            let bytes = memory.bytes(address, result.len());
+            result.copy_from_slice(bytes.context("an allocation is gone")?);
+        }
+        run.check(&results)?;
+    }
+    Ok(())
 }
 
 pub fn open(selector: &str) -> Result<Arc<Context>> {
@@ -63,25 +70,41 @@ pub fn open(selector: &str) -> Result<Arc<Context>> {
 pub fn device(context: &Arc<Context>, batch: &Batch, case: &Case) -> Result<()> {
     let function = Module::load(context, &batch.object)?.function(&case.name)?;
     let stream = Stream::new(context, Priority::Normal)?;
-    let mut result = vec![0u8; case.expected.len()];
-    let input = context.allocate(batch.input.len() as u64, MemoryKind::Device)?;
-    let output = context.allocate(result.len() as u64, MemoryKind::Device)?;
-    let mut launch = Launch::new(
-        function,
-        Grid::of_work_groups([case.grid()[0] / case.shape[0], 1, 1], case.workgroup()),
-    )?;
-    let arguments = case.arguments(input.address(), output.address());
-    launch.arguments_mut()[..arguments.len()].copy_from_slice(&arguments);
-    let host = result.as_mut_ptr() as u64;
-    let operations = [
-        Transfer::linear(input.address(), batch.input.as_ptr() as u64, input.size()).into(),
-        Transfer::linear(output.address(), host, output.size()).into(),
-        launch.into(),
-        Transfer::linear(host, output.address(), output.size()).into(),
-    ];
-    for operation in &operations {
-        // SAFETY: `run` waits, and the buffers outlive it. The kernel stays inside its two.
-        unsafe { stream.run(operation) }?;
+    for run in &case.runs {
+        let grid = Grid::of_work_groups([case.groups(), 1, 1], case.workgroup());
+        launch_and_check(context, &stream, Launch::new(function.clone(), grid)?, run)?;
     }
-    case.check(&result)
+    Ok(())
+}
+
+fn launch_and_check(
+    context: &Arc<Context>,
+    stream: &Stream,
+    mut launch: Launch,
+    run: &Run,
+) -> Result<()> {
+    // SAFETY: `run` waits, and the buffers outlive it. The kernel stays inside its allocations.
+    let perform = |operation: Operation| unsafe { stream.run(&operation) };
+    let mut allocations = Vec::new();
+    let mut upload = |bytes: &[u8]| -> Result<u64> {
+        let allocation = context.allocate(bytes.len() as u64, MemoryKind::Device)?;
+        let address = allocation.address();
+        perform(Transfer::linear(address, bytes.as_ptr() as u64, bytes.len() as u64).into())?;
+        allocations.push(allocation);
+        Ok(address)
+    };
+    let mut addresses = PerAllocation::default();
+    for (address, bytes) in addresses.iter_mut().zip(&run.initial) {
+        *address = upload(bytes)?;
+    }
+    let arguments = run.arguments(addresses, upload(&run.table(addresses))?);
+    for (to, from) in launch.arguments_mut().iter_mut().zip(arguments) {
+        *to = from;
+    }
+    perform(launch.into())?;
+    let mut results = run.initial.clone();
+    for (result, address) in results.iter_mut().zip(addresses) {
+        perform(Transfer::linear(result.as_mut_ptr() as u64, address, result.len() as u64).into())?;
+    }
+    run.check(&results)
 }

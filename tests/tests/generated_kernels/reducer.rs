@@ -19,14 +19,7 @@ pub fn reduce(source: &str, fails: impl Fn(String) -> bool) -> String {
 /// How many lines the statement on the first one takes, if deleting it may leave valid code.
 fn statement_length(lines: &[&str]) -> Option<usize> {
     let needed = [
-        "}",
-        "break; }",
-        "INLINE",
-        "OUTLINE",
-        "KERNEL",
-        "END_KERNEL",
-        "u32 ",
-        "int ",
+        "}", "break; }", "INLINE", "OUTLINE", "KERNEL", "BEGIN_", "END_", "#", "u32 ", "int ",
     ];
     if needed.iter().any(|start| lines[0].starts_with(start)) {
         return None;

@@ -3,7 +3,7 @@
 #[expect(dead_code, reason = "the kernels are built here, and not run")]
 #[path = "../generated_kernels/batch.rs"]
 mod batch;
-#[path = "../generated_kernels/generator.rs"]
+#[path = "../generated_kernels/generator/mod.rs"]
 mod generator;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +17,8 @@ use ironstone_translate::decode::{Treatment, opcodes};
 use ironstone_translate::isa::FAMILIES;
 
 use crate::{instructions, objects_in};
-use batch::{BATCH_SIZE, Batch, Kernel, Variant};
+use batch::Batch;
+use generator::BATCH_SIZE;
 
 /// The generated kernels that are searched: one batch at each ISA, wave size and level.
 const BATCHES: u64 = 32;
@@ -79,10 +80,7 @@ fn in_model() -> BTreeSet<String> {
 fn in_generated_kernels() -> BTreeSet<String> {
     opcodes_in((0..BATCHES).map(|index| {
         let seeds = index * BATCH_SIZE..(index + 1) * BATCH_SIZE;
-        let variant = Variant::of(seeds.start);
-        Batch::build(&Vec::from_iter(seeds.map(Kernel::generate)), variant)
-            .unwrap()
-            .object
+        Batch::generate(seeds).unwrap().object
     }))
 }
 
@@ -137,7 +135,7 @@ fn statuses() -> BTreeMap<String, String> {
 }
 
 #[test]
-#[ignore = "long: builds 160 generated kernels; rewrites docs/opcodes.md"]
+#[ignore = "long: builds 640 generated kernels; rewrites docs/opcodes.md"]
 fn long_write_the_table() {
     let oracles = [
         ("model", in_model()),

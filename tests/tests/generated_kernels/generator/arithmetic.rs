@@ -1,6 +1,17 @@
-//! Writes a random kernel, in terms of `prelude.h`.
+//! Random expressions and control flow, in terms of `arithmetic.h`.
 
 use fastrand::Rng;
+
+use super::{Kernel, Launch, Variant};
+
+/// The kernels that LLVM 19 gets wrong at full size, so that they fail on the hardware too. In 31 it
+/// overwrites a lane mask that is still live, after a `return` from nested loops.
+const MISCOMPILED: [u64; 1] = [31];
+
+/// How many words each thread writes.
+pub const OWN_WORDS: u32 = 16;
+/// Whole waves, rows that are shorter than a wave, and a last wave that is partial.
+const SHAPES: [[u32; 2]; 5] = [[128, 1], [16, 4], [64, 1], [8, 8], [25, 3]];
 
 /// Each pattern's placeholders stand for an expression: `@a` a word, `@w` a 64-bit integer, `@f` a
 /// float, `@d` a double, `@h` a vector of two shorts,
@@ -168,8 +179,24 @@ struct Generator {
     compounds: u32,
 }
 
-/// The source of the kernel `name`. `full_waves` allows shuffles, which read from other lanes.
-pub fn kernel(name: &str, seed: u64, full_waves: bool, most_compounds: u32) -> String {
+/// The `number`th kernel of this kind.
+pub fn kernel(name: &str, number: u64, variant: Variant) -> Kernel {
+    let launch = Launch {
+        output_words: OWN_WORDS,
+        ..Launch::new(SHAPES[number as usize % SHAPES.len()], 2)
+    };
+    // Unoptimised code is ten times the size.
+    let is_small = !variant.is_optimised() || MISCOMPILED.contains(&number);
+    let most_compounds = if is_small { 1 } else { u32::MAX };
+    let full_waves = launch.group_size().is_multiple_of(64);
+    Kernel {
+        source: source(name, number, full_waves, most_compounds),
+        launches: vec![launch],
+    }
+}
+
+/// `full_waves` allows shuffles, which read from other lanes.
+fn source(name: &str, seed: u64, full_waves: bool, most_compounds: u32) -> String {
     let mut generator = Generator {
         rng: Rng::with_seed(seed),
         name: name.to_owned(),

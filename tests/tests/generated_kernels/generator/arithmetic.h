@@ -15,6 +15,10 @@ typedef float f32x2 __attribute__((vector_size(8)));
 #else
 #define GLOBAL
 #endif
+// Every kernel's parameters start with the first five of these.
+#define ARGUMENTS                                                      \
+    GLOBAL const u32 *in, GLOBAL u32 *out, u32 n, u32 width, u32 size, \
+    GLOBAL u32 *a, GLOBAL u32 *b, GLOBAL u32 *c, GLOBAL const u64 *table
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
 
@@ -109,7 +113,7 @@ INLINE void finish(State *s, INPUTS) {
 // The host runs each phase for the whole workgroup before the next.
 #define THREADS for (u32 t = 0; t < size; t++)
 #define KERNEL(name)                                                   \
-    static void name(const u32 *in, u32 *out, u32 n, u32 group, u32 size) { \
+    static void name(ARGUMENTS, u32 group, int reversed) {             \
         State states[MAX_GROUP_SIZE];                                  \
         u32 shared[MAX_GROUP_SIZE];                                    \
         PHASE(start)
