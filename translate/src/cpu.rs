@@ -120,7 +120,7 @@ impl Target for Host {
         let abilities = Abilities {
             ldexp: is_optimised && *self == Host::Avx512,
             halves: is_optimised,
-            matrices: is_optimised,
+            matrices: is_optimised.then_some(|matrix| matrix.layout.is_rdna3()),
             serial_waves: true,
             ..Abilities::default()
         };

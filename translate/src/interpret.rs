@@ -3,6 +3,7 @@
 //! It runs a function before or after optimisation. Workgroups run one after another, in
 //! ascending order; the waves of one take turns at barriers and sleeps.
 
+mod matrix;
 mod memory;
 mod wave;
 

@@ -26,11 +26,11 @@ pub use bits::Bits;
 pub use buffer::BufferOperands;
 pub use builder::{Builder, Variable};
 pub use dot::Dot;
-pub use element::Element;
+pub use element::{Element, SmallFloat};
 pub use eval::evaluate;
 pub(crate) use eval::fold;
 pub use float_format::FloatFormat;
-pub use matrix::{MATRIX_SIDE, Matrix};
+pub use matrix::{Cell, Factor, Layout, Matrix, MatrixForm, MatrixOperands, SCALE_BLOCK, Slot};
 pub use op::{
     Access, Approx, AtomicOp, FenceKind, FloatCond, HalfOp, Input, IntCond, Op, Space, Type, Width,
 };

@@ -11,9 +11,11 @@ mod lower_lane_writes;
 mod lower_ldexp;
 mod lower_matrices;
 mod lower_signalling_nans;
+mod lower_small_floats;
 
 pub(crate) use lower_flat_accesses::is_in_aperture;
 
+use crate::ir::Matrix;
 use crate::passes::{Pass, pass};
 
 /// What a target can do for itself.
@@ -27,8 +29,8 @@ pub struct Abilities {
     pub halves: bool,
     /// A kernel that is made to flush `F32` cannot keep the denormals of those two.
     pub flushing_spoils_halves: bool,
-    /// [`Op::Matrix`](crate::ir::Op::Matrix).
-    pub matrices: bool,
+    /// Which [`Op::Matrix`](crate::ir::Op::Matrix) it takes whole.
+    pub matrices: Option<fn(Matrix) -> bool>,
     /// [`Op::Dot`](crate::ir::Op::Dot) of bytes, unless it saturates.
     pub byte_dot_products: bool,
     /// Lanes are threads that can branch apart: see [`crate::simt`].
@@ -45,6 +47,7 @@ pub(crate) const LOWERINGS: &[Pass] = &[
     pass!(lower_flat_accesses),
     pass!(lower_matrices),
     pass!(lower_dot_products),
+    pass!(lower_small_floats),
     pass!(lower_signalling_nans),
     pass!(lower_flushes),
     pass!(lower_ldexp),

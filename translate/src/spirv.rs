@@ -65,7 +65,7 @@ impl crate::Target for Target {
             flushing: features.singles.flushes_denormals != Support::Lacking,
             halves: features.exact_halves && !features.driver.has(Quirk::UnfusedHalfFma),
             flushing_spoils_halves: features.driver.has(Quirk::OneDenormalMode),
-            matrices: false,
+            matrices: None,
             byte_dot_products: features.integer_dot_product,
             divergence: true,
             reconverges: features.reconvergence == Reconvergence::Maximal,

@@ -4,15 +4,17 @@ use super::emit::Emitter;
 use super::halves;
 use super::llvm::{F32, I32, Operand, Ty, Writer};
 use super::values::Form;
-use crate::ir::{Element, MATRIX_SIDE, Matrix, Value};
+use crate::ir::{Element, Matrix, Value};
+
+const MATRIX_SIDE: usize = 16;
 
 impl Emitter<'_> {
     pub fn matrix(&mut self, value: Value, matrix: Matrix) {
         let args = &self.function[value].args;
         let args = Vec::from_iter(args.iter().map(|&arg| self.vector(arg)));
-        let Matrix { rows, columns } = matrix;
+        let Matrix { rows, columns, .. } = matrix;
         let name = format!("matrix.{rows:?}.{columns:?}");
-        let results = (args[0].ty, args.len() - 2 * matrix.words());
+        let results = (args[0].ty, matrix.sum_words());
         let define = |w: &mut Writer, args: &[Operand]| product(w, matrix, args);
         let sums = (self.w).call_helper(&name, "noinline", &Vec::from_iter(&args), results, define);
         for (index, sum) in (0..).zip(sums) {
@@ -22,7 +24,8 @@ impl Emitter<'_> {
 }
 
 fn product(w: &mut Writer, matrix: Matrix, args: &[Operand]) -> Vec<Operand> {
-    let (rows, columns, addends) = matrix.split(args);
+    let operands = matrix.split(args);
+    let (rows, columns, addends) = (operands.a, operands.b, operands.c);
     let lanes = args[0].ty.count();
     let scalar = if matrix.rows.is_float() { F32 } else { I32 };
     // In memory, each element of the first matrix is one broadcast load away.

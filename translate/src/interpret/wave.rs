@@ -2,8 +2,8 @@
 
 use super::{Dispatch, Fault, Memory};
 use crate::ir::{
-    AtomicOp, Block, BufferOperands, Element, Function, Input, Inst, MATRIX_SIDE, Matrix, Op,
-    PRIVATE_APERTURE, SHARED_APERTURE, Space, Terminator, Type, Value, evaluate,
+    AtomicOp, Block, BufferOperands, Function, Input, Inst, Op, PRIVATE_APERTURE, SHARED_APERTURE,
+    Space, Terminator, Type, Value, evaluate,
 };
 use smallvec::SmallVec;
 
@@ -121,7 +121,9 @@ impl<'a> Wave<'a> {
                 })?;
                 Ok(vec![read(bytes); self.lanes])
             }
-            Op::Matrix(matrix) => Ok(self.product(matrix, &inst.args)),
+            Op::Matrix(matrix) => Ok(super::matrix::product(matrix, &inst.args, |value, lane| {
+                self.lane(value, lane)
+            })),
             _ if inst.ty == Type::Void => Ok(Vec::new()),
             _ => {
                 workgroup.clock += 1;
@@ -164,27 +166,6 @@ impl<'a> Wave<'a> {
                 evaluate(op, inst.ty, operand, &args).unwrap_or(UNSPECIFIED)
             }
         }
-    }
-
-    fn product(&self, matrix: Matrix, operands: &[Value]) -> Vec<u64> {
-        let (rows, columns, addends) = matrix.split(operands);
-        let element = |kind: Element, words: &[Value], lane: usize, k: usize| {
-            let (word, offset) = kind.place(k);
-            kind.extract(self.lane(words[word], lane) as u32, offset)
-        };
-        let sum = |index: usize| {
-            let (row, lane) = (index / MATRIX_SIDE, index % self.lanes);
-            let addend = self.lane(addends[index / self.lanes], lane) as u32;
-            (0..MATRIX_SIDE).fold(addend, |sum, k| {
-                let a = element(matrix.rows, rows, row, k);
-                let b = element(matrix.columns, columns, lane, k);
-                match [a, b, sum].map(f32::from_bits) {
-                    [a, b, sum] if matrix.rows.is_float() => a.mul_add(b, sum).to_bits(),
-                    _ => sum.wrapping_add(a.wrapping_mul(b)),
-                }
-            })
-        };
-        (0..MATRIX_SIDE.pow(2)).map(sum).map(u64::from).collect()
     }
 
     fn input(&self, input: Input, lane: u32, workgroup: &Workgroup<'_>) -> u64 {

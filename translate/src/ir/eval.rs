@@ -75,6 +75,7 @@ pub fn evaluate(op: Op, ty: Type, operand: Type, args: &[u64]) -> Option<u64> {
         Op::Half(op) => half(op, [a, b, c]),
         Op::HalfPair(op) => half(op, [a, b, c]) | half(op, [a, b, c].map(|pair| pair >> 16)) << 16,
         Op::Dot(dot) => dot.evaluate([a, b, c].map(|bits| bits as u32)).into(),
+        Op::Widen(element) => element.widen(a),
         Op::Ldexp => narrow(ty, ldexp(widen(ty, a), b as i32)),
         Op::FNeg => a ^ 1 << (ty.bits() - 1),
         Op::Flush if a & narrow(ty, f64::INFINITY) == 0 => a & 1 << (ty.bits() - 1),

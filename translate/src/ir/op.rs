@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Dot, Matrix};
+use super::{Dot, Element, Matrix};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Type {
@@ -13,7 +13,7 @@ pub enum Type {
     I64,
     F32,
     F64,
-    /// The 2 to 16 words of a wide load or a matrix product. Only [`Op::Word`] uses such a value.
+    /// The 2 to 16 words of a wide load, or up to 32 of a matrix product. Only [`Op::Word`] uses such a value.
     Words(u8),
 }
 
@@ -342,6 +342,8 @@ pub enum Op {
     HalfPair(HalfOp),
     /// `(left: I32, right: I32, accumulator)`. It is lowered unless the target has it.
     Dot(Dot),
+    /// The [small float](Element::small_float) in the low bits of an `I32`, as `F32`. It is always lowered.
+    Widen(Element),
 
     /// `(mask: Bool)`: uniform, with bit `i` from lane `i`; `I32` in wave32 and `I64` in wave64.
     Ballot,

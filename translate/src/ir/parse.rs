@@ -268,7 +268,7 @@ fn pick<T: std::fmt::Debug>(text: &str, choices: impl IntoIterator<Item = T>) ->
 
 fn read_type(text: &str) -> Parsed<Type> {
     let scalars = [Type::I32, Type::Bool, Type::I64, Type::F32, Type::F64];
-    pick(text, scalars.into_iter().chain((1..=16).map(Type::Words)))
+    pick(text, scalars.into_iter().chain((1..=32).map(Type::Words)))
 }
 
 fn read_space(text: &str) -> Parsed<Space> {
@@ -294,6 +294,25 @@ fn read_access(text: &str) -> Parsed<Access> {
             .ok_or_else(|| unknown(text))?,
         align: pick(align, [1, 2, 4, 8, 16])?,
         coherent: !rest.is_empty(),
+    })
+}
+
+fn read_matrix(text: &str) -> Parsed<super::Matrix> {
+    use super::MatrixForm::{Dense, Scaled, Sparse};
+    let &[layout, form, shape, rows, columns] = &Vec::from_iter(text.split(' '))[..] else {
+        return Err(unknown(text));
+    };
+    let &[blocks, side, depth] = &Vec::from_iter(shape.split('x'))[..] else {
+        return Err(unknown(shape));
+    };
+    Ok(super::Matrix {
+        layout: pick(layout, super::Layout::ALL)?,
+        side: number(side)?,
+        depth: number(depth)?,
+        blocks: number(blocks)?,
+        rows: pick(rows, Element::ALL)?,
+        columns: pick(columns, Element::ALL)?,
+        form: pick(form, [Dense, Sparse, Scaled])?,
     })
 }
 
@@ -332,10 +351,8 @@ fn read_op(text: &str) -> Parsed<Op> {
             let (left, right) = factors.unwrap_or(detail).split_once(", ").unwrap_or_default();
             Dot(super::Dot { left: pick(left, Element::ALL)?, right: pick(right, Element::ALL)?, saturates: factors.is_some() })
         }
-        "Matrix" => {
-            let (rows, columns) = detail.split_once(", ").unwrap_or_default();
-            Matrix(super::Matrix { rows: pick(rows, Element::ALL)?, columns: pick(columns, Element::ALL)? })
-        }
+        "Widen" => Widen(pick(detail, Element::ALL)?),
+        "Matrix" => Matrix(read_matrix(detail)?),
         "Atomic" => {
             let (space, op) = detail.split_once(", ").unwrap_or_default();
             Atomic(read_space(space)?, pick(op, ATOMIC_OPS)?)

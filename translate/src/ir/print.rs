@@ -96,7 +96,21 @@ impl Function {
             Op::Store(access) => write!(f, "Store({access})")?,
             Op::BufferLoad(access) => write!(f, "BufferLoad({access})")?,
             Op::BufferStore(access) => write!(f, "BufferStore({access})")?,
-            Op::Matrix(matrix) => write!(f, "Matrix({:?}, {:?})", matrix.rows, matrix.columns)?,
+            Op::Matrix(matrix) => {
+                let super::Matrix {
+                    layout,
+                    side,
+                    depth,
+                    blocks,
+                    rows,
+                    columns,
+                    form,
+                } = matrix;
+                write!(
+                    f,
+                    "Matrix({layout:?} {form:?} {blocks}x{side}x{depth} {rows:?} {columns:?})"
+                )?
+            }
             Op::Dot(dot) => {
                 let saturating = if dot.saturates { ", saturating" } else { "" };
                 write!(f, "Dot({:?}, {:?}{saturating})", dot.left, dot.right)?

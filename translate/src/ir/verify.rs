@@ -7,9 +7,7 @@
 //! - branch conditions, and the operands that an operation needs uniform, are uniform.
 
 use super::buffer::BUFFER_OPERANDS;
-use super::{
-    AtomicOp, Block, Function, Inst, MATRIX_SIDE, Matrix, Op, Space, Terminator, Type, Value, Width,
-};
+use super::{AtomicOp, Block, Function, Inst, Op, Space, Terminator, Type, Value, Width};
 use crate::analysis::{Cfg, Uniformity};
 
 #[derive(Debug, thiserror::Error)]
@@ -197,13 +195,14 @@ impl Verifier<'_> {
             Op::FloatToHalf => is(&[F32], I32),
             Op::Half(op) | Op::HalfPair(op) => same(op.arity()) && ty == I32,
             Op::Dot(dot) => is(&[I32, I32, dot.ty()], dot.ty()) && dot.left.pairs_with(dot.right),
+            Op::Widen(element) => is(&[I32], F32) && element.small_float().is_some(),
             Op::Matrix(matrix) => {
-                let sums = MATRIX_SIDE.pow(2) / self.function.facts.wave_size as usize;
-                let Matrix { rows, columns } = matrix;
-                is(
-                    &vec![I32; 2 * matrix.words() + sums],
-                    Type::Words(sums as u8),
-                ) && rows.pairs_with(columns)
+                matrix.is_valid()
+                    && matrix.layout.lanes() == self.function.facts.wave_size as usize
+                    && is(
+                        &vec![I32; matrix.operand_count()],
+                        Type::Words(matrix.sum_words() as u8),
+                    )
             }
             Op::Ballot => is(&[Bool], mask),
             Op::LaneBit => is(&[mask], Bool),

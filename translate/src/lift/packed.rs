@@ -7,7 +7,7 @@ use super::mode::flush;
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
 use crate::decode::{Instruction, Operand, Select, Source, UnusedBits};
-use crate::ir::{self, Dot, MATRIX_SIDE, Matrix, Op, Type};
+use crate::ir::{self, Dot, Factor, Layout, Matrix, MatrixForm, Op, Type};
 use crate::isa::operation::Op::{Accumulate, PackedAccumulate, Vector};
 use crate::isa::operation::{Alu, Element, Part, Ty};
 
@@ -147,10 +147,22 @@ impl<'a> Wave<'a> {
     pub(super) fn matrix(&self, inst: &Instruction, element: Element) {
         let dst = inst.opcode.dst;
         let [rows, columns] = factor_elements(inst, element);
-        let matrix = Matrix { rows, columns };
+        let matrix = Matrix {
+            layout: if self.size == 32 {
+                Layout::Rdna3Wave32
+            } else {
+                Layout::Rdna3Wave64
+            },
+            side: 16,
+            depth: 16,
+            blocks: 1,
+            rows,
+            columns,
+            form: MatrixForm::Dense,
+        };
         let mut operands = Vec::new();
         for (source, is_for_own_lane) in [(inst.src[0], false), (inst.src[1], true)] {
-            operands.extend((0..matrix.words() as u16).map(|at| {
+            operands.extend((0..matrix.words(Factor::A) as u16).map(|at| {
                 let word = match source.operand.plus(at) {
                     register if is_for_own_lane => self.word(register),
                     register => self.raw(register),
@@ -162,7 +174,7 @@ impl<'a> Wave<'a> {
                 }
             }));
         }
-        let count = MATRIX_SIDE.pow(2) as u32 / self.size;
+        let count = matrix.sums();
         let addends = Vec::from_iter((0..count as u16).map(|at| self.addend(inst, at)));
         // The products of integers cannot overflow by themselves.
         let saturates = inst.clamp && !rows.is_float();

@@ -7,8 +7,9 @@ use crate::rewrite::{Rewriter, with_rule};
 
 pub fn run(cx: &mut Context) {
     let has_byte_dots = cx.abilities.byte_dot_products;
+    let is_of_bytes = |dot: Dot| dot.left.bits() == 8 && !dot.left.is_float();
     let lacking = |op| match op {
-        Op::Dot(dot) if !(has_byte_dots && dot.left.bits() == 8 && !dot.saturates) => Some(dot),
+        Op::Dot(dot) if !(has_byte_dots && is_of_bytes(dot) && !dot.saturates) => Some(dot),
         _ => None,
     };
     if !cx.function().has(|op| lacking(op).is_some()) {

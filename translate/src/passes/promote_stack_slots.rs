@@ -83,7 +83,7 @@ fn from_private_aperture(function: &Function) -> Vec<bool> {
     let keeps_pointers = |inst: &Inst| match inst.op {
         _ if inst.ty == Type::Bool => false,
         Op::Phi | Op::Select | Op::Active | Op::Bitcast => true,
-        Op::Matrix(_) | Op::Dot(_) | Op::Half(_) | Op::HalfPair(_) => false,
+        Op::Matrix(_) | Op::Dot(_) | Op::Widen(_) | Op::Half(_) | Op::HalfPair(_) => false,
         op => op.space().is_none() && !inst.ty.is_float(),
     };
     tainted(

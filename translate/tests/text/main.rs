@@ -40,7 +40,7 @@ fn settings(text: &str) -> Result<(Assumptions, Abilities)> {
             ["conditional"] => assumptions.is_conditional = true,
             ["reconverges"] => abilities.reconverges = true,
             ["halves"] => abilities.halves = true,
-            ["matrices"] => abilities.matrices = true,
+            ["matrices"] => abilities.matrices = Some(|_| true),
             ["flushing"] => abilities.flushing = true,
             ["serial_waves"] => abilities.serial_waves = true,
             _ => bail!("`{item}` is no setting"),
