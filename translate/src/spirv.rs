@@ -6,8 +6,8 @@
 mod addresses;
 mod arrays;
 mod atomics;
+mod counted_barriers;
 mod denormals;
-mod disguises;
 mod division;
 mod emit;
 mod float;
@@ -18,10 +18,10 @@ mod interface;
 mod lanes;
 mod memory;
 mod module;
+mod opaque_values;
 mod shared_bounds;
 mod speculation;
 mod sync;
-mod turns;
 mod uses;
 
 pub use interface::{

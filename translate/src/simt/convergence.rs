@@ -1,9 +1,8 @@
 //! Lets the invocations of a wave branch apart, wherever its lanes do not need each other.
 //!
-//! The compiler's votes ask only whether a lane is active, and its code is right for any set of
-//! live lanes. So an invocation may answer them from its own lanes, and the subgroup diverges and
-//! meets again as EXEC did. The whole wave takes only the votes that lead to an exchange between
-//! lanes, or that decide a scalar which inactive lanes will use.
+//! An invocation answers a vote from its own lanes, so the subgroup diverges and reconverges as EXEC
+//! did. The whole wave takes the votes that lead to an exchange between lanes, and those that
+//! [`Independence`](crate::analysis::Independence) could not prove safe to answer so.
 
 use std::rc::Rc;
 

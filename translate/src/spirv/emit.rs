@@ -3,15 +3,15 @@
 
 use super::addresses::Addresses;
 use super::arrays::Arrays;
-use super::disguises::{self, Disguise};
+use super::counted_barriers::BarrierCounts;
 use super::inputs::{Pushed, packet_bytes, packet_words, supplied};
 use super::interface::{Input, Launch, Shader, Target};
 use super::memory::Flags;
 use super::module::{Module, Pointer, Ty, Val, Vals};
+use super::opaque_values::{self, Opaque};
 use super::shared_bounds::SharedBounds;
 use super::speculation::Run;
 use super::sync::Attendance;
-use super::turns::Turns;
 use super::uses::{Uses, find_uses};
 use crate::analysis::{Magnitudes, Uniformity};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Value};
@@ -43,14 +43,14 @@ pub(super) struct Emitter<'a> {
     pub shared_bounds: SharedBounds,
     pub unordered: Vec<Unordered>,
     pub attendance: Option<Attendance>,
-    pub turns: Option<Turns>,
+    pub barrier_counts: Option<BarrierCounts>,
     /// Whether the kernel has a barrier or a fence.
     pub synchronises: bool,
     /// Whether it has a coherent load from global memory.
     pub polls_memory: bool,
     pub magnitudes: Rc<Magnitudes>,
     pub run: Run,
-    disguises: Vec<Option<Disguise>>,
+    opaque: Vec<Option<Opaque>>,
     uniformity: Rc<Uniformity>,
     uses: Vec<Uses>,
     fence_scopes: FxHashMap<Value, ordering::Scope>,
@@ -90,10 +90,10 @@ pub(super) fn emit(
         module.set(attendance.count, module.u32(0));
     }
     emitter.clear_zero_slot();
-    emitter.begin_turns();
+    emitter.begin_barrier_counts();
     emitter.nodes(&structure.nodes);
     emitter.attribute_to(0);
-    emitter.end_turns();
+    emitter.end_barrier_counts();
     emitter.attend_remaining_barriers();
     emitter.execution_modes();
     emitter.ask_for_reconvergence();
@@ -145,7 +145,7 @@ impl<'a> Emitter<'a> {
         let private_bytes = function
             .has(|op| op.space() == Some(Space::Private))
             .then(|| function.facts.private_size.max(launch.private_bytes));
-        let (mut attendance, mut turns) = (None, None);
+        let (mut attendance, mut barrier_counts) = (None, None);
         let may_miss_barriers = || {
             function.has(|op| op == Op::Barrier)
                 && !are_workgroup_uniform(function, &structure.nodes, |op| op == Op::Barrier)
@@ -161,11 +161,12 @@ impl<'a> Emitter<'a> {
                 count: module.local(Ty::U32),
                 offset,
             });
-            turns = takes_turns.then(|| Turns {
+            barrier_counts = takes_turns.then(|| BarrierCounts {
                 reached: module.local(Ty::U32),
                 offset: offset + 4,
             });
-            shared_bytes = Some(offset + 4 + turns.as_ref().map_or(0, |_| 4 * lanes.waves));
+            shared_bytes =
+                Some(offset + 4 + barrier_counts.as_ref().map_or(0, |_| 4 * lanes.waves));
         }
         let placement = Placement::new(
             function,
@@ -184,7 +185,7 @@ impl<'a> Emitter<'a> {
             .blocks
             .iter()
             .any(|block| matches!(block.terminator, Terminator::Trap { .. }));
-        let disguises = disguises::find(function, &target.features);
+        let opaque = opaque_values::find(function, &target.features);
         let wanted = live()
             .filter_map(|value| supplied(function[value].op))
             .chain(
@@ -192,7 +193,7 @@ impl<'a> Emitter<'a> {
                     .filter_map(|value| packet_bytes(function, value))
                     .flat_map(packet_words),
             )
-            .chain(live().find_map(|value| disguises[value.index()].and(Some(Input::Zero))))
+            .chain(live().find_map(|value| opaque[value.index()].and(Some(Input::Zero))))
             .chain(traps.then_some(Input::StatusAddress))
             .chain((placement.spilled_bytes(&lanes) > 0).then_some(Input::SpillBuffer));
         Emitter {
@@ -206,7 +207,7 @@ impl<'a> Emitter<'a> {
             ),
             magnitudes: cx.magnitudes(),
             run: Run::default(),
-            disguises,
+            opaque,
             uniformity: cx.uniformity(),
             homes: function.defining_blocks(),
             current: Block::ENTRY,
@@ -230,7 +231,7 @@ impl<'a> Emitter<'a> {
             lanes,
             placement,
             attendance,
-            turns,
+            barrier_counts,
             uses,
         }
     }
@@ -420,7 +421,7 @@ impl<'a> Emitter<'a> {
         }
         self.attribute_to(inst.origin);
         let parts = match inst.op {
-            Op::Yield | Op::Sleep if self.turns.is_some() => return self.round(),
+            Op::Yield | Op::Sleep if self.barrier_counts.is_some() => return self.round(),
             Op::Const(_) | Op::Undef | Op::Yield | Op::Sleep => return,
             Op::Barrier => return self.barrier(value),
             Op::Fence(kind) => {
@@ -464,16 +465,16 @@ impl<'a> Emitter<'a> {
             }
             (op, _) => {
                 let (ty, mut args) = (scalar(inst.ty), args());
-                let disguise = self.disguises[value.index()];
-                if let Some(Disguise::Operand(index)) = disguise {
-                    args[index] = self.disguised(args[index]);
+                let hidden = self.opaque[value.index()];
+                if let Some(Opaque::Operand(index)) = hidden {
+                    args[index] = self.make_opaque(args[index]);
                 }
                 let result = m
                     .integer_op(op, ty, &args)
                     .or_else(|| m.float_op(op, ty, &args, self.float_mode_of(value)))
                     .unwrap_or_else(|| unreachable!("the optimiser removes {op:?}"));
-                match disguise {
-                    Some(Disguise::Result) => self.disguised(result),
+                match hidden {
+                    Some(Opaque::Result) => self.make_opaque(result),
                     _ => result,
                 }
             }

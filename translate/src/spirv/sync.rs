@@ -69,8 +69,8 @@ impl Emitter<'_> {
     }
 
     pub fn barrier(&self, barrier: Value) {
-        if let Some(turns) = &self.turns {
-            return self.barrier_by_turns(turns);
+        if let Some(counts) = &self.barrier_counts {
+            return self.counted_barrier(counts);
         }
         if self.attendance.is_some() {
             return self.round();

@@ -7,15 +7,15 @@ use super::module::Val;
 use crate::ir::{Function, Op, Type, Value, Width};
 use crate::simt::Quirk;
 
-/// Which part of an instruction is disguised.
+/// Which part of an instruction is hidden from the driver.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Disguise {
+pub(super) enum Opaque {
     Operand(usize),
     Result,
 }
 
 /// For each value of `function`, by its index.
-pub(super) fn find(function: &Function, features: &Features) -> Vec<Option<Disguise>> {
+pub(super) fn find(function: &Function, features: &Features) -> Vec<Option<Opaque>> {
     let has_shorts = function.values().any(|value| {
         matches!(function[value].op, Op::Load(access) | Op::Store(access) if access.width == Width::Short)
     });
@@ -25,10 +25,10 @@ pub(super) fn find(function: &Function, features: &Features) -> Vec<Option<Disgu
         let has = |quirk| features.driver.has(quirk);
         match inst.op {
             Op::Fma if has(Quirk::UnfusedConstantFma) => {
-                constant(0).and(constant(1)).map(|_| Disguise::Operand(0))
+                constant(0).and(constant(1)).map(|_| Opaque::Operand(0))
             }
             Op::FloatToHalf if has(Quirk::DropsHalfRounding) => {
-                features.exact_halves.then_some(Disguise::Result)
+                features.exact_halves.then_some(Opaque::Result)
             }
             Op::Shl
                 if has(Quirk::LosesByteSwaps)
@@ -36,20 +36,20 @@ pub(super) fn find(function: &Function, features: &Features) -> Vec<Option<Disgu
                     && inst.ty == Type::I32
                     && constant(1) == Some(8) =>
             {
-                Some(Disguise::Operand(1))
+                Some(Opaque::Operand(1))
             }
             _ => None,
         }
     };
-    let mut disguises = vec![None; function.insts.len()];
+    let mut opaque = vec![None; function.insts.len()];
     for value in function.values() {
-        disguises[value.index()] = of(value);
+        opaque[value.index()] = of(value);
     }
-    disguises
+    opaque
 }
 
 impl Emitter<'_> {
-    pub fn disguised(&self, value: Val) -> Val {
+    pub fn make_opaque(&self, value: Val) -> Val {
         let m = self.module;
         let bits = m.bitcast(value.ty.as_int(), value);
         let zero = m.resize(bits.ty, self.input(Input::Zero));

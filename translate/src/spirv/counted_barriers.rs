@@ -8,7 +8,7 @@
 use super::emit::Emitter;
 use super::module::{Pointer, Val};
 
-pub(super) struct Turns {
+pub(super) struct BarrierCounts {
     /// How many of the kernel's barriers the wave has reached.
     pub reached: Pointer,
     /// Where each wave's copy of that is in shared memory.
@@ -16,38 +16,41 @@ pub(super) struct Turns {
 }
 
 impl Emitter<'_> {
-    pub fn begin_turns(&self) {
-        if let Some(turns) = &self.turns {
-            self.publish_reached(turns, self.module.u32(0));
+    pub fn begin_barrier_counts(&self) {
+        if let Some(counts) = &self.barrier_counts {
+            self.publish_reached(counts, self.module.u32(0));
             self.round();
         }
     }
 
-    pub fn end_turns(&self) {
-        if let Some(turns) = &self.turns {
-            self.publish_reached(turns, self.module.u32(u32::MAX));
+    pub fn end_barrier_counts(&self) {
+        if let Some(counts) = &self.barrier_counts {
+            self.publish_reached(counts, self.module.u32(u32::MAX));
         }
     }
 
-    pub fn barrier_by_turns(&self, turns: &Turns) {
+    pub fn counted_barrier(&self, counts: &BarrierCounts) {
         let m = self.module;
-        let reached = m.add(m.get(turns.reached), 1);
-        self.publish_reached(turns, reached);
+        let reached = m.add(m.get(counts.reached), 1);
+        self.publish_reached(counts, reached);
         m.repeat(|| {
             self.round();
             (0..self.lanes.waves).fold(m.bool(false), |waits, wave| {
                 m.or(
-                    m.below(self.read_published(m.u32(turns.offset + 4 * wave)), reached),
+                    m.below(
+                        self.read_published(m.u32(counts.offset + 4 * wave)),
+                        reached,
+                    ),
                     waits,
                 )
             })
         });
     }
 
-    fn publish_reached(&self, turns: &Turns, reached: Val) {
+    fn publish_reached(&self, counts: &BarrierCounts, reached: Val) {
         let m = self.module;
-        m.set(turns.reached, reached);
-        let own = m.add(m.mul(self.wave(), 4), u64::from(turns.offset));
+        m.set(counts.reached, reached);
+        let own = m.add(m.mul(self.wave(), 4), u64::from(counts.offset));
         self.publish(own, reached);
     }
 }
