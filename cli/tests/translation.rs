@@ -74,19 +74,24 @@ fn the_exact_mode_keeps_and_flushes_denormals_on_vulkan() {
 
 #[test]
 fn the_exact_mode_runs_whole_waves_on_each_device() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, program) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/saxpy.hip"),
+        folder.path().join("saxpy"),
+    );
+    let (status, printed) = run(ironstone("cc -o").arg(&program).arg(source));
+    assert_eq!(status, Some(0), "{printed}");
     for device in ["cpu", "vulkan"] {
-        let mut command = ironstone(&format!("run --exact --device {device} --"));
-        command.arg(ironstone("conform").get_program());
-        command.args([
-            "conform",
-            "lockstep::",
-            "workgroups::reduction",
-            "control::",
-        ]);
-        let (status, printed) = run(command.env("IRONSTONE_LOG", "info"));
+        for (flag, remark) in [(" --exact", "as its mode asks"), ("", "at any width")] {
+            let mut command = ironstone(&format!("run{flag} --device {device} --"));
+            let (status, printed) = run(command.arg(&program).env("IRONSTONE_LOG", "info"));
+            assert_eq!(status, Some(0), "{printed}");
+            assert!(printed.contains(remark), "{printed}");
+        }
+        let cases = "lockstep:: workgroups::reduction control::";
+        let mut command = ironstone(&format!("conform --device {device} {cases}"));
+        let (status, printed) = run(command.env(ironstone_translate::EXACT_VARIABLE, "1"));
         assert_eq!(status, Some(0), "{printed}");
-        assert!(printed.contains("as its mode asks"), "{printed}");
-        assert!(!printed.contains("at any width"), "{printed}");
     }
 }
 
