@@ -140,6 +140,6 @@ fn judge_log(run: Run) {
         let ended = logged.succeed();
         ended.assert_printed("stderr", &format!("`{}` was asked for", run.device));
         ended.assert_printed("stderr", "as gfx1030, the first ISA that it runs");
-        ended.assert_printed("stderr", "no lane of affine needs another");
+        ended.assert_printed("stderr", "affine has no lane that needs another");
     }
 }
