@@ -96,7 +96,7 @@ pub fn hip_headers(toolchain: &Path) -> PathBuf {
 fn command(toolchain: &Path, mut invocation: Invocation) -> Result<Command> {
     output::avoid_percent_signs(&mut invocation);
     let root = installation::root()?;
-    let mut clang = Command::new(toolchain.join("bin/clang++"));
+    let mut clang = ironstone_compiler::repairing_clang(&toolchain.join("bin/clang++"))?;
     clang.env("TMPDIR", ironstone_compiler::toolchain::temporary_folder());
     // What comes before the user's options can be overridden by them.
     clang.arg("--start-no-unused-arguments");
@@ -119,6 +119,13 @@ fn command(toolchain: &Path, mut invocation: Invocation) -> Result<Command> {
     // Build scripts give it various values, and a second one would be a warning.
     if !invocation.has_option("-D__HIP_PLATFORM_AMD__") {
         clang.arg("-D__HIP_PLATFORM_AMD__");
+    }
+    // HIP's headers can tell only a processor's default, since clang 22 no longer says.
+    if invocation.has_option("-mwavefrontsize64") {
+        clang.args([
+            "-D__AMDGCN_WAVEFRONT_SIZE=64",
+            "-D__AMDGCN_WAVEFRONT_SIZE__=64",
+        ]);
     }
     if invocation.needs_isa {
         // Another runtime's backends are not this command's.

@@ -83,11 +83,12 @@ fn libraries() -> Result<String> {
 }
 
 fn compiler() -> Result<String> {
-    let comgr = toolchain::comgr()?;
+    let compiler = toolchain::describe()?;
     let build = Build::new("gfx1030".parse()?).cache(Cache::disabled());
     let source = Input::source(Language::OpenClC, "square.cl", KERNEL);
     build.input(source).run(Stage::Executable)?;
-    Ok(comgr.display().to_string())
+    let faults = Vec::from_iter(compiler.fault_names()).join("; ");
+    Ok(format!("{compiler}\nwith repairs for: {faults}"))
 }
 
 fn clang() -> Result<String> {

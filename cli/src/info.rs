@@ -24,7 +24,7 @@ struct Report {
     devices: Vec<Device>,
     /// What the `null` backend builds for, in the order of its indices.
     offline_isas: Vec<String>,
-    /// The comgr library.
+    /// The clang program, or the comgr library.
     compiler: Option<String>,
     unavailable: Vec<Unavailable>,
 }
@@ -100,7 +100,7 @@ impl Report {
                 }),
             }
         }
-        let compiler = toolchain::comgr().map_err(|error| {
+        let compiler = toolchain::describe().map(|it| it.path).map_err(|error| {
             unavailable.push(Unavailable {
                 part: "compiler",
                 reason: error.to_string(),

@@ -43,8 +43,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Run the conformance suite on a device, and write a report
     Conform(conform::Args),
-    /// Fetch the compiler and the headers, about 560 MB
-    Setup,
+    /// Fetch the compiler and the headers, about 350 MB
+    Setup(setup::Args),
     /// Check the installation, and say how to get what is missing
     Doctor,
     /// Print a shell's completion script
@@ -106,7 +106,7 @@ impl Command {
             Self::Compile(args) => compile::run(&args),
             Self::Inspect(args) => inspect::run(&args),
             Self::Conform(args) => conform::run(&args),
-            Self::Setup => setup::run(),
+            Self::Setup(args) => setup::run(&args),
             Self::Doctor => doctor::run(),
             Self::Topology => topology::run(),
             Self::Completions { shell } => {

@@ -220,7 +220,7 @@ impl Build {
     }
 
     /// Lets HIP source be a whole program, whose device code is built. By default it is device
-    /// code alone, as hipRTC takes it. This needs HIP's headers and clang beside comgr.
+    /// code alone, as hipRTC takes it. This needs HIP's headers and a C++ library.
     pub fn allow_host_code(mut self) -> Self {
         self.host_code = true;
         self
@@ -335,8 +335,7 @@ impl Build {
     fn key(&self, stage: Stage, installations: &[Installation]) -> CacheKey {
         // A compiler is known by its file, so that a hit starts no process.
         let compilers = installations.iter().map(|installation| {
-            let libraries = installation.device_libraries().unwrap_or_default();
-            let files = [&installation.comgr, &libraries.join("ocml.bc")].map(|path| {
+            let files = installation.landmarks().map(|path| {
                 let file = fs::metadata(path).ok()?;
                 Some((file.len(), file.modified().ok()))
             });
@@ -395,7 +394,8 @@ fn with_log(error: Error, log: &str) -> Error {
         "invalid value",
         "invalid integral value",
     ];
-    let mut errors = log.lines().filter_map(|line| line.strip_prefix("error: "));
+    let lines = log.lines().map(|line| line.trim_start_matches("clang: "));
+    let mut errors = lines.filter_map(|line| line.strip_prefix("error: "));
     match errors.find(|error| {
         complaints
             .iter()

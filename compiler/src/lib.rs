@@ -1,4 +1,4 @@
-//! Builds AMDGPU code with comgr and host code with LLVM, always in other processes.
+//! Builds AMDGPU code with clang or comgr, and host code with LLVM, always in other processes.
 //!
 //! ```
 //! use ironstone_compiler::{Build, Input, Language, Options, Stage};
@@ -18,8 +18,10 @@ mod archive;
 mod binary;
 mod build;
 mod cache;
+mod driver;
 mod dump;
 mod error;
+mod faults;
 mod host;
 mod includes;
 mod ir;
@@ -32,6 +34,7 @@ mod worker;
 pub use binary::{BinaryKind, ProgramBinary};
 pub use build::{Build, Input, Language, Output, Stage};
 pub use cache::{Cache, CacheKey, CachedFile, ensure_private};
+pub use driver::repairing_clang;
 pub use error::{Error, Result};
 pub use host::compile_host_library;
 pub use ironstone_code_object::{TargetId, write_bundle};

@@ -49,6 +49,8 @@ pub struct Options {
     create_library: bool,
     enable_link_options: bool,
     save_temps: bool,
+    /// Whether HIP source is compiled with HIP's and C++'s ordinary headers, not hipRTC's.
+    pub(crate) omits_builtin_header: bool,
     target: Option<String>,
 }
 
@@ -61,6 +63,23 @@ impl Options {
 
     /// Parses options that are already separate words.
     pub fn from_words(words: impl IntoIterator<Item: Into<String>>) -> Result<Self> {
+        Self::with_unknown_words(words, |_, word| {
+            Err(Error::InvalidOption(format!("`{word}` is unknown")))
+        })
+    }
+
+    /// As [`from_words`](Self::from_words), but what is not known here is the compiler's to judge.
+    pub fn for_hiprtc(words: impl IntoIterator<Item: Into<String>>) -> Result<Self> {
+        Self::with_unknown_words(words, |options, word| {
+            options.front_end.push(word);
+            Ok(())
+        })
+    }
+
+    fn with_unknown_words(
+        words: impl IntoIterator<Item: Into<String>>,
+        unknown: impl Fn(&mut Self, String) -> Result<()>,
+    ) -> Result<Self> {
         let mut options = Self::default();
         let mut words = words.into_iter().map(Into::into);
         while let Some(word) = words.next() {
@@ -70,17 +89,26 @@ impl Options {
             };
             match word.as_str() {
                 "" => {}
-                "-D" | "-U" | "-I" | "-x" => options.add(format!("{word}{}", value()?))?,
+                "-D" | "-U" | "-I" | "-x" | "--offload-arch" | "--gpu-architecture" => {
+                    let joiner = if word.starts_with("--") { "=" } else { "" };
+                    options.add(format!("{word}{joiner}{}", value()?), &unknown)?;
+                }
                 "-isystem" | "-iquote" => options.include_folders.push(value()?),
-                "-include" | "-Xclang" => options.front_end.extend([word.clone(), value()?]),
+                "-include" | "-Xclang" | "-Xarch_device" | "-Xarch_host" | "-Xpreprocessor" => {
+                    options.front_end.extend([word.clone(), value()?])
+                }
                 "-mllvm" => options.code.extend([word.clone(), value()?]),
-                _ => options.add(word)?,
+                _ => options.add(word, &unknown)?,
             }
         }
         Ok(options)
     }
 
-    fn add(&mut self, word: String) -> Result<()> {
+    fn add(
+        &mut self,
+        word: String,
+        unknown: impl Fn(&mut Self, String) -> Result<()>,
+    ) -> Result<()> {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| word.starts_with(prefix));
         let after = |prefixes: &[&str]| {
             let value = prefixes.iter().find_map(|prefix| word.strip_prefix(prefix));
@@ -116,6 +144,8 @@ impl Options {
             self.code.extend(words.map(str::to_owned));
         } else if let Some(version) = after(&["-code-object-version="]) {
             self.code.push(format!("-mcode-object-version={version}"));
+        } else if word == "--hiprtc-no-builtin-header" {
+            self.omits_builtin_header = true;
         } else if word == "-xspir" {
             self.spir = true;
         } else if word == "-create-library" {
@@ -146,7 +176,7 @@ impl Options {
         {
             self.front_end.push(word);
         } else {
-            return Err(Error::InvalidOption(format!("`{word}` is unknown")));
+            return unknown(self, word);
         }
         Ok(())
     }
@@ -186,6 +216,7 @@ impl Options {
         self.front_end == other.front_end
             && self.code == other.code
             && self.include_folders == other.include_folders
+            && self.omits_builtin_header == other.omits_builtin_header
             && self.opencl_version == other.opencl_version
     }
 }

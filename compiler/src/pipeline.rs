@@ -1,4 +1,5 @@
-//! The stages of one build: which comgr actions run, on what, with which options.
+//! The stages of one build: which actions run, on what, with which options. The worker runs them
+//! on comgr, or on clang and lld.
 
 mod hip;
 mod opencl;
@@ -11,14 +12,16 @@ use tempfile::TempDir;
 
 use crate::build::Format;
 use crate::error::{Error, Result, failed_to};
-use crate::ir::{self, printf, spir};
-use crate::toolchain::{Installation, build_folder, joined};
+use crate::faults::{self, Circumstances, Phase};
+use crate::ir::{printf, spir};
+use crate::toolchain::{Description, Installation, build_folder, joined};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
 use crate::{Build, Input, Language, Stage, archive, includes};
 
 const HEADER_FOLDER: &str = "include";
 const DEPENDENCY_FILE: &str = "dependencies";
+const NO_PASSES: [&str; 2] = ["-Xclang", "-disable-llvm-passes"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A file in the build's folder.
@@ -26,9 +29,13 @@ type File = (FileKind, PathBuf);
 
 pub(crate) struct Pipeline<'a> {
     build: &'a Build,
-    installation: Installation,
+    installation: &'a Installation,
     worker: Worker,
     folder: TempDir,
+    /// Whether the inputs are all of the program, so that no other module can call into them.
+    is_whole_program: bool,
+    /// Whether the front end's output is optimised assembly that nothing is linked with.
+    skips_second_optimisation: bool,
     files: usize,
     included: Vec<PathBuf>,
     printf_ids: printf::Ids,
@@ -37,13 +44,16 @@ pub(crate) struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub(crate) fn new(build: &'a Build, installations: &[Installation]) -> Result<Self> {
-        let (installation, worker) = first_that_loads(installations)?;
+    pub(crate) fn new(build: &'a Build, installations: &'a [Installation]) -> Result<Self> {
+        let processor = build.target.processor();
+        let (installation, worker) = Installation::choose(installations, Some(processor))?;
         Ok(Self {
             build,
             installation,
             folder: build_folder()?,
             worker,
+            is_whole_program: false,
+            skips_second_optimisation: false,
             files: 0,
             included: Vec::new(),
             printf_ids: printf::Ids::Counted(0),
@@ -52,9 +62,16 @@ impl<'a> Pipeline<'a> {
     }
 
     pub(crate) fn run(&mut self, stage: Stage) -> Result<Vec<u8>> {
-        self.check_target()?;
-        if matches!(stage, Stage::Bitcode | Stage::Relocatable) {
+        let is_part = matches!(stage, Stage::Bitcode | Stage::Relocatable);
+        if is_part {
             self.printf_ids = printf::Ids::Hashed;
+        }
+        if let [input] = &self.build.inputs[..] {
+            self.is_whole_program = !is_part;
+            // comgr can link the device libraries last, and leave them for the next stage to inline.
+            self.skips_second_optimisation = self.compiler().comgr.is_none()
+                && stage != Stage::Bitcode
+                && matches!(input.format, Format::Source(_) | Format::SpirV);
         }
         for (name, text) in self.build.headers.iter().rev() {
             self.write(&Path::new(HEADER_FOLDER).join(name), text)?;
@@ -117,10 +134,14 @@ impl<'a> Pipeline<'a> {
 
     /// The user's files on disk that the build has read.
     pub(crate) fn included_files(&self) -> Vec<PathBuf> {
-        let compilers = self.installation.clang_headers();
+        let hip = self.installation.hip_headers().map(|it| it.join("hip"));
+        let compilers = [self.installation.clang_headers(self.compiler().llvm), hip];
         let is_users = |file: &&PathBuf| {
             !file.starts_with(self.folder.path())
-                && !compilers.iter().any(|folder| file.starts_with(folder))
+                && !compilers
+                    .iter()
+                    .flatten()
+                    .any(|folder| file.starts_with(folder))
         };
         self.included.iter().filter(is_users).cloned().collect()
     }
@@ -153,17 +174,8 @@ impl<'a> Pipeline<'a> {
         tidy
     }
 
-    fn check_target(&self) -> Result<()> {
-        let processor = self.build.target.processor();
-        let name = ironstone_code_object::TargetId::from(processor).isa_name();
-        if self.worker.compiler.isa_names.contains(&name) {
-            return Ok(());
-        }
-        let (major, minor) = self.worker.compiler.version;
-        Err(Error::Unavailable(format!(
-            "{} (comgr {major}.{minor}) cannot build for {processor}; a newer ROCm can",
-            self.installation.comgr.display()
-        )))
+    fn compiler(&self) -> &Description {
+        &self.worker.description
     }
 
     /// Brings one input to bitcode or objects.
@@ -232,11 +244,31 @@ impl<'a> Pipeline<'a> {
         options.splice(1..1, language);
         let headers = self.path(HEADER_FOLDER).join("=");
         options.push(joined("-ffile-prefix-map=", &headers));
+        options.extend(self.wave_size_macros());
         options.extend(self.code_options());
         options.extend(self.build.options.front_end.iter().map(Into::into));
-        options.extend(words(&["-MD", "-MF"]));
-        options.push(self.path(DEPENDENCY_FILE).into());
+        // The driver gives `-MD` only to HIP's compilation for the host.
+        let listing = words(&["-sys-header-deps", "-MT", "module", "-dependency-file"]);
+        let listing = listing
+            .into_iter()
+            .chain([self.path(DEPENDENCY_FILE).into()]);
+        options.extend(listing.flat_map(|word| ["-Xclang".into(), word]));
         options
+    }
+
+    /// Programs and HIP's headers use these, which clang 22 no longer defines.
+    fn wave_size_macros(&self) -> Vec<OsString> {
+        let mut options = self.build.options.code.iter().rev();
+        let stated = options.find(|option| option.ends_with("wavefrontsize64"));
+        let size = match stated.map(String::as_str) {
+            Some("-mwavefrontsize64") => 64,
+            _ => self.build.target.processor().default_wave_size(),
+        };
+        let names = ["__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"];
+        let names = names.iter().filter(|_| self.compiler().llvm >= 22);
+        names
+            .map(|name| format!("-D{name}={size}").into())
+            .collect()
     }
 
     fn note_included_files(&mut self) -> Result<()> {
@@ -252,10 +284,10 @@ impl<'a> Pipeline<'a> {
         // Unless the version is stated, some drivers link HIP with the device library for v4 and
         // then emit v5, whose hidden arguments lie elsewhere.
         let is_generic = self.build.target.processor().is_generic();
-        let version = match self.worker.compiler.version {
+        let version = match self.compiler().is_comgr_before((2, 6)) {
             _ if is_generic => 6,
-            (2, ..6) => 4,
-            _ => 5,
+            true => 4,
+            false => 5,
         };
         let version = format!("-mcode-object-version={version}");
         let mut all = words(&["-O3", &version, "-Wno-unused-command-line-argument"]);
@@ -273,25 +305,41 @@ impl<'a> Pipeline<'a> {
         Some(joined("--rocm-device-lib-path=", &libraries))
     }
 
-    fn generate(&mut self, action: Action, module: File) -> Result<File> {
-        let module = self.repaired(module)?;
-        self.act(action, vec![module], self.code_options())
+    fn generate(&mut self, action: Action, mut module: File) -> Result<File> {
+        if !self.compiler().faults(Phase::BeforeOptimising).is_empty() {
+            module = self.print(module, &NO_PASSES)?;
+            module = self.repaired(module, Phase::BeforeOptimising)?;
+        }
+        if !self.skips_second_optimisation {
+            module = self.print(module, &[])?;
+        }
+        let module = self.repaired(module, Phase::AfterOptimising)?;
+        let options = [self.code_options(), words(&NO_PASSES)].concat();
+        self.act(action, vec![module], options)
     }
 
-    fn repaired(&mut self, module: File) -> Result<File> {
-        let mut options = self.code_options();
-        options.extend(words(&[
-            "-w",
-            "-emit-llvm",
-            "-Xclang",
-            "-disable-llvm-passes",
-        ]));
-        let (_, text) = self.act(Action::GenerateAssembly, vec![module.clone()], options)?;
-        let text = self.read(text)?;
-        match ir::repair(&String::from_utf8_lossy(&text)) {
-            Some(text) => self.add(FileKind::Bitcode, "ll", text.as_bytes()),
-            None => Ok(module),
-        }
+    /// The module as LLVM's assembly, optimised unless `options` say otherwise.
+    fn print(&mut self, module: File, options: &[&str]) -> Result<File> {
+        let options = [
+            self.code_options(),
+            words(&["-w", "-emit-llvm"]),
+            words(options),
+        ];
+        self.act(Action::GenerateAssembly, vec![module], options.concat())
+    }
+
+    fn repaired(&mut self, (_, assembly): File, phase: Phase) -> Result<File> {
+        let assembly = self.read_text(assembly)?;
+        let circumstances = Circumstances {
+            processor: self.build.target.processor(),
+            is_final: phase == Phase::AfterOptimising,
+        };
+        let repaired = faults::repair(&assembly, self.compiler().faults(phase), circumstances);
+        self.add(
+            FileKind::Bitcode,
+            "ll",
+            repaired.unwrap_or(assembly).as_bytes(),
+        )
     }
 
     fn act(&mut self, action: Action, inputs: Vec<File>, options: Vec<OsString>) -> Result<File> {
@@ -373,21 +421,13 @@ impl<'a> Pipeline<'a> {
         fs::read(self.path(name)).map_err(failed_to("read the compiler's output"))
     }
 
+    fn read_text(&self, name: impl AsRef<Path>) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
+    }
+
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }
-}
-
-fn first_that_loads(installations: &[Installation]) -> Result<(Installation, Worker)> {
-    let mut reasons = Vec::new();
-    for installation in installations {
-        match Worker::acquire(&installation.comgr) {
-            Ok(worker) => return Ok((installation.clone(), worker)),
-            Err(error) => reasons.push(error.to_string()),
-        }
-    }
-    reasons.dedup();
-    Err(Error::Unavailable(reasons.join("; ")))
 }
 
 fn words(words: &[&str]) -> Vec<OsString> {

@@ -1,7 +1,10 @@
-//! Where the compilers and drivers are. These functions only look at files.
+//! Where the compilers and drivers are. But for [`describe`], these only look at files.
 //!
 //! `IRONSTONE_TOOLCHAIN`, if set, is the only prefix searched. Otherwise the order is
 //! `$ROCM_PATH`, `/opt/rocm`, the [fetched prefix](fetched_prefix) and `/usr`.
+
+mod description;
+mod installation;
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::process::CommandExt;
@@ -9,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
+pub use self::description::Description;
+pub(crate) use self::installation::{Installation, resources_of};
 use crate::error::{Error, Result, failed_to};
 
 const TOOLCHAIN_VARIABLE: &str = "IRONSTONE_TOOLCHAIN";
@@ -81,9 +86,26 @@ pub fn spirv_translator() -> Result<PathBuf> {
     llvm_tool("llvm-spirv-19").or_else(unversioned)
 }
 
-/// The comgr library that builds try first.
-pub fn comgr() -> Result<PathBuf> {
-    Ok(Installation::all()?.swap_remove(0).comgr)
+/// Whether there is a compiler for AMD GPUs.
+pub fn has_compiler() -> bool {
+    Installation::all().is_ok()
+}
+
+/// The compiler that builds use, for the processors that it knows. This starts its worker.
+pub fn describe() -> Result<Description> {
+    let installations = Installation::all()?;
+    let (_, worker) = Installation::choose(&installations, None)?;
+    let description = worker.description.clone();
+    worker.release();
+    Ok(description)
+}
+
+pub(crate) fn device_libraries_in(prefix: &Path) -> Result<PathBuf> {
+    find(
+        "rocm-device-libs",
+        &[prefix.into()],
+        &DEVICE_LIBRARY_FOLDERS,
+    )
 }
 
 /// The folder of AMD's device libraries.
@@ -108,81 +130,6 @@ const DEVICE_LIBRARY_FOLDERS: [&str; 3] = [
     "lib/amdgcn/bitcode",
     "lib/x86_64-linux-gnu/amdgcn/bitcode",
 ];
-
-/// A comgr, and the prefix whose headers and libraries go with it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Installation {
-    prefix: PathBuf,
-    pub(crate) comgr: PathBuf,
-}
-
-impl Installation {
-    /// In order of preference; never empty.
-    pub(crate) fn all() -> Result<Vec<Self>> {
-        let prefixes = prefixes();
-        // Under `ironstone run`, an absent `/opt/rocm` seems to have a comgr, and nothing else.
-        let found = prefixes.iter().filter(|prefix| prefix.exists());
-        let found = found.filter_map(|prefix| {
-            Some(Self {
-                comgr: library_in(prefix, "libamd_comgr.so", &[".3", ".2", ""])?,
-                prefix: prefix.clone(),
-            })
-        });
-        match found.collect::<Vec<_>>() {
-            none if none.is_empty() => Err(missing("comgr (libamd_comgr.so)", &prefixes)),
-            found => Ok(found),
-        }
-    }
-
-    /// The folder of clang's own headers, such as `opencl-c-base.h`.
-    pub(crate) fn clang_headers(&self) -> Option<PathBuf> {
-        let versions =
-            LLVM_FOLDERS.map(|llvm| fs::read_dir(self.prefix.join(llvm).join("lib/clang")));
-        let versions = versions.into_iter().flatten().flatten().flatten();
-        let folders = versions.map(|version| version.path().join("include"));
-        folders
-            .filter(|folder| folder.join("opencl-c-base.h").exists())
-            .max()
-    }
-
-    /// The folder that holds `hip/hip_runtime.h`.
-    pub(crate) fn hip_headers(&self) -> Option<PathBuf> {
-        let headers = self.prefix.join("include");
-        headers
-            .join("hip/hip_runtime.h")
-            .exists()
-            .then_some(headers)
-    }
-
-    /// A program of the same LLVM as this comgr.
-    pub(crate) fn tool(&self, name: &str) -> Result<PathBuf> {
-        let places = LLVM_FOLDERS.map(|llvm| Path::new(llvm).join("bin").join(name));
-        find(name, std::slice::from_ref(&self.prefix), &places)
-    }
-
-    pub(crate) fn device_libraries(&self) -> Result<PathBuf> {
-        let prefix = std::slice::from_ref(&self.prefix);
-        find("rocm-device-libs", prefix, &DEVICE_LIBRARY_FOLDERS)
-    }
-
-    /// The library that holds the header that HIP source is compiled with.
-    pub(crate) fn hiprtc_builtins(&self) -> Result<PathBuf> {
-        let name = "libhiprtc-builtins.so";
-        let found = library_in(&self.prefix, name, &["", ".7", ".6", ".5"]);
-        found.ok_or_else(|| missing(name, std::slice::from_ref(&self.prefix)))
-    }
-}
-
-fn library_in(prefix: &Path, name: &str, versions: &[&str]) -> Option<PathBuf> {
-    let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
-    let folders = ["lib", "lib64", &multiarch].into_iter();
-    let in_folder = |folder| {
-        versions
-            .iter()
-            .map(move |version| format!("{folder}/{name}{version}"))
-    };
-    first_in(prefix, folders.flat_map(in_folder))
-}
 
 /// A compiler process, without what was injected into the application.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {

@@ -1,5 +1,7 @@
-//! The worker processes that hold comgr, or LLVM for host code. Each concurrent build has its own.
+//! The worker processes that hold comgr, run clang, or hold LLVM for host code. Each concurrent
+//! build has its own.
 
+mod clang;
 mod comgr;
 mod llvm;
 mod program;
@@ -15,9 +17,9 @@ use std::process::{self, Child, Stdio};
 
 use parking_lot::Mutex;
 
-use self::protocol::{Compiler, Greeting, Request};
+use self::protocol::{Greeting, Request};
 use crate::error::{Error, Result, failed_to};
-use crate::toolchain;
+use crate::toolchain::{self, Description};
 
 /// LLVM never frees some of its memory, so a worker is replaced after this many requests.
 const MAX_REQUESTS: u32 = 300;
@@ -28,7 +30,7 @@ static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
 pub(crate) struct Worker {
     process: Process,
     library: PathBuf,
-    pub(crate) compiler: Compiler,
+    pub(crate) description: Description,
     requests: u32,
 }
 
@@ -89,13 +91,16 @@ impl Worker {
         let greeting =
             greeting.unwrap_or_else(|_| Err(format!("{} {}", program.display(), process.fate())));
         let name = library.display();
-        let compiler = greeting
+        let description = greeting
             .map_err(|reason| Error::Unavailable(format!("cannot use {name}: {reason}")))?;
         tracing::debug!("started a compiler process on {name}");
         Ok(Self {
             process,
             library: library.into(),
-            compiler,
+            description: Description {
+                path: library.into(),
+                ..description
+            },
             requests: 0,
         })
     }

@@ -106,29 +106,17 @@ impl Program<'_> {
             let folder = tempfile::tempdir()?;
             fs::write(folder.path().join(self.name), self.source)?;
             let mut clang = Command::new(toolchain::llvm_tool("clang")?);
-            clang.args([
-                "--target=spir64",
-                "-O0",
-                "-Xclang",
-                "-disable-O0-optnone",
-                "-c",
-                "-emit-llvm",
-                "-o",
-                "module.bc",
-                self.name,
-            ]);
+            clang.args(["--no-default-config", "--target=spirv64", "-O0", "-c"]);
+            clang.args(["-Xclang", "-disable-O0-optnone"]);
             clang.args(self.options.split_whitespace());
-            let mut translator = Command::new(toolchain::spirv_translator()?);
-            translator.arg("module.bc");
-            for mut step in [clang, translator] {
-                ensure!(
-                    step.current_dir(&folder).status()?.success(),
-                    "{step:?} failed"
-                );
-            }
+            clang.args([self.name, "-o", "module.spv"]);
+            ensure!(
+                clang.current_dir(&folder).status()?.success(),
+                "{clang:?} failed"
+            );
             Ok(fs::read(folder.path().join("module.spv"))?)
         };
-        let key = CacheKey::new("conformance-spirv")
+        let key = CacheKey::new("conformance-spirv-module")
             .with(self.source)
             .with(self.options);
         Ok(Cache::global()

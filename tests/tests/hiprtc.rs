@@ -277,23 +277,17 @@ fn link(
     Ok(CodeObject::parse(code.ok_or(result)?).unwrap())
 }
 
-/// Each library links one module of its own with one of the other's.
+/// One module is AMD's, so Ironstone also links an older LLVM's bitcode.
 fn bitcode_bundles_and_archives_link(library: &'static Library) {
-    static MODULES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
-        let user = c"__device__ float f(float); extern \"C\" __global__ void user(float *x) { *x = f(*x); }";
-        let f = c"__device__ float f(float x) { return sinf(x); }";
-        [(&AMD, user), (&IRONSTONE, f)].map(|(library, source)| {
-            let program = Program::new(library, source, &[]);
-            assert_eq!(
-                program.compile(&[TARGET, "-fgpu-rdc"]),
-                0,
-                "{}",
-                program.log()
-            );
-            program.get("Bitcode")
-        })
+    let user =
+        c"__device__ float f(float); extern \"C\" __global__ void user(float *x) { *x = f(*x); }";
+    let f = c"__device__ float f(float x) { return sinf(x); }";
+    let [user, f] = &[(&*AMD, user), (library, f)].map(|(library, source)| {
+        let program = Program::new(library, source, &[]);
+        let result = program.compile(&[TARGET, "-fgpu-rdc"]);
+        assert_eq!(result, 0, "{}", program.log());
+        program.get("Bitcode")
     });
-    let [user, f] = &*MODULES;
     let (folder, toolchain) = (tempfile::tempdir().unwrap(), Toolchain::locate().unwrap());
     fs::write(folder.path().join("f.bc"), f).unwrap();
     for command in [
@@ -368,4 +362,69 @@ fn ironstone_checks_what_amd_does_not() {
     let stale = Program { ..program };
     drop(program);
     assert_eq!(stale.compile(&[TARGET]), INVALID_PROGRAM);
+}
+
+fn builds(source: &str, options: &[&str]) {
+    let program = Program::new(&IRONSTONE, &CString::new(source).unwrap(), &[]);
+    let result = program.compile(&[&[TARGET], options].concat());
+    assert_eq!(result, 0, "{source} {options:?}: {}", program.log());
+    assert_eq!(program.log(), "", "{source} {options:?}");
+}
+
+#[test]
+fn options_go_to_the_compiler() {
+    let kernel = "extern \"C\" __global__ void k(int *x) { *x = N; }";
+    builds(
+        kernel,
+        &["", "-D", "N=3+4", "-nocudainc", "-nogpulib", "-std=c++11"],
+    );
+    builds(
+        kernel,
+        &[
+            "-Xarch_device",
+            "-DN=1",
+            "-idirafter",
+            "/absent",
+            "--std=c++20",
+        ],
+    );
+    builds(
+        "#include <stdint.h>\n#ifdef __HIPCC_RTC__\n#error\n#endif\n\
+         __attribute__((global)) void k(int32_t *x) { *x = 7; }",
+        &["--hiprtc-no-builtin-header"],
+    );
+    let program = Program::new(&IRONSTONE, c";", &[]);
+    assert_eq!(program.compile(&[TARGET, "-bogus-word"]), COMPILATION);
+    assert!(program.log().contains("-bogus-word"), "{}", program.log());
+}
+
+#[test]
+fn standard_names_come_from_the_builtin_header_the_library_or_the_program() {
+    let uses = "__global__ void k(uint64_t *x) { *x = std::is_same<int, long>::value; }";
+    builds(uses, &[]);
+    let own = "typedef unsigned long uint64_t;
+        namespace std { template <class, class> struct is_same { enum { value }; }; }";
+    builds(&format!("{own}{uses}"), &[]);
+    let library = "#include <cstdint>\n#include <limits>\n#include <type_traits>\n#include <utility>
+        #include <hip/hip_fp8.h>
+        __global__ void other(float *x) { *x = sizeof std::declval<int>() + (float)__hip_fp8_e4m3_fnuz(*x); }";
+    builds(&format!("{library}{uses}"), &[]);
+}
+
+#[test]
+fn all_of_hips_headers_build() {
+    let headers = Toolchain::locate().unwrap().prefix().join("include/hip");
+    let names = fs::read_dir(headers)
+        .unwrap()
+        .map(|it| it.unwrap().file_name());
+    let mut names = Vec::from_iter(names.filter_map(|it| it.into_string().ok()));
+    // These two are parts of others, and stand alone nowhere.
+    names.retain(|it| it.ends_with(".h") && it != "hip_deprecated.h" && it != "hip_gl_interop.h");
+    assert!(names.len() > 20, "{names:?}");
+    for name in names {
+        builds(
+            &format!("#include <hip/{name}>\n__global__ void k() {{}}"),
+            &["-w"],
+        );
+    }
 }

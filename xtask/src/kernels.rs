@@ -1,9 +1,9 @@
 //! Device code for tests, built by the toolchain's clang with no runtime involved.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::Result;
+use ironstone_compiler::repairing_clang;
 use ironstone_setup::environment::device_libraries_flag;
 
 use crate::process;
@@ -15,7 +15,7 @@ use crate::toolchain::Toolchain;
 pub fn code_object(source: &Path, isa: &str, wave_size: u32, flags: &[&str]) -> Result<Vec<u8>> {
     let toolchain = Toolchain::locate()?;
     let output = tempfile::NamedTempFile::new()?;
-    let mut clang = Command::new(toolchain.prefix().join("bin/clang"));
+    let mut clang = repairing_clang(&toolchain.prefix().join("bin/clang"))?;
     clang
         .args(["--no-default-config", "--target=amdgcn-amd-amdhsa"])
         .arg(format!("-mcpu={isa}"))

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use ironstone_setup::environment::{LAVAPIPE_MANIFEST, POCL, TOOLCHAIN, hip_flags, path_variable};
+pub use ironstone_setup::environment::hip_flags;
+use ironstone_setup::environment::{LAVAPIPE_MANIFEST, POCL, TOOLCHAIN, path_variable};
 use ironstone_setup::process::joined;
 
 use crate::process::target_dir;
@@ -14,7 +15,7 @@ pub fn pocl() -> Result<PathBuf> {
     POCL.ensure(&target_dir())
 }
 
-/// A complete prefix of [`TOOLCHAIN`].
+/// A prefix of [`TOOLCHAIN`] with every part.
 #[derive(Debug, Clone)]
 pub struct Toolchain {
     prefix: PathBuf,
@@ -24,7 +25,7 @@ impl Toolchain {
     /// The toolchain, fetched first if need be.
     pub fn ensure() -> Result<Self> {
         Ok(Self {
-            prefix: TOOLCHAIN.ensure(&target_dir())?,
+            prefix: TOOLCHAIN.ensure_with(TOOLCHAIN.optional, &target_dir())?,
         })
     }
 
@@ -32,7 +33,7 @@ impl Toolchain {
     pub fn locate() -> Result<Self> {
         let prefix = TOOLCHAIN.prefix()?;
         ensure!(
-            !TOOLCHAIN.needs_fetch(&prefix)?,
+            !TOOLCHAIN.needs_fetch(&prefix, TOOLCHAIN.optional)?,
             "no toolchain in {}: `cargo xtask setup` fetches it",
             prefix.display()
         );

@@ -10,21 +10,23 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::environment::{Environment, HIP_INCLUDE, OPENMP};
+use crate::environment::{Environment, HIP_INCLUDE, OPENMP, Part};
+use crate::mends::Mend;
 
 /// Fills `prefix`, unless another run has by now.
-pub fn install(environment: &Environment, prefix: &Path) -> Result<()> {
+pub fn install(environment: &Environment, prefix: &Path, wanted: &[&Part]) -> Result<()> {
     // Where the prefix is a link, the files belong at its far end.
     let prefix = prefix
         .canonicalize()
         .unwrap_or_else(|_| prefix.components().collect());
 
     let _lock = lock(&prefix.with_added_extension("lock"))?;
-    if !environment.needs_fetch(&prefix)? {
+    if !environment.needs_fetch(&prefix, wanted)? {
         return Ok(());
     }
+    let parts = environment.parts(&prefix, wanted);
 
     let work = prefix.with_added_extension("partial");
     let (staged, replaced) = (work.join("prefix"), work.join("replaced"));
@@ -32,10 +34,14 @@ pub fn install(environment: &Environment, prefix: &Path) -> Result<()> {
     remove_folder(&replaced)?;
     tokio::runtime::Runtime::new()?.block_on(conda::install(
         environment,
+        &parts,
         &work.join("cache"),
         &staged,
         &prefix,
     ))?;
+    for mend in parts.iter().flat_map(|part| part.mends) {
+        apply(mend, &staged)?;
+    }
     if staged.join("include/hip").exists() {
         fs::create_dir_all(staged.join(HIP_INCLUDE))?;
         symlink("../../include/hip", staged.join(HIP_INCLUDE).join("hip"))?;
@@ -45,7 +51,10 @@ pub fn install(environment: &Environment, prefix: &Path) -> Result<()> {
         fs::create_dir_all(&folder)?;
         symlink("../../lib/libomp.so", folder.join("libomp.so"))?;
     }
-    fs::write(staged.join(Environment::RECEIPT), environment.recipe())?;
+    fs::write(
+        staged.join(Environment::RECEIPT),
+        Environment::recipe(&parts),
+    )?;
 
     if prefix.join(Environment::RECEIPT).exists() {
         fs::rename(&prefix, &replaced)?;
@@ -54,6 +63,18 @@ pub fn install(environment: &Environment, prefix: &Path) -> Result<()> {
     remove_folder(&work)?;
     eprintln!("Installed {}", prefix.display());
     Ok(())
+}
+
+fn apply(mend: &Mend, prefix: &Path) -> Result<()> {
+    let path = prefix.join(mend.file);
+    let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", mend.file))?;
+    ensure!(
+        text.matches(mend.before).count() == 1,
+        "{} is not the version that Ironstone knows",
+        mend.file
+    );
+    let mended = text.replace(mend.before, &[mend.lines, mend.before].concat());
+    Ok(fs::write(path, mended)?)
 }
 
 fn lock(path: &Path) -> Result<File> {

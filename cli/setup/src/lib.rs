@@ -6,5 +6,6 @@ pub mod environment;
 pub mod fetch;
 mod jump_tables;
 mod libraries;
+pub mod mends;
 pub mod process;
 pub mod tree;

@@ -49,8 +49,7 @@ const WITH_VALUE: &[&str] = &[
 /// The starts of options that only hipcc and AMD's clang know, and that change no result.
 const DROPPED: &[&str] = &["--hipcc", "-parallel-jobs=", "-use-sharedlib"];
 
-/// hipcc's own choice. Clang 19 needs it too: it miscompiles a call of a function that names
-/// `extern __shared__` memory.
+/// hipcc's own choice.
 const INLINING: [&str; 4] = [
     "-mllvm",
     "-amdgpu-early-inline-all=true",

@@ -1,4 +1,4 @@
-//! Replacements, in LLVM IR text, for built-in functions of AMD's OpenCL library.
+//! Replacements for built-in functions of AMD's OpenCL library.
 //!
 //! | function | AMD's |
 //! | --- | --- |
@@ -10,9 +10,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use memchr::memmem;
-
-use super::name_in;
+use super::Module;
 
 /// (atan t − t) / t³ as a polynomial in t², highest term first: the minimax fit for the relative
 /// error of atan on [0, 1], which is 2.7e-9.
@@ -71,29 +69,15 @@ enum Kind {
     StoreThreeHalves,
 }
 
-/// Whether a module, as bitcode or text, names a function that [`replace`] defines.
-pub(crate) fn are_used_by(module: &[u8]) -> bool {
-    memmem::find_iter(module, "_Z").any(|start| Builtin::named(&module[start..]).is_some())
-}
-
 /// Defines the functions that a module only declares, so that the library's are not linked.
-pub(crate) fn replace(module: &str) -> String {
-    let (mut text, mut body) = (String::new(), Body::default());
-    let mut present = BTreeSet::new();
-    for line in module.lines() {
-        let name =
-            name_in(line).filter(|_| line.starts_with("declare ") || line.starts_with("define "));
-        let declared = name.filter(|_| line.starts_with("declare "));
-        let declared = declared.map(|name| &name[1..]);
-        match declared.and_then(|name| Some((name, Builtin::named(name.as_bytes())?))) {
-            Some((name, builtin)) => builtin.define(name, &mut body),
-            None => text.extend([line, "\n"]),
-        }
-        present.extend(name);
-    }
-    let is_missing = |line: &&String| name_in(line).is_some_and(|n| !present.contains(n));
-    text.extend(body.declarations.iter().filter(is_missing).cloned());
-    text + &body.text
+pub(crate) fn replace(module: &mut Module) {
+    let mut body = Body::default();
+    module.functions.retain(|function| {
+        let name = function.name().trim_start_matches('@');
+        let builtin = Builtin::named(name.as_bytes()).filter(|_| !function.is_defined());
+        builtin.inspect(|it| it.define(name, &mut body)).is_none()
+    });
+    module.append(&(String::from_iter(body.declarations) + &body.text));
 }
 
 /// Splits a decimal number from the front of `bytes`.
@@ -130,7 +114,7 @@ impl Function {
 }
 
 impl Builtin {
-    /// The one whose mangled name starts `bytes`. In bitcode, nothing marks a name's end.
+    /// The one with this mangled name.
     fn named(bytes: &[u8]) -> Option<Self> {
         let (length, rest) = number(bytes.strip_prefix(b"_Z")?)?;
         let (name, parameters) = rest.split_at_checked(length)?;
@@ -292,8 +276,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_faulty_overloads_cost_a_second_compilation() {
-        let used = |name: &str| are_used_by(format!("k_Z3maxff{name}llvm.fabs.f32").as_bytes());
+    fn only_the_faulty_overloads_are_replaced() {
+        let used = |name: &str| Builtin::named(name.as_bytes()).is_some();
         let replaced = [
             "_Z4atanf",
             "_Z5atan2Dv3_DhS_",
@@ -316,7 +300,9 @@ mod tests {
 
     #[test]
     fn a_programs_own_overload_stays() {
-        let module = "define float @_Z4atanf(float %x) {\n  ret float %x\n}\n";
-        assert_eq!(replace(module), module);
+        let assembly = "define float @_Z4atanf(float %x) {\n  ret float %x\n}\n";
+        let mut module = Module::parse(assembly);
+        replace(&mut module);
+        assert_eq!(module.to_string(), assembly);
     }
 }

@@ -2,42 +2,67 @@
 
 use std::collections::HashSet;
 
-use super::{derived, name_in};
+use super::{Function, Instruction, Module, Operand, derived, replaced, tokens};
 
-/// Kernels are the functions with the calling convention `convention`. `None` if none is called.
-pub(crate) fn redirect(module: &str, convention: &str) -> Option<String> {
-    let convention = format!(" {convention} ");
-    let is_call = |line: &&str| line.starts_with("  ") && line.contains(" call ");
-    let called: HashSet<_> = module.lines().filter(is_call).filter_map(name_in).collect();
-    let (mut copies, mut kernels) = (String::new(), HashSet::new());
-    let mut lines = module.lines();
-    while let Some(line) = lines.next() {
-        let header = line.split_once(&convention);
-        let header = header.filter(|_| line.starts_with("define "));
-        if let Some((_, header)) = header
-            && let Some(name) = name_in(header).filter(|name| called.contains(name))
+/// What clang 21 and later put before the name of their own such copy.
+const CLANGS_PREFIX: &str = "@__clang_ocl_kern_imp_";
+
+/// Kernels are the functions with the calling convention `convention`. False if none is called.
+pub(crate) fn redirect(module: &mut Module, convention: &str) -> bool {
+    let calls = module.functions.iter().flat_map(Function::instructions);
+    let called: HashSet<_> = calls.filter_map(|it| Some(it.call()?.callee)).collect();
+    let is_called_kernel = |function: &&Function| {
+        function.is_defined()
+            && function.signature().has_keyword(convention)
+            && called.contains(function.name())
+    };
+    let kernels: Vec<_> = module.functions.iter().filter(is_called_kernel).collect();
+    let names: HashSet<_> = kernels.iter().map(|it| it.name().to_owned()).collect();
+    let copies: Vec<_> = kernels.into_iter().map(plain_copy).collect();
+    module.functions.extend(copies);
+
+    let to_copy = |instruction: Instruction| {
+        let call = instruction.call().filter(|it| names.contains(it.callee))?;
+        let text = replaced(instruction.text, call.callee, &derived(call.callee, "body"));
+        let stated = tokens(&text).find(|&token| token == convention);
+        Some(vec![
+            stated.map_or(text.clone(), |it| replaced(&text, it, "")),
+        ])
+    };
+    for function in &mut module.functions {
+        function.apply(function.edits(to_copy));
+    }
+    !names.is_empty()
+}
+
+fn plain_copy<'a>(kernel: &Function<'a>) -> Function<'a> {
+    let signature = kernel.signature();
+    let groups = tokens(signature.attributes).filter(|token| token.starts_with('#'));
+    let header = format!(
+        "define internal void {}{} {}",
+        derived(kernel.name(), "body"),
+        signature.parameter_list,
+        groups.collect::<String>()
+    );
+    Function {
+        header: header.into(),
+        body: kernel.body.clone(),
+    }
+}
+
+/// Clang makes a callable copy of every OpenCL kernel, for other modules' sake. Where none will be
+/// linked, this lets the optimiser drop the copies, which would double the code and the time.
+pub(crate) fn internalise_clangs_copies(module: &mut Module) {
+    const LINKAGE: [&str; 4] = ["define", "dso_local", "hidden", "protected"];
+    for function in &mut module.functions {
+        let keywords = function.signature().keywords;
+        if function.is_defined()
+            && function.name().starts_with(CLANGS_PREFIX)
+            && let Some(returned) = Operand(keywords).ty()
+            && (tokens(keywords)).all(|it| LINKAGE.contains(&it) || it == returned.0)
         {
-            // A kernel's metadata ends its header.
-            let header = header.trim_end_matches(" {").split(" !").next();
-            let header = (header.unwrap_or_default()).replacen(name, &derived(name, "body"), 1);
-            copies += &format!("define internal {header} {{\n");
-            copies.extend(
-                (lines.by_ref().take_while(|&line| line != "}")).flat_map(|line| [line, "\n"]),
-            );
-            copies += "}\n";
-            kernels.insert(name);
+            let internal = format!("define internal {returned} ");
+            function.header = replaced(&function.header, keywords, &internal).into();
         }
     }
-    if kernels.is_empty() {
-        return None;
-    }
-    let callee = |line| name_in(line).filter(|name| is_call(&line) && kernels.contains(name));
-    let redirect = |line| match callee(line) {
-        Some(name) => line
-            .replacen(name, &derived(name, "body"), 1)
-            .replacen(&convention, " ", 1),
-        None => line.to_owned(),
-    };
-    let lines: Vec<_> = module.lines().chain(copies.lines()).map(redirect).collect();
-    Some(lines.join("\n"))
 }

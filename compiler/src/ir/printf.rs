@@ -1,4 +1,4 @@
-//! OpenCL's `printf`, lowered in LLVM IR text to the records that AMD's runtimes read.
+//! OpenCL's `printf`, lowered to the records that AMD's runtimes read.
 //!
 //! LLVM's own pass misplaces the arguments after a string of 4, 8, … characters and those of `%F`
 //! and `%A`, narrows constant doubles, drops a string that is chosen at run time, and gives every
@@ -7,10 +7,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-/// The function that a lowered `printf` calls, and so the sign that a module has one.
-pub(crate) const ALLOCATOR: &str = "__printf_alloc";
-
-const CALLEE: &str = "(ptr addrspace(4), ...) @printf(";
+use super::{Instruction, Module, Operand, Type, Variable, replaced};
 
 /// The room for a string that is chosen at run time, unless the module has a longer one.
 const UNKNOWN_STRING_BYTES: usize = 256;
@@ -67,71 +64,71 @@ impl Ids {
 }
 
 /// Replaces each call of `printf` in an unoptimised module by one of a function that writes its record.
-pub(crate) fn lower(module: &str, ids: &mut Ids) -> String {
-    let mut strings: Strings = module.lines().filter_map(string_constant).collect();
-    let (mut text, mut writers, mut entries) = (String::new(), String::new(), Vec::new());
-    for line in module.lines() {
-        if line.starts_with("define ") {
-            strings.retain(|name, _| name.starts_with('@'));
-        }
-        strings.extend(alias(line, &strings));
-        let call = line.split_once(CALLEE).filter(|_| line.starts_with("  "));
-        match call.and_then(|(start, rest)| Some((start, rest, Record::of(rest, &strings)?))) {
-            Some((start, rest, record)) => {
-                let (name, entry) = (format!("@printf.{}", entries.len()), record.entry());
-                let id = ids.of(&entry);
-                writers += &record.writer(&name, id);
-                entries.push(format!("{id}:{entry}"));
-                text.extend([start, &name, "(", rest, "\n"]);
-            }
-            None => text.extend([line, "\n"]),
-        }
+pub(crate) fn lower(module: &mut Module, ids: &mut Ids) {
+    if module.function("@printf").is_none() {
+        return;
+    }
+    let constants: Strings = module.variables().filter_map(string_constant).collect();
+    let (mut writers, mut entries) = (String::new(), Vec::new());
+    for function in &mut module.functions {
+        let mut strings = constants.clone();
+        let edits = function.edits(|instruction| {
+            strings.extend(alias(instruction, &strings));
+            let call = instruction.call().filter(|it| it.callee == "@printf")?;
+            let record = Record::of(&Vec::from_iter(call.arguments()), &strings)?;
+            let (name, entry) = (format!("@printf.{}", entries.len()), record.entry());
+            let id = ids.of(&entry);
+            writers += &record.writer(&name, id);
+            entries.push(format!("{id}:{entry}"));
+            // The writer is not variadic, so the call no longer states its callee's type.
+            let redirected = replaced(instruction.text, call.callee, &name);
+            Some(vec![redirected.replacen(call.returned.0, "i32", 1)])
+        });
+        function.apply(edits);
     }
     if entries.is_empty() {
-        return text;
+        return;
     }
     let nodes: Vec<_> = (0..entries.len())
         .map(|index| format!("!{}", FIRST_NODE + index))
         .collect();
+    let mut text = format!("!llvm.printf.fmts = !{{{}}}\n", nodes.join(", "));
     for (node, entry) in nodes.iter().zip(entries) {
         let bytes: String = entry.bytes().map(|byte| format!("\\{byte:02X}")).collect();
         _ = writeln!(text, "{node} = !{{!\"{bytes}\"}}");
     }
-    let list = nodes.join(", ");
-    format!("{text}!llvm.printf.fmts = !{{{list}}}\n{SUPPORT}{writers}")
+    module.append(&format!("{text}{SUPPORT}{writers}"));
 }
 
 /// The module's constant strings, by the names of their variables.
-type Strings<'a> = HashMap<&'a str, Vec<u8>>;
+type Strings = HashMap<String, Vec<u8>>;
 
-fn string_constant(line: &str) -> Option<(&str, Vec<u8>)> {
-    let (name, rest) = line.split_once(" = ").filter(|_| line.starts_with('@'))?;
-    let (length, value) = rest.split_once(" constant [")?.1.split_once(" x i8] ")?;
-    length.parse::<usize>().ok()?;
-    if value.starts_with("zeroinitializer") {
-        return Some((name, Vec::new()));
-    }
-    let mut rest = value.strip_prefix("c\"")?.split('"').next()?.as_bytes();
+fn string_constant(variable: Variable) -> Option<(String, Vec<u8>)> {
+    let contents = variable.contents;
+    let is_text = |ty: Type| ty.0.matches('[').count() == 1 && ty.0.ends_with(" x i8]");
+    let value = (variable.is_constant && is_text(contents.ty()?)).then(|| contents.untyped())?;
     let mut bytes = Vec::new();
-    while let Some(&byte) = rest.split_off_first() {
-        bytes.push(match (byte, rest.first()) {
-            (b'\\', Some(b'\\')) => *rest.split_off_first()?,
-            (b'\\', _) => {
-                u8::from_str_radix(str::from_utf8(rest.split_off(..2)?).ok()?, 16).ok()?
-            }
-            _ => byte,
-        });
+    if value != "zeroinitializer" {
+        let mut rest = value.strip_prefix("c\"")?.strip_suffix('"')?.as_bytes();
+        while let Some(&byte) = rest.split_off_first() {
+            bytes.push(match (byte, rest.first()) {
+                (b'\\', Some(b'\\')) => *rest.split_off_first()?,
+                (b'\\', _) => {
+                    u8::from_str_radix(str::from_utf8(rest.split_off(..2)?).ok()?, 16).ok()?
+                }
+                _ => byte,
+            });
+        }
+        bytes.truncate(bytes.iter().position(|&byte| byte == 0)?);
     }
-    bytes.truncate(bytes.iter().position(|&byte| byte == 0)?);
-    Some((name, bytes))
+    Some((variable.name.to_owned(), bytes))
 }
 
 /// llvm-spirv reaches a string through a cast that changes nothing.
-fn alias<'a>(line: &'a str, strings: &Strings) -> Option<(&'a str, Vec<u8>)> {
-    let (name, rest) = line
-        .trim_start()
-        .split_once(" = bitcast ptr addrspace(4) ")?;
-    Some((name, strings.get(rest.split_once(" to ")?.0)?.clone()))
+fn alias(instruction: Instruction, strings: &Strings) -> Option<(String, Vec<u8>)> {
+    let cast = (instruction.opcode == "bitcast").then(|| instruction.operands().next())??;
+    let string = strings.get(cast.cast()?.0.value())?;
+    Some((instruction.result?.to_owned(), string.clone()))
 }
 
 /// What one call stores after its format's ID.
@@ -142,7 +139,7 @@ struct Record<'a> {
 
 struct Field<'a> {
     /// The argument's type.
-    ty: &'a str,
+    ty: Type<'a>,
     kind: Kind,
     size: usize,
 }
@@ -155,15 +152,15 @@ enum Kind {
 }
 
 impl<'a> Record<'a> {
-    /// `call` starts at the first argument.
-    fn of(call: &'a str, strings: &'a Strings) -> Option<Self> {
-        let arguments = arguments(call)?;
-        let literal = |argument: &str| strings.get(argument.rsplit(' ').next()?);
-        let format = literal(arguments.first()?)?;
+    fn of(arguments: &[Operand<'a>], strings: &'a Strings) -> Option<Self> {
+        let literal = |argument: Operand| strings.get(argument.value());
+        let format = literal(*arguments.first()?)?;
         let mut letters = conversions(format).into_iter();
-        let field = |&argument: &&'a str| {
-            let ty = type_of(argument)?;
-            let (kind, size) = match (letters.next(), ty.starts_with("ptr")) {
+        let field = |&argument: &Operand<'a>| {
+            // A structure is passed by a pointer.
+            let is_structure = argument.has("byval") || argument.has("byref");
+            let ty = argument.ty().filter(|_| !is_structure)?;
+            let (kind, size) = match (letters.next(), ty.is_pointer()) {
                 (Some(b's'), true) => {
                     let longest = || {
                         strings
@@ -221,7 +218,7 @@ impl<'a> Record<'a> {
         format!(
             "define internal i32 {name}(ptr addrspace(4) %format{parameters}) alwaysinline nounwind {{
 start:
-  %record = call ptr addrspace(1) @{ALLOCATOR}(i32 {size})
+  %record = call ptr addrspace(1) @__printf_alloc(i32 {size})
   %is_full = icmp eq ptr addrspace(1) %record, null
   br i1 %is_full, label %drop, label %write
 drop:
@@ -244,7 +241,7 @@ impl Field<'_> {
                 "{value}.wide = {cast} {ty} {value} to {to}\n  store {to} {value}.wide, {place}, align 4"
             ),
             Kind::String => {
-                let cast = if ty == "ptr" {
+                let cast = if ty.0 == "ptr" {
                     "bitcast"
                 } else {
                     "addrspacecast"
@@ -259,45 +256,9 @@ impl Field<'_> {
     }
 }
 
-/// The arguments up to the call's closing parenthesis.
-fn arguments(call: &str) -> Option<Vec<&str>> {
-    let (mut arguments, mut start, mut depth, mut is_quoted) = (Vec::new(), 0, 0, false);
-    for (at, character) in call.char_indices() {
-        match character {
-            '"' => is_quoted = !is_quoted,
-            _ if is_quoted => {}
-            ',' | ')' if depth == 0 => {
-                arguments.push(call[start..at].trim());
-                start = at + 1;
-                if character == ')' {
-                    return Some(arguments);
-                }
-            }
-            '(' | '<' | '[' | '{' => depth += 1,
-            ')' | '>' | ']' | '}' => depth -= 1,
-            _ => {}
-        }
-    }
-    None
-}
-
-/// `None` for a structure, which is passed by a pointer.
-fn type_of(argument: &str) -> Option<&str> {
-    let end = match argument {
-        _ if argument.contains(" byval(") || argument.contains(" byref(") => return None,
-        _ if argument.starts_with('<') => argument.find('>')? + 1,
-        _ if argument.starts_with("ptr addrspace(") => argument.find(')')? + 1,
-        _ => argument.find(' ')?,
-    };
-    Some(&argument[..end])
-}
-
 /// How a scalar or a vector is stored, and its size. A vector of three takes the room of four.
-fn number(ty: &str) -> Option<(Kind, usize)> {
-    let (lanes, element) = match ty.trim_matches(['<', '>']).split_once(" x ") {
-        Some((lanes, element)) => (lanes.parse::<usize>().ok()?.next_power_of_two(), element),
-        None => (1, ty),
-    };
+fn number(ty: Type) -> Option<(Kind, usize)> {
+    let (lanes, element) = (ty.lanes().unwrap_or(1).next_power_of_two(), ty.element().0);
     let size = match element {
         "i8" => lanes,
         "i16" | "half" => 2 * lanes,
@@ -305,7 +266,7 @@ fn number(ty: &str) -> Option<(Kind, usize)> {
         "i64" | "double" => 8 * lanes,
         _ => return None,
     };
-    let widened = |cast, to| (Kind::Converted(cast, ty.replace(element, to)), 4 * lanes);
+    let widened = |cast, to| (Kind::Converted(cast, ty.with_element(to)), 4 * lanes);
     Some(match element {
         _ if size >= 4 => (Kind::Plain, size),
         "half" => widened("fpext", "float"),

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{derived, kernel_calls, name_in};
+use super::{Module, derived, kernel_calls, tokens};
 use crate::error::{Error, Result};
 use crate::toolchain::{self, llvm_tool, run_tool};
 
@@ -59,8 +59,21 @@ pub(crate) fn retarget(file: &Path) -> Result<String> {
         ));
     }
     let text = keep_overloads_apart(&text);
-    let text = kernel_calls::redirect(&text, "spir_kernel").unwrap_or(text);
-    Ok(rewrite(&text))
+    let mut module = Module::parse(&text);
+    kernel_calls::redirect(&mut module, "spir_kernel");
+    // LLVM takes a lifetime only for an `alloca` itself, and each is about to become a cast of one.
+    for function in &mut module.functions {
+        function.apply(function.edits(|instruction| {
+            let is_marker = instruction.call()?.callee.starts_with("@llvm.lifetime.");
+            is_marker.then(Vec::new)
+        }));
+    }
+    Ok(rewrite(&module.to_string()))
+}
+
+/// The name in a line that defines or declares a function.
+fn name_in(line: &str) -> Option<&str> {
+    tokens(line).find(|token| token.starts_with('@'))
 }
 
 /// Renames the module's own overloads that differ only in a private and a generic pointer.
@@ -157,6 +170,7 @@ fn widen_local_slots(code: &str) -> String {
         ("alloca ", ","),
         ("getelementptr ", ","),
         ("getelementptr inbounds ", ","),
+        ("getelementptr inbounds nuw ", ","),
     ];
     places
         .into_iter()

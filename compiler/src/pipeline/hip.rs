@@ -10,24 +10,72 @@ use super::{File, Pipeline, words};
 use crate::Language;
 use crate::build::Format;
 use crate::error::{Error, Result, failed_to};
-use crate::toolchain::{self, joined};
-use crate::worker::protocol::{Action, FileKind, LOG_FILE};
+use crate::toolchain::joined;
+use crate::worker::protocol::{Action, LOG_FILE};
+
+/// The built-in header for a compiler that has HIP's headers beside it and no `libhiprtc-builtins`.
+const BUILTIN_HEADER: &str = include_str!("hiprtc_runtime.h");
+
+/// What HIP 6's built-in header defines, and the standard library defines otherwise.
+const STANDARD_NAMES: [&str; 5] = ["std", "int32_t", "int64_t", "uint32_t", "uint64_t"];
+
+/// HIP's headers that the built-in one holds.
+const HELD_HEADERS: [&str; 4] = [
+    "hip_runtime.h",
+    "hip_fp16.h",
+    "hip_cooperative_groups.h",
+    "hip_vector_types.h",
+];
+
+/// HIP's headers that it does not hold, and that use its [`STANDARD_NAMES`].
+const FURTHER_HEADERS: [&str; 2] = ["hip_bf16.h", "hip_fp8.h"];
+
+/// What HIP source is compiled with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Headers {
+    /// hipRTC's built-in header as on ROCm 6, where it stands in for parts of the standard library.
+    Builtin,
+    /// The same as on ROCm 7, where it leaves their names to the library or the program.
+    BuiltinApart,
+    /// HIP's and C++'s ordinary headers, which take three times as long to read.
+    Ordinary,
+}
 
 impl Pipeline<'_> {
-    /// hipRTC's header is three times as quick to read as the real ones, so it is tried first.
+    /// Tries each kind of headers in turn. If all fail, the log is of the one that suited best.
     pub(super) fn compile_hip(&mut self, source: File) -> Result<File> {
-        let earlier_log = fs::read(self.path(LOG_FILE)).unwrap_or_default();
-        let options = self.hiprtc_options();
-        let module =
-            options.and_then(|options| self.compile(Action::CompileHip, source.clone(), options));
-        if module.is_ok() || !self.build.host_code {
-            return module;
+        let earlier_log = self.read(LOG_FILE).unwrap_or_default();
+        let mut failures = Vec::new();
+        for &headers in self.header_choices() {
+            self.write(Path::new(LOG_FILE), &earlier_log)?;
+            let built = self.hip_options(headers).and_then(|mut options| {
+                options.extend(self.skips_second_optimisation.then(|| "-S".into()));
+                self.compile(Action::CompileHip, source.clone(), options)
+            });
+            match built {
+                Ok(module) => return Ok(module),
+                Err(error) => failures.push((error, self.read_text(LOG_FILE)?)),
+            }
         }
-        let Some(headers) = self.installation.hip_headers() else {
-            return module;
+        let errors = |(error, log): &(Error, String)| {
+            let has_run = matches!(error, Error::Failed { .. });
+            (!has_run, log.matches("error: ").count())
         };
-        self.write(Path::new(LOG_FILE), &earlier_log)?;
-        self.compile_with_clang(source, &headers)
+        let best = failures.into_iter().min_by_key(errors);
+        let (error, log) = best.unwrap_or_else(|| (self.rejection(), String::new()));
+        self.write(Path::new(LOG_FILE), log.as_bytes())?;
+        Err(error)
+    }
+
+    fn header_choices(&self) -> &'static [Headers] {
+        match (
+            self.build.options.omits_builtin_header,
+            self.build.host_code,
+        ) {
+            (true, _) => &[Headers::Ordinary],
+            (false, true) => &[Headers::Builtin, Headers::Ordinary],
+            (false, false) => &[Headers::Builtin, Headers::BuiltinApart],
+        }
     }
 
     pub(super) fn preprocess_hip(&mut self) -> Result<Vec<u8>> {
@@ -40,78 +88,101 @@ impl Pipeline<'_> {
             )),
         }?;
         // comgr's own action for this takes the GPU for HIP's host.
-        let mut options = self.hiprtc_options()?;
+        let mut options = self.hip_options(self.header_choices()[0])?;
         options.extend(words(&["-Xclang", "-E"]));
         let (_, text) = self.compile(Action::CompileHip, source, options)?;
         self.read(text)
     }
 
-    /// Only clang's own driver finds the C++ library that host code includes.
-    fn compile_with_clang(&mut self, (_, source): File, headers: &Path) -> Result<File> {
-        let installation = &self.installation;
-        let mut clang = toolchain::command(installation.tool("clang++")?);
-        let mut language = words(&["-x", "hip", "-std=c++17", "--cuda-device-only"]);
-        language.extend(words(&["--no-gpu-bundle-output", "-emit-llvm", "-c"]));
-        language.extend(words(&[
-            "-D__HIP_PLATFORM_AMD__",
-            "-include",
-            "hip/hip_runtime.h",
-        ]));
-        language.push(format!("--offload-arch={}", self.build.target).into());
-        language.push(format!("--hip-version={}", header_version(headers)).into());
-        language.push(joined("--rocm-path=", &headers.with_file_name("")));
-        language.push(joined(
-            "--rocm-device-lib-path=",
-            &installation.device_libraries()?,
-        ));
-        let module = self.new_name("bc");
-        let log = fs::File::options().append(true).open(self.path(LOG_FILE));
-        clang
-            .args(self.front_end_options(language))
-            .arg(self.path(source))
-            .arg("-o")
-            .arg(self.path(&module))
-            .env("TMPDIR", self.folder.path())
-            .stderr(log.map_err(failed_to("open the build's log"))?);
-        // The file is the sign of success, since the application may have reaped the process.
-        let _ = clang.spawn().map_err(failed_to("start clang"))?.wait();
-        if !self.path(&module).exists() {
-            return Err(self.rejection());
-        }
-        self.note_included_files()?;
-        Ok((FileKind::Bitcode, module))
-    }
-
-    fn hiprtc_options(&self) -> Result<Vec<OsString>> {
-        let (header, version) = hiprtc_header(&self.installation.hiprtc_builtins()?)?;
-        self.write(Path::new("hip/hiprtc_runtime.h"), &header)?;
-        // That header holds all of these.
-        for name in [
-            "hip_runtime.h",
-            "hip_fp16.h",
-            "hip_cooperative_groups.h",
-            "hip_vector_types.h",
-        ] {
-            self.write(&Path::new("hip/hip").join(name), b"")?;
-        }
-        let mut options = words(&[
-            "-D__HIPCC_RTC__",
-            "-D__HIP_PLATFORM_AMD__",
-            "-std=c++17",
-            "-nogpuinc",
-        ]);
-        options.extend(words(&["-Wno-gnu-line-marker", "-Wno-missing-prototypes"]));
+    fn hip_options(&self, headers: Headers) -> Result<Vec<OsString>> {
+        let installed = self.installation.hip_headers();
+        let mut options = words(&["-D__HIP_PLATFORM_AMD__", "-std=c++17"]);
+        let version = match headers {
+            Headers::Ordinary => {
+                let folder = installed.as_deref().ok_or_else(|| {
+                    Error::Unavailable(format!("{} has no HIP headers beside it", self.compiler()))
+                })?;
+                if !self.build.options.omits_builtin_header {
+                    options.extend(words(&["-include", "hip/hip_runtime.h"]));
+                }
+                header_version(folder)
+            }
+            _ => self.add_builtin_header(headers, installed.as_deref(), &mut options)?,
+        };
         options.push(format!("--hip-version={version}").into());
-        for (part, number) in ["MAJOR", "MINOR", "PATCH"]
-            .into_iter()
-            .zip(version.split('.'))
-        {
-            options.push(format!("-DHIP_VERSION_{part}={number}").into());
+        // The system's own folder must keep its place, behind the C++ library's.
+        let installed = installed.filter(|folder| folder != Path::new("/usr/include"));
+        options.extend(installed.map(|folder| joined("-isystem", &folder)));
+        // comgr has none of clang's headers but OpenCL's.
+        let clangs = self.installation.clang_headers(self.compiler().llvm);
+        if let Some(clangs) = clangs.filter(|_| self.compiler().comgr.is_some()) {
+            options.push(joined("-resource-dir=", &clangs.with_file_name("")));
         }
-        options.extend(["-include".into(), self.path("hip/hiprtc_runtime.h").into()]);
-        options.push(joined("-I", &self.path("hip")));
         Ok(options)
     }
+
+    /// Gives its HIP version.
+    fn add_builtin_header(
+        &self,
+        headers: Headers,
+        installed: Option<&Path>,
+        options: &mut Vec<OsString>,
+    ) -> Result<String> {
+        let (builtin, version) = match installed.filter(|_| self.compiler().comgr.is_none()) {
+            Some(installed) => (BUILTIN_HEADER.into(), header_version(installed)),
+            None => hiprtc_header(&self.installation.hiprtc_builtins()?)?,
+        };
+        let renamed = match headers {
+            Headers::BuiltinApart => &STANDARD_NAMES[..],
+            _ => &[],
+        };
+        let add = |name: &str, text: &[u8]| self.write(&Path::new("hip").join(name), text);
+        add("hiprtc_runtime.h", &builtin)?;
+        add(
+            "prelude.h",
+            &with_private_names("include <hiprtc_runtime.h>", renamed),
+        )?;
+        for name in HELD_HEADERS {
+            // Ironstone's own header is made of them.
+            if self.compiler().comgr.is_some() {
+                add(&format!("hip/{name}"), b"")?;
+            }
+        }
+        for name in FURTHER_HEADERS {
+            let directive = format!("include_next <hip/{name}>");
+            add(
+                &format!("hip/{name}"),
+                &with_private_names(&directive, renamed),
+            )?;
+        }
+        options.extend(words(&["-D__HIPCC_RTC__", "-nogpuinc"]));
+        // The standard library's templates, such as `std::declval`, do not say `__device__`.
+        if headers == Headers::BuiltinApart && self.compiler().llvm >= 18 {
+            options.push("-foffload-implicit-host-device-templates".into());
+        }
+        options.extend(words(&["-Wno-gnu-line-marker", "-Wno-missing-prototypes"]));
+        let numbers = ["MAJOR", "MINOR", "PATCH"].iter().zip(version.split('.'));
+        options.extend(numbers.map(|(part, it)| format!("-DHIP_VERSION_{part}={it}").into()));
+        options.extend(["-include".into(), self.path("hip/prelude.h").into()]);
+        options.push(joined("-isystem", &self.path("hip")));
+        Ok(version)
+    }
+}
+
+/// A header that runs an including `directive` with other names in place of `names`.
+fn with_private_names(directive: &str, names: &[&str]) -> Vec<u8> {
+    let mut lines = vec!["#pragma clang system_header".to_owned()];
+    for name in names {
+        lines.push(format!("#pragma push_macro(\"{name}\")\n#undef {name}"));
+        lines.push(format!("#define {name} __hiprtc_{name}"));
+    }
+    lines.push(format!("#{directive}"));
+    lines.extend(
+        names
+            .iter()
+            .map(|name| format!("#pragma pop_macro(\"{name}\")")),
+    );
+    (lines.join("\n") + "\n").into_bytes()
 }
 
 /// The version that HIP's headers state. Clang includes its own HIP headers only if it knows one.

@@ -1,12 +1,13 @@
 //! OpenCL C to bitcode, with its built-in functions.
 
 use std::ffi::OsString;
+use std::fs;
 
 use memchr::memmem;
 
-use super::{File, Pipeline, words};
+use super::{File, NO_PASSES, Pipeline, words};
 use crate::error::Result;
-use crate::ir::{builtins, printf};
+use crate::ir::{Module, builtins, kernel_calls, mangling, printf};
 use crate::toolchain::joined;
 use crate::worker::protocol::{Action, FileKind};
 
@@ -31,45 +32,56 @@ const COMPILE_IR: Action = Action::CompileOpenCl {
 
 impl Pipeline<'_> {
     pub(super) fn compile_opencl(&mut self, source: File) -> Result<File> {
-        let (action, language) = self.opencl_options();
-        let module = self.compile(action, source.clone(), language.clone())?;
-        let may_need_rewriting = match self.worker.compiler.version {
-            // Its clang does not link the libraries into IR.
-            (2, ..6) => false,
-            // It links them last, so the module still names the functions that it calls.
-            (2, 8) => needs_rewriting(&self.read(&module.1)?, printf::ALLOCATOR),
-            _ => true,
-        };
-        if !may_need_rewriting {
-            return Ok(module);
+        let (action, mut language) = self.opencl_options();
+        // Its clang does not link the libraries into IR.
+        if self.compiler().is_comgr_before((2, 6)) {
+            return self.compile(action, source, language);
         }
-        // A second start, from before LLVM lowered or linked anything.
-        let mut options = self.front_end_options(language);
-        options.extend(words(&["-w", "-S", "-nogpulib"]));
-        options.extend(words(&["-Xclang", "-disable-llvm-passes"]));
-        let (_, text) = self.act(action, vec![source], options)?;
-        let text = self.read(text)?;
-        match needs_rewriting(&text, "@printf(") {
-            true => self.compile_opencl_ir(&String::from_utf8_lossy(&text)),
-            false => Ok(module),
-        }
+        language.extend(words(&["-S", "-nogpulib"]));
+        language.extend(words(&NO_PASSES));
+        let (_, assembly) = self.compile(action, source, language)?;
+        self.compile_opencl_ir(&self.read_text(assembly)?)
     }
 
-    pub(super) fn compile_opencl_ir(&mut self, text: &str) -> Result<File> {
-        let text = builtins::replace(&printf::lower(text, &mut self.printf_ids));
-        let source = self.add(FileKind::Source, "ll", text.as_bytes())?;
+    /// `assembly` is from before LLVM lowered or linked anything.
+    pub(super) fn compile_opencl_ir(&mut self, assembly: &str) -> Result<File> {
+        let mut module = Module::parse(assembly);
+        printf::lower(&mut module, &mut self.printf_ids);
+        builtins::replace(&mut module);
+        mangling::respell_flat_pointers(&mut module, || self.library_states_flat_pointers());
+        if self.is_whole_program {
+            kernel_calls::internalise_clangs_copies(&mut module);
+        }
+        let source = self.add(FileKind::Source, "ll", module.to_string().as_bytes())?;
         let mut options = words(&["-x", "ir", "-w"]);
         // For IR input, clang links the device libraries before optimising, or not at all.
-        if self.worker.compiler.version >= (2, 8) {
+        if !self.compiler().is_comgr_before((2, 8)) {
             options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));
         }
         options.extend(self.denormal_option());
         options.extend(self.installed_device_libraries());
         options.extend(self.code_options());
         options.extend(self.build.options.front_end.iter().map(Into::into));
-        let (_, module) = self.act(COMPILE_IR, vec![source], options.clone())?;
+        options.extend(self.skips_second_optimisation.then(|| "-S".into()));
+        let (kind, mut linked) = self.act(COMPILE_IR, vec![source], options.clone())?;
+        if self.skips_second_optimisation {
+            let assembly = self.read_text(&linked)?;
+            if !has_undefined_functions(&Module::parse(&assembly)) {
+                return Ok((kind, linked));
+            }
+            (_, linked) = self.add(kind, "ll", assembly.as_bytes())?;
+        }
         // Optimising brings in more calls, such as printf's, so the libraries are linked again.
-        self.act(COMPILE_IR, vec![(FileKind::Source, module)], options)
+        self.act(COMPILE_IR, vec![(FileKind::Source, linked)], options)
+    }
+
+    /// The libraries inside a comgr are of its own LLVM. Those on disk can be of any.
+    fn library_states_flat_pointers(&self) -> bool {
+        let folder = self.installation.device_libraries().ok();
+        match folder.and_then(|folder| fs::read(folder.join("opencl.bc")).ok()) {
+            Some(library) => memmem::rfind(&library, b"_Z6vload4mPU3AS0Kf").is_some(),
+            None => self.compiler().llvm < 20,
+        }
     }
 
     fn denormal_option(&self) -> Option<OsString> {
@@ -105,7 +117,7 @@ impl Pipeline<'_> {
         // Those inside comgr 2.8 limit an integer to a `short` on its way to a half.
         options.extend(self.installed_device_libraries());
         // comgr's precompiled header is broken in some builds, and slower than these flags.
-        let headers = self.installation.clang_headers();
+        let headers = self.installation.clang_headers(self.compiler().llvm);
         if let Some(headers) = &headers {
             options.extend(words(&["-Xclang", "-finclude-default-header"]));
             options.extend(words(&["-Xclang", "-fdeclare-opencl-builtins"]));
@@ -119,7 +131,7 @@ impl Pipeline<'_> {
     }
 }
 
-/// Whether a module, as bitcode or text, prints or calls a built-in function that is replaced.
-fn needs_rewriting(module: &[u8], sign_of_printf: &str) -> bool {
-    memmem::find(module, sign_of_printf.as_bytes()).is_some() || builtins::are_used_by(module)
+fn has_undefined_functions(module: &Module) -> bool {
+    let mut declared = module.functions.iter().filter(|it| !it.is_defined());
+    declared.any(|function| !function.name().starts_with("@llvm."))
 }

@@ -1,6 +1,6 @@
 //! The part of comgr's C API that builds need, for its major versions 2 and 3.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, OsString, c_char};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,8 +8,9 @@ use std::{fs, ptr};
 
 use libloading::Library;
 
-use super::protocol::{Action, Compiler, FileKind, Request};
+use super::protocol::{Action, FileKind, Request};
 use super::server::Result;
+use crate::toolchain::Description;
 
 type Status = u32;
 const SUCCESS: Status = 0;
@@ -29,6 +30,8 @@ enum DataKind {
     Executable = 0x8,
 }
 
+const PREPROCESS: u32 = 0x0;
+const OPENCL_1_2: u32 = 0x1;
 const ADD_PRECOMPILED_HEADERS: u32 = 0x1;
 
 /// Calls a comgr function whose C signature is the given argument types, and gives its status.
@@ -75,7 +78,7 @@ impl Comgr {
         }
     }
 
-    pub fn describe(&self) -> Result<Compiler> {
+    pub fn describe(&self) -> Result<Description> {
         let mut count = 0;
         call!(self, get_isa_count(&mut count => *mut usize));
         let mut isa_names = Vec::new();
@@ -85,10 +88,32 @@ impl Comgr {
             // SAFETY: the call succeeded, so `name` is a C string that the library keeps.
             isa_names.push(unsafe { CStr::from_ptr(name) }.to_str()?.to_owned());
         }
-        Ok(Compiler {
-            version: self.version,
-            isa_names,
+        let processor = |name: &String| Some(name.split_once("--")?.1.to_owned());
+        Ok(Description {
+            llvm: self.llvm_version(isa_names.first().ok_or("it knows no processor")?)?,
+            comgr: Some(self.version),
+            processors: isa_names.iter().filter_map(processor).collect(),
+            ..Description::default()
         })
+    }
+
+    /// comgr's own version does not tell: 3.0 has come with LLVM 19 to 22.
+    fn llvm_version(&self, isa_name: &str) -> Result<u32> {
+        let info = self.action_info(
+            isa_name,
+            OPENCL_1_2,
+            &["-P".into(), "-nogpulib".into(), "-cl-no-stdinc".into()],
+        )?;
+        let (input, output) = (self.data_set()?, self.data_set()?);
+        self.add(
+            input,
+            DataKind::Source,
+            Path::new("version.cl"),
+            b"__clang_major__",
+        )?;
+        call!(self, do_action(PREPROCESS => u32, info => Handle, input => Handle, output => Handle));
+        let text = String::from_utf8(self.first(output, DataKind::Source)?.unwrap_or_default())?;
+        Ok(text.split_whitespace().last().unwrap_or_default().parse()?)
     }
 
     /// Version 3 dropped some enumerators and renumbered the rest.
@@ -113,7 +138,12 @@ impl Comgr {
             Action::Assemble => (self.number(0xa, 0x8), DataKind::Relocatable),
             Action::CompileForHost => return Err("comgr builds no host code".into()),
         };
-        let info = self.action_info(request)?;
+        let language = match request.action {
+            Action::CompileOpenCl { version_2, .. } => OPENCL_1_2 + u32::from(version_2),
+            Action::CompileHip => self.number(0x4, 0x3),
+            _ => 0,
+        };
+        let info = self.action_info(&request.isa_name, language, &request.options)?;
         let mut sets = vec![self.inputs(request)?];
         let builtin_header = matches!(
             request.action,
@@ -142,17 +172,9 @@ impl Comgr {
         Ok(output.filter(|_| succeeded))
     }
 
-    fn action_info(&self, request: &Request) -> Result<Handle> {
-        let language = match request.action {
-            Action::CompileOpenCl { version_2, .. } => 1 + u32::from(version_2),
-            Action::CompileHip => self.number(0x4, 0x3),
-            _ => 0,
-        };
-        let isa_name = CString::new(request.isa_name.as_str())?;
-        let options = request
-            .options
-            .iter()
-            .map(|option| CString::new(option.as_bytes()));
+    fn action_info(&self, isa_name: &str, language: u32, options: &[OsString]) -> Result<Handle> {
+        let isa_name = CString::new(isa_name)?;
+        let options = options.iter().map(|option| CString::new(option.as_bytes()));
         let options = options.collect::<std::result::Result<Vec<_>, _>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
@@ -180,15 +202,20 @@ impl Comgr {
                 FileKind::Relocatable => DataKind::Relocatable,
             };
             let bytes = fs::read(Path::new(&request.folder).join(name))?;
-            let name = CString::new(name.as_os_str().as_bytes())?;
-            let mut data = Handle::default();
-            call!(self, create_data(kind => DataKind, &mut data => *mut Handle));
-            call!(self, set_data(data => Handle, bytes.len() => usize, bytes.as_ptr() => *const u8));
-            call!(self, set_data_name(data => Handle, name.as_ptr() => *const c_char));
-            call!(self, data_set_add(set => Handle, data => Handle));
-            call!(self, release_data(data => Handle));
+            self.add(set, kind, name, &bytes)?;
         }
         Ok(set)
+    }
+
+    fn add(&self, set: Handle, kind: DataKind, name: &Path, bytes: &[u8]) -> Result<()> {
+        let name = CString::new(name.as_os_str().as_bytes())?;
+        let mut data = Handle::default();
+        call!(self, create_data(kind => DataKind, &mut data => *mut Handle));
+        call!(self, set_data(data => Handle, bytes.len() => usize, bytes.as_ptr() => *const u8));
+        call!(self, set_data_name(data => Handle, name.as_ptr() => *const c_char));
+        call!(self, data_set_add(set => Handle, data => Handle));
+        call!(self, release_data(data => Handle));
+        Ok(())
     }
 
     /// The contents of the set's first item of this kind.

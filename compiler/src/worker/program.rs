@@ -32,6 +32,10 @@ extern "C" fn serve_if_asked() {
     if !is_executable || is_privileged != 0 {
         return;
     }
+    if let Some(code) = crate::driver::serve_if_asked() {
+        // SAFETY: the rest of the program has not started, so it has nothing to clean up.
+        unsafe { libc::_exit(code) }
+    }
     CAN_SERVE.store(true, Relaxed);
     let arguments: Vec<_> = env::args_os().skip(1).take(3).collect();
     if let [flag, version, library] = &arguments[..]

@@ -9,24 +9,21 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The worker's first argument. The second is [`VERSION`], and the third the path of its library.
+use crate::toolchain::Description;
+
+/// The worker's first argument. The second is [`VERSION`], and the third the path of its compiler.
 pub(super) const FLAG: &str = "--ironstone-compiler-worker";
 /// It changes with any message below.
-pub(super) const VERSION: &str = "2";
-/// A library whose name starts so is LLVM, for [`Action::CompileForHost`]. Any other is comgr.
+pub(super) const VERSION: &str = "3";
+/// A library whose name starts so is LLVM, for [`Action::CompileForHost`].
 pub(crate) const LLVM_PREFIX: &str = "libLLVM";
+/// A file of this name is a program to run. Any other is comgr.
+pub(super) const CLANG: &str = "clang";
 /// The file in a request's folder that gets the compiler's messages, a crash's included.
 pub(crate) const LOG_FILE: &str = "log";
 
 /// The worker's first message, or why its library did not load.
-pub(crate) type Greeting = Result<Compiler, String>;
-
-/// What comgr says of itself.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Compiler {
-    pub(crate) version: (usize, usize),
-    pub(crate) isa_names: Vec<String>,
-}
+pub(crate) type Greeting = Result<Description, String>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Action {

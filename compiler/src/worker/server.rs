@@ -1,4 +1,4 @@
-//! The worker's side: it holds comgr or LLVM. Its standard input is the socket.
+//! The worker's side: it holds comgr or LLVM, or runs clang. Its standard input is the socket.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -11,9 +11,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::clang::{self, Clang};
 use super::comgr::Comgr;
 use super::llvm::Llvm;
-use super::protocol::{self, Compiler, Greeting, Request};
+use super::protocol::{self, Greeting, Request};
+use crate::toolchain::Description;
 
 pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -26,15 +28,20 @@ const HEAP_STEP: i32 = 32 << 20;
 static FOLDER_IN_USE: Mutex<Option<OsString>> = Mutex::new(None);
 
 enum Library {
+    Clang(Clang),
     Comgr(Comgr),
     Llvm(Llvm),
 }
 
 impl Library {
-    fn load(path: &Path) -> Result<(Compiler, Self)> {
+    fn load(path: &Path) -> Result<(Description, Self)> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if name.starts_with(protocol::LLVM_PREFIX) {
-            return Ok((Compiler::default(), Self::Llvm(Llvm::load(path)?)));
+            return Ok((Description::default(), Self::Llvm(Llvm::load(path)?)));
+        }
+        if name == protocol::CLANG {
+            let clang = Clang::open(path)?;
+            return Ok((clang.describe()?, Self::Clang(clang)));
         }
         let comgr = Comgr::load(path)?;
         Ok((comgr.describe()?, Self::Comgr(comgr)))
@@ -43,6 +50,7 @@ impl Library {
     /// Whether the output was written.
     fn serve(&self, request: &Request) -> Result<bool> {
         let output = match self {
+            Self::Clang(clang) => return clang.run(request),
             Self::Comgr(comgr) => comgr.run(request, &mut io::stderr())?,
             Self::Llvm(llvm) => Some(llvm.run(request)?),
         };
@@ -64,7 +72,7 @@ pub(super) fn run(version: &OsStr, library: &Path) -> io::Result<()> {
         false => Err("the compiler worker is from another version of Ironstone".into()),
     };
     let (greeting, library): (Greeting, _) = match loaded {
-        Ok((compiler, library)) => (Ok(compiler), Some(library)),
+        Ok((description, library)) => (Ok(description), Some(library)),
         Err(error) => (Err(error.to_string()), None),
     };
     protocol::send(&socket, &greeting)?;
@@ -98,7 +106,10 @@ fn end_with(socket: &UnixStream) {
     };
     // SAFETY: the one entry is valid.
     while unsafe { libc::poll(&mut hangup, 1, -1) } < 1 {}
-    let _ = FOLDER_IN_USE.lock().as_ref().map(fs::remove_dir_all);
+    // Held to the end, so that the other thread goes no further.
+    let folder = FOLDER_IN_USE.lock();
+    clang::kill_running_tool();
+    let _ = folder.as_ref().map(fs::remove_dir_all);
     // SAFETY: it has no preconditions. LLVM's destructors must not run under the other thread.
     unsafe { libc::_exit(0) };
 }

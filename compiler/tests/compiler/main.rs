@@ -1,4 +1,4 @@
-//! Builds with the real comgr, through the real worker.
+//! Builds with the real compiler, through the real worker.
 
 mod binaries;
 mod builds;

@@ -103,6 +103,5 @@ fn long_every_processor_builds_opencl_and_hip() {
         }
     }
     unknown.dedup();
-    // They are newer than the fetched comgr.
-    assert_eq!(unknown, ["gfx950", "gfx1153", "gfx9-4-generic"]);
+    assert_eq!(unknown, [""; 0]);
 }

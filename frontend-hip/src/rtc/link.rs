@@ -84,7 +84,7 @@ rtc_api!(
             (Some(words), Some(count)) => texts(words?, count?.address() as usize)?,
             _ => Vec::new(),
         };
-        let options = Options::from_words(words).or(Err(Failure::InvalidOption))?;
+        let options = Options::for_hiprtc(words).or(Err(Failure::InvalidOption))?;
         Ok(link.write(LINKS.insert(Mutex::new(Link {
             options,
             ..Link::default()

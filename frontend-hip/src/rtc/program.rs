@@ -35,7 +35,7 @@ impl Program {
         // Compiling opens no device, so that a process may fork afterwards.
         let added = ironstone::selected_checker().into_iter();
         let added = added.flat_map(|checker| checker.build_options()).copied();
-        let options = Options::from_words(added.chain(options.iter().map(String::as_str)))?;
+        let options = Options::for_hiprtc(added.chain(options.iter().map(String::as_str)))?;
         let (target, is_bitcode) = (target(&options)?, options.relocatable_device_code());
         let source = [
             &self.source,

@@ -85,7 +85,7 @@ fn language(device: &Device, name: cl_device_info) -> Option<Value> {
     let (major, minor) = if has_all_of_2_0 { (2, 0) } else { (1, 2) };
     Some(match name {
         CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => {
-            toolchain::comgr().is_ok().into()
+            toolchain::has_compiler().into()
         }
         CL_DEVICE_OPENCL_C_VERSION => Value::text(format!("OpenCL C {major}.{minor} ")),
         CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR => version(major, minor).into(),

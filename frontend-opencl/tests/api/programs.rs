@@ -240,7 +240,7 @@ fn spirv_of(source: &[u8], options: &str) -> Vec<u8> {
     };
     fs::write(folder.path().join("k.cl"), source).unwrap();
     let flags = "--no-default-config --target=spir64 -emit-llvm -c k.cl -o k.bc";
-    run("clang", &format!("{options} {flags}"));
+    run("clang-19", &format!("{options} {flags}"));
     run("llvm-spirv-19", "--spirv-max-version=1.2 k.bc -o k.spv");
     fs::read(folder.path().join("k.spv")).unwrap()
 }

@@ -17,7 +17,7 @@ use rattler_repodata_gateway::Gateway;
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 use rattler_virtual_packages::{VirtualPackageOverrides, VirtualPackages};
 
-use crate::environment::{Environment, Extract};
+use crate::environment::{Environment, Extract, Part};
 
 const CHANNEL: &str = "conda-forge";
 const PARALLEL_DOWNLOADS: usize = 4;
@@ -26,15 +26,18 @@ const STALL_LIMIT: Duration = Duration::from_secs(120);
 /// Fills `staged` with files that will work once it is renamed to `prefix`.
 pub async fn install(
     environment: &Environment,
+    parts: &[&Part],
     cache: &Path,
     staged: &Path,
     prefix: &Path,
 ) -> Result<()> {
     let conda = Conda::new(cache)?;
     eprintln!("Reading the package list of {CHANNEL}");
-    let packages = conda.solve(environment.packages).await?;
+    let specs = Vec::from_iter(parts.iter().flat_map(|part| part.packages).copied());
+    let extracts = || parts.iter().flat_map(|part| part.extracts);
+    let packages = conda.solve(&specs, environment).await?;
     let mut carriers = Vec::new();
-    for extract in environment.extracts {
+    for extract in extracts() {
         carriers.push(conda.newest(extract.package).await?);
     }
     conda
@@ -48,7 +51,7 @@ pub async fn install(
         .with_alternative_target_prefix(prefix)
         .install(staged, packages)
         .await?;
-    for (extract, carrier) in environment.extracts.iter().zip(&carriers) {
+    for (extract, carrier) in extracts().zip(&carriers) {
         copy_out(extract, conda.download(carrier).await?.path(), staged)?;
     }
     escape_clang_configuration(staged, prefix)
@@ -133,12 +136,26 @@ impl Conda {
     }
 
     /// The packages that satisfy `specs` on this machine, dependencies included.
-    async fn solve(&self, specs: &[&str]) -> Result<Vec<RepoDataRecord>> {
+    async fn solve(
+        &self,
+        specs: &[&str],
+        environment: &Environment,
+    ) -> Result<Vec<RepoDataRecord>> {
+        let Environment {
+            unfollowed,
+            excluded,
+            ..
+        } = environment;
         let specs = specs
             .iter()
             .map(|spec| parse(spec))
             .collect::<Result<Vec<_>>>()?;
-        let candidates = self.candidates(&specs, true).await?;
+        let mut candidates = self.candidates(&specs, true).await?;
+        for candidate in &mut candidates {
+            let is_followed = |spec: &String| !unfollowed.contains(&name_in(spec));
+            candidate.package_record.depends.retain(is_followed);
+        }
+        candidates.retain(|it| !excluded.contains(&it.package_record.name.as_normalized()));
         let machine = VirtualPackages::detect(&VirtualPackageOverrides::from_env(), None)?;
         let task = SolverTask {
             specs,
@@ -186,6 +203,10 @@ impl Conda {
             .await
             .with_context(|| format!("cannot download {}", record.package_record))
     }
+}
+
+fn name_in(spec: &str) -> &str {
+    spec.split([' ', '=', '<', '>']).next().unwrap_or(spec)
 }
 
 fn parse(spec: &str) -> Result<MatchSpec> {

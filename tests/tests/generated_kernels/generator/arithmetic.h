@@ -34,10 +34,6 @@ typedef struct {
 #define INPUTS GLOBAL const u32 *in, GLOBAL u32 *own, u32 id, u32 n
 #define PASS in, own, id, n
 
-// LLVM 19 miscompiles an unsigned division whose operand is known to have many leading ones.
-#define hide(x) ((x) ^ (n - N))
-#define hide_wide(x) ((x) ^ (n - N) * 0x100000001ul)
-
 // Keeps floats clear of NaNs and denormals, where devices may differ.
 INLINE float tame(float x) { return __builtin_fabsf(x) < 1e6f && __builtin_fabsf(x) > 1e-6f ? x : 1.5f; }
 INLINE double tamed(double x) { return __builtin_fabs(x) < 1e9 && __builtin_fabs(x) > 1e-9 ? x : -2.5; }

@@ -4,10 +4,6 @@ use fastrand::Rng;
 
 use super::{Kernel, Launch, Variant};
 
-/// The kernels that LLVM 19 gets wrong at full size, so that they fail on the hardware too. In 31 it
-/// overwrites a lane mask that is still live, after a `return` from nested loops.
-const MISCOMPILED: [u64; 1] = [31];
-
 /// How many words each thread writes.
 pub const OWN_WORDS: u32 = 16;
 /// Whole waves, rows that are shorter than a wave, and a last wave that is partial.
@@ -42,8 +38,8 @@ const WORDS: &[&str] = &[
     "(@a << (@a & 31))",
     "(@a >> @k)",
     "(u32)((int)@a >> (@a & 31))",
-    "(hide(@a) / (hide(@a) | 1))",
-    "(hide(@a) % (hide(@a) | 1))",
+    "(WORD(@a) / (WORD(@a) | 1))",
+    "(WORD(@a) % (WORD(@a) | 1))",
     "((@a & 0xfffff) / (@a & 0xfff | 1))",
     "(@a % (@ku + 3))",
     "div_s(@a, @a)",
@@ -98,7 +94,7 @@ const WIDES: &[&str] = &[
     "(u64)(long)(int)@a",
     "((u64)@a * @a + @w)",
     "(@c ? @w : @w)",
-    "(hide_wide(@w) / (hide_wide(@w) | 1))",
+    "((u64)@w / ((u64)@w | 1))",
     "double_bits(@d)",
 ];
 const FLOAT_LEAVES: &[&str] = &["s->f0", "s->f1", "@k.25f"];
@@ -186,8 +182,7 @@ pub fn kernel(name: &str, number: u64, variant: Variant) -> Kernel {
         ..Launch::new(SHAPES[number as usize % SHAPES.len()], 2)
     };
     // Unoptimised code is ten times the size.
-    let is_small = !variant.is_optimised() || MISCOMPILED.contains(&number);
-    let most_compounds = if is_small { 1 } else { u32::MAX };
+    let most_compounds = if variant.is_optimised() { u32::MAX } else { 1 };
     let full_waves = launch.group_size().is_multiple_of(64);
     Kernel {
         source: source(name, number, full_waves, most_compounds),

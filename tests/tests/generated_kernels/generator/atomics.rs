@@ -29,9 +29,6 @@ struct Generator<'a> {
     rng: &'a mut Rng,
     /// Whether the compiler makes one atomic of a wave's.
     is_combined: bool,
-    uses_dpp: bool,
-    /// LLVM 19 can crash on a 64-bit atomic that it combines by DPP in a loop.
-    avoids_64_bits: bool,
     is_one_wave: bool,
     /// The counters' first values.
     preset: Vec<u32>,
@@ -53,8 +50,6 @@ pub fn kernel(name: &str, rng: &mut Rng, variant: Variant, kind: Kind) -> Kernel
     let mut generator = Generator {
         rng,
         is_combined: variant.is_optimised(),
-        uses_dpp: variant.atomic_strategy == "DPP",
-        avoids_64_bits: false,
         is_one_wave: workgroup == Workgroup::OneWave,
         preset: Vec::new(),
         has_slots: false,
@@ -74,7 +69,6 @@ impl Generator<'_> {
     fn statement(&mut self, kind: Kind) -> String {
         let is_float = kind == Kind::FloatAtomics;
         let is_in_loop = self.rng.u32(0..5) == 0;
-        self.avoids_64_bits = self.uses_dpp && is_in_loop;
         let mut text = match self.rng.u32(0..8) {
             0 | 1 if is_float => self.float_sum_by_leader(),
             _ if is_float => self.float_sum(),
@@ -117,7 +111,7 @@ impl Generator<'_> {
         let operations = ["add", "add", "add", "sub", "and", "or", "xor", "min", "max"];
         let operation = pick(self.rng, &operations);
         let types = ["u32", "u32", "int", "u64", "long"];
-        let ty = pick(self.rng, &types[..if self.avoids_64_bits { 3 } else { 5 }]);
+        let ty = pick(self.rng, &types);
         let value = match operation {
             "and" => pick(self.rng, &["~(1ul << id % 61)", "~n"]),
             "or" => pick(self.rng, &["1ul << id % 61", "n"]),
@@ -202,7 +196,7 @@ impl Generator<'_> {
     /// but a lane's odd share of it would be rounded.
     fn float_counter(&mut self, is_large: bool) -> (&'static str, String) {
         let (ty, large) = match self.rng.u32(0..4) {
-            0 if !self.avoids_64_bits => ("double", ((1u64 << 53) as f64).to_bits()),
+            0 => ("double", ((1u64 << 53) as f64).to_bits()),
             _ => ("float", ((1 << 24) as f32).to_bits().into()),
         };
         let per_group = self.rng.bool();

@@ -1,0 +1,97 @@
+//! What LLVM is known to get wrong for AMDGPU, and how each fault is repaired.
+//!
+//! `tests/tests/compiler_faults.rs` has a reproducer for each.
+
+mod dead_dpp;
+mod division;
+mod dynamic_shared;
+mod lane_extracts;
+
+use ironstone_code_object::Processor;
+
+use crate::ir::{Module, kernel_calls};
+
+/// When a repair is made. Either way, it must withstand more optimisation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    BeforeOptimising,
+    AfterOptimising,
+}
+
+/// What a repair knows besides the module.
+#[derive(Clone, Copy)]
+pub(crate) struct Circumstances {
+    pub(crate) processor: Processor,
+    /// Whether the module goes to the code generator as it is, and not to a link that optimises.
+    pub(crate) is_final: bool,
+}
+
+pub(crate) struct Fault {
+    pub(crate) name: &'static str,
+    /// The first major version of LLVM that is known not to have it.
+    fixed_in: Option<u32>,
+    pub(crate) phase: Phase,
+    /// Says whether it changed anything.
+    repair: fn(&mut Module, Circumstances) -> bool,
+}
+
+const FAULTS: &[Fault] = &[
+    Fault {
+        name: "calls of kernels",
+        fixed_in: Some(21),
+        phase: Phase::BeforeOptimising,
+        repair: |module, _| kernel_calls::redirect(module, "amdgpu_kernel"),
+    },
+    Fault {
+        name: "dynamic shared memory in functions",
+        fixed_in: Some(20),
+        phase: Phase::BeforeOptimising,
+        repair: |module, _| dynamic_shared::pass_kernel_numbers(module),
+    },
+    Fault {
+        name: "variable vector indices",
+        fixed_in: Some(22),
+        phase: Phase::AfterOptimising,
+        repair: |module, _| lane_extracts::expand(module),
+    },
+    Fault {
+        name: "division with leading ones",
+        fixed_in: Some(21),
+        phase: Phase::AfterOptimising,
+        repair: division::hide_leading_ones,
+    },
+    Fault {
+        name: "narrowed division",
+        fixed_in: None,
+        phase: Phase::AfterOptimising,
+        repair: division::prevent_inexact_narrowing,
+    },
+    Fault {
+        name: "wave reductions at -O0",
+        fixed_in: None,
+        phase: Phase::AfterOptimising,
+        repair: dead_dpp::remove,
+    },
+];
+
+/// The faults of this major version of LLVM.
+pub(crate) fn of(llvm: u32) -> impl Iterator<Item = &'static Fault> {
+    (FAULTS.iter()).filter(move |fault| fault.fixed_in.is_none_or(|fixed| llvm < fixed))
+}
+
+/// The assembly of a module with `faults` repaired, or `None` if it would meet none of them.
+pub(crate) fn repair(
+    assembly: &str,
+    faults: impl IntoIterator<Item = &'static Fault>,
+    circumstances: Circumstances,
+) -> Option<String> {
+    let mut module = Module::parse(assembly);
+    let mut is_changed = false;
+    for fault in faults {
+        if (fault.repair)(&mut module, circumstances) {
+            tracing::debug!("repaired a module for LLVM's fault with {}", fault.name);
+            is_changed = true;
+        }
+    }
+    is_changed.then(|| module.to_string())
+}
