@@ -35,7 +35,7 @@ const PARTS: &[Part] = &[
     part("HIP", "", hip),
     part("OpenCL", "", opencl),
     part("SPIR-V", "", || {
-        Ok(toolchain::spirv_translator()?.display().to_string())
+        Ok(toolchain::spirv_translators()?[0].display().to_string())
     }),
     part("amd", "", || devices(Backend::Amd)),
     part("vulkan", "", || devices(Backend::Vulkan)),

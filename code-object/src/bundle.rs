@@ -6,9 +6,11 @@ use bytes::Bytes;
 
 use crate::error::{Error, Result, malformed, within_limit};
 use crate::reader::{Reader, Shortfall, end_of};
-use crate::{CodeObject, TargetId, compressed, elf};
+use crate::{CodeObject, TargetId, compressed, elf, kpack};
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+const TRIPLES: [&str; 2] = ["amdgcn-amd-amdhsa", "spirv64-amd-amdhsa"];
+const SPIRV_TARGET: &str = "amdgcnspirv";
 const MAX_ENTRIES: u64 = 1024;
 const MAX_ID_LENGTH: u64 = 1024;
 const ENTRY_ALIGNMENT: usize = 4096;
@@ -66,8 +68,43 @@ impl Container {
                 return Err(Shortfall::Needs(prefix.len() + 1));
             }
         }
-        Err(Error::UnknownFormat.into())
+        let is_cut_short =
+            |(magic, _): &(&[u8], _)| magic.len() > prefix.len() && magic.starts_with(prefix);
+        match NOT_LOADABLE.iter().any(is_cut_short) {
+            true => Err(Shortfall::Needs(prefix.len() + 1)),
+            false => Err(refusal(prefix).into()),
+        }
     }
+}
+
+/// The forms of device code that cannot be loaded as they are.
+const NOT_LOADABLE: [(&[u8], &str); 4] = [
+    (
+        b"BC\xc0\xde",
+        "loading LLVM bitcode, which needs a link first,",
+    ),
+    (
+        b"\x03\x02\x23\x07",
+        "loading SPIR-V that is not in an offload bundle",
+    ),
+    (
+        b"\x10\xff\x10\xad",
+        "loading LLVM's offload binary, which needs a link first,",
+    ),
+    (
+        kpack::MAGIC,
+        "reading a kpack archive apart from its library",
+    ),
+];
+
+/// The error for bytes that are neither a code object nor a bundle.
+pub(crate) fn refusal(bytes: &[u8]) -> Error {
+    let known = NOT_LOADABLE
+        .iter()
+        .find(|(magic, _)| bytes.starts_with(magic));
+    known.map_or(Error::UnknownFormat, |&(_, what)| {
+        Error::Unsupported(what.into())
+    })
 }
 
 struct Directory<'a> {
@@ -97,7 +134,7 @@ impl<'a> Directory<'a> {
     }
 }
 
-/// The device code for one target: a code object or LLVM bitcode.
+/// The device code for one target: a code object, LLVM bitcode or SPIR-V.
 #[derive(Clone, Debug)]
 pub struct BundleEntry {
     target_name: String,
@@ -109,7 +146,7 @@ impl BundleEntry {
     /// `None` for the host's entry and for other vendors'.
     fn new(id: &str, bytes: Bytes) -> Option<Self> {
         let (kind, name) = id.split_once('-')?;
-        let stated = name.strip_prefix("amdgcn-amd-amdhsa")?;
+        let stated = TRIPLES.iter().find_map(|it| name.strip_prefix(it))?;
         // Under the older offload kinds, only the code object states its features.
         let target = match kind {
             "hipv4" => name.parse().ok(),
@@ -123,7 +160,7 @@ impl BundleEntry {
         })
     }
 
-    /// `None` for a processor newer than this release.
+    /// `None` for a processor newer than this release, and for SPIR-V.
     pub fn target(&self) -> Option<TargetId> {
         self.target
     }
@@ -237,18 +274,20 @@ impl FatBinary {
     /// The entry that fits `device` best: its own processor before a generic one, and stated
     /// features before "any".
     pub fn entry_for(&self, device: &TargetId) -> Result<&BundleEntry> {
-        let runnable = self.entries.iter().filter_map(|entry| {
-            let target = entry.target.filter(|target| target.runs_on(device))?;
-            Some((target.specificity(), entry))
-        });
-        let best = runnable.rev().max_by(|a, b| a.0.cmp(&b.0));
-        best.map(|(_, entry)| entry).ok_or_else(|| {
+        TargetId::best_for(&self.entries, device, BundleEntry::target).ok_or_else(|| {
             let names = self.entries.iter().map(|entry| entry.target_name.clone());
             Error::NoCodeForTarget {
                 wanted: *device,
                 available: names.collect(),
             }
         })
+    }
+
+    /// The entry of SPIR-V, from which code for any GPU can be built.
+    pub fn spirv(&self) -> Option<&BundleEntry> {
+        self.entries
+            .iter()
+            .find(|it| it.target_name == SPIRV_TARGET)
     }
 
     /// Parses the code object that fits `device` best.

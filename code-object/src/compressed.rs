@@ -65,21 +65,13 @@ impl Header {
         let payload = bytes.get(self.payload_start..end);
         let payload = payload.ok_or(Shortfall::Needs(end))?;
         let size = self.uncompressed_size;
-        let plain = match self.method {
-            Method::Zlib => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(payload, size)
-                .map_err(malformed)?,
-            Method::Zstd => {
-                let decoder = ruzstd::decoding::StreamingDecoder::new(payload);
-                let mut decoder = decoder.map_err(malformed)?.take(size as u64 + 1);
-                let mut plain = Vec::new();
-                decoder.read_to_end(&mut plain).map_err(malformed)?;
-                plain
+        match self.method {
+            Method::Zlib => {
+                let plain = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(payload, size);
+                of_stated_size(plain.map_err(malformed)?, size)
             }
-        };
-        if plain.len() != size {
-            return Err(malformed("a bundle does not decompress to its stated size"));
+            Method::Zstd => zstd(payload, size),
         }
-        Ok(plain)
     }
 
     /// What the first block of a Zstandard payload holds. The decoder yields nothing until its
@@ -95,6 +87,24 @@ impl Header {
         let mut decoder = ruzstd::decoding::StreamingDecoder::new(&*frame).ok()?;
         let mut plain = Vec::new();
         decoder.read_to_end(&mut plain).ok().map(|_| plain)
+    }
+}
+
+/// The contents of one Zstandard frame, which are said to have this size.
+pub(crate) fn zstd(frame: &[u8], size: usize) -> Result<Vec<u8>> {
+    let decoder = ruzstd::decoding::StreamingDecoder::new(frame).map_err(malformed)?;
+    let mut plain = Vec::new();
+    let read = decoder
+        .take((size as u64).saturating_add(1))
+        .read_to_end(&mut plain);
+    read.map_err(malformed)
+        .and_then(|_| of_stated_size(plain, size))
+}
+
+fn of_stated_size(plain: Vec<u8>, size: usize) -> Result<Vec<u8>> {
+    match plain.len() == size {
+        true => Ok(plain),
+        false => Err(malformed("a bundle does not decompress to its stated size")),
     }
 }
 

@@ -140,7 +140,7 @@ impl Relocation {
 fn header(file: &[u8]) -> Result<&Header> {
     let header = Header::parse(file).map_err(|error| match file.starts_with(MAGIC) {
         true => malformed(error),
-        false => Error::UnknownFormat,
+        false => crate::bundle::refusal(file),
     })?;
     header.endian().map_err(malformed)?;
     Ok(header)

@@ -48,6 +48,18 @@ pub enum Error {
         /// The targets that the binary has code for.
         available: Vec<String>,
     },
+    /// A library's device code is in kpack archives, and none that is installed holds it.
+    #[error(
+        "the device code of `{key}` is in a kpack archive, and none that holds it is at {}. \
+         Install the library's package for a GPU, or name the archive in ROCM_KPACK_PATH",
+        .searched.join(", ")
+    )]
+    KpackNotFound {
+        /// The library's name, and the number of its fat binary.
+        key: String,
+        /// The paths that were tried.
+        searched: Vec<String>,
+    },
     /// The loader context does not run the code object's ISA.
     #[error("the device does not run code for {0}")]
     IsaNotSupported(TargetId),

@@ -84,8 +84,22 @@ impl TargetId {
             && agrees(self.xnack, device.xnack)
     }
 
+    /// Of `candidates`, the first whose target fits `device` best.
+    pub(crate) fn best_for<'a, T>(
+        candidates: &'a [T],
+        device: &Self,
+        target: impl Fn(&T) -> Option<Self>,
+    ) -> Option<&'a T> {
+        let runnable = candidates.iter().filter_map(|candidate| {
+            let target = target(candidate).filter(|target| target.runs_on(device))?;
+            Some((target.specificity(), candidate))
+        });
+        let best = runnable.rev().max_by(|a, b| a.0.cmp(&b.0));
+        best.map(|(_, candidate)| candidate)
+    }
+
     /// Of two targets that run on one device, the greater fits it better.
-    pub(crate) fn specificity(&self) -> impl Ord + use<> {
+    fn specificity(&self) -> impl Ord + use<> {
         let stated = [self.sramecc, self.xnack].into_iter();
         let stated = stated.filter(|&feature| feature != Feature::Any).count();
         (!self.processor.is_generic(), stated)

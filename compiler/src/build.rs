@@ -85,13 +85,19 @@ impl Input {
     }
 
     /// Compiled input, told apart by its contents: LLVM bitcode, SPIR-V, an ELF object, an
-    /// archive, or a bundle, of which the entry for `target` is taken. With the option `-x spir`,
+    /// archive, or a bundle, of which the entry for `target`, or else that of SPIR-V, is taken. With the option `-x spir`,
     /// bitcode is SPIR.
     pub fn compiled(bytes: impl Into<Bytes>, target: &TargetId) -> Result<Self> {
         let bytes: Bytes = bytes.into();
         let bytes = match Self::format_of(&bytes) {
             Some(_) => bytes,
-            None => FatBinary::parse(bytes)?.entry_for(target)?.bytes().clone(),
+            None => {
+                let bundle = FatBinary::parse(bytes)?;
+                let entry = bundle
+                    .entry_for(target)
+                    .or_else(|it| bundle.spirv().ok_or(it))?;
+                entry.bytes().clone()
+            }
         };
         let unknown =
             || Error::InvalidInput("the input is not bitcode, SPIR-V or an object".into());

@@ -5,6 +5,7 @@
 //! so syntax that this parser has never seen passes through.
 
 pub(crate) mod builtins;
+mod hip_spirv;
 pub(crate) mod kernel_calls;
 pub(crate) mod mangling;
 pub(crate) mod printf;

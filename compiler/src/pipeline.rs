@@ -14,7 +14,7 @@ use crate::build::Format;
 use crate::error::{Error, Result, failed_to};
 use crate::faults::{self, Circumstances, Phase};
 use crate::ir::{printf, spir};
-use crate::toolchain::{Description, Installation, build_folder, joined};
+use crate::toolchain::{self, Description, Installation, build_folder, joined};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
 use crate::{Build, Input, Language, Stage, archive, includes};
@@ -220,8 +220,14 @@ impl<'a> Pipeline<'a> {
     }
 
     fn compile_spir(&mut self, bitcode: PathBuf) -> Result<File> {
-        let text = spir::retarget(&self.path(bitcode))?;
-        self.compile_opencl_ir(&text)
+        let opt = self.installation.tool("opt", self.compiler().llvm);
+        let opt = opt.map_or_else(|| toolchain::llvm_tool("opt"), Ok)?;
+        let module = spir::retarget(&self.path(bitcode), &opt)?;
+        // HIP's square root comes back as OpenCL's, which is less exact unless this is said.
+        let exact = module
+            .is_hip
+            .then_some("-cl-fp32-correctly-rounded-divide-sqrt");
+        self.compile_opencl_ir(&module.assembly, exact.as_slice())
     }
 
     fn compile(&mut self, action: Action, source: File, language: Vec<OsString>) -> Result<File> {

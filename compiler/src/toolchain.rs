@@ -70,20 +70,35 @@ fn find(what: &str, prefixes: &[PathBuf], places: &[impl AsRef<Path>]) -> Result
     found.ok_or_else(|| missing(what, prefixes))
 }
 
-/// A program of LLVM's, such as `clang` or `llvm-objdump`.
-pub fn llvm_tool(name: &str) -> Result<PathBuf> {
-    let places = LLVM_FOLDERS.map(|llvm| Path::new(llvm).join("bin").join(name));
-    find(name, &prefixes(), &places)
+/// The versions that a distribution may have, and that Ironstone can use, the newest first.
+fn distributed_versions() -> impl Iterator<Item = u32> {
+    (19..=22).rev()
 }
 
-/// The SPIRV-LLVM translator, which builds from SPIR-V need.
-pub fn spirv_translator() -> Result<PathBuf> {
-    let unversioned = |error| {
-        llvm_tool("llvm-spirv")
-            .or_else(|_| llvm_tool("amd-llvm-spirv"))
-            .or(Err(error))
-    };
-    llvm_tool("llvm-spirv-19").or_else(unversioned)
+fn places_of(name: &str) -> impl Iterator<Item = PathBuf> {
+    let distributed = distributed_versions().map(|version| format!("lib/llvm-{version}"));
+    let folders = LLVM_FOLDERS
+        .map(String::from)
+        .into_iter()
+        .chain(distributed);
+    folders.map(move |llvm| Path::new(&llvm).join("bin").join(name))
+}
+
+/// A program of LLVM's, such as `clang` or `llvm-objdump`.
+pub fn llvm_tool(name: &str) -> Result<PathBuf> {
+    find(name, &prefixes(), &Vec::from_iter(places_of(name)))
+}
+
+/// The SPIRV-LLVM translators, which builds from SPIR-V need; never empty.
+pub fn spirv_translators() -> Result<Vec<PathBuf>> {
+    let mut names = Vec::from_iter(distributed_versions().map(|it| format!("llvm-spirv-{it}")));
+    names.reverse();
+    names.extend(["llvm-spirv", "amd-llvm-spirv"].map(String::from));
+    let found = Vec::from_iter(names.iter().filter_map(|name| llvm_tool(name).ok()));
+    match found.is_empty() {
+        true => Err(missing("llvm-spirv", &prefixes())),
+        false => Ok(found),
+    }
 }
 
 /// Whether there is a compiler for AMD GPUs.

@@ -217,6 +217,7 @@ pub(crate) enum Tag {
     UserObject,
     RtcProgram,
     RtcLink,
+    Library,
 }
 
 /// The live objects of one handle type, which knows the error for a handle that is none of them.

@@ -249,6 +249,16 @@ api!(
         set_flags(Device::current()?, flags)
     }
 
+    /// With `flags` of 1 it also sets the device's flags.
+    fn hipInitDevice(ordinal: c_int, device_flags: c_uint, flags: c_uint) -> Result {
+        require(flags <= 1)?;
+        let device = Device::get(ordinal)?;
+        match flags {
+            0 => Ok(()),
+            _ => set_flags(device, device_flags),
+        }
+    }
+
     fn hipGetDeviceFlags(flags: Out<c_uint>) -> Result {
         flags.write(Device::current()?.flags.load(Ordering::Relaxed))
     }

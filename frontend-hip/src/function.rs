@@ -19,12 +19,17 @@ static OF_SYMBOLS: Mutex<std::collections::BTreeMap<usize, Handle>> =
 
 pub(crate) struct Named {
     pub(crate) function: Arc<Function>,
-    name: CString,
+    pub(crate) name: CString,
+    pub(crate) library: Option<Handle>,
 }
 
-pub(crate) fn publish(function: Arc<Function>) -> Result<Handle> {
+pub(crate) fn publish(function: Arc<Function>, library: Option<Handle>) -> Result<Handle> {
     let name = CString::new(function.metadata().name.as_str()).or(Err(Code::InvalidImage))?;
-    FUNCTIONS.insert(Named { function, name })
+    FUNCTIONS.insert(Named {
+        function,
+        name,
+        library,
+    })
 }
 
 /// The kernel behind a host function or a `hipFunction_t`: applications pass either for the other.
@@ -91,6 +96,16 @@ fn attributes(function: &Function) -> Attributes {
     }
 }
 
+/// Whether an attribute may be given this value. None has an effect.
+pub(crate) fn check_setting(function: u64, name: c_int, value: c_int) -> Result {
+    let most = attributes(&*current(function)?).max_dynamic_shared_size;
+    require(match name {
+        8 => (0..=most).contains(&value),
+        9 => (-1..=100).contains(&value),
+        _ => false,
+    })
+}
+
 api!(
     fn hipGetFuncBySymbol(handle: Out<Handle>, symbol: u64) -> Result {
         let function = current(symbol)?;
@@ -98,7 +113,7 @@ api!(
         let key = Arc::as_ptr(&function) as usize;
         let published = known
             .get(&key)
-            .map_or_else(|| publish(function), |&old| Ok(old))?;
+            .map_or_else(|| publish(function, None), |&old| Ok(old))?;
         known.insert(key, published);
         handle.write(published)
     }
@@ -134,12 +149,7 @@ api!(
         if !entry::is_hip_7() {
             return Ok(());
         }
-        let most = attributes(&*current(function)?).max_dynamic_shared_size;
-        require(match name {
-            8 => (0..=most).contains(&value),
-            9 => (-1..=100).contains(&value),
-            _ => false,
-        })
+        check_setting(function, name, value)
     }
 
     fn hipFuncSetCacheConfig(function: u64, preference: c_uint) -> Result {
@@ -170,6 +180,28 @@ api!(
     ) -> Result {
         require(flags <= 1)?;
         hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, block_size, shared_memory)
+    }
+
+    /// The most that each of `blocks` can have, or of as many as a multiprocessor holds.
+    fn hipOccupancyAvailableDynamicSMemPerBlock(
+        size: Out<u64>,
+        function: u64,
+        blocks: c_int,
+        block_size: c_int,
+    ) -> Result {
+        require(!size.is_null() && blocks > 0 && block_size > 0)?;
+        let function = current(function)?;
+        let resident = |size| function.resident_work_groups(block_size as u32, size);
+        let wanted = resident(0).min(blocks as u32);
+        require(wanted > 0)?;
+        let (mut fits, mut most) = (0, attributes(&function).max_dynamic_shared_size as u64);
+        while fits < most {
+            match (fits + most).div_ceil(2) {
+                middle if resident(middle) >= wanted => fits = middle,
+                middle => most = middle - 1,
+            }
+        }
+        size.write(fits)
     }
 
     fn hipOccupancyMaxPotentialBlockSize(

@@ -1,7 +1,9 @@
 //! What the dynamic loader and the stack tell of the application.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{OsStr, c_int, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 const MOST_CALLERS: usize = 32;
 
@@ -51,4 +53,21 @@ pub(crate) fn export(library: &str, name: &str) -> Option<*mut c_void> {
         (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr()))?
     };
     (!address.is_null()).then_some(address)
+}
+
+/// The file that is mapped at `address`. Unlike the loader's name for it, this path is absolute.
+pub(crate) fn file_at(address: u64) -> Option<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (numbers, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (start, end) = str::from_utf8(numbers)
+            .ok()?
+            .split(' ')
+            .next()?
+            .split_once('-')?;
+        let [start, end] = [start, end].map(|it| u64::from_str_radix(it, 16).ok());
+        (start?..end?)
+            .contains(&address)
+            .then(|| OsStr::from_bytes(path).into())
+    })
 }

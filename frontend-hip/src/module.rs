@@ -1,15 +1,15 @@
 //! Modules that the application loads itself.
 
 use std::ffi::c_uint;
+use std::path::Path;
 
-use ironstone_code_object::Error::UnknownFormat;
-use ironstone_code_object::{Extent, measure};
-use ironstone_core::{Address, Error, FatBinary};
+use ironstone_core::{Address, FatBinary};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
 use crate::device::Device;
+use crate::device_code::{load, load_image};
 use crate::error::{Code, Result};
 use crate::function::{self, FUNCTIONS};
 use crate::memory::variable::ManagedVariable;
@@ -19,8 +19,28 @@ static MODULES: Table<Module> = Table::new(Tag::Module, Code::NotFound);
 struct Module {
     device: &'static Device,
     loaded: ironstone_core::Module,
+    /// The library that it was loaded for.
+    library: Option<Handle>,
     managed: FxHashMap<String, ManagedVariable>,
     functions: Mutex<FxHashMap<String, Handle>>,
+}
+
+impl Module {
+    fn function(&self, name: &str) -> Result<Handle> {
+        let mut functions = self.functions.lock();
+        if !functions.contains_key(name) {
+            // Libraries try each of their modules in turn, and go on only after this code.
+            let found = self
+                .loaded
+                .function(name)
+                .map_err(|error| match error.into() {
+                    Code::InvalidImage => Code::NotFound,
+                    code => code,
+                });
+            functions.insert(name.into(), function::publish(found?, self.library)?);
+        }
+        Ok(functions[name])
+    }
 }
 
 impl Drop for Module {
@@ -31,45 +51,33 @@ impl Drop for Module {
     }
 }
 
-/// A bundle or a code object that is known only by its address. The bytes last as long as it does.
-pub(crate) fn image_bytes(image: In<u8>) -> ironstone_code_object::Result<&'static [u8]> {
-    let prefix = |length| image.bytes(length).or(Err(UnknownFormat));
-    let mut length = 0;
-    loop {
-        match measure(prefix(length)?)? {
-            Extent::Needs(more) => length = more,
-            Extent::Total(total) => return prefix(total),
-        }
-    }
-}
-
-pub(crate) fn load_image(device: &Device, image: In<u8>) -> Result<ironstone_core::Module> {
-    require(!image.is_null())?;
-    // The module takes a copy, so nothing refers to the image after this call.
-    load(device, image_bytes(image).and_then(FatBinary::parse))
-}
-
-fn load(
-    device: &Device,
-    binary: ironstone_code_object::Result<FatBinary>,
-) -> Result<ironstone_core::Module> {
-    let binary = binary.map_err(Error::from)?;
-    // Choosing the device's ISA reads other binaries, so it waits until it matters.
-    let isa = match binary.entries() {
-        [_] => device.info().isa(),
-        _ => device.presented_isa(),
-    };
-    let code = ironstone_core::Module::code_preferring(&device.context, &binary, isa)?;
-    Ok(ironstone_core::Module::load(&device.context, &code)?)
-}
-
-fn publish(device: &'static Device, loaded: ironstone_core::Module) -> Result<Handle> {
+pub(crate) fn publish(
+    device: &'static Device,
+    loaded: ironstone_core::Module,
+    library: Option<Handle>,
+) -> Result<Handle> {
     MODULES.insert(Module {
         device,
+        library,
         managed: ManagedVariable::all_of(&loaded)?,
         loaded,
         functions: Mutex::default(),
     })
+}
+
+pub(crate) fn exists(module: Handle) -> bool {
+    MODULES.get(module).is_ok()
+}
+
+pub(crate) fn is_managed(module: Handle, name: &str) -> bool {
+    MODULES
+        .get(module)
+        .is_ok_and(|it| it.managed.contains_key(name))
+}
+
+/// Reading a device or a pipe might never end.
+pub(crate) fn read_file(path: &Path) -> Option<Vec<u8>> {
+    path.is_file().then(|| std::fs::read(path).ok())?
 }
 
 /// The address and size of a module's variable.
@@ -92,17 +100,15 @@ api!(
     fn hipModuleLoad(module: Out<Handle>, path: Text) -> Result {
         let (path, device) = (path.to_path()?, Device::current()?);
         require(!module.is_null() && !path.as_os_str().is_empty())?;
-        // Reading a device or a pipe might never end.
-        let file = path.is_file().then(|| std::fs::read(path).ok()).flatten();
-        let binary = FatBinary::parse(file.ok_or(Code::FileNotFound)?);
-        module.write(publish(device, load(device, binary)?)?)
+        let binary = FatBinary::parse(read_file(path).ok_or(Code::FileNotFound)?);
+        module.write(publish(device, load(device, binary)?, None)?)
     }
 
     fn hipModuleLoadData(module: Out<Handle>, image: In<u8>) -> Result {
         let device = Device::current()?;
         module
             .check()?
-            .write(publish(device, load_image(device, image)?)?)
+            .write(publish(device, load_image(device, image)?, None)?)
     }
 
     /// The options are for a compiler, and the image is already machine code.
@@ -127,20 +133,22 @@ api!(
         let name = name.to_str()?;
         require(!function.is_null() && !name.is_empty())?;
         let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
-        let mut functions = module.functions.lock();
-        if !functions.contains_key(name) {
-            // Libraries try each of their modules in turn, and go on only after this code.
-            let found = module
-                .loaded
-                .function(name)
-                .map_err(|error| match error.into() {
-                    Code::InvalidImage => Code::NotFound,
-                    code => code,
-                });
-            let handle = function::publish(found?)?;
-            functions.insert(name.into(), handle);
-        }
-        function.write(functions[name])
+        function.write(module.function(name)?)
+    }
+
+    fn hipModuleEnumerateFunctions(functions: Out<Handle>, room: c_uint, module: Handle) -> Result {
+        functions.check()?;
+        let module = MODULES.get(module).or(Err(Code::InvalidHandle))?;
+        let names = module
+            .loaded
+            .code_object()
+            .kernel_names()
+            .take(room as usize);
+        functions.write_all(
+            names
+                .map(|name| module.function(name))
+                .collect::<Result<Vec<_>>>()?,
+        )
     }
 
     fn hipModuleGetGlobal(

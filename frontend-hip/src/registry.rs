@@ -14,12 +14,11 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::abi::{Handle, In, Out, Table, Tag, Text};
 use crate::device::{Device, isa};
+use crate::device_code::{Wrapped, Wrapper};
 use crate::entry::guard;
 use crate::error::{Code, Result};
 use crate::memory::variable::ManagedVariable;
-use crate::module;
 
-const WRAPPER_MAGIC: u32 = u32::from_be_bytes(*b"HIPF");
 const CACHE_SIZE: usize = 128;
 
 static BINARIES: Table<Binary> = Table::new(Tag::Binary, Code::InvalidHandle);
@@ -27,30 +26,6 @@ static BINARIES: Table<Binary> = Table::new(Tag::Binary, Code::InvalidHandle);
 static SYMBOLS: RwLock<FxHashMap<u64, Symbol>> = RwLock::new(FxHashMap::with_hasher(FxBuildHasher));
 /// Changes whenever a cached lookup may have become wrong.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
-
-/// What clang puts in `.hipFatBinSegment`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Wrapper {
-    magic: u32,
-    version: u32,
-    image: In<u8>,
-}
-
-impl Wrapper {
-    pub(crate) fn image(wrapper: In<Self>) -> ironstone_core::Result<In<u8>> {
-        match wrapper.read() {
-            Ok(Self {
-                magic: WRAPPER_MAGIC,
-                version: 1,
-                image,
-            }) => Ok(image),
-            _ => Err(Error::InvalidImage(
-                "a registered binary is not in a HIP fat binary wrapper of version 1".into(),
-            )),
-        }
-    }
-}
 
 struct Binary {
     wrapper: In<Wrapper>,
@@ -85,7 +60,7 @@ impl Binary {
         if let Some(module) = state.modules.get(&device.ordinal) {
             return Ok(module.clone());
         }
-        let module = Arc::new(module::load_image(device, Wrapper::image(self.wrapper)?)?);
+        let module = Arc::new(Wrapped::by(self.wrapper)?.load(device)?);
         for (name, variable) in &state.managed {
             variable.bind(&module, name.to_str()?)?;
         }

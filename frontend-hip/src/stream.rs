@@ -1,12 +1,14 @@
 //! Streams, and the rules by which the null stream and the blocking ones wait for each other.
 
+mod attributes;
+
 use std::cell::RefCell;
 use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use ironstone_core::{Operation, Priority};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::abi::{Handle, In, Out, Table, Tag, require};
 use crate::device::Device;
@@ -81,6 +83,7 @@ pub(crate) struct Stream {
     pub(crate) id: u64,
     /// The compute units that it may use, if not all.
     mask: Option<Vec<u32>>,
+    attributes: Mutex<attributes::Attributes>,
 }
 
 /// A bit for each of the device's compute units.
@@ -115,6 +118,7 @@ impl Stream {
             queue,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             mask,
+            attributes: Mutex::default(),
             capturing: Capturing::default(),
             kind,
             priority,

@@ -9,7 +9,7 @@ use crate::{entry, host_process};
 /// Major × 10,000,000 + minor × 100,000 + patch, of the release whose API each soname follows.
 const HIP_5: c_int = 50_221_153;
 const HIP_6: c_int = 60_342_134;
-const HIP_7: c_int = 70_125_424;
+const HIP_7: c_int = 70_226_015;
 
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 
@@ -59,18 +59,14 @@ api!(
         flags: u64,
         status: Out<c_int>,
     ) -> Result {
-        let is_per_thread = flags == 0 && entry::default_stream_is_per_thread();
-        let flags = if is_per_thread {
-            PER_THREAD_DEFAULT_STREAM
-        } else {
-            flags
-        };
         hipGetProcAddress(name, function, HIP_7 / 100_000, flags, status)
     }
 
     /// `version` is major × 100 + minor, or `HIP_VERSION`. It picks only the layout of a device's
     /// properties: the rest behaves as the library that was asked does.
+    #[per_thread]
     #[hip7]
+    #[hip7_per_thread]
     fn hipGetProcAddress(
         name: Text,
         function: Out<*mut c_void>,
@@ -86,7 +82,8 @@ api!(
             .find(|&(alias, _)| alias == name)
             .map_or(name, |(_, other)| other);
         require(!function.is_null() && flags <= PER_THREAD_DEFAULT_STREAM)?;
-        let per_thread = flags == PER_THREAD_DEFAULT_STREAM;
+        let per_thread = flags == PER_THREAD_DEFAULT_STREAM
+            || (flags == 0 && entry::default_stream_is_per_thread());
         let variants = [
             (entry::is_hip_7() && per_thread, format!("hip7_{name}_spt")),
             (per_thread, format!("{name}_spt")),

@@ -146,7 +146,7 @@ impl Device {
 /// The minor versions of SPIR-V 1 that programs can be made from: none without the translator.
 pub(crate) fn spirv_versions() -> &'static [u32] {
     static FOUND: LazyLock<bool> =
-        LazyLock::new(|| ironstone_compiler::toolchain::spirv_translator().is_ok());
+        LazyLock::new(|| ironstone_compiler::toolchain::spirv_translators().is_ok());
     if *FOUND { &[0, 1, 2] } else { &[] }
 }
 

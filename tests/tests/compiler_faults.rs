@@ -9,12 +9,13 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use ironstone::{Device, Grid};
 use ironstone_xtask::dist::Dist;
-use ironstone_xtask::process;
-use ironstone_xtask::toolchain::Toolchain;
+use ironstone_xtask::process::{self, joined};
+use ironstone_xtask::toolchain::{Toolchain, hip_flags};
 
 const ISA: &str = "--offload-arch=gfx1030";
 /// Each kernel, `k`, runs as one workgroup of this size, on as many words.
 const LANES: usize = 64;
+const WRONG: &str = "gave a wrong result";
 
 struct Reproducer {
     /// `k.hip` or `k.cl`.
@@ -26,6 +27,8 @@ struct Reproducer {
     output: fn(i64) -> i64,
     /// Of the toolchain's two clangs.
     faulty: &'static [u32],
+    /// Words of the error that they lead to.
+    symptom: &'static str,
 }
 
 const HIP: Reproducer = Reproducer {
@@ -35,6 +38,7 @@ const HIP: Reproducer = Reproducer {
     input: |lane| lane,
     output: |lane| lane,
     faulty: &[19, 22],
+    symptom: WRONG,
 };
 
 const OPENCL: Reproducer = Reproducer {
@@ -55,19 +59,20 @@ impl Reproducer {
 
         for version in [19, 22] {
             let mut clang = Command::new(prefix.join(format!("bin/clang-{version}")));
-            clang.args(ironstone_xtask::toolchain::hip_flags(prefix));
+            clang.arg("--no-default-config").args(hip_flags(prefix));
+            clang.arg(joined("--rocm-path=", prefix));
             match is_hip {
                 true => clang
                     .args([ISA, "--cuda-device-only", "-isystem"])
-                    .arg(prefix.join("include")),
+                    .arg(prefix.join("hip/include")),
                 false => clang.args(["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1030"]),
             };
             let outcome = self.build_and_run(clang.args([self.level, self.file]), folder);
-            let is_faulty = self.faulty.contains(&version);
-            ensure!(
-                outcome.is_err() == is_faulty,
-                "clang {version}: {outcome:?}"
-            );
+            let is_as_said = match (&outcome, self.faulty.contains(&version)) {
+                (Err(error), true) => error.to_string().contains(self.symptom),
+                (outcome, is_faulty) => outcome.is_ok() && !is_faulty,
+            };
+            ensure!(is_as_said, "clang {version}: {outcome:?}");
         }
 
         let dist = Dist::for_tests()?;
@@ -109,7 +114,10 @@ impl Reproducer {
         // SAFETY: each reproducer keeps to its words and its shared memory.
         unsafe { device.stream()?.launch(&kernel, grid, (&mut words,)) }?;
         let (got, wanted) = (words.to_vec()?, Vec::from_iter(lanes().map(self.output)));
-        ensure!(got == wanted, "{compiler:?} gave {got:?}, not {wanted:?}");
+        ensure!(
+            got == wanted,
+            "{compiler:?} {WRONG}: {got:?}, not {wanted:?}"
+        );
         Ok(())
     }
 }
@@ -185,6 +193,7 @@ fn a_wave_reduction_at_o0() -> Result<()> {
         }",
         level: "-O0",
         output: |_| 5010,
+        symptom: "Invalid dpp_ctrl value",
         ..HIP
     }
     .check()
@@ -216,10 +225,9 @@ fn dynamic_shared_memory_in_a_function() -> Result<()> {
 #[test]
 fn a_variable_index_into_a_loaded_vector() -> Result<()> {
     Reproducer {
-        source: "kernel void k(global int2 *x) {
-            int2 pair = x[get_local_id(0)];
-            int half_ = pair[get_group_id(0)];
-            x[get_local_id(0)] = (int2)(half_ + 1, 0);
+        source: "kernel void k(global long *x) {
+            int2 pair = ((global int2 *)x)[get_local_id(0)];
+            x[get_local_id(0)] = pair[get_group_id(0)] + 1;
         }",
         output: |lane| lane + 1,
         faulty: &[19],

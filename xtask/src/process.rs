@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use ironstone_setup::process::{output, run};
+pub use ironstone_setup::process::{joined, output, run};
 
 /// The root of the checkout.
 pub fn workspace_root() -> &'static Path {

@@ -106,7 +106,8 @@ type Strings = HashMap<String, Vec<u8>>;
 fn string_constant(variable: Variable) -> Option<(String, Vec<u8>)> {
     let contents = variable.contents;
     let is_text = |ty: Type| ty.0.matches('[').count() == 1 && ty.0.ends_with(" x i8]");
-    let value = (variable.is_constant && is_text(contents.ty()?)).then(|| contents.untyped())?;
+    let value =
+        (variable.kind == "constant" && is_text(contents.ty()?)).then(|| contents.untyped())?;
     let mut bytes = Vec::new();
     if value != "zeroinitializer" {
         let mut rest = value.strip_prefix("c\"")?.strip_suffix('"')?.as_bytes();

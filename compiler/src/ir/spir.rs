@@ -5,11 +5,11 @@
 //! them again.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Module, derived, kernel_calls, tokens};
+use super::{Module, derived, hip_spirv, kernel_calls, tokens};
 use crate::error::{Error, Result};
-use crate::toolchain::{self, llvm_tool, run_tool};
+use crate::toolchain::{self, run_tool};
 
 /// What every module starts with. A private pointer is flat here, unlike the device library's.
 const PREAMBLE: &str = r#"target triple = "amdgcn-amd-amdhsa"
@@ -22,19 +22,29 @@ define internal ptr @spir.to_private(ptr %pointer) {
 
 /// Turns the SPIR-V in `file` into a file of SPIR bitcode.
 pub(crate) fn from_spirv(file: &Path, bitcode: &Path) -> Result<()> {
-    let mut command = toolchain::command(toolchain::spirv_translator()?);
-    command
-        .args(["-r", "--spirv-target-env=CL2.0"])
-        .arg(file)
-        .arg("-o")
-        .arg(bitcode);
-    run_tool(&mut command, bitcode).map(drop)
+    let translate = |translator: &PathBuf| {
+        let mut command = toolchain::command(translator);
+        command.args(["-r", "--spirv-target-env=CL2.0"]);
+        run_tool(command.arg(file).arg("-o").arg(bitcode), bitcode).map(drop)
+    };
+    // A later translator knows more extensions.
+    let translators = toolchain::spirv_translators()?;
+    let mut outcomes = translators.iter().map(translate);
+    let first = outcomes.next().unwrap_or(Ok(()));
+    first.or_else(|error| outcomes.find(Result::is_ok).unwrap_or(Err(error)))
 }
 
-/// The IR text, for AMDGPU, of the SPIR bitcode in `file`.
-pub(crate) fn retarget(file: &Path) -> Result<String> {
+/// A module for AMDGPU.
+pub(crate) struct Retargeted {
+    pub(crate) assembly: String,
+    /// Whether its source was HIP, and not OpenCL C.
+    pub(crate) is_hip: bool,
+}
+
+/// Retargets the SPIR bitcode in `file`, with the help of LLVM's program `opt`.
+pub(crate) fn retarget(file: &Path, opt: &Path) -> Result<Retargeted> {
     let text = file.with_extension("spir.ll");
-    let mut command = toolchain::command(llvm_tool("opt")?);
+    let mut command = toolchain::command(opt);
     // With every value named, lines can be added without renumbering.
     command
         .args(["-S", "-passes=instnamer", "-strip-debug"])
@@ -62,13 +72,19 @@ pub(crate) fn retarget(file: &Path) -> Result<String> {
     let mut module = Module::parse(&text);
     kernel_calls::redirect(&mut module, "spir_kernel");
     // LLVM takes a lifetime only for an `alloca` itself, and each is about to become a cast of one.
+    let is_marker = |name: &str| name.starts_with("@llvm.lifetime.");
+    module.functions.retain(|it| !is_marker(it.name()));
     for function in &mut module.functions {
-        function.apply(function.edits(|instruction| {
-            let is_marker = instruction.call()?.callee.starts_with("@llvm.lifetime.");
-            is_marker.then(Vec::new)
-        }));
+        function.apply(function.edits(|it| is_marker(it.call()?.callee).then(Vec::new)));
     }
-    Ok(rewrite(&module.to_string()))
+    let is_hip = hip_spirv::is_hip(&module);
+    if is_hip {
+        hip_spirv::restore(&mut module);
+    }
+    Ok(Retargeted {
+        assembly: rewrite(&module.to_string()),
+        is_hip,
+    })
 }
 
 /// The name in a line that defines or declares a function.

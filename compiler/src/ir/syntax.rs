@@ -281,7 +281,8 @@ pub(crate) struct Variable<'a> {
     pub(crate) name: &'a str,
     /// Its linkage, visibility and address space.
     pub(crate) keywords: Operand<'a>,
-    pub(crate) is_constant: bool,
+    /// `global` or `constant`.
+    pub(crate) kind: &'a str,
     /// Its type, and its initialiser if it has one.
     pub(crate) contents: Operand<'a>,
 }
@@ -293,7 +294,7 @@ impl<'a> Variable<'a> {
         Some(Self {
             name,
             keywords: Operand(&text[name.len()..offset(text, kind)]),
-            is_constant: kind == "constant",
+            kind,
             contents: list(after(text, kind)).next()?,
         })
     }

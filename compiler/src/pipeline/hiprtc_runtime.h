@@ -8,7 +8,12 @@
 #define INT_MAX __INT_MAX__
 
 #include <__clang_hip_runtime_wrapper.h>
-#include <hip/hip_runtime.h>
+// The parts of hip_runtime.h, which itself refuses waves of 64 on RDNA.
+#define HIP_INCLUDE_HIP_HIP_RUNTIME_H
+#include <hip/hip_version.h>
+#include <hip/hip_common.h>
+#include <hip/amd_detail/amd_hip_runtime.h>
+#include <hip/hip_vector_types.h>
 #include <hip/hip_bfloat16.h>
 
 #if !__HIP_NO_STD_DEFS__

@@ -40,11 +40,11 @@ impl Pipeline<'_> {
         language.extend(words(&["-S", "-nogpulib"]));
         language.extend(words(&NO_PASSES));
         let (_, assembly) = self.compile(action, source, language)?;
-        self.compile_opencl_ir(&self.read_text(assembly)?)
+        self.compile_opencl_ir(&self.read_text(assembly)?, &[])
     }
 
     /// `assembly` is from before LLVM lowered or linked anything.
-    pub(super) fn compile_opencl_ir(&mut self, assembly: &str) -> Result<File> {
+    pub(super) fn compile_opencl_ir(&mut self, assembly: &str, options: &[&str]) -> Result<File> {
         let mut module = Module::parse(assembly);
         printf::lower(&mut module, &mut self.printf_ids);
         builtins::replace(&mut module);
@@ -53,7 +53,7 @@ impl Pipeline<'_> {
             kernel_calls::internalise_clangs_copies(&mut module);
         }
         let source = self.add(FileKind::Source, "ll", module.to_string().as_bytes())?;
-        let mut options = words(&["-x", "ir", "-w"]);
+        let mut options = [words(&["-x", "ir", "-w"]), words(options)].concat();
         // For IR input, clang links the device libraries before optimising, or not at all.
         if !self.compiler().is_comgr_before((2, 8)) {
             options.extend(words(&["-Xclang", "-mno-link-builtin-bitcode-postopt"]));

@@ -95,10 +95,9 @@ impl Installation {
 
     /// The folder of clang's own headers, such as `opencl-c-base.h`: that version's if it is there.
     pub(crate) fn clang_headers(&self, llvm: u32) -> Option<PathBuf> {
-        let distributions = self.prefix.join(format!("lib/llvm-{llvm}"));
-        let roots = LLVM_FOLDERS.map(|folder| self.prefix.join(folder));
-        let roots = roots.into_iter().chain([distributions]);
-        let found = roots.flat_map(|root| resource_folders(&root));
+        let found = self
+            .llvm_roots(llvm)
+            .flat_map(|root| resource_folders(&root));
         let (_, folder) = found.max_by_key(|&(version, _)| (version == llvm, version))?;
         Some(folder.join("include"))
     }
@@ -107,6 +106,22 @@ impl Installation {
     pub(crate) fn hip_headers(&self) -> Option<PathBuf> {
         let folders = ["hip/include", "include"].map(|folder| self.prefix.join(folder));
         (folders.into_iter()).find(|folder| folder.join("hip/hip_runtime.h").exists())
+    }
+
+    /// A program of the same prefix's LLVM.
+    pub(crate) fn tool(&self, name: &str, llvm: u32) -> Option<PathBuf> {
+        let mut places = self
+            .llvm_roots(llvm)
+            .map(|root| root.join("bin").join(name));
+        places.find(|path| path.exists())
+    }
+
+    /// A distribution keeps each version in a folder of its own.
+    fn llvm_roots(&self, llvm: u32) -> impl Iterator<Item = PathBuf> {
+        let roots = LLVM_FOLDERS.map(|folder| self.prefix.join(folder));
+        [self.prefix.join(format!("lib/llvm-{llvm}"))]
+            .into_iter()
+            .chain(roots)
     }
 
     pub(crate) fn device_libraries(&self) -> Result<PathBuf> {

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use super::Device;
 use super::properties::{clamp, has_virtual_memory, properties, properties_as};
-use crate::abi::Out;
+use crate::abi::{In, Out};
 use crate::error::{Code, Result};
 
 macro_rules! attributes {
@@ -249,5 +249,15 @@ api!(
         let device = value.check().and_then(|_| Device::get(ordinal))?;
         let attribute = ALL.iter().find(|&&known| known as c_int == name);
         value.write(value_of(*attribute.ok_or(Code::InvalidValue)?, device))
+    }
+
+    /// The limit is in texels, whatever their format.
+    fn hipDeviceGetTexture1DLinearMaxWidth(
+        width: Out<u64>,
+        format: In<u8>,
+        ordinal: c_int,
+    ) -> Result {
+        width.check().and(format.read())?;
+        width.write(value_of(Attribute::MaxTexture1DLinear, Device::get(ordinal)?) as u64)
     }
 );

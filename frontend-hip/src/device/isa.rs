@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 
 use super::Device;
 use crate::abi::In;
-use crate::registry::Wrapper;
-use crate::{host_process, module};
+use crate::device_code::{Wrapped, Wrapper};
+use crate::host_process;
 
 static REGISTERED: Mutex<Registered> = Mutex::new(Registered {
     wrappers: BTreeMap::new(),
@@ -84,17 +84,25 @@ fn libraries() -> Arc<[Library]> {
     libraries.get_or_insert_with(|| read().collect()).clone()
 }
 
-/// Reads only directories. A library can have hundreds of compressed binaries, so the first of
+/// Reads only directories. A library can have hundreds of compressed or kpack binaries, so the first of
 /// those speaks for the rest.
 fn targets_of(wrappers: impl Iterator<Item = In<Wrapper>>) -> Vec<Vec<TargetId>> {
     let (mut binaries, mut has_decompressed) = (Vec::new(), false);
     // A binary that cannot be read is reported when one of its kernels is wanted.
-    let images = wrappers.filter_map(|wrapper| Wrapper::image(wrapper).ok());
-    for bytes in images.filter_map(|image| module::image_bytes(image).ok()) {
-        if FatBinary::is_compressed(bytes) && std::mem::replace(&mut has_decompressed, true) {
-            continue;
-        }
-        let targets = FatBinary::targets_of(bytes).ok();
+    for wrapped in wrappers.map(Wrapped::by) {
+        let targets = match wrapped {
+            Ok(Wrapped::Image(bytes)) => {
+                if FatBinary::is_compressed(bytes) && std::mem::replace(&mut has_decompressed, true)
+                {
+                    continue;
+                }
+                FatBinary::targets_of(bytes).ok()
+            }
+            Ok(Wrapped::Kpack(entries)) => {
+                return vec![entries.iter().filter_map(|it| it.target).collect()];
+            }
+            Err(_) => None,
+        };
         binaries.extend(targets.filter(|targets| !binaries.contains(targets)));
     }
     binaries

@@ -10,21 +10,30 @@ use crate::error::{Code, Result};
 use crate::launch;
 use crate::work::{Call, Work};
 
-const ACCESS_POLICY_WINDOW: c_int = 1;
+pub(crate) const ACCESS_POLICY_WINDOW: c_int = 1;
 const COOPERATIVE: c_int = 2;
-const PRIORITY: c_int = 8;
+pub(crate) const PRIORITY: c_int = 8;
 
 const PERSISTING: c_int = 2;
 
 /// `hipAccessPolicyWindow`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Window {
+pub(crate) struct Window {
     start: u64,
     on_hit: c_int,
     hit_ratio: f32,
     on_miss: c_int,
     size: u64,
+}
+
+impl Window {
+    pub(crate) fn checked(value: In<u8>) -> Result<Self> {
+        let window: Self = value.cast().read()?;
+        require((0.0..=1.0).contains(&window.hit_ratio) && window.on_miss != PERSISTING)?;
+        // Every device's largest window is empty.
+        require(window.size == 0).map(|()| window)
+    }
 }
 
 /// Only `cooperative` has an effect: no device has a cache to set aside, and a graph's nodes do
@@ -56,13 +65,7 @@ impl KernelAttributes {
 
     pub(crate) fn set(&mut self, name: c_int, value: In<u8>) -> Result {
         match name {
-            ACCESS_POLICY_WINDOW => {
-                let window: Window = value.cast().read()?;
-                require((0.0..=1.0).contains(&window.hit_ratio) && window.on_miss != PERSISTING)?;
-                // Every device's largest window is empty.
-                require(window.size == 0)?;
-                self.window = window;
-            }
+            ACCESS_POLICY_WINDOW => self.window = Window::checked(value)?,
             COOPERATIVE => self.cooperative = value.cast().read()?,
             PRIORITY => self.priority = value.cast().read()?,
             _ => return Err(Code::InvalidValue),

@@ -106,6 +106,33 @@ pub(crate) struct Copy3d {
     kind: c_uint,
 }
 
+/// `hipMemcpy3DPeerParms`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct PeerCopy3d {
+    /// The source and the destination, each with its device.
+    sides: [PeerSide; 2],
+    extent: Extent,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PeerSide(Side, c_int);
+
+impl PeerCopy3d {
+    fn convert(self) -> Result<Copy3d> {
+        let [source, destination] = self
+            .sides
+            .map(|PeerSide(side, it)| Device::get(it).map(|_| side));
+        Ok(Copy3d {
+            source: source?,
+            destination: destination?,
+            extent: self.extent,
+            kind: DEVICE_TO_DEVICE,
+        })
+    }
+}
+
 impl Copy3d {
     pub(crate) fn linear(to: Address, from: Address, size: u64, kind: c_uint) -> Self {
         Self::rows([to, size], [from, size], size, 1, kind)
@@ -590,6 +617,14 @@ api!(
     #[per_thread]
     fn hipMemcpy3DAsync(copy: In<Copy3d>, stream: Handle) -> Result {
         copy.read()?.enqueue_pitched(stream)
+    }
+
+    fn hipMemcpy3DPeer(copy: In<PeerCopy3d>) -> Result {
+        copy.read()?.convert()?.run(stream::NULL)
+    }
+
+    fn hipMemcpy3DPeerAsync(copy: In<PeerCopy3d>, stream: Handle) -> Result {
+        copy.read()?.convert()?.enqueue_pitched(stream)
     }
 
     fn hipMemcpyParam2D(copy: In<DriverCopy2d>) -> Result {

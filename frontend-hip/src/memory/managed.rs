@@ -138,6 +138,22 @@ fn queue_prefetch(address: Address, size: u64, ordinal: c_int, stream: Handle) -
     Ok(unsafe { Stream::get(stream)?.ordered()?.submit(&task) }?)
 }
 
+/// The ranges of a call for several, each of which must be managed.
+fn batch(
+    addresses: In<Address>,
+    sizes: In<u64>,
+    count: usize,
+    flags: u64,
+    stream: Handle,
+) -> Result<Vec<(Address, u64)>> {
+    require(count > 0 && flags == 0 && !Stream::get(stream)?.is_null())?;
+    let range = |index| {
+        let (address, size) = (addresses.at(index)?, sizes.at(index)?);
+        hints_of(address, size).map(|_| (address, size))
+    };
+    (0..count).map(range).collect()
+}
+
 /// The one value that all of `parts` have.
 fn common<T: PartialEq>(parts: &[Advice], read: impl Fn(&Advice) -> T) -> Option<T> {
     let first = read(parts.first()?);
@@ -192,6 +208,46 @@ api!(
     ) -> Result {
         require(flags == 0)?;
         hipMemPrefetchAsync(address, size, place.ordinal_or_host()?, stream)
+    }
+
+    /// Each place is for the ranges from its own index up to the next one's.
+    fn hipMemPrefetchBatchAsync(
+        addresses: In<Address>,
+        sizes: In<u64>,
+        count: usize,
+        places: In<Location>,
+        firsts: In<usize>,
+        place_count: usize,
+        flags: u64,
+        stream: Handle,
+    ) -> Result {
+        let ranges = batch(addresses, sizes, count, flags, stream)?;
+        require((1..=count).contains(&place_count))?;
+        let bounds = [firsts.to_vec(place_count)?, vec![count]].concat();
+        require(bounds[0] == 0 && bounds.is_sorted_by(|a, b| a < b))?;
+        let ordinal = |place: Location| location(place.ordinal_or_host()?);
+        let ordinals = places.to_vec(place_count)?.into_iter().map(ordinal);
+        for (ordinal, ends) in ordinals
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .zip(bounds.windows(2))
+        {
+            for &(address, size) in &ranges[ends[0]..ends[1]] {
+                hipMemPrefetchAsync(address, size, ordinal, stream)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What was discarded may read as anything, so it is left as it is.
+    fn hipMemDiscardBatchAsync(
+        addresses: In<Address>,
+        sizes: In<u64>,
+        count: usize,
+        flags: u64,
+        stream: Handle,
+    ) -> Result {
+        batch(addresses, sizes, count, flags, stream).map(drop)
     }
 
     /// Managed memory is always visible to every stream. A size of 0 means the whole allocation.

@@ -25,6 +25,7 @@ const USED: c_int = 7;
 const USED_HIGH: c_int = 8;
 
 const PINNED: c_int = 1;
+const MANAGED: c_int = 2;
 const ON_DEVICE: c_int = 1;
 const ON_HOST: std::ops::RangeInclusive<c_int> = 2..=4;
 pub(super) const FILE_DESCRIPTOR: c_int = 1;
@@ -54,6 +55,16 @@ impl Location {
         }
         require(self.kind == ON_DEVICE).map(|()| self.ordinal)
     }
+}
+
+/// Pools hold only a device's own memory.
+fn device_of_pools(place: In<Location>, kind: c_int) -> Result<c_int> {
+    let place = place.read()?;
+    require(kind == PINNED || kind == MANAGED)?;
+    if kind == MANAGED || ON_HOST.contains(&place.kind) {
+        return Err(Code::NotSupported);
+    }
+    Ok(place.device()?.ordinal as c_int)
 }
 
 /// `hipMemAccessDesc`.
@@ -296,6 +307,18 @@ api!(
         }
         *device.pools.chosen.lock() = Some(pool);
         Ok(())
+    }
+
+    fn hipMemGetDefaultMemPool(pool: Out<Handle>, place: In<Location>, kind: c_int) -> Result {
+        hipDeviceGetDefaultMemPool(pool.check()?, device_of_pools(place, kind)?)
+    }
+
+    fn hipMemGetMemPool(pool: Out<Handle>, place: In<Location>, kind: c_int) -> Result {
+        hipDeviceGetMemPool(pool.check()?, device_of_pools(place, kind)?)
+    }
+
+    fn hipMemSetMemPool(place: In<Location>, kind: c_int, pool: Handle) -> Result {
+        hipDeviceSetMemPool(device_of_pools(place, kind)?, pool)
     }
 
     fn hipMemPoolCreate(pool: Out<Handle>, properties: In<Properties>) -> Result {

@@ -1,4 +1,5 @@
-//! Linking bitcode, bundles of it and archives of those into a code object.
+//! Linking bitcode, bundles of it, archives of those and SPIR-V into a code object: hipRTC's calls,
+//! and the runtime's own, which differ in their error codes.
 
 use std::ffi::{c_int, c_uint};
 
@@ -11,12 +12,13 @@ use super::{Failure, Result, bitcode, target, texts};
 use crate::abi::{Handle, In, Out, Table, Tag, Text, require};
 use crate::device::Device;
 use crate::error::Code;
+use crate::module;
 
 /// `hiprtcJIT_option`s. The others are CUDA's, and ignored.
 const COMPILER_OPTIONS: c_int = 10_000;
 const COMPILER_OPTION_COUNT: c_int = 10_001;
-/// The `hiprtcJITInputType`s of LLVM bitcode: plain, bundled, and archived.
-const BITCODE_INPUTS: std::ops::RangeInclusive<c_int> = 100..=102;
+/// The `hiprtcJITInputType`s of LLVM bitcode, plain, bundled and archived, and of SPIR-V.
+const INPUTS: std::ops::RangeInclusive<c_int> = 100..=103;
 
 static LINKS: Table<Mutex<Link>> = Table::new(Tag::RtcLink, Code::InvalidValue);
 
@@ -58,11 +60,52 @@ impl Link {
 
 fn add(link: Handle, kind: c_int, read: impl FnOnce() -> Result<Vec<u8>>) -> Result {
     let link = LINKS.get(link)?;
-    require(BITCODE_INPUTS.contains(&kind))?;
+    require(INPUTS.contains(&kind))?;
     let bytes = read()?;
     require(!bytes.is_empty())?;
     link.lock().inputs.push(bytes.into());
     Ok(())
+}
+
+fn create(count: c_uint, keys: In<c_int>, values: In<In<Text>>, link: Out<Handle>) -> Result {
+    link.check()?;
+    let keys = keys.to_vec(count as usize)?;
+    let value = |key| {
+        let index = keys.iter().position(|&other| other == key);
+        index.map(|index| values.at(index))
+    };
+    let words = match (value(COMPILER_OPTIONS), value(COMPILER_OPTION_COUNT)) {
+        // The count is passed in place of a pointer.
+        (Some(words), Some(count)) => texts(words?, count?.address() as usize)?,
+        _ => Vec::new(),
+    };
+    let options = Options::for_hiprtc(words).or(Err(Failure::InvalidOption))?;
+    Ok(link.write(LINKS.insert(Mutex::new(Link {
+        options,
+        ..Link::default()
+    }))?)?)
+}
+
+fn add_data(link: Handle, kind: c_int, image: In<u8>, size: usize) -> Result {
+    add(link, kind, || Ok(image.bytes(size)?.to_vec()))
+}
+
+fn add_file(link: Handle, kind: c_int, path: Text) -> Result {
+    add(link, kind, || {
+        module::read_file(path.to_path()?).ok_or(Failure::ProgramCreation)
+    })
+}
+
+fn complete(caller: &str, link: Handle, code: Out<*const u8>, size: Out<usize>) -> Result {
+    let link = LINKS.get(link)?;
+    let mut link = link.lock();
+    // The API has no log for a link.
+    let linked = link.complete().map_err(|error| {
+        messages::print_once(format!("{caller}: {error}"));
+        Failure::Linking
+    })?;
+    code.write(linked.as_ptr())?;
+    Ok(size.write(linked.len())?)
 }
 
 rtc_api!(
@@ -72,64 +115,67 @@ rtc_api!(
         values: In<In<Text>>,
         link: Out<Handle>,
     ) -> Result {
-        link.check()?;
-        let keys = keys.to_vec(count as usize)?;
-        let value = |key| {
-            keys.iter()
-                .position(|&other| other == key)
-                .map(|index| values.at(index))
-        };
-        let words = match (value(COMPILER_OPTIONS), value(COMPILER_OPTION_COUNT)) {
-            // The count is passed in place of a pointer.
-            (Some(words), Some(count)) => texts(words?, count?.address() as usize)?,
-            _ => Vec::new(),
-        };
-        let options = Options::for_hiprtc(words).or(Err(Failure::InvalidOption))?;
-        Ok(link.write(LINKS.insert(Mutex::new(Link {
-            options,
-            ..Link::default()
-        }))?)?)
+        create(count, keys, values, link)
     }
 
-    fn hiprtcLinkAddData(
-        link: Handle,
-        kind: c_int,
-        image: In<u8>,
-        size: usize,
-        _name: Text,
-        _option_count: c_uint,
-        _keys: In<c_int>,
-        _values: In<u64>,
-    ) -> Result {
-        add(link, kind, || Ok(image.bytes(size)?.to_vec()))
+    /// Here and for a file, the parameters that follow are a name and options, which change nothing.
+    fn hiprtcLinkAddData(link: Handle, kind: c_int, image: In<u8>, size: usize) -> Result {
+        add_data(link, kind, image, size)
     }
 
-    fn hiprtcLinkAddFile(
-        link: Handle,
-        kind: c_int,
-        path: Text,
-        _option_count: c_uint,
-        _keys: In<c_int>,
-        _values: In<u64>,
-    ) -> Result {
-        add(link, kind, || {
-            std::fs::read(path.to_path()?).or(Err(Failure::ProgramCreation))
-        })
+    fn hiprtcLinkAddFile(link: Handle, kind: c_int, path: Text) -> Result {
+        add_file(link, kind, path)
     }
 
     fn hiprtcLinkComplete(link: Handle, code: Out<*const u8>, size: Out<usize>) -> Result {
-        let link = LINKS.get(link)?;
-        let mut link = link.lock();
-        // The API has no log for a link.
-        let linked = link.complete().map_err(|error| {
-            messages::print_once(format!("hiprtcLinkComplete: {error}"));
-            Failure::Linking
-        })?;
-        code.write(linked.as_ptr())?;
-        Ok(size.write(linked.len())?)
+        complete("hiprtcLinkComplete", link, code, size)
     }
 
     fn hiprtcLinkDestroy(link: Handle) -> Result {
         Ok(LINKS.remove(link).map(drop)?)
     }
 );
+
+mod runtime {
+    use super::*;
+    use crate::error::Result;
+
+    fn on_link(link: Handle, call: impl FnOnce() -> super::Result) -> Result {
+        LINKS.get(link).or(Err(Code::InvalidHandle))?;
+        call().map_err(|failure| match failure {
+            Failure::ProgramCreation | Failure::Linking => Code::InvalidConfiguration,
+            _ => Code::InvalidValue,
+        })
+    }
+
+    api!(
+        fn hipLinkCreate(
+            count: c_uint,
+            keys: In<c_int>,
+            values: In<In<Text>>,
+            link: Out<Handle>,
+        ) -> Result {
+            create(count, keys, values, link).or(Err(Code::InvalidValue))
+        }
+
+        fn hipLinkAddData(link: Handle, kind: c_int, image: In<u8>, size: usize) -> Result {
+            if image.is_null() || size == 0 {
+                return Err(Code::InvalidImage);
+            }
+            on_link(link, || add_data(link, kind, image, size))
+        }
+
+        fn hipLinkAddFile(link: Handle, kind: c_int, path: Text) -> Result {
+            on_link(link, || add_file(link, kind, path))
+        }
+
+        fn hipLinkComplete(link: Handle, code: Out<*const u8>, size: Out<usize>) -> Result {
+            require(!code.is_null() && !size.is_null())?;
+            on_link(link, || complete("hipLinkComplete", link, code, size))
+        }
+
+        fn hipLinkDestroy(link: Handle) -> Result {
+            LINKS.remove(link).map(drop)
+        }
+    );
+}

@@ -18,7 +18,7 @@ const IN_SHARED_MEMORY: [u8; 3] = [
     gimli::DW_OP_swap.0,
     gimli::DW_OP_xderef.0,
 ];
-/// And one in its private address space, in OpenCL C.
+/// And one in its private address space.
 const IN_PRIVATE_MEMORY: [u8; 3] = [
     gimli::DW_OP_lit1.0,
     gimli::DW_OP_swap.0,
@@ -42,13 +42,21 @@ pub(crate) struct Variables {
     pub private: Vec<Array>,
 }
 
+#[derive(Clone)]
 struct Variable {
     name: Option<String>,
     size: u64,
     alignment: u64,
     is_array: bool,
-    /// Its place in the frame, or `None` if it is shared.
-    offset: Option<u64>,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Frame(u64),
+    Shared,
+    /// LLVM 22 gives a shared variable no location, but lists it before its function's parameters.
+    Unstated,
 }
 
 impl Variable {
@@ -62,14 +70,20 @@ impl Variable {
 impl Variables {
     pub fn of(object: &CodeObject, kernel: &Kernel) -> Variables {
         let declared = declared_in(object, kernel.entry_address).unwrap_or_default();
-        let (shared, private) = declared.into_iter().partition(|it| it.offset.is_none());
+        let is_private = |it: &Variable| matches!(it.place, Place::Frame(_));
+        let (private, mut shared): (Vec<_>, Vec<_>) = declared.into_iter().partition(is_private);
         let size = kernel.group_segment_fixed_size;
         let whole = (size > 0).then_some(Array {
             range: 0..size,
             name: None,
         });
+        // In a kernel with no parameters, locals that were optimised away follow the static ones.
+        let mut laid_out = lay_out(shared.clone(), size.into());
+        while laid_out.is_none() && shared.pop_if(|it| it.place == Place::Unstated).is_some() {
+            laid_out = lay_out(shared.clone(), size.into());
+        }
         Variables {
-            shared: lay_out(shared, size.into()).unwrap_or_else(|| whole.into_iter().collect()),
+            shared: laid_out.unwrap_or_else(|| whole.into_iter().collect()),
             private: join_overlapping(private),
         }
     }
@@ -108,7 +122,10 @@ fn lay_out(mut variables: Vec<Variable>, total: u64) -> Option<Vec<Array>> {
 
 /// Variables whose lives do not overlap may share memory.
 fn join_overlapping(variables: Vec<Variable>) -> Vec<Array> {
-    let place = |it: Variable| it.offset.and_then(|start| it.at(start));
+    let place = |it: Variable| match it.place {
+        Place::Frame(start) => it.at(start),
+        _ => None,
+    };
     let mut arrays: Vec<_> = variables.into_iter().filter_map(place).collect();
     arrays.sort_by_key(|array| array.range.start);
     arrays.dedup_by(|next, kept| {
@@ -153,8 +170,12 @@ fn collect<'a>(
     variables: &mut Vec<Variable>,
 ) -> Option<()> {
     let mut children = scope.children();
+    let mut may_be_static = depth == MAX_DEPTH;
     while let Some(child) = children.next().ok()? {
-        variables.extend(variable(unit, child.entry().offset()).filter(|it| it.size > 0));
+        may_be_static &= child.entry().tag() == gimli::DW_TAG_variable;
+        let is_placed = |it: &Variable| may_be_static || it.place != Place::Unstated;
+        let found = variable(unit, child.entry().offset());
+        variables.extend(found.filter(|it| it.size > 0 && is_placed(it)));
         collect(unit, child, depth.checked_sub(1)?, variables)?;
     }
     Some(())
@@ -173,25 +194,33 @@ fn attribute<'a>(
     })
 }
 
-fn variable(unit: Unit, mut at: UnitOffset) -> Option<Variable> {
-    let location = attribute(unit, at, gimli::DW_AT_location)?.exprloc_value()?;
+fn place_of(unit: Unit, at: UnitOffset) -> Option<Place> {
+    let Some(location) = attribute(unit, at, gimli::DW_AT_location) else {
+        let is_constant = attribute(unit, at, gimli::DW_AT_const_value).is_some();
+        return (!is_constant).then_some(Place::Unstated);
+    };
+    let location = location.exprloc_value()?;
     let mut operations = location.operations(unit.encoding());
-    let offset = match (operations.next().ok()?, operations.next().ok()?) {
-        _ if location.0.ends_with(&IN_SHARED_MEMORY) => None,
+    match (operations.next().ok()?, operations.next().ok()?) {
+        _ if location.0.ends_with(&IN_SHARED_MEMORY) => Some(Place::Shared),
         (Some(Operation::FrameOffset { offset }), next)
             if next.is_none() || location.0.ends_with(&IN_PRIVATE_MEMORY) =>
         {
-            Some(offset.try_into().ok()?)
+            Some(Place::Frame(offset.try_into().ok()?))
         }
-        _ => return None,
-    };
+        _ => None,
+    }
+}
+
+fn variable(unit: Unit, mut at: UnitOffset) -> Option<Variable> {
+    let place = place_of(unit, at)?;
     let name = attribute(unit, at, gimli::DW_AT_name).and_then(|it| unit.attr_string(it).ok());
     let mut variable = Variable {
         name: name.map(|name| name.to_string_lossy().into_owned()),
         size: 1,
         alignment: 1,
         is_array: false,
-        offset,
+        place,
     };
     let number = |at, name| attribute(unit, at, name)?.udata_value();
     for _ in 0..MAX_DEPTH {

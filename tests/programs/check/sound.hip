@@ -189,7 +189,7 @@ __global__ void two_buffers(int *out, int rounds) {
     from = to, to = was;
   }
   const int index = t % 8;
-  out[t] = from[t] + (index < 4 ? ((volatile int *)low)[index] : ((volatile int *)high)[index - 4]);
+  out[t] = from[t] + (index < 4 ? ((volatile int *)high)[index] : ((volatile int *)low)[index - 4]);
 }
 CASE(one_instruction_serves_two_arrays) {
   Buffer<int> out(64);

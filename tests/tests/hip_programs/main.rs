@@ -5,6 +5,7 @@
 mod amd;
 mod drivers;
 mod isa;
+mod kpack;
 mod programs;
 mod table;
 

@@ -46,7 +46,7 @@ fn once<K: Eq + Hash, V>(memo: &Memo<K, V>, key: K, make: impl FnOnce() -> V) ->
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Compiler {
-    /// Clang 19 with HIP 6's headers: `libamdhip64.so.6` and code object v5.
+    /// The fetched clang with HIP 6's headers: `libamdhip64.so.6` and code object v5.
     Clang,
     /// Debian's hipcc: `libamdhip64.so.5` and code object v4.
     Hipcc,
