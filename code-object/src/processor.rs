@@ -147,7 +147,8 @@ impl Processor {
         self.row().features & XNACK != 0
     }
 
-    pub(crate) fn has_sramecc(self) -> bool {
+    /// Whether its registers can have error correction.
+    pub fn has_sramecc(self) -> bool {
         self.row().features & SRAMECC != 0
     }
 }

@@ -6,6 +6,7 @@
 mod catalogue;
 pub(crate) mod image;
 mod instruction;
+mod matrix;
 mod memory;
 mod print;
 mod scalar;
@@ -14,10 +15,11 @@ mod vector;
 pub use catalogue::{Treatment, opcodes};
 pub use instruction::Instruction;
 pub(crate) use instruction::{
-    Address, Dpp, DppControl, EXEC, M0, Operand, Select, Source, UnusedBits, VCC,
+    Address, Dpp, DppControl, EXEC, FIRST_AGPR, M0, Mfma, Operand, Select, Source, TTMP0,
+    UnusedBits, VCC,
 };
 
-use crate::isa::encoding::Format;
+use crate::isa::encoding::{Field, Format};
 use crate::isa::operation::{Op, Opcode};
 use crate::isa::{Family, Table};
 
@@ -55,7 +57,8 @@ pub fn decode(family: &'static Family, bytes: &[u8]) -> Result<Instruction, Deco
         Format::Ds => reader.ds(word),
         Format::Flat => reader.flat(word),
         Format::Mubuf => reader.mubuf(word),
-        Format::Mimg => reader.mimg(word),
+        Format::Mimg => reader.mimg(word, &family.encodings.mimg),
+        Format::Vsample => reader.mimg(word, &family.encodings.vsample),
     }?;
     instruction.size = reader.consumed as u8;
     Ok(instruction)
@@ -94,14 +97,14 @@ impl Word {
         self.bits(index, index) != 0
     }
 
-    /// This word and the next, for a [`Field`](crate::isa::encoding::Field) to be read from.
-    fn followed_by(self, next: Word) -> u128 {
-        u128::from(self.0) | u128::from(next.0) << 32
-    }
-
     fn vgpr(self, low: u32) -> Operand {
         Operand::Vgpr(self.bits(low + 7, low) as u16)
     }
+}
+
+/// The vector register in a field, or the accumulation register if `acc` is set.
+fn vgpr(words: u128, field: Field, acc: Field) -> Operand {
+    Operand::Vgpr(field.of(words) as u16).accumulator_if(acc.is_set_in(words))
 }
 
 struct Reader<'a> {
@@ -120,6 +123,13 @@ impl Reader<'_> {
         Ok(Word(u32::from_le_bytes(*bytes)))
     }
 
+    /// `count` words, of which `first` has been read, for a [`Field`] to be read from.
+    fn words(&mut self, first: Word, count: usize) -> Decoded<u128> {
+        (1..count).try_fold(first.0.into(), |words: u128, at| {
+            Ok(words | u128::from(self.word()?.0) << (32 * at))
+        })
+    }
+
     /// The word after the instruction's own, which all its literal operands share.
     fn literal(&mut self) -> Decoded<u32> {
         if self.literal.is_none() {
@@ -132,7 +142,7 @@ impl Reader<'_> {
     fn implied_source(&mut self, inst: &mut Instruction) -> Decoded<()> {
         match inst.opcode.op {
             Op::Accumulate(_) | Op::PackedAccumulate(_) => inst.src[2] = inst.dst.into(),
-            Op::FmaLiteral(index) => {
+            Op::FmaLiteral(index) | Op::MadLiteral(index) => {
                 inst.src[2] = inst.src[1];
                 inst.src[usize::from(index)] = Operand::Literal(self.literal()?).into();
             }

@@ -17,12 +17,15 @@ mod integer;
 mod jumps;
 mod kernel_code;
 mod lanes;
+mod matrix;
 mod memory;
 mod min_max;
 mod mode;
+mod narrow_floats;
 mod packed;
 mod registers;
 mod relative_moves;
+mod releases;
 mod rounding;
 mod routine;
 mod scalar;
@@ -44,7 +47,7 @@ use registers::Registers;
 
 /// Translates a kernel and all that it calls.
 pub fn lift(code: &KernelCode) -> Result<Function, Error> {
-    lift_from(code, code.kernel.entry_address, |_| {})
+    lift_from(code, entry::address(code), |_| {})
 }
 
 /// Translates a function that does not return, as if the kernel called it at once with `arguments`.
@@ -91,6 +94,7 @@ fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<F
             is_complete &= !jumps.learn(&function, &addresses, |at| code.has_instruction_at(at));
         }
         if is_complete {
+            releases::place(&mut function);
             function.facts.calls_through_pointers = indirect.calls_through_pointers;
             function.facts.unresolved_jumps = indirect.unresolved_jumps.into_iter().collect();
             return Ok(function);
@@ -128,7 +132,7 @@ impl Wave<'_> {
         self.facts.set(facts);
         for half in inst.halves() {
             self.writing.set(self.exec.get());
-            self.dispatch(address, half)
+            self.with_indexing(half, |inst| self.dispatch(address, inst))
                 .map_err(|_| self.code.unsupported(address, half))?;
         }
         self.commit();
@@ -150,15 +154,22 @@ impl Wave<'_> {
             _ if (0..3).any(is_vector_mask) => Err(Unsupported),
             Op::Nop => Ok(()),
             Op::Unsupported | Op::Flow(_) => Err(Unsupported),
-            Op::Release | Op::Acquire(_) | Op::Barrier => self.synchronise(inst),
+            Op::Release | Op::WaitCounts | Op::Acquire(_) | Op::Barrier => self.synchronise(inst),
             Op::GridBarrier => self.grid_barrier(inst),
             Op::Swizzle
             | Op::PermuteForward
             | Op::PermuteBackward
+            | Op::PermuteBackwardInactive
+            | Op::PermlaneSwap(_)
             | Op::ReadFirstLane
             | Op::ReadLane
             | Op::WriteLane
             | Op::Permlane64 => self.cross_lane(inst),
+            _ if let Address::Image(operands) = inst.address
+                && operands.has_shape_in_descriptor =>
+            {
+                self.for_each_shape(inst, operands, &|inst| self.dispatch(address, inst))
+            }
             Op::Image(op) => self.image(inst, op),
             _ if inst.address != Address::None => self.access(inst),
             Op::MoveRelative(relative) => {

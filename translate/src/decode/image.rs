@@ -1,7 +1,8 @@
 //! The image encoding.
 
-use super::{Address, DecodeError, Decoded, Operand, Reader, Word};
+use super::{Address, DecodeError, Decoded, Operand, Reader, Word, vgpr};
 use crate::isa::Table;
+use crate::isa::encoding::Mimg;
 use crate::isa::operation::{ImageOp, Op, Packing, Ty};
 
 /// Three coordinates, each with two gradients.
@@ -40,6 +41,8 @@ pub(crate) struct ImageOperands {
     /// The vector registers that would hold the address, if it were as long as any can be.
     pub address: [u8; MAX_ADDRESS_WORDS],
     pub shape: Shape,
+    /// `shape` only says whether there are layers, and the descriptor has the rest.
+    pub has_shape_in_descriptor: bool,
     /// One bit for each component that is moved.
     pub components: u8,
     pub packing: Packing,
@@ -62,12 +65,11 @@ impl ImageOperands {
 }
 
 impl Reader<'_> {
-    pub(super) fn mimg(&mut self, first: Word) -> Decoded {
-        let second = self.word()?;
-        let (fields, words) = (&self.family.encodings.mimg, first.followed_by(second));
+    pub(super) fn mimg(&mut self, first: Word, fields: &Mimg) -> Decoded {
+        let words = self.words(first, fields.words)?;
         let number = fields.opcode.of(words) | fields.opcode_msb.of(words) << 7;
 
-        let mut address = vec![second.0 as u8];
+        let mut address = Vec::from_iter(fields.vaddr.iter().map(|field| field.of(words) as u8));
         for _ in 0..fields.nsa.of(words) {
             address.extend(self.word()?.0.to_le_bytes());
         }
@@ -79,13 +81,20 @@ impl Reader<'_> {
 
         use Shape::*;
         let opcode = self.opcode(Table::Image, number)?;
+        let by_layers = if fields.da.is_set_in(words) {
+            PlaneArray
+        } else {
+            Plane
+        };
+        let dim = fields
+            .dim
+            .map_or(by_layers as usize, |dim| dim.of(words) as usize);
         let shape = [Line, Plane, Volume, Cube, LineArray, PlaneArray]
-            .get(fields.dim.of(words) as usize)
+            .get(dim)
             .filter(|_| !fields.status.or(fields.r128).is_set_in(words))
             .ok_or(DecodeError::Encoding(first.0))?;
-        let data = second.vgpr(8);
-        let mut inst =
-            super::memory::vector_memory(opcode, data, data, fields.glc.is_set_in(words));
+        let data = vgpr(words, fields.vdata, fields.acc);
+        let mut inst = super::memory::with_policy(opcode, data, data, &fields.policy, words);
         let components = fields.dmask.of(words) as u8;
         let atomic_words = if opcode.src[1] == Ty::None { 0b1 } else { 0b11 };
         if matches!(opcode.op, Op::Atomic(_)) && components != atomic_words {
@@ -96,6 +105,7 @@ impl Reader<'_> {
             sampler: (fields.ssamp.of(words) << 2) as u8,
             address,
             shape: *shape,
+            has_shape_in_descriptor: fields.dim.is_none(),
             components,
             packing: if fields.d16.is_set_in(words) {
                 Packing::Halves

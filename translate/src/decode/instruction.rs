@@ -3,8 +3,11 @@
 use crate::isa::operation::Opcode;
 
 pub(crate) const VCC: u16 = 106;
+pub(crate) const TTMP0: u16 = 108;
 pub(crate) const M0: u16 = 124;
 pub(crate) const EXEC: u16 = 126;
+/// The accumulation registers are numbered after the other vector registers.
+pub(crate) const FIRST_AGPR: u16 = 256;
 
 /// One machine instruction. It displays much as an assembler would write it.
 #[derive(Clone, Debug)]
@@ -27,6 +30,11 @@ pub struct Instruction {
     pub(crate) address: Address,
     /// A load goes past the caches.
     pub(crate) coherent: bool,
+    /// A cache operation concerns only the workgroup.
+    pub(crate) is_local: bool,
+    /// A load's data goes to shared memory, at M0, and not to registers.
+    pub(crate) to_shared: bool,
+    pub(crate) mfma: Option<Box<Mfma>>,
     /// The other half of a dual-issue instruction.
     pub(crate) second: Option<Box<Instruction>>,
 }
@@ -47,6 +55,9 @@ impl Instruction {
             dpp: None,
             address: Address::None,
             coherent: false,
+            is_local: false,
+            to_shared: false,
+            mfma: None,
             second: None,
         }
     }
@@ -57,12 +68,23 @@ impl Instruction {
     }
 }
 
+/// The fields that only an MFMA has. What they mean depends on the opcode.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mfma {
+    pub cbsz: u8,
+    pub abid: u8,
+    pub blgp: u8,
+    /// For A and for B.
+    pub scales: Option<[Source; 2]>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operand {
     /// Reads as zero, and drops what is written.
     Null,
     /// Includes [`VCC`], [`M0`] and [`EXEC`].
     Sgpr(u16),
+    /// Includes those from [`FIRST_AGPR`] on.
     Vgpr(u16),
     /// Sign-extended to the operand's width, even for a float.
     Integer(i32),
@@ -84,6 +106,14 @@ impl Operand {
         match self {
             Self::Sgpr(index) => Self::Sgpr(index + count),
             Self::Vgpr(index) => Self::Vgpr(index + count),
+            other => other,
+        }
+    }
+
+    /// The accumulation register that has this vector register's number, if `acc` says so.
+    pub(super) fn accumulator_if(self, acc: bool) -> Self {
+        match self {
+            Self::Vgpr(index) if acc => Self::Vgpr(FIRST_AGPR + index),
             other => other,
         }
     }
@@ -177,6 +207,13 @@ pub(crate) enum DppControl {
     RotateRight(u8),
     Share(u8),
     Xor(u8),
+    /// This far up the wave, if that is still in it.
+    WaveShift(i8),
+    WaveRotate(i8),
+    /// The last lane of the row before.
+    Broadcast15,
+    /// Lane 31, for the lanes after it.
+    Broadcast31,
     /// Two operands hold four bits for each lane of a row.
     Operands,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Address, EXEC, Instruction, M0, Operand, VCC};
+use super::{Address, EXEC, FIRST_AGPR, Instruction, M0, Operand, TTMP0, VCC};
 use crate::isa::operation::{Op, Test, Ty};
 
 const FLOAT_CONDITIONS: [&str; 16] = [
@@ -23,7 +23,7 @@ const FLOATS: [&str; 9] = [
 ];
 
 impl Instruction {
-    /// The opcode's name. One that several families have goes by its name in the oldest.
+    /// The opcode's name. One that several families have goes by its name in gfx10.3.
     pub fn mnemonic(&self) -> String {
         let name = self.opcode.name;
         if let Op::Compare(test, _) = self.opcode.op {
@@ -76,7 +76,7 @@ impl fmt::Display for Instruction {
             }
         };
         let mut sources = self.src.map(|source| source.operand);
-        if matches!(self.opcode.op, Op::Atomic(_))
+        if matches!(self.opcode.op, Op::Atomic(_) | Op::ScalarBufferAtomic(_))
             && !matches!(
                 self.address,
                 Address::Shared(_) | Address::GlobalDataShare(_)
@@ -85,10 +85,12 @@ impl fmt::Display for Instruction {
             // One tuple holds both operands.
             sources[1] = Operand::Null;
         }
+        let scales = self.mfma.as_ref().and_then(|mfma| mfma.scales);
         let operands = [self.dst, self.carry]
             .into_iter()
             .chain(address)
-            .chain(sources);
+            .chain(sources)
+            .chain(scales.into_iter().flatten().map(|scale| scale.operand));
         f.write_str(&self.mnemonic())?;
         for (index, operand) in operands
             .filter(|&operand| operand != Operand::Null)
@@ -116,7 +118,9 @@ impl fmt::Display for Operand {
             Self::Sgpr(M0) => f.write_str("m0"),
             Self::Sgpr(index) if index == VCC + 1 => f.write_str("vcc_hi"),
             Self::Sgpr(index) if index == EXEC + 1 => f.write_str("exec_hi"),
+            Self::Sgpr(index @ TTMP0..M0) => write!(f, "ttmp{}", index - TTMP0),
             Self::Sgpr(index) => write!(f, "s{index}"),
+            Self::Vgpr(index @ FIRST_AGPR..) => write!(f, "a{}", index - FIRST_AGPR),
             Self::Vgpr(index) => write!(f, "v{index}"),
             Self::Integer(value) => write!(f, "{value}"),
             Self::Float(index) => f.write_str(FLOATS[usize::from(index)]),

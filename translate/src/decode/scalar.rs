@@ -2,7 +2,7 @@
 
 use super::{Decoded, Instruction, Operand, Reader, Word};
 use crate::isa::Table;
-use crate::isa::operation::{Op, Ty};
+use crate::isa::operation::{Indexing, Op, Ty};
 
 impl Reader<'_> {
     pub(super) fn scalar(&mut self, word: Word) -> Decoded {
@@ -27,6 +27,9 @@ impl Reader<'_> {
                     if opcode.src[index] != Ty::None {
                         inst.src[index] = self.operand(word.bits(low + 7, low))?.into();
                     }
+                }
+                if opcode.op == Op::Indexing(Indexing::On) {
+                    inst.immediate = word.bits(11, 8) as i32;
                 }
                 self.implied_source(&mut inst)?;
             }

@@ -4,8 +4,9 @@ use super::{
     DecodeError, Decoded, Dpp, DppControl, Instruction, Operand, Reader, Select, Source,
     UnusedBits, VCC, Word,
 };
+use crate::ir::Layout;
 use crate::isa::Table;
-use crate::isa::operation::{Alu, Op, Opcode, Ty, Writes};
+use crate::isa::operation::{Conversion, Op, Opcode, Ty, Writes};
 
 // First-source codes which say that another word follows, and holds the source.
 const DPP8: u32 = 233;
@@ -30,6 +31,9 @@ impl Reader<'_> {
         let mut inst = self.two_sources(opcode, word, dst)?;
         if self.family.registers.has_half_vgprs {
             split_half_registers(&mut inst);
+        }
+        if !self.family.encodings.clears_high_half.is_empty() && word.bits(8, 0) != SDWA {
+            inst.dst_unused = UnusedBits::Zeros;
         }
         Ok(inst)
     }
@@ -66,17 +70,22 @@ impl Reader<'_> {
                     first.bit(11),
                 ));
             }
-            _ => {
-                for ((source, ty), index) in inst.src.iter_mut().zip(opcode.src).zip(0..) {
-                    source.abs = first.bit(8 + index);
-                    if ty.bytes() == 2 && first.bit(11 + index) {
-                        source.select = Select::Half(1);
-                    }
-                }
-                if opcode.dst.bytes() == 2 && first.bit(14) {
-                    inst.dst_select = Select::Half(1);
-                }
+            Op::BitTable => {
+                let table = second.bits(28, 27) << 6 | first.bits(10, 8) << 3 | second.bits(31, 29);
+                (inst.immediate, inst.omod) = (table as i32, 0);
+                select_halves(&mut inst, first);
+                inst.src.iter_mut().for_each(|source| source.neg = false);
             }
+            _ => {
+                for (source, index) in inst.src.iter_mut().zip(0..) {
+                    source.abs = first.bit(8 + index);
+                }
+                select_halves(&mut inst, first);
+                select_bytes(&mut inst, first);
+            }
+        }
+        if self.family.encodings.clears_high_half.contains(&number) && !first.bit(14) {
+            inst.dst_unused = UnusedBits::Zeros;
         }
         Ok(inst)
     }
@@ -84,11 +93,21 @@ impl Reader<'_> {
     pub(super) fn vop3p(&mut self, first: Word) -> Decoded {
         let second = self.word()?;
         let opcode = self.opcode(Table::Vop3p, first.bits(22, 16))?;
+        match (opcode.op, self.family.arithmetic.matrix_layouts[0]) {
+            (Op::Matrix(product), Layout::Cdna) => {
+                return self.mfma(opcode, product, [first, second]);
+            }
+            (Op::MatrixScales, _) => return self.scaled_mfma([first, second]),
+            _ => {}
+        }
         let mut inst = self.three_sources(opcode, first, second)?;
+        if let Op::AccumulatorMove(..) = opcode.op {
+            return Ok(inst);
+        }
         let upper = [second.bit(27), second.bit(28), first.bit(14)];
         for ((source, upper), index) in inst.src.iter_mut().zip(upper).zip(0..) {
             let lower = Select::Half(first.bit(11 + index).into());
-            if let Op::FmaMix(_) = opcode.op {
+            if let Op::Mix(..) = opcode.op {
                 source.select = if upper { lower } else { Select::Whole };
                 source.abs = first.bit(8 + index);
             } else {
@@ -98,7 +117,7 @@ impl Reader<'_> {
             }
         }
         // An addend has no upper half to negate.
-        if let Op::Vector(Alu::Dot(_)) | Op::Matrix(_) = opcode.op {
+        if opcode.op.dot_elements().is_some() || matches!(opcode.op, Op::Matrix(_)) {
             inst.src[2].abs = inst.src[2].upper_neg;
         }
         Ok(inst)
@@ -108,7 +127,10 @@ impl Reader<'_> {
         let mut inst = Instruction::new(opcode);
         inst.dst = match opcode.op {
             Op::Compare(_, Writes::Exec) => Operand::Null,
-            Op::Compare(..) | Op::ReadFirstLane | Op::ReadLane => self.operand(code & 0x7f)?,
+            Op::Compare(..) | Op::ReadFirstLane | Op::ReadLane | Op::Scalar(..) => {
+                self.operand(code & 0x7f)?
+            }
+            Op::AccumulatorMove(_, acc) => Operand::Vgpr(code as u16).accumulator_if(acc),
             _ if opcode.dst == Ty::None => Operand::Null,
             _ => Operand::Vgpr(code as u16),
         };
@@ -162,7 +184,8 @@ impl Reader<'_> {
     fn first_source(&mut self, code: u32, inst: &mut Instruction) -> Decoded<Option<Word>> {
         if !matches!(code, DPP8 | DPP8_INACTIVE | DPP16) {
             if inst.opcode.src[0] != Ty::None {
-                inst.src[0] = self.operand(code)?.into();
+                let acc = matches!(inst.opcode.op, Op::AccumulatorMove(true, _));
+                inst.src[0] = self.operand(code)?.accumulator_if(acc).into();
             }
             return Ok(None);
         }
@@ -182,8 +205,14 @@ impl Reader<'_> {
             0x101..=0x10f => DppControl::Shift(amount as i8),
             0x111..=0x11f => DppControl::Shift(-(amount as i8)),
             0x121..=0x12f => DppControl::RotateRight(amount),
+            0x130 => DppControl::WaveShift(1),
+            0x134 => DppControl::WaveRotate(1),
+            0x138 => DppControl::WaveShift(-1),
+            0x13c => DppControl::WaveRotate(-1),
             0x140 => DppControl::Xor(15),
             0x141 => DppControl::Xor(7),
+            0x142 => DppControl::Broadcast15,
+            0x143 => DppControl::Broadcast31,
             0x150..=0x15f => DppControl::Share(amount),
             0x160..=0x16f => DppControl::Xor(amount),
             control => return Err(DecodeError::Operand(control)),
@@ -214,10 +243,10 @@ impl Reader<'_> {
             };
         }
         match inst.opcode.op {
-            Op::Compare(_, Writes::Destination) if word.bit(15) => {
+            Op::Compare(_, Writes::Destination | Writes::Both) if word.bit(15) => {
                 inst.dst = self.operand(word.bits(14, 8))?;
             }
-            Op::Compare(..) => {}
+            Op::Compare(..) | Op::Unpack(_) => {}
             _ => {
                 inst.dst_select = select(word.bits(10, 8))?;
                 inst.dst_unused = match word.bits(12, 11) {
@@ -230,6 +259,32 @@ impl Reader<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// VOP3's OPSEL has a bit for each source, and then one for the destination.
+fn select_halves(inst: &mut Instruction, first: Word) {
+    for ((source, ty), index) in inst.src.iter_mut().zip(inst.opcode.src).zip(0..) {
+        if ty.bytes() == 2 && first.bit(11 + index) {
+            source.select = Select::Half(1);
+        }
+    }
+    if inst.opcode.dst.bytes() == 2 && first.bit(14) {
+        inst.dst_select = Select::Half(1);
+    }
+}
+
+/// A conversion takes two bits of OPSEL to name a byte.
+fn select_bytes(inst: &mut Instruction, first: Word) {
+    let is_byte = |conversion: Conversion| conversion.narrow_bits() == 8;
+    match inst.opcode.op {
+        Op::Pack(it) if is_byte(it) => inst.dst_select = Select::Byte(first.bits(14, 13) as u8),
+        Op::Unpack(it) if is_byte(it) => {
+            let byte = first.bits(12, 11) as u8;
+            let reversed = byte >> 1 | (byte & 1) << 1;
+            inst.src[0].select = Select::Byte(if it.is_scaled { byte } else { reversed });
+        }
+        _ => {}
     }
 }
 

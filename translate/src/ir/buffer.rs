@@ -15,8 +15,9 @@ pub mod flags {
     /// Zero for a buffer.
     pub const TYPE: (u32, u32) = (30, 2);
 
-    // The values of OOB_SELECT. With the fourth, 1, only the index is checked.
+    // The values of OOB_SELECT.
     pub const CHECK_INDEX_AND_OFFSET: u32 = 0;
+    pub const CHECK_INDEX: u32 = 1;
     pub const CHECK_NOT_EMPTY: u32 = 2;
     pub const CHECK_RAW: u32 = 3;
 }

@@ -63,6 +63,8 @@ pub(crate) enum Format {
     Flat,
     Mubuf,
     Mimg,
+    /// RDNA 4's image instructions that have a sampler.
+    Vsample,
 }
 
 pub(crate) struct Encodings {
@@ -71,11 +73,17 @@ pub(crate) struct Encodings {
     /// The VOP3 opcode numbers that stand for the opcodes of a short encoding, from its first on.
     pub vop3_promotions: &'static [(Table, Range<u32>)],
     pub has_sdwa: bool,
+    /// The VOP3 opcode numbers that clear the high half beside a 16-bit result. If there are any,
+    /// VOP1 and VOP2 do so too.
+    pub clears_high_half: Range<u32>,
+    /// Whether an MFMA's C and D are accumulation registers. Without this bit they always are.
+    pub acc_cd: Option<Field>,
     pub smem: Smem,
     pub ds: Ds,
     pub flat: Flat,
     pub mubuf: Mubuf,
     pub mimg: Mimg,
+    pub vsample: Mimg,
 }
 
 impl Encodings {
@@ -86,53 +94,96 @@ impl Encodings {
     }
 }
 
+/// What an access's cache policy bits say.
+pub(crate) struct Policy {
+    /// Any of these makes a load coherent.
+    pub coherent: Field,
+    /// An atomic returns the old value.
+    pub returns: Field,
+    /// A cache operation reaches past the workgroup. Without this bit, its opcode says how far.
+    pub device_scope: Option<Field>,
+}
+
+/// One bit, as GLC, that makes a load coherent and an atomic return the old value.
+pub(super) const fn glc(index: u32) -> Policy {
+    Policy {
+        coherent: bit(index),
+        returns: bit(index),
+        device_scope: None,
+    }
+}
+
 pub(crate) struct Smem {
     pub opcode: Field,
     pub offset: Field,
     pub soffset: Field,
-    /// The cache policy bits that make a load coherent.
-    pub glc: Field,
+    /// IMM and SOE: OFFSET is a number and not a register, and SOFFSET is used. Without these
+    /// bits, both hold.
+    pub offset_enables: Option<[Field; 2]>,
+    pub policy: Policy,
 }
 
 pub(crate) struct Ds {
     pub opcode: Field,
     pub gds: Field,
+    /// The data is in accumulation registers.
+    pub acc: Field,
     /// A compare-and-swap has the expected value in DATA0, and the new one in DATA1.
     pub compares_with_data0: bool,
 }
 
 /// The flat, scratch and global instructions.
 pub(crate) struct Flat {
+    pub words: usize,
     pub opcode: Field,
     pub offset: Field,
     pub segment: Field,
-    pub glc: Field,
+    pub policy: Policy,
     pub lds: Field,
+    pub acc: Field,
+    pub vaddr: Field,
+    pub vdata: Field,
+    pub vdst: Field,
     pub saddr: Field,
-    /// Whether a scratch address has a VGPR. Without this bit, it has one unless it has an SGPR.
+    /// The SADDR of an address that is in vector registers alone.
+    pub off: u32,
+    /// Whether a scratch address has a VGPR. Without this bit, it has one if SADDR is `off`.
     pub sve: Option<Field>,
 }
 
 pub(crate) struct Mubuf {
+    pub words: usize,
     pub opcode: Field,
     pub offset: Field,
     pub offen: Field,
     pub idxen: Field,
-    pub glc: Field,
+    pub policy: Policy,
     pub lds: Field,
     pub tfe: Field,
+    pub acc: Field,
+    pub vaddr: Field,
+    pub vdata: Field,
+    /// In units of four registers, like an image's descriptors.
+    pub srsrc: Field,
+    pub soffset: Field,
 }
 
 pub(crate) struct Mimg {
+    pub words: usize,
     pub opcode: Field,
     /// Bit 7 of the opcode, where it lies apart from the others.
     pub opcode_msb: Field,
     /// How many more words hold address registers.
     pub nsa: Field,
-    pub dim: Field,
+    pub vaddr: &'static [Field],
+    pub vdata: Field,
+    pub acc: Field,
+    /// Without this field, the descriptor gives the shape, and `da` says whether it has layers.
+    pub dim: Option<Field>,
+    pub da: Field,
     pub dmask: Field,
     pub unorm: Field,
-    pub glc: Field,
+    pub policy: Policy,
     pub r128: Field,
     pub a16: Field,
     pub d16: Field,

@@ -4,8 +4,9 @@ mod numbers;
 
 use std::sync::OnceLock;
 
-use super::encoding::{Ds, Encodings, Field, Flat, Format, Mimg, Mubuf, Smem, bit, bits};
+use super::encoding::{Ds, Encodings, Field, Flat, Format, Mimg, Mubuf, Smem, bit, bits, glc};
 use super::{EntryState, Family, MemoryModel, RegisterFiles, gfx10};
+pub(super) use numbers::NUMBERING;
 
 /// RDNA 3 and 3.5.
 pub static GFX11: Family = Family {
@@ -18,30 +19,39 @@ pub static GFX11: Family = Family {
         "gfx1150",
         "gfx1151",
         "gfx1152",
+        "gfx1153",
         "gfx11-generic",
     ],
     encodings: ENCODINGS,
-    registers: RegisterFiles {
-        m0: 125,
-        null: 124,
-        vgpr_granule: [8, 4],
-        has_half_vgprs: true,
-        replicates_inline_halves: true,
-    },
-    entry: EntryState {
-        packs_workitem_ids: true,
-    },
-    memory: MemoryModel {
-        buffer_swizzle: bits(63, 62),
-        buffer_format: bits(113, 108),
-        format_offsets: &[(30, 6), (31, 12), (34, 14)],
-        ..gfx10::MEMORY
-    },
-    numbering: numbers::NUMBERING,
+    registers: REGISTERS,
+    arithmetic: gfx10::ARITHMETIC,
+    entry: ENTRY,
+    memory: MEMORY,
+    numbering: NUMBERING,
     index: OnceLock::new(),
 };
 
-const ENCODINGS: Encodings = Encodings {
+pub(super) const REGISTERS: RegisterFiles = RegisterFiles {
+    m0: 125,
+    null: 124,
+    has_half_vgprs: true,
+    replicates_inline_halves: true,
+    ..gfx10::REGISTERS
+};
+
+pub(super) const ENTRY: EntryState = EntryState {
+    packs_workitem_ids: true,
+    ..gfx10::ENTRY
+};
+
+pub(super) const MEMORY: MemoryModel = MemoryModel {
+    buffer_swizzle: bits(63, 62),
+    buffer_format: bits(113, 108),
+    format_offsets: &[(30, 6), (31, 12), (34, 14)],
+    ..gfx10::MEMORY
+};
+
+pub(super) const ENCODINGS: Encodings = Encodings {
     prefixes: &[
         (Format::ShortVector, 0b0, 1),
         (Format::Scalar, 0b10, 2),
@@ -56,7 +66,7 @@ const ENCODINGS: Encodings = Encodings {
     ],
     has_sdwa: false,
     smem: Smem {
-        glc: bit(14),
+        policy: glc(14),
         ..gfx10::ENCODINGS.smem
     },
     ds: Ds {
@@ -66,8 +76,9 @@ const ENCODINGS: Encodings = Encodings {
     flat: Flat {
         offset: bits(12, 0),
         segment: bits(17, 16),
-        glc: bit(14),
+        policy: glc(14),
         lds: Field::ABSENT,
+        off: REGISTERS.null,
         sve: Some(bit(55)),
         ..gfx10::ENCODINGS.flat
     },
@@ -82,9 +93,9 @@ const ENCODINGS: Encodings = Encodings {
         opcode: bits(25, 18),
         opcode_msb: Field::ABSENT,
         nsa: bit(0),
-        dim: bits(4, 2),
+        dim: Some(bits(4, 2)),
         unorm: bit(7),
-        glc: bit(14),
+        policy: glc(14),
         a16: bit(16),
         d16: bit(17),
         status: bits(54, 53),

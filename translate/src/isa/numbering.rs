@@ -36,6 +36,8 @@ pub(super) struct Numbering {
     pub removed: &'static [&'static str],
     /// The opcodes that are new, or that have moved.
     pub runs: &'static [Run],
+    /// What `v_cmpx` writes.
+    pub cmpx: Writes,
     /// All the vector comparisons: these are not inherited.
     pub comparisons: &'static [ComparisonRun],
 }
@@ -85,7 +87,7 @@ impl ComparisonRun {
         }
     }
 
-    fn opcodes(&self) -> Vec<(u16, Opcode)> {
+    fn opcodes(&self, cmpx: Writes) -> Vec<(u16, Opcode)> {
         let (tests, second) = match self.conditions.clone() {
             Some(all) => (all.map(Condition).map(Test::Order).collect(), self.ty),
             None if self.ty == Ty::F16 => (vec![Test::Class], Ty::U16),
@@ -94,7 +96,7 @@ impl ComparisonRun {
         let mut opcodes = Vec::new();
         for (name, writes, first) in [
             ("v_cmp", Writes::Destination, self.first_cmp),
-            ("v_cmpx", Writes::Exec, self.first_cmpx),
+            ("v_cmpx", cmpx, self.first_cmpx),
         ] {
             opcodes.extend((first..).zip(tests.iter().map(|&test| Opcode {
                 name,
@@ -141,7 +143,8 @@ impl OpcodeIndex {
             }
         }
         debug_assert!(numbers.is_empty(), "{numbers:?} are not opcodes");
-        for (number, opcode) in numbering.comparisons.iter().flat_map(|run| run.opcodes()) {
+        let comparisons = numbering.comparisons.iter();
+        for (number, opcode) in comparisons.flat_map(|run| run.opcodes(numbering.cmpx)) {
             index.insert(Table::Vopc, number, opcode);
         }
         index

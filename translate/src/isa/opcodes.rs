@@ -3,7 +3,9 @@
 //! An opcode that several families have is listed under its name in gfx10.3, and with the
 //! encoding that it has there.
 
+mod conversion;
 mod image;
+mod matrix;
 mod memory;
 mod scalar;
 mod vector;
@@ -42,6 +44,9 @@ pub(super) fn all() -> impl Iterator<Item = &'static Opcode> {
         vector::VOP3,
         vector::VOP3P,
         vector::VOPD,
+        conversion::CONVERSIONS,
+        matrix::WMMA,
+        matrix::MFMA,
         memory::SMEM,
         memory::DS,
         memory::VMEM,

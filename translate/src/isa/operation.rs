@@ -17,8 +17,10 @@ pub(crate) enum Ty {
     F64,
     B96,
     B128,
+    B192,
     B256,
     B512,
+    B1024,
     /// One bit for each lane: a scalar register in wave32, a pair in wave64.
     Mask,
 }
@@ -34,8 +36,10 @@ impl Ty {
             Self::U64 | Self::I64 | Self::F64 => 8,
             Self::B96 => 12,
             Self::B128 => 16,
+            Self::B192 => 24,
             Self::B256 => 32,
             Self::B512 => 64,
+            Self::B1024 => 128,
         }
     }
 
@@ -90,6 +94,8 @@ pub(crate) enum Op {
     MoveRelative(Relative),
     /// Of two registers, each with its own offset in M0.
     SwapRelative,
+    /// `s_set_gpr_idx_*`: M0 is added to some register numbers of the vector instructions that follow.
+    Indexing(Indexing),
     GetPc,
     GetRegister,
     SetRegister,
@@ -103,6 +109,8 @@ pub(crate) enum Op {
     SendMessageReturn,
     /// A wait for earlier stores, which the family's memory model makes a release fence.
     Release,
+    /// GCN's `s_waitcnt`, which counts stores with loads, and so is a release fence only at times.
+    WaitCounts,
     /// A cache invalidation, which the family's memory model makes an acquire fence.
     Acquire(Scope),
 
@@ -113,12 +121,24 @@ pub(crate) enum Op {
     Accumulate(Alu),
     /// A fused multiply-add in which this source is a literal.
     FmaLiteral(u8),
+    /// The same for [`Alu::MadUnfused`].
+    MadLiteral(u8),
+    /// A move from an accumulation register, if the first is true, and to one, if the second is.
+    AccumulatorMove(bool, bool),
+    /// The function of three bits whose truth table is the immediate.
+    BitTable,
+    /// To a narrower float.
+    Pack(Conversion),
+    /// From a narrower float.
+    Unpack(Conversion),
     /// On both halves of each register.
     Packed(Alu),
     PackedReversed(Alu),
     PackedAccumulate(Alu),
-    /// A single-precision fused multiply-add whose operands may each be a half.
-    FmaMix(Part),
+    /// On both registers of a pair.
+    PackedPair(Alu),
+    /// A single-precision multiply-add whose operands may each be a half.
+    Mix(Alu, Part),
     VectorCarry(Carry),
     /// A 32 by 32 to 64-bit multiply-add, with a carry out.
     WideMad,
@@ -135,11 +155,24 @@ pub(crate) enum Op {
     /// Gathers within rows of 16 lanes, or from the neighbouring row.
     Permlane16(bool),
     Permlane64,
-    /// A 16 by 16 by 16 matrix multiply-add across the wave.
-    Matrix(Element),
+    /// The destination's odd groups of this many lanes change places with the source's even ones.
+    PermlaneSwap(u8),
+    /// A matrix multiply-add across the wave. The destination's type is that of one element.
+    Matrix(Product),
+    /// The first half of a scaled matrix instruction, which names the scales.
+    MatrixScales,
 
     Load(Part),
+    /// The data goes to shared memory, at M0.
+    LoadToShared,
+    /// Each group of lanes loads a matrix, with elements of this many bits, and gets its transpose.
+    LoadTransposed(u8),
+    /// Those of 32 registers whose bit in M0 is set.
+    LoadBlock,
+    StoreBlock,
     ScalarBufferLoad,
+    ScalarBufferStore,
+    ScalarBufferAtomic(Atomic),
     Store(Part),
     Atomic(Atomic),
     Image(ImageOp),
@@ -159,6 +192,105 @@ pub(crate) enum Op {
     Swizzle,
     PermuteForward,
     PermuteBackward,
+    /// Reads inactive lanes too.
+    PermuteBackwardInactive,
+}
+
+impl Op {
+    /// The elements of its two factors, if it is a dot product.
+    pub fn dot_elements(self) -> Option<[Element; 2]> {
+        match self {
+            Op::Vector(Alu::Dot(both)) | Op::Accumulate(Alu::Dot(both)) => Some([both; 2]),
+            Op::Vector(Alu::MixedDot(left, right)) => Some([left, right]),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Indexing {
+    On,
+    Off,
+    SetIndex,
+    SetOperands,
+}
+
+/// The shape of a matrix instruction, as in [`crate::ir::Matrix`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Product {
+    pub blocks: u8,
+    pub side: u8,
+    pub depth: u8,
+    /// A's, then B's.
+    pub elements: [Element; 2],
+    /// The destination is the addend, and the third source says which terms A holds.
+    pub is_sparse: bool,
+}
+
+pub(crate) const fn dense(blocks: u8, side: u8, depth: u8, element: Element) -> Product {
+    Product {
+        blocks,
+        side,
+        depth,
+        elements: [element; 2],
+        is_sparse: false,
+    }
+}
+
+pub(crate) const fn sparse(side: u8, depth: u8, element: Element) -> Product {
+    Product {
+        is_sparse: true,
+        ..dense(1, side, depth, element)
+    }
+}
+
+impl Product {
+    /// With other elements in B.
+    pub const fn by(mut self, element: Element) -> Self {
+        self.elements[1] = element;
+        self
+    }
+}
+
+/// Between `count` floats of two widths. The sources are the data, then any seed, then any scale.
+/// Two sources of data alternate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Conversion {
+    pub count: u8,
+    pub narrow: Element,
+    pub wide: Element,
+    /// The narrow value is the wide one over the power of two in a single.
+    pub is_scaled: bool,
+    pub is_stochastic: bool,
+}
+
+pub(crate) const fn plain(count: u8, narrow: Element, wide: Element) -> Conversion {
+    Conversion {
+        count,
+        narrow,
+        wide,
+        is_scaled: false,
+        is_stochastic: false,
+    }
+}
+
+pub(crate) const fn scaled(count: u8, narrow: Element, wide: Element) -> Conversion {
+    Conversion {
+        is_scaled: true,
+        ..plain(count, narrow, wide)
+    }
+}
+
+impl Conversion {
+    pub const fn stochastic(mut self) -> Self {
+        self.is_stochastic = true;
+        self
+    }
+
+    /// How many bits the narrow values take together.
+    pub fn narrow_bits(self) -> u32 {
+        u32::from(self.count) * self.narrow.bits()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -201,6 +333,13 @@ pub(crate) enum Alu {
     Median,
     MaxMin,
     MinMax,
+    /// IEEE 754's `minimum`, which gives a NaN if either source is one. So do the five that follow.
+    Minimum,
+    Maximum,
+    Minimum3,
+    Maximum3,
+    MinimumMaximum,
+    MaximumMinimum,
     Convert,
 
     MulHigh,
@@ -252,10 +391,19 @@ pub(crate) enum Alu {
     /// Four sums over a sliding window; `true` if zero reference bytes are skipped.
     SadQuad(bool),
     Dot(Element),
+    /// The two sources have different elements.
+    MixedDot(Element, Element),
+    /// Both sources are shifted right by the third, and saturated to this type.
+    ShiftPack(Ty),
+    /// One step of a linear-feedback shift register.
+    Random,
 
     /// Zero times anything is zero.
     MulLegacy,
     MadLegacy,
+    /// The product is rounded, and no denormal is taken or given.
+    MadUnfused,
+    MadUnfusedLegacy,
     /// `v_mullit_f32`: `MulLegacy`, or the least float if the third source is not positive.
     MulLit,
     Truncate,
@@ -346,6 +494,7 @@ pub(crate) enum Test {
 pub(crate) enum Writes {
     Destination,
     Exec,
+    Both,
 }
 
 /// Which part of a register a 16-bit value is in.
@@ -369,12 +518,39 @@ pub(crate) enum Relative {
 /// What a register holds several of, for a dot or matrix product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Element {
+    Double,
+    Single,
+    Tf32,
     Half,
     BFloat16,
+    /// Four bits of exponent, in the [family's format](super::Arithmetic::byte_floats).
+    Fp8,
+    /// Five bits of exponent, likewise.
+    Bf8,
+    Fp6,
+    Bf6,
+    Fp4,
+    /// One of the five above, as the instruction's CBSZ or BLGP field says.
+    Chosen,
     Signed(u8),
     Unsigned(u8),
     /// Signed if the source has the `neg` modifier.
     SignedIfNeg(u8),
+}
+
+impl Element {
+    /// The most that it can have.
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Double => 64,
+            Self::Single | Self::Tf32 => 32,
+            Self::Half | Self::BFloat16 => 16,
+            Self::Fp8 | Self::Bf8 | Self::Chosen => 8,
+            Self::Fp6 | Self::Bf6 => 6,
+            Self::Fp4 => 4,
+            Self::Signed(bits) | Self::Unsigned(bits) | Self::SignedIfNeg(bits) => bits.into(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -394,6 +570,10 @@ pub(crate) enum Atomic {
     Sub,
     SubFrom,
     SubClamped,
+    /// Subtracts unless that would wrap.
+    SubIfFits,
+    /// On both halves of a word.
+    AddPacked(Element),
     Min,
     Max,
     And,

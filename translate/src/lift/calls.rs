@@ -73,6 +73,7 @@ pub(super) fn lift_from(
         lifted: 0,
     };
     let facts = Facts {
+        indexed: Default::default(),
         mode: KnownMode::exactly(mode::on_entry(&kernel.descriptor)),
         scratch: kernel
             .descriptor

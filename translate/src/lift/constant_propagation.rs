@@ -1,5 +1,5 @@
 //! Constant propagation over registers, for the few values that decide how code is lifted:
-//! addresses in the image, the scratch descriptor and MODE.
+//! addresses in the image, the scratch descriptor, MODE and which operands are indexed.
 //!
 //! A call is taken to preserve the scratch descriptor, as the calling convention says. That it has
 //! preserved an address is checked when the kernel goes there.
@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use ironstone_code_object::CodeObject;
 
 use super::mode::{FP_DENORM, FP_ROUND, KnownMode};
+use super::relative_moves::IndexedOperands;
 use super::scalar::HardwareField;
 use crate::decode::{Address, Instruction, Operand};
 use crate::isa::operation::{Alu, Carry, Op, Ty};
@@ -22,6 +23,7 @@ pub(super) struct Facts {
     pub mode: KnownMode,
     /// The instruction's buffer descriptor is the one for scratch; at a call, `s[0:3]` is.
     pub scratch: bool,
+    pub indexed: IndexedOperands,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,7 @@ pub(super) struct State {
     /// By location and lane; a scalar register has lane 0 alone.
     values: BTreeMap<(Location, i32), TrackedValue>,
     mode: KnownMode,
+    indexed: IndexedOperands,
     /// Whether [`RETURN_ADDRESS`] may hold a result of arithmetic, and not a copy.
     pub has_computed_return: bool,
 }
@@ -79,13 +82,19 @@ impl State {
         State {
             values: scratch.into_iter().collect(),
             mode: facts.mode,
+            indexed: facts.indexed,
             has_computed_return: false,
         }
     }
 
     /// Keeps what `other` knows too. Returns whether anything was lost.
     pub fn meet(&mut self, other: &State) -> bool {
-        let before = (self.values.len(), self.mode, self.has_computed_return);
+        let before = (
+            self.values.len(),
+            self.mode,
+            self.indexed,
+            self.has_computed_return,
+        );
         let mut is_less_certain = false;
         self.values
             .retain(|place, value| match other.values.get(place) {
@@ -98,8 +107,16 @@ impl State {
                 _ => false,
             });
         self.mode = self.mode.union(other.mode);
+        self.indexed = self.indexed.meet(other.indexed);
         self.has_computed_return |= other.has_computed_return;
-        is_less_certain || before != (self.values.len(), self.mode, self.has_computed_return)
+        is_less_certain
+            || before
+                != (
+                    self.values.len(),
+                    self.mode,
+                    self.indexed,
+                    self.has_computed_return,
+                )
     }
 
     pub fn return_from_call(&mut self, mode_from_callees: KnownMode) {
@@ -116,6 +133,7 @@ impl State {
         };
         Facts {
             mode: self.mode,
+            indexed: self.indexed,
             scratch: self.get(descriptor.plus(3), 0) == Some(TrackedValue::Scratch),
         }
     }
@@ -145,6 +163,7 @@ impl State {
             dst.zip(known).map(|(dst, known)| ((dst, lane), known))
         };
         let mut learnt = Vec::new();
+        self.indexed = self.indexed.after(inst);
         match (inst.opcode.op, b) {
             (Op::SetRoundMode, _) => self.set_mode_field(FP_ROUND, inst),
             (Op::SetDenormMode, _) => self.set_mode_field(FP_DENORM, inst),
@@ -164,7 +183,7 @@ impl State {
                     });
                 learnt.extend(in_dst(0, sum));
             }
-            (Op::Scalar(Alu::Move, _) | Op::Vector(Alu::Move), _) => {
+            (Op::Scalar(Alu::Move, _) | Op::Vector(Alu::Move) | Op::AccumulatorMove(..), _) => {
                 for word in 0..inst.opcode.dst.registers() {
                     learnt.extend(self.copy(location(a.plus(word)), location(inst.dst.plus(word))));
                 }

@@ -1,15 +1,36 @@
 //! What a wave's registers hold when it starts, as the kernel descriptor asks.
 
+use std::ops::Range;
+
 use ironstone_code_object::{ArgumentKind, Kernel, KernelProperties};
 
 use super::expr::Expr;
-use super::{Wave, mode};
-use crate::decode::{EXEC, Operand};
+use super::{KernelCode, Wave, mode};
+use crate::decode::{EXEC, Operand, TTMP0};
 use crate::ir::{Input, KernelFacts, Op};
 
 /// A descriptor for swizzled memory at address zero. Accesses through it are recognised and become
 /// private ones; the wave's offset is zero likewise.
 const SCRATCH_DESCRIPTOR: [u32; 4] = [0, 1 << 31, u32::MAX, 1 << 23];
+
+/// The first 256 bytes load the arguments, for firmware that cannot preload them.
+pub(super) fn address(code: &KernelCode) -> u64 {
+    let skipped = if preloaded_words(code).is_empty() {
+        0
+    } else {
+        256
+    };
+    code.kernel.entry_address + skipped
+}
+
+/// The words of the arguments that start in SGPRs.
+fn preloaded_words(code: &KernelCode) -> Range<u32> {
+    let preload = u32::from(code.kernel.descriptor.kernarg_preload);
+    match code.family.entry.preloads_arguments {
+        true => preload >> 7..(preload >> 7) + (preload & 0x7f),
+        false => 0..0,
+    }
+}
 
 pub(super) fn facts(kernel: &Kernel) -> KernelFacts {
     use ArgumentKind::*;
@@ -54,6 +75,14 @@ impl<'a> Wave<'a> {
         );
         for (index, value) in (0..).zip(sgprs) {
             self.write(Operand::Sgpr(index), value);
+        }
+
+        if self.code.family.entry.has_ids_in_ttmps {
+            let [x, y, z] = [0, 1, 2].map(|axis| self.ir.input(Input::WorkgroupId(axis)));
+            let has_z = descriptor.enables_workgroup_id()[2];
+            self.write(Operand::Sgpr(TTMP0 + 7), if has_z { y.join(z) } else { y });
+            self.write(Operand::Sgpr(TTMP0 + 8), self.ir.input(Input::WaveId) << 25);
+            self.write(Operand::Sgpr(TTMP0 + 9), x);
         }
 
         let ids = (0..descriptor.workitem_id_dimensions() as u8)
@@ -120,6 +149,9 @@ impl<'a> Wave<'a> {
                     .word(kernel.private_segment_fixed_size.next_multiple_of(4)),
             );
         }
+        let arguments = self.ir.input(Input::KernargAddress);
+        let preload = |word: u32| self.scalar_load(arguments + 4 * i64::from(word), 4)[0];
+        sgprs.extend(preloaded_words(self.code).map(preload));
         sgprs
     }
 }

@@ -1,7 +1,9 @@
 //! Functions from floats to floats. A half is computed as an `F32`, and rounded by the caller.
 
+use super::convert::half_to_float;
 use super::expr::Expr;
 use super::integer::funnel;
+use super::mode::flush_as;
 use super::rounding::Rounding;
 use super::{Lifted, Unsupported, division};
 use crate::ir::{Approx, Op, Type};
@@ -80,6 +82,18 @@ pub(super) fn apply<'a>(
         Alu::Mad => rounding.fma(ty, a, b, c),
         Alu::MulLegacy => rounding.multiply(ty, a, b).unless(has_zero(), 0.0),
         Alu::MadLegacy => rounding.fma(ty, a, b, c).unless(has_zero(), c + 0.0),
+        Alu::MadUnfused | Alu::MadUnfusedLegacy => {
+            let [a, b, c] = args.map(|source| flush_as(source, ty));
+            let rounded = |value| match ty {
+                Ty::F16 => flush_as(half_to_float(rounding.to_half(value)), ty),
+                _ => flush_as(value, ty),
+            };
+            let mut product = rounded(rounding.multiply(ty, a, b));
+            if alu == Alu::MadUnfusedLegacy {
+                product = product.unless(a.eq(0.0) | b.eq(0.0), 0.0);
+            }
+            rounded(rounding.add(ty, product, c))
+        }
         Alu::MulLit => {
             let least = f64::from(f32::MIN);
             let product = rounding.multiply(ty, a, b).unless(has_zero(), 0.0);

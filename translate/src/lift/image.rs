@@ -9,11 +9,13 @@ mod packed_format;
 mod resource;
 mod sampler;
 
+use std::cell::Cell;
+
 use super::convert::half_to_float;
 use super::expr::{Expr, Values};
 use super::{Lifted, Unsupported, Wave};
-use crate::decode::image::ImageOperands;
-use crate::decode::{Address, Instruction, Operand, UnusedBits};
+use crate::decode::image::{ImageOperands, Shape};
+use crate::decode::{Address, Instruction, Operand};
 use crate::ir::{Op, Type};
 use crate::isa::operation::{ImageOp, Level, Packing};
 use format::{Format, Texel};
@@ -36,6 +38,46 @@ impl<'a> Wave<'a> {
             _ => return Err(Unsupported),
         }
         Ok(())
+    }
+
+    /// Runs an instruction as each shape that its descriptor can turn out to give it.
+    pub(super) fn for_each_shape(
+        &self,
+        inst: &Instruction,
+        operands: ImageOperands,
+        run: &dyn Fn(&Instruction) -> Lifted,
+    ) -> Lifted {
+        /// The descriptor's types count from this, in the order of the shapes.
+        const FIRST_TYPE: i64 = 8;
+        let number = self.descriptor::<4>(operands.resource)[3] >> 28;
+        let is = |shape: Shape| number.eq(FIRST_TYPE + shape as i64);
+        let has_run = Cell::new(false);
+        let run_as = |shape| {
+            let operands = ImageOperands {
+                shape,
+                has_shape_in_descriptor: false,
+                ..operands
+            };
+            let address = Address::Image(operands);
+            // A gather, for one, has no meaning in some shapes.
+            has_run.set(
+                run(&Instruction {
+                    address,
+                    ..inst.clone()
+                })
+                .is_ok()
+                    || has_run.get(),
+            );
+            self.commit();
+            Vec::new()
+        };
+        let [first, second] = match operands.shape.has_layers() {
+            true => [Shape::LineArray, Shape::Cube],
+            false => [Shape::Line, Shape::Volume],
+        };
+        let others = || self.if_else(is(second), || run_as(second), || run_as(operands.shape));
+        self.if_else(is(first), || run_as(first), others);
+        has_run.get().then_some(()).ok_or(Unsupported)
     }
 
     /// The address of the word that an atomic names, and the lanes for which there is one.
@@ -244,7 +286,7 @@ impl<'a> Wave<'a> {
                 _ => {
                     let offset = if packing == Packing::HighHalf { 16 } else { 0 };
                     let half = narrow(values[0]);
-                    self.write_field(register, (offset, 16), UnusedBits::Preserve, half);
+                    self.write_field(register, (offset, 16), self.beside_loaded_half(), half);
                 }
             }
         }

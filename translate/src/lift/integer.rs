@@ -39,6 +39,7 @@ pub(super) fn apply(alu: Alu, dst: Ty, ty: Ty, [a, b, c]: [Expr; 3]) -> Lifted<E
         Alu::XorAdd => (a ^ b) + c,
         Alu::ShiftLeft => a << count(),
         Alu::ShiftRight => a.shift_right(count(), signed),
+        Alu::ShiftAdd if dst == Ty::U64 => (a << (b & 7)) + c,
         Alu::ShiftAdd => (a << b) + c,
         Alu::ShiftOr => (a << b) | c,
         Alu::AddShift => (a + b) << c,
@@ -72,6 +73,11 @@ pub(super) fn apply(alu: Alu, dst: Ty, ty: Ty, [a, b, c]: [Expr; 3]) -> Lifted<E
         }
         Alu::PackConverted(Ty::U16) => a.binary(min, 0xffff).join(b.binary(min, 0xffff)),
         Alu::PackConverted(to) => saturate(a, to).join(saturate(b, to)),
+        Alu::ShiftPack(to) => {
+            let [low, high] = [a, b].map(|source| saturate(source.shift_right(c, true), to));
+            (low & 0xff) | (high << 8)
+        }
+        Alu::Random => next_random(a),
         Alu::SaturateBytes => gather(2, 8, |at| saturate(a.field(2 * at, 16, true), Ty::U8)),
         _ => return extremum(alu, min, max, [a, b, c]).or_else(|_| count_bits(alu, a, b)),
     })
@@ -135,6 +141,43 @@ pub(super) fn logic<'a>(op: Logic, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         Logic::OrNotFirst => !a | b,
         Logic::OrNotSecond => a | !b,
     }
+}
+
+/// The function whose value for bits `a`, `b` and `c` is bit `4a + 2b + c` of `table`. It comes out
+/// as the two operations that a compiler merged, so that the optimiser can see through addresses.
+pub(super) fn from_truth_table(table: u8, sources: [Expr; 3]) -> Expr {
+    const COLUMNS: [(u8, u32); 3] = [(0xf0, 4), (0xcc, 2), (0xaa, 1)];
+    if let 0 | 0xff = table {
+        return sources[0].like(i64::from(table as i8));
+    }
+    // For each source that matters, the tables with it clear and with it set.
+    let cofactors = sources
+        .into_iter()
+        .zip(COLUMNS)
+        .map(|(source, (column, step))| {
+            let (clear, set) = (table & !column, table & column);
+            (source, clear | clear << step, set | set >> step)
+        });
+    let cost = |&(_, clear, set): &(Expr, u8, u8)| match (clear, set) {
+        _ if clear == set => 3,
+        (0, _) | (_, 0xff) => 0,
+        _ if clear == 0xff || set == 0 || clear == !set => 1,
+        _ => 2,
+    };
+    let (source, clear, set) = cofactors.min_by_key(cost).unwrap_or((sources[0], 0, 0));
+    let of = |table| from_truth_table(table, sources);
+    match (clear, set) {
+        (0, _) => source & of(set),
+        (_, 0xff) => source | of(clear),
+        (_, 0) => !source & of(clear),
+        (0xff, _) => !source | of(set),
+        _ if clear == !set => source ^ of(clear),
+        _ => (source & of(set)) | (!source & of(clear)),
+    }
+}
+
+pub(super) fn next_random(seed: Expr) -> Expr {
+    (seed << 1) ^ (seed.shift_right(31, true) & 197)
 }
 
 /// The result and the carry out.

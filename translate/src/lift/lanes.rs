@@ -4,7 +4,7 @@ use super::expr::Expr;
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::{Address, Dpp, DppControl, EXEC, Instruction, Operand};
 use crate::ir::{self, Input, Type};
-use crate::isa::operation::Op;
+use crate::isa::operation::{Op, Ty};
 
 impl<'a> Wave<'a> {
     pub(super) fn cross_lane(&self, inst: &Instruction) -> Lifted {
@@ -13,8 +13,13 @@ impl<'a> Wave<'a> {
             Address::Shared(vector) => vector,
             _ => Operand::Null,
         };
-        let addressed_lane =
-            || self.within_32((self.word(vector) + i64::from(inst.immediate)) >> 2);
+        let addressed_lane = || {
+            let index = (self.word(vector) + i64::from(inst.immediate)) >> 2;
+            match self.code.family.registers.permutes_whole_wave {
+                true => index & i64::from(self.size - 1),
+                false => self.within_32(index),
+            }
+        };
         let result = match inst.opcode.op {
             Op::ReadFirstLane => self.first_lane(self.exec.get(), self.word(a)),
             Op::ReadLane => self.raw(a).binary(ir::Op::ReadLane, self.uniform(b)?),
@@ -27,6 +32,15 @@ impl<'a> Wave<'a> {
             Op::Permlane64 => self.raw(a).binary(ir::Op::Shuffle, self.lane() ^ 32),
             Op::Swizzle => self.shuffle_active(vector, self.swizzled_lane(inst.immediate.into())),
             Op::PermuteBackward => self.shuffle_active(a, addressed_lane()),
+            Op::PermuteBackwardInactive => self.raw(a).binary(ir::Op::Shuffle, addressed_lane()),
+            Op::PermlaneSwap(group) => {
+                let (lane, group) = (self.lane(), i64::from(group));
+                let is_odd = (lane & group).ne(0);
+                let given = is_odd.select(self.raw(inst.dst), self.raw(a));
+                let taken = given.binary(ir::Op::Shuffle, lane ^ group);
+                self.write(a, is_odd.select(self.word(a), taken));
+                is_odd.select(taken, self.word(inst.dst))
+            }
             Op::PermuteForward => {
                 // Of the lanes that send to one place, the highest wins.
                 let (data, target) = (self.word(a), self.exec.get().select(addressed_lane(), -1));
@@ -65,6 +79,13 @@ impl<'a> Wave<'a> {
             DppControl::RotateRight(distance) => in_row(lane - i64::from(distance)),
             DppControl::Share(index) => in_row(lane.like(i64::from(index))),
             DppControl::Xor(mask) => lane ^ i64::from(mask),
+            DppControl::WaveShift(distance) => {
+                let source = lane + i64::from(distance);
+                return (source, source.lt(i64::from(self.size)));
+            }
+            DppControl::WaveRotate(distance) => (lane + i64::from(distance)) & 63,
+            DppControl::Broadcast15 => return ((lane & !15) - 1, lane.ge(16)),
+            DppControl::Broadcast31 => return (lane.like(31), lane.ge(32)),
             DppControl::Operands => lane,
         };
         (source, self.ir.truth(true))
@@ -104,9 +125,12 @@ impl<'a> Wave<'a> {
     pub(super) fn permlane16(&self, inst: &Instruction, cross: bool) -> Lifted<Expr<'a>> {
         let [data, low, high] = inst.src.map(|source| source.operand);
         let lane = self.lane();
-        let picks = lane.bit(3).select(self.word(high), self.word(low));
+        let pick = match inst.opcode.src[2] {
+            Ty::None => self.word(low),
+            _ => lane.bit(3).select(self.word(high), self.word(low)) >> ((lane & 7) << 2),
+        };
         let row = if cross { (lane ^ 16) & !15 } else { lane & !15 };
-        let source = row | ((picks >> ((lane & 7) << 2)) & 15);
+        let source = row | (pick & 15);
         Ok(self.read_other_lane(
             data,
             inst.dpp.ok_or(Unsupported)?,

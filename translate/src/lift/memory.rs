@@ -2,26 +2,39 @@
 
 mod buffer;
 mod place;
+mod transpose;
 
-use super::expr::Expr;
-use super::{Lifted, Unsupported, Wave};
+use ironstone_code_object::Feature;
+
+use super::convert::{bfloat16_to_float, float_to_bfloat16};
+use super::expr::{Expr, Values};
+use super::{Lifted, Unsupported, Wave, releases};
 use crate::assertion;
 use crate::decode::{Address, EXEC, Instruction, M0, Operand, UnusedBits};
-use crate::ir::{self, AtomicOp, FenceKind, Input, Space, Type};
-use crate::isa::operation::{Atomic, Op, Part, Scope, Ty};
+use crate::ir::{self, AtomicOp, FenceKind, HalfOp, Input, Space, Type};
+use crate::isa::operation::{Atomic, Element, Op, Part, Scope, Ty};
 use place::Place;
 
 /// A reserved word of `amd_queue_t` stands in for the hardware's barrier across workgroups. It
 /// starts as zero.
 const GRID_BARRIER_OFFSET: i64 = 0x58;
 
+/// The bits of GCN's `s_waitcnt` that say how many vector memory accesses may remain.
+const VMCNT: i32 = 0xc00f;
+
+/// RDNA 4's number for the workgroup's barrier. `s_barrier` has none.
+const WORKGROUP_BARRIER: i32 = -1;
+
 impl<'a> Wave<'a> {
     pub(super) fn synchronise(&self, inst: &Instruction) -> Lifted {
         let op = match inst.opcode.op {
             Op::Release => ir::Op::Fence(FenceKind::Release),
+            Op::WaitCounts if inst.immediate & VMCNT == 0 => releases::WAIT,
+            Op::WaitCounts => return Ok(()),
+            Op::Acquire(_) if inst.is_local => ir::Op::Fence(FenceKind::AcquireWorkgroup),
             Op::Acquire(Scope::Workgroup) => ir::Op::Fence(FenceKind::AcquireWorkgroup),
             Op::Acquire(Scope::Device) => ir::Op::Fence(FenceKind::Acquire),
-            Op::Barrier => ir::Op::Barrier,
+            Op::Barrier if matches!(inst.immediate, 0 | WORKGROUP_BARRIER) => ir::Op::Barrier,
             _ => return Err(Unsupported),
         };
         self.ir.emit(op, Type::Void, &[]);
@@ -49,13 +62,22 @@ impl<'a> Wave<'a> {
             ..place
         };
         match opcode.op {
+            _ if inst.to_shared => self.load_to_shared(inst, place),
             Op::Load(part) => self.load(inst, place, part),
+            Op::LoadTransposed(bits) if place.buffer.is_none() => {
+                self.load_transposed(inst, place, bits.into())
+            }
+            Op::LoadBlock | Op::StoreBlock if place.buffer.is_none() => {
+                self.move_block(inst, place)
+            }
             Op::ScalarBufferLoad => self.load(inst, place, Part::Whole),
             Op::LoadAddTid => self.load(inst, by_lane(), Part::Whole),
             Op::Store(Part::High) => {
                 place.store(opcode.src[0].bytes(), &[self.data(inst, 0)[0] >> 16])
             }
-            Op::Store(_) => place.store(opcode.src[0].bytes(), &self.data(inst, 0)),
+            Op::Store(_) | Op::ScalarBufferStore => {
+                place.store(opcode.src[0].bytes(), &self.data(inst, 0))
+            }
             Op::StoreAddTid => by_lane().store(4, &self.data(inst, 0)),
             Op::LoadPair(stride) => {
                 let bytes = opcode.dst.bytes() / 2;
@@ -104,7 +126,17 @@ impl<'a> Wave<'a> {
                     self.write(inst.dst.plus(index), marked.select(old, kept));
                 }
             }
-            Op::Atomic(atomic) => self.write(inst.dst, self.atomic(inst, place, atomic)),
+            Op::Atomic(atomic) | Op::ScalarBufferAtomic(atomic) => {
+                let old = self.atomic(inst, place, atomic);
+                let first = |word| self.first_lane(place.lanes, word);
+                match (inst.dst, old.ty()) {
+                    (Operand::Sgpr(_), Type::I64) => {
+                        self.write(inst.dst, first(old.low()).pack(first(old.high())))
+                    }
+                    (Operand::Sgpr(_), _) => self.write(inst.dst, first(old)),
+                    _ => self.write(inst.dst, old),
+                }
+            }
             Op::Append(up) => self.append(inst, place, up),
             _ => return Err(Unsupported),
         }
@@ -144,16 +176,22 @@ impl<'a> Wave<'a> {
         Ok(match inst.address {
             Address::None | Address::GlobalDataShare(_) => return Err(Unsupported),
             Address::Scalar { base, offset } => {
-                let place = if inst.opcode.op == Op::ScalarBufferLoad {
-                    in_buffer()?
-                } else {
-                    at(
+                let place = match inst.opcode.op {
+                    Op::ScalarBufferLoad | Op::ScalarBufferStore | Op::ScalarBufferAtomic(_) => {
+                        in_buffer()?
+                    }
+                    _ => at(
                         Space::Global,
                         self.pair(base) + self.word(offset).widen(false),
-                    )
+                    ),
+                };
+                // One lane writes for the wave.
+                let lanes = match inst.opcode.src[0] {
+                    Ty::None => self.ir.truth(true),
+                    _ => self.lane().eq(0),
                 };
                 Place {
-                    lanes: self.ir.truth(true),
+                    lanes,
                     align: 4,
                     ..place
                 }
@@ -213,7 +251,55 @@ impl<'a> Wave<'a> {
                 Part::Low => (0, 16),
                 Part::High => (16, 16),
             };
-            self.write_field(inst.dst.plus(index), field, UnusedBits::Preserve, word);
+            self.write_field(inst.dst.plus(index), field, self.beside_loaded_half(), word);
+        }
+    }
+
+    /// Registers with error correction are written whole, and Tensile's kernels count on the zeros.
+    pub(super) fn beside_loaded_half(&self) -> UnusedBits {
+        let target = self.code.object().target();
+        match target.processor().has_sramecc() && target.sramecc() != Feature::Off {
+            true => UnusedBits::Zeros,
+            false => UnusedBits::Preserve,
+        }
+    }
+
+    /// Each lane's data takes one word of shared memory, or four.
+    fn load_to_shared(&self, inst: &Instruction, from: Place<'a>) {
+        let ty = inst.opcode.dst;
+        let mut words = from.load(ty.bytes(), inst.coherent);
+        if ty.is_signed() {
+            words[0] = words[0].field(0, ty.bits(), true);
+        }
+        let stride = i64::from(4 * ty.registers().next_power_of_two());
+        let start = self.word(Operand::Sgpr(M0)) + i64::from(inst.immediate);
+        let to = Place {
+            space: Space::Shared,
+            address: start + self.lane() * stride,
+            lanes: from.lanes,
+            align: 1,
+            buffer: None,
+        };
+        to.store(4 * words.len() as u32, &words);
+    }
+
+    fn move_block(&self, inst: &Instruction, place: Place<'a>) {
+        for index in 0..32 {
+            let is_moved = self.word(Operand::Sgpr(M0)).bit(i64::from(index));
+            let place = Place {
+                lanes: place.lanes & is_moved,
+                ..place
+            }
+            .plus(4 * i64::from(index));
+            let register = inst.dst.plus(index);
+            match inst.opcode.op {
+                _ if is_moved.constant() == Some(0) => {}
+                Op::StoreBlock => place.store(4, &[self.word(inst.src[0].operand.plus(index))]),
+                _ => self.write(
+                    register,
+                    is_moved.select(place.load(4, inst.coherent)[0], self.word(register)),
+                ),
+            }
         }
     }
 
@@ -251,10 +337,27 @@ impl<'a> Wave<'a> {
             Atomic::CompareExchange => return place.atomic(AtomicOp::CompareSwap, &[a, b]),
             Atomic::SubFrom => return update(&|old| a - old),
             Atomic::SubClamped => return update(&|old| (old - a).unless(old.lt(a), 0)),
+            Atomic::SubIfFits => return update(&|old| old.unless(old.ge(a), old - a)),
+            Atomic::AddPacked(Element::Half) => {
+                return update(&|old| old.binary(ir::Op::HalfPair(HalfOp::Add), a));
+            }
+            Atomic::AddPacked(_) => {
+                let sum = |x, y| float_to_bfloat16(bfloat16_to_float(x) + bfloat16_to_float(y));
+                return update(&|old| sum(old, a).join(sum(old >> 16, a >> 16)));
+            }
             Atomic::MaskOr => return update(&|old| (old & !a) | b),
             Atomic::Wrap => return update(&|old| old.ge(a).select(old - a, old + b)),
         };
-        place.atomic(op, &[a])
+        let prefers_numbers = matches!(op, AtomicOp::FMin | AtomicOp::FMax)
+            && !self.code.family.arithmetic.has_ieee_mode;
+        place.atomic(
+            op,
+            &[if prefers_numbers {
+                a.unary(ir::Op::Quiet)
+            } else {
+                a
+            }],
+        )
     }
 
     /// Shared memory's adder flushes denormals as MODE says, which the IR's does not.
@@ -347,15 +450,19 @@ impl<'a> Wave<'a> {
         let Some(link) = image.checked_sub(1) else {
             return self.ir.input(Input::ImageBase);
         };
-        let entry = Place {
+        let words = self.scalar_load(self.ir.input(Input::LinkTable) + 8 * link as i64, 8);
+        words[0].pack(words[1])
+    }
+
+    pub(super) fn scalar_load(&self, address: Expr<'a>, bytes: u32) -> Values<'a> {
+        let place = Place {
             space: Space::Global,
-            address: self.ir.input(Input::LinkTable) + 8 * link as i64,
+            address,
             lanes: self.ir.truth(true),
             align: 4,
             buffer: None,
         };
-        let words = entry.load(8, false);
-        words[0].pack(words[1])
+        place.load(bytes, false)
     }
 
     /// The first active lane.

@@ -42,17 +42,30 @@ impl<'a> Wave<'a> {
     ) -> Option<Expr<'a>> {
         let (first, second) = match alu {
             _ if !ty.is_float() => return None,
-            Alu::Min => (Op::FMin, None),
-            Alu::Max => (Op::FMax, None),
-            Alu::Min3 | Alu::Median => (Op::FMin, Some(Op::FMin)),
-            Alu::Max3 => (Op::FMax, Some(Op::FMax)),
-            Alu::MinMax => (Op::FMin, Some(Op::FMax)),
-            Alu::MaxMin => (Op::FMax, Some(Op::FMin)),
+            Alu::Min | Alu::Minimum => (Op::FMin, None),
+            Alu::Max | Alu::Maximum => (Op::FMax, None),
+            Alu::Min3 | Alu::Minimum3 | Alu::Median => (Op::FMin, Some(Op::FMin)),
+            Alu::Max3 | Alu::Maximum3 => (Op::FMax, Some(Op::FMax)),
+            Alu::MinMax | Alu::MinimumMaximum => (Op::FMin, Some(Op::FMax)),
+            Alu::MaxMin | Alu::MaximumMinimum => (Op::FMax, Some(Op::FMin)),
             _ => return None,
         };
+        if let Alu::Minimum
+        | Alu::Maximum
+        | Alu::Minimum3
+        | Alu::Maximum3
+        | Alu::MinimumMaximum
+        | Alu::MaximumMinimum = alu
+        {
+            let source = |index: usize| self.flush_source(sources[index], ty);
+            let pick = |op, a: Expr<'a>, b| a.binary(op, b).unless(a.unordered(b), f64::NAN);
+            let result = pick(first, source(0), source(1));
+            return Some(second.map_or(result, |op| pick(op, result, source(2))));
+        }
         let is_ieee = self.mode_bit(IEEE);
         if second.is_none() && sources[0].value == sources[1].value {
-            let quieted = sources[0].unless_with(is_ieee, || quieted(sources[0], ty));
+            let quiets = is_ieee | i64::from(!self.code.family.arithmetic.has_ieee_mode);
+            let quieted = sources[0].unless_with(quiets, || quieted(sources[0], ty));
             return Some(self.flush_source(quieted, ty));
         }
         let operand = |index: usize| {

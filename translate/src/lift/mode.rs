@@ -75,6 +75,9 @@ fn pair_for(field: u32, ty: Ty) -> u32 {
 impl<'a> Wave<'a> {
     /// One bit of MODE: a constant, if it is known.
     pub(super) fn mode_bit(&self, bit: u32) -> Expr<'a> {
+        if !self.code.family.arithmetic.has_ieee_mode && matches!(bit, IEEE | DX10_CLAMP) {
+            return self.ir.truth(bit == DX10_CLAMP);
+        }
         let known = self.facts.get().mode;
         match [known.may_be_set, known.may_be_clear].map(|bits| bits >> bit & 1 != 0) {
             [true, true] => self.ir.get(self.registers.mode).bit(i64::from(bit)),
@@ -104,10 +107,7 @@ impl<'a> Wave<'a> {
         if !ty.is_float() {
             return value;
         }
-        value.unless_with(!self.keeps_denormal_sources(ty), || match ty {
-            Ty::F16 => value.unless(value.abs().lt(SMALLEST_NORMAL_HALF), value * 0.0),
-            _ => flush(value),
-        })
+        value.unless_with(!self.keeps_denormal_sources(ty), || flush_as(value, ty))
     }
 
     /// A rounded result: a float, or the bits of a half.
@@ -116,6 +116,14 @@ impl<'a> Wave<'a> {
             Ty::F16 => value.unless((value & 0x7c00).eq(0), value & 0x8000),
             _ => flush(value),
         })
+    }
+}
+
+/// A half is held as a single.
+pub(super) fn flush_as(value: Expr, ty: Ty) -> Expr {
+    match ty {
+        Ty::F16 => value.unless(value.abs().lt(SMALLEST_NORMAL_HALF), value * 0.0),
+        _ => flush(value),
     }
 }
 

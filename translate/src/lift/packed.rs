@@ -2,12 +2,12 @@
 
 use super::convert::{bfloat16_to_float, float_to_bfloat16};
 use super::expr::Expr;
-use super::integer::{differences, saturate};
+use super::integer::differences;
 use super::mode::flush;
 use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
 use crate::decode::{Instruction, Operand, Select, Source, UnusedBits};
-use crate::ir::{self, Dot, Factor, Layout, Matrix, MatrixForm, Op, Type};
+use crate::ir::{self, Dot, Op};
 use crate::isa::operation::Op::{Accumulate, PackedAccumulate, Vector};
 use crate::isa::operation::{Alu, Element, Part, Ty};
 
@@ -31,7 +31,36 @@ impl<'a> Wave<'a> {
         Ok(())
     }
 
-    pub(super) fn fma_mix(&self, inst: &Instruction, part: Part) -> Lifted {
+    /// `op_sel` picks a register of each pair, as it picks a half elsewhere.
+    pub(super) fn packed_pair(&self, inst: &Instruction, alu: Alu) -> Lifted {
+        let read = |source: Source, ty| {
+            let word = match (source.operand, source.select) {
+                (Operand::Integer(_), Select::Half(1)) => self.pair(source.operand).high(),
+                (Operand::Float(_), Select::Half(1)) => self.ir.word(0),
+                (operand, select) => self.word(operand.plus((select == Select::Half(1)).into())),
+            };
+            interpret(
+                word,
+                &Source {
+                    select: Select::Whole,
+                    ..source
+                },
+                ty,
+            )
+        };
+        for (at, half) in (0..).zip([lower, upper]) {
+            let result = if alu == Alu::Move {
+                read(inst.src[usize::from(at)], Ty::U32)
+            } else {
+                let args = [0, 1, 2].map(|index| read(half(inst.src[index]), Ty::F32));
+                self.finish(inst, self.apply(inst, alu, false, args)?)
+            };
+            self.write(inst.dst.plus(at), result);
+        }
+        Ok(())
+    }
+
+    pub(super) fn mix(&self, inst: &Instruction, alu: Alu, part: Part) -> Lifted {
         let args = [0, 1, 2].map(|index| {
             let source = &inst.src[index];
             let ty = if source.select == Select::Whole {
@@ -43,7 +72,7 @@ impl<'a> Wave<'a> {
         });
         let result = self.finish(
             inst,
-            float::apply(Alu::Mad, Ty::F32, args, self.rounding(Ty::F32))?,
+            float::apply(alu, Ty::F32, args, self.rounding(Ty::F32))?,
         );
         let select = match part {
             Part::Whole => Select::Whole,
@@ -54,7 +83,8 @@ impl<'a> Wave<'a> {
         Ok(())
     }
 
-    pub(super) fn dot(&self, inst: &Instruction, element: Element) -> Expr<'a> {
+    pub(super) fn dot(&self, inst: &Instruction, elements: [Element; 2]) -> Expr<'a> {
+        let element = elements[0];
         let ty = if element == Element::Half {
             Ty::F16
         } else {
@@ -72,7 +102,7 @@ impl<'a> Wave<'a> {
                 _ => word,
             }
         });
-        let [left, right] = factor_elements(inst, element);
+        let [left, right] = [0, 1].map(|index| self.element_type(elements[index], inst.src[index]));
         let dot = Dot {
             left,
             right,
@@ -82,7 +112,7 @@ impl<'a> Wave<'a> {
             let operands = [factors[0], factors[1], accumulator];
             self.ir.emit(Op::Dot(dot), dot.ty(), &operands)
         };
-        match (self.addend(inst, 0), inst.opcode.dst) {
+        match (self.addend(inst.src[2], inst.opcode.dst), inst.opcode.dst) {
             // With a `bf16` result, it takes and gives no denormals.
             (addend, Ty::U16) => float_to_bfloat16(flush(sum(flush(bfloat16_to_float(addend))))),
             (addend, _) => sum(addend),
@@ -109,11 +139,10 @@ impl<'a> Wave<'a> {
         }
     }
 
-    /// Register `at` of what a sum of products is added to. Only a float takes modifiers, and an
-    /// inline constant is the same in either half.
-    fn addend(&self, inst: &Instruction, at: u16) -> Expr<'a> {
-        let (source, ty) = (inst.src[2], inst.opcode.dst);
-        let operand = source.operand.plus(at);
+    /// What a sum of products is added to. Only a float takes modifiers, and an inline constant is
+    /// the same in either half.
+    pub(super) fn addend(&self, source: Source, ty: Ty) -> Expr<'a> {
+        let operand = source.operand;
         let select = match operand {
             _ if ty.bytes() == 4 => Select::Whole,
             // A `bf16` is the top of a single.
@@ -144,77 +173,24 @@ impl<'a> Wave<'a> {
         }
     }
 
-    pub(super) fn matrix(&self, inst: &Instruction, element: Element) {
-        let dst = inst.opcode.dst;
-        let [rows, columns] = factor_elements(inst, element);
-        let matrix = Matrix {
-            layout: if self.size == 32 {
-                Layout::Rdna3Wave32
-            } else {
-                Layout::Rdna3Wave64
-            },
-            side: 16,
-            depth: 16,
-            blocks: 1,
-            rows,
-            columns,
-            form: MatrixForm::Dense,
-        };
-        let mut operands = Vec::new();
-        for (source, is_for_own_lane) in [(inst.src[0], false), (inst.src[1], true)] {
-            operands.extend((0..matrix.words(Factor::A) as u16).map(|at| {
-                let word = match source.operand.plus(at) {
-                    register if is_for_own_lane => self.word(register),
-                    register => self.raw(register),
-                };
-                if rows.is_float() {
-                    with_negated_halves(word, source)
-                } else {
-                    word
-                }
-            }));
-        }
-        let count = matrix.sums();
-        let addends = Vec::from_iter((0..count as u16).map(|at| self.addend(inst, at)));
-        // The products of integers cannot overflow by themselves.
-        let saturates = inst.clamp && !rows.is_float();
-        operands.extend(addends.iter().map(|&addend| match dst {
-            _ if saturates => addend.like(0),
-            Ty::U16 => bfloat16_to_float(addend).bits(),
-            _ => addend.bits(),
-        }));
-        let sums = (self.ir).emit(Op::Matrix(matrix), Type::Words(count as u8), &operands);
-        let select = match dst.bytes() {
-            2 => inst.src[2].select,
-            _ => Select::Whole,
-        };
-        for (at, addend) in (0..).zip(addends) {
-            let sum = match (sums.to(Op::Word(at), Type::I32), dst) {
-                (sum, _) if saturates => saturate(sum.widen(true) + addend.widen(true), dst),
-                (sum, Ty::U16) => float_to_bfloat16(sum.float()),
-                (sum, _) if rows.is_float() => sum.float(),
-                (sum, _) => sum,
-            };
-            let (register, sum) = (inst.dst.plus(at.into()), self.finish(inst, sum));
-            self.write_field(register, select.field(), UnusedBits::Preserve, sum);
-        }
-    }
-}
-
-fn twice(half: Expr) -> Expr {
-    half.join(half)
-}
-
-/// What the first two sources are packed with.
-fn factor_elements(inst: &Instruction, element: Element) -> [ir::Element; 2] {
-    [0, 1].map(|index| {
+    /// What `source` is packed with.
+    pub(super) fn element_type(&self, element: Element, source: Source) -> ir::Element {
+        let [fp8, bf8] = self.code.family.arithmetic.byte_floats;
         let (width, is_signed) = match element {
+            Element::Double => return ir::Element::Double,
+            Element::Single => return ir::Element::Single,
+            Element::Tf32 => return ir::Element::Tf32,
             Element::Half => return ir::Element::Half,
             Element::BFloat16 => return ir::Element::BFloat16,
+            Element::Fp8 | Element::Chosen => return fp8,
+            Element::Bf8 => return bf8,
+            Element::Fp6 => return ir::Element::E2M3,
+            Element::Bf6 => return ir::Element::E3M2,
+            Element::Fp4 => return ir::Element::E2M1,
             Element::Signed(width) => (width, true),
             Element::Unsigned(width) => (width, false),
             // For these integers, `neg` says that they are signed.
-            Element::SignedIfNeg(width) => (width, inst.src[index].neg),
+            Element::SignedIfNeg(width) => (width, source.neg),
         };
         match (width, is_signed) {
             (4, true) => ir::Element::I4,
@@ -224,7 +200,11 @@ fn factor_elements(inst: &Instruction, element: Element) -> [ir::Element; 2] {
             (_, true) => ir::Element::I16,
             (_, false) => ir::Element::U16,
         }
-    })
+    }
+}
+
+fn twice(half: Expr) -> Expr {
+    half.join(half)
 }
 
 /// A dot product's factor: `op_sel` picks each half, and 16-bit elements take `abs` and `neg`.
@@ -254,7 +234,7 @@ fn flush_bfloat16_pair(word: Expr) -> Expr {
     word & ((normals - (normals >> 15)) | SIGNS)
 }
 
-fn with_negated_halves(word: Expr, source: Source) -> Expr {
+pub(super) fn with_negated_halves(word: Expr, source: Source) -> Expr {
     match i64::from(source.neg) << 15 | i64::from(source.upper_neg) << 31 {
         0 => word,
         signs => word ^ signs,

@@ -5,13 +5,17 @@ use std::cell::RefCell;
 use super::Wave;
 use super::convert::{float_to_half, half_to_float};
 use super::expr::{Emitter, Expr};
-use crate::decode::{EXEC, Operand, Source, UnusedBits, VCC};
+use crate::decode::{EXEC, FIRST_AGPR, Operand, Source, UnusedBits, VCC};
 use crate::ir::{Op, PRIVATE_APERTURE, SHARED_APERTURE, Type, Value, Variable};
 use crate::isa::operation::Ty;
 
 /// The widest tuple of registers. The files have room for it past their end, so that no operand
 /// can name a register that is not there.
 pub(super) const WIDEST_TUPLE: u16 = 32;
+
+/// Past the vector and accumulation registers lies a tuple for each operand of an instruction, which
+/// stands in for one that is indexed.
+pub(super) const FIRST_TEMPORARY: u16 = 2 * FIRST_AGPR + 2 * WIDEST_TUPLE;
 
 const INLINE_FLOATS: [f64; 9] = [
     0.5,
@@ -43,7 +47,7 @@ impl Registers {
         };
         Registers {
             sgprs: file(128),
-            vgprs: file(256),
+            vgprs: file(FIRST_TEMPORARY + 4 * WIDEST_TUPLE),
             scc: ir.variable(Type::Bool),
             mode: ir.variable(Type::I32),
             pending: RefCell::default(),
@@ -117,6 +121,14 @@ impl<'a> Wave<'a> {
             .iter()
             .rfind(|write| Some(write.0) == self.variable(operand));
         written.map_or_else(|| self.raw(operand), |write| self.ir.wrap(write.1))
+    }
+
+    /// The same, for the use of the active lane that holds it.
+    fn own_latest(&self, operand: Operand) -> Expr<'a> {
+        match operand {
+            Operand::Vgpr(_) => self.active(self.latest(operand)),
+            _ => self.latest(operand),
+        }
     }
 
     fn variable(&self, operand: Operand) -> Option<Variable> {
@@ -239,7 +251,7 @@ impl<'a> Wave<'a> {
         self.write(
             operand,
             if keeps_others {
-                (self.word(operand) & others) | placed
+                (self.own_latest(operand) & others) | placed
             } else {
                 placed
             },

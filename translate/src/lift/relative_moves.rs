@@ -1,16 +1,47 @@
-//! `s_movrel*`, `v_movrel*` and `v_swaprel`, which add M0 to a register number.
+//! `s_movrel*`, `v_movrel*`, `v_swaprel` and GCN's indexing mode, which add M0 to a register number.
 //!
 //! Registers are SSA values, so an index that is not constant becomes a choice among all the
 //! registers that it could name. Out of range, a source is register 0 and a write is dropped.
 
-use super::Wave;
 use super::expr::{Expr, Values};
-use super::registers::WIDEST_TUPLE;
-use crate::decode::{Instruction, M0, Operand, VCC};
-use crate::isa::operation::Relative;
+use super::registers::{FIRST_TEMPORARY, WIDEST_TUPLE};
+use super::{Lifted, Unsupported, Wave};
+use crate::decode::{Address, Instruction, M0, Operand, Select, VCC};
+use crate::isa::operation::{Alu, Indexing, Op, Relative};
 
 /// This many registers are told apart by selection, and more by a branch.
 const SELECTED_AT_ONCE: usize = 8;
+
+/// Where M0 says which operands are indexed.
+const OPERANDS_IN_M0: i64 = 12;
+
+/// Which operands of vector instructions have M0 added to their register number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum IndexedOperands {
+    #[default]
+    None,
+    /// A bit for each source, and then one for the destination.
+    These(u8),
+    Unknown,
+}
+
+impl IndexedOperands {
+    pub fn meet(self, other: Self) -> Self {
+        if self == other { self } else { Self::Unknown }
+    }
+
+    pub fn after(self, inst: &Instruction) -> Self {
+        match (inst.opcode.op, self) {
+            (Op::Indexing(Indexing::On), _)
+            | (Op::Indexing(Indexing::SetOperands), Self::These(_)) => {
+                Self::These(inst.immediate as u8 & 15)
+            }
+            (Op::Indexing(Indexing::Off), _) => Self::None,
+            (_, Self::These(_)) if inst.dst == Operand::Sgpr(M0) => Self::Unknown,
+            _ => self,
+        }
+    }
+}
 
 /// A register, and the index that names it.
 type Candidate = (i64, Operand);
@@ -31,6 +62,85 @@ impl<'a> Wave<'a> {
             let [from, to] = self.indexed_operands(inst, relative, word);
             self.write_indexed(&to, self.read_indexed(&from));
         }
+    }
+
+    pub(super) fn change_indexing(&self, change: Indexing, index: Expr<'a>, operands: i32) {
+        let mask = match change {
+            Indexing::On => 0xf0ff,
+            Indexing::SetIndex => 0xff,
+            Indexing::SetOperands => 0xf000,
+            Indexing::Off => return,
+        };
+        let (m0, new) = (
+            Operand::Sgpr(M0),
+            (index & 0xff) | i64::from(operands & 15) << OPERANDS_IN_M0,
+        );
+        self.write(m0, (self.word(m0) & !mask) | (new & mask));
+    }
+
+    /// Runs an instruction on temporary registers in place of those that are indexed.
+    pub(super) fn with_indexing(
+        &self,
+        inst: &Instruction,
+        run: impl FnOnce(&Instruction) -> Lifted,
+    ) -> Lifted {
+        let [a, b, c] = inst.src.map(|source| source.operand);
+        let is_vector = |operand: &Operand| matches!(operand, Operand::Vgpr(_));
+        let flags = match self.facts.get().indexed {
+            IndexedOperands::None => return run(inst),
+            _ if inst.address != Address::None || ![a, b, c, inst.dst].iter().any(is_vector) => {
+                return run(inst);
+            }
+            IndexedOperands::These(flags)
+                if !matches!(inst.opcode.op, Op::Matrix(_) | Op::PackedPair(_) | Op::Swap) =>
+            {
+                flags
+            }
+            _ => return Err(Unsupported),
+        };
+        let index = self.word(Operand::Sgpr(M0)) & 0xff;
+        let temporary =
+            |position: usize| Operand::Vgpr(FIRST_TEMPORARY + position as u16 * WIDEST_TUPLE);
+        let is_indexed =
+            |position: usize, operand| flags >> position & 1 != 0 && is_vector(&operand);
+        let fetch = |position, operand, count| {
+            for word in 0..count {
+                let value = self.read_indexed(&self.indexed(operand, word, index));
+                self.write_raw(temporary(position).plus(word), value);
+                self.commit();
+            }
+            temporary(position)
+        };
+        let (mut direct, opcode) = (inst.clone(), inst.opcode);
+        for (position, source) in direct.src.iter_mut().enumerate() {
+            if is_indexed(position, source.operand) {
+                source.operand = fetch(position, source.operand, opcode.src[position].registers());
+            }
+        }
+        if !is_indexed(3, inst.dst) {
+            return run(&direct);
+        }
+        let is_overwritten = opcode.op == Op::Vector(Alu::Move)
+            && inst.dst_select == Select::Whole
+            && inst.dpp.is_none();
+        direct.dst = fetch(
+            3,
+            inst.dst,
+            if is_overwritten {
+                0
+            } else {
+                opcode.dst.registers()
+            },
+        );
+        run(&direct)?;
+        self.commit();
+        for word in 0..opcode.dst.registers() {
+            self.write_indexed(
+                &self.indexed(inst.dst, word, index),
+                self.word(direct.dst.plus(word)),
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn swap_relative(&self, inst: &Instruction) {

@@ -169,7 +169,9 @@ fn walk(
         let assumed_target = assumed.map(|offset| (pointer, offset));
         let facts = state.facts(&inst);
         state.step(code.object(), end, &inst);
-        if !matches!(inst.opcode.op, Op::Nop | Op::Flow(_)) {
+        // A wait for the stores follows a write-back that stays in the workgroup.
+        let is_local_write_back = inst.opcode.op == Op::Release && inst.is_local;
+        if !matches!(inst.opcode.op, Op::Nop | Op::Flow(_)) && !is_local_write_back {
             steps.push(Step {
                 address,
                 inst,
@@ -258,7 +260,9 @@ fn drop_implied_fences(block: &mut CodeBlock, is_entry: bool) {
                     || (returns && index + 1 == steps.len())
                     || is_barrier(steps[index..].iter().find(orders))
             }
-            Op::Acquire(Scope::Workgroup) => is_barrier(steps[..index].iter().rfind(orders)),
+            Op::Acquire(scope) if scope == Scope::Workgroup || steps[index].inst.is_local => {
+                is_barrier(steps[..index].iter().rfind(orders))
+            }
             _ => false,
         })
         .collect();

@@ -25,7 +25,9 @@ impl HardwareField {
     const FLAT_SCRATCH_LOW: u32 = 20;
     const FLAT_SCRATCH_HIGH: u32 = 21;
     const PLACE: [u32; 3] = [4, 23, 24];
+    const SCHEDULING: u32 = 26;
     const CYCLES: u32 = 29;
+    const CYCLES_HIGH: u32 = 30;
 
     pub fn of(inst: &Instruction) -> Self {
         let bits = inst.immediate as u32;
@@ -149,6 +151,7 @@ impl<'a> Wave<'a> {
             }
             Op::SetRoundMode => set_mode(FP_ROUND, self.ir.word(inst.immediate as u32))?,
             Op::SetDenormMode => set_mode(FP_DENORM, self.ir.word(inst.immediate as u32))?,
+            Op::Indexing(change) => self.change_indexing(change, a, inst.immediate),
             Op::Sleep => _ = self.ir.emit(ir::Op::Sleep, Type::Void, &[]),
             // A compute wave's messages raise an interrupt or release its registers early. The
             // host polls what the interrupt would announce.
@@ -163,6 +166,7 @@ impl<'a> Wave<'a> {
     }
 
     fn hardware_register(&self, field: HardwareField) -> Lifted<Expr<'a>> {
+        let cycle_bits = self.code.family.registers.cycle_bits;
         let whole = match field.register {
             HardwareField::MODE => self.ir.get(self.registers.mode),
             HardwareField::STATUS => {
@@ -171,7 +175,8 @@ impl<'a> Wave<'a> {
                 self.scc().count() | (execz << 9) | (vccz << 10)
             }
             HardwareField::APERTURES => self.ir.word(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
-            HardwareField::CYCLES => self.clock().low() & 0xf_ffff,
+            HardwareField::CYCLES => self.clock().low().field(0, cycle_bits.min(32), false),
+            HardwareField::CYCLES_HIGH if cycle_bits > 32 => self.clock().high(),
             // The exception flags are not kept, so a kernel that reads them cannot be run.
             HardwareField::TRAP_STATUS if field.mask() & EXCEPTION_FLAGS != 0 => {
                 return Err(Unsupported);
@@ -198,6 +203,7 @@ impl<'a> Wave<'a> {
             // Private memory has no address here, and no exception flags are kept.
             HardwareField::FLAT_SCRATCH_LOW
             | HardwareField::FLAT_SCRATCH_HIGH
+            | HardwareField::SCHEDULING
             | HardwareField::TRAP_STATUS => {}
             _ => return Err(Unsupported),
         }

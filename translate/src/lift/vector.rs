@@ -6,7 +6,7 @@ use super::mode::{DX10_CLAMP, FP16_OVFL, IEEE, flush};
 use super::registers::interpret;
 use super::rounding::Rounding;
 use super::{Lifted, Unsupported, Wave, convert, division, float, halves};
-use crate::decode::{EXEC, Instruction, Operand, Source, VCC};
+use crate::decode::{EXEC, Instruction, Operand, Source, UnusedBits, VCC};
 use crate::ir;
 use crate::isa::operation::{
     Alu, Carry, Condition, EQ, GE, GT, LE, LT, NE, ORDERED, Op, Test, Ty, UNORDERED, Writes,
@@ -16,33 +16,33 @@ impl<'a> Wave<'a> {
     pub(super) fn vector(&self, inst: &Instruction) -> Lifted {
         let opcode = inst.opcode;
         let result = match opcode.op {
-            Op::Vector(Alu::Dot(element)) | Op::Accumulate(Alu::Dot(element)) => {
-                self.dot(inst, element)
-            }
+            op if let Some(elements) = op.dot_elements() => self.dot(inst, elements),
             Op::Vector(alu) | Op::Accumulate(alu) => {
                 self.apply(inst, alu, false, self.sources(inst))?
             }
             Op::Reversed(alu) => self.apply(inst, alu, true, self.sources(inst))?,
             Op::FmaLiteral(_) => self.apply(inst, Alu::Mad, false, self.sources(inst))?,
+            Op::MadLiteral(_) => self.apply(inst, Alu::MadUnfused, false, self.sources(inst))?,
+            Op::AccumulatorMove(..) => self.word(inst.src[0].operand),
+            Op::BitTable => integer::from_truth_table(inst.immediate as u8, self.sources(inst)),
+            Op::Pack(conversion) => return self.pack_floats(inst, conversion),
+            Op::Unpack(conversion) => return self.unpack_floats(inst, conversion),
+            Op::PackedPair(alu) => return self.packed_pair(inst, alu),
             Op::Packed(alu) | Op::PackedAccumulate(alu) => return self.packed(inst, alu, false),
             Op::PackedReversed(alu) => return self.packed(inst, alu, true),
-            Op::FmaMix(part) => return self.fma_mix(inst, part),
-            Op::Matrix(element) => {
-                self.matrix(inst, element);
-                return Ok(());
-            }
+            Op::Mix(alu, part) => return self.mix(inst, alu, part),
+            Op::Matrix(product) => return self.matrix(inst, product),
             Op::MaskedQuadSad => {
                 self.masked_quad_sad(inst);
                 return Ok(());
             }
             Op::Permlane16(cross) => self.permlane16(inst, cross)?,
             Op::Compare(test, writes) => {
-                let dst = if writes == Writes::Exec {
-                    Operand::Sgpr(EXEC)
-                } else {
-                    inst.dst
-                };
-                self.write_mask(dst, self.test(inst, test));
+                let outcome = self.test(inst, test);
+                self.write_mask(inst.dst, outcome);
+                if writes != Writes::Destination {
+                    self.write_mask(Operand::Sgpr(EXEC), outcome);
+                }
                 return Ok(());
             }
             _ => self.with_mask_operand(inst, self.sources(inst))?,
@@ -115,7 +115,10 @@ impl<'a> Wave<'a> {
                 result
             }
             Op::Swap => {
-                self.write(inst.src[0].operand, self.word(inst.dst));
+                let (other, width) = (inst.src[0], opcode.dst.bits());
+                let own = self.word(inst.dst) >> i64::from(inst.dst_select.field().0);
+                let field = (other.select.field().0, width);
+                self.write_field(other.operand, field, UnusedBits::Preserve, own);
                 a
             }
             _ => return Err(Unsupported),
@@ -139,11 +142,15 @@ impl<'a> Wave<'a> {
         ty: Ty,
     ) -> Expr<'a> {
         match inst.dpp {
-            Some(dpp) if index == 0 && ty.bytes() <= 4 => interpret(
-                self.read_other_lane(source.operand, dpp, self.source_lane(dpp.lanes)),
-                source,
-                ty,
-            ),
+            Some(dpp) if index == 0 => {
+                let word =
+                    |operand| self.read_other_lane(operand, dpp, self.source_lane(dpp.lanes));
+                let bits = match ty.bytes() {
+                    8 => word(source.operand).pack(word(source.operand.plus(1))),
+                    _ => word(source.operand),
+                };
+                interpret(bits, source, ty)
+            }
             _ => self.read(source, ty),
         }
     }
@@ -232,9 +239,7 @@ impl<'a> Wave<'a> {
         }
         // Dot products and matrix products ignore the output modifiers and MODE's rounding and
         // denormal bits.
-        if let Op::Vector(Alu::Dot(_)) | Op::Accumulate(Alu::Dot(_)) | Op::Matrix(_) =
-            inst.opcode.op
-        {
+        if inst.opcode.op.dot_elements().is_some() || matches!(inst.opcode.op, Op::Matrix(_)) {
             return match ty {
                 Ty::F16 => self.round_to_half(result, Rounding::Nearest),
                 _ => result.bits(),
@@ -257,7 +262,7 @@ impl<'a> Wave<'a> {
         self.flush_result(result, ty).bits()
     }
 
-    fn round_to_half(&self, value: Expr<'a>, rounding: Rounding<'a>) -> Expr<'a> {
+    pub(super) fn round_to_half(&self, value: Expr<'a>, rounding: Rounding<'a>) -> Expr<'a> {
         const GREATEST_HALF: f64 = 65504.0;
         rounding.to_half(value.unless_with(self.mode_bit(FP16_OVFL), || {
             value.unless(

@@ -2,11 +2,13 @@
 
 use crate::isa::numbering::{ComparisonRun, Numbering, Run, runs};
 use crate::isa::operation::Ty::{F16, F32, F64, I16, I32, I64, U16, U32, U64};
+use crate::isa::operation::Writes;
 
 pub(in crate::isa) const NUMBERING: Numbering = Numbering {
     inherits: None,
     removed: &[],
     runs: RUNS,
+    cmpx: Writes::Exec,
     comparisons: COMPARISONS,
 };
 

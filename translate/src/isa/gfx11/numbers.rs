@@ -3,11 +3,13 @@
 use crate::isa::gfx10;
 use crate::isa::numbering::{ComparisonRun, Numbering, Run, runs};
 use crate::isa::operation::Ty::{F16, F32, F64, I16, I32, I64, U16, U32, U64};
+use crate::isa::operation::Writes;
 
 pub(in crate::isa) const NUMBERING: Numbering = Numbering {
     inherits: Some(&gfx10::NUMBERING),
     removed: REMOVED,
     runs: RUNS,
+    cmpx: Writes::Exec,
     comparisons: COMPARISONS,
 };
 
@@ -98,6 +100,7 @@ const RUNS: &[Run] = runs! {
          32: v_add_co_ci_u32 v_sub_co_ci_u32 v_subrev_co_ci_u32;
     }
     Vop1 {
+        102: v_swap_b16;
          28: v_mov_b16;
         103: v_permlane64_b32;
         105: v_not_b16 v_cvt_i32_i16 v_cvt_u32_u16;

@@ -2,7 +2,7 @@
 //! of data it has, so only the first is listed.
 
 use super::{Opcode, opcodes};
-use crate::isa::operation::{Atomic::*, Op::*};
+use crate::isa::operation::{Atomic::*, Element::*, Op::*};
 use crate::isa::operation::{ImageOp::*, Level::*};
 
 pub(super) const IMAGE: &[Opcode] = opcodes! {
@@ -35,4 +35,9 @@ pub(super) const IMAGE: &[Opcode] = opcodes! {
     image_atomic_fcmpswap      F32(F32, F32)        Atomic(CompareExchange);
     image_atomic_fmin          F32(F32)             Atomic(Min);
     image_atomic_fmax          F32(F32)             Atomic(Max);
+
+    // RDNA 4.
+    image_atomic_add_flt       F32(F32)             Atomic(Add);
+    image_atomic_pk_add_f16    U32(U32)             Atomic(AddPacked(Half));
+    image_atomic_pk_add_bf16   U32(U32)             Atomic(AddPacked(BFloat16));
 };

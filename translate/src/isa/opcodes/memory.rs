@@ -1,7 +1,7 @@
 //! The memory encodings. The sources listed are the data; the encoding gives the address.
 
 use super::{Opcode, opcodes};
-use crate::isa::operation::{Atomic::*, Op::*, Part::*};
+use crate::isa::operation::{Atomic::*, Element::*, Op::*, Part::*};
 use crate::isa::operation::{ImageOp::*, Packing::*};
 
 pub(super) const SMEM: &[Opcode] = opcodes! {
@@ -21,6 +21,94 @@ pub(super) const SMEM: &[Opcode] = opcodes! {
     s_dcache_inv               None()               Nop;
     s_atc_probe                None()               Nop;
     s_atc_probe_buffer         None()               Nop;
+
+    // GCN 5 and RDNA 1.
+    s_store_dword              None(U32)            Store(Whole);
+    s_buffer_store_dword       None(U32)            ScalarBufferStore;
+    s_scratch_load_dword       U32()                Unsupported;
+    s_scratch_store_dword      None(U32)            Unsupported;
+    s_store_dwordx2            None(U64)            Store(Whole);
+    s_buffer_store_dwordx2     None(U64)            ScalarBufferStore;
+    s_scratch_load_dwordx2     U64()                Unsupported;
+    s_scratch_store_dwordx2    None(U64)            Unsupported;
+    s_store_dwordx4            None(B128)           Store(Whole);
+    s_buffer_store_dwordx4     None(B128)           ScalarBufferStore;
+    s_scratch_load_dwordx4     B128()               Unsupported;
+    s_scratch_store_dwordx4    None(B128)           Unsupported;
+    s_atomic_swap              U32(U32)             Atomic(Exchange);
+    s_atomic_cmpswap           U32(U32, U32)        Atomic(CompareExchange);
+    s_atomic_add               U32(U32)             Atomic(Add);
+    s_atomic_sub               U32(U32)             Atomic(Sub);
+    s_atomic_smin              I32(I32)             Atomic(Min);
+    s_atomic_umin              U32(U32)             Atomic(Min);
+    s_atomic_smax              I32(I32)             Atomic(Max);
+    s_atomic_umax              U32(U32)             Atomic(Max);
+    s_atomic_and               U32(U32)             Atomic(And);
+    s_atomic_or                U32(U32)             Atomic(Or);
+    s_atomic_xor               U32(U32)             Atomic(Xor);
+    s_atomic_inc               U32(U32)             Atomic(Increment);
+    s_atomic_dec               U32(U32)             Atomic(Decrement);
+    s_atomic_swap_x2           U64(U64)             Atomic(Exchange);
+    s_atomic_cmpswap_x2        U64(U64, U64)        Atomic(CompareExchange);
+    s_atomic_add_x2            U64(U64)             Atomic(Add);
+    s_atomic_sub_x2            U64(U64)             Atomic(Sub);
+    s_atomic_smin_x2           I64(I64)             Atomic(Min);
+    s_atomic_umin_x2           U64(U64)             Atomic(Min);
+    s_atomic_smax_x2           I64(I64)             Atomic(Max);
+    s_atomic_umax_x2           U64(U64)             Atomic(Max);
+    s_atomic_and_x2            U64(U64)             Atomic(And);
+    s_atomic_or_x2             U64(U64)             Atomic(Or);
+    s_atomic_xor_x2            U64(U64)             Atomic(Xor);
+    s_atomic_inc_x2            U64(U64)             Atomic(Increment);
+    s_atomic_dec_x2            U64(U64)             Atomic(Decrement);
+    s_buffer_atomic_swap       U32(U32)             ScalarBufferAtomic(Exchange);
+    s_buffer_atomic_cmpswap    U32(U32, U32)        ScalarBufferAtomic(CompareExchange);
+    s_buffer_atomic_add        U32(U32)             ScalarBufferAtomic(Add);
+    s_buffer_atomic_sub        U32(U32)             ScalarBufferAtomic(Sub);
+    s_buffer_atomic_smin       I32(I32)             ScalarBufferAtomic(Min);
+    s_buffer_atomic_umin       U32(U32)             ScalarBufferAtomic(Min);
+    s_buffer_atomic_smax       I32(I32)             ScalarBufferAtomic(Max);
+    s_buffer_atomic_umax       U32(U32)             ScalarBufferAtomic(Max);
+    s_buffer_atomic_and        U32(U32)             ScalarBufferAtomic(And);
+    s_buffer_atomic_or         U32(U32)             ScalarBufferAtomic(Or);
+    s_buffer_atomic_xor        U32(U32)             ScalarBufferAtomic(Xor);
+    s_buffer_atomic_inc        U32(U32)             ScalarBufferAtomic(Increment);
+    s_buffer_atomic_dec        U32(U32)             ScalarBufferAtomic(Decrement);
+    s_buffer_atomic_swap_x2    U64(U64)             ScalarBufferAtomic(Exchange);
+    s_buffer_atomic_cmpswap_x2 U64(U64, U64)        ScalarBufferAtomic(CompareExchange);
+    s_buffer_atomic_add_x2     U64(U64)             ScalarBufferAtomic(Add);
+    s_buffer_atomic_sub_x2     U64(U64)             ScalarBufferAtomic(Sub);
+    s_buffer_atomic_smin_x2    I64(I64)             ScalarBufferAtomic(Min);
+    s_buffer_atomic_umin_x2    U64(U64)             ScalarBufferAtomic(Min);
+    s_buffer_atomic_smax_x2    I64(I64)             ScalarBufferAtomic(Max);
+    s_buffer_atomic_umax_x2    U64(U64)             ScalarBufferAtomic(Max);
+    s_buffer_atomic_and_x2     U64(U64)             ScalarBufferAtomic(And);
+    s_buffer_atomic_or_x2      U64(U64)             ScalarBufferAtomic(Or);
+    s_buffer_atomic_xor_x2     U64(U64)             ScalarBufferAtomic(Xor);
+    s_buffer_atomic_inc_x2     U64(U64)             ScalarBufferAtomic(Increment);
+    s_buffer_atomic_dec_x2     U64(U64)             ScalarBufferAtomic(Decrement);
+    s_dcache_wb                None()               Nop;
+    s_dcache_wb_vol            None()               Nop;
+    s_dcache_inv_vol           None()               Nop;
+    s_dcache_discard           None()               Nop;
+    s_dcache_discard_x2        None()               Nop;
+    s_get_waveid_in_workgroup  U32()                Unsupported;
+    // RDNA 4.
+    s_load_b96                 B96()                Load(Whole);
+    s_buffer_load_b96          B96()                ScalarBufferLoad;
+    s_load_i8                  I8()                 Load(Whole);
+    s_buffer_load_i8           I8()                 ScalarBufferLoad;
+    s_load_u8                  U8()                 Load(Whole);
+    s_buffer_load_u8           U8()                 ScalarBufferLoad;
+    s_load_i16                 I16()                Load(Whole);
+    s_buffer_load_i16          I16()                ScalarBufferLoad;
+    s_load_u16                 U16()                Load(Whole);
+    s_buffer_load_u16          U16()                ScalarBufferLoad;
+    s_prefetch_inst            None()               Nop;
+    s_prefetch_inst_pc_rel     None()               Nop;
+    s_prefetch_data            None()               Nop;
+    s_buffer_prefetch_data     None()               Nop;
+    s_prefetch_data_pc_rel     None()               Nop;
 };
 
 pub(super) const DS: &[Opcode] = opcodes! {
@@ -145,6 +233,24 @@ pub(super) const DS: &[Opcode] = opcodes! {
     ds_nop                     None()               Nop;
     ds_condxchg32_rtn_b64      U64(U64)             ConditionalExchange;
     ds_bvh_stack_rtn_b32       U32(U32, B128)       Unsupported;
+
+    // CDNA.
+    ds_add_f64                 None(F64)            Atomic(Add);
+    ds_add_rtn_f64             F64(F64)             Atomic(Add);
+    ds_pk_add_f16              None(U32)            Atomic(AddPacked(Half));
+    ds_pk_add_bf16             None(U32)            Atomic(AddPacked(BFloat16));
+    ds_pk_add_rtn_f16          U32(U32)             Atomic(AddPacked(Half));
+    ds_pk_add_rtn_bf16         U32(U32)             Atomic(AddPacked(BFloat16));
+    ds_read_b64_tr_b4          U64()                LoadTransposed(4);
+    ds_read_b96_tr_b6          B96()                LoadTransposed(6);
+    ds_read_b64_tr_b8          U64()                LoadTransposed(8);
+    ds_read_b64_tr_b16         U64()                LoadTransposed(16);
+    // RDNA 4.
+    ds_cond_sub_u32            None(U32)            Atomic(SubIfFits);
+    ds_cond_sub_rtn_u32        U32(U32)             Atomic(SubIfFits);
+    ds_sub_clamp_u32           None(U32)            Atomic(SubClamped);
+    ds_sub_clamp_rtn_u32       U32(U32)             Atomic(SubClamped);
+    ds_bpermute_fi_b32         U32(U32)             PermuteBackwardInactive;
 };
 
 pub(super) const VMEM: &[Opcode] = opcodes! {
@@ -206,6 +312,28 @@ pub(super) const VMEM: &[Opcode] = opcodes! {
     atomic_fmax_x2             F64(F64)             Atomic(Max);
     atomic_csub                U32(U32)             Atomic(SubClamped);
     atomic_add_f32             F32(F32)             Atomic(Add);
+
+    // CDNA.
+    atomic_add_f64             F64(F64)             Atomic(Add);
+    atomic_pk_add_f16          U32(U32)             Atomic(AddPacked(Half));
+    atomic_pk_add_bf16         U32(U32)             Atomic(AddPacked(BFloat16));
+    load_lds_ubyte             U8()                 LoadToShared;
+    load_lds_sbyte             I8()                 LoadToShared;
+    load_lds_ushort            U16()                LoadToShared;
+    load_lds_sshort            I16()                LoadToShared;
+    load_lds_dword             U32()                LoadToShared;
+    load_lds_dwordx3           B96()                LoadToShared;
+    load_lds_dwordx4           B128()               LoadToShared;
+    // RDNA 4.
+    inv                        None()               Nop;
+    wb                         None()               Nop;
+    wbinv                      None()               Nop;
+    atomic_cond_sub_u32        U32(U32)             Atomic(SubIfFits);
+    atomic_ordered_add_b64     U64(U64)             Unsupported;
+    load_block                 B1024()              LoadBlock;
+    store_block                None(B1024)          StoreBlock;
+    load_tr_b64                U64()                LoadTransposed(8);
+    load_tr_b128               B128()               LoadTransposed(16);
 };
 
 pub(super) const BUFFER: &[Opcode] = opcodes! {
@@ -229,4 +357,10 @@ pub(super) const BUFFER: &[Opcode] = opcodes! {
     store_format_d16_xyzw      None(U32)            Image(WriteElement(4, Halves));
     load_format_d16_hi_x       U32()                Image(ReadElement(1, HighHalf));
     store_format_d16_hi_x      None(U32)            Image(WriteElement(1, HighHalf));
+
+    // GCN 5 and CDNA.
+    wbinvl1                    None()               Nop;
+    wbinvl1_vol                None()               Nop;
+    wbl2                       None()               Nop;
+    invl2                      None()               Nop;
 };

@@ -2,8 +2,8 @@
 
 use super::{Opcode, opcodes};
 use crate::isa::operation::{
-    Alu::*, Carry::*, Condition, EQ, Flag, Flow::*, GE, GT, LE, LT, Logic::*, NE, Op::*, Part::*,
-    Relative, Scc::*, Ty,
+    Alu::*, Carry::*, Condition, EQ, Flag, Flow::*, GE, GT, Indexing::*, LE, LT, Logic::*, NE,
+    Op::*, Part::*, Relative, Scc::*, Ty,
 };
 
 pub(super) const SOP2: &[Opcode] = opcodes! {
@@ -76,6 +76,18 @@ pub(super) const SOP2: &[Opcode] = opcodes! {
     s_max_f16                  F16(F16, F16)        Scalar(Max, Keep);
     s_mul_f16                  F16(F16, F16)        Scalar(Mul, Keep);
     s_fmac_f16                 F16(F16, F16, F16)   Accumulate(Mad);
+
+    // GCN 5.
+    s_cbranch_g_fork           None(U64, U64)       Unsupported;
+    s_rfe_restore_b64          None(U64, U32)       Unsupported;
+    // RDNA 4.
+    s_minimum_f32              F32(F32, F32)        Scalar(Minimum, Keep);
+    s_maximum_f32              F32(F32, F32)        Scalar(Maximum, Keep);
+    s_minimum_f16              F16(F16, F16)        Scalar(Minimum, Keep);
+    s_maximum_f16              F16(F16, F16)        Scalar(Maximum, Keep);
+    s_add_nc_u64               U64(U64, U64)        Scalar(Add, Keep);
+    s_sub_nc_u64               U64(U64, U64)        Scalar(Sub, Keep);
+    s_mul_u64                  U64(U64, U64)        Scalar(Mul, Keep);
 };
 
 pub(super) const SOPK: &[Opcode] = opcodes! {
@@ -106,6 +118,9 @@ pub(super) const SOPK: &[Opcode] = opcodes! {
     s_waitcnt_lgkmcnt          None()               Nop;
     s_subvector_loop_begin     None()               Unsupported;
     s_subvector_loop_end       None()               Unsupported;
+
+    // GCN 5.
+    s_cbranch_i_fork           None()               Unsupported;
 };
 
 pub(super) const SOP1: &[Opcode] = opcodes! {
@@ -193,6 +208,18 @@ pub(super) const SOP1: &[Opcode] = opcodes! {
     s_floor_f16                F16(F16)             Scalar(Floor, Keep);
     s_trunc_f16                F16(F16)             Scalar(Truncate, Keep);
     s_rndne_f16                F16(F16)             Scalar(RoundEven, Keep);
+
+    // GCN 5.
+    s_cbranch_join             None(U32)            Unsupported;
+    s_set_gpr_idx_idx          None(U32)            Indexing(SetIndex);
+    // RDNA 4. A wave is taken to arrive at a barrier when it waits there.
+    s_barrier_signal           None(U32)            Nop;
+    s_barrier_signal_isfirst   None(U32)            Unsupported;
+    s_get_barrier_state        U32(U32)             Unsupported;
+    s_barrier_init             None(U32)            Unsupported;
+    s_barrier_join             None(U32)            Unsupported;
+    s_alloc_vgpr               None(U32)            Unsupported;
+    s_sleep_var                None(U32)            Sleep;
 };
 
 pub(super) const SOPC: &[Opcode] = opcodes! {
@@ -244,6 +271,10 @@ pub(super) const SOPC: &[Opcode] = opcodes! {
     s_cmp_nle_f16              None(F16, F16)       ScalarCompare(Condition(12));
     s_cmp_neq_f16              None(F16, F16)       ScalarCompare(Condition(13));
     s_cmp_nlt_f16              None(F16, F16)       ScalarCompare(Condition(14));
+
+    // GCN 5.
+    s_setvskip                 None(U32, U32)       Unsupported;
+    s_set_gpr_idx_on           None(U32)            Indexing(On);
 };
 
 pub(super) const SOPP: &[Opcode] = opcodes! {
@@ -291,4 +322,20 @@ pub(super) const SOPP: &[Opcode] = opcodes! {
 
     // From gfx1150 on.
     s_singleuse_vdst           None()               Nop;
+
+    // GCN 5.
+    s_set_gpr_idx_off          None()               Indexing(Off);
+    s_set_gpr_idx_mode         None()               Indexing(SetOperands);
+    // RDNA 4.
+    s_barrier_wait             None()               Barrier;
+    s_barrier_leave            None()               Unsupported;
+    s_wait_loadcnt             None()               Nop;
+    s_wait_storecnt            None()               Nop;
+    s_wait_samplecnt           None()               Nop;
+    s_wait_bvhcnt              None()               Nop;
+    s_wait_expcnt              None()               Nop;
+    s_wait_dscnt               None()               Nop;
+    s_wait_kmcnt               None()               Nop;
+    s_wait_loadcnt_dscnt       None()               Nop;
+    s_wait_storecnt_dscnt      None()               Nop;
 };

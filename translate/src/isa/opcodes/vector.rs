@@ -2,7 +2,8 @@
 
 use super::{Opcode, opcodes};
 use crate::isa::operation::{
-    Alu::*, Carry::*, Cube::*, Element::*, Flow::Invalid, Logic::*, Op::*, Part::*, Relative, Ty,
+    Alu::*, Carry::*, Cube::*, Element::*, Flow::Invalid, Logic::*, Op::*, Part::*, Relative, Scc,
+    Ty,
 };
 
 pub(super) const VOP2: &[Opcode] = opcodes! {
@@ -54,6 +55,20 @@ pub(super) const VOP2: &[Opcode] = opcodes! {
     v_cvt_pkrtz_f16_f32        U32(F32, F32)        Vector(PackConverted(Ty::F16));
     v_ldexp_f16                F16(F16, I16)        Vector(Ldexp);
     v_pk_fmac_f16              F16(F16, F16, F16)   PackedAccumulate(Mad);
+
+    // GCN 5, CDNA and RDNA 1.
+    v_mac_f32                  F32(F32, F32, F32)   Accumulate(MadUnfused);
+    v_mac_f16                  F16(F16, F16, F16)   Accumulate(MadUnfused);
+    v_madmk_f32                F32(F32, F32, F32)   MadLiteral(1);
+    v_madmk_f16                F16(F16, F16, F16)   MadLiteral(1);
+    v_madak_f32                F32(F32, F32, F32)   MadLiteral(2);
+    v_madak_f16                F16(F16, F16, F16)   MadLiteral(2);
+    v_mac_legacy_f32           F32(F32, F32, F32)   Accumulate(MadUnfusedLegacy);
+    v_subrev_u16               U16(U16, U16)        Reversed(Sub);
+    v_fmac_f64                 F64(F64, F64, F64)   Accumulate(Mad);
+    v_dot2c_i32_i16            I32(U32, U32, I32)   Accumulate(Dot(Signed(16)));
+    v_dot8c_i32_i4             I32(U32, U32, I32)   Accumulate(Dot(Signed(4)));
+    v_dot2c_f32_bf16           F32(U32, U32, F32)   Accumulate(Dot(BFloat16));
 };
 
 pub(super) const VOP1: &[Opcode] = opcodes! {
@@ -141,8 +156,19 @@ pub(super) const VOP1: &[Opcode] = opcodes! {
     v_movrelsd_2_b32           U32(U32)             MoveRelative(Relative::Split);
     v_sat_pk_u8_i16            U16(U32)             Vector(SaturateBytes);
     v_swap_b32                 U32(U32)             Swap;
+    v_swap_b16                 U16(U16)             Swap;
     v_swaprel_b32              U32(U32)             SwapRelative;
     v_permlane64_b32           U32(U32)             Permlane64;
+
+    // GCN 5 and CDNA.
+    v_screen_partition_4se_b32 U32(U32)             Unsupported;
+    v_exp_legacy_f32           F32(F32)             Vector(Exp2);
+    v_log_legacy_f32           F32(F32)             Vector(Log2);
+    v_accvgpr_mov_b32          U32(U32)             AccumulatorMove(true, true);
+    v_mov_b64                  U64(U64)             Vector(Move);
+    v_prng_b32                 U32(U32)             Vector(Random);
+    v_permlane16_swap_b32      U32(U32)             PermlaneSwap(16);
+    v_permlane32_swap_b32      U32(U32)             PermlaneSwap(32);
 };
 
 pub(super) const VOP3: &[Opcode] = opcodes! {
@@ -273,6 +299,50 @@ pub(super) const VOP3: &[Opcode] = opcodes! {
     v_dot2_f16_f16             F16(U32, U32, F16)   Vector(Dot(Half));
     v_dot2_bf16_bf16           U16(U32, U32, U16)   Vector(Dot(BFloat16));
     v_mullit_f32               F32(F32, F32, F32)   Vector(MulLit);
+
+    // GCN 5, CDNA and RDNA 1.
+    v_mad_f32                  F32(F32, F32, F32)   Vector(MadUnfused);
+    v_mad_f16                  F16(F16, F16, F16)   Vector(MadUnfused);
+    v_mad_legacy_f32           F32(F32, F32, F32)   Vector(MadUnfusedLegacy);
+    v_mad_legacy_f16           F16(F16, F16, F16)   Vector(MadUnfused);
+    v_mad_legacy_u16           U16(U16, U16, U16)   Vector(Mad);
+    v_mad_legacy_i16           I16(I16, I16, I16)   Vector(Mad);
+    v_fma_legacy_f16           F16(F16, F16, F16)   Vector(Mad);
+    v_div_fixup_legacy_f16     F16(F16, F16, F16)   Vector(DivFixup);
+    v_cvt_pkaccum_u8_f32       U32(F32, U32, U32)   Accumulate(InsertByte);
+    v_mul_lo_i32               I32(I32, I32)        Vector(Mul);
+    v_lshl_add_u64             U64(U64, U32, U64)   Vector(ShiftAdd);
+    v_bitop3_b16               U16(U16, U16, U16)   BitTable;
+    v_bitop3_b32               U32(U32, U32, U32)   BitTable;
+    v_ashr_pk_i8_i32           U16(I32, I32, U32)   Vector(ShiftPack(Ty::I8));
+    v_ashr_pk_u8_i32           U16(I32, I32, U32)   Vector(ShiftPack(Ty::U8));
+    // RDNA 4.
+    v_permlane16_var_b32       U32(U32, U32)        Permlane16(false);
+    v_permlanex16_var_b32      U32(U32, U32)        Permlane16(true);
+    v_minimum_f16              F16(F16, F16)        Vector(Minimum);
+    v_minimum_f32              F32(F32, F32)        Vector(Minimum);
+    v_minimum_f64              F64(F64, F64)        Vector(Minimum);
+    v_maximum_f16              F16(F16, F16)        Vector(Maximum);
+    v_maximum_f32              F32(F32, F32)        Vector(Maximum);
+    v_maximum_f64              F64(F64, F64)        Vector(Maximum);
+    v_minimum3_f16             F16(F16, F16, F16)   Vector(Minimum3);
+    v_minimum3_f32             F32(F32, F32, F32)   Vector(Minimum3);
+    v_maximum3_f16             F16(F16, F16, F16)   Vector(Maximum3);
+    v_maximum3_f32             F32(F32, F32, F32)   Vector(Maximum3);
+    v_minimummaximum_f16       F16(F16, F16, F16)   Vector(MinimumMaximum);
+    v_minimummaximum_f32       F32(F32, F32, F32)   Vector(MinimumMaximum);
+    v_maximumminimum_f16       F16(F16, F16, F16)   Vector(MaximumMinimum);
+    v_maximumminimum_f32       F32(F32, F32, F32)   Vector(MaximumMinimum);
+    v_s_exp_f16                F16(F16)             Scalar(Exp2, Scc::Keep);
+    v_s_exp_f32                F32(F32)             Scalar(Exp2, Scc::Keep);
+    v_s_log_f16                F16(F16)             Scalar(Log2, Scc::Keep);
+    v_s_log_f32                F32(F32)             Scalar(Log2, Scc::Keep);
+    v_s_rcp_f16                F16(F16)             Scalar(Reciprocal, Scc::Keep);
+    v_s_rcp_f32                F32(F32)             Scalar(Reciprocal, Scc::Keep);
+    v_s_rsq_f16                F16(F16)             Scalar(ReciprocalSqrt, Scc::Keep);
+    v_s_rsq_f32                F32(F32)             Scalar(ReciprocalSqrt, Scc::Keep);
+    v_s_sqrt_f16               F16(F16)             Scalar(Sqrt, Scc::Keep);
+    v_s_sqrt_f32               F32(F32)             Scalar(Sqrt, Scc::Keep);
 };
 
 pub(super) const VOP3P: &[Opcode] = opcodes! {
@@ -305,15 +375,29 @@ pub(super) const VOP3P: &[Opcode] = opcodes! {
     v_dot8_i32_i4              I32(U32, U32, I32)   Vector(Dot(Signed(4)));
     v_dot8_i32_iu4             I32(U32, U32, I32)   Vector(Dot(SignedIfNeg(4)));
     v_dot8_u32_u4              U32(U32, U32, U32)   Vector(Dot(Unsigned(4)));
-    v_fma_mix_f32              F32(F32, F32, F32)   FmaMix(Whole);
-    v_fma_mixlo_f16            F16(F32, F32, F32)   FmaMix(Low);
-    v_fma_mixhi_f16            F16(F32, F32, F32)   FmaMix(High);
-    v_wmma_f32_16x16x16_f16    F32(B256, B256, F32) Matrix(Half);
-    v_wmma_f32_16x16x16_bf16   F32(B256, B256, F32) Matrix(BFloat16);
-    v_wmma_f16_16x16x16_f16    F16(B256, B256, F16) Matrix(Half);
-    v_wmma_bf16_16x16x16_bf16  U16(B256, B256, U16) Matrix(BFloat16);
-    v_wmma_i32_16x16x16_iu8    I32(B128, B128, I32) Matrix(SignedIfNeg(8));
-    v_wmma_i32_16x16x16_iu4    I32(U64, U64, I32)   Matrix(SignedIfNeg(4));
+    v_fma_mix_f32              F32(F32, F32, F32)   Mix(Mad, Whole);
+    v_fma_mixlo_f16            F16(F32, F32, F32)   Mix(Mad, Low);
+    v_fma_mixhi_f16            F16(F32, F32, F32)   Mix(Mad, High);
+
+    // GCN 5 and CDNA.
+    v_mad_mix_f32              F32(F32, F32, F32)   Mix(MadUnfused, Whole);
+    v_mad_mixlo_f16            F16(F32, F32, F32)   Mix(MadUnfused, Low);
+    v_mad_mixhi_f16            F16(F32, F32, F32)   Mix(MadUnfused, High);
+    v_accvgpr_read_b32         U32(U32)             AccumulatorMove(true, false);
+    v_accvgpr_write_b32        U32(U32)             AccumulatorMove(false, true);
+    v_pk_fma_f32               F32(F32, F32, F32)   PackedPair(Mad);
+    v_pk_mul_f32               F32(F32, F32)        PackedPair(Mul);
+    v_pk_add_f32               F32(F32, F32)        PackedPair(Add);
+    v_pk_mov_b32               U32(U32, U32)        PackedPair(Move);
+    v_pk_minimum3_f16          F16(F16, F16, F16)   Packed(Minimum3);
+    v_pk_maximum3_f16          F16(F16, F16, F16)   Packed(Maximum3);
+    // RDNA 4.
+    v_pk_minimum_f16           F16(F16, F16)        Packed(Minimum);
+    v_pk_maximum_f16           F16(F16, F16)        Packed(Maximum);
+    v_dot4_f32_fp8_fp8         F32(U32, U32, F32)   Vector(Dot(Fp8));
+    v_dot4_f32_bf8_bf8         F32(U32, U32, F32)   Vector(Dot(Bf8));
+    v_dot4_f32_fp8_bf8         F32(U32, U32, F32)   Vector(MixedDot(Fp8, Bf8));
+    v_dot4_f32_bf8_fp8         F32(U32, U32, F32)   Vector(MixedDot(Bf8, Fp8));
 };
 
 /// Either half of a dual-issue instruction.

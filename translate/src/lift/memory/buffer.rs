@@ -42,7 +42,12 @@ impl<'a> Wave<'a> {
             } => {
                 let buffer = self.start_of_buffer(descriptor);
                 let adds_lane = buffer.flags.bit(i64::from(flags::ADD_TID_ENABLE.0));
+                let flags = match self.code.family.memory.has_oob_select {
+                    true => buffer.flags,
+                    false => with_implied_check(&buffer, adds_lane, index != Operand::Null),
+                };
                 Ok(BufferOperands {
+                    flags,
                     index: self.word(index) + adds_lane.select(self.lane(), 0),
                     offset: with_immediate(vector),
                     scalar_offset: self.word(offset),
@@ -84,6 +89,23 @@ impl<'a> Wave<'a> {
             scalar_offset: zero,
         }
     }
+}
+
+/// The flags of a descriptor that asks for the range check which GCN takes from the instruction.
+fn with_implied_check<'a>(
+    buffer: &BufferOperands<Expr<'a>>,
+    adds_lane: Expr<'a>,
+    has_index: bool,
+) -> Expr<'a> {
+    let ir = adds_lane.ir;
+    let check = match has_index {
+        true => {
+            (buffer.stride.eq(0)).select(ir.word(flags::CHECK_RAW), ir.word(flags::CHECK_INDEX))
+        }
+        false => adds_lane.select(ir.word(flags::CHECK_NOT_EMPTY), ir.word(flags::CHECK_RAW)),
+    };
+    let first = i64::from(flags::OOB_SELECT.0);
+    (buffer.flags & !(3 << first)) | (check << first)
 }
 
 fn field_of(words: [Expr; 4], field: Field) -> Expr {

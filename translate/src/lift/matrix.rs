@@ -1,0 +1,224 @@
+//! Matrix instructions. Their modifiers and narrow sums are dealt with here, around the IR's product.
+
+use super::convert::{bfloat16_to_float, float_to_bfloat16};
+use super::expr::{Expr, Values};
+use super::integer::saturate;
+use super::packed::with_negated_halves;
+use super::registers::interpret;
+use super::{Lifted, Unsupported, Wave};
+use crate::decode::{Instruction, Mfma, Operand, Select, Source, UnusedBits};
+use crate::ir::{self, Factor, Layout, Matrix, MatrixForm, Op, Type};
+use crate::isa::operation::{Element, Product, Ty};
+
+/// What CBSZ and BLGP choose among.
+const CHOICES: [Element; 5] = [
+    Element::Fp8,
+    Element::Bf8,
+    Element::Fp6,
+    Element::Bf6,
+    Element::Fp4,
+];
+
+impl<'a> Wave<'a> {
+    pub(super) fn matrix(&self, inst: &Instruction, product: Product) -> Lifted {
+        let mfma = inst.mfma.as_deref().copied().unwrap_or_default();
+        let matrix = self.shape(inst, product, mfma)?;
+        let mut operands = Vec::new();
+        for factor in [Factor::A, Factor::B] {
+            let words = self.factor(inst.src[factor as usize], matrix, factor);
+            operands.extend(match product.elements[0] {
+                Element::Double => negated_double(words, mfma.blgp >> factor as u8 & 1 != 0),
+                Element::Chosen => words,
+                _ if product.is_sparse => words,
+                _ => self.broadcast(words, matrix, factor, mfma),
+            });
+        }
+        let addends = self.addends(inst, matrix, mfma);
+        // The products of integers cannot overflow by themselves.
+        let saturates = inst.clamp && !matrix.rows.is_float();
+        operands.extend(
+            addends
+                .iter()
+                .map(|&word| if saturates { word.like(0) } else { word }),
+        );
+        if product.is_sparse {
+            operands.push(self.sparse_choices(inst, matrix, mfma));
+        }
+        operands.extend(
+            mfma.scales
+                .into_iter()
+                .flatten()
+                .map(|scale| self.scale(scale)),
+        );
+
+        let sums = (self.ir).emit(
+            Op::Matrix(matrix),
+            Type::Words(addends.len() as u8),
+            &operands,
+        );
+        let dst = inst.opcode.dst;
+        for (at, addend) in (0..).zip(addends) {
+            let sum = match (sums.to(Op::Word(at), Type::I32), dst) {
+                (sum, _) if saturates => saturate(sum.widen(true) + addend.widen(true), dst),
+                (sum, Ty::U16) => float_to_bfloat16(sum.float()),
+                (sum, Ty::F16) => self.finish(inst, sum.float()),
+                (sum, _) => sum,
+            };
+            let (register, select) = place_of_sum(inst, matrix, at.into());
+            let register = inst.dst.plus(register);
+            match matrix.layout {
+                // An MFMA ignores EXEC.
+                Layout::Cdna => self.write_raw(register, sum),
+                _ => self.write_field(register, select.field(), UnusedBits::Preserve, sum),
+            }
+        }
+        Ok(())
+    }
+
+    fn shape(&self, inst: &Instruction, product: Product, mfma: Mfma) -> Lifted<Matrix> {
+        let element = |index: usize, choice: u8| {
+            let element = match product.elements[index] {
+                Element::Chosen => *CHOICES.get(usize::from(choice)).ok_or(Unsupported)?,
+                element => element,
+            };
+            Ok(self.element_type(element, inst.src[index]))
+        };
+        let matrix = Matrix {
+            layout: self.code.family.arithmetic.matrix_layouts[usize::from(self.size == 64)],
+            side: product.side,
+            depth: product.depth,
+            blocks: product.blocks,
+            rows: element(0, mfma.cbsz)?,
+            columns: element(1, mfma.blgp)?,
+            form: match (product.is_sparse, mfma.scales) {
+                (true, None) => MatrixForm::Sparse,
+                (false, None) => MatrixForm::Dense,
+                _ if product.elements[0] == Element::Chosen => MatrixForm::Scaled,
+                _ => return Err(Unsupported),
+            },
+        };
+        (matrix.layout.lanes() == self.size as usize)
+            .then_some(matrix)
+            .ok_or(Unsupported)
+    }
+
+    fn factor(&self, source: Source, matrix: Matrix, factor: Factor) -> Values<'a> {
+        let is_for_own_lane = matrix.layout.is_rdna3() && factor == Factor::B;
+        let has_halves = matches!(matrix.rows, ir::Element::Half | ir::Element::BFloat16);
+        let word = |at| {
+            let word = match source.operand.plus(at) {
+                register if is_for_own_lane => self.word(register),
+                register => self.raw(register),
+            };
+            if has_halves {
+                with_negated_halves(word, source)
+            } else {
+                word
+            }
+        };
+        (0..matrix.words(factor) as u16).map(word).collect()
+    }
+
+    /// CBSZ and ABID give several blocks one block's A, and BLGP rearranges B's groups of 16 lanes.
+    fn broadcast(
+        &self,
+        words: Values<'a>,
+        matrix: Matrix,
+        factor: Factor,
+        mfma: Mfma,
+    ) -> Values<'a> {
+        let shared_blocks = ((1 << mfma.cbsz) - 1) & (i64::from(matrix.blocks) - 1);
+        let (lane, side) = (|| self.lane(), i64::from(matrix.side));
+        let source = match (factor, i64::from(mfma.blgp)) {
+            (Factor::A, _) if shared_blocks == 0 => return words,
+            (Factor::A, _) => {
+                (lane() & !(shared_blocks * side)) | ((i64::from(mfma.abid) & shared_blocks) * side)
+            }
+            (Factor::B, 0) => return words,
+            (Factor::B, 1) => lane() & 31,
+            (Factor::B, 2) => lane() | 32,
+            (Factor::B, 3) => (lane() + 16) & 63,
+            (Factor::B, group) => (lane() & 15) | ((group - 4) << 4),
+        };
+        Vec::from_iter(
+            words
+                .into_iter()
+                .map(|word| word.binary(Op::Shuffle, source)),
+        )
+    }
+
+    /// The words of C, with 16-bit floats as singles.
+    fn addends(&self, inst: &Instruction, matrix: Matrix, mfma: Mfma) -> Values<'a> {
+        let (source, ty) = match matrix.form {
+            MatrixForm::Sparse => (inst.dst.into(), inst.opcode.dst),
+            _ => (inst.src[2], inst.opcode.dst),
+        };
+        let addend = |at: u16| {
+            let (register, select) = place_of_sum(inst, matrix, at);
+            let operand = source.operand.plus(register);
+            match (matrix.layout, operand) {
+                (_, Operand::Float(_) | Operand::Integer(_)) if ty == Ty::F64 => {
+                    let constant = self.pair(operand);
+                    if at.is_multiple_of(2) {
+                        constant.low()
+                    } else {
+                        constant.high()
+                    }
+                }
+                (Layout::Cdna, _) => self.raw(operand),
+                _ => match self.addend(
+                    Source {
+                        operand,
+                        select,
+                        ..source
+                    },
+                    ty,
+                ) {
+                    addend if ty == Ty::U16 => bfloat16_to_float(addend).bits(),
+                    addend => addend.bits(),
+                },
+            }
+        };
+        let words = (0..matrix.sum_words() as u16).map(addend).collect();
+        negated_double(words, ty == Ty::F64 && mfma.blgp & 4 != 0)
+    }
+
+    /// A register can hold the indices for several instructions.
+    fn sparse_choices(&self, inst: &Instruction, matrix: Matrix, mfma: Mfma) -> Expr<'a> {
+        let op_sel = |index: usize| u8::from(inst.src[index].select == Select::Half(1));
+        let set = match matrix.layout {
+            Layout::Cdna if mfma.cbsz & 3 != 0 => 0,
+            Layout::Cdna => mfma.abid,
+            _ => op_sel(0) | op_sel(1) << 1,
+        };
+        let bits = 2 * matrix.terms(Factor::A) / matrix.groups(Factor::A);
+        self.raw(inst.src[2].operand) >> (usize::from(set) * bits % 32) as i64
+    }
+
+    /// Of a constant, only the exponent is taken.
+    fn scale(&self, source: Source) -> Expr<'a> {
+        match source.operand {
+            Operand::Vgpr(_) | Operand::Sgpr(_) => {
+                interpret(self.raw(source.operand), &source, Ty::U8)
+            }
+            constant => self.raw(constant).field(23, 8, false),
+        }
+    }
+}
+
+/// The register of C or D, counted from the first, and the part of it that holds sum word `at`.
+fn place_of_sum(inst: &Instruction, matrix: Matrix, at: u16) -> (u16, Select) {
+    match inst.opcode.dst.bytes() {
+        2 if matrix.layout.is_rdna3() => (at, inst.src[2].select),
+        2 => (at / 2, Select::Half(at as u8 % 2)),
+        _ => (at, Select::Whole),
+    }
+}
+
+/// For doubles, BLGP has a bit for each source that negates it.
+fn negated_double(mut words: Values, is_negated: bool) -> Values {
+    for high in words.iter_mut().skip(1).step_by(2).filter(|_| is_negated) {
+        *high = *high ^ (1 << 31);
+    }
+    words
+}
