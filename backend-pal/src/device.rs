@@ -129,7 +129,7 @@ fn describe(adapter: &Arc<Adapter>) -> DeviceInfo {
     } else {
         (DeviceKind::Gpu, properties.compute_units)
     };
-    let isas = isa::processors().map(String::from).collect();
+    let isas = isa::targets().map(|target| target.to_string()).collect();
     let mut info = DeviceInfo::new(kind, adapter.name.trim(), isas);
     info.compute_units = compute_units;
     info.vendor_id = properties.v10.vendor_id;

@@ -209,9 +209,7 @@ impl Agent {
         info.clock_mhz = number(HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY)?;
         let hertz = runtime.agent_info::<u64>(handle, HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY);
         info.wall_clock_khz = hertz.map_or(USUAL_WALL_CLOCK_KHZ, |hertz| (hertz / 1000) as u32);
-        info.wave_size = number(HSA_AGENT_INFO_WAVEFRONT_SIZE)?;
         info.max_work_group_size = number(HSA_AGENT_INFO_WORKGROUP_MAX_SIZE)?;
-        info.shared_memory_size = runtime.pool_info(shared, HSA_AMD_MEMORY_POOL_INFO_SIZE)?;
         info.memory_size = runtime.pool_info(self.device_pool, HSA_AMD_MEMORY_POOL_INFO_SIZE)?;
         info.max_allocation_size = info.memory_size;
         info.memory_clock_mhz = number(HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY)?;
@@ -242,6 +240,9 @@ impl Agent {
             info.work_groups_per_compute_unit =
                 Some(translation::RESIDENT_WORKGROUPS.div_ceil(info.compute_units));
         } else {
+            // A translating agent would answer for the ISA that it shows to other programs.
+            info.wave_size = number(HSA_AGENT_INFO_WAVEFRONT_SIZE)?;
+            info.shared_memory_size = runtime.pool_info(shared, HSA_AMD_MEMORY_POOL_INFO_SIZE)?;
             info.driver = "ROCr".into();
             info.vendor_id = AMD_VENDOR_ID;
             let place = number(HSA_AMD_AGENT_INFO_BDFID)?;

@@ -40,6 +40,8 @@ struct Device {
     /// The ISA that it presents, the first of `isas`.
     isa: String,
     isas: Vec<String>,
+    #[serde(skip)]
+    processors: Vec<String>,
     compute_units: u32,
     wave_size: u32,
     max_work_group_size: u32,
@@ -154,6 +156,7 @@ impl Device {
             driver: info.driver.clone(),
             isa: info.isa().to_owned(),
             isas: info.isas.clone(),
+            processors: info.processors(),
             compute_units: info.compute_units,
             wave_size: info.wave_size,
             max_work_group_size: info.max_work_group_size,
@@ -175,7 +178,7 @@ impl Device {
         let mut row = |name: &str, value: &str| writeln!(out, "  {name:<15}{value}");
         let gibibytes = |bytes: u64| bytes as f64 / f64::from(1 << 30);
         row("driver", &self.driver)?;
-        row("runs", &self.isas.join(" "))?;
+        row("runs", &self.processors.join(" "))?;
         row("compute units", &self.compute_units.to_string())?;
         row(
             "memory",

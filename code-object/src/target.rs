@@ -98,6 +98,11 @@ impl TargetId {
         best.map(|(_, candidate)| candidate)
     }
 
+    /// Whether `device` is this very processor, with the features that are stated here.
+    pub fn names(&self, device: &TargetId) -> bool {
+        self.processor == device.processor && self.runs_on(device)
+    }
+
     /// Of two targets that run on one device, the greater fits it better.
     fn specificity(&self) -> impl Ord + use<> {
         let stated = [self.sramecc, self.xnack].into_iter();
@@ -109,6 +114,11 @@ impl TargetId {
 // For Ironstone's own crates. The `ironstone` crate shows the rest, and so promises it.
 #[doc(hidden)]
 impl TargetId {
+    /// Another processor, with these settings of the features that it has.
+    pub fn as_processor(&self, processor: Processor) -> Self {
+        Self::new(processor, self.sramecc, self.xnack)
+    }
+
     /// The GPU, without its features.
     pub fn processor(&self) -> Processor {
         self.processor
@@ -126,6 +136,16 @@ impl TargetId {
 }
 
 impl Processor {
+    /// The target IDs that such a GPU can have. The first is the usual one: `sramecc+:xnack-`.
+    pub fn device_targets(self) -> impl Iterator<Item = TargetId> {
+        let settings =
+            |present: bool, usual: bool| [usual, !usual].into_iter().take(1 + usize::from(present));
+        settings(self.has_sramecc(), true).flat_map(move |sramecc| {
+            settings(self.has_xnack(), false)
+                .map(move |xnack| TargetId::with_switches(self, sramecc, xnack))
+        })
+    }
+
     /// Its target ID with every setting of its features, the plain one first.
     pub fn targets(self) -> impl Iterator<Item = TargetId> {
         let settings = |present: bool| {

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once, Weak};
 
+use ironstone_code_object::TargetId;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
@@ -52,14 +53,14 @@ impl Context {
 
     /// A context that presents, and loads code for, just one of the device's ISAs.
     pub fn with_isa(device: Arc<dyn Device>, isa: &str) -> Result<Arc<Self>> {
-        let mut info = device.info().clone();
-        info.isas
-            .retain(|id| id == isa || id.split(':').next() == Some(isa));
+        let mut info = device.info().presenting(isa);
+        let names = |id: &str| Some(isa.parse::<TargetId>().ok()?.names(&id.parse().ok()?));
+        info.isas.retain(|id| names(id) == Some(true));
         if info.isas.is_empty() {
             return Err(Error::Unavailable(format!(
                 "{} does not run {isa}; it runs {}",
                 info.name,
-                device.info().isas.join(", ")
+                device.info().processors().join(", ")
             )));
         }
         Ok(Self::with_info(device, info))

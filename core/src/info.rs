@@ -1,5 +1,7 @@
 //! What devices and kernels say about themselves.
 
+use ironstone_code_object::TargetId;
+
 /// What does the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -164,6 +166,38 @@ impl DeviceInfo {
             bus: (index / 32) as u8,
             ..PciAddress::default()
         })
+    }
+
+    /// What the device looks like as `isa`. One that translates takes on that GPU's wave size,
+    /// shared memory and lack of images, so that libraries choose as they would there.
+    #[doc(hidden)]
+    pub fn presenting(&self, isa: &str) -> Self {
+        let mut info = self.clone();
+        if let (true, Ok(target)) = (self.translates(), isa.parse::<TargetId>()) {
+            let processor = target.processor();
+            info.wave_size = processor.default_wave_size();
+            info.max_waves_per_compute_unit =
+                self.max_waves_per_compute_unit * self.wave_size / info.wave_size;
+            info.shared_memory_size = processor.lds_size();
+            if !processor.has_images() {
+                info.features -= Features::IMAGES;
+            }
+        }
+        info
+    }
+
+    /// The processors of [`isas`](Self::isas), without their features.
+    #[doc(hidden)]
+    pub fn processors(&self) -> Vec<String> {
+        let names = self.isas.iter().filter_map(|isa| isa.split(':').next());
+        let mut names = Vec::from_iter(names.map(String::from));
+        names.dedup();
+        names
+    }
+
+    /// Whether it runs kernels by translating them.
+    pub(crate) fn translates(&self) -> bool {
+        !matches!(self.kind, DeviceKind::AmdGpu | DeviceKind::Offline)
     }
 
     /// The target ID that the device presents.

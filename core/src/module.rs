@@ -272,7 +272,10 @@ fn targets(context: &Context) -> impl Iterator<Item = TargetId> {
 fn no_code(context: &Context, held: Vec<String>) -> Error {
     Error::NoCodeForDevice {
         held,
-        runs: context.info().isas.clone(),
+        runs: match context.info().translates() {
+            true => context.info().processors(),
+            false => context.info().isas.clone(),
+        },
         wanted: context.info().isa().into(),
     }
 }
@@ -293,7 +296,10 @@ fn work_group_info(
         size_hint: stated(kernel.workgroup_size_hint),
         wave_size: kernel.descriptor.wave_size(),
         shared_memory_size: kernel.group_segment_fixed_size,
-        available_shared_memory_size: device.shared_memory_size,
+        available_shared_memory_size: match device.translates() {
+            true => processor.lds_size(),
+            false => device.shared_memory_size,
+        },
         private_size: kernel.private_segment_fixed_size,
         uses_dynamic_stack: kernel.uses_dynamic_stack,
         used_sgprs: kernel.sgpr_count,
@@ -341,7 +347,7 @@ impl Function {
             return 0;
         }
         let shared = u64::from(self.info.shared_memory_size).saturating_add(dynamic_shared_memory);
-        let by_memory = u64::from(device.shared_memory_size).checked_div(shared);
+        let by_memory = u64::from(self.info.available_shared_memory_size).checked_div(shared);
         if let Some(groups) = device.work_groups_per_compute_unit {
             return if by_memory == Some(0) { 0 } else { groups };
         }

@@ -17,7 +17,7 @@ pub(crate) use kernel::Kernel;
 pub(crate) use pool::{limit_threads, parallel_for, thread_count};
 
 /// The most shared memory that a workgroup may have, in bytes.
-pub(crate) const MAX_SHARED_SIZE: u32 = 64 << 10;
+pub(crate) const MAX_SHARED_SIZE: u32 = 160 << 10;
 /// The most private memory that a thread may have, in bytes.
 pub(crate) const MAX_PRIVATE_SIZE: u32 = 256 << 10;
 pub(crate) use ironstone_translate::cpu::abi::MAX_WORKGROUP_THREADS;

@@ -22,13 +22,18 @@ impl Presented {
     /// `IRONSTONE_ISA`, or else what the most of the program's files have code for.
     fn choose() -> Self {
         let (held, wanted) = (HeldCode::find(), std::env::var("IRONSTONE_ISA"));
+        let wanted = wanted.ok().and_then(|name| name.parse::<TargetId>().ok());
         let merit = |isa: &&Isa| {
-            let is_wanted = wanted.as_deref() == Ok(isa.processor);
+            let is_wanted = wanted.is_some_and(|wanted| wanted.names(&isa.target));
             let served = held
                 .files
                 .iter()
                 .filter(|file| fitting(file, isa).is_some());
-            (is_wanted, served.count(), isa.processor == DEFAULT_ISA)
+            (
+                is_wanted,
+                served.count(),
+                isa.target.processor().name() == DEFAULT_ISA,
+            )
         };
         // Of equals, the last is taken.
         let isa = ISAS.iter().rev().max_by_key(merit).unwrap_or(&ISAS[0]);
@@ -36,7 +41,7 @@ impl Presented {
         for file in held.files.iter().filter(|_| held.is_openmp) {
             match fitting(file, isa).map(|target| target.processor()) {
                 Some(processor) if processor.is_generic() => {
-                    generic = Some(Isa::new(processor.name()));
+                    generic = Some(Isa::new(isa.target.as_processor(processor)));
                 }
                 Some(_) => {}
                 None => explain_fallback(file, isa),
@@ -47,14 +52,13 @@ impl Presented {
 }
 
 fn fitting<'a>(targets: &'a [TargetId], isa: &Isa) -> Option<&'a TargetId> {
-    let device = isa.processor.parse().ok()?;
-    targets.iter().find(|target| target.runs_on(&device))
+    targets.iter().find(|target| target.runs_on(&isa.target))
 }
 
 /// OpenMP's runtimes would say nothing.
 fn explain_fallback(targets: &[TargetId], isa: &Isa) {
     let targets = Vec::from_iter(targets.iter().map(TargetId::to_string)).join(", ");
-    let presented = isa.processor;
+    let presented = isa.target.processor();
     messages::print_once(format!(
         "the program's OpenMP code is for {targets} and the device is {presented}, so that code \
          cannot be offloaded: build it with --offload-arch={presented}"

@@ -6,6 +6,7 @@
 use std::ffi::CString;
 use std::sync::LazyLock;
 
+use ironstone_code_object::TargetId;
 use ironstone_hsa_sys::*;
 use ironstone_translate::link::LoadedImages;
 
@@ -15,13 +16,9 @@ use crate::status::Result;
 /// A larger `IRONSTONE_CPU_DEVICES` is cut to this.
 const MAX_GPUS: usize = 64;
 
-const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
-
-/// The processors whose code is translated.
-pub(crate) static ISAS: LazyLock<Vec<Isa>> = LazyLock::new(|| {
-    let processors = ironstone_translate::isa::processors();
-    processors.map(Isa::new).collect()
-});
+/// The targets whose code is translated.
+pub(crate) static ISAS: LazyLock<Vec<Isa>> =
+    LazyLock::new(|| ironstone_translate::isa::targets().map(Isa::new).collect());
 
 /// The CPU agent, then the GPU agents.
 pub(crate) static AGENTS: LazyLock<Vec<Agent>> = LazyLock::new(|| {
@@ -84,23 +81,23 @@ fn handle_of<T>(item: &T) -> u64 {
 }
 
 pub(crate) struct Isa {
-    /// Such as `gfx1030`.
-    pub processor: &'static str,
-    pub c_processor: CString,
-    /// The processor with its triple.
+    pub target: TargetId,
+    pub c_target: CString,
+    /// The target with its triple.
     pub name: String,
 }
 
 impl Isa {
-    /// Every translated family has this native wave size.
-    pub(crate) const WAVE_SIZE: u32 = 32;
-
-    pub(crate) fn new(processor: &'static str) -> Self {
+    pub(crate) fn new(target: TargetId) -> Self {
         Isa {
-            processor,
-            c_processor: CString::new(processor).unwrap_or_default(),
-            name: format!("{ISA_PREFIX}{processor}"),
+            target,
+            c_target: CString::new(target.to_string()).unwrap_or_default(),
+            name: target.isa_name(),
         }
+    }
+
+    pub(crate) fn wave_size(&self) -> u32 {
+        self.target.processor().default_wave_size()
     }
 
     pub(crate) fn find(isa: hsa_isa_t) -> Result<&'static Isa> {

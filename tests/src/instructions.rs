@@ -6,7 +6,9 @@ mod float;
 mod integer;
 mod matrix;
 mod memory;
+mod narrow_floats;
 mod scalar;
+mod spelling;
 mod table;
 mod types;
 
@@ -14,9 +16,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use ironstone_core::{DeviceInfo, DeviceKind, Features, Grid};
+use ironstone_translate::isa::{FAMILIES, Family};
 
 use crate::program::{Program, Variant};
 use crate::{Case, Rig};
+pub use spelling::{row_name, spelled};
 use table::{Check, Table};
 pub use types::Bound;
 use types::{FIELDS, Record, Ty};
@@ -27,10 +31,7 @@ const GROUP_SIZE: u32 = 64;
 
 pub(super) fn cases() -> Vec<Case> {
     let is_modelled = |info: &DeviceInfo| {
-        info.kind != DeviceKind::Offline
-            && ["gfx103", "gfx11"]
-                .iter()
-                .any(|family| info.isa().starts_with(family))
+        info.kind != DeviceKind::Offline && Family::of(processor(info)).is_some()
     };
     let new = |name, body: fn(&Rig) -> Result<()>| {
         let case = Case::new(module_path!(), name, body).optimised_only();
@@ -42,6 +43,7 @@ pub(super) fn cases() -> Vec<Case> {
         new("integers", integers),
         new("floats", floats),
         new("comparisons", comparisons),
+        new("narrow_floats", narrow_floats),
         new("memory", memory),
         new("buffers", buffer::run),
         new("matrices", matrix::run)
@@ -59,23 +61,21 @@ pub(super) fn cases() -> Vec<Case> {
 /// Each opcode that a case checks on some ISA, with the error that it allows.
 pub fn modelled_opcodes() -> BTreeMap<String, Bound> {
     let mut opcodes = BTreeMap::new();
-    for (isa, wave_size) in [("gfx1030", 32), ("gfx1030", 64), ("gfx1150", 32)] {
-        let mut table = Table::new(isa, wave_size);
+    let natural = FAMILIES.iter().map(|family| (family.processors[0], 64));
+    for (processor, wave_size) in natural.chain([("gfx1150", 32)]) {
+        let mut table = Table::new(processor, wave_size);
         for fill in [
             scalar::all,
             integer::all,
             float::arithmetic,
             float::comparisons,
+            narrow_floats::all,
             memory::all,
         ] {
-            fill(&mut table);
+            table.fill(fill);
         }
-        opcodes.extend(
-            table
-                .checks
-                .into_iter()
-                .map(|check| (check.opcode, check.bound)),
-        );
+        let checks = table.checks.into_iter();
+        opcodes.extend(checks.map(|check| (check.opcode, check.bound)));
     }
     opcodes.extend(matrix::opcodes().map(|name| (name, Bound::Exact)));
     opcodes
@@ -102,17 +102,27 @@ fn memory(rig: &Rig) -> Result<()> {
     run(rig, memory::all, GROUP_SIZE)
 }
 
+fn narrow_floats(rig: &Rig) -> Result<()> {
+    run(rig, narrow_floats::all, GROUP_SIZE)
+}
+
+fn processor(info: &DeviceInfo) -> &str {
+    info.isa().split(':').next().unwrap_or_default()
+}
+
 fn wave_size(rig: &Rig) -> u32 {
-    if rig.variant == Variant::Wave64 {
-        64
-    } else {
-        32
+    match rig.variant {
+        Variant::Wave64 => 64,
+        _ => rig.context.info().wave_size,
     }
 }
 
 fn run(rig: &Rig, fill: fn(&mut Table), group_size: u32) -> Result<()> {
-    let mut table = Table::new(rig.context.info().isa(), wave_size(rig));
-    fill(&mut table);
+    let mut table = Table::new(processor(rig.context.info()), wave_size(rig));
+    table.fill(fill);
+    if table.checks.is_empty() {
+        return Ok(());
+    }
     let kernels = || table.checks.chunks(CHECKS_PER_KERNEL).enumerate();
     let source: String = kernels()
         .map(|(index, checks)| kernel(index, checks))

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use ironstone_core::{Device, DeviceInfo, DeviceKind, Features};
 
-pub use instructions::{Bound, modelled_opcodes};
+pub use instructions::{Bound, modelled_opcodes, row_name, spelled};
 pub use program::Variant;
 pub use report::{Entry, Outcome, Report};
 use rig::Rig;
@@ -62,7 +62,9 @@ impl Case {
 
     /// Whether the device claims what the case needs.
     pub fn applies_to(&self, info: &DeviceInfo) -> bool {
-        info.features.contains(self.features) && (self.applies)(info)
+        // Where waves have 64 lanes in any case, that variant is the usual one.
+        let is_repeat = self.variant == Variant::Wave64 && info.wave_size == 64;
+        info.features.contains(self.features) && (self.applies)(info) && !is_repeat
     }
 
     /// Runs it in a context of its own, which presents `isa` or else the device's first.

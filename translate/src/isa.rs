@@ -18,6 +18,8 @@ pub(crate) mod operation;
 use std::fmt;
 use std::sync::OnceLock;
 
+use ironstone_code_object::{Processor, TargetId};
+
 use encoding::{Encodings, Field};
 pub use gfx10::GFX10;
 pub use gfx11::GFX11;
@@ -44,6 +46,13 @@ pub static FAMILIES: [&Family; 10] = [
 /// The processors of all [`FAMILIES`], such as `gfx1030`.
 pub fn processors() -> impl Iterator<Item = &'static str> {
     FAMILIES.iter().flat_map(|it| it.processors).copied()
+}
+
+/// What a device that translates lists as its ISAs: each processor with each setting of its
+/// features, the usual one first.
+pub fn targets() -> impl Iterator<Item = TargetId> {
+    let processors = processors().filter_map(Processor::from_name);
+    processors.flat_map(Processor::device_targets)
 }
 
 /// Processors that share their encodings.

@@ -84,10 +84,11 @@ fn the_agent_presents_the_isa_of_a_programs_openmp_code() {
     };
     assert_eq!(presented("gfx1030", ""), "gfx1030 ");
     assert_eq!(presented("gfx1102", ""), "gfx1102 ");
+    assert_eq!(presented("gfx90a", ""), "gfx90a:sramecc+:xnack- ");
     assert_eq!(presented("gfx10-3-generic", ""), "gfx1030 gfx10-3-generic ");
     // Code that stays on the host does not do so in silence.
     for (isa, options, device) in [
-        ("gfx90a", "", "gfx1100"),
+        ("gfx803", "", "gfx1100"),
         ("gfx1030", "--isa gfx1031", "gfx1031"),
     ] {
         let output = presented(isa, options);

@@ -135,9 +135,16 @@ attributes! {
 
 fn value_of(attribute: Attribute, device: &Device) -> c_int {
     use Attribute::*;
-    // Only the compute capability depends on the ISA, which other questions leave unchosen.
+    // Only these depend on the ISA, which other questions leave unchosen.
     let p = match attribute {
-        ComputeCapabilityMajor | ComputeCapabilityMinor => properties(device),
+        ComputeCapabilityMajor
+        | ComputeCapabilityMinor
+        | WarpSize
+        | MaxSharedMemoryPerBlock
+        | SharedMemPerBlockOptin
+        | SharedMemPerMultiprocessor
+        | MaxSharedMemoryPerMultiprocessor
+        | ImageSupport => properties(device),
         _ => properties_as(device, device.info().isa()),
     };
     match attribute {

@@ -42,7 +42,7 @@ pub(super) fn properties(device: &Device) -> Properties {
 }
 
 pub(super) fn properties_as(device: &Device, isa: &str) -> Properties {
-    let info = device.info();
+    let info = &device.info().presenting(isa);
     let has = |feature| c_int::from(info.features.contains(feature));
     let target = isa.parse::<TargetId>();
     let (major, minor, _) = target.map_or((0, 0, 0), |target| target.processor().version());

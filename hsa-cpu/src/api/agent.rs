@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
+use ironstone_code_object::TargetId;
 use ironstone_hsa_sys::*;
 
 use super::{Out, Visitor, iterate, string, system};
@@ -69,7 +70,7 @@ pub(crate) unsafe fn hsa_agent_get_info(
             out,
             agent
                 .isa()
-                .map_or_else(host::processor_name, |isa| isa.processor),
+                .map_or_else(host::processor_name, |isa| isa.target.processor().name()),
         ),
         HSA_AMD_AGENT_INFO_PRODUCT_NAME => name(out, host::processor_name()),
         HSA_AGENT_INFO_VENDOR_NAME => name(out, if gpu { "Ironstone" } else { "CPU" }),
@@ -88,7 +89,7 @@ pub(crate) unsafe fn hsa_agent_get_info(
         HSA_AGENT_INFO_VERSION_MAJOR | HSA_AGENT_INFO_VERSION_MINOR => out.answer(1u16),
         HSA_AGENT_INFO_EXTENSIONS => out.answer(system::extension_mask()),
         HSA_AGENT_INFO_ISA => out.answer(agent.isa().map(Isa::handle).unwrap_or_default()),
-        HSA_AGENT_INFO_WAVEFRONT_SIZE => out.answer(if_gpu(Isa::WAVE_SIZE)),
+        HSA_AGENT_INFO_WAVEFRONT_SIZE => out.answer(agent.isa().map_or(0, Isa::wave_size)),
         HSA_AGENT_INFO_WORKGROUP_MAX_DIM => out.answer(MAX_WORKGROUP),
         HSA_AGENT_INFO_WORKGROUP_MAX_SIZE => out.answer(if_gpu(MAX_WORKGROUP_THREADS)),
         HSA_AGENT_INFO_GRID_MAX_DIM => out.answer(MAX_GRID),
@@ -108,7 +109,11 @@ pub(crate) unsafe fn hsa_agent_get_info(
         }
         HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY => out.answer(host::clock_mhz()),
         HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU => out.answer(if_gpu(32)),
-        HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU => out.answer(if_gpu(2)),
+        HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU => out.answer(
+            agent
+                .isa()
+                .map_or(0, |isa| isa.target.processor().simds_per_compute_unit()),
+        ),
         HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES
         | HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE
         | HSA_AMD_AGENT_INFO_NUM_SDMA_ENG
@@ -179,7 +184,11 @@ pub(crate) unsafe fn hsa_agent_iterate_isas(
 pub(crate) unsafe fn hsa_isa_from_name(name: *const c_char, isa: *mut hsa_isa_t) -> Result {
     // SAFETY: the caller's contract.
     let (name, out) = unsafe { (string(name)?, Out::new(isa)?) };
-    let found = ISAS.iter().find(|isa| isa.name == name);
+    let target = name
+        .parse::<TargetId>()
+        .ok()
+        .filter(|target| target.isa_name() == name);
+    let found = target.and_then(|target| ISAS.iter().find(|isa| target.names(&isa.target)));
     out.put(found.ok_or(HSA_STATUS_ERROR_INVALID_ISA_NAME)?.handle())
 }
 
@@ -237,8 +246,8 @@ pub(crate) unsafe fn hsa_wavefront_get_info(
     attribute: hsa_wavefront_info_t,
     value: *mut c_void,
 ) -> Result {
-    Isa::find(hsa_isa_t { handle }).or(Err(HSA_STATUS_ERROR_INVALID_WAVEFRONT))?;
+    let isa = Isa::find(hsa_isa_t { handle }).or(Err(HSA_STATUS_ERROR_INVALID_WAVEFRONT))?;
     require(attribute == HSA_WAVEFRONT_INFO_SIZE, INVALID_ARGUMENT)?;
     // SAFETY: the caller's contract.
-    unsafe { Out::new(value) }?.answer(Isa::WAVE_SIZE)
+    unsafe { Out::new(value) }?.answer(isa.wave_size())
 }

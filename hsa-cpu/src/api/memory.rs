@@ -6,9 +6,10 @@ use ironstone_hsa_sys::*;
 
 use super::{Out, Visitor, array, iterate};
 use crate::heap::{HEAP, Sharing};
+use crate::host;
+use crate::presented::PRESENTED;
 use crate::status::{INVALID_ARGUMENT, OUT_OF_RESOURCES, Result, require};
 use crate::topology::{AGENTS, Agent, Pool, PoolKind};
-use crate::{engine, host};
 
 pub(crate) unsafe fn hsa_amd_agent_iterate_memory_pools(
     agent: hsa_agent_t,
@@ -40,7 +41,9 @@ pub(crate) unsafe fn hsa_amd_memory_pool_get_info(
         HSA_AMD_MEMORY_POOL_INFO_SEGMENT => out.answer(HSA_AMD_SEGMENT_GROUP),
         HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS => out.answer(pool.flags()),
         HSA_AMD_MEMORY_POOL_INFO_SIZE if global => out.answer(host::memory_size()),
-        HSA_AMD_MEMORY_POOL_INFO_SIZE => out.answer(engine::MAX_SHARED_SIZE as usize),
+        HSA_AMD_MEMORY_POOL_INFO_SIZE => {
+            out.answer(PRESENTED.isa.target.processor().lds_size() as usize)
+        }
         HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE => out.answer(if_global(host::memory_size())),
         HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED
         | HSA_AMD_MEMORY_POOL_INFO_ACCESSIBLE_BY_ALL => out.answer(global),

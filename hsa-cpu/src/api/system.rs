@@ -172,7 +172,7 @@ static TRANSLATION: translation::Table = translation::Table {
 
 extern "C" fn isa_name(index: u32) -> *const c_char {
     ISAS.get(index as usize)
-        .map_or(std::ptr::null(), |isa| isa.c_processor.as_ptr())
+        .map_or(std::ptr::null(), |isa| isa.c_target.as_ptr())
 }
 
 /// The dispatch of a packet whose arguments are still in the host's own memory.

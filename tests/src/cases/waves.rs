@@ -69,8 +69,8 @@ fn handover(rig: &Rig) -> Result<()> {
 }
 
 fn shuffles(rig: &Rig) -> Result<()> {
-    // From gfx10 on, `ds_bpermute` reaches only the lane's own half of a 64-lane wave.
-    let halved = rig.target()?.processor().default_wave_size() == 32;
+    // On gfx10 and gfx11, `ds_bpermute` reaches only the lane's own half of a 64-lane wave.
+    let halved = matches!(rig.target()?.processor().version().0, 10 | 11);
     by_wave(rig, "shuffles", |wave, lane| {
         let from = |source: usize| {
             wave[if halved {

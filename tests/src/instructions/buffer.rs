@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use ironstone_core::Grid;
 
-use super::wave_size;
+use super::table::Table;
+use super::{processor, wave_size};
 use crate::Rig;
 use crate::check::{random, same};
 use crate::program::Program;
@@ -29,19 +30,33 @@ struct Descriptor {
 
 impl Descriptor {
     /// All but the address, and then the scalar offset.
-    fn words(&self, is_gfx11: bool) -> [u32; 4] {
+    fn words(&self, t: &Table) -> [u32; 4] {
+        let is_gfx11 = t.is(&["gfx11", "gfx12"]);
         let swizzle = u32::from(self.swizzled) << if is_gfx11 { 30 } else { 31 };
         let flags = if self.has_format { 20 << 12 } else { 0 }
             | 1 << 21
             | u32::from(self.adds_lane) << 23
-            | u32::from(!is_gfx11) << 24
-            | self.oob_select << 28;
+            | u32::from(t.is(&["gfx10"])) << 24
+            | if t.is(&["gfx9"]) {
+                0
+            } else {
+                self.oob_select << 28
+            };
         [
             self.stride << 16 | swizzle,
             self.records,
             flags,
             self.scalar_offset,
         ]
+    }
+
+    /// Whether GCN, where the instruction chooses the range check, would choose this one.
+    fn is_implied(&self, has_index: bool) -> bool {
+        match self.oob_select {
+            1 => has_index,
+            3 => self.stride == 0,
+            _ => false,
+        }
     }
 
     /// Where `bytes` at `part` bytes into an access lie, if they are in range.
@@ -130,10 +145,13 @@ const INSTRUCTIONS: [(&str, usize, Action); 9] = [
     ("atomic_add", 4, Add),
 ];
 
-fn kernel(&(name, bytes, action): &(&str, usize, Action), has_index: bool) -> String {
+fn kernel(t: &Table, &(name, bytes, action): &(&str, usize, Action), has_index: bool) -> String {
     let (indexed, position) = if has_index { ("idxen", "") } else { ("", ".y") };
     let data = if bytes == 16 { "d" } else { "first" };
-    let returning = if action == Add { "glc" } else { "" };
+    let returning = if action == Add { " glc" } else { "" };
+    let text = t.assembly(&format!(
+        "buffer_{name} %0, %1, %2, %3 {indexed} offen offset:{IMMEDIATE}{returning}"
+    ));
     format!(
         r#"kernel void on_{name}(global const uint2 *in, global uint4 *out, global uchar *memory, uint4 words) {{
             ulong base = (ulong)memory;
@@ -141,7 +159,7 @@ fn kernel(&(name, bytes, action): &(&str, usize, Action), has_index: bool) -> St
             uint4 descriptor = (uint4)((uint)base, (uint)(base >> 32) | words.x, words.y, words.z);
             uint4 d = (uint4)({}u, {}u, {}u, {}u);
             uint first = d.x;
-            __asm__ volatile("buffer_{name} %0, %1, %2, %3 {indexed} offen offset:{IMMEDIATE} {returning}\n"
+            __asm__ volatile("{text}\n"
                 "s_waitcnt vmcnt(0)" : "+&v"({data}) : "v"(in[thread]{position}), "s"(descriptor), "s"(words.w) : "memory");
             out[thread] = (uint4)(((uint4)({data})).x, d.yzw);
         }}
@@ -174,6 +192,7 @@ fn model(
     &(_, bytes, action): &(&str, usize, Action),
     locate: impl Fn(usize, usize) -> Option<usize>,
     memory: &mut [u8],
+    keeps_other_half: bool,
 ) -> [u32; 4] {
     let (mut registers, length) = (DATA, bytes.min(4));
     for (part, register) in (0..bytes).step_by(4).zip(&mut registers) {
@@ -187,6 +206,7 @@ fn model(
             .rfold(0, |word, &byte| word << 8 | u32::from(byte));
         let new;
         (*register, new) = match action {
+            Load(field) if !keeps_other_half => (old << field.trailing_zeros(), old),
             Load(field) => (*register & !field | old << field.trailing_zeros(), old),
             Store(shift) => (*register, *register >> shift),
             Add => (old, old.wrapping_add(*register)),
@@ -202,12 +222,12 @@ pub(super) fn run(rig: &Rig) -> Result<()> {
 }
 
 fn check(rig: &Rig, has_index: bool) -> Result<()> {
+    let t = &Table::new(processor(rig.context.info()), wave_size(rig));
     let module = rig.load(&Program {
         name: "buffers.cl",
-        source: &String::from_iter(INSTRUCTIONS.iter().map(|it| kernel(it, has_index))),
+        source: &String::from_iter(INSTRUCTIONS.iter().map(|it| kernel(t, it, has_index))),
         options: "",
     })?;
-    let is_gfx11 = rig.context.info().isa().starts_with("gfx11");
     let contents = random(SIZE, |rng| rng.u8(1..));
     for (instruction, descriptor) in INSTRUCTIONS
         .iter()
@@ -218,6 +238,7 @@ fn check(rig: &Rig, has_index: bool) -> Result<()> {
         })
         // A swizzled access may be no wider than an element.
         .filter(|((_, bytes, _), descriptor)| *bytes <= 4 || !descriptor.swizzled)
+        .filter(|(_, descriptor)| !t.is(&["gfx9"]) || descriptor.is_implied(has_index))
     {
         let threads = if descriptor.adds_lane {
             wave_size(rig)
@@ -231,13 +252,13 @@ fn check(rig: &Rig, has_index: bool) -> Result<()> {
         rig.launch(
             &module.function(&format!("on_{}", instruction.0))?,
             Grid::linear(threads.into(), threads),
-            &[&input, &output, &memory, &descriptor.words(is_gfx11)],
+            &[&input, &output, &memory, &descriptor.words(t)],
         )?;
         let mut expected = contents.clone();
         let registers = (0..).zip(positions).map(|(lane, [index, offset])| {
             let index = index + if descriptor.adds_lane { lane } else { 0 };
             let locate = |part, bytes| descriptor.locate(index, offset, part, bytes);
-            model(instruction, locate, &mut expected)
+            model(instruction, locate, &mut expected, !t.has_register_ecc())
         });
         same(&rig.read(&output)?, registers)
             .and(same(&rig.read(&memory)?, expected))

@@ -24,7 +24,7 @@ pub(super) fn arithmetic(t: &mut Table) {
     for (name, ty) in FLOATS {
         common(t, "v", name, ty);
         parts(t, name, ty);
-        approximations(t, name, ty);
+        approximations(t, "v", name, ty);
         t.op(&format!("v_fma_{name}"), 3, move |o| {
             fused(ty, o.x, o.y, o.z)
         });
@@ -41,6 +41,7 @@ pub(super) fn arithmetic(t: &mut Table) {
 pub(super) fn scalar(t: &mut Table) {
     for &(name, ty) in &FLOATS[..2] {
         common(t, "s", name, ty);
+        approximations(t, "v_s", name, ty);
         for (condition, holds) in conditions()
             .into_iter()
             .filter(|(name, _)| !["f", "tru"].contains(&&**name))
@@ -104,10 +105,10 @@ fn common(t: &mut Table, unit: &str, name: &str, ty: Ty) {
     t.op(&named("ceil"), 1, |o| o.x.ceil());
     t.op(&named("floor"), 1, |o| o.x.floor());
     t.op(&named("rndne"), 1, |o| o.x.round_ties_even());
-    if ty != F64 {
-        t.op(&named("sub"), 2, |o| o.x - o.y);
-        t.op(&named("fmac"), 2, move |o| fused(ty, o.x, o.y, o.z));
-    }
+    t.op(&named("minimum"), 2, |o| minimum(o.x, o.y)).bound = Bound::EitherZero;
+    t.op(&named("maximum"), 2, |o| maximum(o.x, o.y)).bound = Bound::EitherZero;
+    t.op(&named("sub"), 2, |o| o.x - o.y);
+    t.op(&named("fmac"), 2, move |o| fused(ty, o.x, o.y, o.z));
 }
 
 fn with_literals(t: &mut Table, unit: &str, name: &str, ty: Ty) {
@@ -142,9 +143,63 @@ fn three_operands(t: &mut Table, name: &str, ty: Ty) {
         ("maxmin", |o| o.pick_twice(f64::max, f64::min)),
         ("minmax", |o| o.pick_twice(f64::min, f64::max)),
     ];
-    for &(stem, model) in &extremes[..if t.is_gfx11 { 5 } else { 3 }] {
+    for &(stem, model) in &extremes {
         t.op(&format!("v_{stem}_{name}"), 3, model).bound = Bound::EitherZero;
     }
+    let strict: [(&str, Meaning<f64>); 4] = [
+        ("minimum3", |o| minimum(minimum(o.x, o.y), o.z)),
+        ("maximum3", |o| maximum(maximum(o.x, o.y), o.z)),
+        ("minimummaximum", |o| maximum(minimum(o.x, o.y), o.z)),
+        ("maximumminimum", |o| minimum(maximum(o.x, o.y), o.z)),
+    ];
+    for (stem, model) in strict {
+        for unit in ["v", "v_pk"] {
+            t.op(&format!("{unit}_{stem}_{name}"), 3, model).bound = Bound::EitherZero;
+        }
+    }
+    let three = ty.rounded(3.0);
+    for (text, arity) in [("v_mad", 3), ("v_mac", 2)] {
+        t.op(&format!("{text}_{name}"), arity, move |o| {
+            unfused(ty, o.x, o.y, o.z)
+        });
+    }
+    t.op(
+        &format!("v_madak_{name} $d, $a, $b, {three:#x}"),
+        2,
+        move |o| unfused(ty, o.x, o.y, 3.0),
+    );
+    t.op(
+        &format!("v_madmk_{name} $d, $a, {three:#x}, $b"),
+        2,
+        move |o| unfused(ty, o.x, 3.0, o.y),
+    );
+}
+
+fn minimum(x: f64, y: f64) -> f64 {
+    if x.is_nan() || y.is_nan() {
+        f64::NAN
+    } else {
+        x.min(y)
+    }
+}
+
+fn maximum(x: f64, y: f64) -> f64 {
+    -minimum(-x, -y)
+}
+
+/// Rounded to `ty`, and then to zero if it is a denormal.
+fn normal(ty: Ty, x: f64) -> f64 {
+    let bits = ty.rounded(x);
+    if bits & ty.rounded(f64::INFINITY) == 0 {
+        x * 0.0
+    } else {
+        ty.float(bits)
+    }
+}
+
+fn unfused(ty: Ty, x: f64, y: f64, z: f64) -> f64 {
+    let [x, y, z] = [x, y, z].map(|it| normal(ty, it));
+    normal(ty, normal(ty, x * y) + z)
 }
 
 /// `x * 2^exponent`, rounded once.
@@ -190,7 +245,7 @@ fn parts(t: &mut Table, name: &str, ty: Ty) {
 }
 
 /// The bounds hold on AMD hardware, on the CPU, and on any Vulkan device.
-fn approximations(t: &mut Table, name: &str, ty: Ty) {
+fn approximations(t: &mut Table, unit: &str, name: &str, ty: Ty) {
     let ulps = |single| {
         Bound::Ulps(match ty {
             F16 => 1,
@@ -204,22 +259,34 @@ fn approximations(t: &mut Table, name: &str, ty: Ty) {
         _ => x,
     };
     let flushing = |function: fn(f64) -> f64| move |o: Operands| flush(function(flush(o.x)));
-    t.op(&format!("v_rcp_{name}"), 1, flushing(f64::recip))
+    t.op(&format!("{unit}_rcp_{name}"), 1, flushing(f64::recip))
         .bound = ulps(1);
-    t.op(&format!("v_rsq_{name}"), 1, flushing(|x| x.sqrt().recip()))
-        .bound = ulps(2);
-    t.op(&format!("v_sqrt_{name}"), 1, flushing(f64::sqrt))
+    t.op(
+        &format!("{unit}_rsq_{name}"),
+        1,
+        flushing(|x| x.sqrt().recip()),
+    )
+    .bound = ulps(2);
+    t.op(&format!("{unit}_sqrt_{name}"), 1, flushing(f64::sqrt))
         .bound = ulps(3);
     if ty != F64 {
-        t.op(&format!("v_exp_{name}"), 1, flushing(f64::exp2)).bound = ulps(3);
-        t.op(&format!("v_log_{name}"), 1, flushing(f64::log2)).bound = ulps(3);
+        t.op(&format!("{unit}_exp_{name}"), 1, flushing(f64::exp2))
+            .bound = ulps(3);
+        t.op(&format!("{unit}_log_{name}"), 1, flushing(f64::log2))
+            .bound = ulps(3);
         let bound = Bound::Absolute(if ty == F16 { 10 } else { 11 });
-        t.op(&format!("v_sin_{name}"), 1, |o| (o.x % 1.0 * TAU).sin())
-            .bound = bound;
-        t.op(&format!("v_cos_{name}"), 1, |o| (o.x % 1.0 * TAU).cos())
-            .bound = bound;
+        t.op(&format!("{unit}_sin_{name}"), 1, |o| {
+            (o.x % 1.0 * TAU).sin()
+        })
+        .bound = bound;
+        t.op(&format!("{unit}_cos_{name}"), 1, |o| {
+            (o.x % 1.0 * TAU).cos()
+        })
+        .bound = bound;
     }
-    if ty == F32 {
+    if (unit, ty) == ("v", F32) {
+        t.op("v_exp_legacy_f32", 1, flushing(f64::exp2)).bound = ulps(3);
+        t.op("v_log_legacy_f32", 1, flushing(f64::log2)).bound = ulps(3);
         t.op("v_rcp_iflag_f32", 1, flushing(f64::recip)).bound = ulps(1);
     }
 }
@@ -267,14 +334,16 @@ fn conversions(t: &mut Table) {
         &[F32; 2],
         |o| towards_zero(o.y),
     );
-    t.typed("v_cvt_pk_u8_f32", U32, &[F32, U32, U32], |o| {
-        let byte = Ty::Unsigned(8).rounded(o.x.round_ties_even()).into();
-        gather(
-            4,
-            8,
-            |at| if at == o.b & 3 { byte } else { o.c >> (8 * at) },
-        )
-    });
+    for (name, arity) in [("v_cvt_pk_u8_f32", 3), ("v_cvt_pkaccum_u8_f32", 2)] {
+        t.typed(name, U32, &[F32, U32, U32][..arity], |o| {
+            let byte = Ty::Unsigned(8).rounded(o.x.round_ties_even()).into();
+            gather(
+                4,
+                8,
+                |at| if at == o.b & 3 { byte } else { o.c >> (8 * at) },
+            )
+        });
+    }
     for (name, to) in [("u16", Ty::Unsigned(16)), ("i16", Ty::Signed(16))] {
         let both = |o: Operands, convert: &dyn Fn(f64) -> i128| {
             gather(2, 16, |at| convert([o.x, o.y][at as usize]))
@@ -290,11 +359,9 @@ fn conversions(t: &mut Table) {
                 move |o| both(o, &|x| normalised(x, to)),
             );
         }
-        if t.is_gfx11 {
-            t.typed(&format!("v_cvt_pk_{name}_f32"), U32, &[F32; 2], move |o| {
-                both(o, &|x| to.rounded(x).into())
-            });
-        }
+        t.typed(&format!("v_cvt_pk_{name}_f32"), U32, &[F32; 2], move |o| {
+            both(o, &|x| to.rounded(x).into())
+        });
     }
 }
 
@@ -305,6 +372,10 @@ fn halves(t: &mut Table) {
     t.op("v_pk_fmac_f16", 2, |o| o.x.mul_add(o.y, o.z));
     t.op("v_pk_min_f16", 2, |o| o.pick(f64::min)).bound = Bound::EitherZero;
     t.op("v_pk_max_f16", 2, |o| o.pick(f64::max)).bound = Bound::EitherZero;
+    t.op("v_pk_minimum_f16", 2, |o| minimum(o.x, o.y)).bound = Bound::EitherZero;
+    t.op("v_pk_maximum_f16", 2, |o| maximum(o.x, o.y)).bound = Bound::EitherZero;
+    t.op("v_fma_legacy_f16", 3, |o| fused(F16, o.x, o.y, o.z));
+    t.op("v_mad_legacy_f16", 3, |o| unfused(F16, o.x, o.y, o.z));
     t.typed("v_pack_b32_f16", F16, &[F16; 2], |o| o.x);
     t.typed(
         "v_pack_b32_f16 $d, $a, $b; v_lshrrev_b32 $d, 16, $d",
@@ -323,6 +394,12 @@ fn halves(t: &mut Table) {
             ty,
             &[F16, F32, F16],
             |o| fused(F32, o.x, o.y, o.z),
+        );
+        t.typed(
+            &format!("v_mad_{name} {mixed}{after}"),
+            ty,
+            &[F16, F32, F16],
+            |o| unfused(F32, o.x, o.y, o.z),
         );
     }
 }
@@ -352,6 +429,14 @@ fn graphics(t: &mut Table) {
             legacy_product(o)
         }
     });
+    for (name, arity) in [("v_mad_legacy_f32", 3), ("v_mac_legacy_f32", 2)] {
+        t.op(name, arity, |o| {
+            match [o.x, o.y].map(|it| normal(F32, it)) {
+                [0.0, _] | [_, 0.0] => unfused(F32, 0.0, 0.0, o.z),
+                _ => unfused(F32, o.x, o.y, o.z),
+            }
+        });
+    }
     t.op("v_fma_legacy_f32", 3, legacy_sum);
     t.op("v_fmac_legacy_f32", 2, legacy_sum);
     for (part, name) in ["id", "sc", "tc", "ma"].into_iter().enumerate() {
@@ -416,12 +501,7 @@ pub(super) fn comparisons(t: &mut Table) {
     let constants: [(&str, Order); 2] = [("f", |_| false), ("t", |_| true)];
     for width in [16, 32, 64] {
         for (sign, ty) in [("i", Ty::Signed(width)), ("u", Ty::Unsigned(width))] {
-            for (condition, holds) in
-                ORDERS
-                    .into_iter()
-                    .chain(constants)
-                    .take(if width == 16 { 6 } else { 8 })
-            {
+            for (condition, holds) in ORDERS.into_iter().chain(constants) {
                 let name = format!("{}_{sign}{width}", condition.replace("lg", "ne"));
                 comparison(t, &name, [ty; 2], move |o| holds(o.a.cmp(&o.b)));
             }

@@ -1,5 +1,6 @@
 //! The vector unit's integer arithmetic.
 
+use super::narrow_floats::next_random;
 use super::table::{Operands, Table, bits, element, extract, first, gather};
 use super::types::{I32, Ty, U32, U64};
 
@@ -14,7 +15,7 @@ pub(super) fn all(t: &mut Table) {
     logic(t);
     shifts(t);
     bytes(t);
-    if t.is_gfx11 && t.wave_size == 32 {
+    if t.wave_size == 32 {
         dual(t);
     }
 }
@@ -46,6 +47,7 @@ fn sums(t: &mut Table) {
             wrapping_and_clamped(t, &format!("v_pk_sub_{name}"), ty, &[ty; 2], |o| o.a - o.b);
         }
     }
+    t.op("v_subrev_u16", 2, |o| o.b - o.a);
     t.op("v_subrev_nc_u32", 2, |o| o.b - o.a);
     for (name, left, right) in [("add", 1, 1), ("sub", 1, -1), ("subrev", -1, 1)] {
         let sum = move |o: Operands, carry: bool| {
@@ -90,32 +92,29 @@ fn products(t: &mut Table) {
         t.typed(&wide, of(64), &[of(32), of(32), of(64)], move |o| {
             (mad(o), mad(o) >> 64 & 1 != 0)
         });
-        for width in [4, 8, 16]
-            .into_iter()
-            .filter(|&width| !t.is_gfx11 || (width < 16 && sign == "u"))
-            .collect::<Vec<_>>()
-        {
+        for width in [4, 8, 16] {
             let name = format!("v_dot{}_{sign}32_{sign}{width}", 32 / width);
             t.typed(&name, of(32), &[of(32); 3], move |o| {
                 dot(o, of(width), of(width))
             });
         }
     }
-    if t.is_gfx11 {
-        for width in [4, 8] {
-            let text = format!(
-                "v_dot{}_i32_iu{width} $d, $a, $b, $c neg_lo:[1,0,0]",
-                32 / width
-            );
-            t.typed(&text, I32, &[I32; 3], move |o| {
-                dot(o, Ty::Signed(width), Ty::Unsigned(width))
-            });
-        }
-    } else {
-        t.typed("v_dot4c_i32_i8", I32, &[I32; 2], |o| {
-            dot(o, Ty::Signed(8), Ty::Signed(8))
+    for width in [4, 8, 16] {
+        let (count, signed) = (32 / width, Ty::Signed(width));
+        let text = format!("v_dot{count}_i32_iu{width} $d, $a, $b, $c neg_lo:[1,0,0]");
+        t.typed(&text, I32, &[I32; 3], move |o| {
+            dot(o, signed, Ty::Unsigned(width))
         });
+        t.typed(
+            &format!("v_dot{count}c_i32_i{width}"),
+            I32,
+            &[I32; 2],
+            move |o| dot(o, signed, signed),
+        );
     }
+    t.op("v_mul_lo_i32", 2, |o| o.a * o.b);
+    t.op("v_mad_legacy_u16", 3, mad);
+    t.op("v_mad_legacy_i16", 3, mad);
 }
 
 fn dot(o: Operands, left: Ty, right: Ty) -> i128 {
@@ -140,7 +139,7 @@ fn extremes(t: &mut Table) {
                 all[rank]
             });
         }
-        if t.is_gfx11 && ty.ends_with("32") {
+        if ty.ends_with("32") {
             t.op(&format!("v_maxmin_{ty}"), 3, |o| o.a.max(o.b).min(o.c));
             t.op(&format!("v_minmax_{ty}"), 3, |o| o.a.min(o.b).max(o.c));
         }
@@ -148,7 +147,7 @@ fn extremes(t: &mut Table) {
 }
 
 fn logic(t: &mut Table) {
-    for width in [32, 16].into_iter().take(1 + usize::from(t.is_gfx11)) {
+    for width in [32, 16] {
         t.op(&format!("v_not_b{width}"), 1, |o| !o.a);
         t.op(&format!("v_and_b{width}"), 2, |o| o.a & o.b);
         t.op(&format!("v_or_b{width}"), 2, |o| o.a | o.b);
@@ -157,10 +156,28 @@ fn logic(t: &mut Table) {
             if o.flag { o.b } else { o.a }
         });
     }
-    if t.is_gfx11 {
-        t.op("v_cvt_i32_i16", 1, |o| o.a);
-        t.op("v_cvt_u32_u16", 1, |o| o.a);
+    for table in [
+        0, 0x1b, 0x6c, 0x80, 0x96, 0xa8, 0xca, 0xe8, 0xea, 0xf1, 0xf2, 0xff_i128,
+    ] {
+        for width in [16, 32] {
+            t.op(
+                &format!("v_bitop3_b{width} $d, $a, $b, $c bitop3:{table}"),
+                3,
+                move |o| {
+                    let row = |bit| {
+                        [o.a, o.b, o.c]
+                            .iter()
+                            .fold(0, |row, x| 2 * row + (x >> bit & 1))
+                    };
+                    gather(32, 1, |bit| table >> row(bit))
+                },
+            );
+        }
     }
+    t.op("v_cvt_i32_i16", 1, |o| o.a);
+    t.op("v_cvt_u32_u16", 1, |o| o.a);
+    t.op("v_mov_b64", 1, |o| o.a);
+    t.op("v_prng_b32", 1, |o| i128::from(next_random(o.a as u32)));
     t.op("v_mov_b32", 1, |o| o.a);
     t.op("v_xnor_b32", 2, |o| !(o.a ^ o.b));
     t.op("v_or3_b32", 3, |o| o.a | o.b | o.c);
@@ -200,6 +217,16 @@ fn shifts(t: &mut Table) {
         );
     }
     t.op("v_lshl_add_u32", 3, |o| (o.a << (o.b & 31)) + o.c);
+    t.typed("v_lshl_add_u64 $d, $a, 3, $b", U64, &[U64; 2], |o| {
+        (o.a << 3) + o.b
+    });
+    for (name, to) in [("i8", Ty::Signed(8)), ("u8", U8)] {
+        t.typed(&format!("v_ashr_pk_{name}_i32"), U16, &[I32; 3], move |o| {
+            gather(2, 8, |at| {
+                to.saturated([o.a, o.b][at as usize] >> (o.c & 31))
+            })
+        });
+    }
     t.op("v_lshl_or_b32", 3, |o| o.a << (o.b & 31) | o.c);
     t.op("v_add_lshl_u32", 3, |o| (o.a + o.b) << (o.c & 31));
     t.op("v_bfm_b32", 2, |o| {

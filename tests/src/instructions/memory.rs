@@ -106,6 +106,7 @@ fn loads(t: &mut Table) {
         ("u16", "ushort", "short"),
         ("i16", "sshort", ""),
     ];
+    let keeps_other_half = !t.has_register_ecc();
     for (shared, global, half) in narrow {
         let ty = Ty::named(shared).unwrap_or(U32);
         let forms = [
@@ -122,9 +123,12 @@ fn loads(t: &mut Table) {
                 &|| {
                     Box::new(move |record| {
                         let field = u32::MAX >> (32 - bits) << shift;
-                        ((ty.integer(record[0]) as u32) << shift & field
-                            | record[2] as u32 & !field)
-                            .into()
+                        let other = if keeps_other_half {
+                            record[2] as u32 & !field
+                        } else {
+                            0
+                        };
+                        ((ty.integer(record[0]) as u32) << shift & field | other).into()
                     })
                 },
             );
@@ -216,14 +220,22 @@ fn atomic<A: Answer>(
     let mut data: Vec<_> = (1..=arity)
         .map(|at| format!("({name})in[{}]", ty.field(at)))
         .collect();
-    let returns = space == Global || opcode.contains("_rtn");
+    let returns = match space {
+        Global => !(t.is(&["gfx908"]) && (ty.is_float() || opcode.contains("_pk_"))),
+        Shared => opcode.contains("_rtn"),
+    };
     let (place, text) = if space == Global {
         data = vec![format!(
             "({name}{})({})",
             if arity == 2 { "2" } else { "" },
             data.join(", ")
         )];
-        ("out", format!("{opcode} $d, $p, $a, off glc"))
+        let operands = if returns {
+            "$d, $p, $a, off glc"
+        } else {
+            "$p, $a, off"
+        };
+        ("out", format!("{opcode} {operands}"))
     } else {
         (
             "cell",
@@ -240,9 +252,13 @@ fn atomic<A: Answer>(
         ty.field(0)
     );
     let sources = (0..=arity).map(|at| (ty, ty.field(at))).collect();
+    let is_ieee = t.has_ieee_mode();
     let model = move |record: &Record| {
         let old = if returns { record[ty.field(0)] } else { 0 };
-        vec![model(Operands::new([ty; 3], record, 0)).bits(ty).0, old]
+        vec![
+            model(Operands::new([ty; 3], record, 0, is_ieee)).bits(ty).0,
+            old,
+        ]
     };
     let check = t.add(opcode, code, sources, vec![ty; 2], Box::new(model));
     if ty.is_float() && (opcode.contains("min") || opcode.contains("max")) {
@@ -278,7 +294,7 @@ fn compare_and_swap(
 ) {
     let ty = Ty::named(name).unwrap_or(U32);
     let new_first = move |o: Operands| if is_equal(ty, o.a, o.c) { o.b } else { o.a };
-    if t.is_gfx11 {
+    if t.is(&["gfx11", "gfx12"]) {
         shared_atomics(t, "cmpstore", name, 2, new_first);
     } else {
         shared_atomics(t, "cmpst", name, 2, move |o| {
@@ -294,6 +310,25 @@ fn compare_and_swap(
     }
 }
 
+/// The stems in the shared and the global encodings, the kind of type, and the meaning.
+pub(super) type IntegerAtomic = (&'static str, &'static str, &'static str, Meaning<i128>);
+
+pub(super) const INTEGER_ATOMICS: [IntegerAtomic; 11] = [
+    ("add", "add", "u", |o| o.a + o.b),
+    ("sub", "sub", "u", |o| o.a - o.b),
+    ("inc", "inc", "u", |o| if o.a >= o.b { 0 } else { o.a + 1 }),
+    ("dec", "dec", "u", |o| {
+        if o.a == 0 || o.a > o.b { o.b } else { o.a - 1 }
+    }),
+    ("min", "smin", "i", |o| o.a.min(o.b)),
+    ("max", "smax", "i", |o| o.a.max(o.b)),
+    ("min", "umin", "u", |o| o.a.min(o.b)),
+    ("max", "umax", "u", |o| o.a.max(o.b)),
+    ("and", "and", "b", |o| o.a & o.b),
+    ("or", "or", "b", |o| o.a | o.b),
+    ("xor", "xor", "b", |o| o.a ^ o.b),
+];
+
 fn integer_atomics(t: &mut Table, width: u32) {
     let global = |stem: &str| {
         format!(
@@ -301,22 +336,7 @@ fn integer_atomics(t: &mut Table, width: u32) {
             if width == 64 { "_x2" } else { "" }
         )
     };
-    let simple: [(&str, &str, &str, Meaning<i128>); 11] = [
-        ("add", "add", "u", |o| o.a + o.b),
-        ("sub", "sub", "u", |o| o.a - o.b),
-        ("inc", "inc", "u", |o| if o.a >= o.b { 0 } else { o.a + 1 }),
-        ("dec", "dec", "u", |o| {
-            if o.a == 0 || o.a > o.b { o.b } else { o.a - 1 }
-        }),
-        ("min", "smin", "i", |o| o.a.min(o.b)),
-        ("max", "smax", "i", |o| o.a.max(o.b)),
-        ("min", "umin", "u", |o| o.a.min(o.b)),
-        ("max", "umax", "u", |o| o.a.max(o.b)),
-        ("and", "and", "b", |o| o.a & o.b),
-        ("or", "or", "b", |o| o.a | o.b),
-        ("xor", "xor", "b", |o| o.a ^ o.b),
-    ];
-    for (shared, stem, kind, model) in simple {
+    for (shared, stem, kind, model) in INTEGER_ATOMICS {
         let ty = format!("{kind}{width}");
         shared_atomics(t, shared, &ty, 1, model);
         atomic(t, &global(stem), Ty::named(&ty).unwrap_or(U32), 1, model);
@@ -329,6 +349,10 @@ fn integer_atomics(t: &mut Table, width: u32) {
     compare_and_swap(t, &bits, Some(global("cmpswap")), |_, a, b| a == b);
     if width == 32 {
         atomic(t, "global_atomic_csub", ty, 1, |o| (o.a - o.b).max(0));
+        let conditional = |o: Operands| if o.a >= o.b { o.a - o.b } else { o.a };
+        atomic(t, "global_atomic_cond_sub_u32", ty, 1, conditional);
+        shared_atomics(t, "cond_sub", "u32", 1, conditional);
+        shared_atomics(t, "sub_clamp", "u32", 1, |o| (o.a - o.b).max(0));
         atomic(t, "ds_wrap_rtn_b32", ty, 2, |o| {
             if o.a >= o.b { o.a - o.b } else { o.a + o.c }
         });
@@ -341,27 +365,22 @@ fn float_atomics(t: &mut Table, width: u32) {
     } else {
         ("f64", Ty::F64, "_x2")
     };
-    let has_global = width == 32 || !t.is_gfx11;
     for (stem, pick) in [("min", f64::min as fn(f64, f64) -> f64), ("max", f64::max)] {
         shared_atomics(t, stem, name, 1, move |o| o.pick(pick));
-        if has_global {
-            atomic(
-                t,
-                &format!("global_atomic_f{stem}{suffix}"),
-                ty,
-                1,
-                move |o| o.pick(pick),
-            );
-        }
+        atomic(
+            t,
+            &format!("global_atomic_f{stem}{suffix}"),
+            ty,
+            1,
+            move |o| o.pick(pick),
+        );
     }
-    let swap = has_global.then(|| format!("global_atomic_fcmpswap{suffix}"));
+    let swap = Some(format!("global_atomic_fcmpswap{suffix}"));
     compare_and_swap(t, name, swap, |ty, a, b| {
         ty.float(a as u64) == ty.float(b as u64)
     });
-    if width == 32 {
-        shared_atomics(t, "add", name, 1, |o| o.x + o.y);
-        if t.is_gfx11 {
-            atomic(t, "global_atomic_add_f32", ty, 1, |o| o.x + o.y);
-        }
-    }
+    shared_atomics(t, "add", name, 1, |o| o.x + o.y);
+    atomic(t, &format!("global_atomic_add_{name}"), ty, 1, |o| {
+        o.x + o.y
+    });
 }

@@ -1,8 +1,8 @@
 //! The scalar unit. Every check also looks at SCC.
 
-use super::float;
 use super::table::{NonZero, Operands, Table, bits, extract, first, gather};
 use super::types::{I32, Ty, U32, U64};
+use super::{float, memory};
 
 type Logic = fn(i128, i128) -> i128;
 
@@ -27,9 +27,8 @@ pub(super) fn all(t: &mut Table) {
     comparisons(t);
     on_exec(t);
     loads(t);
-    if t.has_scalar_floats {
-        float::scalar(t);
-    }
+    writes(t);
+    float::scalar(t);
 }
 
 fn unsigned(exact: i128) -> (i128, bool) {
@@ -52,6 +51,9 @@ fn arithmetic(t: &mut Table) {
     t.op("s_add_i32", 2, |o| signed(o.a + o.b));
     t.op("s_sub_i32", 2, |o| signed(o.a - o.b));
     t.op("s_mul_i32", 2, |o| o.a * o.b);
+    t.op("s_add_nc_u64", 2, |o| o.a + o.b);
+    t.op("s_sub_nc_u64", 2, |o| o.a - o.b);
+    t.op("s_mul_u64", 2, |o| o.a.wrapping_mul(o.b));
     t.op("s_abs_i32", 1, |o| NonZero(o.a.abs()));
     t.op("s_absdiff_i32", 2, |o| {
         NonZero(I32.integer((o.a - o.b) as u64).abs())
@@ -67,7 +69,7 @@ fn arithmetic(t: &mut Table) {
         });
     }
     let halves = [("ll", 0, 0), ("lh", 0, 16), ("hh", 16, 16), ("hl", 16, 0)];
-    for &(name, low, high) in &halves[..3 + usize::from(t.is_gfx11)] {
+    for &(name, low, high) in &halves {
         t.typed(
             &format!("s_pack_{name}_b32_b16"),
             U32,
@@ -126,9 +128,7 @@ fn of_either_width(t: &mut Table, width: i128) {
         NonZero(gather(width / 4, 1, |quad| has_any(o, quad)))
     });
     t.op(&name("ff1_i32"), 1, move |o| first(bits(o.a, width)));
-    if !t.is_gfx11 {
-        t.op(&name("ff0_i32"), 1, move |o| first(bits(!o.a, width)));
-    }
+    t.op(&name("ff0_i32"), 1, move |o| first(bits(!o.a, width)));
     t.op(&name("flbit_i32"), 1, move |o| {
         first(bits(o.a, width).rev())
     });
@@ -199,33 +199,44 @@ fn on_exec(t: &mut Table) {
     }
 }
 
+/// The stem of each way to name the memory at `pointer`, with its operand.
+fn bases(pointer: &str) -> [(&str, String); 2] {
+    let descriptor = format!("(uint4)(as_uint2(SCALAR({pointer})), 64, 0x31016000)");
+    [
+        ("s", format!("SCALAR({pointer})")),
+        ("s_buffer", descriptor),
+    ]
+}
+
 /// Each reads the start of the work-item's record.
 fn loads(t: &mut Table) {
-    for (suffix, ty, words) in [
-        ("", "uint", 1_usize),
-        ("x2", "uint2", 2),
-        ("x4", "uint4", 4),
-        ("x8", "uint8", 8),
-        ("x16", "uint16", 16),
-    ] {
-        for (kind, base) in [
-            ("load", "SCALAR(in)"),
-            (
-                "buffer_load",
-                "(uint4)(as_uint2(SCALAR(in)), 64, 0x31016000)",
-            ),
-        ] {
-            let opcode = format!("s_{kind}_dword{suffix}");
-            let last = if words == 1 {
-                String::new()
-            } else {
-                format!(".s{:x}", words - 1)
+    let narrow = ["u8", "i8", "u16", "i16"].map(|name| (name, 1, Ty::named(name)));
+    let wide = [
+        ("dword", 1_usize),
+        ("dwordx2", 2),
+        ("b96", 3),
+        ("dwordx4", 4),
+        ("dwordx8", 8),
+        ("dwordx16", 16),
+    ];
+    for (suffix, words, narrow) in wide
+        .map(|(name, words)| (name, words, None))
+        .into_iter()
+        .chain(narrow)
+    {
+        for (stem, base) in bases("in") {
+            let opcode = format!("{stem}_load_{suffix}");
+            let (ty, last) = match words {
+                1 => ("uint".to_owned(), String::new()),
+                _ => (format!("uint{words}"), format!(".s{:x}", words - 1)),
             };
             let code = format!(
                 "{ty} d; __asm__ volatile(\"{opcode} %0, %1, 0\\ns_waitcnt lgkmcnt(0)\" : \"=&s\"(d) : \"s\"({base})); *out++ = d{last};"
             );
-            let model =
-                move |record: &[u64; _]| vec![record[(words - 1) / 2] >> (32 * ((words - 1) % 2))];
+            let model = move |record: &[u64; _]| {
+                let word = record[(words - 1) / 2] >> (32 * ((words - 1) % 2));
+                vec![narrow.unwrap_or(U32).integer(word) as u64]
+            };
             t.add(
                 &opcode,
                 code,
@@ -233,6 +244,62 @@ fn loads(t: &mut Table) {
                 vec![U32],
                 Box::new(model),
             );
+        }
+    }
+}
+
+/// Each works on the check's own two columns, and leaves what it got in the second.
+fn writes(t: &mut Table) {
+    let run = |text: String, data: &str, base: &str| {
+        format!(
+            "__asm__ volatile(\"s_waitcnt 0\\ns_dcache_inv\\n{text}\\ns_dcache_wb\\ns_waitcnt 0\" : \"+&s\"({data}) : \"s\"({base}) : \"memory\");"
+        )
+    };
+    let operands =
+        "out[0] = in[0]; out[1] = 0; uint4 d = as_uint4((ulong2)(SCALAR(in[1]), SCALAR(in[2])));";
+    let sources = || vec![(U64, 0), (U64, 1), (U64, 2)];
+    for (stem, base) in bases("out") {
+        for (suffix, words) in [("", 1), ("x2", 2), ("x4", 4)] {
+            let opcode = format!("{stem}_store_dword{suffix}");
+            let run = run(
+                format!("{opcode} %0, %1, 0"),
+                &format!("d.{}", &"xyzw"[..words]),
+                &base,
+            );
+            let model = move |record: &[u64; _]| match words {
+                1 => vec![record[0] >> 32 << 32 | record[1] & U32.mask(), 0],
+                _ => vec![record[1], if words == 4 { record[2] } else { 0 }],
+            };
+            t.add(
+                &opcode,
+                format!("{operands} {run} out += 2;"),
+                sources(),
+                vec![U64; 2],
+                Box::new(model),
+            );
+        }
+        let exchanges: [memory::IntegerAtomic; 2] = [
+            ("", "swap", "b", |o| o.b),
+            ("", "cmpswap", "b", |o| if o.a == o.c { o.b } else { o.a }),
+        ];
+        for (_, name, kind, meaning) in memory::INTEGER_ATOMICS.into_iter().chain(exchanges) {
+            for (suffix, width, [one, two]) in [("", 32, ["x", "xz"]), ("_x2", 64, ["xy", "xyzw"])]
+            {
+                let (opcode, ty) = (
+                    format!("{stem}_atomic_{name}{suffix}"),
+                    Ty::named(&format!("{kind}{width}")).unwrap_or(U32),
+                );
+                let data = format!("d.{}", if name == "cmpswap" { two } else { one });
+                let run = run(format!("{opcode} %0, %1, 0 glc"), &data, &base);
+                let model = move |record: &[u64; _]| {
+                    vec![
+                        meaning(Operands::new([ty; 3], record, 0, true)) as u64,
+                        record[0],
+                    ]
+                };
+                let code = format!("{operands} {run} out[1] = as_ulong(d.xy); out += 2;");
+                t.add(&opcode, code, sources(), vec![ty; 2], Box::new(model));
+            }
         }
     }
 }

@@ -1,5 +1,11 @@
 //! Turns a mnemonic and its meaning into a check.
 
+use std::collections::BTreeSet;
+
+use ironstone_translate::decode::opcodes;
+use ironstone_translate::isa::Family;
+
+use super::spelling::{row_name, spelled};
 use super::types::{Bound, FLAG, Record, Ty, U32};
 
 pub(super) type Model = Box<dyn Fn(&Record) -> Vec<u64>>;
@@ -32,10 +38,12 @@ pub(super) struct Operands {
     pub flag: bool,
     /// Which are signalling NaNs. As floats, they are quiet.
     pub signalling: [bool; 3],
+    /// `min` and `max` prefer a signalling NaN to a number.
+    pub is_ieee: bool,
 }
 
 impl Operands {
-    pub fn new(types: [Ty; 3], record: &Record, shift: u32) -> Self {
+    pub fn new(types: [Ty; 3], record: &Record, shift: u32, is_ieee: bool) -> Self {
         let bits = |position: usize| record[types[position].field(position)] >> shift;
         let [a, b, c] = [0, 1, 2].map(|at| types[at].integer(bits(at)));
         let [x, y, z] = [0, 1, 2].map(|at| types[at].float(bits(at)));
@@ -48,13 +56,14 @@ impl Operands {
             y,
             z,
             flag,
+            is_ieee,
             signalling: [0, 1, 2].map(|at| types[at].is_signalling(bits(at))),
         }
     }
 
     /// The lesser or the greater of the first two floats, unless one is a signalling NaN.
     pub fn pick(self, choice: Choice) -> f64 {
-        match self.signalling {
+        match self.signalling.map(|it| it && self.is_ieee) {
             [false, false, _] => choice(self.x, self.y),
             _ => f64::NAN,
         }
@@ -62,7 +71,7 @@ impl Operands {
 
     /// Picks between what was picked of the first two floats, and the third.
     pub fn pick_twice(self, first: Choice, second: Choice) -> f64 {
-        match self.signalling[2] {
+        match self.signalling[2] && self.is_ieee {
             false => second(self.pick(first), self.z),
             true => f64::NAN,
         }
@@ -102,22 +111,45 @@ impl Answer for NonZero {
     }
 }
 
-/// The checks for one ISA and wave size.
+/// The checks for one processor and wave size.
 pub(super) struct Table {
-    pub is_gfx11: bool,
-    pub has_scalar_floats: bool,
+    pub processor: String,
+    /// The names of its opcodes' rows.
+    pub opcodes: BTreeSet<String>,
     pub wave_size: u32,
     pub checks: Vec<Check>,
 }
 
 impl Table {
-    pub fn new(isa: &str, wave_size: u32) -> Self {
+    pub fn new(processor: &str, wave_size: u32) -> Self {
+        let of_family = Family::of(processor).into_iter().flat_map(opcodes);
+        let names = of_family.map(|inst| inst.mnemonic());
         Table {
-            is_gfx11: isa.starts_with("gfx11"),
-            has_scalar_floats: isa.starts_with("gfx115"),
+            processor: processor.into(),
+            opcodes: names.filter(|name| !lacks(processor, name)).collect(),
             wave_size,
             checks: Vec::new(),
         }
+    }
+
+    /// Keeps those of the checks that `fill` adds whose opcode the processor has.
+    pub fn fill(&mut self, fill: fn(&mut Table)) {
+        fill(self);
+        (self.checks).retain(|check| self.opcodes.contains(&row_name(&check.opcode)));
+    }
+
+    /// Whether the processor's name starts with one of these.
+    pub fn is(&self, prefixes: &[&str]) -> bool {
+        prefixes.iter().any(|it| self.processor.starts_with(it))
+    }
+
+    /// Whether a load of half a register clears the other half.
+    pub fn has_register_ecc(&self) -> bool {
+        self.is(&["gfx906", "gfx908", "gfx90a", "gfx94", "gfx95", "gfx9-4"])
+    }
+
+    pub fn has_ieee_mode(&self) -> bool {
+        !self.is(&["gfx12"])
     }
 
     /// An instruction whose mnemonic names its types: the destination's first, the sources' last.
@@ -142,7 +174,10 @@ impl Table {
         model: impl Fn(Operands) -> A + 'static,
     ) -> &mut Check {
         let opcode = mnemonic(text).to_owned();
-        let (is_scalar, is_packed) = (opcode.starts_with("s_"), opcode.starts_with("v_pk_"));
+        let (is_scalar, is_packed) = (
+            opcode.starts_with("s_") || opcode.starts_with("v_s_"),
+            opcode.starts_with("v_pk_"),
+        );
         let types = [0, 1, 2].map(|at| sources.get(at).copied().unwrap_or(dst));
         let mut text = text.replace('*', "");
         if !text.contains(' ') {
@@ -185,8 +220,9 @@ impl Table {
             };
             results.push(if is_packed { dst } else { U32 });
         }
+        let is_ieee = self.has_ieee_mode();
         let model = move |record: &Record| {
-            let answer = |shift| model(Operands::new(types, record, shift)).bits(dst);
+            let answer = |shift| model(Operands::new(types, record, shift, is_ieee)).bits(dst);
             match answer(0) {
                 (low, _) if is_packed => vec![low, answer(16).0],
                 (bits, flag) if has_flag => vec![bits, flag.map_or(record[FLAG], u64::from)],
@@ -243,14 +279,29 @@ impl Table {
     /// `text` as the contents of a string for `__asm__`.
     pub fn assembly(&self, text: &str) -> String {
         let low = if self.wave_size == 32 { "_lo" } else { "" };
-        let text = (text
-            .replace("; ", "\\n")
+        let lines = text.split("; ").map(|line| spelled(&self.processor, line));
+        let text = (Vec::from_iter(lines)
+            .join("\\n")
             .replace("bWAVE", &format!("b{}", self.wave_size)))
         .replace("VCC", &format!("vcc{low}"))
         .replace("EXEC", &format!("exec{low}"));
         "abcdfp".chars().fold(text, |text, name| {
             text.replace(&format!("${name}"), &format!("%[{name}]"))
         })
+    }
+}
+
+/// Whether a processor lacks an opcode that others of its family have.
+fn lacks(processor: &str, name: &str) -> bool {
+    let is_scalar_float =
+        name.starts_with("s_") && (name.contains("_f16") || name.contains("_f32"));
+    match processor {
+        "gfx1100" | "gfx1101" | "gfx1102" | "gfx1103" | "gfx11-generic" => is_scalar_float,
+        "gfx1010" | "gfx1013" | "gfx10-1-generic" => name.starts_with("v_dot"),
+        "gfx904" => name.starts_with("v_dot") || matches!(name, "v_fmac_f32" | "v_xnor_b32"),
+        "gfx9-generic" => name.starts_with("v_mad_mix"),
+        "gfx9-4-generic" => ["fp8", "bf8", "xf32"].iter().any(|it| name.contains(it)),
+        _ => false,
     }
 }
 

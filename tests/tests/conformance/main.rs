@@ -15,7 +15,7 @@ use std::{env, process, thread};
 use anyhow::{Result, bail, ensure};
 use ironstone::Backend;
 use ironstone_backend_pal::validation_messages;
-use ironstone_core::{Device, DeviceKind};
+use ironstone_core::{Device, DeviceInfo, DeviceKind};
 use ironstone_tests::Case;
 use libtest_mimic::{Arguments, Completion, Trial};
 
@@ -96,9 +96,16 @@ impl Subject {
     }
 
     fn run(&self, case: Case) -> Result<Completion> {
+        let isa = match self.name.split_once("_gfx") {
+            Some((_, number)) => Some(format!("gfx{number}")),
+            None => env::var("IRONSTONE_ISA")
+                .ok()
+                .filter(|_| self.name != "null"),
+        };
+        let presented = |info: &DeviceInfo| info.presenting(isa.as_deref().unwrap_or(info.isa()));
         let devices = self.devices()?.iter();
         let devices: Vec<_> = devices
-            .filter(|device| case.applies_to(device.info()))
+            .filter(|device| case.applies_to(&presented(device.info())))
             .collect();
         if devices.is_empty() {
             return Ok(Completion::ignored_with("it does not apply to the device"));
@@ -113,11 +120,6 @@ impl Subject {
             return Ok(Completion::ignored_with(format!("not run: {reason}")));
         }
         let known_messages = validation_messages().len();
-        let isa = match self.name {
-            "null" => None,
-            "cpu_gfx1150" => Some("gfx1150".into()),
-            _ => env::var("IRONSTONE_ISA").ok(),
-        };
         let prebuilt = env::var_os("IRONSTONE_TEST_PROGRAMS").map(PathBuf::from);
         let run_on =
             |device: &Arc<_>| case.run(Arc::clone(device), isa.as_deref(), prebuilt.as_deref());

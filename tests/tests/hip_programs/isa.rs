@@ -21,7 +21,7 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         (
             "rdna3",
             "gfx1101",
-            &["--offload-arch=gfx90a", "--offload-compress"],
+            &["--offload-arch=gfx803", "--offload-compress"],
         ),
         ("both", "gfx1030", &["--offload-arch=gfx1100"]),
     ] {

@@ -21,7 +21,7 @@ fn check(compiler: Compiler, name: &'static str, device: &'static str) {
     match name {
         "edges" => {
             for message in [
-                "it holds gfx90a",
+                "it holds gfx803",
                 "--offload-arch=gfx1030",
                 "hipGraphicsUnregisterResource is not supported",
                 "forked child",
@@ -194,8 +194,8 @@ fn hipconfig_tells_a_build_script_where_things_are() {
 fn a_device_that_cannot_be_had_is_explained() {
     let run = Run::of(&saxpy("cpu:9"));
     assert!(!run.succeeded && run.stderr.contains("there is no device cpu:9"));
-    let run = Run::of(saxpy("cpu").env("IRONSTONE_ISA", "gfx90a"));
-    assert!(!run.succeeded && run.stderr.contains("does not run gfx90a"));
+    let run = Run::of(saxpy("cpu").env("IRONSTONE_ISA", "gfx803"));
+    assert!(!run.succeeded && run.stderr.contains("does not run gfx803"));
 }
 
 #[test]

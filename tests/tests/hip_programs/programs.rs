@@ -58,7 +58,7 @@ impl Compiler {
         once(&BUILT, (self, name), || {
             let compile = |source, flags: &[&str]| self.compile(name, source, "gfx1030", flags);
             match name {
-                "foreign" => self.compile(name, name, "gfx90a", &["-c", "-fPIC"]),
+                "foreign" => self.compile(name, name, "gfx803", &["-c", "-fPIC"]),
                 "module" => compile(name, &["-c", "--cuda-device-only"]),
                 "texture_module" => compile("textures", &["-c", "--cuda-device-only"]),
                 "plugin" => compile(name, &["-shared", "-fPIC"]),

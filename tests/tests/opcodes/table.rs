@@ -12,7 +12,7 @@ use std::path::Path;
 
 use ironstone::Backend;
 use ironstone_code_object::CodeObject;
-use ironstone_tests::{Case, modelled_opcodes};
+use ironstone_tests::{Case, modelled_opcodes, row_name};
 use ironstone_translate::decode::{Treatment, opcodes};
 use ironstone_translate::isa::FAMILIES;
 
@@ -43,14 +43,6 @@ const INEXACT: [(&str, &str); 4] = [
 
 fn workspace(path: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
-/// The table's name for a mnemonic. The four encodings of a memory operation share one row.
-fn row_name(mnemonic: &str) -> String {
-    let stripped = ["flat_", "global_", "scratch_", "buffer_"]
-        .iter()
-        .find_map(|prefix| mnemonic.strip_prefix(prefix));
-    stripped.unwrap_or(mnemonic).replace("cmpstore", "cmpst")
 }
 
 fn opcodes_in(objects: impl IntoIterator<Item = CodeObject>) -> BTreeSet<String> {

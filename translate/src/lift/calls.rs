@@ -73,12 +73,12 @@ pub(super) fn lift_from(
         lifted: 0,
     };
     let facts = Facts {
-        indexed: Default::default(),
         mode: KnownMode::exactly(mode::on_entry(&kernel.descriptor)),
         scratch: kernel
             .descriptor
             .properties
             .contains(KernelProperties::PRIVATE_SEGMENT_BUFFER),
+        ..Facts::default()
     };
     let callee = Callee {
         image: 0,

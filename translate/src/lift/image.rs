@@ -53,21 +53,12 @@ impl<'a> Wave<'a> {
         let is = |shape: Shape| number.eq(FIRST_TYPE + shape as i64);
         let has_run = Cell::new(false);
         let run_as = |shape| {
-            let operands = ImageOperands {
-                shape,
-                has_shape_in_descriptor: false,
-                ..operands
-            };
-            let address = Address::Image(operands);
+            let mut shaped = inst.clone();
+            if let Address::Image(operands) = &mut shaped.address {
+                (operands.shape, operands.has_shape_in_descriptor) = (shape, false);
+            }
             // A gather, for one, has no meaning in some shapes.
-            has_run.set(
-                run(&Instruction {
-                    address,
-                    ..inst.clone()
-                })
-                .is_ok()
-                    || has_run.get(),
-            );
+            has_run.set(run(&shaped).is_ok() || has_run.get());
             self.commit();
             Vec::new()
         };

@@ -320,6 +320,18 @@ impl<'a> Wave<'a> {
             }
             Atomic::Add => by_type(AtomicOp::Add, AtomicOp::Add, AtomicOp::FAdd),
             Atomic::Sub => AtomicOp::Sub,
+            // The IR's atomics prefer a signalling NaN to a number.
+            Atomic::Min | Atomic::Max
+                if ty.is_float() && !self.code.family.arithmetic.has_ieee_mode =>
+            {
+                let op = if atomic == Atomic::Min {
+                    ir::Op::FMin
+                } else {
+                    ir::Op::FMax
+                };
+                let quiet = |value: Expr<'a>| value.unary(ir::Op::Quiet);
+                return update(&|old| quiet(old.float()).binary(op, quiet(a)).bits());
+            }
             Atomic::Min => by_type(AtomicOp::MinU, AtomicOp::MinS, AtomicOp::FMin),
             Atomic::Max => by_type(AtomicOp::MaxU, AtomicOp::MaxS, AtomicOp::FMax),
             Atomic::And => AtomicOp::And,
@@ -348,16 +360,7 @@ impl<'a> Wave<'a> {
             Atomic::MaskOr => return update(&|old| (old & !a) | b),
             Atomic::Wrap => return update(&|old| old.ge(a).select(old - a, old + b)),
         };
-        let prefers_numbers = matches!(op, AtomicOp::FMin | AtomicOp::FMax)
-            && !self.code.family.arithmetic.has_ieee_mode;
-        place.atomic(
-            op,
-            &[if prefers_numbers {
-                a.unary(ir::Op::Quiet)
-            } else {
-                a
-            }],
-        )
+        place.atomic(op, &[a])
     }
 
     /// Shared memory's adder flushes denormals as MODE says, which the IR's does not.

@@ -54,14 +54,14 @@ fn an_error_names_the_kernel_the_offset_and_the_opcode() {
 fn another_isa_is_refused_with_those_that_would_do() {
     let object = harness::build(
         &harness::source("programs/floats.cpp"),
-        Target("gfx906", 64),
+        Target("gfx803", 64),
         &["-nogpulib"],
     );
     let message = KernelCode::new(&object, "exact_f32")
         .unwrap_err()
         .to_string();
     assert!(
-        message.contains("gfx906") && message.contains("gfx1030"),
+        message.contains("gfx803") && message.contains("gfx1030"),
         "{message}"
     );
 }

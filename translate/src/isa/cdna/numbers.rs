@@ -4,10 +4,10 @@ use crate::isa::gfx9::GFX906_NUMBERING;
 use crate::isa::numbering::{Numbering, Run, runs};
 
 pub(in crate::isa) const GFX908_NUMBERING: Numbering = Numbering {
- inherits: Some(&GFX906_NUMBERING),
- removed: &[],
- runs: GFX908_RUNS,
- ..GFX906_NUMBERING
+    inherits: Some(&GFX906_NUMBERING),
+    removed: &[],
+    runs: GFX908_RUNS,
+    ..GFX906_NUMBERING
 };
 
 const GFX908_RUNS: &[Run] = runs! {
@@ -32,13 +32,20 @@ const GFX908_RUNS: &[Run] = runs! {
 };
 
 pub(in crate::isa) const GFX90A_NUMBERING: Numbering = Numbering {
- inherits: Some(&GFX908_NUMBERING),
- removed: GFX90A_REMOVED,
- runs: GFX90A_RUNS,
- ..GFX908_NUMBERING
+    inherits: Some(&GFX908_NUMBERING),
+    removed: GFX90A_REMOVED,
+    runs: GFX90A_RUNS,
+    ..GFX908_NUMBERING
 };
 
-const GFX90A_REMOVED: &[&str] = &["image_sample_d","image_sample_l","image_sample_lz","image_gather4","image_gather4_l","image_gather4_lz",];
+const GFX90A_REMOVED: &[&str] = &[
+    "image_sample_d",
+    "image_sample_l",
+    "image_sample_lz",
+    "image_gather4",
+    "image_gather4_l",
+    "image_gather4_lz",
+];
 
 const GFX90A_RUNS: &[Run] = runs! {
     Vop2 {
@@ -69,13 +76,48 @@ const GFX90A_RUNS: &[Run] = runs! {
 };
 
 pub(in crate::isa) const GFX942_NUMBERING: Numbering = Numbering {
- inherits: Some(&GFX90A_NUMBERING),
- removed: GFX942_REMOVED,
- runs: GFX942_RUNS,
- ..GFX90A_NUMBERING
+    inherits: Some(&GFX90A_NUMBERING),
+    removed: GFX942_REMOVED,
+    runs: GFX942_RUNS,
+    ..GFX90A_NUMBERING
 };
 
-const GFX942_REMOVED: &[&str] = &["v_mac_f32","v_madmk_f32","v_madak_f32","v_mad_legacy_f32","v_mad_f32","v_mfma_i32_32x32x8i8","v_mfma_i32_16x16x16i8","v_mfma_f32_32x32x2bf16","v_mfma_f32_16x16x2bf16","v_mfma_f32_4x4x2bf16","v_mfma_f32_32x32x4bf16","v_mfma_f32_16x16x8bf16","invl2","wbinvl1","wbinvl1_vol","image_load","image_load_mip","image_store","image_store_mip","image_get_resinfo","image_atomic_swap","image_atomic_cmpswap","image_atomic_add","image_atomic_sub","image_atomic_smin","image_atomic_umin","image_atomic_smax","image_atomic_umax","image_atomic_and","image_atomic_or","image_atomic_xor","image_atomic_inc","image_atomic_dec","image_sample",];
+const GFX942_REMOVED: &[&str] = &[
+    "v_mac_f32",
+    "v_madmk_f32",
+    "v_madak_f32",
+    "v_mad_legacy_f32",
+    "v_mad_f32",
+    "v_mfma_i32_32x32x8i8",
+    "v_mfma_i32_16x16x16i8",
+    "v_mfma_f32_32x32x2bf16",
+    "v_mfma_f32_16x16x2bf16",
+    "v_mfma_f32_4x4x2bf16",
+    "v_mfma_f32_32x32x4bf16",
+    "v_mfma_f32_16x16x8bf16",
+    "invl2",
+    "wbinvl1",
+    "wbinvl1_vol",
+    "image_load",
+    "image_load_mip",
+    "image_store",
+    "image_store_mip",
+    "image_get_resinfo",
+    "image_atomic_swap",
+    "image_atomic_cmpswap",
+    "image_atomic_add",
+    "image_atomic_sub",
+    "image_atomic_smin",
+    "image_atomic_umin",
+    "image_atomic_smax",
+    "image_atomic_umax",
+    "image_atomic_and",
+    "image_atomic_or",
+    "image_atomic_xor",
+    "image_atomic_inc",
+    "image_atomic_dec",
+    "image_sample",
+];
 
 const GFX942_RUNS: &[Run] = runs! {
     Vop2 {
@@ -121,13 +163,13 @@ const GFX942_RUNS: &[Run] = runs! {
 };
 
 pub(in crate::isa) const GFX950_NUMBERING: Numbering = Numbering {
- inherits: Some(&GFX942_NUMBERING),
- removed: GFX950_REMOVED,
- runs: GFX950_RUNS,
- ..GFX942_NUMBERING
+    inherits: Some(&GFX942_NUMBERING),
+    removed: GFX950_REMOVED,
+    runs: GFX950_RUNS,
+    ..GFX942_NUMBERING
 };
 
-const GFX950_REMOVED: &[&str] = &["v_mfma_f32_16x16x8_xf32","v_mfma_f32_32x32x4_xf32",];
+const GFX950_REMOVED: &[&str] = &["v_mfma_f32_16x16x8_xf32", "v_mfma_f32_32x32x4_xf32"];
 
 const GFX950_RUNS: &[Run] = runs! {
     Vop2 {
@@ -181,4 +223,3 @@ const GFX950_RUNS: &[Run] = runs! {
         125: load_lds_dwordx4 load_lds_dwordx3;
     }
 };
-

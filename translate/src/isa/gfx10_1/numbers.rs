@@ -4,13 +4,20 @@ use crate::isa::gfx10;
 use crate::isa::numbering::{Numbering, Run, runs};
 
 pub(in crate::isa) const NUMBERING: Numbering = Numbering {
- inherits: Some(&gfx10::NUMBERING),
- removed: REMOVED,
- runs: RUNS,
- ..gfx10::NUMBERING
+    inherits: Some(&gfx10::NUMBERING),
+    removed: REMOVED,
+    runs: RUNS,
+    ..gfx10::NUMBERING
 };
 
-const REMOVED: &[&str] = &["v_fmac_legacy_f32","v_fma_legacy_f32","load_dword_addtid","store_dword_addtid","atomic_csub","image_sample_d_g16",];
+const REMOVED: &[&str] = &[
+    "v_fmac_legacy_f32",
+    "v_fma_legacy_f32",
+    "load_dword_addtid",
+    "store_dword_addtid",
+    "atomic_csub",
+    "image_sample_d_g16",
+];
 
 const RUNS: &[Run] = runs! {
     Smem {
@@ -45,4 +52,3 @@ const RUNS: &[Run] = runs! {
         363: v_mul_lo_i32;
     }
 };
-

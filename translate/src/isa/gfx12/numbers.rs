@@ -6,13 +6,54 @@ use crate::isa::operation::Ty::{F16, F32, F64, I16, I32, I64, U16, U32, U64};
 use crate::isa::operation::Writes;
 
 pub(in crate::isa) const NUMBERING: Numbering = Numbering {
- inherits: Some(&gfx11::NUMBERING),
- removed: REMOVED,
- runs: RUNS,
- cmpx: Writes::Exec, comparisons: COMPARISONS,
+    inherits: Some(&gfx11::NUMBERING),
+    removed: REMOVED,
+    runs: RUNS,
+    cmpx: Writes::Exec,
+    comparisons: COMPARISONS,
 };
 
-const REMOVED: &[&str] = &["s_cmpk_eq_i32","s_cmpk_lg_i32","s_cmpk_gt_i32","s_cmpk_ge_i32","s_cmpk_lt_i32","s_cmpk_le_i32","s_cmpk_eq_u32","s_cmpk_lg_u32","s_cmpk_gt_u32","s_cmpk_ge_u32","s_cmpk_lt_u32","s_cmpk_le_u32","s_waitcnt_vscnt","s_waitcnt_vmcnt","s_waitcnt_expcnt","s_waitcnt_lgkmcnt","s_subvector_loop_begin","s_subvector_loop_end","s_barrier","s_cbranch_cdbgsys","s_cbranch_cdbguser","s_cbranch_cdbgsys_or_user","s_cbranch_cdbgsys_and_user","s_inst_prefetch","s_gl1_inv","v_dot2c_f32_f16","v_fmac_legacy_f32","ds_cmpst_f32","ds_gws_init","ds_gws_barrier","ds_cmpst_rtn_f32","ds_wrap_rtn_b32","ds_cmpst_f64","ds_cmpst_rtn_f64","atomic_fcmpswap","gl0_inv","gl1_inv","s_singleuse_vdst","ds_bvh_stack_rtn_b32",];
+const REMOVED: &[&str] = &[
+    "s_cmpk_eq_i32",
+    "s_cmpk_lg_i32",
+    "s_cmpk_gt_i32",
+    "s_cmpk_ge_i32",
+    "s_cmpk_lt_i32",
+    "s_cmpk_le_i32",
+    "s_cmpk_eq_u32",
+    "s_cmpk_lg_u32",
+    "s_cmpk_gt_u32",
+    "s_cmpk_ge_u32",
+    "s_cmpk_lt_u32",
+    "s_cmpk_le_u32",
+    "s_waitcnt_vscnt",
+    "s_waitcnt_vmcnt",
+    "s_waitcnt_expcnt",
+    "s_waitcnt_lgkmcnt",
+    "s_subvector_loop_begin",
+    "s_subvector_loop_end",
+    "s_barrier",
+    "s_cbranch_cdbgsys",
+    "s_cbranch_cdbguser",
+    "s_cbranch_cdbgsys_or_user",
+    "s_cbranch_cdbgsys_and_user",
+    "s_inst_prefetch",
+    "s_gl1_inv",
+    "v_dot2c_f32_f16",
+    "v_fmac_legacy_f32",
+    "ds_cmpst_f32",
+    "ds_gws_init",
+    "ds_gws_barrier",
+    "ds_cmpst_rtn_f32",
+    "ds_wrap_rtn_b32",
+    "ds_cmpst_f64",
+    "ds_cmpst_rtn_f64",
+    "atomic_fcmpswap",
+    "gl0_inv",
+    "gl1_inv",
+    "s_singleuse_vdst",
+    "ds_bvh_stack_rtn_b32",
+];
 
 const RUNS: &[Run] = runs! {
     Sop2 {
@@ -91,16 +132,16 @@ const RUNS: &[Run] = runs! {
 };
 
 const COMPARISONS: &[ComparisonRun] = &[
-ComparisonRun::ordering(F16, 1..15, 1, 129),
-ComparisonRun::ordering(F32, 1..15, 17, 145),
-ComparisonRun::ordering(F64, 1..15, 33, 161),
-ComparisonRun::ordering(I16, 1..7, 49, 177),
-ComparisonRun::ordering(U16, 1..7, 57, 185),
-ComparisonRun::ordering(I32, 1..7, 65, 193),
-ComparisonRun::ordering(U32, 1..7, 73, 201),
-ComparisonRun::ordering(I64, 1..7, 81, 209),
-ComparisonRun::ordering(U64, 1..7, 89, 217),
-ComparisonRun::class(F16, 125, 253),
-ComparisonRun::class(F32, 126, 254),
-ComparisonRun::class(F64, 127, 255),
+    ComparisonRun::ordering(F16, 1..15, 1, 129),
+    ComparisonRun::ordering(F32, 1..15, 17, 145),
+    ComparisonRun::ordering(F64, 1..15, 33, 161),
+    ComparisonRun::ordering(I16, 1..7, 49, 177),
+    ComparisonRun::ordering(U16, 1..7, 57, 185),
+    ComparisonRun::ordering(I32, 1..7, 65, 193),
+    ComparisonRun::ordering(U32, 1..7, 73, 201),
+    ComparisonRun::ordering(I64, 1..7, 81, 209),
+    ComparisonRun::ordering(U64, 1..7, 89, 217),
+    ComparisonRun::class(F16, 125, 253),
+    ComparisonRun::class(F32, 126, 254),
+    ComparisonRun::class(F64, 127, 255),
 ];

@@ -5,10 +5,11 @@ use crate::isa::operation::Ty::{F16, F32, F64, I16, I32, I64, U16, U32, U64};
 use crate::isa::operation::Writes;
 
 pub(in crate::isa) const GFX900_NUMBERING: Numbering = Numbering {
- inherits: None,
- removed: &[],
- runs: GFX900_RUNS,
- cmpx: Writes::Both, comparisons: COMPARISONS,
+    inherits: None,
+    removed: &[],
+    runs: GFX900_RUNS,
+    cmpx: Writes::Both,
+    comparisons: COMPARISONS,
 };
 
 const GFX900_RUNS: &[Run] = runs! {
@@ -209,13 +210,13 @@ const GFX900_RUNS: &[Run] = runs! {
 };
 
 pub(in crate::isa) const GFX906_NUMBERING: Numbering = Numbering {
- inherits: Some(&GFX900_NUMBERING),
- removed: GFX906_REMOVED,
- runs: GFX906_RUNS,
- ..GFX900_NUMBERING
+    inherits: Some(&GFX900_NUMBERING),
+    removed: GFX906_REMOVED,
+    runs: GFX906_RUNS,
+    ..GFX900_NUMBERING
 };
 
-const GFX906_REMOVED: &[&str] = &["v_mad_mix_f32","v_mad_mixlo_f16","v_mad_mixhi_f16",];
+const GFX906_REMOVED: &[&str] = &["v_mad_mix_f32", "v_mad_mixlo_f16", "v_mad_mixhi_f16"];
 
 const GFX906_RUNS: &[Run] = runs! {
     Vop2 {
@@ -230,16 +231,16 @@ const GFX906_RUNS: &[Run] = runs! {
 };
 
 const COMPARISONS: &[ComparisonRun] = &[
-ComparisonRun::ordering(F16, 0..16, 32, 48),
-ComparisonRun::ordering(F32, 0..16, 64, 80),
-ComparisonRun::ordering(F64, 0..16, 96, 112),
-ComparisonRun::ordering(I16, 0..8, 160, 176),
-ComparisonRun::ordering(U16, 0..8, 168, 184),
-ComparisonRun::ordering(I32, 0..8, 192, 208),
-ComparisonRun::ordering(U32, 0..8, 200, 216),
-ComparisonRun::ordering(I64, 0..8, 224, 240),
-ComparisonRun::ordering(U64, 0..8, 232, 248),
-ComparisonRun::class(F32, 16, 17),
-ComparisonRun::class(F64, 18, 19),
-ComparisonRun::class(F16, 20, 21),
+    ComparisonRun::ordering(F16, 0..16, 32, 48),
+    ComparisonRun::ordering(F32, 0..16, 64, 80),
+    ComparisonRun::ordering(F64, 0..16, 96, 112),
+    ComparisonRun::ordering(I16, 0..8, 160, 176),
+    ComparisonRun::ordering(U16, 0..8, 168, 184),
+    ComparisonRun::ordering(I32, 0..8, 192, 208),
+    ComparisonRun::ordering(U32, 0..8, 200, 216),
+    ComparisonRun::ordering(I64, 0..8, 224, 240),
+    ComparisonRun::ordering(U64, 0..8, 232, 248),
+    ComparisonRun::class(F32, 16, 17),
+    ComparisonRun::class(F64, 18, 19),
+    ComparisonRun::class(F16, 20, 21),
 ];
