@@ -26,7 +26,9 @@ mod workgroups;
 use crate::Case;
 use crate::program::Program;
 
-const PROGRAMS: [&Program; 16] = [
+const IMAGE_PROGRAMS: [&Program; 2] = [&images::PROGRAM, &images::TEXTURES];
+
+const PROGRAMS: [&Program; 14] = [
     &builtins::PROGRAM,
     &calls::PROGRAM,
     &calls::CALLBACKS,
@@ -34,8 +36,6 @@ const PROGRAMS: [&Program; 16] = [
     &denormals::PROGRAM,
     &floats::PROGRAM,
     &grids::PROGRAM,
-    &images::PROGRAM,
-    &images::TEXTURES,
     &integers::PROGRAM,
     &lockstep::PROGRAM,
     &memory::PROGRAM,

@@ -8,5 +8,8 @@
         in += (uint)get_global_id(0) * fields;                                  \
         out += (uint)get_global_id(0) * columns;
 
+typedef uint uint6 __attribute__((ext_vector_type(6)));
+typedef uint uint32 __attribute__((ext_vector_type(32)));
+
 #define FIRST(x) (uint)__builtin_amdgcn_readfirstlane((uint)(x))
 #define SCALAR(x) ((ulong)FIRST((ulong)(x) >> 32) << 32 | FIRST(x))

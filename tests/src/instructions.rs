@@ -74,10 +74,10 @@ pub fn modelled_opcodes() -> BTreeMap<String, Bound> {
         ] {
             table.fill(fill);
         }
+        opcodes.extend(matrix::opcodes(&table).map(|name| (name, Bound::Exact)));
         let checks = table.checks.into_iter();
         opcodes.extend(checks.map(|check| (check.opcode, check.bound)));
     }
-    opcodes.extend(matrix::opcodes().map(|name| (name, Bound::Exact)));
     opcodes
 }
 

@@ -21,7 +21,9 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 fn every_program_loads(rig: &Rig) -> Result<()> {
-    for program in super::PROGRAMS {
+    let has_images = rig.target()?.processor().has_images();
+    let of_images = super::IMAGE_PROGRAMS.into_iter().filter(|_| has_images);
+    for program in super::PROGRAMS.into_iter().chain(of_images) {
         let module = rig.load(program)?;
         ensure!(
             module.code_object().kernel_names().len() > 0,

@@ -1,247 +1,241 @@
-//! RDNA 3's products of 16 × 16 matrices, which a whole wave holds.
+//! Matrix products, which a whole wave holds.
+
+mod form;
+mod layout;
 
 use anyhow::{Context, Result};
-use half::{bf16, f16};
 use ironstone_core::{DeviceInfo, Grid, Module};
 
-use super::types::{I32, Ty};
-use super::wave_size;
+use super::table::Table;
+use super::{processor, wave_size};
 use crate::Rig;
-use crate::check::{random, same};
+use crate::check::same;
 use crate::program::Program;
+use form::{Element, Form};
+use layout::{Place, Unit};
 
-const SIDE: usize = 16;
+/// A lane's registers for one operand, some of them unused.
+type Registers = [u32; 32];
+/// D as it starts, A, B, C, and two more.
+type Lane = [Registers; 6];
 
-type Matrix = [[i64; SIDE]; SIDE];
-/// A lane's registers for one matrix, some of them unused.
-type Registers = [u32; 8];
+const FIRST_FACTOR: usize = 1;
+const ADDEND: usize = 3;
+const FIRST_OTHER: usize = 4;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Element {
-    Single,
-    Half,
-    BrainHalf,
-    Integer(u32),
+pub(super) fn opcodes(t: &Table) -> impl Iterator<Item = String> {
+    form::all(t).into_iter().map(|form| form.opcode)
 }
-use Element::{BrainHalf, Half, Integer, Single};
 
-impl Element {
-    fn width(self) -> usize {
-        match self {
-            Single => 32,
-            Half | BrainHalf => 16,
-            Integer(width) => width as usize,
-        }
-    }
+fn get(registers: &Registers, first: usize, bits: usize) -> u64 {
+    let bit = |at: usize| u64::from(registers[at / 32] >> (at % 32) & 1);
+    (0..bits).map(|at| bit(first + at) << at).sum()
+}
 
-    fn encode(self, value: i64) -> u32 {
-        match self {
-            Single => (value as f32).to_bits(),
-            Half => f16::from_f32(value as f32).to_bits().into(),
-            BrainHalf => bf16::from_f32(value as f32).to_bits().into(),
-            Integer(width) => value as u32 & u32::MAX >> (32 - width),
-        }
-    }
-
-    /// Every sum is a small integer, but the hardware's can be off in its last place.
-    fn decode(self, bits: u32) -> Option<i64> {
-        let float = match self {
-            Single => f32::from_bits(bits),
-            Half => f16::from_bits(bits as u16).into(),
-            BrainHalf => bf16::from_bits(bits as u16).into(),
-            Integer(_) => return Some((bits as i32).into()),
-        };
-        ((float - float.round()).abs() < 1e-3).then_some(float.round() as i64)
+fn put(registers: &mut Registers, first: usize, bits: usize, value: u64) {
+    for (at, from) in (first..first + bits).zip(0..) {
+        registers[at / 32] &= !(1 << (at % 32));
+        registers[at / 32] |= (value >> from & 1) as u32 * (1 << (at % 32));
     }
 }
 
-/// One way to write an instruction. Bit 0 of a modifier is for A, bit 1 for B and bit 2 for C.
-#[derive(Clone, Copy)]
-struct Form {
-    types: &'static str,
-    factor: Element,
-    sum: Element,
-    neg_lo: u8,
-    neg_hi: u8,
-    /// C and D are in the high halves of their registers.
-    high: bool,
-    clamp: bool,
-    /// In place of C.
-    constant: Option<i64>,
-}
-
-fn forms() -> Vec<Form> {
-    let plain = |types, factor, sum| Form {
-        types,
-        factor,
-        sum,
-        neg_lo: 0,
-        neg_hi: 0,
-        high: false,
-        clamp: false,
-        constant: None,
-    };
-    let mut forms = Vec::new();
-    for form in [
-        plain("f32_16x16x16_f16", Half, Single),
-        plain("f32_16x16x16_bf16", BrainHalf, Single),
-        plain("f16_16x16x16_f16", Half, Half),
-        plain("bf16_16x16x16_bf16", BrainHalf, BrainHalf),
-        plain("i32_16x16x16_iu8", Integer(8), Integer(32)),
-        plain("i32_16x16x16_iu4", Integer(4), Integer(32)),
-    ] {
-        let (is_narrow, is_integer) = (form.sum.width() == 16, form.sum == Integer(32));
-        // An integer has no `neg_hi`. rocBLAS sets the third bit of its `neg_lo`, to no effect.
-        let modifiers = [
-            (0b000, 0b000, false, None),
-            (0b111, 0b101, false, None),
-            (0b001, 0b110, true, None),
-            (0b010, 0b000, true, Some(-2)),
-        ];
-        forms.extend(modifiers.map(|(neg_lo, neg_hi, more, constant)| Form {
-            neg_lo,
-            neg_hi: if is_integer { 0 } else { neg_hi },
-            high: more && is_narrow,
-            clamp: more && is_integer,
-            constant,
-            ..form
-        }));
-    }
-    forms
-}
-
-pub(super) fn opcodes() -> impl Iterator<Item = String> {
-    forms().into_iter().map(|form| form.opcode())
+fn triples([a, b, c]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
+    (0..a * b * c).map(move |at| [at / (b * c), at / c % b, at % c])
 }
 
 impl Form {
-    fn opcode(&self) -> String {
-        format!("v_wmma_{}", self.types)
-    }
-
-    fn text(&self) -> String {
-        let addend = match self.constant {
-            None => "%3".into(),
-            Some(value) if self.sum == Integer(32) => value.to_string(),
-            Some(value) => format!("{value}.0"),
+    fn kernel(&self, t: &Table, name: &str) -> String {
+        let [a, b, c] = self.words().map(|words| match words {
+            1 => "uint".to_owned(),
+            _ => format!("uint{words}"),
+        });
+        let class = if self.modifiers.in_accumulators {
+            "a"
+        } else {
+            "v"
         };
-        let mut text = format!("{} %0, %1, %2, {addend}", self.opcode());
-        let high = u8::from(self.high) << 2;
-        for (name, bits) in [
-            ("op_sel", high),
-            ("neg_lo", self.neg_lo),
-            ("neg_hi", self.neg_hi),
-        ] {
-            if bits != 0 {
-                text += &format!(" {name}:[{},{},{}]", bits & 1, bits >> 1 & 1, bits >> 2);
-            }
-        }
-        text + if self.clamp { " clamp" } else { "" }
-    }
-
-    fn kernel(&self, name: &str, lanes: usize) -> String {
-        let (factor, sum) = (self.factor.width() / 2, SIDE * SIDE / lanes);
+        let text = t.assembly(&self.text());
         format!(
-            r#"kernel void {name}(global const uint8 *in, global uint8 *out) {{
+            r#"kernel void {name}(global const uint32 *in, global uint32 *out) {{
                 uint lane = __builtin_amdgcn_workitem_id_x();
-                in += 4 * lane;
-                uint{factor} a = *(global uint{factor} *)in, b = *(global uint{factor} *)(in + 1);
-                uint{sum} c = *(global uint{sum} *)(in + 2), d = *(global uint{sum} *)(in + 3);
-                __asm__ volatile("{}" : "+&v"(d) : "v"(a), "v"(b), "v"(c));
-                *(global uint{sum} *)(out + lane) = d;
+                in += 6 * lane;
+                {c} d = *(global {c} *)in;
+                __asm__ volatile("s_nop 7\n{text}\ns_nop 15\ns_nop 15" : "+&{class}"(d)
+                    : "v"(*(global {a} *)(in + 1)), "v"(*(global {b} *)(in + 2)),
+                      "{class}"(*(global {c} *)(in + 3)), "v"(in[4].x), "v"(in[5].x));
+                *(global {c} *)(out + lane) = d;
             }}
-            "#,
-            self.text()
+            "#
         )
     }
 
-    /// A, the transpose of B, and C. Floats are small enough that no sum is rounded, and integer
-    /// sums cross both limits.
-    fn operands(&self) -> [Matrix; 3] {
-        let make = |rng: &mut fastrand::Rng, element| match element {
-            Integer(32) => [0, 0x7fff_ffff, 0x8000_0000][rng.usize(..3)] + rng.i64(-99..=99),
-            Integer(width) => rng.i64(0..1 << width),
-            _ => rng.i64(-3..=3),
+    fn cells(&self) -> impl Iterator<Item = [usize; 3]> {
+        triples([self.layout.blocks, self.layout.side, self.layout.side])
+    }
+
+    fn factor_place(&self, operand: usize, at: [usize; 3]) -> Place {
+        (self.layout).factor(self.factors[operand].bits(), self.terms(operand), at)
+    }
+
+    /// The lane and the first bit of an element of C or D.
+    fn sum_place(&self, cell: [usize; 3]) -> Place {
+        let (lane, element) = self.layout.sum(self.sum.bits(), cell);
+        (
+            lane,
+            element * self.sum_stride() + 16 * usize::from(self.modifiers.high),
+        )
+    }
+
+    /// Floats are small enough that no sum is rounded, and integer sums cross both limits.
+    fn operands(&self) -> Vec<Lane> {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        let mut lanes = vec![Lane::default(); self.layout.lanes];
+        (lanes.as_flattened_mut().as_flattened_mut()).fill_with(|| rng.u32(..));
+        let mut value = |element: Element| {
+            element.encode(match element {
+                Element::Integer(32) => {
+                    ([0, 0x7fff_ffff, 0x8000_0000][rng.usize(..3)] + rng.i64(-99..=99)) as f64
+                }
+                Element::Integer(bits) => rng.u32(0..1 << bits).into(),
+                _ => rng.i32(-3..=3).into(),
+            })
         };
-        random(1, |rng| {
-            [self.factor, self.factor, self.sum]
-                .map(|element| [[(); SIDE]; SIDE].map(|row| row.map(|()| make(rng, element))))
-        })[0]
-    }
-
-    /// Element `k` of a row of A (0) or a column of B (1), with its modifiers.
-    fn factor(&self, operand: usize, k: usize, value: i64) -> i64 {
-        let is_set = |bits: u8| bits >> operand & 1 != 0;
-        match self.factor {
-            Integer(width) if is_set(self.neg_lo) => Ty::Signed(width).integer(value as u64) as i64,
-            Integer(_) => value,
-            _ if is_set([self.neg_lo, self.neg_hi][k % 2]) => -value,
-            _ => value,
+        for (operand, element) in self.factors.into_iter().enumerate() {
+            for at in triples([self.layout.blocks, self.layout.side, self.terms(operand)]) {
+                let ((lane, index), bits, value) = (
+                    self.factor_place(operand, at),
+                    element.bits(),
+                    value(element),
+                );
+                let step = if self.layout.unit == Unit::Rdna3 {
+                    16
+                } else {
+                    64
+                };
+                for copy in lanes.iter_mut().skip(lane).step_by(step) {
+                    put(&mut copy[FIRST_FACTOR + operand], index * bits, bits, value);
+                }
+            }
         }
+        for (lane, first) in self.cells().map(|cell| self.sum_place(cell)) {
+            put(
+                &mut lanes[lane][self.addend_operand()],
+                first,
+                self.sum.bits(),
+                value(self.sum),
+            );
+        }
+        for lane in &mut lanes {
+            for other in &mut lane[FIRST_OTHER..] {
+                other[0] = match self.is_sparse {
+                    // The two indices of a pair go upwards.
+                    true => {
+                        (0..8).fold(0, |all, _| all << 4 | [4, 8, 12, 9, 13, 14][rng.usize(..6)])
+                    }
+                    false => u32::from_le_bytes([(); 4].map(|()| rng.u8(125..130))),
+                };
+            }
+        }
+        lanes
     }
 
-    fn result(&self, row: &[i64; SIDE], column: &[i64; SIDE], addend: i64) -> i64 {
-        let product = |k| self.factor(0, k, row[k]) * self.factor(1, k, column[k]);
-        let products: i64 = (0..SIDE).map(product).sum();
-        let addend = self.constant.unwrap_or(addend);
-        if self.sum == Integer(32) {
-            let exact = i128::from(products) + I32.integer(addend as u64);
-            let kept = if self.clamp {
-                I32.saturated(exact)
-            } else {
-                exact
+    fn addend_operand(&self) -> usize {
+        if self.is_sparse { 0 } else { ADDEND }
+    }
+
+    /// An element of A (0) or B (1), with its modifiers and its scale.
+    fn factor(&self, lanes: &[Lane], operand: usize, [mut block, line, k]: [usize; 3]) -> f64 {
+        let (it, element) = (self.modifiers, self.factors[operand]);
+        let broadcasts = self.layout.blocks > 1;
+        if broadcasts && operand == 0 {
+            block = (block >> it.cbsz << it.cbsz) + it.abid;
+        }
+        let (mut lane, index) = self.factor_place(operand, [block, line, k]);
+        if broadcasts && operand == 1 {
+            let groups = [
+                [0, 1, 2, 3],
+                [0, 1, 0, 1],
+                [2, 3, 2, 3],
+                [1, 2, 3, 0],
+                [0; 4],
+                [1; 4],
+                [2; 4],
+                [3; 4],
+            ];
+            lane = 16 * groups[it.blgp][lane / 16] + lane % 16;
+        }
+        let bits = element.bits();
+        let raw = get(&lanes[lane][FIRST_FACTOR + operand], index * bits, bits);
+        let is_set = |flags: u8| flags >> operand & 1 != 0;
+        let value = match element {
+            Element::Integer(_) if is_set(it.neg_lo) || self.layout.unit == Unit::Cdna => {
+                ((raw << (64 - bits)) as i64 >> (64 - bits)) as f64
+            }
+            _ if bits == 16 && is_set([it.neg_lo, it.neg_hi][k % 2])
+                || bits == 64 && is_set(it.neg_lo) =>
+            {
+                -element.decode(raw)
+            }
+            _ => element.decode(raw),
+        };
+        let scale = it.scales.map_or(127, |bytes| {
+            let holder = &lanes[k / 32 * self.layout.side + line];
+            get(&holder[FIRST_OTHER + operand], 8 * bytes[operand], 8)
+        });
+        value * 2_f64.powi(scale as i32 - 127)
+    }
+
+    fn result(&self, lanes: &[Lane], cell @ [block, row, column]: [usize; 3]) -> f64 {
+        let it = self.modifiers;
+        let product = |k: usize| {
+            let (lane, index) = self.factor_place(0, [block, row, k]);
+            let first = it.index_set * self.index_bits() + 2 * index;
+            let chosen = match self.is_sparse {
+                true => k / 2 * 4 + get(&lanes[lane][FIRST_OTHER], first, 2) as usize,
+                false => k,
             };
-            return (kept as i32).into();
+            self.factor(lanes, 0, [block, row, k]) * self.factor(lanes, 1, [block, column, chosen])
+        };
+        let products: f64 = (0..self.terms(0)).map(product).sum();
+        let (lane, first) = self.sum_place(cell);
+        let held = get(&lanes[lane][self.addend_operand()], first, self.sum.bits());
+        let addend = it.constant.map_or(self.sum.decode(held), f64::from);
+        if self.sum == Element::Integer(32) {
+            let exact = products + addend;
+            return f64::from(if it.clamp {
+                exact as i32
+            } else {
+                exact as i64 as i32
+            });
         }
-        let addend = if self.neg_hi & 4 != 0 {
+        let addend = if it.neg_hi & 4 != 0 {
             addend.abs()
         } else {
             addend
         };
-        products
-            + if self.neg_lo & 4 != 0 {
-                -addend
-            } else {
-                addend
-            }
+        products + if it.neg_lo & 4 != 0 { -addend } else { addend }
     }
 
-    fn packed(&self, elements: &[i64; SIDE]) -> Registers {
-        let mut registers = [0; 8];
-        for (k, &value) in elements.iter().enumerate() {
-            let bit = k * self.factor.width();
-            registers[bit / 32] |= self.factor.encode(value) << (bit % 32);
-        }
-        registers
-    }
-
-    /// Every 16 lanes hold the rows of A and the columns of B, one in each lane. The elements of C
-    /// and D run row by row through the lanes of the first register, then of the next.
-    fn check(&self, rig: &Rig, module: &Module, name: &str, lanes: usize) -> Result<()> {
-        let [rows, columns, addends] = self.operands();
-        let shift = if self.high { 16 } else { 0 };
-        let others = !(u32::MAX >> (32 - self.sum.width()) << shift);
-        let old = |lane: usize| 0x4321_4567 + 0x1_0001 * lane as u32;
-        let factors = |lane| [rows, columns].map(|matrix| self.packed(&matrix[lane % SIDE]));
-        let mut inputs = Vec::from_iter((0..lanes).map(|lane| {
-            let [a, b] = factors(lane);
-            [a, b, [!old(lane) & others; 8], [old(lane); 8]]
-        }));
-        for (at, &addend) in addends.as_flattened().iter().enumerate() {
-            inputs[at % lanes][2][at / lanes] |= self.sum.encode(addend) << shift;
-        }
-        let (input, output) = (rig.upload(&inputs)?, rig.output::<Registers>(lanes)?);
-        let wave = Grid::linear(lanes as u64, lanes as u32);
+    fn check(&self, rig: &Rig, module: &Module, name: &str) -> Result<()> {
+        let lanes = self.operands();
+        let (input, output) = (rig.upload(&lanes)?, rig.output::<Registers>(lanes.len())?);
+        let wave = Grid::linear(lanes.len() as u64, lanes.len() as u32);
         rig.launch(&module.function(name)?, wave, &[&input, &output])?;
         let outputs = rig.read(&output)?;
-        let got = (0..SIDE * SIDE).map(|at| {
-            let bits = outputs[at % lanes][at / lanes];
-            (self.sum.decode(bits >> shift), bits & others)
+        // Every sum is a whole number of sixteenths, but the hardware's can be off in its last place.
+        let sixteenths = |value: f64| value.is_finite().then(|| (value * 16.0).round() as i64);
+        let (bits, spare) = (self.sum.bits(), self.sum_stride() - self.sum.bits());
+        let got = self.cells().map(|cell| {
+            let (lane, first) = self.sum_place(cell);
+            let sum = self.sum.decode(get(&outputs[lane], first, bits));
+            (sixteenths(sum), get(&outputs[lane], first ^ 16, spare))
         });
-        let expected = (0..SIDE * SIDE).map(|at| {
-            let (i, j) = (at / SIDE, at % SIDE);
-            let sum = self.result(&rows[i], &columns[j], addends[i][j]);
-            (Some(sum), old(at % lanes) & others)
+        let expected = self.cells().map(|cell| {
+            let (lane, first) = self.sum_place(cell);
+            (
+                sixteenths(self.result(&lanes, cell)),
+                get(&lanes[lane][0], first ^ 16, spare),
+            )
         });
         same(&Vec::from_iter(got), expected)
     }
@@ -249,22 +243,24 @@ impl Form {
 
 /// The first of a device's ISAs that has these instructions.
 pub(super) fn isa(info: &DeviceInfo) -> Option<&String> {
-    info.isas.iter().find(|isa| isa.starts_with("gfx11"))
+    let families = [
+        "gfx11", "gfx12", "gfx908", "gfx90a", "gfx94", "gfx95", "gfx9-4",
+    ];
+    (info.isas.iter()).find(|isa| families.iter().any(|it| isa.starts_with(it)))
 }
 
 pub(super) fn run(rig: &Rig) -> Result<()> {
     let isa = isa(rig.context.info()).or(isa(rig.device.info()));
-    let rig = &rig.afresh_as(isa.context("the device runs no gfx11 code")?)?;
-    let lanes = wave_size(rig) as usize;
-    let named = Vec::from_iter((0..).map(|index| format!("k{index}")).zip(forms()));
-    let source = String::from_iter(named.iter().map(|(name, form)| form.kernel(name, lanes)));
+    let rig = &rig.afresh_as(isa.context("the device has no matrix instructions")?)?;
+    let t = Table::new(processor(rig.context.info()), wave_size(rig));
+    let named = Vec::from_iter((0..).map(|index| format!("k{index}")).zip(form::all(&t)));
+    let kernels = String::from_iter(named.iter().map(|(name, form)| form.kernel(&t, name)));
     let module = rig.load(&Program {
         name: "matrices.cl",
-        source: &source,
+        source: &(include_str!("../instructions.cl").to_owned() + &kernels),
         options: "",
     })?;
-    named.iter().try_for_each(|(name, form)| {
-        form.check(rig, &module, name, lanes)
-            .with_context(|| form.text())
-    })
+    named
+        .iter()
+        .try_for_each(|(name, form)| form.check(rig, &module, name).with_context(|| form.text()))
 }

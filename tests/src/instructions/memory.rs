@@ -75,6 +75,7 @@ const WIDE: [(&str, &str, u32, &str); 4] = [
 ];
 
 fn loads(t: &mut Table) {
+    let keeps_other_half = !t.has_register_ecc();
     let mut load = |names: [String; 2],
                     ty: &str,
                     start: &str,
@@ -106,7 +107,6 @@ fn loads(t: &mut Table) {
         ("u16", "ushort", "short"),
         ("i16", "sshort", ""),
     ];
-    let keeps_other_half = !t.has_register_ecc();
     for (shared, global, half) in narrow {
         let ty = Ty::named(shared).unwrap_or(U32);
         let forms = [

@@ -184,7 +184,7 @@ impl Conversion {
         let tuple = |name: &str, bits: usize| match bits.div_ceil(32) {
             1 => format!("union {{ uint all, words[2]; }} {name} = {{}};"),
             words => format!(
-                "union {{ uint __attribute__((ext_vector_type({words}))) all; uint words[{words} + 1]; }} {name} = {{.words = {{}}}};"
+                "union {{ uint{words} all; uint words[{words} + 1]; }} {name} = {{.words = {{}}}};"
             ),
         };
         let mut code = tuple("d", self.count * to.bits as usize);

@@ -39,7 +39,7 @@ const fn subject(name: &'static str, find: fn() -> Found) -> Subject {
     }
 }
 
-static SUBJECTS: [Subject; 7] = [
+static SUBJECTS: [Subject; 11] = [
     subject("null", || {
         keep(Backend::Null.devices(), |device| {
             device.info().isa() == "gfx1030"
@@ -47,6 +47,10 @@ static SUBJECTS: [Subject; 7] = [
     }),
     subject("cpu", || Backend::Cpu.devices()),
     subject("cpu_gfx1150", || Backend::Cpu.devices()),
+    subject("cpu_gfx1201", || Backend::Cpu.devices()),
+    subject("cpu_gfx900", || Backend::Cpu.devices()),
+    subject("cpu_gfx942", || Backend::Cpu.devices()),
+    subject("cpu_gfx950", || Backend::Cpu.devices()),
     subject("lavapipe", || {
         keep(ironstone_backend_pal::validated_devices(), |device| {
             device.info().kind == DeviceKind::Cpu
@@ -164,13 +168,39 @@ fn main() -> process::ExitCode {
     // Cases share their device, and the validation layer's one list of messages.
     arguments.test_threads = Some(1);
     let trials = SUBJECTS.iter().flat_map(|subject| {
-        let wanted = |case: &Case| match subject.name {
-            "null" => case.name().starts_with("programs::"),
-            // The matrices are multiplied as gfx11 on every device already.
-            "cpu_gfx1150" => {
-                case.name().starts_with("instructions::") && !case.name().contains("matrices")
-            }
-            _ => true,
+        // Each of the other ISAs runs what shows most of how it differs.
+        let parts: &[&str] = match subject.name {
+            "null" => &["programs::"],
+            "cpu_gfx1150" => &[
+                "::scalar",
+                "::integers",
+                "::floats",
+                "::comparisons",
+                "::memory",
+                "::buffers",
+            ],
+            "cpu_gfx1201" => &[
+                "waves::",
+                "calls::",
+                "grids::",
+                "::scalar",
+                "::memory",
+                "::matrices",
+            ],
+            "cpu_gfx900" => &["::scalar", "::floats", "::buffers"],
+            "cpu_gfx942" => &[
+                "waves::",
+                "calls::",
+                "control::",
+                "::memory",
+                "::narrow_floats",
+            ],
+            "cpu_gfx950" => &["::integers", "::narrow_floats", "::matrices"],
+            _ => &[""],
+        };
+        let wanted = move |case: &Case| {
+            let name = case.name().replace("instructions::", "::");
+            parts.iter().any(|part| name.starts_with(part))
         };
         Case::all()
             .into_iter()

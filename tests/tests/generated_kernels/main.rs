@@ -1,7 +1,8 @@
 //! Random kernels, run through the translator and compared with a native build of the same source.
 //!
 //! `GENERATED_SEEDS=FIRST..END` runs other seeds than the default few, and
-//! `GENERATED_KINDS=Aliasing,Assembly` only those of some kinds.
+//! `GENERATED_KINDS=Aliasing,Assembly` only those of some kinds. `GENERATED_ISA=gfx942` builds them
+//! all for one ISA.
 //! `GENERATED_REDUCE=1` shrinks each kernel that fails. `IRONSTONE_TEST_PROGRAMS` names the folder that
 //! keeps the builds, for other runs and for a machine with no compiler.
 
@@ -22,9 +23,9 @@ use generator::{BATCH_SIZE, Kernel, Kind, Variant};
 trait Executor: Fn(&Batch, &Case) -> Result<()> {}
 impl<T: Fn(&Batch, &Case) -> Result<()>> Executor for T {}
 
-/// By default, a batch for each ISA at each wave size.
+/// By default, a batch for gfx1030 and gfx1100 at each wave size, one for gfx942 and one for gfx1201.
 fn seeds() -> Result<Vec<u64>> {
-    let mut seeds = Vec::from_iter(0..4 * BATCH_SIZE);
+    let mut seeds = Vec::from_iter(0..6 * BATCH_SIZE);
     if let Ok(text) = std::env::var("GENERATED_SEEDS") {
         let (first, end) = text
             .split_once("..")

@@ -1,7 +1,8 @@
 //! Other people's libraries: every kernel goes through both code generators.
 //!
 //! `CORPUS` lists libraries, code objects or folders of them, as `PATH` does. Without it, the corpus
-//! is Debian's rocRAND and rocSPARSE.
+//! is Debian's rocRAND and rocSPARSE. `CORPUS_ISAS=gfx942,gfx1201` takes other ISAs than gfx1030,
+//! gfx1100 and gfx90a.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -21,7 +22,10 @@ use crate::harness;
 
 pub const ROCRAND: &str = "/usr/lib/x86_64-linux-gnu/librocrand.so.1";
 const ROCSPARSE: &str = "/usr/lib/x86_64-linux-gnu/librocsparse.so.0";
-pub const ISAS: [&str; 2] = ["gfx1030", "gfx1100"];
+pub const ISAS: [&str; 10] = [
+    "gfx1030", "gfx1100", "gfx1201", "gfx1010", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942",
+    "gfx950",
+];
 
 /// Starting LLVM's verifier costs more than a translation, so it sees one module in this many.
 const LLVM_SAMPLE: usize = 32;
@@ -48,14 +52,22 @@ pub fn files() -> Vec<PathBuf> {
         .collect()
 }
 
-/// The code objects that a file holds for [`ISAS`].
+fn is_wanted(target: &str) -> bool {
+    let processor = target.split(':').next().unwrap();
+    let named = std::env::var("CORPUS_ISAS").unwrap_or("gfx1030,gfx1100,gfx90a".into());
+    ISAS.contains(&processor)
+        && named.split(',').any(|name| name == processor)
+        && !target.contains("xnack+")
+}
+
+/// The code objects that a file holds for the ISAs that are wanted.
 pub fn objects(file: &Path) -> impl Iterator<Item = CodeObject> + use<> {
     // SAFETY: the mapping is only read, and nothing changes the corpus during a test.
     let mapping = unsafe { memmap2::Mmap::map(&File::open(file).unwrap()) }.unwrap();
     let binaries = FatBinary::parse_all(Bytes::from_owner(mapping)).unwrap();
     binaries
         .flat_map(|binary| binary.unwrap().entries().to_vec())
-        .filter(|entry| ISAS.contains(&entry.target_name()))
+        .filter(|entry| is_wanted(entry.target_name()))
         .map(|entry| CodeObject::parse(entry.bytes().clone()).unwrap())
 }
 

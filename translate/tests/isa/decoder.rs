@@ -6,22 +6,32 @@ use std::process::Command;
 
 use ironstone_code_object::CodeObject;
 use ironstone_translate::decode::decode;
-use ironstone_translate::isa::{Family, GFX10, GFX11};
+use ironstone_translate::isa::Family;
 use ironstone_translate::lift::{KernelCode, lift};
 
 use crate::corpus;
 use crate::harness::{self, Random, Target};
 
 /// What only graphics and trap handlers use, and opcodes whose register no result depends on.
-const LEFT_OUT: [&str; 12] = [
+const LEFT_OUT: [&str; 22] = [
+    "_src2_",
+    "ds_ordered",
+    "_gs_reg",
+    "bvh",
+    "prefetch",
+    "s_dcache_discard",
+    "s_scratch",
+    "i_fork",
+    "_ld_scale",
+    "flat_scratch",
     "v_interp",
     "_format_",
-    "_lds_",
+    "store_lds",
     "src_pops",
     "src_lds",
     " lds",
     " tfe",
-    "ttmp",
+    "xnack_mask",
     "s_waitcnt_",
     "s_subvector",
     "s_atc_probe",
@@ -67,13 +77,16 @@ fn registers(text: &str) -> Vec<String> {
         .replace('[', "")
         .split(|c: char| !c.is_alphanumeric() && c != '_')
     {
-        let is_register = token
-            .strip_prefix(['s', 'v'])
-            .is_some_and(|index| index.parse::<u16>().is_ok());
+        let is_register = (token
+            .strip_prefix("ttmp")
+            .or(token.strip_prefix(['s', 'v', 'a'])))
+        .is_some_and(|index| index.parse::<u16>().is_ok());
         if is_register && !found.iter().any(|seen| seen == token) {
             found.push(token.to_owned());
         }
     }
+    // GCN has no registers of these numbers, but FLAT_SCRATCH and XNACK_MASK.
+    found.retain(|name| !matches!(&**name, "s102" | "s103" | "s104" | "s105"));
     if !text.starts_with("v_") {
         found.sort();
     }
@@ -87,6 +100,29 @@ fn stem(text: &str) -> &str {
         .fold(name, |name, suffix| name.trim_end_matches(suffix))
 }
 
+/// Whether LLVM's name is the decoder's, or one for which its assembler has no alias.
+fn is_other_name(theirs: &str, ours: &str) -> bool {
+    const SPELLINGS: [(&str, &str); 9] = [
+        ("cmpstore", "cmpst"),
+        ("addc_co", "add_co_ci"),
+        ("subb_co", "sub_co_ci"),
+        ("subbrev_co", "subrev_co_ci"),
+        ("atomic_min_f64", "atomic_fmin_x2"),
+        ("atomic_max_f64", "atomic_fmax_x2"),
+        ("mfma_scale", "mfma"),
+        ("_num_", "_"),
+        ("_1k", ""),
+    ];
+    let plain = |name: &str| {
+        let name = SPELLINGS
+            .iter()
+            .fold(name.to_owned(), |name, (from, to)| name.replace(from, to));
+        let is_significant = |part: &&str| !matches!(*part, "nc" | "2b" | "4b" | "16b");
+        String::from_iter(name.split('_').filter(is_significant))
+    };
+    plain(theirs) == plain(ours)
+}
+
 #[derive(Default)]
 struct Comparison {
     problems: BTreeMap<String, String>,
@@ -96,15 +132,15 @@ struct Comparison {
 }
 
 impl Comparison {
-    fn add(&mut self, family: &'static Family, bytes: &[u8], expected: &str, size: usize) {
+    fn add(&mut self, target: Target, bytes: &[u8], expected: &str, size: usize) {
+        let family = Family::of(target.0).unwrap();
         let name = stem(expected);
         let problem = match decode(family, bytes) {
             Ok(inst)
                 if inst.size() == size && registers(&inst.to_string()) == registers(expected) =>
             {
                 self.opcodes.insert(name.to_owned());
-                // This one has no alias, since its operands changed places.
-                if inst.mnemonic() != name.replace("cmpstore", "cmpst") {
+                if !is_other_name(name, &inst.mnemonic()) {
                     let ours = expected.replacen(name, &inst.mnemonic(), 1);
                     self.renamed
                         .entry(name.to_owned())
@@ -123,7 +159,11 @@ impl Comparison {
 
     /// A later family renames opcodes, and its assembler takes the old names for the same ones.
     fn finish(self, target: Target) -> BTreeSet<String> {
-        assert!(self.problems.is_empty(), "{:#?}", self.problems.values());
+        assert!(
+            self.problems.is_empty(),
+            "{target:?}: {:#?}",
+            self.problems.values()
+        );
         let [theirs, ours] = [0, 1].map(|side| {
             let lines: Vec<_> = self
                 .renamed
@@ -139,45 +179,104 @@ impl Comparison {
     }
 }
 
-/// Fixed bits, the opcode's position and count, and the fields of both words.
-type Encoding<'a> = (u32, u32, u32, &'a [u32], &'a [u32]);
+/// Fixed bits, the opcode's position and count, and the fields of the first two words.
+type Encoding = (u32, u32, u32, &'static [u32], &'static [u32]);
+
+const BYTES: &[u32] = &[0xff, 0xff00, 0xff_0000, 0xff00_0000];
+const SOURCES: &[u32] = &[0x1ff, 0x1ff << 9, 0x1ff << 18, 0x1f << 27];
+const BUFFER: &[u32] = &[0xff, 0xff00, 0xdf_0000, 0xff00_0000];
+
+const IN_EVERY_FAMILY: &[Encoding] = &[
+    (0x8000_0000, 23, 96, &[0xff, 0xff00, 0x7f_0000], &[!0]),
+    (0xb000_0000, 23, 29, &[0xffff, 0x7f_0000], &[!0]),
+    (0xbe80_0000, 8, 112, &[0xff, 0x7f_0000], &[!0]),
+    (0xbf00_0000, 16, 96, &[0xff, 0xff00], &[!0]),
+    (0xbf80_0000, 16, 80, &[0xf], &[]),
+    (0x0000_0000, 25, 62, &[0x1ff, 0xff << 9, 0xff << 17], &[!0]),
+    (0x7e00_0000, 9, 128, &[0x1ff, 0xff << 17], &[!0]),
+    (0x7c00_0000, 17, 256, &[0x1ff, 0xff << 9], &[!0]),
+];
+
+const GFX9: &[Encoding] = &[
+    (
+        0xc000_0000,
+        18,
+        176,
+        &[0x3e, 0x1c00, 1 << 14, 1 << 16, 1 << 17],
+        &[0x7f, 0xfe00_0000],
+    ),
+    (0xd000_0000, 16, 700, &[0xff], SOURCES),
+    (0xd380_0000, 16, 128, &[0xfe, 0x4000, 0x8000], SOURCES),
+    (0xd384_0000, 16, 124, &[0xe0, 0x8000], &[]),
+    (0xd800_0000, 17, 256, &[0xffff, 1 << 25], BYTES),
+    (
+        0xdc00_0000,
+        18,
+        128,
+        &[0x1fff, 0xc000, 1 << 16, 1 << 13],
+        BYTES,
+    ),
+    (0xe000_0000, 18, 128, &[0xfff, 0x3000, 0x4000], BUFFER),
+];
+
+const RDNA: &[Encoding] = &[
+    (0xd400_0000, 16, 1024, &[0xff], SOURCES),
+    (0xcc00_0000, 16, 96, &[0xff, 0x4000], SOURCES),
+    (0xc800_0000, 17, 512, &[0x1ff, 0xff << 9], &[!0]),
+    (0xd800_0000, 18, 256, &[0xffff], BYTES),
+];
+
+const GFX10: &[Encoding] = &[
+    (
+        0xf400_0000,
+        18,
+        176,
+        &[0x3e, 0x1c00],
+        &[0xffff, 0xfe00_0000],
+    ),
+    (0xdc00_0000, 18, 100, &[0xfff, 0xc000, 1 << 16], BYTES),
+    (0xe000_0000, 18, 120, &[0xfff, 0x3000, 0x4000], BUFFER),
+];
+
+const GFX11: &[Encoding] = &[
+    GFX10[0],
+    (0xdc00_0000, 18, 100, &[0x1fff, 0x3_0000, 1 << 14], BYTES),
+    GFX10[2],
+];
+
+const GFX12: &[Encoding] = &[
+    (0xf400_0000, 13, 64, &[0x3e, 0x1c00], &[0xffff, 0xfe00_0000]),
+    (
+        0xec00_0000,
+        14,
+        128,
+        &[0x7e, 3 << 24],
+        &[0xff, 1 << 17, 1 << 20, 0xff << 23],
+    ),
+    (
+        0xc400_0000,
+        14,
+        128,
+        &[0x7f],
+        &[0xff, 0x7c << 9, 1 << 20, 1 << 23, 3 << 30],
+    ),
+];
 
 /// Words of every opcode number of every encoding, with random fields. Many are left clear, as
 /// LLVM insists on that for those that an opcode does not use.
-fn samples(family: &'static Family) -> Vec<[u32; 4]> {
-    let vector_fields = [0xff, 0xff00, 0xff_0000, 0xff00_0000];
-    let long_fields = [0x1ff, 0x1ff << 9, 0x1ff << 18, 0x1f << 27];
-    let flat_fields = if family == &GFX10 {
-        [0xfff, 0xc000, 1 << 16]
-    } else {
-        [0x1fff, 0x3_0000, 1 << 14]
+fn samples(processor: &str) -> Vec<[u32; 4]> {
+    // Vector memory says "no base register" with a code of its own.
+    let (own, no_base) = match &processor[..5] {
+        "gfx10" => ([RDNA, GFX10], 0x7d_0000),
+        "gfx11" => ([RDNA, GFX11], 0x7c_0000),
+        "gfx12" => ([RDNA, GFX12], 0),
+        _ => ([GFX9, &[]], 0x7f_0000),
     };
-    let encodings: [Encoding; 15] = [
-        (0x8000_0000, 23, 96, &[0xff, 0xff00, 0x7f_0000], &[!0]),
-        (0xb000_0000, 23, 29, &[0xffff, 0x7f_0000], &[!0]),
-        (0xbe80_0000, 8, 112, &[0xff, 0x7f_0000], &[!0]),
-        (0xbf00_0000, 16, 96, &[0xff, 0xff00], &[!0]),
-        (0xbf80_0000, 16, 64, &[0xf], &[]),
-        (0xf400_0000, 18, 64, &[0x3e, 0x1c00], &[0xffff, 0xfe00_0000]),
-        (0x0000_0000, 25, 62, &[0x1ff, 0xff << 9, 0xff << 17], &[!0]),
-        (0x7e00_0000, 9, 128, &[0x1ff, 0xff << 17], &[!0]),
-        (0x7c00_0000, 17, 256, &[0x1ff, 0xff << 9], &[!0]),
-        (0xd400_0000, 16, 1024, &[0xff], &long_fields),
-        (0xcc00_0000, 16, 72, &[0xff, 0x4000], &long_fields),
-        (0xc800_0000, 17, 512, &[0x1ff, 0xff << 9], &[!0]),
-        (0xd800_0000, 18, 256, &[0xffff], &vector_fields),
-        (0xdc00_0000, 18, 100, &flat_fields, &vector_fields),
-        (
-            0xe000_0000,
-            18,
-            120,
-            &[0xfff, 0x3000, 0x4000],
-            &[0xff, 0xff00, 0x5f_0000, 0xff00_0000],
-        ),
-    ];
     let mut random = Random(7);
     let mut samples = Vec::new();
-    for (fixed, shift, count, first, second) in encodings {
+    for &(fixed, shift, count, first, second) in
+        IN_EVERY_FAMILY.iter().chain(own.into_iter().flatten())
+    {
         for (opcode, density) in
             (0..count).flat_map(|opcode| (0..24).map(move |density| (opcode, density)))
         {
@@ -190,19 +289,20 @@ fn samples(family: &'static Family) -> Vec<[u32; 4]> {
                     }
                 })
             });
-            // Vector memory says "no base register" with a code of its own.
-            let no_base = if family == &GFX10 {
-                0x7d_0000
-            } else {
-                0x7c_0000
-            };
             let second = match fixed {
                 0xdc00_0000 if second & 0xff_0000 == 0 => second | no_base,
+                // An MFMA's sources are aligned tuples of vector registers.
+                0xd384_0000 => 0x0402_0100 | random.word() & 0x1b81_c0e0,
                 ..0xc000_0000 => NOP | second >> 16,
                 _ => second,
             };
+            let first = if fixed == 0xec00_0000 && density % 2 == 0 {
+                first & !0x7f | 0x7c
+            } else {
+                first
+            };
             samples.push([
-                fixed | opcode << shift | first,
+                (fixed + (opcode << shift)) | first,
                 second,
                 NOP | random.word() >> 16,
                 NOP,
@@ -225,11 +325,17 @@ fn samples(family: &'static Family) -> Vec<[u32; 4]> {
 
 #[test]
 fn every_opcode_of_every_encoding() {
-    for (target, family, at_least) in [
-        (Target("gfx1030", 32), &GFX10, 940),
-        (Target("gfx1150", 32), &GFX11, 1000),
+    for (target, at_least) in [
+        (Target("gfx1030", 32), 940),
+        (Target("gfx1150", 32), 1000),
+        (Target("gfx1201", 32), 1000),
+        (Target("gfx1012", 32), 1000),
+        (Target("gfx900", 64), 950),
+        (Target("gfx90a", 64), 1000),
+        (Target("gfx942", 64), 1000),
+        (Target("gfx950", 64), 1000),
     ] {
-        let samples = samples(family);
+        let samples = samples(target.0);
         // A symbol before each makes the disassembler start afresh.
         let lines = samples
             .iter()
@@ -249,11 +355,14 @@ fn every_opcode_of_every_encoding() {
                 .nth(1)
                 .is_some_and(|first| first.starts_with("src_"));
             if !writes_constant && !LEFT_OUT.iter().any(|part| text.contains(part)) {
-                comparison.add(family, object.code_at(address).unwrap(), text, *size);
+                comparison.add(target, object.code_at(address).unwrap(), text, *size);
             }
         }
         let opcodes = comparison.finish(target).len();
-        assert!(opcodes >= at_least, "only {opcodes} opcodes were compared");
+        assert!(
+            opcodes >= at_least,
+            "only {opcodes} opcodes of {target:?} were compared"
+        );
     }
 }
 
@@ -273,8 +382,12 @@ fn compare_libraries(files: &[PathBuf]) -> usize {
         }
     }
     let mut opcodes = 0;
-    for (isa, encodings) in corpus::ISAS.into_iter().zip(distinct) {
-        let (target, family) = (Target(isa, 32), Family::of(isa).unwrap());
+    for (isa, encodings) in corpus::ISAS
+        .into_iter()
+        .zip(distinct)
+        .filter(|it| !it.1.is_empty())
+    {
+        let target = Target(isa, if isa.starts_with("gfx9") { 64 } else { 32 });
         let encodings = Vec::from_iter(encodings);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, encodings.concat()).unwrap();
@@ -285,7 +398,7 @@ fn compare_libraries(files: &[PathBuf]) -> usize {
         for bytes in &encodings {
             let listed = listing.get(&address);
             let (text, size) = listed.unwrap_or_else(|| panic!("LLVM refuses {bytes:x?} on {isa}"));
-            comparison.add(family, bytes, text, *size);
+            comparison.add(target, bytes, text, *size);
             address += bytes.len() as u64;
         }
         opcodes += comparison.finish(target).len();

@@ -27,6 +27,19 @@ pub const TARGETS: [Target; 4] = [
     Target("gfx1100", 64),
 ];
 
+/// One of each other family.
+pub const OTHER_TARGETS: [Target; 9] = [
+    Target("gfx900", 64),
+    Target("gfx906", 64),
+    Target("gfx908", 64),
+    Target("gfx90a", 64),
+    Target("gfx942", 64),
+    Target("gfx950", 64),
+    Target("gfx1012", 32),
+    Target("gfx1201", 32),
+    Target("gfx1201", 64),
+];
+
 pub fn toolchain(path: &str) -> PathBuf {
     Toolchain::locate().unwrap().prefix().join(path)
 }
@@ -56,13 +69,17 @@ pub fn build(file: &Path, Target(processor, wave_size): Target, flags: &[&str]) 
 /// the address of their arguments in `s[0:1]`.
 pub fn assemble(target: Target, bodies: &[String]) -> CodeObject {
     let wave_size = target.1;
-    let is_wave32 = u32::from(wave_size == 32);
+    let registers = match target.0 {
+        "gfx90a" | "gfx942" | "gfx950" => ".amdhsa_accum_offset 256".into(),
+        gcn if gcn.starts_with("gfx9") => String::new(),
+        _ => format!(".amdhsa_wavefront_size32 {}", u32::from(wave_size == 32)),
+    };
     let (mut code, mut metadata) = (String::new(), String::new());
     for (index, body) in bodies.iter().enumerate() {
         code += &format!(
             ".text\n.globl k{index}\n.p2align 8\n.type k{index},@function\nk{index}:\n{body}\ns_endpgm\n\
              .rodata\n.p2align 6\n.amdhsa_kernel k{index}\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n\
-             .amdhsa_wavefront_size32 {is_wave32}\n.amdhsa_group_segment_fixed_size 1024\n\
+             {registers}\n.amdhsa_group_segment_fixed_size 1024\n\
              .amdhsa_float_denorm_mode_32 3\n.amdhsa_next_free_vgpr 256\n.amdhsa_next_free_sgpr 100\n\
              .end_amdhsa_kernel\n"
         );

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use half::f16;
 use ironstone_translate::interpret::Fault;
 
-use crate::harness::{self, TARGETS, Target};
+use crate::harness::{self, OTHER_TARGETS, TARGETS, Target};
 
 /// Eight registers of each lane.
 type Lanes = Vec<[u32; 8]>;
@@ -126,9 +126,9 @@ fn cases_for<'a>(processor: &str, text: &'a str) -> Vec<(String, &'a str, &'a st
     cases
 }
 
-fn check_cases(text: &str) {
+fn check_cases(text: &str, targets: &[Target]) {
     let mut failures = Vec::new();
-    for target in [TARGETS[0], TARGETS[2]] {
+    for &target in targets {
         let cases = cases_for(target.0, text);
         let programs = Vec::from_iter(cases.iter().map(|(code, input, _)| {
             let words = values(input);
@@ -153,10 +153,21 @@ fn check_cases(text: &str) {
 
 #[test]
 fn results_follow_the_manual() {
-    check_cases(include_str!("instructions.txt"));
+    check_cases(include_str!("instructions.txt"), &[TARGETS[0], TARGETS[2]]);
 }
 
 #[test]
 fn texels_follow_the_manual() {
-    check_cases(include_str!("instructions_images.txt"));
+    check_cases(
+        include_str!("instructions_images.txt"),
+        &[TARGETS[0], TARGETS[2]],
+    );
+}
+
+#[test]
+fn other_families_follow_their_manuals() {
+    check_cases(
+        include_str!("instructions_families.txt"),
+        &OTHER_TARGETS[..8],
+    );
 }

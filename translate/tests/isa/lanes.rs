@@ -1,6 +1,6 @@
 //! Instructions that move data between lanes, with some lanes inactive.
 
-use crate::harness::{TARGETS, Target};
+use crate::harness::{OTHER_TARGETS, Random, TARGETS, Target};
 use crate::instructions::run_each;
 
 const EXEC: u64 = 0xfdff_7ffe_bfff_f7de;
@@ -143,18 +143,88 @@ const GFX11_CASES: &[Case] = &[("v_permlane64_b32 v0, v1", |l, size| {
     if size == 64 { data(l ^ 32) } else { OLD }
 })];
 
+/// What lane `to` gets from `ds_permute_b32`, when every lane can send to it.
+fn received(to: usize, size: usize) -> u32 {
+    let sender = (0..size).find(|from| (from * 5 + 3) % size == to);
+    sender.and_then(active_data).unwrap_or(0)
+}
+
+const WHOLE_WAVE_CASES: &[Case] = &[
+    ("ds_bpermute_b32 v0, v2, v1 offset:4", |l, size| {
+        active_data((l * 5 + 4) % size).unwrap_or(0)
+    }),
+    ("ds_permute_b32 v0, v2, v1", received),
+];
+
+const GCN_CASES: &[Case] = &[
+    ("v_mov_b32 v0, v1 wave_shl:1", |l, _| {
+        Some(l + 1)
+            .filter(|&l| l < 64)
+            .and_then(active_data)
+            .unwrap_or(OLD)
+    }),
+    ("v_mov_b32 v0, v1 wave_shr:1 bound_ctrl:1", |l, _| {
+        l.checked_sub(1).and_then(active_data).unwrap_or(0)
+    }),
+    ("v_mov_b32 v0, v1 wave_rol:1", |l, _| {
+        active_data((l + 1) % 64).unwrap_or(OLD)
+    }),
+    ("v_mov_b32 v0, v1 wave_ror:1", |l, _| {
+        active_data((l + 63) % 64).unwrap_or(OLD)
+    }),
+    ("v_mov_b32 v0, v1 row_bcast:15 row_mask:0xa", |l, _| {
+        (l / 16 % 2 == 1)
+            .then(|| active_data(l / 16 * 16 - 1))
+            .flatten()
+            .unwrap_or(OLD)
+    }),
+    ("v_mov_b32 v0, v1 row_bcast:31 row_mask:0xc", |l, _| {
+        active_data(31).filter(|_| l >= 32).unwrap_or(OLD)
+    }),
+];
+
+const GFX950_CASES: &[Case] = &[
+    (
+        "v_mov_b64 v[4:5], v[0:1] row_newbcast:3 bound_ctrl:1; v_mov_b32 v0, v5",
+        |l, _| active_data(row_lane(l, 3)).unwrap_or(0),
+    ),
+    ("v_permlane16_swap_b32 v0, v1", |l, _| {
+        if l & 16 != 0 { data(l - 16) } else { OLD }
+    }),
+    ("v_permlane32_swap_b32 v1, v0", |l, _| {
+        if l < 32 { data(l + 32) } else { OLD }
+    }),
+];
+
+const GFX12_CASES: &[Case] = &[
+    ("ds_bpermute_fi_b32 v0, v2, v1", |l, size| {
+        data((l * 5 + 3) % size)
+    }),
+    (
+        "v_lshrrev_b32 v3, 2, v2; v_permlane16_var_b32 v0, v1, v3",
+        |l, _| active_data(row_lane(l, l * 5 + 3)).unwrap_or(OLD),
+    ),
+    (
+        "v_lshrrev_b32 v3, 2, v2; v_permlanex16_var_b32 v0, v1, v3 op_sel:[1,0]",
+        |l, _| data(row_lane(l ^ 16, l * 5 + 3)),
+    ),
+];
+
 #[test]
 fn lanes_read_the_lanes_they_should() {
-    for target @ Target(processor, size) in TARGETS {
-        let cases = [
-            CASES,
-            if processor == "gfx1100" {
-                GFX11_CASES
-            } else {
-                &[]
-            },
-        ]
-        .concat();
+    let [gfx900, .., gfx950, _, gfx1201, gfx1201_wave64] = OTHER_TARGETS;
+    for target @ Target(processor, size) in
+        TARGETS
+            .into_iter()
+            .chain([gfx900, gfx950, gfx1201, gfx1201_wave64])
+    {
+        let cases = match processor {
+            "gfx1030" => CASES.to_vec(),
+            "gfx1100" => [CASES, GFX11_CASES].concat(),
+            "gfx1201" => [WHOLE_WAVE_CASES, GFX11_CASES, GFX12_CASES].concat(),
+            "gfx950" => GFX950_CASES.to_vec(),
+            _ => [WHOLE_WAVE_CASES, GCN_CASES].concat(),
+        };
         let high = if size == 64 { EXEC >> 32 } else { 0 };
         let start = format!(
             "v_mov_b32 v0, {OLD}; s_mov_b32 exec_lo, {}; s_mov_b32 exec_hi, {high}",
@@ -183,6 +253,55 @@ fn lanes_read_the_lanes_they_should() {
                 Vec::from_iter(actual),
                 Vec::from_iter(expected),
                 "{code} on {target:?}"
+            );
+        }
+    }
+}
+
+/// Each lane names 16 bytes of its own, which hold its input. The manuals' tables give each group of
+/// lanes a matrix, which its addresses list row by row, and each lane gets a column.
+#[test]
+fn transposing_loads_give_each_lane_a_column() {
+    let shared = |opcode| {
+        format!(
+            "v_lshrrev_b32 v20, 1, v100; v_mov_b32 v0, v1; v_mov_b32 v1, v2; v_mov_b32 v2, v3; ds_write_b128 v20, v[0:3]; {opcode}, v20"
+        )
+    };
+    let global = |opcode| format!("{opcode}, v100, s[96:97]");
+    let [.., gfx950, _, wave32, wave64] = OTHER_TARGETS;
+    for (target, code, bits, columns, run, rows) in [
+        (gfx950, shared("ds_read_b64_tr_b16 v[0:1]"), 16, 16, 4, 4),
+        (gfx950, shared("ds_read_b64_tr_b8 v[0:1]"), 8, 16, 8, 8),
+        (gfx950, shared("ds_read_b96_tr_b6 v[0:2]"), 6, 16, 16, 16),
+        (gfx950, shared("ds_read_b64_tr_b4 v[0:1]"), 4, 16, 16, 16),
+        (wave32, global("global_load_tr_b128 v[0:3]"), 16, 8, 8, 8),
+        (wave32, global("global_load_tr_b64 v[0:1]"), 8, 8, 8, 8),
+        (wave64, global("global_load_tr_b128 v[0:1]"), 16, 8, 8, 4),
+        (wave64, global("global_load_tr_b64 v0"), 8, 8, 8, 4),
+    ] {
+        let mut random = Random(3);
+        let input = Vec::from_iter((0..target.1).map(|_| [(); 8].map(|()| random.word())));
+        let output = run_each(target, &[(code.clone(), input.clone())])
+            .remove(0)
+            .unwrap();
+        let element = |words: &[u32; 8], at: usize| {
+            let all = words[..4]
+                .iter()
+                .rfold(0, |all, &word| all << 32 | u128::from(word));
+            (all >> (at * bits)) % (1 << bits)
+        };
+        for (lane, row) in (0..input.len()).flat_map(|lane| (0..rows).map(move |row| (lane, row))) {
+            let (reader, whole_row) = if rows < run {
+                (lane % 32, row + lane / 32 * rows)
+            } else {
+                (lane, row)
+            };
+            let at = whole_row * columns + reader % columns;
+            let expected = element(&input[reader / columns * columns + at / run], at % run);
+            assert_eq!(
+                element(&output[lane], row),
+                expected,
+                "{code}: lane {lane}, row {row}"
             );
         }
     }

@@ -10,3 +10,4 @@ mod jumps;
 mod lanes;
 mod math;
 mod programs;
+mod releases;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{self, Random, TARGETS, Target};
+use crate::harness::{self, OTHER_TARGETS, Random, TARGETS, Target};
 
 // These agree with `programs/case.h`.
 const THREADS: usize = 60;
@@ -117,4 +117,15 @@ fn rounding_modes() {
 fn control_flow_calls_and_private_memory() {
     check("control.cpp", &TARGETS.map(|target| (target, "-O3")));
     check("control.cpp", &[(TARGETS[0], "-O0"), (TARGETS[2], "-O0")]);
+}
+
+#[test]
+fn gcn_cdna_and_rdna_4() {
+    let [gfx900, _, _, gfx90a, gfx942, gfx950, _, gfx1201, _] = OTHER_TARGETS;
+    check("integers.cpp", &[(gfx900, "-O3"), (gfx950, "-O3")]);
+    check("floats.cpp", &[(gfx90a, "-O3"), (gfx1201, "-O3")]);
+    check(
+        "control.cpp",
+        &[(gfx90a, "-O0"), (gfx942, "-O3"), (gfx1201, "-O3")],
+    );
 }

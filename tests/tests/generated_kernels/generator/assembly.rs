@@ -3,6 +3,7 @@
 //! Each piece is written twice: as instructions, and as the C that the host runs in their place.
 
 use fastrand::Rng;
+use ironstone_tests::spelled;
 
 use super::lockstep::{self, Workgroup, pick};
 use super::{Kernel, Launch, Variant};
@@ -185,6 +186,7 @@ const WIDENINGS: &[&[Op]] = &[
 
 struct Generator<'a> {
     rng: &'a mut Rng,
+    isa: &'static str,
     wave_size: u32,
     whole_waves: bool,
     reads_across_lanes: bool,
@@ -198,6 +200,7 @@ pub fn kernel(name: &str, rng: &mut Rng, variant: Variant) -> Kernel {
     let workgroup = pick(rng, &[Workgroup::OneWave, Workgroup::SeveralWaves]);
     let launch = Launch::new(workgroup.shape(rng, wave_size), 2);
     let mut generator = Generator {
+        isa: variant.isa,
         wave_size,
         whole_waves: launch.group_size().is_multiple_of(wave_size),
         reads_across_lanes: rng.u32(0..4) == 0,
@@ -254,7 +257,10 @@ impl Generator<'_> {
         let (test, operands, meaning) = pick(self.rng, COMPARISONS);
         self.labels += 2;
         let names = [
-            ("@cmpx", format!("v_cmpx_{test}_u32 {operands}")),
+            (
+                "@cmpx",
+                spelled(self.isa, &format!("v_cmpx_{test}_u32 {operands}")),
+            ),
             ("@cmp", format!("v_cmp_{test}_u32 @vcc, {operands}")),
             ("@vote", format!("VOTE({meaning})")),
             ("@1", self.labels.to_string()),
@@ -279,8 +285,13 @@ impl Generator<'_> {
     fn line(&mut self, name: &str, (instructions, meaning): (&str, &str)) -> String {
         let (scalar, vector) = (self.rng.u32(0..2), self.rng.u32(0..2));
         let low = if self.wave_size == 32 { "_lo" } else { "" };
+        let wait = if self.isa.starts_with("gfx9") {
+            "s_nop 0"
+        } else {
+            WAIT_FOR_VECTOR_WRITES
+        };
         let names = [
-            ("@wait", WAIT_FOR_VECTOR_WRITES.to_owned()),
+            ("@wait", wait.to_owned()),
             ("@exec", format!("exec{low}")),
             ("@vcc", format!("vcc{low}")),
             ("@b", format!("b{}", self.wave_size)),
@@ -291,7 +302,8 @@ impl Generator<'_> {
             ("@w", format!("v{}", 1 - vector)),
             ("@k", self.rng.u32(1..self.wave_size + 1).to_string()),
         ];
-        let instructions = instructions.replace("; ", "\\n");
+        let lines = instructions.split("; ").map(|line| spelled(self.isa, line));
+        let instructions = Vec::from_iter(lines).join("\\n");
         substitute(&format!("{name}(\"{instructions}\", {meaning})\n"), &names)
     }
 }

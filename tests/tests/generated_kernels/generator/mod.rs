@@ -74,13 +74,38 @@ pub struct Variant {
 }
 
 impl Variant {
-    /// Any 32 batches in a row have each level on each ISA at each wave size.
+    /// Batches take these in turn, or those of them that `GENERATED_ISA` names.
+    const TARGETS: [(&str, u32); 12] = [
+        ("gfx1030", 32),
+        ("gfx1100", 32),
+        ("gfx1030", 64),
+        ("gfx1100", 64),
+        ("gfx942", 64),
+        ("gfx1201", 32),
+        ("gfx90a", 64),
+        ("gfx1201", 64),
+        ("gfx906", 64),
+        ("gfx950", 64),
+        ("gfx900", 64),
+        ("gfx1010", 32),
+    ];
+
     pub fn of(seed: u64) -> Self {
         const LEVELS: [&str; 8] = ["-O3", "-O0", "-O2", "-O3", "-O1", "-O3", "-Os", "-O3"];
         let batch = (seed / BATCH_SIZE) as usize;
+        let mut targets = Self::TARGETS.to_vec();
+        if let Ok(wanted) = std::env::var("GENERATED_ISA") {
+            targets.retain(|&(isa, _)| isa == wanted);
+            assert!(
+                !targets.is_empty(),
+                "GENERATED_ISA is none of {:?}",
+                Self::TARGETS
+            );
+        }
+        let (isa, wave_size) = targets[batch % targets.len()];
         Variant {
-            isa: ["gfx1030", "gfx1100"][batch % 2],
-            wave_size: [32, 64][batch / 2 % 2],
+            isa,
+            wave_size,
             optimisation: LEVELS[(batch + batch / 4) % LEVELS.len()],
             atomic_strategy: ["Iterative", "Iterative", "DPP", "Iterative", "DPP"][batch % 5],
             float_atomics: batch.is_multiple_of(3),
