@@ -20,12 +20,14 @@ pub fn run_each(target: Target, cases: &[(String, Lanes)]) -> Vec<Result<Lanes, 
     };
     let saved = if target.1 == 32 { "s94" } else { "s[94:95]" };
     let (width, register) = exec.split_once(' ').unwrap();
+    let load = |at| format!("global_load_dword v{}, v100, s[96:97] offset:{}\n", at + 1, 4 * at);
+    let loads = String::from_iter((0..8).map(load));
     let bodies: Vec<_> = cases
         .iter()
         .map(|(code, _)| {
             format!(
                 "s_load_dwordx4 s[96:99], s[0:1], 0\nv_lshlrev_b32 v100, 5, v0\nv_mov_b32 v0, 0\n\
-                 global_load_dwordx4 v[1:4], v100, s[96:97]\nglobal_load_dwordx4 v[5:8], v100, s[96:97] offset:16\n\
+                 {loads}\
                  s_mov_{width} {saved}, {register}\n{}\ns_mov_{exec}, {saved}\n\
                  global_store_dwordx4 v100, v[0:3], s[98:99]\nglobal_store_dwordx4 v100, v[4:7], s[98:99] offset:16",
                 code.replace("; ", "\n")
