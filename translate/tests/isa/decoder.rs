@@ -13,9 +13,10 @@ use crate::corpus;
 use crate::harness::{self, Random, Target};
 
 /// What only graphics and trap handlers use, and opcodes whose register no result depends on.
-const LEFT_OUT: [&str; 22] = [
+const LEFT_OUT: [&str; 23] = [
     "_src2_",
-    "ds_ordered",
+    "ordered_count",
+    "ordered_add",
     "_gs_reg",
     "bvh",
     "prefetch",
@@ -323,47 +324,58 @@ fn samples(processor: &str) -> Vec<[u32; 4]> {
     samples
 }
 
-#[test]
-fn every_opcode_of_every_encoding() {
-    for (target, at_least) in [
-        (Target("gfx1030", 32), 940),
-        (Target("gfx1150", 32), 1000),
-        (Target("gfx1201", 32), 1000),
-        (Target("gfx1012", 32), 1000),
-        (Target("gfx900", 64), 950),
-        (Target("gfx90a", 64), 1000),
-        (Target("gfx942", 64), 1000),
-        (Target("gfx950", 64), 1000),
-    ] {
-        let samples = samples(target.0);
-        // A symbol before each makes the disassembler start afresh.
-        let lines = samples
-            .iter()
-            .enumerate()
-            .map(|(index, [a, b, c, d])| format!("at{index}: .long {a}, {b}, {c}, {d}\n"));
-        let object = harness::assemble(target, &[lines.collect()]);
-        let start = object.kernel("k0").unwrap().entry_address;
-        let listing = disassemble(&object);
-        let mut comparison = Comparison::default();
-        for address in (start..).step_by(16).take(samples.len()) {
-            let Some((text, size)) = listing.get(&address) else {
-                continue;
-            };
-            // LLVM also reads a constant as a destination.
-            let writes_constant = text
-                .split(' ')
-                .nth(1)
-                .is_some_and(|first| first.starts_with("src_"));
-            if !writes_constant && !LEFT_OUT.iter().any(|part| text.contains(part)) {
-                comparison.add(target, object.code_at(address).unwrap(), text, *size);
-            }
+/// A test for each processor, with its wave size and the least number of opcodes to be compared.
+macro_rules! every_opcode_of_every_encoding {
+    ($($processor:ident $wave_size:literal $at_least:literal;)*) => {
+        mod every_opcode_of_every_encoding {
+            $(#[test]
+            fn $processor() {
+                super::compare_samples(super::Target(stringify!($processor), $wave_size), $at_least);
+            })*
         }
-        let opcodes = comparison.finish(target).len();
-        assert!(
-            opcodes >= at_least,
-            "only {opcodes} opcodes of {target:?} were compared"
-        );
+    };
+}
+
+every_opcode_of_every_encoding! {
+    gfx900 64 950;
+    gfx90a 64 1000;
+    gfx942 64 1000;
+    gfx950 64 1000;
+    gfx1012 32 1000;
+    gfx1030 32 940;
+    gfx1150 32 1000;
+    gfx1201 32 1000;
+}
+
+fn compare_samples(target: Target, at_least: usize) {
+    let samples = samples(target.0);
+    // A symbol before each makes the disassembler start afresh.
+    let lines = samples
+        .iter()
+        .enumerate()
+        .map(|(index, [a, b, c, d])| format!("at{index}: .long {a}, {b}, {c}, {d}\n"));
+    let object = harness::assemble(target, &[lines.collect()]);
+    let start = object.kernel("k0").unwrap().entry_address;
+    let listing = disassemble(&object);
+    let mut comparison = Comparison::default();
+    for address in (start..).step_by(16).take(samples.len()) {
+        let Some((text, size)) = listing.get(&address) else {
+            continue;
+        };
+        // LLVM also reads a constant as a destination.
+        let writes_constant = text
+            .split(' ')
+            .nth(1)
+            .is_some_and(|first| first.starts_with("src_"));
+        if !writes_constant && !LEFT_OUT.iter().any(|part| text.contains(part)) {
+            comparison.add(target, object.code_at(address).unwrap(), text, *size);
+        }
     }
+    let opcodes = comparison.finish(target).len();
+    assert!(
+        opcodes >= at_least,
+        "only {opcodes} opcodes of {target:?} were compared"
+    );
 }
 
 /// Compares each distinct instruction in the files' functions. If all have LLVM's length, the

@@ -20,7 +20,13 @@ pub fn run_each(target: Target, cases: &[(String, Lanes)]) -> Vec<Result<Lanes, 
     };
     let saved = if target.1 == 32 { "s94" } else { "s[94:95]" };
     let (width, register) = exec.split_once(' ').unwrap();
-    let load = |at| format!("global_load_dword v{}, v100, s[96:97] offset:{}\n", at + 1, 4 * at);
+    let load = |at| {
+        format!(
+            "global_load_dword v{}, v100, s[96:97] offset:{}\n",
+            at + 1,
+            4 * at
+        )
+    };
     let loads = String::from_iter((0..8).map(load));
     let bodies: Vec<_> = cases
         .iter()

@@ -45,7 +45,7 @@ impl Layout {
         let (side, groups) = (self.side, self.lanes / self.side);
         let (group, element) = match (self.unit, self.lanes) {
             (Unit::Cdna, _) => {
-                let height = if bits == 64 { 1 } else { 4 };
+                let height: usize = if bits == 64 { 1 } else { 4 };
                 let blocks_in_register = (64 * height).div_ceil(side * side);
                 (
                     block % blocks_in_register + row / height % groups * blocks_in_register,

@@ -16,7 +16,6 @@ pub(in crate::isa) const NUMBERING: Numbering = Numbering {
 const REMOVED: &[&str] = &[
     "s_ff0_i32_b32",
     "s_ff0_i32_b64",
-    "s_endpgm_ordered_ps_done",
     "s_memtime",
     "s_memrealtime",
     "v_dot4c_i32_i8",
@@ -88,7 +87,7 @@ const RUNS: &[Run] = runs! {
          32: s_branch s_cbranch_scc0 s_cbranch_scc1 s_cbranch_vccz s_cbranch_vccnz;
          37: s_cbranch_execz s_cbranch_execnz s_cbranch_cdbgsys s_cbranch_cdbguser;
          41: s_cbranch_cdbgsys_or_user s_cbranch_cdbgsys_and_user;
-         48: s_endpgm s_endpgm_saved;
+         48: s_endpgm s_endpgm_saved s_endpgm_ordered_ps_done;
          52: s_wakeup s_setprio s_sendmsg s_sendmsghalt s_incperflevel s_decperflevel;
          58: s_ttracedata s_ttracedata_imm s_icache_inv s_barrier;
     }
@@ -100,9 +99,8 @@ const RUNS: &[Run] = runs! {
          32: v_add_co_ci_u32 v_sub_co_ci_u32 v_subrev_co_ci_u32;
     }
     Vop1 {
-        102: v_swap_b16;
          28: v_mov_b16;
-        103: v_permlane64_b32;
+        102: v_swap_b16 v_permlane64_b32;
         105: v_not_b16 v_cvt_i32_i16 v_cvt_u32_u16;
     }
     Vop3 {

@@ -37,6 +37,7 @@ const REMOVED: &[&str] = &[
     "s_cbranch_cdbguser",
     "s_cbranch_cdbgsys_or_user",
     "s_cbranch_cdbgsys_and_user",
+    "s_endpgm_ordered_ps_done",
     "s_inst_prefetch",
     "s_gl1_inv",
     "v_dot2c_f32_f16",

@@ -329,7 +329,7 @@ pub(super) const VMEM: &[Opcode] = opcodes! {
     wb                         None()               Nop;
     wbinv                      None()               Nop;
     atomic_cond_sub_u32        U32(U32)             Atomic(SubIfFits);
-    atomic_ordered_add_b64     U64(U64)             Unsupported;
+    atomic_ordered_add_b64     None(U64)            Unsupported;
     load_block                 B1024()              LoadBlock;
     store_block                None(B1024)          StoreBlock;
     load_tr_b64                U64()                LoadTransposed(8);
