@@ -73,6 +73,18 @@ fn the_exact_mode_keeps_and_flushes_denormals_on_vulkan() {
 }
 
 #[test]
+fn the_exact_mode_gives_the_bits_that_were_captured_on_hardware() {
+    for device in ["cpu", "vulkan"] {
+        let mut command = ironstone(&format!("conform --device {device} captured_bits"));
+        let (status, printed) = run(command.env(ironstone_translate::EXACT_VARIABLE, "1"));
+        assert!(
+            status == Some(0) && printed.contains("1 passed"),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
 fn the_exact_mode_runs_whole_waves_on_each_device() {
     let folder = tempfile::tempdir().unwrap();
     let (source, program) = (

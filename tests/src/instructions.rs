@@ -2,6 +2,7 @@
 //! shares nothing with the translator. LLVM assembles them, from inline assembly.
 
 mod buffer;
+mod captures;
 mod float;
 mod integer;
 mod matrix;
@@ -55,7 +56,9 @@ pub(super) fn cases() -> Vec<Case> {
             .iter()
             .map(move |&variant| Case { variant, ..case })
     };
-    cases.into_iter().flat_map(in_each_variant).collect()
+    let captured = new("captured_bits", captures::run).only_if(captures::applies);
+    let cases = cases.into_iter().flat_map(in_each_variant);
+    cases.chain([captured]).collect()
 }
 
 /// Each opcode that a case checks on some ISA, with the error that it allows.

@@ -96,6 +96,18 @@ pub(crate) struct Arithmetic {
     pub byte_floats: [Element; 2],
     /// In wave32, then in wave64.
     pub matrix_layouts: [Layout; 2],
+    /// `None` where nothing public says.
+    pub summation: Option<Summation>,
+}
+
+/// Whose rounding a sum of products has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Summation {
+    Rdna3,
+    Rdna4,
+    Cdna1,
+    Cdna2,
+    Cdna3,
 }
 
 /// What a wave's registers hold at its first instruction, beyond what the kernel descriptor says.

@@ -29,6 +29,7 @@ mod releases;
 mod rounding;
 mod routine;
 mod scalar;
+mod summation;
 mod vector;
 
 use std::cell::{Cell, RefCell};

@@ -13,7 +13,8 @@ pub const EXACT_VARIABLE: &str = "IRONSTONE_EXACT";
 /// How freely a kernel is translated.
 #[derive(Clone, Copy)]
 pub enum Mode<'a> {
-    /// Whole waves in lockstep, and no optimisation: the oracle for the next.
+    /// Whole waves in lockstep, no optimisation, and the hardware's rounding where it is known: the
+    /// oracle for the next.
     Exact,
     Optimised,
     /// Whole waves in lockstep, with each memory access kept and shown to an instrumenter.
@@ -113,7 +114,11 @@ pub fn translate<T: Target>(
     launch: &T::Launch,
     mode: Mode,
 ) -> Result<Artifact<T::Code>, Error> {
-    translate_ir(lift(kernel)?, target, launch, mode)
+    let function = match mode {
+        Mode::Exact => lift(&kernel.rounding_as_hardware())?,
+        _ => lift(kernel)?,
+    };
+    translate_ir(function, target, launch, mode)
 }
 
 /// The stages after lifting, for a kernel that is written in the wave IR.

@@ -6,6 +6,7 @@ mod layout;
 use anyhow::{Context, Result};
 use ironstone_core::{DeviceInfo, Grid, Module};
 
+use super::captures::{Capture, rounds_as_hardware};
 use super::table::Table;
 use super::{processor, wave_size};
 use crate::Rig;
@@ -86,6 +87,17 @@ impl Form {
         )
     }
 
+    fn put_factor(&self, lanes: &mut [Lane], operand: usize, at: [usize; 3], value: u64) {
+        let ((lane, index), bits) = (self.factor_place(operand, at), self.factors[operand].bits());
+        let step = match self.layout.unit {
+            Unit::Rdna3 => 16,
+            _ => 64,
+        };
+        for copy in lanes.iter_mut().skip(lane).step_by(step) {
+            put(&mut copy[FIRST_FACTOR + operand], index * bits, bits, value);
+        }
+    }
+
     /// Floats are small enough that no sum is rounded, and integer sums cross both limits.
     fn operands(&self) -> Vec<Lane> {
         let rng = &mut fastrand::Rng::with_seed(1);
@@ -102,19 +114,7 @@ impl Form {
         };
         for (operand, element) in self.factors.into_iter().enumerate() {
             for at in triples([self.layout.blocks, self.layout.side, self.terms(operand)]) {
-                let ((lane, index), bits, value) = (
-                    self.factor_place(operand, at),
-                    element.bits(),
-                    value(element),
-                );
-                let step = if self.layout.unit == Unit::Rdna3 {
-                    16
-                } else {
-                    64
-                };
-                for copy in lanes.iter_mut().skip(lane).step_by(step) {
-                    put(&mut copy[FIRST_FACTOR + operand], index * bits, bits, value);
-                }
+                self.put_factor(&mut lanes, operand, at, value(element));
             }
         }
         for (lane, first) in self.cells().map(|cell| self.sum_place(cell)) {
@@ -216,12 +216,22 @@ impl Form {
         products + if it.neg_lo & 4 != 0 { -addend } else { addend }
     }
 
-    fn check(&self, rig: &Rig, module: &Module, name: &str) -> Result<()> {
-        let lanes = self.operands();
-        let (input, output) = (rig.upload(&lanes)?, rig.output::<Registers>(lanes.len())?);
+    fn launch(rig: &Rig, module: &Module, name: &str, lanes: &[Lane]) -> Result<Vec<Registers>> {
+        let (input, output) = (rig.upload(lanes)?, rig.output(lanes.len())?);
         let wave = Grid::linear(lanes.len() as u64, lanes.len() as u32);
         rig.launch(&module.function(name)?, wave, &[&input, &output])?;
-        let outputs = rig.read(&output)?;
+        rig.read(&output)
+    }
+
+    /// The hardware saturates after every few terms, and RDNA 3 truncates a `bf16` sum as often.
+    fn depends_on_steps(&self) -> bool {
+        let truncates = self.layout.unit == Unit::Rdna3 && self.opcode.starts_with("v_wmma_bf16");
+        truncates || self.modifiers.clamp
+    }
+
+    fn check(&self, rig: &Rig, module: &Module, name: &str) -> Result<()> {
+        let lanes = self.operands();
+        let outputs = Self::launch(rig, module, name, &lanes)?;
         // Every sum is a whole number of sixteenths, but the hardware's can be off in its last place.
         let sixteenths = |value: f64| value.is_finite().then(|| (value * 16.0).round() as i64);
         let (bits, spare) = (self.sum.bits(), self.sum_stride() - self.sum.bits());
@@ -253,14 +263,46 @@ pub(super) fn run(rig: &Rig) -> Result<()> {
     let isa = isa(rig.context.info()).or(isa(rig.device.info()));
     let rig = &rig.afresh_as(isa.context("the device has no matrix instructions")?)?;
     let t = Table::new(processor(rig.context.info()), wave_size(rig));
-    let named = Vec::from_iter((0..).map(|index| format!("k{index}")).zip(form::all(&t)));
-    let kernels = String::from_iter(named.iter().map(|(name, form)| form.kernel(&t, name)));
-    let module = rig.load(&Program {
+    let is_stepwise = rounds_as_hardware(rig.context.info());
+    let forms = form::all(&t).into_iter();
+    let forms = Vec::from_iter(forms.filter(|form| !(is_stepwise && form.depends_on_steps())));
+    let module = load(rig, &t, &forms)?;
+    (forms.iter().enumerate()).try_for_each(|(index, form)| {
+        (form.check(rig, &module, &format!("k{index}"))).with_context(|| form.text())
+    })
+}
+
+/// With a kernel for each form, from `k0` on.
+fn load(rig: &Rig, t: &Table, forms: &[Form]) -> Result<Module> {
+    let kernels = (forms.iter().zip(0..)).map(|(form, index)| form.kernel(t, &format!("k{index}")));
+    rig.load(&Program {
         name: "matrices.cl",
-        source: &(include_str!("../instructions.cl").to_owned() + &kernels),
+        source: &(include_str!("../instructions.cl").to_owned() + &String::from_iter(kernels)),
         options: "",
-    })?;
-    named
-        .iter()
-        .try_for_each(|(name, form)| form.check(rig, &module, name).with_context(|| form.text()))
+    })
+}
+
+/// Each capture takes a cell of the diagonal.
+pub(super) fn check_captures(rig: &Rig, t: &Table, opcode: &str, all: &[Capture]) -> Result<()> {
+    let form = Form::plain(t, opcode).context("it is no matrix instruction")?;
+    let module = load(rig, t, std::slice::from_ref(&form))?;
+    let diagonal = Vec::from_iter(form.cells().filter(|[_, row, column]| row == column));
+    let mut results = Vec::new();
+    for captures in all.chunks(diagonal.len()) {
+        let mut lanes = vec![Lane::default(); form.layout.lanes];
+        for (capture, &cell @ [block, line, _]) in captures.iter().zip(&diagonal) {
+            for [_, operand, k] in triples([1, 2, form.depth]) {
+                let term = capture.term(operand, k, form.factors[operand].bits())?;
+                form.put_factor(&mut lanes, operand, [block, line, k], term.into());
+            }
+            let (lane, first) = form.sum_place(cell);
+            put(&mut lanes[lane][ADDEND], first, 32, capture.addend.into());
+        }
+        let outputs = Form::launch(rig, &module, "k0", &lanes)?;
+        let places = diagonal[..captures.len()]
+            .iter()
+            .map(|&it| form.sum_place(it));
+        results.extend(places.map(|(lane, first)| get(&outputs[lane], first, 32)));
+    }
+    same(&results, all.iter().map(|it| it.result.into()))
 }

@@ -5,7 +5,7 @@ mod numbers;
 use std::sync::OnceLock;
 
 use super::encoding::{Ds, Encodings, Field, Flat, Mimg, Mubuf, Policy, bit};
-use super::{Arithmetic, EntryState, Family, RegisterFiles, gfx9, gfx10};
+use super::{Arithmetic, EntryState, Family, RegisterFiles, Summation, gfx9, gfx10};
 use crate::ir::Element;
 
 /// MI100.
@@ -14,7 +14,10 @@ pub static GFX908: Family = Family {
     processors: &["gfx908"],
     encodings: gfx9::ENCODINGS,
     registers: gfx9::REGISTERS,
-    arithmetic: gfx9::ARITHMETIC,
+    arithmetic: Arithmetic {
+        summation: Some(Summation::Cdna1),
+        ..gfx9::ARITHMETIC
+    },
     entry: gfx10::ENTRY,
     memory: gfx9::MEMORY,
     numbering: numbers::GFX908_NUMBERING,
@@ -27,7 +30,10 @@ pub static GFX90A: Family = Family {
     processors: &["gfx90a"],
     encodings: CDNA2_ENCODINGS,
     registers: REGISTERS,
-    arithmetic: gfx9::ARITHMETIC,
+    arithmetic: Arithmetic {
+        summation: Some(Summation::Cdna2),
+        ..gfx9::ARITHMETIC
+    },
     entry: ENTRY,
     memory: gfx9::MEMORY,
     numbering: numbers::GFX90A_NUMBERING,
@@ -42,6 +48,7 @@ pub static GFX942: Family = Family {
     registers: REGISTERS,
     arithmetic: Arithmetic {
         byte_floats: [Element::E4M3Fnuz, Element::E5M2Fnuz],
+        summation: Some(Summation::Cdna3),
         ..gfx9::ARITHMETIC
     },
     entry: ENTRY,

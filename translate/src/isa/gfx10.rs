@@ -48,6 +48,7 @@ pub(super) const ARITHMETIC: Arithmetic = Arithmetic {
     has_ieee_mode: true,
     byte_floats: [Element::E4M3, Element::E5M2],
     matrix_layouts: [Layout::Rdna3Wave32, Layout::Rdna3Wave64],
+    summation: None,
 };
 
 pub(super) const ENTRY: EntryState = EntryState {

@@ -5,7 +5,7 @@ mod numbers;
 use std::sync::OnceLock;
 
 use super::encoding::{Ds, Encodings, Field, Flat, Format, Mimg, Mubuf, Smem, bit, bits, glc};
-use super::{EntryState, Family, MemoryModel, RegisterFiles, gfx10};
+use super::{Arithmetic, EntryState, Family, MemoryModel, RegisterFiles, Summation, gfx10};
 pub(super) use numbers::NUMBERING;
 
 /// RDNA 3 and 3.5.
@@ -24,7 +24,10 @@ pub static GFX11: Family = Family {
     ],
     encodings: ENCODINGS,
     registers: REGISTERS,
-    arithmetic: gfx10::ARITHMETIC,
+    arithmetic: Arithmetic {
+        summation: Some(Summation::Rdna3),
+        ..gfx10::ARITHMETIC
+    },
     entry: ENTRY,
     memory: MEMORY,
     numbering: NUMBERING,

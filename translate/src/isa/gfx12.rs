@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use super::encoding::{Ds, Encodings, Field, Flat, Format, Mimg, Mubuf, Policy, Smem, bit, bits};
 use super::operation::{Op, Scope};
-use super::{Arithmetic, EntryState, Family, MemoryModel, RegisterFiles, gfx10, gfx11};
+use super::{Arithmetic, EntryState, Family, MemoryModel, RegisterFiles, Summation, gfx10, gfx11};
 use crate::ir::Layout;
 
 pub static GFX12: Family = Family {
@@ -21,6 +21,7 @@ pub static GFX12: Family = Family {
     arithmetic: Arithmetic {
         has_ieee_mode: false,
         matrix_layouts: [Layout::Rdna4Wave32, Layout::Rdna4Wave64],
+        summation: Some(Summation::Rdna4),
         ..gfx10::ARITHMETIC
     },
     entry: EntryState {

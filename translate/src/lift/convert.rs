@@ -5,7 +5,7 @@ use super::float::frexp;
 use super::integer::saturate;
 use super::rounding::Rounding;
 use super::{Lifted, Unsupported};
-use crate::ir::{Op, Type};
+use crate::ir::{Element, Op, Type};
 use crate::isa::operation::{Alu, Ty};
 
 pub(super) fn apply<'a>(
@@ -77,6 +77,23 @@ fn normalized(value: Expr, ty: Ty) -> Expr {
     let limit = if ty.is_signed() { 0x7fff } else { 0xffff };
     let scaled = to_integer((value * limit as f64).unary(Op::RoundEven), Ty::I32);
     scaled.clamp(if ty.is_signed() { -limit } else { 0 }, limit)
+}
+
+/// Element `k` of those that are packed in some words, as a single or an integer.
+pub(super) fn unpack<'a>(element: Element, k: usize, word: impl Fn(usize) -> Expr<'a>) -> Expr<'a> {
+    let (at, offset) = element.place(k);
+    let mut bits = word(at) >> i64::from(offset);
+    if offset + element.bits() > 32 {
+        bits = bits | (word(at + 1) << i64::from(32 - offset));
+    }
+    match element {
+        Element::Single => bits.float(),
+        Element::Tf32 => (bits & i64::from(Element::TF32_MASK)).float(),
+        Element::Half => half_to_float(bits),
+        Element::BFloat16 => bfloat16_to_float(bits),
+        _ if element.is_float() => bits.to(Op::Widen(element), Type::F32),
+        _ => bits.field(0, element.bits(), element.is_signed_integer()),
+    }
 }
 
 pub(super) fn half_to_float(bits: Expr) -> Expr {

@@ -6,7 +6,7 @@ use ironstone_code_object::{CodeObject, Kernel};
 
 use crate::Error;
 use crate::decode::{self, Instruction};
-use crate::isa::Family;
+use crate::isa::{Family, Summation};
 use crate::link::Image;
 
 /// One kernel of a code object whose ISA can be translated.
@@ -17,6 +17,7 @@ pub struct KernelCode {
     pub(super) family: &'static Family,
     /// The other code objects whose functions its pointers can name.
     links: Vec<Arc<Image>>,
+    rounds_as_hardware: bool,
 }
 
 impl KernelCode {
@@ -35,6 +36,7 @@ impl KernelCode {
             kernel: image.object.kernel(name)?,
             family,
             links: Vec::new(),
+            rounds_as_hardware: false,
         })
     }
 
@@ -47,6 +49,18 @@ impl KernelCode {
             links,
             ..self.clone()
         }
+    }
+
+    /// The same kernel, with its sums of products rounded as its GPU rounds them.
+    pub(crate) fn rounding_as_hardware(&self) -> Self {
+        KernelCode {
+            rounds_as_hardware: true,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn summation(&self) -> Option<Summation> {
+        (self.family.arithmetic.summation).filter(|_| self.rounds_as_hardware)
     }
 
     /// Whether both are linked with the same loaded code objects.

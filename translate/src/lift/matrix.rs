@@ -1,13 +1,14 @@
 //! Matrix instructions. Their modifiers and narrow sums are dealt with here, around the IR's product.
 
-use super::convert::{bfloat16_to_float, float_to_bfloat16};
+use super::convert::{bfloat16_to_float, float_to_bfloat16, unpack};
 use super::expr::{Expr, Values};
 use super::integer::saturate;
 use super::packed::with_negated_halves;
 use super::registers::interpret;
+use super::summation::Adder;
 use super::{Lifted, Unsupported, Wave};
 use crate::decode::{Instruction, Mfma, Operand, Select, Source, UnusedBits};
-use crate::ir::{self, Factor, Layout, Matrix, MatrixForm, Op, Type};
+use crate::ir::{self, Factor, Layout, Matrix, MatrixForm, Op, Slot, Type};
 use crate::isa::operation::{Element, Product, Ty};
 
 /// What CBSZ and BLGP choose among.
@@ -23,48 +24,35 @@ impl<'a> Wave<'a> {
     pub(super) fn matrix(&self, inst: &Instruction, product: Product) -> Lifted {
         let mfma = inst.mfma.as_deref().copied().unwrap_or_default();
         let matrix = self.shape(inst, product, mfma)?;
-        let mut operands = Vec::new();
-        for factor in [Factor::A, Factor::B] {
+        let factors = [Factor::A, Factor::B].map(|factor| {
             let words = self.factor(inst.src[factor as usize], matrix, factor);
-            operands.extend(match product.elements[0] {
+            match product.elements[0] {
                 Element::Double => negated_double(words, mfma.blgp >> factor as u8 & 1 != 0),
                 Element::Chosen => words,
                 _ if product.is_sparse => words,
                 _ => self.broadcast(words, matrix, factor, mfma),
-            });
-        }
+            }
+        });
         let addends = self.addends(inst, matrix, mfma);
-        // The products of integers cannot overflow by themselves.
-        let saturates = inst.clamp && !matrix.rows.is_float();
-        operands.extend(
-            addends
-                .iter()
-                .map(|&word| if saturates { word.like(0) } else { word }),
-        );
-        if product.is_sparse {
-            operands.push(self.sparse_choices(inst, matrix, mfma));
-        }
-        operands.extend(
-            mfma.scales
-                .into_iter()
-                .flatten()
-                .map(|scale| self.scale(scale)),
-        );
-
-        let sums = (self.ir).emit(
-            Op::Matrix(matrix),
-            Type::Words(addends.len() as u8),
-            &operands,
-        );
-        let dst = inst.opcode.dst;
-        for (at, addend) in (0..).zip(addends) {
-            let sum = match (sums.to(Op::Word(at), Type::I32), dst) {
-                (sum, _) if saturates => saturate(sum.widen(true) + addend.widen(true), dst),
+        let (dst, saturates) = (inst.opcode.dst, inst.clamp && !matrix.rows.is_float());
+        let sums = match self.matrix_adder(matrix, dst, saturates) {
+            Some(adder) => self.sum_as_hardware(adder, matrix, factors, addends),
+            // The products of integers cannot overflow by themselves.
+            None if saturates => {
+                let zeros = vec![self.ir.word(0); addends.len()];
+                let products = self.product(inst, matrix, factors, zeros);
+                let add = |(a, b): (Expr<'a>, Expr)| saturate(a.widen(true) + b.widen(true), dst);
+                products.into_iter().zip(addends).map(add).collect()
+            }
+            None => self.product(inst, matrix, factors, addends),
+        };
+        for (at, sum) in (0..).zip(sums) {
+            let sum = match (sum, dst) {
                 (sum, Ty::U16) => float_to_bfloat16(sum.float()),
                 (sum, Ty::F16) => self.finish(inst, sum.float()),
                 (sum, _) => sum,
             };
-            let (register, select) = place_of_sum(inst, matrix, at.into());
+            let (register, select) = place_of_sum(inst, matrix, at);
             let register = inst.dst.plus(register);
             match matrix.layout {
                 // An MFMA ignores EXEC.
@@ -73,6 +61,69 @@ impl<'a> Wave<'a> {
             }
         }
         Ok(())
+    }
+
+    fn product(
+        &self,
+        inst: &Instruction,
+        matrix: Matrix,
+        [a, b]: [Values<'a>; 2],
+        addends: Values<'a>,
+    ) -> Values<'a> {
+        let (mfma, words) = (
+            inst.mfma.as_deref().copied().unwrap_or_default(),
+            addends.len() as u8,
+        );
+        let mut operands = [a, b, addends].concat();
+        if matrix.form == MatrixForm::Sparse {
+            operands.push(self.sparse_choices(inst, matrix, mfma));
+        }
+        operands.extend(mfma.scales.into_iter().flatten().map(|it| self.scale(it)));
+        let sums = (self.ir).emit(Op::Matrix(matrix), Type::Words(words), &operands);
+        Vec::from_iter((0..words).map(|at| sums.to(Op::Word(at), Type::I32)))
+    }
+
+    /// A loop over a lane's sums, since each takes hundreds of operations. The registers of C move
+    /// up by one in each round.
+    fn sum_as_hardware(
+        &self,
+        adder: Adder,
+        matrix: Matrix,
+        factors: [Values<'a>; 2],
+        addends: Values<'a>,
+    ) -> Values<'a> {
+        let ir = self.ir;
+        let new_variable = |value| {
+            let variable = ir.variable(Type::I32);
+            ir.set(variable, value);
+            variable
+        };
+        let round = new_variable(ir.word(0));
+        let queue = Vec::from_iter(addends.into_iter().map(new_variable));
+        self.do_while(|| {
+            let index = ir.get(round);
+            let elements = [Factor::A, Factor::B].map(|factor| {
+                let source = |lane, index, k| matrix.source(factor, Slot { lane, index }, k);
+                let holder = map_bits(self.lane(), self.size as usize, |it| source(it, 0, 0).lane)
+                    + map_bits(index, matrix.sums(), |it| source(0, it, 0).lane);
+                let element = |k| {
+                    let (slot, words) = (source(0, 0, k), &factors[factor as usize]);
+                    let word = |at: usize| words[at].binary(Op::Shuffle, holder + slot.lane as i64);
+                    unpack(matrix.element(factor), slot.index, word)
+                };
+                (0..matrix.depth.into()).map(element).collect()
+            });
+            let mut sums = Vec::from_iter(queue.iter().map(|&it| ir.get(it)));
+            sums[0] = self.sum_products(adder, elements, sums[0]);
+            sums.rotate_left(1);
+            queue
+                .iter()
+                .zip(sums)
+                .for_each(|(&it, sum)| ir.set(it, sum));
+            ir.set(round, index + 1);
+            (index + 1).lt(queue.len() as i64)
+        });
+        queue.into_iter().map(|it| ir.get(it)).collect()
     }
 
     fn shape(&self, inst: &Instruction, product: Product, mfma: Mfma) -> Lifted<Matrix> {
@@ -204,6 +255,12 @@ impl<'a> Wave<'a> {
             constant => self.raw(constant).field(23, 8, false),
         }
     }
+}
+
+/// `map` of a number below `limit`, where `map` is a sum over its bits.
+fn map_bits(number: Expr<'_>, limit: usize, map: impl Fn(usize) -> usize) -> Expr<'_> {
+    let parts = (0..limit.ilog2()).map(|bit| number.field(bit, 1, false) * map(1 << bit) as i64);
+    parts.fold(number.like(0), |sum, part| part + sum)
 }
 
 /// The register of C or D, counted from the first, and the part of it that holds sum word `at`.

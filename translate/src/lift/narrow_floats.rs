@@ -1,6 +1,6 @@
 //! Conversions to and from floats of 4 to 16 bits, with scales and stochastic rounding.
 
-use super::convert::{bfloat16_to_float, float_to_bfloat16, half_to_float};
+use super::convert::{float_to_bfloat16, unpack};
 use super::expr::{Expr, Values};
 use super::float::{biased_exponent, ldexp};
 use super::integer::next_random;
@@ -77,21 +77,8 @@ impl<'a> Wave<'a> {
         if ty.is_float() {
             return vec![word(0)];
         }
-        let widen = |k| {
-            let (at, offset) = element.place(k);
-            let mut bits = word(at) >> i64::from(offset);
-            if offset + element.bits() > 32 {
-                bits = bits | (word(at + 1) << i64::from(32 - offset));
-            }
-            match element {
-                Element::Single => bits.float(),
-                Element::Half => half_to_float(bits),
-                Element::BFloat16 => bfloat16_to_float(bits),
-                _ => bits.to(Op::Widen(element), Type::F32),
-            }
-        };
         (0..(ty.bits() / element.bits()) as usize)
-            .map(widen)
+            .map(|k| unpack(element, k, word))
             .collect()
     }
 

@@ -1,6 +1,6 @@
 //! Arithmetic on several narrow elements in each register.
 
-use super::convert::{bfloat16_to_float, float_to_bfloat16};
+use super::convert::{bfloat16_to_float, float_to_bfloat16, unpack};
 use super::expr::Expr;
 use super::integer::differences;
 use super::mode::flush;
@@ -8,6 +8,7 @@ use super::registers::interpret;
 use super::{Lifted, Wave, float, halves};
 use crate::decode::{Instruction, Operand, Select, Source, UnusedBits};
 use crate::ir::{self, Dot, Op};
+use crate::isa::Summation;
 use crate::isa::operation::Op::{Accumulate, PackedAccumulate, Vector};
 use crate::isa::operation::{Alu, Element, Part, Ty};
 
@@ -90,6 +91,9 @@ impl<'a> Wave<'a> {
         } else {
             Ty::U16
         };
+        let (dst, summation) = (inst.opcode.dst, self.code.family.arithmetic.summation);
+        // With a `bf16` result, RDNA 3 takes and gives no denormals.
+        let flushes = dst == Ty::U16 && summation == Some(Summation::Rdna3);
         let factors = [0, 1].map(|index| {
             let source = inst.src[index];
             let word = match (source.operand, element) {
@@ -97,9 +101,9 @@ impl<'a> Wave<'a> {
                 _ => self.packed_word(inst, index, ty),
             };
             let word = with_packed_modifiers(word, source, element);
-            match inst.opcode.dst {
-                Ty::U16 => flush_bfloat16_pair(word),
-                _ => word,
+            match flushes {
+                true => flush_bfloat16_pair(word),
+                false => word,
             }
         });
         let [left, right] = [0, 1].map(|index| self.element_type(elements[index], inst.src[index]));
@@ -108,13 +112,23 @@ impl<'a> Wave<'a> {
             right,
             saturates: inst.clamp && !left.is_float(),
         };
-        let sum = |accumulator| {
-            let operands = [factors[0], factors[1], accumulator];
-            self.ir.emit(Op::Dot(dot), dot.ty(), &operands)
+        let sum = |accumulator: Expr<'a>| match self.dot_adder([left, right], dst) {
+            Some(adder) => {
+                let factors = [(left, factors[0]), (right, factors[1])].map(|(element, word)| {
+                    Vec::from_iter((0..dot.terms()).map(|k| unpack(element, k, |_| word)))
+                });
+                (self.sum_products(adder, factors, accumulator.bits())).float()
+            }
+            None => {
+                let operands = [factors[0], factors[1], accumulator];
+                self.ir.emit(Op::Dot(dot), dot.ty(), &operands)
+            }
         };
-        match (self.addend(inst.src[2], inst.opcode.dst), inst.opcode.dst) {
-            // With a `bf16` result, it takes and gives no denormals.
-            (addend, Ty::U16) => float_to_bfloat16(flush(sum(flush(bfloat16_to_float(addend))))),
+        match (self.addend(inst.src[2], dst), dst) {
+            (addend, _) if flushes => {
+                float_to_bfloat16(flush(sum(flush(bfloat16_to_float(addend)))))
+            }
+            (addend, Ty::U16) => float_to_bfloat16(sum(bfloat16_to_float(addend))),
             (addend, _) => sum(addend),
         }
     }

@@ -91,7 +91,7 @@ pub fn all(t: &Table) -> Vec<Form> {
 
 impl Form {
     /// As its mnemonic describes it, such as `v_mfma_f32_32x32x4_2b_f16` or `v_mfma_f32_4x4x2bf16`.
-    fn plain(t: &Table, name: &str) -> Option<Self> {
+    pub fn plain(t: &Table, name: &str) -> Option<Self> {
         let parts = Vec::from_iter(name.split('_'));
         let &[
             "v",
