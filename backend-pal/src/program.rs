@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ironstone_code_object::{CodeObject, LoadedImage};
 use ironstone_compiler::{Cache, CacheKey};
+use ironstone_core::messages::Notice;
 use ironstone_core::{Address, Dispatch, Error, Result, WorkGroupInfo, threads};
 use ironstone_translate::ir::SHARED_GRANULE;
 use ironstone_translate::lift::KernelCode;
@@ -184,9 +185,11 @@ impl Kernel {
         }
         let _permit = expect_compilation(&self.gpu().adapter)?;
         let (name, cache) = (&code.kernel().name, Cache::global());
+        let notice = Notice::of_kernel(name, "Vulkan");
         let (shader, notes) = shader(code, &self.gpu().target(), launch, cache)?;
         notes.log_remarks();
         let pipeline = Pipeline::new(self.gpu(), shader, cache);
+        drop(notice);
         let mut pipeline = pipeline.map_err(|error| match error {
             crate::error::Error::Call { .. } => failure(name, error),
             error => error.into(),

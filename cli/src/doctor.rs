@@ -31,7 +31,7 @@ const fn part(name: &'static str, needed_for: &'static str, check: fn() -> Resul
 const PARTS: &[Part] = &[
     part("libraries", "ironstone run", libraries),
     part("compiler", "OpenCL C and hipRTC", compiler),
-    part("clang", "the cpu device", clang),
+    part("clang", "full speed on the cpu device", clang),
     part("HIP", "", hip),
     part("OpenCL", "", opencl),
     part("SPIR-V", "", || {

@@ -1,5 +1,6 @@
 //! LLVM IR to a shared object for this machine.
 
+mod folder;
 mod link;
 
 use std::fs;
@@ -10,7 +11,7 @@ use object::read::elf::{Dyn, ElfFile64};
 use object::{LittleEndian, ReadCache, elf};
 
 use crate::error::{Error, Result, failed_to};
-use crate::toolchain::{self, build_folder, llvm_tool, run_tool};
+use crate::toolchain::{self, llvm_tool, run_tool};
 use crate::worker::Worker;
 use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
 
@@ -31,7 +32,7 @@ pub fn compile_host_library(llvm_ir: &str, processor: &str) -> Result<Vec<u8>> {
             LIBRARY.get_or_init(|| llvm_library_of(&clang))
         }
     };
-    let folder = build_folder()?;
+    let folder = folder::Folder::new()?;
     let folder = folder.path();
     fs::write(folder.join(INPUT), llvm_ir)
         .map_err(failed_to("write LLVM IR to a temporary file"))?;
@@ -122,7 +123,7 @@ mod tests {
     #[test]
     fn clang_and_its_library_give_code_that_links() {
         let clang = llvm_tool("clang").unwrap();
-        let folder = build_folder().unwrap();
+        let folder = toolchain::build_folder().unwrap();
         let folder = folder.path();
         fs::write(folder.join(INPUT), MODULE).unwrap();
         let library = llvm_library_of(&clang).expect("the fetched clang has a shared LLVM");

@@ -1,14 +1,18 @@
 //! What a frontend says on standard error, where its API's code cannot tell what happened.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::Error;
+use crate::{Error, demangle, threads};
 
 const MOST_MESSAGES: usize = 100;
+
+/// A longer silence looks like a hang.
+const NOTICEABLE_WAIT: Duration = Duration::from_secs(2);
 
 /// Prints `error`, unless it is the application's own mistake, whose code says enough.
 pub fn explain(error: &Error) {
@@ -28,6 +32,38 @@ pub fn explain(error: &Error) {
 pub(crate) fn explain_fault(error: &Error) {
     if matches!(error, Error::MemoryFault(_) | Error::Trap(_)) {
         explain(error);
+    }
+}
+
+/// Kept while the program waits for a compiler. If that takes long, a terminal is told what for.
+#[must_use]
+pub struct Notice {
+    _waiting: Option<Sender<()>>,
+}
+
+impl Notice {
+    pub fn of_kernel(name: &str, target: &str) -> Self {
+        Self::new(|| format!("kernel {} to be built for {target}", demangle(name)))
+    }
+
+    pub fn of_source(language: &str) -> Self {
+        Self::new(|| format!("{language} source to be compiled"))
+    }
+
+    fn new(what: impl FnOnce() -> String) -> Self {
+        let start = || {
+            let (what, (waiting, ended)) = (what(), mpsc::channel());
+            // With no thread to be had, the work matters more than the notice.
+            let _ = threads::spawn("ironstone-wait", move || {
+                if ended.recv_timeout(NOTICEABLE_WAIT) == Err(RecvTimeoutError::Timeout) {
+                    let _ = writeln!(std::io::stderr(), "ironstone: waiting for {what}");
+                }
+            });
+            waiting
+        };
+        Notice {
+            _waiting: std::io::stderr().is_terminal().then(start),
+        }
     }
 }
 

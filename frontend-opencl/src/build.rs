@@ -129,7 +129,9 @@ impl Job {
             .options(options.clone())
             .opencl_features(features)
             .flushes_denormals(!device.has(Features::FP32_DENORMALS));
+        let notice = messages::Notice::of_source("OpenCL");
         let (kind, output) = step(index, target, build, &options)?;
+        drop(notice);
 
         let object = (kind == BinaryKind::Executable)
             .then(|| output.code_object())

@@ -1,4 +1,4 @@
-//! Compiles kernels for the host, and runs them on all its cores.
+//! Builds kernels for the host, and runs them on all its cores.
 
 mod build;
 mod checking;
@@ -6,8 +6,10 @@ mod fault;
 mod kernel;
 mod memory;
 mod pool;
+mod recipe;
 mod residency;
 mod run;
+mod tiering;
 
 use ironstone_core::demangle;
 use ironstone_translate::ir::Trap;

@@ -96,6 +96,7 @@ impl Source {
     pub(crate) fn build_for(&self, device: &DeviceInfo) -> Result<Output> {
         let flushes = !device.features.contains(Features::FP32_DENORMALS);
         let build = self.plan(device.isa().parse()?)?.flushes_denormals(flushes);
+        let _notice = ironstone_core::messages::Notice::of_source("kernel");
         build.run(Stage::Executable).map_err(convert)
     }
 

@@ -3,15 +3,19 @@
 //! The analyses come first: `layout` deals threads to lanes, `shape` finds the values that
 //! scalars can stand for, and `suspend` finds where a wave must let the others run. Then
 //! `schedule` writes the loops over workgroups and waves, and `emit` the kernel inside them.
+//!
+//! Until that code is compiled, the [`interpreter`] runs the same kernel's [`bytecode`].
 
 pub mod abi;
 mod access;
 mod arithmetic;
 mod atomic;
 mod bits;
+pub mod bytecode;
 mod elementary;
 mod emit;
 mod halves;
+pub mod interpreter;
 mod layout;
 mod llvm;
 mod matrix;
@@ -31,14 +35,13 @@ mod values;
 use crate::ir::KernelFacts;
 use crate::lower::Abilities;
 use crate::{Assumptions, Context, Error, Mode, SourceMap, Target, passes};
-use rows::Regrouped;
 
 /// The vector instructions of the processor that the code is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Host {
     /// Vectors of 128 bits, with no instruction of a particular processor.
     Portable,
-    /// AVX2 and FMA.
+    /// AVX2, FMA and F16C.
     Avx2,
     /// AVX-512 F, BW, DQ and VL.
     Avx512,
@@ -53,7 +56,7 @@ impl Host {
             if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                 return Host::Avx512;
             }
-            if has!("avx2") && has!("fma") {
+            if has!("avx2") && has!("fma") && has!("f16c") {
                 return Host::Avx2;
             }
         }
@@ -132,16 +135,12 @@ impl Target for Host {
     }
 
     fn generate(&self, cx: &mut Context, variant: &Variant) -> Result<(String, SourceMap), Error> {
-        if let Some(size) = variant.workgroup_size
-            && let Some(rows) = Regrouped::new(cx, size, variant.row_axes)
-        {
-            let axis = rows.axis;
-            cx.remark(format_args!(
-                "runs in rows along axis {axis}, in place of workgroups of {size:?}"
-            ));
-            return Ok(rows.generate(cx, *self));
+        let (workgroup_size, row_axis) = rows::regroup(cx, variant);
+        let (mut module, source_map) = module(cx, *self, workgroup_size, variant.lanes);
+        if let Some(axis) = row_axis {
+            module += &format!("@{} = constant i8 {axis}\n", abi::ROW_AXIS_SYMBOL);
         }
-        Ok(module(cx, *self, variant.workgroup_size, variant.lanes))
+        Ok((module, source_map))
     }
 }
 

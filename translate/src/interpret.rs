@@ -8,6 +8,7 @@ mod memory;
 mod wave;
 
 pub use memory::Memory;
+pub(crate) use wave::combine;
 
 use crate::assertion::Status;
 use crate::ir::{Function, KernelFacts, Space, Trap};

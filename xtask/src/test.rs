@@ -17,6 +17,15 @@ const RADV_SAMPLE: [&str; 3] = ["radv::workgroups::", "--skip", "."];
 /// The ignored tests with one of these in their names need more than time.
 const NAMED_SETS: [&str; 4] = ["debian", "hardware", "nvidia", "radv::"];
 
+/// Most tests' kernels are too short to be compiled by default, and some too long to stay interpreted.
+const CPU_TIERS: [&str; 2] = ["interpreter", "compiler"];
+const IN_EACH_CPU_TIER: [(&str, &[&str]); 4] = [
+    ("conformance", &["cpu::", "cpu_gfx"]),
+    ("generated_kernels", &["on_cpu"]),
+    ("hip_programs", &["on_cpu"]),
+    ("checking", &[]),
+];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Also run the tests that need Debian's ROCm and OpenCL packages (.ci/run lists them)
@@ -48,6 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
             .args(["--workspace", "--no-fail-fast"])
             .env("IRONSTONE_TOOLCHAIN", toolchain.prefix())
             .env(DIST_VARIABLE, dist.root())
+            .env_remove("IRONSTONE_CPU_TIER")
             .env_remove("IRONSTONE_DEVICE")
             .env_remove("IRONSTONE_ISA");
         if env::var_os("IRONSTONE_CACHE_DIR").is_none() {
@@ -71,6 +81,12 @@ pub fn run(args: &Args) -> Result<()> {
         command.args(["--test", target, "--"]).args(arguments);
         command
     };
+    for tier in CPU_TIERS.into_iter().filter(|_| args.filter.is_none()) {
+        for (target, filters) in IN_EACH_CPU_TIER {
+            let mut command = one_target(target, filters);
+            result = result.and(on_lavapipe(command.env("IRONSTONE_CPU_TIER", tier)));
+        }
+    }
     if args.debian || args.long {
         result = result.and(on_lavapipe(&mut named_set("debian")));
         let cases = if args.long {

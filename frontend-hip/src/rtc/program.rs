@@ -48,6 +48,7 @@ impl Program {
             from_source = from_source.header(name, text);
         }
         let mut run = |build: &Build, stage| {
+            let _notice = ironstone_core::messages::Notice::of_source("HIP");
             let output = build.run(stage)?;
             self.log.push_str(&output.log);
             Ok::<_, Error>(output.bytes)

@@ -1,23 +1,19 @@
-//! From a kernel's machine code to a function in this process.
+//! A kernel as code for this process: interpreted at first, and compiled once that pays.
 
-use std::arch::x86_64::__cpuid_count;
-use std::time::Instant;
+use std::sync::{Arc, OnceLock};
 
-use ironstone_compiler::{Cache, CacheKey, compile_host_library};
-use ironstone_core::{Error as RuntimeError, threads};
-use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs, ROW_AXIS_SYMBOL};
+use ironstone_core::Error as RuntimeError;
+use ironstone_core::messages::Notice;
+use ironstone_translate::cpu::Variant;
+use ironstone_translate::cpu::abi::Needs;
+use ironstone_translate::cpu::interpreter::Interpreter;
 use ironstone_translate::cpu::rows::Axes;
-use ironstone_translate::cpu::{self, Host, Variant};
 use ironstone_translate::lift::KernelCode;
-use ironstone_translate::{Mode, Notes, Preconditions, translate};
-use libloading::Library;
+use ironstone_translate::{Notes, Preconditions};
 
-use super::{Error, checking};
-
-type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// Where a library holds the translator's [`Notes`], so that they are cached with it.
-const NOTES_SYMBOL: &str = "ironstone_notes";
+use super::Error;
+use super::recipe::{Compiled, Failure, Recipe};
+use super::tiering::{self, Heat, Tier};
 
 /// The workgroups that a build is for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -28,111 +24,118 @@ pub(super) enum Groups {
     InRows([u32; 3], Axes),
 }
 
-/// A kernel as host code.
+/// One translation of a kernel. Its two tiers run the same workgroups, to the same effect.
 pub(super) struct Build {
-    pub entry: Entry,
-    pub needs: Needs,
+    pub recipe: Recipe,
     pub row_axis: Option<u8>,
     pub preconditions: Preconditions,
-    _library: Library,
+    first: First,
 }
 
-pub(super) fn build(
-    code: &KernelCode,
-    groups: Groups,
-    is_conditional: bool,
-) -> Result<Build, Error> {
-    let (workgroup_size, row_axes) = match groups {
-        Groups::Any => (None, Axes::default()),
-        Groups::Whole(size) => (Some(size), Axes::default()),
-        Groups::InRows(size, axes) => (Some(size), axes),
-    };
-    let variant = Variant {
-        workgroup_size,
-        row_axes,
-        is_conditional,
-        lanes: None,
-    };
-    let (name, loaded) = (&code.kernel().name, load(code, variant));
-    loaded.map_err(|reason| match reason.downcast_ref() {
-        Some(RuntimeError::OutOfMemory { .. }) => Error::OutOfMemory {
-            kernel: name.to_owned(),
-        },
-        _ => Error::Build {
-            kernel: name.to_owned(),
-            reason: reason.to_string(),
-        },
-    })
+enum First {
+    Compiled(Compiled),
+    Interpreted(Box<Tiers>),
 }
 
-fn load(code: &KernelCode, variant: Variant) -> Result<Build, Failure> {
-    let (name, host) = (&code.kernel().name, Host::detect());
-    let checker = checking::instrumenter(code.object());
-    let mode = (checker.as_ref()).map_or(Mode::from_environment(), |it| Mode::Instrumented(it));
-    let key = CacheKey::new("cpu-kernel")
-        .with(code.fingerprint())
-        .with(mode.fingerprint())
-        .with(format!("{variant:?} {host:?} {:?}", processor_identity()));
-    let file = Cache::global().file_or_insert_with(&key, || compile(code, variant, host, mode))?;
-    // SAFETY: the library is the generator's. It has no initialisers, and its symbols have
-    // these types. `entry` is kept with the library that it points into.
-    unsafe {
-        let library = Library::new(file.path())?;
-        checking::connect(&library, name)?;
-        let length = *library.get::<*const u32>(NOTES_SYMBOL.as_bytes())?;
-        let notes = std::slice::from_raw_parts(length.add(1).cast(), *length as usize);
-        let notes: Notes = rmp_serde::from_slice(notes)?;
-        notes.log_remarks();
-        Ok(Build {
-            preconditions: notes.preconditions,
-            entry: *library.get::<Entry>(ENTRY_SYMBOL.as_bytes())?,
-            needs: **library.get::<*const Needs>(NEEDS_SYMBOL.as_bytes())?,
-            row_axis: (library.get::<*const u8>(ROW_AXIS_SYMBOL.as_bytes()).ok())
-                .map(|axis| **axis),
-            _library: library,
+pub(super) struct Tiers {
+    pub interpreter: Interpreter,
+    pub heat: Heat,
+    pub compiled: OnceLock<Compiled>,
+}
+
+/// What runs a workgroup.
+#[derive(Clone, Copy)]
+pub(super) enum Code<'a> {
+    Compiled(&'a Compiled),
+    Interpreted(&'a Tiers),
+}
+
+impl Build {
+    pub(super) fn new(
+        code: &KernelCode,
+        groups: Groups,
+        is_conditional: bool,
+    ) -> Result<Arc<Build>, Error> {
+        let (workgroup_size, row_axes) = match groups {
+            Groups::Any => (None, Axes::default()),
+            Groups::Whole(size) => (Some(size), Axes::default()),
+            Groups::InRows(size, axes) => (Some(size), axes),
+        };
+        let variant = Variant {
+            workgroup_size,
+            row_axes,
+            is_conditional,
+            lanes: None,
+        };
+        let kernel = || code.kernel().name.clone();
+        let build = Build::of(Recipe::new(code, variant), Tier::chosen());
+        build.map_err(|reason| match reason.downcast_ref() {
+            Some(RuntimeError::OutOfMemory { .. }) => Error::OutOfMemory { kernel: kernel() },
+            _ => Error::Build {
+                kernel: kernel(),
+                reason: reason.to_string(),
+            },
         })
+    }
+
+    fn of(recipe: Recipe, tier: Tier) -> Result<Arc<Build>, Failure> {
+        let _notice = Notice::of_kernel(recipe.name(), "the CPU");
+        let compiled = match tier {
+            Tier::Compiler => Some(recipe.compile()?),
+            Tier::Both => recipe.cached_library(),
+            Tier::Interpreter => None,
+        };
+        let finish = |recipe, row_axis, notes: Notes, first| {
+            notes.log_remarks();
+            Arc::new(Build {
+                recipe,
+                row_axis,
+                preconditions: notes.preconditions,
+                first,
+            })
+        };
+        if let Some((compiled, notes)) = compiled {
+            let row_axis = compiled.row_axis;
+            return Ok(finish(recipe, row_axis, notes, First::Compiled(compiled)));
+        }
+        let (interpreter, notes) = recipe.interpreter()?;
+        let row_axis = interpreter.bytecode().row_axis;
+        let tiers = Tiers {
+            heat: Heat::new(interpreter.bytecode(), tier),
+            interpreter,
+            compiled: OnceLock::new(),
+        };
+        let build = finish(recipe, row_axis, notes, First::Interpreted(tiers.into()));
+        if tier == Tier::Both && build.recipe.was_hot() {
+            tiering::compile_soon(&build);
+        }
+        Ok(build)
+    }
+
+    /// The best that there is now.
+    #[inline]
+    pub(super) fn code(&self) -> Code<'_> {
+        match &self.first {
+            First::Compiled(compiled) => Code::Compiled(compiled),
+            First::Interpreted(tiers) => {
+                (tiers.compiled.get()).map_or(Code::Interpreted(tiers), Code::Compiled)
+            }
+        }
     }
 }
 
-fn compile(
-    code: &KernelCode,
-    variant: Variant,
-    host: Host,
-    mode: Mode,
-) -> Result<Vec<u8>, Failure> {
-    let start = Instant::now();
-    let artifact = threads::isolate(|| translate(code, &host, &variant, mode))??;
-    let mut llvm_ir = artifact.code;
-    cpu::embed(
-        &mut llvm_ir,
-        NOTES_SYMBOL,
-        &rmp_serde::to_vec(&artifact.notes)?,
-    );
-    let translating = start.elapsed();
-    let library = compile_host_library(&llvm_ir, "native")?;
-    let compiling = start.elapsed() - translating;
-    tracing::debug!(
-        kernel = code.kernel().name,
-        ?variant,
-        ?translating,
-        ?compiling,
-        "built a kernel for the CPU"
-    );
-    Ok(library)
-}
+impl<'a> Code<'a> {
+    /// The tiers differ only in their frames and their private lanes.
+    #[inline]
+    pub(super) fn needs(self) -> &'a Needs {
+        match self {
+            Code::Compiled(compiled) => &compiled.needs,
+            Code::Interpreted(tiers) => &tiers.interpreter.bytecode().needs,
+        }
+    }
 
-/// The model and feature words that LLVM goes by. Machines can share a cache folder.
-fn processor_identity() -> [u32; 8] {
-    let [basic, newer, newest, extended] =
-        [(1, 0), (7, 0), (7, 1), (0x8000_0001, 0)].map(|(leaf, part)| __cpuid_count(leaf, part));
-    [
-        basic.eax,
-        basic.ecx,
-        basic.edx,
-        newer.ebx,
-        newer.ecx,
-        newer.edx,
-        newest.eax,
-        extended.ecx,
-    ]
+    #[inline]
+    pub(super) fn is_superseded(self) -> bool {
+        matches!(self, Code::Interpreted(tiers) if tiers.compiled.get().is_some())
+    }
 }

@@ -4,8 +4,7 @@ use ironstone_code_object::CodeObject;
 use ironstone_instrument::check::{Checker, Dispatch};
 use ironstone_translate::Instrumenter;
 use ironstone_translate::cpu::abi::Launch;
-use ironstone_translate::cpu::probe::{HANDLER_SYMBOL, Handler};
-use libloading::Library;
+use ironstone_translate::cpu::probe::Handler;
 
 pub(super) use ironstone_instrument::check::suspend_monitor;
 
@@ -17,17 +16,9 @@ pub(super) fn instrumenter(object: &CodeObject) -> Option<impl Instrumenter> {
     Some(Checker::from_environment()?.instrumenter(object))
 }
 
-/// # Safety
-/// `library` is the generator's, and none of its code is running unconnected.
-pub(super) unsafe fn connect(library: &Library, kernel: &str) -> Result<(), libloading::Error> {
-    if let Some(checker) = Checker::from_environment() {
-        // SAFETY: the symbol is a variable of this type, and it is only ever given this value.
-        unsafe {
-            let variable = library.get::<*mut Handler>(HANDLER_SYMBOL.as_bytes())?;
-            variable.write(checker.connect(kernel));
-        }
-    }
-    Ok(())
+/// The function for the probes of a new build of `kernel` to call.
+pub(super) fn connect(kernel: &str) -> Option<Handler> {
+    Some(Checker::from_environment()?.connect(kernel))
 }
 
 /// Runs `call`, which enters `launch` of `kernel`, and gives its status or the address of a fault.

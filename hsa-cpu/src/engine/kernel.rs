@@ -12,7 +12,7 @@ use ironstone_translate::lift::KernelCode;
 use ironstone_translate::link::LoadedImages;
 use parking_lot::Mutex;
 
-use super::build::{Build, Groups, build};
+use super::build::{Build, Groups};
 use super::checking::is_on;
 use super::run::{History, Run};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
@@ -27,7 +27,7 @@ const SPECIAL_BUILDS: usize = 8;
 /// short of memory, or the compiler interrupted.
 #[derive(Default)]
 struct LazyBuilds {
-    built: [OnceLock<Build>; 2],
+    built: [OnceLock<Arc<Build>>; 2],
     building: Mutex<()>,
 }
 
@@ -76,12 +76,14 @@ impl Kernel {
         self.check(dispatch)?;
         let build = self.build_for(dispatch)?;
         let linked = self.linked(build);
-        linked.map_or(Ok(build.needs.waits != 0), |it| it.may_wait(dispatch))
+        linked.map_or(Ok(build.code().needs().waits != 0), |it| {
+            it.may_wait(dispatch)
+        })
     }
 
     /// The kernel to run in place of `build`, if that could call into another code object.
     fn linked(&self, build: &Build) -> Option<Arc<Kernel>> {
-        if build.needs.calls_through_pointers == 0 || !self.link_table.is_empty() {
+        if build.code().needs().calls_through_pointers == 0 || !self.link_table.is_empty() {
             return None;
         }
         let code = self.images.link(&self.code)?;
@@ -113,7 +115,7 @@ impl Kernel {
             Some(axis) => rows::counts(dispatch.grid, axis),
             None => groups,
         };
-        let private_size = dispatch.private_size.max(build.needs.private_size);
+        let private_size = dispatch.private_size.max(build.code().needs().private_size);
         let mut status = Status::default();
         let run = Run {
             code: &self.code,
@@ -179,7 +181,7 @@ impl Kernel {
         })
     }
 
-    fn build_for(&self, dispatch: &Dispatch) -> Result<&Build, Error> {
+    fn build_for(&self, dispatch: &Dispatch) -> Result<&Arc<Build>, Error> {
         let wanted = groups_of(dispatch);
         let special = (wanted != Groups::Any).then(|| {
             (self.special.iter())
@@ -200,7 +202,7 @@ impl Kernel {
                 return Ok(built);
             }
             fault::claim_signals();
-            let built = build(&self.code, groups, is_conditional)?;
+            let built = Build::new(&self.code, groups, is_conditional)?;
             Ok(lazy.built[usize::from(is_conditional)].get_or_init(|| built))
         };
         let arguments = Arguments {

@@ -7,6 +7,7 @@ use std::io;
 
 use corosensei::stack::{Stack, StackPointer};
 use ironstone_translate::cpu::abi::SHARED_REACH;
+pub(super) use ironstone_translate::cpu::interpreter::Memories;
 use memmap2::{Advice, MmapMut, MmapOptions};
 
 use super::MAX_SHARED_SIZE;
@@ -24,13 +25,6 @@ pub(super) struct Sizes {
     pub shared: usize,
     pub private: usize,
     pub frames: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Memories {
-    pub shared: *mut u8,
-    pub private: *mut u8,
-    pub frames: *mut u8,
 }
 
 impl Sizes {

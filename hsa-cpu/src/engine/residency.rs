@@ -34,7 +34,8 @@ use ironstone_translate::cpu::abi::Launch;
 use self::activity::{Activity, Sampler};
 use self::hostcalls::{Calls, Hostcalls};
 use self::stall::{Member, Stall};
-use super::memory::{Memories, Slot};
+use super::build::Code;
+use super::memory::{Memories, Sizes, Slot};
 use super::pool::{self, Cursor};
 use super::run::{Run, WORTH_SHARING};
 use super::{checking, fault};
@@ -126,6 +127,8 @@ fn suspended<T>(other_work: impl FnOnce() -> T) -> T {
 /// One thread's part in a dispatch.
 struct Scheduler<'a> {
     run: &'a Run<'a>,
+    /// What all its resident workgroups run.
+    code: Cell<Code<'a>>,
     cursor: &'a Cursor,
     stall: Member<'a>,
     hostcalls: Hostcalls<'a>,
@@ -156,6 +159,7 @@ impl<'a> Scheduler<'a> {
         };
         Scheduler {
             run,
+            code: Cell::new(run.build.code()),
             cursor,
             stall: stall.join(),
             hostcalls: Hostcalls::new(run),
@@ -175,19 +179,27 @@ impl<'a> Scheduler<'a> {
 
     /// Runs workgroups until none is left, and returns how many.
     fn work(&self) -> u64 {
-        if let Some(memories) = self.run.memories_of_this_thread() {
-            while self.has_unstarted() && !self.run.is_abandoned() {
+        while self.has_unstarted() && !self.run.is_abandoned() {
+            if self.code.get().is_superseded() {
+                self.code.set(self.run.build.code());
+                self.spare_slots.take();
+            }
+            if let Some(memories) = self.run.memories_of_this_thread(self.code.get()) {
                 Resident::new(self, None, memories).run();
-                // The thread takes no more of its own meanwhile, so the resident set shrinks.
-                while !self.parked.borrow().is_empty() {
-                    suspended(|| self.round(None));
-                }
+            }
+            // The thread takes no more of its own meanwhile, so the resident set shrinks.
+            while !self.parked.borrow().is_empty() {
+                suspended(|| self.round(None));
             }
         }
         if self.run.is_abandoned() {
             self.cursor.exhaust();
         }
         self.ended.get()
+    }
+
+    fn sizes(&self) -> Sizes {
+        self.run.sizes(self.code.get())
     }
 
     fn has_claimed(&self) -> bool {
@@ -286,7 +298,7 @@ impl<'a> Scheduler<'a> {
 
     /// How many workgroups fit in this thread's part of the [`MEMORY_SHARE`].
     fn affordable(&self) -> usize {
-        let sizes = self.run.sizes();
+        let sizes = self.sizes();
         let each = sizes.shared + sizes.private + sizes.frames + self.kernel_stack_bytes.get();
         host::memory_size() / MEMORY_SHARE / pool::thread_count() / each.max(1)
     }
@@ -333,7 +345,7 @@ impl<'a> Scheduler<'a> {
         }
         let stack_bytes = self.kernel_stack_bytes.get() + SPARE_STACK_BYTES;
         let spare = self.spare_slots.borrow_mut().pop();
-        let slot = spare.map_or_else(|| Slot::new(stack_bytes, self.run.sizes()), Ok);
+        let slot = spare.map_or_else(|| Slot::new(stack_bytes, self.sizes()), Ok);
         // The dispatch may yet end without it, so this is no error.
         let slot = slot.inspect_err(|error| {
             self.stall.release_place();
@@ -387,15 +399,20 @@ impl<'a, 'run> Resident<'a, 'run> {
         }
     }
 
-    /// Runs workgroups, up to the first that has had to share the thread with others.
+    /// Runs workgroups, up to the first that has had to share the thread with others, or
+    /// until there is better code.
     fn run(&self) {
         let (scheduler, mut is_first) = (self.scheduler, true);
         RUNNING.set(ptr::from_ref(self).cast());
-        scheduler.run.each(self.memories, || {
+        let code = scheduler.code.get();
+        scheduler.run.each(code, self.memories, || {
             if !std::mem::take(&mut is_first) {
                 scheduler.note_end(self.sampler.end_workgroup());
+                if self.has_given_way.get() || code.is_superseded() {
+                    return None;
+                }
             }
-            let group = (!self.has_given_way.get()).then(|| scheduler.next_group())??;
+            let group = scheduler.next_group()?;
             Some(group..group + 1)
         });
         RUNNING.set(ptr::null());
@@ -409,7 +426,7 @@ impl<'a, 'run> Resident<'a, 'run> {
         let state = unsafe {
             [
                 std::slice::from_raw_parts(stack_pointer as *const u8, stack_bytes),
-                std::slice::from_raw_parts(self.memories.frames, scheduler.run.sizes().frames),
+                std::slice::from_raw_parts(self.memories.frames, scheduler.sizes().frames),
             ]
         };
         let activity = self.sampler.sample(state);

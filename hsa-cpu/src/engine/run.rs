@@ -1,17 +1,18 @@
 //! A dispatch in progress: sharing out its workgroups, and calling the generated code.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ironstone_core::threads;
 use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
+use ironstone_translate::cpu::interpreter::Outcome;
 use ironstone_translate::ir::Trap;
 use ironstone_translate::lift::KernelCode;
 
-use super::build::Build;
+use super::build::{Build, Code, Tiers};
 use super::memory::{self, Memories, Sizes};
 use super::{Error, checking, fault, pool, residency};
 
@@ -49,14 +50,14 @@ impl History {
 pub(super) struct Run<'a> {
     pub code: &'a KernelCode,
     pub history: &'a History,
-    pub build: &'a Build,
+    pub build: &'a Arc<Build>,
     pub launch: Launch,
     pub error: OnceLock<Error>,
 }
 
 impl Run<'_> {
     pub(super) fn all(&self, groups: u64) {
-        if self.build.needs.waits != 0 {
+        if self.build.code().needs().waits != 0 {
             return residency::run(self, groups);
         }
         if groups == 1 {
@@ -82,10 +83,13 @@ impl Run<'_> {
         });
     }
 
-    fn some(&self, groups: Range<u64>) {
-        if let Some(memories) = self.memories_of_this_thread() {
-            let mut groups = Some(groups);
-            self.each(memories, || groups.take());
+    fn some(&self, mut groups: Range<u64>) {
+        while !groups.is_empty()
+            && let code = self.build.code()
+            && let Some(memories) = self.memories_of_this_thread(code)
+        {
+            let mut all = Some(groups);
+            groups = self.each(code, memories, || all.take());
         }
     }
 
@@ -102,26 +106,32 @@ impl Run<'_> {
         self.launch.abandoned.store(true, Relaxed);
     }
 
-    pub(super) fn sizes(&self) -> Sizes {
+    pub(super) fn sizes(&self, code: Code) -> Sizes {
         let lane_bytes = (self.launch.private_size + PRIVATE_SLACK) as usize;
         Sizes {
             shared: self.launch.shared_size as usize,
-            private: self.build.needs.private_lanes as usize * lane_bytes,
-            frames: self.build.needs.frame_bytes as usize,
+            private: code.needs().private_lanes as usize * lane_bytes,
+            frames: code.needs().frame_bytes as usize,
         }
     }
 
     /// Without them, the dispatch has failed.
-    pub(super) fn memories_of_this_thread(&self) -> Option<Memories> {
+    pub(super) fn memories_of_this_thread(&self, code: Code) -> Option<Memories> {
         let kernel = || self.name().clone();
         let fail = |_| self.fail(Error::OutOfMemory { kernel: kernel() });
-        memory::of_this_thread(self.sizes()).map_err(fail).ok()
+        memory::of_this_thread(self.sizes(code)).map_err(fail).ok()
     }
 
     /// Runs the workgroups that `next` gives, until it has no more or the dispatch has failed.
-    /// `memories` have this run's [`sizes`](Self::sizes).
+    /// `memories` have the [`sizes`](Self::sizes) for `code`. Returns those that it left for the
+    /// code that has superseded it, which are none in a kernel that waits.
     #[inline]
-    pub(super) fn each(&self, memories: Memories, next: impl FnMut() -> Option<Range<u64>>) {
+    pub(super) fn each(
+        &self,
+        code: Code,
+        memories: Memories,
+        next: impl FnMut() -> Option<Range<u64>>,
+    ) -> Range<u64> {
         // A helper that unwound would leave the queue's thread waiting for it.
         let panicked = |reason: ironstone_core::Error| {
             Err(Error::Internal {
@@ -129,33 +139,66 @@ impl Run<'_> {
                 reason: reason.to_string(),
             })
         };
-        let ending = threads::contain(|| Ok(self.try_each(memories, next)));
-        if let Err(error) = ending.unwrap_or_else(panicked) {
+        let ending = threads::contain(|| Ok(self.try_each(code, memories, next)));
+        ending.unwrap_or_else(panicked).unwrap_or_else(|error| {
             self.fail(error);
+            0..0
+        })
+    }
+
+    /// Takes workgroups from the front of `groups`, and returns a status.
+    fn interpret(&self, tiers: &Tiers, memories: Memories, groups: &mut Range<u64>) -> u32 {
+        let (code, mut since) = (Code::Interpreted(tiers), Instant::now());
+        let mut prefers_restart = || {
+            tiers.heat.add(&mut since, self.build);
+            code.is_superseded()
+        };
+        while !groups.is_empty() && !self.is_abandoned() {
+            let (interpreter, launch) = (&tiers.interpreter, &self.launch);
+            // SAFETY: as for compiled code.
+            match unsafe { interpreter.run(launch, memories, groups.start, &mut prefers_restart) } {
+                Outcome::Withdrawn => break,
+                Outcome::Ended(0) => groups.start += 1,
+                Outcome::Ended(status) => return status,
+            }
+            if prefers_restart() {
+                break;
+            }
         }
+        0
     }
 
     #[inline]
     fn try_each(
         &self,
+        code: Code,
         memories: Memories,
         mut next: impl FnMut() -> Option<Range<u64>>,
-    ) -> Result<(), Error> {
+    ) -> Result<Range<u64>, Error> {
         let Memories {
             shared,
             private,
             frames,
         } = memories;
-        let (entry, launch) = (self.build.entry, &self.launch);
+        let (launch, mut left) = (&self.launch, 0..0);
         let work = || {
             let mut status = 0;
             while status == 0
+                && left.is_empty()
                 && !self.is_abandoned()
                 && let Some(Range { start, end }) = next()
             {
-                // SAFETY: the memories have the sizes that the build asks for, and the caller of
-                // `Kernel::run` vouches for the launch.
-                status = unsafe { entry(launch, shared, private, frames, start, end) };
+                status = match code {
+                    // SAFETY: the memories have the sizes that the code asks for, and the caller of
+                    // `Kernel::run` vouches for the launch.
+                    Code::Compiled(it) => unsafe {
+                        (it.entry)(launch, shared, private, frames, start, end)
+                    },
+                    Code::Interpreted(tiers) => {
+                        left = start..end;
+                        self.interpret(tiers, memories, &mut left)
+                    }
+                };
             }
             status
         };
@@ -165,7 +208,8 @@ impl Run<'_> {
         let ending = checking::monitor(object, self.name(), launch, call);
         let kernel = || self.name().clone();
         match ending.map(Trap::from_word) {
-            Ok(None) => Ok(()),
+            Ok(None) if self.is_abandoned() => Ok(0..0),
+            Ok(None) => Ok(left),
             Ok(Some(Trap::StackOverflow)) => Err(Error::StackOverflow {
                 kernel: kernel(),
                 size: launch.private_size,

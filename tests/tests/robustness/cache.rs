@@ -31,6 +31,8 @@ fn judge(run: Run) {
     let start = || {
         let mut run = run.again(&[]);
         run.command.env("IRONSTONE_CACHE_DIR", &cache);
+        // Otherwise which entries there are depends on how long the kernels take.
+        run.command.env("IRONSTONE_CPU_TIER", "compiler");
         run.start()
     };
     // Each entry with its file's number, which changes when it is written again.

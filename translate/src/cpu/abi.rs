@@ -2,6 +2,8 @@
 
 use std::sync::atomic::AtomicBool;
 
+use serde::{Deserialize, Serialize};
+
 /// The name of the exported [`Entry`].
 pub const ENTRY_SYMBOL: &str = "ironstone_run";
 /// The name of the exported [`Needs`].
@@ -23,6 +25,9 @@ pub const SHARED_REACH: usize = SHARED_WINDOW as usize;
 /// Private bytes per lane, past the launch's size, where out-of-range accesses land.
 pub const PRIVATE_SLACK: u32 = 128;
 
+/// The rounds of a waiting loop that a wave makes before it lets others run.
+pub(super) const PATIENCE: u64 = 128;
+
 /// Runs the workgroups `first..end`, at least one, with x fastest. The three memories belong to the
 /// calling thread and are aligned to 64 bytes. Returns 0, or a [trap](crate::ir::Trap::to_word).
 ///
@@ -38,7 +43,7 @@ pub type Entry = unsafe extern "C" fn(
 
 /// What a generated kernel needs in order to run.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Needs {
     /// The size of `frames`, where suspended waves keep their values.
     pub frame_bytes: u32,

@@ -6,6 +6,9 @@ use crate::ir::{Function, HalfOp, Op};
 
 const F64: Ty = Ty::scalar(Element::Float(64));
 
+pub(super) const BITS_LOST_IN_A_SINGLE: u64 =
+    (1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) - 1;
+
 /// A kernel with more multiply-adds than this calls one copy. Attention kernels have thousands,
 /// which in line take LLVM minutes, and overflow the instruction cache.
 const MAX_INLINED: usize = 128;
@@ -75,8 +78,7 @@ fn fma_to_odd(w: &mut Writer, host: Host, singles: &[Operand]) -> Operand {
     }
     const DOWN: u64 = 9;
     const UP: u64 = 10;
-    let register = |start: usize| {
-        let [a, b, c] = [0, 1, 2].map(|at| w.pick(&singles[at], start..start + width));
+    w.by_registers([0, 1, 2].map(|at| &singles[at]), width, |w, [a, b, c]| {
         let [below, above] = [DOWN, UP].map(|rounding| {
             let args = [&a, &b, &c, &I32.constant(rounding)];
             w.call(a.ty, "llvm.x86.avx512.vfmadd.ps.512", &args)
@@ -85,14 +87,12 @@ fn fma_to_odd(w: &mut Writer, host: Host, singles: &[Operand]) -> Operand {
         let last_bit = w.immediate("and", &bits, 1);
         let is_odd = w.compare_to("icmp ne", &last_bit, 0);
         w.select(&is_odd, &below, &above)
-    };
-    let registers = Vec::from_iter((0..count).step_by(width).map(register));
-    w.concat(&registers)
+    })
 }
 
 /// A double holds the sum exactly wherever it is near a tie between two halves.
 fn fma_in_doubles(w: &mut Writer, singles: &[Operand]) -> Operand {
-    const LOST: u64 = (1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) - 1;
+    const LOST: u64 = BITS_LOST_IN_A_SINGLE;
     let [a, b, c] = [0, 1, 2].map(|at| w.cast("fpext", &singles[at], F64));
     let product = w.binary("fmul", &a, &b);
     let sum = w.binary("fadd", &product, &c);

@@ -398,6 +398,27 @@ impl Writer {
         self.concat(&parts)
     }
 
+    /// Applies an instruction that takes `width` lanes to scalars, or to vectors of any one length.
+    pub fn by_registers<const N: usize>(
+        &mut self,
+        operands: [&Operand; N],
+        width: usize,
+        mut operate: impl FnMut(&mut Writer, [Operand; N]) -> Operand,
+    ) -> Operand {
+        let Some(lanes) = operands[0].ty.lanes else {
+            let vectors = operands.map(|it| self.splat(it, width));
+            let result = operate(self, vectors);
+            return self.extract(&result, &I32.constant(0));
+        };
+        let register = |start: usize| {
+            let parts = operands.map(|it| self.pick(it, start..start + width));
+            operate(self, parts)
+        };
+        let registers = Vec::from_iter((0..lanes).step_by(width).map(register));
+        let result = self.concat(&registers);
+        self.pick(&result, 0..lanes)
+    }
+
     /// Joins vectors of one type. Zeros pad their number to a power of two.
     pub fn concat(&mut self, vectors: &[Operand]) -> Operand {
         if let [only] = vectors {

@@ -1,5 +1,7 @@
 //! Matrix products: one function for each kind of element, which keeps its sums in registers.
 
+pub(super) mod plan;
+
 use super::emit::Emitter;
 use super::halves;
 use super::llvm::{F32, I32, Operand, Ty, Writer};

@@ -6,13 +6,12 @@
 
 mod rewrite;
 
-use super::Host;
-use super::abi::ROW_AXIS_SYMBOL;
+use super::Variant;
 use super::layout::Layout;
 use super::shape::{Shape, Shapes};
+use crate::Context;
 use crate::analysis::tainted;
 use crate::ir::{Function, Op, Space, Value};
-use crate::{Context, SourceMap};
 
 /// The workgroups that a regrouped kernel is run in.
 const ROW: [u32; 3] = [64, 1, 1];
@@ -42,15 +41,30 @@ pub fn counts(mut grid: [u32; 3], axis: u8) -> [u32; 3] {
     [grid[0].div_ceil(ROW[0]), grid[1], grid[2]]
 }
 
+/// Has the kernel run in rows, if it may and that pays. Returns the size of the workgroups that it
+/// then runs in, and the axis of the rows.
+pub(super) fn regroup(cx: &mut Context, variant: &Variant) -> (Option<[u32; 3]>, Option<u8>) {
+    if let Some(size) = variant.workgroup_size
+        && let Some(Regrouped { function, axis }) = Regrouped::new(cx, size, variant.row_axes)
+    {
+        cx.remark(format_args!(
+            "runs in rows along axis {axis}, in place of workgroups of {size:?}"
+        ));
+        *cx.edit() = function;
+        return (Some(ROW), Some(axis));
+    }
+    (variant.workgroup_size, None)
+}
+
 /// A kernel that runs along rows of its grid.
-pub(super) struct Regrouped {
+struct Regrouped {
     function: Function,
-    pub axis: u8,
+    axis: u8,
 }
 
 impl Regrouped {
     /// From an optimised function for workgroups of `size`. `None` if rows would be wrong, or slower.
-    pub fn new(cx: &Context, size: [u32; 3], axes: Axes) -> Option<Self> {
+    fn new(cx: &Context, size: [u32; 3], axes: Axes) -> Option<Self> {
         let function = cx.function();
         let along = |axis| {
             let function = rewrite::along(cx, size, axis)?;
@@ -69,17 +83,6 @@ impl Regrouped {
         // In a loop, the lanes of a tile share what they load.
         let pays = is_awkward(size) || (is_contiguous && cx.loops().all().is_empty());
         across.filter(|_| axes[0] && pays)
-    }
-
-    /// The module also exports [`ROW_AXIS_SYMBOL`].
-    pub fn generate(self, cx: &mut Context, host: Host) -> (String, SourceMap) {
-        *cx.edit() = self.function;
-        let (module, source_map) = super::module(cx, host, Some(ROW), None);
-        let axis = self.axis;
-        (
-            format!("{module}\n@{ROW_AXIS_SYMBOL} = constant i8 {axis}\n"),
-            source_map,
-        )
     }
 }
 

@@ -3,7 +3,7 @@
 //! A wave runs until it ends or stops. If waves can stop, each has a *state* that says where it
 //! goes on, and the workgroup is swept until all have ended.
 
-use super::abi::{ENTRY_SYMBOL, Launch, NEEDS_SYMBOL, PRIVATE_SLACK};
+use super::abi::{ENTRY_SYMBOL, Launch, NEEDS_SYMBOL, PATIENCE, PRIVATE_SLACK};
 use super::layout::Layout;
 use super::llvm::{F32, I1, I8, I32, I64, Interrupted, Label, Mark, Operand, PTR, Ty, Writer};
 use super::shared_bounds;
@@ -13,9 +13,6 @@ use std::mem::offset_of;
 
 const STARTING: u64 = 0;
 const ENDED: u64 = u32::MAX as u64;
-
-/// The rounds of a waiting loop that a wave makes before it lets others run.
-const PATIENCE: u64 = 128;
 
 pub(super) struct Schedule {
     layout: Layout,

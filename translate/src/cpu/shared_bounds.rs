@@ -41,6 +41,23 @@ pub(super) fn begin(w: &mut Writer, function: &Function, shared: &Operand) -> Op
     size
 }
 
+/// What [`begin`] writes, for the interpreter.
+///
+/// # Safety
+/// `shared` is as an [`Entry`](super::abi::Entry) takes it, with room for `asked` bytes.
+#[inline]
+pub(super) unsafe fn begin_now(shared: *mut u8, asked: u32) -> u32 {
+    let size = asked.next_multiple_of(SHARED_GRANULE);
+    // SAFETY: both are within reach of the pointer.
+    unsafe {
+        let record = shared.sub(SHARED_REACH).cast::<u32>();
+        let stale = record.read_unaligned().saturating_sub(size);
+        record.write_unaligned(size);
+        shared.add(size as usize).write_bytes(0, stale as usize);
+    }
+    size
+}
+
 impl Emitter<'_> {
     /// An address in shared or global memory, as an origin and an offset for
     /// [`pointer_at`](super::scatter::pointer_at).

@@ -261,7 +261,8 @@ fn read(bytes: &[u8]) -> u64 {
         .fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
-fn combine(op: AtomicOp, ty: Type, old: u64, operands: &[u64]) -> u64 {
+/// What memory holds after an atomic operation.
+pub fn combine(op: AtomicOp, ty: Type, old: u64, operands: &[u64]) -> u64 {
     let x = operands[0];
     let is_signalling = |bits| evaluate(Op::IsSignalling, Type::Bool, ty, &[bits]) == Some(1);
     let op = match op {

@@ -1,11 +1,13 @@
 //! A dot product within one lane.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Element, Type};
 
 /// The products of two words' elements, added to an accumulator.
 ///
 /// Floats are summed as singles, by one fused multiply-add after another.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub struct Dot {
     pub left: Element,
     pub right: Element,

@@ -1,11 +1,12 @@
 //! The numbers that dot products and matrix products take, most of them several to a word.
 
 use half::f16;
+use serde::{Deserialize, Serialize};
 
 use super::Type;
 
 /// What the words of a factor are packed with, the first in the lowest bits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Element {
     Double,
     Single,
@@ -76,6 +77,7 @@ impl Element {
     /// The bits of a single that [`Element::Tf32`] keeps.
     pub const TF32_MASK: u32 = !0x1fff;
 
+    #[inline]
     pub fn bits(self) -> u32 {
         use Element::*;
         match self {
@@ -88,10 +90,12 @@ impl Element {
         }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         !self.is_signed_integer() && !matches!(self, Element::U16 | Element::U8 | Element::U4)
     }
 
+    #[inline]
     pub fn is_signed_integer(self) -> bool {
         matches!(self, Element::I16 | Element::I8 | Element::I4)
     }
@@ -134,6 +138,7 @@ impl Element {
     }
 
     /// The word that holds element `k`, and its first bit there. It may go on into the next word.
+    #[inline]
     pub fn place(self, k: usize) -> (usize, u32) {
         let bit = k as u32 * self.bits();
         (bit as usize / 32, bit % 32)

@@ -1,5 +1,7 @@
 //! A matrix product across a wave: its shape, and where each element lies in the registers.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Element, Type};
 
 /// How many consecutive terms share one scale.
@@ -12,7 +14,7 @@ pub const SCALE_BLOCK: usize = 32;
 ///
 /// Integers wrap. Floats are summed at least as accurately as by one fused multiply-add after
 /// another, in any order: as doubles if the factors are, and otherwise as singles.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub struct Matrix {
     pub layout: Layout,
     /// The rows of A, and the columns of B: 4, 16 or 32.
@@ -28,7 +30,7 @@ pub struct Matrix {
 }
 
 /// Whose instructions' arrangement of registers a product has.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Layout {
     /// MFMA. Each group of `side` lanes holds some of the terms of every row of A, or column of B.
     Cdna,
@@ -41,7 +43,7 @@ pub enum Layout {
     Rdna4Wave64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum MatrixForm {
     Dense,
     /// A holds two of every four terms. One more operand has two bits for each element of A in its

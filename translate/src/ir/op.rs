@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Dot, Element, Matrix};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Type {
     /// No result.
     Void,
@@ -19,6 +21,7 @@ pub enum Type {
 
 impl Type {
     /// The width of one lane's element.
+    #[inline]
     pub fn bits(self) -> u32 {
         match self {
             Type::Void => 0,
@@ -30,6 +33,7 @@ impl Type {
     }
 
     /// The element with every bit set.
+    #[inline]
     pub fn ones(self) -> u64 {
         u64::MAX.checked_shr(64 - self.bits().min(64)).unwrap_or(0)
     }
@@ -52,7 +56,7 @@ impl Type {
 }
 
 /// What a wave is given when it starts.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Input {
     /// `I64`: the address of the kernel's arguments.
     KernargAddress,
@@ -90,7 +94,7 @@ impl Input {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum IntCond {
     Eq,
     Ne,
@@ -102,7 +106,7 @@ pub enum IntCond {
 
 /// All but `Unordered` are false if an operand is a NaN. The other comparisons swap the operands
 /// or negate the result.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum FloatCond {
     Eq,
     Ne,
@@ -112,7 +116,7 @@ pub enum FloatCond {
 }
 
 /// A function that the hardware approximates to about one ulp, with IEEE's special values.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Approx {
     Rcp,
     Rsq,
@@ -127,7 +131,7 @@ pub enum Approx {
 }
 
 /// Arithmetic on halves, rounded once to nearest even. Denormals are kept.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum HalfOp {
     Add,
     Sub,
@@ -141,7 +145,7 @@ impl HalfOp {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Space {
     /// `I64` addresses.
     Global,
@@ -164,7 +168,7 @@ impl Space {
 }
 
 /// How much each lane moves.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Width {
     /// A load extends with zeros; a store takes the low bits.
     Byte,
@@ -174,6 +178,7 @@ pub enum Width {
 }
 
 impl Width {
+    #[inline]
     pub fn bytes(self) -> u32 {
         match self {
             Width::Byte => 1,
@@ -191,7 +196,7 @@ impl Width {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub struct Access {
     pub space: Space,
     pub width: Width,
@@ -201,7 +206,7 @@ pub struct Access {
     pub coherent: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum AtomicOp {
     Swap,
     /// Stores the operand if memory equals the comparand.
@@ -226,7 +231,7 @@ pub enum AtomicOp {
     FMax,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum FenceKind {
     Acquire,
     /// An acquire that only needs to see the rest of the workgroup.
@@ -237,7 +242,7 @@ pub enum FenceKind {
 }
 
 /// An operation. Operands are listed in brackets, and have the result's type unless it says so.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum Op {
     /// The bits of a constant, extended with zeros.
     Const(u64),

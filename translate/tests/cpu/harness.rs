@@ -1,8 +1,11 @@
-//! Builds small kernels in the IR, and runs them both ways.
+//! Builds small kernels in the IR, and runs them on the reference and on both of the CPU's tiers.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
 use ironstone_translate::cpu::abi::{self, Entry, Launch, Needs};
+use ironstone_translate::cpu::bytecode::Interpreted;
+use ironstone_translate::cpu::interpreter::{Interpreter, Memories, Outcome};
 use ironstone_translate::cpu::{Host, Variant};
 use ironstone_translate::interpret;
 use ironstone_translate::ir::{
@@ -10,6 +13,7 @@ use ironstone_translate::ir::{
     Value, Width,
 };
 use ironstone_translate::{Mode, translate_ir};
+use memmap2::MmapMut;
 
 pub const SHARED_BYTES: u32 = 8192;
 pub const PRIVATE_BYTES: u32 = 64;
@@ -274,20 +278,46 @@ impl Built {
         self.try_run(host, data).unwrap()
     }
 
-    /// The output, or the entry's status if the kernel traps.
+    /// The output, or the entry's status if the kernel traps. Both tiers must give the same.
     pub fn try_run(&self, host: Host, data: &Data) -> Result<Vec<u32>, u32> {
-        extern "C" fn clock() -> u64 {
-            0
-        }
-        extern "C" fn pause(_: &Launch) -> bool {
-            false
-        }
         let variant = Variant {
             workgroup_size: self.workgroup_size,
             lanes: self.lanes,
             ..Variant::default()
         };
-        let artifact = translate_ir(self.function.clone(), &host, &variant, Mode::Optimised);
+        let compiled = self.run_compiled(host, &variant, data);
+        let interpreted = self.run_bytecode(host, &variant, data);
+        if let (Ok(compiled), Ok(interpreted)) = (&compiled, &interpreted) {
+            let mut words = compiled.iter().zip(interpreted).enumerate();
+            let difference = words.find(|(_, (a, b))| a != b);
+            assert!(
+                difference.is_none(),
+                "the tiers differ on {host:?}: {difference:x?}"
+            );
+        }
+        assert_eq!(compiled.as_ref().err(), interpreted.as_ref().err());
+        compiled
+    }
+
+    fn run_bytecode(&self, host: Host, variant: &Variant, data: &Data) -> Result<Vec<u32>, u32> {
+        let target = Interpreted(host);
+        let artifact = translate_ir(self.function.clone(), &target, variant, Mode::Optimised);
+        // SAFETY: the bytecode is the translator's, and the tests use only hosts that can run.
+        let interpreter = unsafe { Interpreter::new(artifact.unwrap().code, host, None) };
+        let run = |launch: &Launch, memories, groups: Range<u64>| {
+            // SAFETY: as for compiled code.
+            let run = |group| unsafe { interpreter.run(launch, memories, group, || false) };
+            match groups.map(run).find(|&it| it != Outcome::Ended(0)) {
+                Some(Outcome::Ended(status)) => status,
+                Some(Outcome::Withdrawn) => panic!("nobody asked for a restart"),
+                None => 0,
+            }
+        };
+        data.launch(interpreter.bytecode().needs, run)
+    }
+
+    fn run_compiled(&self, host: Host, variant: &Variant, data: &Data) -> Result<Vec<u32>, u32> {
+        let artifact = translate_ir(self.function.clone(), &host, variant, Mode::Optimised);
         let llvm_ir = artifact.unwrap().code;
         let passes_one_bit = |line: &&str| line.contains("fastcc") && line.contains("<1 x i1>");
         assert_eq!(llvm_ir.lines().find(passes_one_bit), None, "LLVM can crash");
@@ -303,8 +333,34 @@ impl Built {
         )
         .unwrap();
 
-        let mut output = vec![0u32; data.output_words];
-        let kernarg = data.kernarg(data.input.as_ptr() as u64, output.as_mut_ptr() as u64);
+        // SAFETY: the library is the generator's, the memories are as large as it asks, and the
+        // tests' kernels stay within their input and output.
+        unsafe {
+            let library = libloading::Library::new(file.path()).unwrap();
+            let entry = *library.get::<Entry>(abi::ENTRY_SYMBOL.as_bytes()).unwrap();
+            let needs = library.get::<*const Needs>(abi::NEEDS_SYMBOL.as_bytes());
+            data.launch(**needs.unwrap(), |launch, it, Range { start, end }| {
+                entry(launch, it.shared, it.private, it.frames, start, end)
+            })
+        }
+    }
+}
+
+impl Data<'_> {
+    /// Has `run` take the workgroups in two ranges.
+    fn launch(
+        &self,
+        needs: Needs,
+        run: impl Fn(&Launch, Memories, Range<u64>) -> u32,
+    ) -> Result<Vec<u32>, u32> {
+        extern "C" fn clock() -> u64 {
+            0
+        }
+        extern "C" fn pause(_: &Launch) -> bool {
+            false
+        }
+        let mut output = vec![0u32; self.output_words];
+        let kernarg = self.kernarg(self.input.as_ptr() as u64, output.as_mut_ptr() as u64);
         let launch = Launch {
             kernarg: kernarg.as_ptr() as u64,
             packet: 0,
@@ -313,46 +369,32 @@ impl Built {
             image_base: 0,
             link_table: 0,
             status: 0,
-            grid: data.grid.size,
-            workgroup_size: data.grid.workgroup,
-            workgroup_count: data.grid.counts(),
+            grid: self.grid.size,
+            workgroup_size: self.grid.workgroup,
+            workgroup_count: self.grid.counts(),
             shared_size: SHARED_BYTES,
             private_size: PRIVATE_BYTES,
             clock,
             pause,
             abandoned: AtomicBool::new(false),
         };
-        let groups = u64::from(data.grid.counts().iter().product::<u32>());
-        // SAFETY: the library is the generator's, the memories are as large as it asks, and the
-        // tests' kernels stay within their input and output.
-        unsafe {
-            let library = libloading::Library::new(file.path()).unwrap();
-            let entry = *library.get::<Entry>(abi::ENTRY_SYMBOL.as_bytes()).unwrap();
-            let needs = **library
-                .get::<*const Needs>(abi::NEEDS_SYMBOL.as_bytes())
-                .unwrap();
-            let mut shared = vec![0u8; 2 * abi::SHARED_REACH];
-            let mut private =
-                vec![0u8; (needs.private_lanes * (PRIVATE_BYTES + abi::PRIVATE_SLACK)) as usize];
-            let mut frames = vec![0xa5u8; needs.frame_bytes as usize];
-            let shared = shared.as_mut_ptr().add(abi::SHARED_REACH);
-            for (first, end) in [(0, groups / 2), (groups / 2, groups)]
-                .into_iter()
-                .filter(|(first, end)| first < end)
-            {
-                match entry(
-                    &launch,
-                    shared,
-                    private.as_mut_ptr(),
-                    frames.as_mut_ptr(),
-                    first,
-                    end,
-                ) {
-                    0 => {}
-                    status => return Err(status),
-                }
-            }
-        }
-        Ok(output)
+        let private_bytes = needs.private_lanes * (PRIVATE_BYTES + abi::PRIVATE_SLACK);
+        let [mut shared, mut private, mut frames] = [
+            2 * abi::SHARED_REACH,
+            private_bytes as usize,
+            needs.frame_bytes as usize,
+        ]
+        .map(|bytes| MmapMut::map_anon(bytes).unwrap());
+        frames.fill(0xa5);
+        let memories = Memories {
+            shared: shared.as_mut_ptr().wrapping_add(abi::SHARED_REACH),
+            private: private.as_mut_ptr(),
+            frames: frames.as_mut_ptr(),
+        };
+        let groups = u64::from(self.grid.counts().iter().product::<u32>());
+        let halves = [0..groups / 2, groups / 2..groups].into_iter();
+        let mut statuses =
+            (halves.filter(|it| !it.is_empty())).map(|it| run(&launch, memories, it));
+        statuses.find(|&status| status != 0).map_or(Ok(output), Err)
     }
 }
