@@ -13,7 +13,8 @@ use anyhow::{Context, Result, ensure};
 use ironstone_code_object::{BundleEntry, Bytes, CodeObject, FatBinary, TargetId};
 use ironstone_compiler::ProgramBinary;
 
-use report::ObjectReport;
+pub use report::printable;
+use report::{Depth, ObjectReport};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +29,9 @@ pub struct Args {
     /// Translate each kernel, to see whether it runs on the cpu and vulkan devices
     #[arg(long)]
     translate: bool,
+    /// Translate each kernel, and list the uses of data that come before their wait on some path
+    #[arg(long)]
+    check: bool,
     /// Print the machine code
     #[arg(long, conflicts_with = "json")]
     disassemble: bool,
@@ -72,7 +76,12 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
             {
                 continue;
             }
-            let report = ObjectReport::new(bundle, entry, args.kernel.as_deref(), args.translate)?;
+            let depth = match (args.check, args.translate) {
+                (true, _) => Depth::Waits,
+                (false, true) => Depth::Translation,
+                (false, false) => Depth::Metadata,
+            };
+            let report = ObjectReport::new(bundle, entry, args.kernel.as_deref(), depth)?;
             if let Some(stage) = args.emit {
                 let object = report
                     .is_translated()
@@ -130,7 +139,7 @@ fn fits(code: TargetId, wanted: TargetId) -> bool {
     code.runs_on(&wanted) || wanted == plain(wanted) && plain(code).runs_on(&wanted)
 }
 
-fn map(path: &Path) -> Result<Bytes> {
+pub fn map(path: &Path) -> Result<Bytes> {
     let file = File::open(path)?;
     if !file.metadata()?.is_file() {
         let mut bytes = Vec::new();

@@ -5,6 +5,7 @@ mod cc;
 mod check;
 mod compile;
 mod conform;
+mod debug;
 mod doctor;
 mod env;
 mod environment;
@@ -12,6 +13,8 @@ mod hipconfig;
 mod info;
 mod inspect;
 mod installation;
+mod observed;
+mod profile;
 mod run;
 mod setup;
 mod topology;
@@ -31,6 +34,8 @@ use cc::Driver;
 enum Command {
     /// Run a HIP or OpenCL program on Ironstone
     Run(run::Args),
+    /// Debug a program and its kernels in gdb, on the CPU
+    Debug(debug::Args),
     /// Build a HIP program, with hipcc's options
     Cc(cc::Args),
     /// Print the variables that put a whole shell or CI job on Ironstone
@@ -52,6 +57,9 @@ enum Command {
     /// Write the files by which AMD's driver would describe the devices, and print their folder
     #[command(hide = true)]
     Topology,
+    /// Write the symbols that gdb needs before a binary's kernels are loaded
+    #[command(hide = true)]
+    DebugSymbols(debug::SymbolsArgs),
 }
 
 fn main() -> ExitCode {
@@ -100,6 +108,8 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(&args),
+            Self::Debug(args) => debug::run(&args),
+            Self::DebugSymbols(args) => debug::write_symbols(&args),
             Self::Cc(args) => cc::run(Driver::Hipcc, &args.arguments),
             Self::Env(args) => env::run(&args),
             Self::Info(args) => info::run(&args),

@@ -15,6 +15,19 @@ pub enum Limiter {
     Lds,
 }
 
+impl Limiter {
+    /// A word for reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Limiter::WaveSlots => "none",
+            Limiter::Vgprs => "vgprs",
+            Limiter::Sgprs => "sgprs",
+            Limiter::WorkgroupSize => "workgroup",
+            Limiter::Lds => "lds",
+        }
+    }
+}
+
 /// How many waves of a kernel one SIMD holds at once, by the rules that LLVM reports with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -89,6 +102,12 @@ impl Processor {
 
     /// The occupancy of `kernel`, in its largest workgroups and with no dynamic LDS.
     pub fn occupancy(self, kernel: &Kernel) -> Occupancy {
+        let lds = kernel.group_segment_fixed_size;
+        self.occupancy_of_launch(kernel, kernel.max_flat_workgroup_size, lds)
+    }
+
+    /// The occupancy of `kernel` in workgroups of `threads`, each with `lds` bytes in all.
+    pub fn occupancy_of_launch(self, kernel: &Kernel, threads: u32, lds: u32) -> Occupancy {
         let max_waves = self.max_waves_per_simd();
         let (vgprs, unit) = self.vgpr_file(kernel.wavefront_size);
         let by_vgprs = vgprs / unit / kernel.vgpr_count.div_ceil(unit).max(1);
@@ -106,18 +125,14 @@ impl Processor {
         let paired = self.version().0 >= 10 && kernel.descriptor.workgroup_processor_mode();
         let compute_units = 1 + u32::from(paired);
         let simds = self.simds_per_compute_unit() * compute_units;
-        let group_waves = kernel
-            .max_flat_workgroup_size
-            .div_ceil(kernel.wavefront_size.max(1))
-            .max(1);
+        let group_waves = threads.div_ceil(kernel.wavefront_size.max(1)).max(1);
         let barriers = if group_waves == 1 {
             u32::MAX
         } else {
             16 * compute_units
         };
         let groups = (max_waves * simds / group_waves).min(barriers);
-        let groups_by_lds =
-            self.lds_size() * compute_units / kernel.group_segment_fixed_size.max(1);
+        let groups_by_lds = self.lds_size() * compute_units / lds.max(1);
         let waves_of = |groups: u32| (groups * group_waves).div_ceil(simds);
 
         let limits = [

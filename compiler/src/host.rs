@@ -18,12 +18,13 @@ use crate::worker::protocol::{Action, FileKind, LOG_FILE, Request};
 const INPUT: &str = "kernel.ll";
 const OUTPUT: &str = "kernel.o";
 
-/// Compiles LLVM IR text to a shared object that needs no start files.
+/// Compiles LLVM IR text to a shared object that needs no start files. Profilers show its exported
+/// functions as `name`.
 ///
 /// `processor` is one of LLVM's names, or `native`. The code must be as wide as it should be: no loop
 /// is vectorised or unrolled. Nothing is cached here, since the caller can name the result before it
 /// has the IR: call this from [`Cache::file_or_insert_with`](crate::Cache::file_or_insert_with).
-pub fn compile_host_library(llvm_ir: &str, processor: &str) -> Result<Vec<u8>> {
+pub fn compile_host_library(llvm_ir: &str, processor: &str, name: &str) -> Result<Vec<u8>> {
     static LIBRARY: OnceLock<Option<PathBuf>> = OnceLock::new();
     let library = match LIBRARY.get() {
         Some(library) => library,
@@ -41,7 +42,7 @@ pub fn compile_host_library(llvm_ir: &str, processor: &str) -> Result<Vec<u8>> {
         Some(library) => compile_in_worker(library, folder, processor),
         None => compile_with_clang(&llvm_tool("clang")?, folder, processor),
     }?;
-    link::shared_object(&object).map_err(|reason| Error::Failed {
+    link::shared_object(&object, name).map_err(|reason| Error::Failed {
         log: format!("error: host code cannot be linked: {reason}\n"),
     })
 }
@@ -132,7 +133,11 @@ mod tests {
             compile_in_worker(&library, folder, "native"),
         ] {
             let file = tempfile::NamedTempFile::new().unwrap();
-            fs::write(&file, link::shared_object(&object.unwrap()).unwrap()).unwrap();
+            fs::write(
+                &file,
+                link::shared_object(&object.unwrap(), "name").unwrap(),
+            )
+            .unwrap();
             // SAFETY: the library is the module above.
             unsafe {
                 let library = libloading::Library::new(file.path()).unwrap();
@@ -150,7 +155,7 @@ mod tests {
         let steps: String = (0..3000).map(step).collect();
         let module = format!("define void @long() {{\n{steps}b3000:\n  ret void\n}}{MODULE}");
         assert!(
-            compile_host_library(&module, "native")
+            compile_host_library(&module, "native", "name")
                 .unwrap()
                 .starts_with(&elf::ELFMAG)
         );
@@ -158,7 +163,7 @@ mod tests {
 
     #[test]
     fn bad_ir_fails_with_llvms_message() {
-        let error = compile_host_library("define nonsense", "native").unwrap_err();
+        let error = compile_host_library("define nonsense", "native", "name").unwrap_err();
         assert!(error.to_string().contains("expected type"), "{error}");
     }
 }

@@ -58,7 +58,12 @@ impl Options {
     /// Splits `text` at white space outside double quotes, and parses the words. A backslash
     /// escapes a quote or a space; single quotes group only at the start of a word.
     pub fn parse(text: &str) -> Result<Self> {
-        Self::from_words(split(text)?)
+        Self::parse_after(&[], text)
+    }
+
+    /// As [`parse`](Self::parse), with these words before those of `text`.
+    pub fn parse_after(words: &[&str], text: &str) -> Result<Self> {
+        Self::from_words(words.iter().map(ToString::to_string).chain(split(text)?))
     }
 
     /// Parses options that are already separate words.

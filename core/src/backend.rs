@@ -134,11 +134,13 @@ pub unsafe trait Device: Send + Sync {
     }
 }
 
-/// What finds the memory errors of a device's kernels, and the application's leaks. The memory of
-/// a device that has one is never pooled, since reuse would hide overruns and uses after a free.
+/// The tools that observe a device's kernels, such as the one that finds memory errors and leaks.
 pub trait Checker: Sync {
     /// What goes before the user's options when source is built at run time.
     fn build_options(&self) -> &[&str];
+
+    /// Whether freed memory must not be pooled, since reuse would hide overruns and uses after a free.
+    fn quarantines_memory(&self) -> bool;
 
     /// The application has been given the allocation at `address`, and should free it.
     fn note_acquired(&self, address: Address);

@@ -98,6 +98,10 @@ impl Context {
         self.device.checker()
     }
 
+    pub(crate) fn quarantines_memory(&self) -> bool {
+        self.checker().is_some_and(Checker::quarantines_memory)
+    }
+
     /// Bytes of device memory that are still free.
     pub fn available_memory(&self) -> u64 {
         let allocated = self.allocated.load(Ordering::Relaxed);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::{Error, demangle, threads};
+use crate::{Error, demangle, threads, trace};
 
 const MOST_MESSAGES: usize = 100;
 
@@ -36,9 +36,11 @@ pub(crate) fn explain_fault(error: &Error) {
 }
 
 /// Kept while the program waits for a compiler. If that takes long, a terminal is told what for.
+/// A trace shows the wait.
 #[must_use]
 pub struct Notice {
     _waiting: Option<Sender<()>>,
+    _slice: trace::Slice,
 }
 
 impl Notice {
@@ -50,7 +52,7 @@ impl Notice {
         Self::new(|| format!("{language} source to be compiled"))
     }
 
-    fn new(what: impl FnOnce() -> String) -> Self {
+    fn new(what: impl Fn() -> String) -> Self {
         let start = || {
             let (what, (waiting, ended)) = (what(), mpsc::channel());
             // With no thread to be had, the work matters more than the notice.
@@ -63,6 +65,7 @@ impl Notice {
         };
         Notice {
             _waiting: std::io::stderr().is_terminal().then(start),
+            _slice: trace::Slice::of_build(|| format!("wait for {}", what())),
         }
     }
 }

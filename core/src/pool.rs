@@ -161,7 +161,7 @@ impl Pool {
         let mut state = self.state.lock();
         state.attributes.used.subtract(allocation.size());
         // Using the block again would hide its true size, and any use after this.
-        if self.context.checker().is_some() {
+        if self.context.quarantines_memory() {
             state.attributes.reserved.subtract(allocation.size());
             return drop(state);
         }

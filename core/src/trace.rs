@@ -1,11 +1,13 @@
-//! A timeline of API calls and of each stream's work, for the file that `IRONSTONE_TRACE` names.
+//! A timeline of API calls, builds, named ranges and of each stream's work, for the file that `IRONSTONE_TRACE` names.
 //!
 //! Work is timed by the device, as a profiled event is. A thread gathers what has ended, and
 //! appends it to the file several times a second, so a process that is killed leaves a trace too.
 
 mod file;
+pub mod ranges;
 mod summary;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -51,7 +53,29 @@ impl Call {
     #[inline]
     pub fn end(self, name: &'static str, status: i32) {
         if let Some((tracer, started)) = self.0 {
-            tracer.add_call(name, status, started);
+            tracer.add_on_thread("api", name.into(), Shape::Slice { started, status });
+        }
+    }
+}
+
+/// A stretch of one thread's time, up to when it is dropped.
+pub struct Slice(Option<(&'static Tracer, &'static str, String, u64)>);
+
+impl Slice {
+    /// For the work of a compiler or of the translator.
+    pub fn of_build(name: impl FnOnce() -> String) -> Self {
+        Self::new("build", name)
+    }
+
+    fn new(category: &'static str, name: impl FnOnce() -> String) -> Self {
+        Self(tracer().map(|tracer| (tracer, category, name(), process::now())))
+    }
+}
+
+impl Drop for Slice {
+    fn drop(&mut self) {
+        if let Some((tracer, category, name, started)) = self.0.take() {
+            tracer.add_on_thread(category, name.into(), Shape::Slice { started, status: 0 });
         }
     }
 }
@@ -113,16 +137,24 @@ struct Submitted {
     at: u64,
 }
 
-struct Returned {
-    name: &'static str,
-    status: i32,
+/// What is shown on a thread's track.
+struct OnThread {
+    category: &'static str,
+    name: Cow<'static, str>,
+    shape: Shape,
     thread: u32,
-    times: [u64; 2],
+    at: u64,
+}
+
+enum Shape {
+    Slice { started: u64, status: i32 },
+    Mark,
+    Edge { id: u64, is_end: bool },
 }
 
 #[derive(Default)]
 struct Inbox {
-    calls: Vec<Returned>,
+    calls: Vec<OnThread>,
     work: Vec<Submitted>,
     /// The writer knows that there is something to do.
     is_awake: bool,
@@ -193,12 +225,13 @@ impl Tracer {
     }
 
     #[cold]
-    fn add_call(&self, name: &'static str, status: i32, started: u64) {
-        let call = Returned {
+    fn add_on_thread(&self, category: &'static str, name: Cow<'static, str>, shape: Shape) {
+        let call = OnThread {
+            category,
             name,
-            status,
-            times: [started, process::now()],
+            shape,
             thread: this_thread(),
+            at: process::now(),
         };
         self.add(|inbox| inbox.calls.push(call));
     }
@@ -231,9 +264,17 @@ impl Tracer {
                 pid: self.process,
                 tid: call.thread,
             };
-            let status = (call.status != 0).then(|| json!({ "status": call.status }));
-            let entry = Entry::slice(place, "api", call.name, call.times, status);
-            output.file.add(&entry);
+            let (category, name, at) = (call.category, &*call.name, call.at);
+            output.file.add(&match call.shape {
+                Shape::Slice { started, status } => {
+                    let status = (status != 0).then(|| json!({ "status": status }));
+                    Entry::slice(place, category, name, [started, at], status)
+                }
+                Shape::Mark => Entry::moment(place, category, name, at),
+                Shape::Edge { id, is_end } => {
+                    Entry::moment(place, category, name, at).edge(id, is_end)
+                }
+            });
         }
         for submitted in work {
             let stream = output.unfinished.entry(submitted.stream);

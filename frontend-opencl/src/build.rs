@@ -121,8 +121,8 @@ impl Job {
         step: Step<'_>,
     ) -> compiler::Result<DeviceBuild> {
         let checker = device.core.checker();
-        let added = checker.map_or_else(String::new, |it| it.build_options().join(" "));
-        let options = Options::parse(&format!("{added} {}", self.options))?;
+        let added = checker.map_or(&[][..], |it| it.build_options());
+        let options = Options::parse_after(added, &self.options)?;
         options.check_library_options(self.codes.failure == LINK.failure)?;
         let features = device.extensions().chain(device.language_features());
         let build = Build::new(target)

@@ -1,17 +1,18 @@
 //! Builds kernels for the host, and runs them on all its cores.
 
 mod build;
-mod checking;
 mod fault;
 mod kernel;
 mod memory;
 mod pool;
 mod recipe;
+mod replay;
 mod residency;
 mod run;
 mod tiering;
 
 use ironstone_core::demangle;
+use ironstone_instrument::FaultSite;
 use ironstone_translate::ir::Trap;
 
 pub(crate) use fault::claim_signals;
@@ -87,16 +88,33 @@ pub(crate) enum Error {
     OutOfMemory { kernel: String },
     #[error("kernel {kernel} was stopped: {reason}")]
     Internal { kernel: String, reason: String },
-    #[error("kernel {} {trap}", demangle(kernel))]
-    Trap { kernel: String, trap: Trap },
+    #[error("kernel {} {trap}{}", demangle(kernel), on_next_line(site))]
+    Trap {
+        kernel: String,
+        trap: Trap,
+        site: Option<Box<FaultSite>>,
+    },
     #[error(
         "kernel {} overflowed its stack of {size} bytes a thread; raise the stack size limit",
         demangle(kernel)
     )]
     StackOverflow { kernel: String, size: u32 },
     #[error(
-        "kernel {} made an invalid memory access at address {address:#x}",
-        demangle(kernel)
+        "kernel {} made an invalid memory access at address {address:#x}{}",
+        demangle(kernel),
+        on_next_line(site)
     )]
-    MemoryFault { kernel: String, address: u64 },
+    MemoryFault {
+        kernel: String,
+        address: u64,
+        site: Option<Box<FaultSite>>,
+    },
+}
+
+fn on_next_line(site: &Option<Box<FaultSite>>) -> String {
+    site.iter().map(|site| format!("\n    {site}")).collect()
+}
+
+fn volume([x, y, z]: [u32; 3]) -> u128 {
+    u128::from(x) * u128::from(y) * u128::from(z)
 }

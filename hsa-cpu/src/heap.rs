@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 
 use ironstone_hsa_sys::*;
-use ironstone_instrument::check::Checker;
+use ironstone_instrument::Tools;
 use parking_lot::Mutex;
 
 use crate::host;
@@ -59,7 +59,7 @@ impl Heap {
         require(size <= self.available(), OUT_OF_RESOURCES)?;
         let padded = size.next_multiple_of(host::page_size());
         if pool.kind != PoolKind::Kernarg
-            && let Some(address) = Checker::from_environment().and_then(|it| it.allocate(size))
+            && let Some(address) = Tools::from_environment().and_then(|it| it.allocate(size))
         {
             return Ok(self.adopt(Mapping::of(address, padded), size, pool, Sharing::Private));
         }
@@ -105,7 +105,7 @@ impl Heap {
             .remove(&address)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         self.used -= freed.size;
-        if Checker::from_environment().is_some_and(|checker| checker.free(address)) {
+        if Tools::from_environment().is_some_and(|tools| tools.free(address)) {
             std::mem::forget(freed.mapping);
         } else if matches!(freed.sharing, Sharing::Private) && freed.mapping.size() <= SPARE_BYTES {
             self.spare.push_back(freed.mapping);

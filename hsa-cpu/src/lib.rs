@@ -32,7 +32,7 @@ mod worker;
 pub use api::iterate_selected_agents;
 pub use entry_points::resolve;
 
-/// What checks the agents' kernels and memory, under `ironstone run --check`.
+/// What observes the agents' kernels and memory, if a check, a profile or a debugger is on.
 pub fn checker() -> Option<&'static dyn ironstone_core::Checker> {
-    Some(ironstone_instrument::check::Checker::from_environment()?)
+    Some(ironstone_instrument::Tools::from_environment()?)
 }

@@ -1,9 +1,12 @@
 //! From an address in an ELF file to the source line, through its debug information.
 
+pub(crate) mod variables;
+
 use std::fmt::{self, Display, Formatter};
 
 use addr2line::Context;
-use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
+use gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
+use ironstone_code_object::CodeObject;
 use ironstone_core::demangle;
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
@@ -20,7 +23,7 @@ const LIBRARY_PATHS: [&str; 6] = [
 
 /// A place in a program: as much of it as is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Location {
+pub struct Location {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub column: Option<u32>,
@@ -31,7 +34,15 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    pub fn is_user_code(&self) -> bool {
+    /// The instruction's offset, and any line.
+    pub(crate) fn brief(&self) -> String {
+        match self.file.as_ref().zip(self.line) {
+            Some((file, line)) => format!("{:#x} ({file}:{line})", self.instruction),
+            None => format!("{:#x}", self.instruction),
+        }
+    }
+
+    pub(crate) fn is_user_code(&self) -> bool {
         let is_user_code = |file: &String| !LIBRARY_PATHS.iter().any(|part| file.contains(part));
         self.file.as_ref().is_some_and(is_user_code)
     }
@@ -92,4 +103,38 @@ impl<'a> Lines<'a> {
     pub fn is_user_code(&self, instruction: u64) -> bool {
         self.frames(instruction).iter().any(Location::is_user_code)
     }
+}
+
+/// Where a kernel's instruction is: at least one place, starting with the innermost that is in the
+/// user's own source.
+pub(crate) fn frames(
+    object: &CodeObject,
+    lines: Option<&Lines>,
+    instruction: u64,
+) -> Vec<Location> {
+    let mut frames = lines.map_or(Vec::new(), |lines| lines.frames(instruction));
+    let has_user_line = |frame: &Location| frame.is_user_code() && frame.line.is_some();
+    frames.drain(..frames.iter().position(has_user_line).unwrap_or(0));
+    if frames.is_empty() {
+        frames.push(Location {
+            instruction,
+            ..Location::default()
+        });
+    }
+    // Line tables name only the functions that hold inlined calls.
+    if let Some((outermost, symbol)) = frames.last_mut().zip(object.function_at(instruction)) {
+        outermost.function = demangle(&symbol.name);
+    }
+    frames
+}
+
+/// The place in the user's source of the instruction at this offset in `object`.
+pub fn locate(object: &CodeObject, instruction: u64) -> Location {
+    frames(object, Lines::of(object.bytes()).as_ref(), instruction).swap_remove(0)
+}
+
+/// Does what [`locate`] does for many instructions. `None` if `object` has no lines.
+pub fn locator(object: &CodeObject) -> Option<impl Fn(u64) -> Location> {
+    let lines = Lines::of(object.bytes())?;
+    Some(move |instruction| frames(object, Some(&lines), instruction).swap_remove(0))
 }

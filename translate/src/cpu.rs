@@ -17,6 +17,7 @@ mod emit;
 mod halves;
 pub mod interpreter;
 mod layout;
+mod lines;
 mod llvm;
 mod matrix;
 mod memory;
@@ -31,6 +32,8 @@ mod shape;
 mod shared_bounds;
 mod suspend;
 mod values;
+
+pub use lines::attach_lines;
 
 use crate::ir::KernelFacts;
 use crate::lower::Abilities;
@@ -172,8 +175,13 @@ fn module(
 /// Has a generated module also export `bytes` as `symbol`, after their count as a `u32`.
 pub fn embed(module: &mut String, symbol: &str, bytes: &[u8]) {
     let count = bytes.len();
-    let text = String::from_iter(bytes.iter().map(|byte| format!("\\{byte:02x}")));
+    let text = escape(bytes);
     *module += &format!(
         "@{symbol} = constant {{ i32, [{count} x i8] }} {{ i32 {count}, [{count} x i8] c\"{text}\" }}\n"
     );
+}
+
+/// As the inside of one of LLVM's strings.
+fn escape(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("\\{byte:02x}")).collect()
 }

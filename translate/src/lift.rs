@@ -30,6 +30,7 @@ mod rounding;
 mod routine;
 mod scalar;
 mod summation;
+mod trace;
 mod vector;
 
 use std::cell::{Cell, RefCell};
@@ -45,10 +46,20 @@ use jumps::Jumps;
 pub use kernel_code::KernelCode;
 use mode::KnownMode;
 use registers::Registers;
+use trace::Tracer;
+pub use trace::{Apertures, Register, Step, Trace, Update};
 
 /// Translates a kernel and all that it calls.
 pub fn lift(code: &KernelCode) -> Result<Function, Error> {
-    lift_from(code, entry::address(code), |_| {})
+    Ok(lift_from(code, entry::address(code), Options::Kernel)?.0)
+}
+
+/// The same for an instrumenter, with a mark at each machine instruction.
+pub fn lift_traced(
+    code: &KernelCode,
+    apertures: Option<Apertures>,
+) -> Result<(Function, Trace), Error> {
+    lift_from(code, entry::address(code), Options::Traced(apertures))
 }
 
 /// Translates a function that does not return, as if the kernel called it at once with `arguments`.
@@ -58,22 +69,35 @@ pub(crate) fn lift_call(
     entry: u64,
     arguments: &[u32],
 ) -> Result<Function, Error> {
-    lift_from(code, entry, |wave| wave.prepare_call(arguments))
+    Ok(lift_from(code, entry, Options::Call(arguments))?.0)
+}
+
+#[derive(Clone, Copy)]
+enum Options<'a> {
+    Kernel,
+    Traced(Option<Apertures>),
+    Call(&'a [u32]),
 }
 
 /// Lifts again for as long as the result reveals new jump targets, or new effects of calls on MODE.
-fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<Function, Error> {
+fn lift_from(code: &KernelCode, entry: u64, options: Options) -> Result<(Function, Trace), Error> {
     let images = code.in_each_image();
     let mut jumps = vec![Jumps::default(); images.len()];
     let mut mode_from_callees = KnownMode::default();
     loop {
         let ir = Emitter::new(entry::facts(code.kernel()));
+        let registers = Registers::new(&ir);
+        let tracer = match options {
+            Options::Traced(apertures) => Some(Tracer::new(&registers, apertures).into()),
+            _ => None,
+        };
         let wave = Wave {
             ir: &ir,
             code,
             image: Cell::new(0),
             size: code.kernel.descriptor.wave_size(),
-            registers: Registers::new(&ir),
+            registers,
+            tracer,
             exec: Cell::new(ir.truth(true)),
             writing: Cell::new(ir.truth(true)),
             facts: Cell::default(),
@@ -82,10 +106,13 @@ fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<F
             has_read_private_aperture: Cell::new(false),
         };
         wave.start();
-        prepare(&wave);
+        if let Options::Call(arguments) = options {
+            wave.prepare_call(arguments);
+        }
         let indirect = calls::lift_from(&wave, &images, &jumps, mode_from_callees, entry)?;
         let has_read_shared = wave.has_read_shared_aperture.get();
         let has_read_private = wave.has_read_private_aperture.get();
+        let trace = (wave.tracer).map_or_else(Trace::default, |it| it.into_inner().trace);
         let mut function = ir.finish();
         function.facts.knows_shared_aperture |= has_read_shared;
         function.facts.knows_private_aperture |= has_read_private;
@@ -98,7 +125,7 @@ fn lift_from(code: &KernelCode, entry: u64, prepare: impl Fn(&Wave)) -> Result<F
             releases::place(&mut function);
             function.facts.calls_through_pointers = indirect.calls_through_pointers;
             function.facts.unresolved_jumps = indirect.unresolved_jumps.into_iter().collect();
-            return Ok(function);
+            return Ok((function, trace));
         }
     }
 }
@@ -111,6 +138,7 @@ struct Wave<'a> {
     image: Cell<usize>,
     size: u32,
     registers: Registers,
+    tracer: Option<RefCell<Tracer>>,
     /// EXEC as the current instruction finds it.
     exec: Cell<Expr<'a>>,
     /// The lanes that take the current instruction's result: DPP can leave some active ones out.
@@ -129,6 +157,7 @@ type Lifted<T = ()> = Result<T, Unsupported>;
 impl Wave<'_> {
     /// Runs any instruction but a branch.
     fn execute(&self, address: u64, inst: &Instruction, facts: Facts) -> Result<(), Error> {
+        self.trace_through(address);
         self.set_origin(address);
         self.facts.set(facts);
         for half in inst.halves() {

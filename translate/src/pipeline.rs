@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::ir::{Function, KernelFacts};
-use crate::lift::{KernelCode, lift};
+use crate::lift::{Apertures, KernelCode, Trace, lift, lift_traced};
 use crate::lower::Abilities;
 use crate::{Artifact, Assumptions, Context, Error, SourceMap, passes};
 
@@ -49,8 +49,12 @@ impl Mode<'_> {
 pub trait Instrumenter: Sync {
     /// Changes whenever what it adds might.
     fn fingerprint(&self) -> &str;
-    /// Records what only the lifted code shows.
-    fn before_passes(&self, function: &mut Function);
+    /// Where the kernel is told that shared and private memory are, if not in the usual place.
+    fn apertures(&self) -> Option<Apertures> {
+        None
+    }
+    /// Records what only the lifted code shows, and removes the marks of `trace`.
+    fn before_passes(&self, function: &mut Function, trace: &Trace);
     fn after_passes(&self, context: &mut Context);
 }
 
@@ -116,22 +120,24 @@ pub fn translate<T: Target>(
 ) -> Result<Artifact<T::Code>, Error> {
     let function = match mode {
         Mode::Exact => lift(&kernel.rounding_as_hardware())?,
-        _ => lift(kernel)?,
+        Mode::Optimised => lift(kernel)?,
+        Mode::Instrumented(instrumenter) => {
+            let (mut function, trace) = lift_traced(kernel, instrumenter.apertures())?;
+            instrumenter.before_passes(&mut function, &trace);
+            function
+        }
     };
     translate_ir(function, target, launch, mode)
 }
 
 /// The stages after lifting, for a kernel that is written in the wave IR.
 pub fn translate_ir<T: Target>(
-    mut function: Function,
+    function: Function,
     target: &T,
     launch: &T::Launch,
     mode: Mode,
 ) -> Result<Artifact<T::Code>, Error> {
     let (assumptions, abilities) = target.configure(&function.facts, launch, mode)?;
-    if let Mode::Instrumented(instrumenter) = mode {
-        instrumenter.before_passes(&mut function);
-    }
     let mut context = Context::new(function, assumptions, abilities, mode);
     passes::run_shared(&mut context);
     context.verify()?;

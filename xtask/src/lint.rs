@@ -7,7 +7,7 @@ use anyhow::Result;
 use ironstone_setup::environment::LINTERS;
 use ironstone_xtask::process::{self, target_dir, workspace_root};
 
-const PYTHON_FOLDERS: [&str; 2] = ["bench", "tests/programs"];
+const PYTHON_FOLDERS: [&str; 3] = ["bench", "instrument", "tests/programs"];
 
 pub fn run() -> Result<()> {
     let programs: PathBuf = LINTERS.ensure(&target_dir())?.join("bin");

@@ -66,7 +66,14 @@ const fn rocprofiler_sdk(soname: &'static str) -> Library {
 
 const fn rocprofiler_sdk_roctx(soname: &'static str) -> Library {
     let exports = include_str!("../exports/rocprofiler-sdk-roctx.txt");
-    stub(soname, exports, ROCTX_ERROR)
+    roctx(soname, exports)
+}
+
+const fn roctx(soname: &'static str, exports: &'static str) -> Library {
+    Library {
+        prefixes: HIP.prefixes,
+        ..stub(soname, exports, ROCTX_ERROR)
+    }
 }
 
 pub const ALL: &[Library] = &[
@@ -99,11 +106,7 @@ pub const ALL: &[Library] = &[
         include_str!("../exports/roctracer.txt"),
         ROCTRACER_STATUS_ERROR_NOT_IMPLEMENTED,
     ),
-    stub(
-        "libroctx64.so.4",
-        include_str!("../exports/roctx.txt"),
-        ROCTX_ERROR,
-    ),
+    roctx("libroctx64.so.4", include_str!("../exports/roctx.txt")),
     rocprofiler_sdk("librocprofiler-sdk.so.0"),
     rocprofiler_sdk("librocprofiler-sdk.so.1"),
     rocprofiler_sdk_roctx("librocprofiler-sdk-roctx.so.0"),

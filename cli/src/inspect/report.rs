@@ -3,13 +3,20 @@
 use std::fmt;
 
 use anyhow::Result;
-use ironstone_code_object::{
-    Argument, ArgumentKind, BundleEntry, CodeObject, Kernel, Limiter, Processor,
-};
+use ironstone_code_object::{Argument, ArgumentKind, BundleEntry, CodeObject, Kernel, Processor};
 use ironstone_core::demangle;
+use ironstone_instrument::check::{MissingWait, missing_waits};
 use ironstone_translate::isa::Family;
-use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::lift::{KernelCode, lift, lift_traced};
 use serde::Serialize;
+
+/// How far each kernel is looked into.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    Metadata,
+    Translation,
+    Waits,
+}
 
 #[derive(Serialize)]
 pub struct ObjectReport {
@@ -76,6 +83,8 @@ struct KernelReport {
     translation_error: Option<String>,
     /// The offsets of jumps whose targets translation could not work out.
     unresolved_jumps: Vec<u64>,
+    /// Unknown unless a check was asked for.
+    missing_waits: Option<Vec<MissingWait>>,
     arguments: Vec<ArgumentReport>,
 }
 
@@ -93,7 +102,7 @@ impl ObjectReport {
         bundle: usize,
         entry: &BundleEntry,
         filter: Option<&str>,
-        translate: bool,
+        depth: Depth,
     ) -> Result<Self> {
         let processor = entry.target().map(|target| target.processor());
         let mut report = Self {
@@ -129,13 +138,10 @@ impl ObjectReport {
             }
             if !report.isa_translated {
                 kernel.translates = Some(false);
-            } else if translate {
-                let lifted = KernelCode::new(&object, &kernel.name).and_then(|code| lift(&code));
+            } else if depth != Depth::Metadata {
+                let lifted = kernel.look_into(&object, depth);
                 kernel.translates = Some(lifted.is_ok());
-                match lifted {
-                    Ok(function) => kernel.unresolved_jumps = function.facts.unresolved_jumps,
-                    Err(error) => kernel.translation_error = Some(error.to_string()),
-                }
+                kernel.translation_error = lifted.err().map(|error| error.to_string());
             }
             report.kernels.push(kernel);
         }
@@ -164,6 +170,23 @@ impl ObjectReport {
 }
 
 impl KernelReport {
+    fn look_into(
+        &mut self,
+        object: &CodeObject,
+        depth: Depth,
+    ) -> Result<(), ironstone_translate::Error> {
+        let code = KernelCode::new(object, &self.name)?;
+        let function = if depth == Depth::Waits {
+            let (function, trace) = lift_traced(&code, None)?;
+            self.missing_waits = Some(missing_waits(object, &function, &trace));
+            function
+        } else {
+            lift(&code)?
+        };
+        self.unresolved_jumps = function.facts.unresolved_jumps;
+        Ok(())
+    }
+
     fn new(object: &CodeObject, kernel: &Kernel) -> Self {
         let occupancy = object.target().processor().occupancy(kernel);
         let argument = |argument: &Argument| ArgumentReport {
@@ -194,23 +217,18 @@ impl KernelReport {
             vec_type_hint: kernel.vec_type_hint.clone(),
             occupancy: occupancy.waves,
             max_occupancy: occupancy.max_waves,
-            occupancy_limiter: match occupancy.limiter {
-                Limiter::Vgprs => "vgprs",
-                Limiter::Sgprs => "sgprs",
-                Limiter::WorkgroupSize => "workgroup",
-                Limiter::Lds => "lds",
-                _ => "none",
-            },
+            occupancy_limiter: occupancy.limiter.name(),
             translates: None,
             translation_error: None,
             unresolved_jumps: Vec::new(),
+            missing_waits: None,
             arguments: kernel.arguments.iter().map(argument).collect(),
         }
     }
 }
 
 /// Names come from the file, and must not steer the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "?")
 }
 
@@ -255,6 +273,9 @@ impl fmt::Display for ObjectReport {
             )?;
             if let Some(error) = &kernel.translation_error {
                 writeln!(f, "        does not translate: {}", printable(error))?;
+            }
+            for wait in kernel.missing_waits.iter().flatten() {
+                writeln!(f, "        {}", printable(&wait.to_string()))?;
             }
             for offset in &kernel.unresolved_jumps {
                 writeln!(

@@ -24,6 +24,7 @@ use std::sync::OnceLock;
 
 use audit::symbols::LinkMap;
 use audit::{driver, hooks, rocm, search};
+use ironstone_instrument::debug;
 
 /// The name is the one that was asked for, and not a step of the search.
 const LA_SER_ORIG: c_uint = 0x01;
@@ -32,6 +33,12 @@ const LA_SER_DEFAULT: c_uint = 0x40;
 
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_loader_version: c_uint) -> c_uint {
+    if std::env::var_os(debug::VARIABLE).is_some() {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+        let (start, size) = (debug::PLACEHOLDERS, debug::PLACEHOLDERS_SIZE);
+        // SAFETY: nothing is replaced. If it fails, gdb goes without the placeholders.
+        unsafe { libc::mmap(start as _, size as _, libc::PROT_READ, flags, -1, 0) };
+    }
     1
 }
 

@@ -1,4 +1,4 @@
-//! `libironstone.so`: both frontends, HSA and ROCm SMI, and all below them.
+//! `libironstone.so`: both frontends, HSA, ROCm SMI and roctx, and all below them.
 
 #![no_main]
 
@@ -7,6 +7,7 @@ mod kfd;
 mod not_a_program;
 mod reserve;
 mod rocm_smi;
+mod roctx;
 
 use ironstone_hip as _;
 use ironstone_opencl as _;

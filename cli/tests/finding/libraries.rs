@@ -10,7 +10,7 @@ fn a_program_starts_without_the_tracing_libraries_and_their_calls_fail() {
     let folder = Folder::with("discovery");
     let output = folder.output(&format!("{LINK}; ironstone run ./tracing 2>&1"));
     let texts = "not supported, not supported, not supported";
-    assert_eq!(output, format!("-8 -8 -1 16 2\n{texts}"));
+    assert_eq!(output, format!("-8 -8 0 16 2\n{texts}"));
     // The versions that CuPy and PyTorch ask for.
     let imports = folder.output("nm -Du tracing");
     for symbol in [

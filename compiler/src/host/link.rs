@@ -2,7 +2,10 @@
 //! compiling a small kernel.
 //!
 //! A byte's offset in the file is also its address. Code and constants come first, and then, on
-//! pages of their own, the variables and the dynamic linker's tables.
+//! pages of their own, the variables and the dynamic linker's tables. What only
+//! [profilers](sections) read follows.
+
+mod sections;
 
 use std::collections::HashMap;
 
@@ -24,7 +27,7 @@ const ENTRY_BYTES: u64 = 24;
 /// `jmp *OFFSET(%rip)`, then padding to a word.
 const STUB: [u8; WORD as usize] = [0xff, 0x25, 0, 0, 0, 0, 0xcc, 0xcc];
 
-pub(super) fn shared_object(object: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn shared_object(object: &[u8], name: &str) -> Result<Vec<u8>> {
     let file = ElfFile64::parse(object)?;
     let globals = file.symbols().filter(ObjectSymbol::is_global);
     let mut linker = Linker {
@@ -44,7 +47,9 @@ pub(super) fn shared_object(object: &[u8]) -> Result<Vec<u8>> {
     linker.bind_globals()?;
     linker.relocate()?;
     let dynamic = linker.append_tables()?;
-    linker.write_headers(data, dynamic);
+    let end = linker.append(1, &[]);
+    let sections = linker.append_sections(name)?;
+    linker.write_headers([data, dynamic, end], sections);
     Ok(linker.image)
 }
 
@@ -200,8 +205,7 @@ impl Linker<'_> {
         ))
     }
 
-    fn write_headers(&mut self, data: u64, dynamic: u64) {
-        let end = self.image.len() as u64;
+    fn write_headers(&mut self, [data, dynamic, end]: [u64; 3], sections: sections::Table) {
         let segment = |kind, flags, start: u64, end: u64, alignment| {
             let (flags, size) = (elf::PF_R | flags, end - start);
             [
@@ -222,7 +226,7 @@ impl Linker<'_> {
             segment(elf::PT_GNU_STACK, elf::PF_W, 0, 0, WORD),
         ];
         let identity = [elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT, 0];
-        let [entry_point, no_sections] = [0; 2];
+        let entry_point = 0;
         let headers = [
             &elf::ELFMAG[..],
             &identity,
@@ -230,11 +234,14 @@ impl Linker<'_> {
             &elf::ET_DYN.to_le_bytes(),
             &elf::EM_X86_64.to_le_bytes(),
             &u32::from(elf::EV_CURRENT).to_le_bytes(),
-            &bytes_of(&[entry_point, FILE_HEADER_BYTES, no_sections]),
+            &bytes_of(&[entry_point, FILE_HEADER_BYTES, sections.offset]),
             &[0; 4],
             &(FILE_HEADER_BYTES as u16).to_le_bytes(),
             &(SEGMENT_HEADER_BYTES as u16).to_le_bytes(),
-            &bytes_of(&[SEGMENTS]),
+            &(SEGMENTS as u16).to_le_bytes(),
+            &sections::HEADER_BYTES.to_le_bytes(),
+            &sections.count.to_le_bytes(),
+            &sections::NAMES.to_le_bytes(),
             &bytes_of(segments.as_flattened()),
         ];
         let headers = headers.concat();

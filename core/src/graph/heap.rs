@@ -92,7 +92,7 @@ impl Heap {
     pub fn free(&mut self, node: NodeId, address: Address) {
         // Using the memory again would hide its true size from the checker, and any use after this.
         if let Some(part) = self.used.remove(&address)
-            && part.chunk.context().checker().is_none()
+            && !part.chunk.context().quarantines_memory()
         {
             let freed_by = Some(node);
             self.vacant.insert(address, Part { freed_by, ..part });

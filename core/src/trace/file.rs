@@ -41,6 +41,8 @@ pub(super) struct Entry<'a> {
     dur: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     args: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id2: Option<Value>,
 }
 
 impl<'a> Entry<'a> {
@@ -61,6 +63,24 @@ impl<'a> Entry<'a> {
             ts: microseconds(started),
             dur: microseconds(ended - started),
             args,
+            id2: None,
+        }
+    }
+
+    pub fn moment(place: Place, category: &'static str, name: &'a str, at: u64) -> Self {
+        Self {
+            ph: "i",
+            dur: None,
+            ..Self::slice(place, category, name, [at; 2], None)
+        }
+    }
+
+    /// Makes a moment one end of the process's range with this `id`.
+    pub fn edge(self, id: u64, is_end: bool) -> Self {
+        Self {
+            ph: if is_end { "e" } else { "b" },
+            id2: Some(json!({ "local": format!("{id:#x}") })),
+            ..self
         }
     }
 
@@ -75,6 +95,7 @@ impl<'a> Entry<'a> {
             ts: None,
             dur: None,
             args: Some(json!({ "name": name })),
+            id2: None,
         }
     }
 }

@@ -4,19 +4,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use ironstone_core::{has_partial_groups, print_assertion};
+use ironstone_instrument::{Fault, Tools};
 use ironstone_translate::Arguments;
 use ironstone_translate::assertion::{self, Status};
 use ironstone_translate::cpu::abi::Launch;
 use ironstone_translate::cpu::rows;
+use ironstone_translate::ir::Trap;
 use ironstone_translate::lift::KernelCode;
 use ironstone_translate::link::LoadedImages;
 use parking_lot::Mutex;
 
 use super::build::{Build, Groups};
-use super::checking::is_on;
 use super::run::{History, Run};
 use super::{Dispatch, Error, MAX_PRIVATE_SIZE, MAX_SHARED_SIZE, MAX_WORKGROUP_THREADS};
-use super::{fault, pool, residency};
+use super::{fault, pool, replay, residency, volume};
 use crate::heap::HEAP;
 use crate::host;
 
@@ -116,6 +117,18 @@ impl Kernel {
             None => groups,
         };
         let private_size = dispatch.private_size.max(build.code().needs().private_size);
+        let observed = ironstone_instrument::Dispatch {
+            code: &self.code,
+            kernarg: dispatch.kernarg,
+            grid: dispatch.grid,
+            workgroup_size: dispatch.workgroup_size,
+            shared_size: dispatch.shared_size,
+            private_size: private_size.next_multiple_of(4),
+        };
+        let tools = Tools::from_environment();
+        if tools.is_some_and(Tools::needs_one_thread) {
+            pool::limit_threads(1);
+        }
         let mut status = Status::default();
         let run = Run {
             code: &self.code,
@@ -133,18 +146,37 @@ impl Kernel {
                 workgroup_size: dispatch.workgroup_size,
                 workgroup_count,
                 shared_size: dispatch.shared_size,
-                private_size: private_size.next_multiple_of(4),
+                private_size: observed.private_size,
                 clock,
                 pause: residency::pause,
                 abandoned: AtomicBool::new(false),
             },
-            error: OnceLock::new(),
+            // SAFETY: the caller's promise.
+            observed: tools.map(|tools| Box::new(unsafe { tools.observe(observed) })),
+            failure: OnceLock::new(),
         };
-        run.all(volume(workgroup_count) as u64);
-        let Some(error) = run.error.into_inner() else {
+        let count = volume(workgroup_count) as u64;
+        run.all(count);
+        let Some((mut error, group)) = run.failure.into_inner() else {
             return Ok(());
         };
         print_assertion(|| assertion::message(&status, &self.code));
+        let (fault, site) = match &mut error {
+            Error::MemoryFault { address, site, .. } => (Fault::Access(*address), site),
+            Error::Trap {
+                trap: Trap::Requested(_),
+                site,
+                ..
+            } => (Fault::Trap, site),
+            _ => return Err(error),
+        };
+        if fault == Fault::Trap || !tools.is_some_and(|it| it.locates_faults(self.code.object())) {
+            // SAFETY: the caller's promise.
+            let found = unsafe {
+                replay::find_site(observed, &run.launch, fault, group as f64 / count as f64)
+            };
+            *site = found.map(Box::new);
+        }
         Err(error)
     }
 
@@ -220,16 +252,14 @@ fn groups_of(dispatch: &Dispatch) -> Groups {
         return Groups::Any;
     }
     let axes = rows::axes_to_try(grid, size, pool::thread_count());
-    // The checker's reports name the workgroup that is running.
-    let must_stay = || dispatch.shared_size > 0 || volume(grid) >= 1 << 63 || is_on();
+    // The tools name the workgroup that is running.
+    let must_stay = || {
+        dispatch.shared_size > 0 || volume(grid) >= 1 << 63 || Tools::from_environment().is_some()
+    };
     match axes == [false; 2] || must_stay() {
         true => Groups::Whole(size),
         false => Groups::InRows(size, axes),
     }
-}
-
-fn volume([x, y, z]: [u32; 3]) -> u128 {
-    u128::from(x) * u128::from(y) * u128::from(z)
 }
 
 /// The device's wall clock.

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::io;
 
 use corosensei::stack::{Stack, StackPointer};
-use ironstone_translate::cpu::abi::SHARED_REACH;
+use ironstone_translate::cpu::abi::{Launch, Needs, PRIVATE_SLACK, SHARED_REACH};
 pub(super) use ironstone_translate::cpu::interpreter::Memories;
 use memmap2::{Advice, MmapMut, MmapOptions};
 
@@ -28,6 +28,15 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
+    pub(super) fn of(launch: &Launch, needs: &Needs) -> Sizes {
+        let lane_bytes = (launch.private_size + PRIVATE_SLACK) as usize;
+        Sizes {
+            shared: launch.shared_size as usize,
+            private: needs.private_lanes as usize * lane_bytes,
+            frames: needs.frame_bytes as usize,
+        }
+    }
+
     fn private_offset(self) -> usize {
         FRAMES_OFFSET + self.frames.next_multiple_of(PAGE) + STAGGER
     }

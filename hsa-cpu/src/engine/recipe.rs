@@ -4,7 +4,8 @@ use std::arch::x86_64::__cpuid_count;
 use std::time::Instant;
 
 use ironstone_compiler::{Cache, CacheKey, CachedFile, compile_host_library, toolchain};
-use ironstone_core::threads;
+use ironstone_core::{demangle, threads, trace};
+use ironstone_instrument::{Tools, locator};
 use ironstone_translate::cpu::abi::{ENTRY_SYMBOL, Entry, NEEDS_SYMBOL, Needs, ROW_AXIS_SYMBOL};
 use ironstone_translate::cpu::bytecode::{Bytecode, Interpreted};
 use ironstone_translate::cpu::interpreter::Interpreter;
@@ -13,8 +14,6 @@ use ironstone_translate::cpu::{self, Host, Variant};
 use ironstone_translate::lift::KernelCode;
 use ironstone_translate::{Artifact, Mode, Notes, Target, translate};
 use libloading::Library;
-
-use super::checking;
 
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -46,7 +45,7 @@ impl Recipe {
             .with(with_mode(code, |mode| mode.fingerprint().to_owned()))
             .with(format!("{variant:?} {host:?} {:?}", processor_identity()));
         Recipe {
-            probe: checking::connect(&code.kernel().name),
+            probe: Tools::from_environment().map(|tools| tools.connect(&code.kernel().name)),
             code: code.clone(),
             variant,
             host,
@@ -110,15 +109,21 @@ impl Recipe {
 
     fn library(&self) -> Result<Vec<u8>, Failure> {
         toolchain::llvm_tool("clang")?;
+        let _slice = trace::Slice::of_build(|| format!("compile kernel {}", demangle(self.name())));
         let start = Instant::now();
         let Artifact {
             code: mut llvm_ir,
+            source_map,
             notes,
-            ..
         } = self.translate(self.host)?;
+        if let Some(locate) = locator(self.code.object()) {
+            let line_of =
+                |origin: u32| Some(locate(origin.into())).and_then(|it| it.file.zip(it.line));
+            llvm_ir = cpu::attach_lines(&llvm_ir, &source_map, self.name(), line_of);
+        }
         cpu::embed(&mut llvm_ir, NOTES_SYMBOL, &rmp_serde::to_vec(&notes)?);
         let translating = start.elapsed();
-        let library = compile_host_library(&llvm_ir, "native")?;
+        let library = compile_host_library(&llvm_ir, "native", self.name())?;
         let compiling = start.elapsed() - translating;
         tracing::debug!(
             kernel = self.name(),
@@ -155,8 +160,8 @@ impl Recipe {
 }
 
 fn with_mode<T>(code: &KernelCode, work: impl FnOnce(Mode) -> T) -> T {
-    let checker = checking::instrumenter(code.object());
-    work((checker.as_ref()).map_or(Mode::from_environment(), |it| Mode::Instrumented(it)))
+    let passes = Tools::from_environment().and_then(|tools| tools.instrumenter(code.object()));
+    work((passes.as_ref()).map_or(Mode::from_environment(), |it| Mode::Instrumented(it)))
 }
 
 /// The model and feature words that LLVM goes by. Machines can share a cache folder.

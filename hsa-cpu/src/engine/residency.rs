@@ -35,10 +35,10 @@ use self::activity::{Activity, Sampler};
 use self::hostcalls::{Calls, Hostcalls};
 use self::stall::{Member, Stall};
 use super::build::Code;
+use super::fault;
 use super::memory::{Memories, Sizes, Slot};
 use super::pool::{self, Cursor};
 use super::run::{Run, WORTH_SHARING};
-use super::{checking, fault};
 use crate::host;
 
 /// The time that a thread shares out among its working coroutines in a round. Its own workgroup
@@ -119,7 +119,7 @@ pub(super) extern "C" fn pause(launch: &Launch) -> bool {
 /// Runs `other_work`, and then restores what belongs to the workgroup that this thread was running.
 fn suspended<T>(other_work: impl FnOnce() -> T) -> T {
     let resident = RUNNING.replace(ptr::null());
-    let result = fault::suspended(|| checking::suspend_monitor(other_work));
+    let result = fault::suspended(|| ironstone_instrument::suspend_monitor(other_work));
     RUNNING.set(resident);
     result
 }

@@ -7,14 +7,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ironstone_core::threads;
-use ironstone_translate::cpu::abi::{Launch, PRIVATE_SLACK};
+use ironstone_instrument::ObservedLaunch;
+use ironstone_translate::cpu::abi::Launch;
 use ironstone_translate::cpu::interpreter::Outcome;
 use ironstone_translate::ir::Trap;
 use ironstone_translate::lift::KernelCode;
 
 use super::build::{Build, Code, Tiers};
 use super::memory::{self, Memories, Sizes};
-use super::{Error, checking, fault, pool, residency};
+use super::{Error, fault, pool, residency};
 
 /// Work that takes less than this is over before another core could help.
 pub(super) const WORTH_SHARING: Duration = Duration::from_micros(5);
@@ -52,7 +53,9 @@ pub(super) struct Run<'a> {
     pub history: &'a History,
     pub build: &'a Arc<Build>,
     pub launch: Launch,
-    pub error: OnceLock<Error>,
+    pub observed: Option<Box<ObservedLaunch<'a>>>,
+    /// With the first workgroup of the piece that failed.
+    pub failure: OnceLock<(Error, u64)>,
 }
 
 impl Run<'_> {
@@ -101,24 +104,19 @@ impl Run<'_> {
         self.launch.abandoned.load(Relaxed)
     }
 
-    fn fail(&self, error: Error) {
-        self.error.get_or_init(|| error);
+    fn fail(&self, error: Error, group: u64) {
+        self.failure.get_or_init(|| (error, group));
         self.launch.abandoned.store(true, Relaxed);
     }
 
     pub(super) fn sizes(&self, code: Code) -> Sizes {
-        let lane_bytes = (self.launch.private_size + PRIVATE_SLACK) as usize;
-        Sizes {
-            shared: self.launch.shared_size as usize,
-            private: code.needs().private_lanes as usize * lane_bytes,
-            frames: code.needs().frame_bytes as usize,
-        }
+        Sizes::of(&self.launch, code.needs())
     }
 
     /// Without them, the dispatch has failed.
     pub(super) fn memories_of_this_thread(&self, code: Code) -> Option<Memories> {
         let kernel = || self.name().clone();
-        let fail = |_| self.fail(Error::OutOfMemory { kernel: kernel() });
+        let fail = |_| self.fail(Error::OutOfMemory { kernel: kernel() }, 0);
         memory::of_this_thread(self.sizes(code)).map_err(fail).ok()
     }
 
@@ -130,8 +128,10 @@ impl Run<'_> {
         &self,
         code: Code,
         memories: Memories,
-        next: impl FnMut() -> Option<Range<u64>>,
+        mut next: impl FnMut() -> Option<Range<u64>>,
     ) -> Range<u64> {
+        let mut first = 0;
+        let next = || next().inspect(|piece| first = piece.start);
         // A helper that unwound would leave the queue's thread waiting for it.
         let panicked = |reason: ironstone_core::Error| {
             Err(Error::Internal {
@@ -141,7 +141,7 @@ impl Run<'_> {
         };
         let ending = threads::contain(|| Ok(self.try_each(code, memories, next)));
         ending.unwrap_or_else(panicked).unwrap_or_else(|error| {
-            self.fail(error);
+            self.fail(error, first);
             0..0
         })
     }
@@ -204,8 +204,10 @@ impl Run<'_> {
         };
         // SAFETY: the loop holds nothing while the kernel runs.
         let call = || unsafe { fault::call(work) };
-        let object = self.code.object();
-        let ending = checking::monitor(object, self.name(), launch, call);
+        let ending = match &self.observed {
+            Some(observed) => observed.monitor(call, |ending| ending.err()),
+            None => call(),
+        };
         let kernel = || self.name().clone();
         match ending.map(Trap::from_word) {
             Ok(None) if self.is_abandoned() => Ok(0..0),
@@ -217,10 +219,12 @@ impl Run<'_> {
             Ok(Some(trap)) => Err(Error::Trap {
                 kernel: kernel(),
                 trap,
+                site: None,
             }),
             Err(address) => Err(Error::MemoryFault {
                 kernel: kernel(),
                 address,
+                site: None,
             }),
         }
     }

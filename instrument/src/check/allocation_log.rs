@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use crate::check::arena::Arena;
 use crate::check::backtrace::Backtrace;
 use crate::check::finding::{Allocation, Finding, Kind, Memory};
-use crate::check::journal::{self, Entry};
+use crate::check::reporting::{Entry, JOURNAL};
+use crate::check::{python, reachability};
 use crate::debug_info::Location;
 
 /// How many freed allocations keep their history.
@@ -55,7 +56,7 @@ pub(crate) fn note_released(address: u64) {
     }
     log.freed[0].insert(address, [allocated_by, backtrace]);
     if log.has_exited {
-        journal::append([Entry::Released(process::id(), address)]);
+        JOURNAL.append([Entry::Released(process::id(), address)]);
     }
 }
 
@@ -79,15 +80,24 @@ extern "C" fn list_leaks() {
     };
     let mut log = LOG.lock();
     log.has_exited = true;
+    // Python keeps addresses in forms that no search would know, and finalises only some objects.
+    let needs_search = !log.live.is_empty() && !python::is_present();
+    let reached = needs_search.then(|| reachability::reachable_allocations(arena));
     let mut located = FxHashMap::default();
     let leaks = log.live.iter().filter_map(|(&address, backtrace)| {
-        let location = located
-            .entry(backtrace)
-            .or_insert_with(|| backtrace.locate());
-        let mut leak = Finding::new(Kind::Leak, location.clone().unwrap_or_default());
+        let is_reachable = reached.as_ref().is_none_or(|it| it.contains(&address));
+        let location = (!is_reachable).then(|| {
+            let known = located.entry(&backtrace.frames);
+            known.or_insert_with(|| backtrace.locate()).clone()
+        });
+        let mut leak = Finding::new(Kind::Leak, location.flatten().unwrap_or_default());
         let size = arena.block_near(address)?.size;
         leak.allocation = Some(Allocation::new(Memory::Global, address, size));
-        Some(Entry::Unfreed(process::id(), address, leak))
+        Some(Entry::Unfreed {
+            process: process::id(),
+            leak,
+            is_reachable,
+        })
     });
-    journal::append(leaks);
+    JOURNAL.append(leaks);
 }

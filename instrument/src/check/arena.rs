@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
-use crate::check::{allocation_log, journal};
+use crate::check::{allocation_log, reporting};
 
 /// A NaN as a `float`, and twice over as a `double`. No `memset` gives it.
 const POISON: u32 = 0xfff7_a5c3;
@@ -34,6 +34,8 @@ static ARENA: OnceLock<Option<Arena>> = OnceLock::new();
 
 pub(crate) struct Arena {
     base: u64,
+    /// A second range like the first, where each slot holds the [`History`] of its allocation's words.
+    histories: u64,
     slots: [Box<[Slot]>; SLOT_BITS.len()],
     /// The free slots of each region, the longest free first.
     free_slots: Mutex<[VecDeque<u32>; SLOT_BITS.len()]>,
@@ -45,6 +47,9 @@ struct Slot {
     size: AtomicU64,
     is_live: AtomicBool,
 }
+
+/// The latest write of a word and one of its reads, for the detection of races.
+pub(crate) type History = [AtomicU64; 2];
 
 /// The latest allocation in a slot.
 #[derive(Clone, Copy)]
@@ -70,7 +75,7 @@ pub(crate) fn allocate(size: usize) -> Option<usize> {
     let arena = ARENA.get_or_init(Arena::reserve).as_ref();
     let start = arena.and_then(|arena| arena.take(size as u64));
     if start.is_none() {
-        journal::mark_incomplete("there is no address space left to check allocations in");
+        reporting::mark_incomplete("there is no address space left to check allocations in");
     }
     start.map(|start| start as usize)
 }
@@ -85,7 +90,8 @@ pub(crate) fn free(address: usize) -> bool {
     arena.slots[region][index].is_live.store(false, Release);
     let slot = arena.slot_range(region, index);
     let shadow = arena.shadow_address(slot.start)..arena.shadow_address(slot.end);
-    for range in [slot, shadow] {
+    let histories = [slot.start, slot.end].map(|it| it - arena.base + arena.histories);
+    for range in [slot, shadow, histories[0]..histories[1]] {
         // SAFETY: the range is in the arena, and only this allocation used it.
         unsafe { map(Some(range.start), range.end - range.start) };
     }
@@ -119,10 +125,16 @@ impl Arena {
 
     fn reserve() -> Option<Arena> {
         // SAFETY: nothing is replaced.
-        let start = unsafe { map(None, SIZE + SIZE / 4 + 2 * ALIGNMENT) }?;
+        let (start, histories) = unsafe {
+            (
+                map(None, SIZE + SIZE / 4 + 2 * ALIGNMENT)?,
+                map(None, SIZE)?,
+            )
+        };
         let counts = SLOT_BITS.map(|bits| 1 << (REGION_BITS - bits));
         Some(Arena {
             base: (start + PAGE).next_multiple_of(ALIGNMENT),
+            histories,
             slots: counts.map(|count| (0..count).map(|_| Slot::default()).collect()),
             free_slots: Mutex::new(counts.map(|count| (0..count).collect())),
         })
@@ -176,6 +188,22 @@ impl Arena {
             start: slot.start.load(Relaxed),
             size: slot.size.load(Relaxed),
         })
+    }
+
+    /// The history of each word of `block`, as far as it is filled.
+    pub fn histories(&self, block: Block) -> &[History] {
+        let Some((region, index)) = self.locate(block.start) else {
+            return &[];
+        };
+        let start = self.slot_range(region, index).start - self.base + self.histories;
+        let words = block.size.min(MAX_FILLED).div_ceil(4) as usize;
+        // SAFETY: a slot is four times its largest allocation, and the range is mapped for good.
+        unsafe { std::slice::from_raw_parts(start as *const History, words) }
+    }
+
+    pub fn forget_histories(&self) {
+        // SAFETY: the range holds only histories, for which zeros are valid.
+        unsafe { map(Some(self.histories), SIZE) };
     }
 
     fn shadow_address(&self, address: u64) -> u64 {

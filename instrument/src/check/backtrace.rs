@@ -8,6 +8,7 @@ use std::{env, ptr};
 
 use memmap2::Mmap;
 
+use crate::check::python::{self, PythonLine};
 use crate::debug_info::{Lines, Location};
 
 const MAX_FRAMES: usize = 48;
@@ -17,9 +18,12 @@ const SEARCHED_FRAMES: usize = 6;
 const API_LIBRARIES: [&str; 2] = ["libOpenCL", "libamdhip64"];
 const RTLD_DL_LINKMAP: i32 = 2;
 
-/// The return addresses on a thread's stack, innermost first.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Backtrace(Box<[usize]>);
+#[derive(Clone)]
+pub(crate) struct Backtrace {
+    /// The return addresses on the thread's stack, innermost first.
+    pub frames: Box<[usize]>,
+    python: Option<PythonLine>,
+}
 
 impl Backtrace {
     pub fn capture() -> Backtrace {
@@ -27,12 +31,18 @@ impl Backtrace {
         // SAFETY: the buffer has the stated length.
         let count = unsafe { libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as i32) };
         let frames = frames.iter().take(count as usize);
-        Backtrace(frames.map(|&frame| frame as usize).collect())
+        Backtrace {
+            frames: frames.map(|&frame| frame as usize).collect(),
+            python: python::capture(),
+        }
     }
 
     /// The innermost call in the user's own source, or else the one that entered the runtime.
     pub fn locate(&self) -> Option<Location> {
-        let mut calls = self.0.iter().filter_map(|&after| Call::at(after - 1));
+        if let Some(line) = self.python.as_ref().and_then(|line| line.get()) {
+            return Some(line.clone());
+        }
+        let mut calls = self.frames.iter().filter_map(|&after| Call::at(after - 1));
         let runtime = calls.next()?.binary;
         let is_ours = |call: &Call| {
             let name = call.binary.file_name().unwrap_or_default().as_bytes();

@@ -6,8 +6,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::debug_info::Location;
+use crate::dispatch::Triple;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     OutOfBounds,
@@ -15,7 +16,61 @@ pub enum Kind {
     UninitialisedRead,
     Race,
     DivergentBarrier,
+    MissingWait,
     Leak,
+    MissingWaveBarrier,
+    DroppedBufferAccess,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 9] = [
+        Kind::OutOfBounds,
+        Kind::UseAfterFree,
+        Kind::UninitialisedRead,
+        Kind::Race,
+        Kind::DivergentBarrier,
+        Kind::MissingWait,
+        Kind::Leak,
+        Kind::MissingWaveBarrier,
+        Kind::DroppedBufferAccess,
+    ];
+
+    /// As options and JSON spell it.
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// As a report's first line has it.
+    pub fn problem(self) -> &'static str {
+        self.words().1
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Kind::OutOfBounds => ("out-of-bounds", "out of bounds"),
+            Kind::UseAfterFree => ("use-after-free", "use after free"),
+            Kind::UninitialisedRead => ("uninitialised-read", "uninitialised memory"),
+            Kind::Race => ("race", "race"),
+            Kind::DivergentBarrier => ("divergent-barrier", "divergent barrier"),
+            Kind::MissingWait => ("missing-wait", "missing wait"),
+            Kind::Leak => ("leak", "leak"),
+            Kind::MissingWaveBarrier => ("missing-wave-barrier", "missing wave barrier"),
+            Kind::DroppedBufferAccess => ("dropped-buffer-access", "dropped buffer access"),
+        }
+    }
+
+    /// Correct code has the others too.
+    pub(crate) fn is_default(self) -> bool {
+        !matches!(self, Kind::MissingWaveBarrier | Kind::DroppedBufferAccess)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    /// Some correct code compiles to the same instructions, so it does not fail a run.
+    Warning,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -40,15 +95,20 @@ pub(crate) enum Operation {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
+    pub severity: Severity,
+    /// Findings with one cause share a number.
+    pub group: usize,
     #[serde(flatten)]
-    pub(crate) location: Location,
+    pub location: Location,
     /// The calls that were inlined to put the code there, innermost first.
     pub(crate) inlined_at: Vec<Location>,
-    pub(crate) kernel: Option<String>,
+    pub kernel: Option<String>,
     pub(crate) block: Option<[u32; 3]>,
     pub(crate) thread: Option<[u32; 3]>,
     pub(crate) access: Option<Access>,
     pub(crate) allocation: Option<Allocation>,
+    /// The register that was used too soon.
+    pub(crate) register: Option<String>,
     pub(crate) related: Vec<Related>,
     pub(crate) leaked: Option<Leaked>,
 }
@@ -87,6 +147,7 @@ pub(crate) struct Allocation {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Related {
     pub operation: Operation,
+    pub block: [u32; 3],
     pub thread: [u32; 3],
     #[serde(flatten)]
     pub location: Location,
@@ -98,13 +159,37 @@ pub(crate) struct Leaked {
     pub bytes: u64,
 }
 
-/// What makes two findings the same site.
-pub(crate) type Key = (Kind, Option<(Operation, Memory)>, Vec<Location>);
+impl Leaked {
+    pub fn add(&mut self, leak: &Finding) {
+        self.allocations += 1;
+        self.bytes += leak.allocation.as_ref().map_or(0, |it| it.size);
+    }
+}
+
+/// What makes two findings the same.
+pub(crate) type Place = (Kind, Severity, Option<(Operation, Memory)>, Vec<Location>);
+
+/// What findings share that one mistake is likely to explain.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Cause {
+    /// With the memory, and the argument or variable that an overrun or a stale read is of.
+    InKernel(
+        Kind,
+        Severity,
+        String,
+        Option<Memory>,
+        Option<usize>,
+        Option<String>,
+    ),
+    OnHost(Place),
+}
 
 impl Finding {
     pub(crate) fn new(kind: Kind, location: Location) -> Finding {
         Finding {
             kind,
+            severity: Severity::Error,
+            group: 0,
             location,
             inlined_at: Vec::new(),
             kernel: None,
@@ -112,36 +197,69 @@ impl Finding {
             thread: None,
             access: None,
             allocation: None,
+            register: None,
             related: Vec::new(),
             leaked: None,
         }
     }
 
     /// Unrolling and templates make many instructions of one place in the source.
-    pub(crate) fn key(&self) -> Key {
-        let in_source = |location: &Location| match location.line {
-            Some(_) => Location {
-                function: String::new(),
-                instruction: 0,
-                ..location.clone()
-            },
-            None => location.clone(),
-        };
+    pub(crate) fn place(&self) -> Place {
         let access = self.access.as_ref().map(|it| (it.operation, it.memory));
         let frames = std::iter::once(&self.location).chain(&self.inlined_at);
-        (self.kind, access, frames.map(in_source).collect())
+        (
+            self.kind,
+            self.severity,
+            access,
+            frames.map(in_source).collect(),
+        )
+    }
+
+    /// Whether the two are one race, seen from either side.
+    pub(crate) fn mirrors(&self, other: &Finding) -> bool {
+        let names = |one: &Finding, another: &Finding| {
+            let side = one.related.iter().find(|it| it.operation != Operation::Use);
+            one.kind == Kind::Race
+                && side.is_some_and(|it| in_source(&it.location) == in_source(&another.location))
+        };
+        self.kernel == other.kernel && names(self, other) && names(other, self)
+    }
+
+    pub(crate) fn cause(&self) -> Cause {
+        let Some(kernel) = self.kernel.clone() else {
+            return Cause::OnHost(self.place());
+        };
+        let memory = self.access.as_ref().map(|it| it.memory);
+        // One missing barrier or wait affects all the memory around it.
+        let is_of_one_array = !matches!(
+            self.kind,
+            Kind::Race | Kind::MissingWait | Kind::MissingWaveBarrier
+        );
+        let array = self.allocation.as_ref().filter(|_| is_of_one_array);
+        let (argument, name) = array.map_or((None, None), |it| (it.argument, it.name.clone()));
+        Cause::InKernel(self.kind, self.severity, kernel, memory, argument, name)
+    }
+
+    /// What a suppression can match: the kernel, and the function and file of each frame.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        let frames = std::iter::once(&self.location).chain(&self.inlined_at);
+        let names = frames.flat_map(|frame| frame.file.iter().chain([&frame.function]));
+        names.chain(&self.kernel)
+    }
+
+    /// The places of the other accesses that it involves.
+    pub fn related_locations(&self) -> impl Iterator<Item = &Location> {
+        self.related.iter().map(|related| &related.location)
     }
 
     fn write_headline(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let problem = match self.kind {
-            Kind::OutOfBounds => "out of bounds",
-            Kind::UseAfterFree => "use after free",
-            Kind::UninitialisedRead => "uninitialised memory",
-            Kind::Race => "race",
-            Kind::DivergentBarrier => "divergent barrier",
-            Kind::Leak => "leak",
-        };
-        write!(f, "{problem}")?;
+        if self.severity == Severity::Warning {
+            write!(f, "warning: possible ")?;
+        }
+        write!(f, "{}", self.kind.problem())?;
+        if let Some(register) = &self.register {
+            write!(f, ": use of {register}")?;
+        }
         if let Some(access) = &self.access {
             let (operation, bytes) = (access.operation.noun(), count(access.bytes.into(), "byte"));
             write!(f, ": {operation} of {bytes} in {} memory", access.memory)?;
@@ -158,15 +276,35 @@ impl Finding {
         let noun = related.operation.noun();
         match (self.kind, related.operation) {
             (_, Operation::Use) => writeln!(f, "    the value is used at {location}"),
-            (Kind::Race, _) => writeln!(
+            (Kind::Race, _) if Some(related.block) != self.block => writeln!(
+                f,
+                "    nothing orders it with the {noun} by block {}, thread {thread} at {location}",
+                Triple(related.block)
+            ),
+            (Kind::Race | Kind::MissingWaveBarrier, _) => writeln!(
                 f,
                 "    no barrier separates it from the {noun} by thread {thread} at {location}"
+            ),
+            (Kind::MissingWait, _) => writeln!(
+                f,
+                "    nothing has waited for the {noun} by thread {thread} at {location}"
             ),
             _ => writeln!(
                 f,
                 "    thread {thread} misses it, and goes on to the {noun} at {location}"
             ),
         }
+    }
+}
+
+fn in_source(location: &Location) -> Location {
+    match location.line {
+        Some(_) => Location {
+            function: String::new(),
+            instruction: 0,
+            ..location.clone()
+        },
+        None => location.clone(),
     }
 }
 
@@ -188,6 +326,9 @@ impl Display for Finding {
         }
         match (&self.access, &self.allocation) {
             (Some(_), Some(allocation)) => write!(f, "{allocation}")?,
+            (Some(_), None) if self.kind == Kind::DroppedBufferAccess => {
+                writeln!(f, "    it is outside the range of its buffer descriptor")?;
+            }
             (Some(access), None) => writeln!(f, "    {:#x} is in no allocation", access.address)?,
             (None, _) => {}
         }
@@ -273,15 +414,6 @@ impl Operation {
             Operation::Barrier => "barrier",
             Operation::Use => "use",
         }
-    }
-}
-
-struct Triple([u32; 3]);
-
-impl Display for Triple {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let [x, y, z] = self.0;
-        write!(f, "({x}, {y}, {z})")
     }
 }
 

@@ -4,108 +4,71 @@ mod arrays;
 mod barriers;
 mod describe;
 mod global;
+mod global_races;
+mod lockstep;
 mod private;
 mod shared;
-mod violations;
+pub(super) mod violations;
 
-use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr;
-
-use ironstone_code_object::{Argument, CodeObject};
-use ironstone_translate::cpu::abi::MAX_WORKGROUP_THREADS;
 use ironstone_translate::cpu::probe::Probe;
 use ironstone_translate::ir::Space;
 
-use crate::check::journal;
-use crate::check::site::{Event, Site};
+use crate::Dispatch;
+use crate::check::site::{EVENTS, Event, Site};
+use crate::check::waits::{self, monitor::Waits};
+use crate::check::{Kind, Settings};
+use crate::dispatch::{MAX_WAVES, bits_of};
+use crate::probe_code::Owner;
 use arrays::{Arrays, SeenInBounds};
 use barriers::Barriers;
 use global::Global;
+use global_races::GlobalRaces;
+use lockstep::Lockstep;
 use private::Private;
 use shared::Shared;
 use violations::Reporter;
 
-const MAX_WAVES: usize = MAX_WORKGROUP_THREADS as usize / 32;
-
-/// The launch that is checked.
-#[derive(Clone, Copy)]
-pub struct Dispatch<'a> {
-    pub object: &'a CodeObject,
-    pub image_base: u64,
-    pub kernel: &'a str,
-    pub kernarg: u64,
-    /// In threads.
-    pub grid: [u32; 3],
-    pub workgroup_size: [u32; 3],
-    pub shared_size: u32,
-    pub private_size: u32,
+/// What the threads that run one launch share.
+pub(crate) struct Launch<'a> {
+    settings: &'a Settings,
+    dispatch: Dispatch<'a>,
+    arrays: Arrays,
+    global_races: Option<global_races::Launch>,
 }
 
-impl Dispatch<'_> {
-    /// The value of one of the kernel's arguments, of at most eight bytes.
-    fn argument(&self, argument: &Argument) -> u64 {
-        let (slot, mut value) = (self.kernarg + u64::from(argument.offset), 0u64);
-        let size = size_of_val(&value).min(argument.size as usize);
-        // SAFETY: the caller of `monitor` vouches for the arguments, among which this one lies.
-        unsafe { ptr::copy(slot as *const u8, (&raw mut value).cast(), size) };
-        value
+impl<'a> Launch<'a> {
+    pub fn new(settings: &'a Settings, dispatch: Dispatch<'a>) -> Self {
+        let global_races = settings
+            .wants(Kind::Race)
+            .then(|| global_races::Launch::new(dispatch));
+        Launch {
+            settings,
+            dispatch,
+            arrays: Arrays::new(dispatch),
+            global_races: global_races.flatten(),
+        }
+    }
+
+    pub fn monitor(&self) -> Monitor<'_> {
+        let dispatch = self.dispatch;
+        Monitor {
+            arrays: &self.arrays,
+            seen_in_bounds: SeenInBounds::default(),
+            dispatch,
+            wave_size: dispatch.wave_size(),
+            reporter: Reporter::new(self.settings, dispatch, &self.arrays),
+            barriers: Barriers::default(),
+            global: Global::new(dispatch),
+            global_races: (self.global_races.as_ref()).map(|it| GlobalRaces::new(it, dispatch)),
+            lockstep: (self.settings.wants(Kind::MissingWaveBarrier)).then(Lockstep::default),
+            shared: Shared::default(),
+            private: Private::new(dispatch.private_size),
+            waits: Waits::default(),
+        }
     }
 }
 
-thread_local! {
-    static CURRENT: Cell<*mut Monitor<'static>> = const { Cell::new(ptr::null_mut()) };
-}
-
-/// # Safety
-/// As for [`Checker::monitor`](super::Checker::monitor).
-pub(super) unsafe fn monitor<T>(
-    dispatch: Dispatch<'_>,
-    run: impl FnOnce() -> T,
-    fault: impl FnOnce(&T) -> Option<u64>,
-) -> T {
-    let kernel = dispatch.object.kernel(dispatch.kernel).ok();
-    let arrays = (kernel.as_ref()).map_or_else(Arrays::default, |it| Arrays::new(dispatch, it));
-    let mut monitor = Monitor {
-        arrays: &arrays,
-        seen_in_bounds: SeenInBounds::default(),
-        dispatch,
-        wave_size: kernel.map_or(32, |kernel| kernel.descriptor.wave_size()),
-        reporter: Reporter::new(dispatch, &arrays),
-        barriers: Barriers::default(),
-        global: Global::new(dispatch),
-        shared: Shared::default(),
-        private: Private::new(dispatch.private_size),
-    };
-    CURRENT.set((&raw mut monitor).cast());
-    let result = run();
-    CURRENT.set(ptr::null_mut());
-    monitor.reporter.end_group();
-    if let Some(address) = fault(&result) {
-        monitor.global.report_fault(address, &mut monitor.reporter);
-    }
-    result
-}
-
-/// Runs `other_work`, which may run other workgroups, and then restores this thread's monitor.
-pub fn suspend_monitor<T>(other_work: impl FnOnce() -> T) -> T {
-    let monitor = CURRENT.replace(ptr::null_mut());
-    let result = other_work();
-    CURRENT.set(monitor);
-    result
-}
-
-pub(super) extern "C" fn handle_probe(probe: &mut Probe) {
-    // SAFETY: it is null, or points to the `Monitor` of the `monitor` call that this thread is inside.
-    if let Some(monitor) = unsafe { CURRENT.get().as_mut() }
-        && catch_unwind(AssertUnwindSafe(|| monitor.handle_probe(probe))).is_err()
-    {
-        CURRENT.set(ptr::null_mut());
-        journal::mark_incomplete("the checker met an internal error, which is a bug in Ironstone");
-    }
-}
-
-struct Monitor<'a> {
+pub(crate) struct Monitor<'a> {
     dispatch: Dispatch<'a>,
     wave_size: u32,
     reporter: Reporter<'a>,
@@ -113,30 +76,33 @@ struct Monitor<'a> {
     seen_in_bounds: SeenInBounds,
     barriers: Barriers,
     global: Global<'a>,
+    global_races: Option<GlobalRaces<'a>>,
+    lockstep: Option<Lockstep>,
     shared: Shared,
     private: Private,
+    waits: Waits,
 }
 
 /// One execution of an instruction by a wave.
 #[derive(Clone, Copy)]
-struct WaveOp {
-    site: Site,
-    wave: usize,
-    wave_size: u32,
-    lanes: u64,
+pub(super) struct WaveOp {
+    pub site: Site,
+    pub wave: usize,
+    pub wave_size: u32,
+    pub lanes: u64,
 }
 
 /// One execution of an instruction by a thread.
 #[derive(Clone, Copy)]
-struct ThreadOp {
-    origin: u32,
+pub(super) struct ThreadOp {
+    pub origin: u32,
     /// The thread's index in its workgroup, with x fastest.
-    thread: u16,
-    event: Event,
+    pub thread: u16,
+    pub event: Event,
 }
 
 impl WaveOp {
-    fn of_lane(self, lane: usize) -> ThreadOp {
+    pub fn of_lane(self, lane: usize) -> ThreadOp {
         ThreadOp {
             origin: self.site.origin,
             thread: (self.wave * self.wave_size as usize + lane) as u16,
@@ -144,21 +110,26 @@ impl WaveOp {
         }
     }
 
-    fn each_lane(self) -> impl Iterator<Item = usize> {
+    pub fn each_lane(self) -> impl Iterator<Item = usize> {
         bits_of(self.lanes)
     }
 }
 
-fn bits_of(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize % 64)?;
-        mask &= mask - 1;
-        Some(lowest)
-    })
-}
-
 impl Monitor<'_> {
-    fn handle_probe(&mut self, probe: &mut Probe) {
+    pub fn end_group(&mut self) {
+        self.reporter.end_group();
+    }
+
+    pub fn report_fault(&mut self, address: u64) {
+        self.global.report_fault(address, &mut self.reporter);
+    }
+
+    /// The thread of the latest finding that was shown, once.
+    pub fn take_reported_thread(&mut self) -> Option<u16> {
+        self.reporter.reported_thread.take()
+    }
+
+    pub fn handle_probe(&mut self, probe: &mut Probe) {
         let site = Site::decode(probe.code);
         let mut op = WaveOp {
             site,
@@ -167,11 +138,27 @@ impl Monitor<'_> {
             lanes: probe.lanes,
         };
         let reporter = &mut self.reporter;
+        let mut order_lanes = || self.lockstep.iter_mut().for_each(|it| it.barrier(op.wave));
+        if Owner::of(probe.code) == Owner::Instructions {
+            return match waits::marks_wave_barrier(probe.code.into()) {
+                true => order_lanes(),
+                false => {
+                    self.waits
+                        .handle_probe(self.dispatch.code, probe.code.into(), op, reporter)
+                }
+            };
+        }
         match site.event {
             Event::ExecMarker => {}
             Event::Start => {
+                order_lanes();
                 if op.wave == 0 {
-                    reporter.begin_group([0, 1, 2].map(|axis| probe.rows[axis][0]));
+                    let group = [0, 1, 2].map(|axis| probe.rows[axis][0]);
+                    reporter.begin_group(group);
+                    self.global_races
+                        .iter_mut()
+                        .for_each(|it| it.begin_group(group));
+                    self.waits.begin_group();
                     self.barriers.begin_group();
                     self.shared.begin_group(self.dispatch.shared_size);
                 }
@@ -181,23 +168,28 @@ impl Monitor<'_> {
             Event::Barrier => {
                 self.barriers.arrive(op, &probe.rows[0], reporter);
                 self.shared.reset_order(op.wave);
+                self.waits.barrier(op.wave, self.barriers.passed(op.wave));
+                order_lanes();
+            }
+            Event::Dropped => {
+                op.site.event = EVENTS[usize::from(site.detail)];
+                let lane = op.lanes.trailing_zeros() as usize;
+                reporter.report(op.violation(Kind::DroppedBufferAccess, lane, probe.wide[lane]));
             }
             Event::Use => {
                 for lane in op.each_lane() {
                     reporter.note_use(probe.rows[0][lane], op.of_lane(lane));
                 }
             }
-            Event::Load | Event::Store | Event::Atomic => {
-                if site.is_uniform {
-                    op.lanes &= op.lanes.wrapping_neg();
-                }
-                self.access(op, probe);
-            }
+            Event::Load | Event::Store | Event::Atomic => self.access(op, probe),
         }
     }
 
     fn access(&mut self, mut op: WaveOp, probe: &mut Probe) {
         let (site, reporter) = (op.site, &mut self.reporter);
+        if site.is_uniform {
+            op.lanes &= op.lanes.wrapping_neg();
+        }
         if site.event != Event::Load && site.space != Space::Private {
             self.barriers.write(op, reporter);
         }
@@ -213,13 +205,28 @@ impl Monitor<'_> {
             op.lanes =
                 (self.arrays).check_bounds(op, &first, probe, &mut self.seen_in_bounds, reporter);
         }
+        let epoch = self.barriers.passed(op.wave);
+        if let Some(races) = self.global_races.as_mut().filter(|_| site.synchronises) {
+            races.note_synchronised();
+        }
         match site.space {
             Space::Shared => {
-                let epoch = self.barriers.passed(op.wave);
-                (self.shared).access(op, epoch, &first, &mut probe.rows, reporter)
+                (self.shared).access(op, epoch, &first, &mut probe.rows, reporter);
+                match site.event {
+                    Event::Load => {
+                        self.waits
+                            .read_lds(op, epoch, &first, &mut probe.rows, reporter)
+                    }
+                    _ => self.waits.write_lds(op, &first),
+                }
             }
             Space::Private => self.private.access(op, &first, &mut probe.rows, reporter),
-            _ => self.global.access(op, &first, probe, reporter),
+            _ => {
+                self.global.access(op, &first, probe, reporter);
+                if let Some(races) = &mut self.global_races {
+                    races.access(op, epoch, probe, reporter);
+                }
+            }
         }
         if let Some(lane) = first_lane {
             for row in &mut probe.rows[..results] {
@@ -228,6 +235,10 @@ impl Monitor<'_> {
                     row.fill(taint);
                 }
             }
+            op.lanes = probe.lanes;
+        }
+        if let Some(lockstep) = &mut self.lockstep {
+            lockstep.access(op, &first, probe, reporter);
         }
     }
 }

@@ -4,66 +4,68 @@
 //! pointers, folded the loads of arguments and dropped the words that nothing reads.
 
 mod array_bases;
-mod attribute_to_callers;
 mod control_flow;
-mod editor;
+mod dropped_accesses;
+mod partial_data;
 mod polling;
 mod preserve_exec;
 mod taint;
 
 use ironstone_code_object::CodeObject;
+use ironstone_translate::Context;
 use ironstone_translate::analysis::Uniformity;
 use ironstone_translate::ir::{
-    AtomicOp, Block, Function, Input, Inst, Op, Space, Terminator, Type, Value,
+    AtomicOp, Block, Function, Inst, Op, Space, Terminator, Type, Value,
 };
-use ironstone_translate::{Context, Instrumenter};
+use ironstone_translate::lift::Trace;
+use rustc_hash::FxHashSet;
 
+use crate::attribute_to_callers;
 use crate::check::site::{ARRIVES, Event, Site, WAS_TESTED};
+use crate::check::{Kind, Settings, waits};
+use crate::editor::Editor;
+use crate::probe_code::Owner;
 use array_bases::ArrayBases;
 use control_flow::ControlFlow;
-use editor::Editor;
 use taint::Taints;
 
-/// Instruments the kernels of one code object.
-pub(super) struct Passes<'a> {
-    pub object: &'a CodeObject,
+pub(crate) fn before_passes(
+    function: &mut Function,
+    trace: &Trace,
+    object: &CodeObject,
+    settings: &Settings,
+) {
+    waits::add_probes(function, trace, object, settings);
+    attribute_to_callers::run(function, object);
+    preserve_exec::run(function);
+    if settings.wants(Kind::DroppedBufferAccess) {
+        dropped_accesses::run(function);
+    }
 }
 
-impl Instrumenter for Passes<'_> {
-    fn fingerprint(&self) -> &str {
-        concat!("checked ", env!("SOURCE_FINGERPRINT"))
-    }
-
-    fn before_passes(&self, function: &mut Function) {
-        attribute_to_callers::run(function, self.object);
-        preserve_exec::run(function);
-    }
-
-    fn after_passes(&self, cx: &mut Context) {
-        let (control_flow, uniformity) = (ControlFlow::new(cx), cx.active_uniformity());
-        let function = cx.edit_instructions();
-        let blocks = function.block_ids();
-        let mut pass = InsertProbes {
-            uniformity,
-            taints: Taints::new(function, &control_flow),
-            array_bases: ArrayBases::new(function),
-            control_flow,
-            editor: Editor::new(function),
-            exec_marker: None,
-            numbered_writes: 0,
-        };
-        blocks.for_each(|block| pass.block(block));
-        pass.taints.complete_phis(&mut pass.editor);
-        // Races and barriers are judged by the hardware's waves.
-        function.exchanges_registers = true;
-        function.needs_other_lanes = true;
-    }
+pub(crate) fn after_passes(cx: &mut Context) {
+    let (control_flow, uniformity) = (ControlFlow::new(cx), cx.active_uniformity());
+    let function = cx.edit_instructions();
+    let blocks = function.block_ids();
+    let mut pass = InsertProbes {
+        uniformity,
+        taints: Taints::new(function, &control_flow),
+        array_bases: ArrayBases::new(function),
+        partial_stores: partial_data::stores(function),
+        control_flow,
+        editor: Editor::new(function),
+        exec_marker: None,
+        numbered_writes: 0,
+    };
+    blocks.for_each(|block| pass.block(block));
+    pass.taints.complete_phis(&mut pass.editor);
 }
 
 struct InsertProbes<'a> {
     editor: Editor<'a>,
     taints: Taints,
     array_bases: ArrayBases,
+    partial_stores: FxHashSet<Value>,
     control_flow: ControlFlow,
     uniformity: std::rc::Rc<Uniformity>,
     /// The latest marker's instruction, and EXEC there.
@@ -75,9 +77,7 @@ impl InsertProbes<'_> {
     fn block(&mut self, block: Block) {
         let body = self.editor.begin(block);
         if block == Block::ENTRY {
-            let inputs = [0, 1, 2].map(Input::WorkgroupId);
-            let args = [&[Input::LaneLive], &inputs[..]].concat().into_iter();
-            let args: Vec<_> = args.map(|input| self.editor.input(input)).collect();
+            let args = self.editor.start_operands();
             self.editor.probe(Site::new(0, Event::Start), 0, &args);
         }
         self.taints
@@ -87,13 +87,16 @@ impl InsertProbes<'_> {
             let inst = self.editor.function[value].clone();
             self.editor.origin = inst.origin;
             match inst.op {
-                Op::Probe(_) => {
+                Op::Probe(code)
+                    if Owner::of(code) == Owner::Accesses
+                        && Site::decode(code).event == Event::ExecMarker =>
+                {
                     self.exec_marker = Some((inst.origin, inst.args[0]));
                     continue;
                 }
                 Op::Barrier => self.barrier(),
                 Op::Load(access) => self.load(block, value, &inst, access.width.bytes()),
-                Op::Store(access) => self.store(block, &inst, access.width.bytes()),
+                Op::Store(access) => self.store(block, value, &inst, access.width.bytes()),
                 Op::Atomic(_, op) => self.atomic(block, value, &inst, op),
                 _ => {}
             }
@@ -160,7 +163,9 @@ impl InsertProbes<'_> {
         let mut site = access_site(inst, Event::Load, bytes);
         site.detail = self.control_flow.used_words(value);
         site.is_uniform = site.space != Space::Private && self.uniformity.is_uniform(address);
-        site.synchronises = self.control_flow.polls(block);
+        let is_coherent = matches!(inst.op, Op::Load(access) if access.coherent);
+        site.synchronises =
+            self.control_flow.polls(block) || is_coherent && site.space == Space::Global;
         site.ignores_value = self.control_flow.precedes_atomic(value, address);
         let mut inherited = self.taints.of(address);
         if let Some(taint) = inherited.take_if(|_| site.space == Space::Global) {
@@ -190,15 +195,16 @@ impl InsertProbes<'_> {
         (site, control)
     }
 
-    fn store(&mut self, block: Block, inst: &Inst, bytes: u32) {
-        let (site, control) = self.write(block, inst, access_site(inst, Event::Store, bytes));
+    fn store(&mut self, block: Block, value: Value, inst: &Inst, bytes: u32) {
+        let (mut site, control) = self.write(block, inst, access_site(inst, Event::Store, bytes));
+        site.ignores_value = self.partial_stores.contains(&value);
         let (place, data) = inst.args.split_at(2);
         let mut args = place.to_vec();
         for &word in data {
             let taint = self.editor.union(self.taints.of(word), control);
             args.push(taint.unwrap_or(self.editor.zero));
         }
-        if site.space == Space::Shared {
+        if site.space != Space::Private {
             args.extend(data);
         }
         self.probe_access(site, 0, args);
@@ -208,8 +214,9 @@ impl InsertProbes<'_> {
         let site = access_site(inst, Event::Atomic, inst.ty.bits() / 8);
         let (mut site, control) = self.write(block, inst, site);
         site.ignores_value = op == AtomicOp::Swap;
-        site.synchronises =
-            matches!(op, AtomicOp::Swap | AtomicOp::CompareSwap) || self.control_flow.polls(block);
+        site.synchronises = matches!(op, AtomicOp::Swap | AtomicOp::CompareSwap)
+            || self.control_flow.polls(block)
+            || site.space == Space::Global && self.control_flow.is_result_used(value);
         let taint = self.editor.union(self.taints.of(inst.args[2]), control);
         let taint = taint.unwrap_or(self.editor.zero);
         let result = self.probe_access(site, 1, vec![inst.args[0], inst.args[1], taint]);

@@ -15,10 +15,12 @@ pub(crate) enum Event {
     Use,
     /// The result is each word's taint.
     Load,
-    /// With each word's taint and then, for shared memory, each word.
+    /// With each word's taint and then, unless it is private, each word.
     Store,
     /// With the operand's taint. The result is that of the old value.
     Atomic,
+    /// A buffer's range check drops these lanes' access. `detail` is its own event.
+    Dropped,
 }
 
 /// The lane is active at the barrier.
@@ -26,7 +28,7 @@ pub(crate) const ARRIVES: u32 = 1;
 /// The lane evaluated the innermost condition around the barrier.
 pub(crate) const WAS_TESTED: u32 = 2;
 
-const EVENTS: [Event; 7] = [
+pub(crate) const EVENTS: [Event; 8] = [
     Event::ExecMarker,
     Event::Start,
     Event::Barrier,
@@ -34,6 +36,7 @@ const EVENTS: [Event; 7] = [
     Event::Load,
     Event::Store,
     Event::Atomic,
+    Event::Dropped,
 ];
 const SPACES: [Space; 3] = [Space::Global, Space::Shared, Space::Private];
 
@@ -52,7 +55,8 @@ pub(crate) struct Site {
     /// Waves synchronise through it: it is a lock, a flag that is polled, or an exchange.
     pub synchronises: bool,
     /// The old value cannot make it wrong: it is an exchange, or a load that only looks
-    /// whether the atomic after it is needed.
+    /// whether the atomic after it is needed. For a global store: uninitialised data may be only
+    /// a structure's padding, or the bits beside a bit-field.
     pub ignores_value: bool,
     /// The address is a fixed base plus an index. The base is the probe's wide operand.
     pub is_indexed: bool,
@@ -79,19 +83,6 @@ impl Site {
         self.detail >> word & 1 != 0
     }
 
-    pub fn encode(self) -> u64 {
-        let space = SPACES.iter().position(|&space| space == self.space);
-        u64::from(self.origin)
-            | u64::from(self.detail) << 32
-            | u64::from(self.bytes) << 48
-            | (self.event as u64) << 55
-            | (space.unwrap_or(0) as u64) << 58
-            | u64::from(self.is_uniform) << 60
-            | u64::from(self.synchronises) << 61
-            | u64::from(self.ignores_value) << 62
-            | u64::from(self.is_indexed) << 63
-    }
-
     pub fn decode(code: u64) -> Site {
         Site {
             origin: code as u32,
@@ -104,5 +95,20 @@ impl Site {
             ignores_value: code >> 62 & 1 != 0,
             is_indexed: code >> 63 != 0,
         }
+    }
+}
+
+impl From<Site> for u64 {
+    fn from(site: Site) -> u64 {
+        let space = SPACES.iter().position(|&space| space == site.space);
+        u64::from(site.origin)
+            | u64::from(site.detail) << 32
+            | u64::from(site.bytes) << 48
+            | (site.event as u64) << 55
+            | (space.unwrap_or(0) as u64) << 58
+            | u64::from(site.is_uniform) << 60
+            | u64::from(site.synchronises) << 61
+            | u64::from(site.ignores_value) << 62
+            | u64::from(site.is_indexed) << 63
     }
 }

@@ -80,6 +80,6 @@ pub struct Launch {
     pub clock: extern "C" fn() -> u64,
     /// Called when a workgroup can only wait. If it returns true, the kernel gives up.
     pub pause: extern "C" fn(&Launch) -> bool,
-    /// For the caller's own use, between its threads and `pause`.
+    /// The caller sets it to have the kernel give up. Only the interpreter looks at it unasked.
     pub abandoned: AtomicBool,
 }

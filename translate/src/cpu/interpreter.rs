@@ -50,6 +50,8 @@ mod memory;
 mod registers;
 mod units;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::abi::{Launch, MAX_WORKGROUP_THREADS, PATIENCE, PRIVATE_SLACK};
 use super::bytecode::{BANK_LANES, Bytecode, Operation, Step};
 use super::matrix::plan::Plan;
@@ -313,6 +315,9 @@ impl<'a> Workgroup<'a> {
                         self.until_poll = POLL_INTERVAL;
                         if prefers_restart() && !self.has_effects {
                             return Err(Outcome::Withdrawn);
+                        }
+                        if self.launch.abandoned.load(Relaxed) {
+                            return Err(Outcome::Ended(0));
                         }
                     }
                 }

@@ -66,6 +66,11 @@ impl Instruction {
     pub fn size(&self) -> usize {
         self.size.into()
     }
+
+    /// Its immediate field: an offset, or the counts of a wait.
+    pub fn immediate(&self) -> i32 {
+        self.immediate
+    }
 }
 
 /// The fields that only an MFMA has. What they mean depends on the opcode.

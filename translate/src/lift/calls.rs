@@ -240,6 +240,7 @@ impl<'a> Graph<'_, 'a> {
         ir.switch_to(block);
         ir.set_origin(origin);
         wave.image.set(image);
+        wave.trace_block(address);
         wave.mark_exec();
         match self.run(instance, &routine.blocks[&address]) {
             // Another object's function that cannot be translated may well never be called.
@@ -258,6 +259,7 @@ impl<'a> Graph<'_, 'a> {
         for step in &code.steps {
             wave.execute(step.address, &step.inst, step.facts)?;
         }
+        wave.trace_through(code.last);
         let site = |facts| Site {
             instance,
             address: code.last,

@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use super::Wave;
 use super::convert::{float_to_half, half_to_float};
 use super::expr::{Emitter, Expr};
+use super::{Register, Wave};
 use crate::decode::{EXEC, FIRST_AGPR, Operand, Source, UnusedBits, VCC};
 use crate::ir::{Op, PRIVATE_APERTURE, SHARED_APERTURE, Type, Value, Variable};
 use crate::isa::operation::Ty;
@@ -53,6 +53,12 @@ impl Registers {
             pending: RefCell::default(),
         }
     }
+
+    pub fn names(&self) -> impl Iterator<Item = (Variable, Register)> {
+        let scalars = self.sgprs.iter().copied().zip((0..).map(Register::Scalar));
+        let vectors = self.vgprs.iter().copied().zip((0..).map(Register::Vector));
+        scalars.chain(vectors).chain([(self.scc, Register::Scc)])
+    }
 }
 
 impl<'a> Wave<'a> {
@@ -67,6 +73,7 @@ impl<'a> Wave<'a> {
     pub(super) fn commit(&self) {
         let exec = &self.registers.sgprs[EXEC.into()..][..self.size as usize / 32];
         let mut wrote_exec = false;
+        self.trace_writes(&self.registers.pending.borrow());
         for (variable, value) in self.registers.pending.borrow_mut().drain(..) {
             self.ir.set(variable, self.ir.wrap(value));
             wrote_exec |= exec.contains(&variable);
@@ -88,6 +95,11 @@ impl<'a> Wave<'a> {
 
     /// One register or constant, as every lane holds it, active or not.
     pub(super) fn raw(&self, operand: Operand) -> Expr<'a> {
+        self.trace_read(self.variable(operand));
+        self.untraced(operand)
+    }
+
+    fn untraced(&self, operand: Operand) -> Expr<'a> {
         match operand {
             Operand::Null => self.ir.word(0),
             Operand::Sgpr(index) => self.ir.get(self.registers.sgprs[usize::from(index)]),
@@ -164,6 +176,7 @@ impl<'a> Wave<'a> {
                     self.has_read_shared_aperture.set(true);
                     SHARED_APERTURE
                 };
+                let aperture = self.moved_aperture(private).unwrap_or(aperture);
                 constant(u64::from(aperture) << 32 | if limit { u32::MAX.into() } else { 0 })
             }
             _ => self.word(operand).widen(false),
@@ -215,7 +228,10 @@ impl<'a> Wave<'a> {
             self.write(operand, value.low());
             self.write(operand.plus(1), value.high());
         } else if let Operand::Vgpr(_) = operand {
-            self.write_raw(operand, self.writing.get().select(value, self.raw(operand)));
+            self.write_raw(
+                operand,
+                self.writing.get().select(value, self.untraced(operand)),
+            );
         } else {
             self.write_raw(operand, value);
         }

@@ -329,7 +329,7 @@ impl Built {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(
             &file,
-            ironstone_compiler::compile_host_library(&llvm_ir, processor).unwrap(),
+            ironstone_compiler::compile_host_library(&llvm_ir, processor, "kernel").unwrap(),
         )
         .unwrap();
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ironstone_core::trace;
 use ironstone_hsa_sys::UNREPLACED_SUFFIX;
 
 use super::driver;
@@ -44,6 +45,15 @@ pub fn replacement(requested: &Path) -> Option<PathBuf> {
         // Each release and distribution numbers it differently.
         "librocm_smi64" if runtime().is_none() && !driver::is_present() => {
             "ironstone/librocm_smi64.so.1".into()
+        }
+        // AMD's would keep the ranges from the trace.
+        "libroctx64" | "librocprofiler-sdk-roctx"
+            if std::env::var_os(trace::VARIABLE).is_some() =>
+        {
+            let ours = library_folder()?
+                .join("ironstone/stubs")
+                .join(format!("{name}.so{version}"));
+            return Some(ours).filter(|it| it.is_file());
         }
         _ => return None,
     };

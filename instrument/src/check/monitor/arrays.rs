@@ -4,25 +4,25 @@
 //! access is wrong only if the instruction has also been inside that array, or if it starts exactly
 //! there and lands in none.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use ironstone_code_object::{ArgumentKind, Kernel};
+use ironstone_code_object::ArgumentKind;
 use ironstone_translate::cpu::probe::{MAX_LANES, Probe};
 use ironstone_translate::ir::Space;
-use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::violations::{Reporter, Violation};
-use super::{Dispatch, WaveOp};
+use super::WaveOp;
+use super::violations::{Doubt, Reporter, Violation};
+use crate::Dispatch;
 use crate::check::finding::Kind;
 use crate::check::site::Event;
-use crate::check::variables::{Array, Variables};
+use crate::debug_info::variables::{Array, Variables};
+use crate::per_kernel::PerKernel;
 
 /// A base this close below an array is taken for that array with a negative index.
 const MAX_UNDERSHOOT: u32 = 16;
 
 /// The arrays of one launch.
-#[derive(Default)]
 pub(super) struct Arrays {
     shared: Vec<Array>,
     declared: Arc<Variables>,
@@ -32,14 +32,10 @@ pub(super) struct Arrays {
 pub(super) type SeenInBounds = FxHashSet<(u32, u32)>;
 
 impl Arrays {
-    pub fn new(dispatch: Dispatch, kernel: &Kernel) -> Self {
-        type Key = ([u8; 32], usize);
-        static KNOWN: LazyLock<Mutex<FxHashMap<Key, Arc<Variables>>>> =
-            LazyLock::new(Mutex::default);
-        let key = (*dispatch.object.content_hash().as_bytes(), kernel.index);
-        let declared = (KNOWN.lock().entry(key))
-            .or_insert_with(|| Variables::of(dispatch.object, kernel).into())
-            .clone();
+    pub fn new(dispatch: Dispatch) -> Self {
+        static KNOWN: PerKernel<Variables> = PerKernel::new();
+        let kernel = dispatch.code.kernel();
+        let declared = KNOWN.get(dispatch.code, || Variables::of(dispatch.object(), kernel));
 
         let pointers = (kernel.arguments.iter())
             .filter(|argument| argument.kind == ArgumentKind::DynamicSharedPointer);
@@ -117,7 +113,15 @@ impl Arrays {
                 continue;
             }
             lanes &= !(1 << lane);
+            // `k < N ? a[k] : b[k - N]` is one load, and an `if` of two such stores can become one.
+            let is_in_next =
+                (self.at(site.space, offset)).is_some_and(|it| it.range.start == range.end);
             let outside = Violation {
+                doubt: match (is_in_next, site.event) {
+                    (false, _) => Doubt::None,
+                    (true, Event::Load) => Doubt::Always,
+                    (true, _) => Doubt::IfMerged(site.origin),
+                },
                 array: Some(range.start),
                 ..op.violation(Kind::OutOfBounds, lane, offset.into())
             };

@@ -6,7 +6,7 @@
 use ironstone_translate::cpu::abi::MAX_WORKGROUP_THREADS;
 use ironstone_translate::cpu::probe::MAX_LANES;
 
-use super::violations::{Reporter, Violation};
+use super::violations::{Doubt, Reporter, Violation};
 use super::{MAX_WAVES, ThreadOp, WaveOp, bits_of};
 use crate::check::finding::Kind;
 use crate::check::site::{ARRIVES, WAS_TESTED};
@@ -64,14 +64,14 @@ impl Barriers {
         if let Some(lane) = bits_of(arriving).next()
             && self.arrivals[number].get_or_insert(op.of_lane(lane)).origin != op.site.origin
         {
-            self.report(op, (op.of_lane(lane), wave.passed), reporter);
+            self.report(op, (op.of_lane(lane), wave.passed), Doubt::None, reporter);
         }
         // An early return's test stays part of the mask at each later barrier. Only a new test,
         // made by all converged lanes and failed by some, shows that the others are still there.
         let is_new_test = wave.converged & !tested == 0 && wave.converged & !arriving != 0;
         let tested = if is_new_test { tested } else { 0 };
         if let Some(lane) = bits_of((arriving | tested) & !wave.converged).next() {
-            self.report(op, self.position(op, lane), reporter);
+            self.report(op, self.position(op, lane), Doubt::None, reporter);
         }
         for lane in bits_of(wave.converged & !arriving) {
             self.missed.resize(MAX_WORKGROUP_THREADS as usize, 0);
@@ -94,7 +94,14 @@ impl Barriers {
             let this = self.position(op, lane);
             let first = *self.writers[number].get_or_insert(this);
             if first.1 != this.1 {
-                return self.report(op, if first.1 < this.1 { first } else { this }, reporter);
+                // It may be the same store before an early return and after the barrier.
+                let doubt = Doubt::IfMerged(op.site.origin);
+                return self.report(
+                    op,
+                    if first.1 < this.1 { first } else { this },
+                    doubt,
+                    reporter,
+                );
             }
         }
     }
@@ -109,11 +116,18 @@ impl Barriers {
 
     /// Reports the first barrier that a thread missed. One that all threads missed was not there.
     #[cold]
-    fn report(&self, op: WaveOp, (diverged, barriers_reached): Position, reporter: &mut Reporter) {
+    fn report(
+        &self,
+        op: WaveOp,
+        (diverged, barriers_reached): Position,
+        doubt: Doubt,
+        reporter: &mut Reporter,
+    ) {
         if let Some(&Some(thread_op)) = self.arrivals.get(barriers_reached as usize) {
             reporter.report(Violation {
                 thread_op,
                 other: Some(diverged),
+                doubt,
                 ..op.violation(Kind::DivergentBarrier, 0, 0)
             });
         }

@@ -7,13 +7,16 @@ use ironstone_core::demangle;
 use ironstone_translate::ir::Space;
 
 use super::arrays::Arrays;
-use super::violations::Violation;
-use super::{Dispatch, ThreadOp, global};
+use super::violations::{Doubt, Violation};
+use super::{ThreadOp, global};
+use crate::Dispatch;
 use crate::check::allocation_log;
 use crate::check::arena::{Arena, Block};
-use crate::check::finding::{Access, Allocation, Finding, Kind, Memory, Operation, Related};
+use crate::check::finding::{
+    Access, Allocation, Finding, Kind, Memory, Operation, Related, Severity,
+};
 use crate::check::site::Event;
-use crate::debug_info::{Lines, Location};
+use crate::debug_info::{self, Lines};
 
 /// Further than this from every allocation, an address is attributed to none: a 32-bit index times
 /// the size of a large element.
@@ -31,26 +34,39 @@ pub(super) struct Workgroup<'a> {
 
 impl Workgroup<'_> {
     pub fn describe(&self, violation: &Violation) -> Finding {
-        let lines = Lines::of(self.dispatch.object.bytes());
-        let mut frames = self.frames(lines.as_ref(), violation.thread_op);
+        let object = self.dispatch.object();
+        let lines = Lines::of(object.bytes());
+        let frames_of = |origin: u32| debug_info::frames(object, lines.as_ref(), origin.into());
+        let mut frames = frames_of(violation.thread_op.origin);
         let mut finding = Finding::new(violation.kind, frames.remove(0));
         finding.inlined_at = frames;
-        finding.kernel = Some(demangle(self.dispatch.kernel));
+        finding.kernel = Some(demangle(&self.dispatch.code.kernel().name));
         finding.block = Some(self.group);
-        finding.thread = Some(self.thread(violation.thread_op));
-        let relate = |thread_op: ThreadOp, operation| Related {
-            operation,
-            thread: self.thread(thread_op),
-            location: self.frames(lines.as_ref(), thread_op).remove(0),
+        finding.thread = Some(
+            self.dispatch
+                .thread_id(self.group, violation.thread_op.thread),
+        );
+        finding.register = violation.register.map(|register| register.to_string());
+        let is_doubted = match violation.doubt {
+            Doubt::None => false,
+            // Merging instructions leaves them no column of their own.
+            Doubt::IfMerged(origin) => frames_of(origin).iter().any(|it| it.column.is_none()),
+            Doubt::Always => true,
         };
-        let other = violation
-            .other
-            .map(|thread_op| relate(thread_op, operation(thread_op)));
-        let user = violation
-            .used_by
-            .map(|thread_op| relate(thread_op, Operation::Use));
+        if is_doubted {
+            finding.severity = Severity::Warning;
+        }
+        let relate = |thread_op: ThreadOp, operation, block| Related {
+            operation,
+            block,
+            thread: self.dispatch.thread_id(block, thread_op.thread),
+            location: frames_of(thread_op.origin).remove(0),
+        };
+        let other_group = violation.other_group.unwrap_or(self.group);
+        let other = (violation.other).map(|it| relate(it, operation(it), other_group));
+        let user = (violation.used_by).map(|it| relate(it, Operation::Use, self.group));
         finding.related.extend(other.into_iter().chain(user));
-        if violation.kind != Kind::DivergentBarrier {
+        if violation.kind != Kind::DivergentBarrier && violation.register.is_none() {
             let local = |memory, size: u32| {
                 let offset = violation.address as i32 as u64;
                 let within = (violation.kind != Kind::OutOfBounds).then_some(offset as u32);
@@ -73,7 +89,7 @@ impl Workgroup<'_> {
                     self.near(violation.address),
                 ),
             };
-            finding.allocation = allocation;
+            finding.allocation = allocation.filter(|_| violation.kind != Kind::DroppedBufferAccess);
             finding.access = Some(Access {
                 operation: operation(violation.thread_op),
                 memory,
@@ -84,47 +100,9 @@ impl Workgroup<'_> {
         finding
     }
 
-    /// At least one place, starting with the innermost that is in the user's own source.
-    fn frames(&self, lines: Option<&Lines>, thread_op: ThreadOp) -> Vec<Location> {
-        let instruction = thread_op.origin.into();
-        let mut frames = lines.map_or(Vec::new(), |lines| lines.frames(instruction));
-        let has_user_line = |frame: &Location| frame.is_user_code() && frame.line.is_some();
-        frames.drain(..frames.iter().position(has_user_line).unwrap_or(0));
-        if frames.is_empty() {
-            frames.push(Location {
-                instruction,
-                ..Location::default()
-            });
-        }
-        // Line tables name only the functions that hold inlined calls.
-        if let Some(outermost) = frames.last_mut() {
-            let symbol = self.dispatch.object.function_at(instruction);
-            outermost.function = demangle(symbol.map_or(self.dispatch.kernel, |it| &it.name));
-        }
-        frames
-    }
-
-    fn thread(&self, thread_op: ThreadOp) -> [u32; 3] {
-        let Dispatch {
-            grid,
-            workgroup_size,
-            ..
-        } = self.dispatch;
-        let mut rest = u32::from(thread_op.thread);
-        [0, 1, 2].map(|axis| {
-            let left = grid[axis].saturating_sub(self.group[axis] * workgroup_size[axis]);
-            let size = left.min(workgroup_size[axis]).max(1);
-            let id = rest % size;
-            rest /= size;
-            id
-        })
-    }
-
     /// The variable or the allocation that a global address was most likely meant for.
     fn near(&self, address: u64) -> Option<Allocation> {
-        let Dispatch {
-            object, image_base, ..
-        } = self.dispatch;
+        let (object, image_base) = (self.dispatch.object(), self.dispatch.image_base());
         if let Some(variable) = global::overrun_variable(object, address.wrapping_sub(image_base)) {
             let start = image_base + variable.address;
             return Some(Allocation {
@@ -157,10 +135,7 @@ impl Workgroup<'_> {
 
     /// The allocations that the kernel's pointer arguments lead to, with their indices and names.
     fn arguments(&self, arena: &Arena) -> Vec<(Block, usize, Option<String>)> {
-        let Ok(kernel) = self.dispatch.object.kernel(self.dispatch.kernel) else {
-            return Vec::new();
-        };
-        let arguments = kernel.arguments.iter().enumerate();
+        let arguments = self.dispatch.code.kernel().arguments.iter().enumerate();
         let pointers = arguments.filter(|(_, it)| it.kind == ArgumentKind::GlobalBuffer);
         let blocks = pointers.filter_map(|(index, argument)| {
             let block = arena.block_near(self.dispatch.argument(argument))?;
@@ -176,6 +151,6 @@ fn operation(thread_op: ThreadOp) -> Operation {
         Event::Store => Operation::Write,
         Event::Atomic => Operation::Atomic,
         Event::Barrier => Operation::Barrier,
-        Event::ExecMarker | Event::Start | Event::Use => Operation::Use,
+        Event::ExecMarker | Event::Start | Event::Use | Event::Dropped => Operation::Use,
     }
 }

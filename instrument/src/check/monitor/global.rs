@@ -3,13 +3,13 @@
 use ironstone_code_object::{CodeObject, Symbol, SymbolKind};
 use ironstone_translate::cpu::probe::{MAX_LANES, Probe};
 
+use super::WaveOp;
 use super::violations::Reporter;
-use super::{Dispatch, WaveOp};
+use crate::Dispatch;
 use crate::check::arena::{Arena, Block};
 use crate::check::finding::Kind;
 use crate::check::site::Event;
-
-const PAGE: u64 = 4096;
+use crate::memory::PAGE;
 
 pub(super) struct Global<'a> {
     dispatch: Dispatch<'a>,
@@ -90,8 +90,8 @@ impl<'a> Global<'a> {
     }
 
     fn check_variables(&self, op: WaveOp, lane: usize, address: u64, reporter: &mut Reporter) {
-        let offset = address.wrapping_sub(self.dispatch.image_base);
-        if overrun_variable(self.dispatch.object, offset).is_some() {
+        let offset = address.wrapping_sub(self.dispatch.image_base());
+        if overrun_variable(self.dispatch.object(), offset).is_some() {
             reporter.report(op.violation(Kind::OutOfBounds, lane, address));
         }
     }
@@ -142,10 +142,13 @@ fn store(op: WaveOp, lane: usize, arena: Option<&Arena>, probe: &Probe, reporter
     let taints = probe.rows[..op.site.words()].iter().map(|row| row[lane]);
     for (taint, word) in taints.clone().zip(0..) {
         if taint != 0 {
-            if reporter.is_uninitialised_read(taint) && taints.clone().any(|other| other == 0) {
-                continue;
+            match reporter.is_uninitialised_read(taint) {
+                true if taints.clone().any(|other| other == 0) => continue,
+                true if op.site.ignores_value => {
+                    reporter.note_doubtful_use(taint, op.of_lane(lane))
+                }
+                _ => reporter.note_use(taint, op.of_lane(lane)),
             }
-            reporter.note_use(taint, op.of_lane(lane));
         }
         if let Some(arena) = arena {
             arena.mark_initialised(probe.wide[lane] + 4 * word);

@@ -1,20 +1,21 @@
 //! Invalid accesses and barriers. Each is reported at once, or when the value that it taints is used.
 
 use ironstone_translate::ir::Space;
+use ironstone_translate::lift::Register;
 use rustc_hash::FxHashSet;
 
 use super::arrays::Arrays;
 use super::describe::Workgroup;
-use super::{Dispatch, ThreadOp, WaveOp};
-use crate::check::finding::Kind;
-use crate::check::journal;
+use super::{ThreadOp, WaveOp};
+use crate::Dispatch;
 use crate::check::site::Event;
+use crate::check::{Kind, Settings, reporting};
 
 /// Past this many in one workgroup, further invalid reads are not tainted.
 const MAX_TAINTS: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
-pub(super) struct Violation {
+pub(in crate::check) struct Violation {
     pub kind: Kind,
     pub thread_op: ThreadOp,
     pub space: Space,
@@ -24,11 +25,25 @@ pub(super) struct Violation {
     pub array: Option<u32>,
     /// The other side of a race or of a barrier.
     pub other: Option<ThreadOp>,
+    /// Its workgroup, if that may be another.
+    pub other_group: Option<[u32; 3]>,
     pub used_by: Option<ThreadOp>,
+    /// The register that was used before its wait.
+    pub register: Option<Register>,
+    pub doubt: Doubt,
+}
+
+/// Whether correct code can compile to the same instructions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::check) enum Doubt {
+    None,
+    /// Only if the instruction at this address is several of the source's in one.
+    IfMerged(u32),
+    Always,
 }
 
 impl WaveOp {
-    pub(super) fn violation(self, kind: Kind, lane: usize, address: u64) -> Violation {
+    pub fn violation(self, kind: Kind, lane: usize, address: u64) -> Violation {
         Violation {
             kind,
             thread_op: self.of_lane(lane),
@@ -37,23 +52,31 @@ impl WaveOp {
             bytes: self.site.bytes,
             array: None,
             other: None,
+            other_group: None,
             used_by: None,
+            register: None,
+            doubt: Doubt::None,
         }
     }
 }
 
-pub(super) struct Reporter<'a> {
+pub(in crate::check) struct Reporter<'a> {
+    settings: &'a Settings,
     workgroup: Workgroup<'a>,
     /// The source of each taint, which is an index here plus one.
     sources: Vec<Violation>,
     /// Used reads of uninitialised shared memory. If another wave's write follows, they were races.
     pending: Vec<u32>,
-    reported: FxHashSet<(Kind, u32)>,
+    /// With whether it was in doubt.
+    reported: FxHashSet<(Kind, u32, bool)>,
+    pub reported_thread: Option<u16>,
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(dispatch: Dispatch<'a>, arrays: &'a Arrays) -> Self {
+    pub(super) fn new(settings: &'a Settings, dispatch: Dispatch<'a>, arrays: &'a Arrays) -> Self {
         Reporter {
+            settings,
+            reported_thread: None,
             workgroup: Workgroup {
                 dispatch,
                 arrays,
@@ -80,17 +103,28 @@ impl<'a> Reporter<'a> {
         self.sources.clear();
     }
 
+    /// Whether it adds nothing to an earlier report.
     fn is_reported(&self, violation: &Violation) -> bool {
-        let has = |kind| self.reported.contains(&(kind, violation.thread_op.origin));
+        let (origin, is_doubted) = (violation.thread_op.origin, violation.doubt != Doubt::None);
+        let has = |kind| {
+            [false, is_doubted]
+                .iter()
+                .any(|&it| self.reported.contains(&(kind, origin, it)))
+        };
         has(violation.kind) || (violation.kind == Kind::UninitialisedRead && has(Kind::Race))
     }
 
     #[cold]
     pub fn report(&mut self, violation: Violation) {
-        if !self.is_reported(&violation) {
-            self.reported
-                .insert((violation.kind, violation.thread_op.origin));
-            journal::report(self.workgroup.describe(&violation));
+        if self.is_reported(&violation) {
+            return;
+        }
+        let (origin, is_doubted) = (violation.thread_op.origin, violation.doubt != Doubt::None);
+        self.reported.insert((violation.kind, origin, is_doubted));
+        if self.settings.wants(violation.kind)
+            && reporting::report(self.workgroup.describe(&violation), self.settings)
+        {
+            self.reported_thread = Some(violation.used_by.unwrap_or(violation.thread_op).thread);
         }
     }
 
@@ -134,6 +168,18 @@ impl<'a> Reporter<'a> {
             self.pending.push(taint);
         } else {
             self.report(violation);
+        }
+    }
+
+    /// A store that correct code makes too has written out the uninitialised value of `taint`.
+    #[cold]
+    pub fn note_doubtful_use(&mut self, taint: u32, by: ThreadOp) {
+        if let Some(&mut violation) = self.get(taint).filter(|it| it.used_by.is_none()) {
+            self.report(Violation {
+                used_by: Some(by),
+                doubt: Doubt::Always,
+                ..violation
+            });
         }
     }
 

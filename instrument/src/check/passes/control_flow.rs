@@ -6,15 +6,16 @@ use super::polling::polls;
 use ironstone_translate::Context;
 use ironstone_translate::analysis::{Cfg, Uniformity};
 use ironstone_translate::ir::{Block, Function, Input, Op, Space, Terminator, Type, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How deep the expression of a condition is followed.
 const MAX_DEPTH: u32 = 8;
 
 pub(super) struct ControlFlow {
     used_words: FxHashMap<Value, u16>,
-    /// The last shared atomic on each address.
+    /// The last atomic on each address.
     atomics: FxHashMap<Value, Value>,
+    used_atomics: FxHashSet<Value>,
     polls: Vec<bool>,
     repeats_barrier: Vec<bool>,
     branch_is_use: Vec<bool>,
@@ -29,6 +30,7 @@ impl ControlFlow {
         let mut this = ControlFlow {
             used_words: FxHashMap::default(),
             atomics: FxHashMap::default(),
+            used_atomics: FxHashSet::default(),
             polls: vec![false; count],
             repeats_barrier: vec![false; count],
             branch_is_use: vec![false; count],
@@ -38,9 +40,11 @@ impl ControlFlow {
             let inst = &function[value];
             match inst.op {
                 Op::Word(word) => *this.used_words.entry(inst.args[0]).or_default() |= 1 << word,
-                Op::Atomic(Space::Shared, _) => _ = this.atomics.insert(inst.args[1], value),
+                Op::Atomic(..) => _ = this.atomics.insert(inst.args[1], value),
                 _ => {}
             }
+            let is_atomic = |arg: &&Value| matches!(function[**arg].op, Op::Atomic(..));
+            this.used_atomics.extend(inst.args.iter().filter(is_atomic));
         }
         let barriers = blocks_with(function, |op| op == Op::Barrier);
         for repeated in cx.loops().all() {
@@ -90,6 +94,10 @@ impl ControlFlow {
 
     pub fn used_words(&self, load: Value) -> u16 {
         self.used_words.get(&load).copied().unwrap_or(1)
+    }
+
+    pub fn is_result_used(&self, atomic: Value) -> bool {
+        self.used_atomics.contains(&atomic)
     }
 
     pub fn precedes_atomic(&self, load: Value, address: Value) -> bool {

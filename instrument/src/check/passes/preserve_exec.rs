@@ -18,7 +18,7 @@ pub(super) fn run(function: &mut Function) {
             if inst.op == Op::Exec {
                 exec = Some(inst.args[0]);
             } else if is_scalar && let Some(exec) = exec {
-                let op = Op::Probe(Site::new(origin, Event::ExecMarker).encode());
+                let op = Op::Probe(Site::new(origin, Event::ExecMarker).into());
                 let exec_marker = function.create(op, Type::Void, &[exec], origin);
                 function[block].body.push(exec_marker);
             }

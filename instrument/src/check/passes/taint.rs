@@ -5,7 +5,7 @@ use ironstone_translate::ir::{Block, Function, Op, Type, Value, Width};
 use rustc_hash::FxHashMap;
 
 use super::control_flow::ControlFlow;
-use super::editor::Editor;
+use crate::editor::Editor;
 
 /// How far back the bits that a value can have are traced.
 const MAX_DEPTH: u32 = 6;

@@ -3,27 +3,17 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use addr2line::gimli::{
-    self, AttributeValue, DwAt, EntriesTreeNode, Operation, UnitOffset, UnitRef,
+use gimli::{
+    AttributeValue, DwAt, EntriesTreeNode, Expression, Operation, UnitOffset, UnitRef,
+    UnitSectionOffset,
 };
 use ironstone_code_object::{CodeObject, Kernel};
+use ironstone_translate::ir::Space;
 
 use crate::debug_info::{Reader, dwarf};
 
 /// How many typedefs, qualifiers and scopes may nest.
 const MAX_DEPTH: u32 = 64;
-/// How a location ends that is in AMDGPU's shared address space.
-const IN_SHARED_MEMORY: [u8; 3] = [
-    gimli::DW_OP_lit2.0,
-    gimli::DW_OP_swap.0,
-    gimli::DW_OP_xderef.0,
-];
-/// And one in its private address space.
-const IN_PRIVATE_MEMORY: [u8; 3] = [
-    gimli::DW_OP_lit1.0,
-    gimli::DW_OP_swap.0,
-    gimli::DW_OP_xderef.0,
-];
 /// The compiler aligns each shared variable to its size, up to this.
 const WIDEST_ACCESS: u64 = 16;
 
@@ -40,11 +30,34 @@ pub(crate) struct Variables {
     pub shared: Vec<Array>,
     /// Those of the kernel's own frame.
     pub private: Vec<Array>,
+    /// The offset of each shared variable, by the entry that has its location.
+    pub shared_offsets: Vec<(UnitSectionOffset, u32)>,
+}
+
+/// The address space that a location ends by naming, if that is not global memory.
+pub(crate) fn space_of(location: Expression<Reader>) -> Option<Space> {
+    let &[.., space, swap, xderef] = location.0.slice() else {
+        return None;
+    };
+    let names_space = [swap, xderef] == [gimli::DW_OP_swap.0, gimli::DW_OP_xderef.0];
+    space_numbered(space.checked_sub(gimli::DW_OP_lit0.0)?.into()).filter(|_| names_space)
+}
+
+/// Each has two numbers, since LLVM has renumbered them.
+pub(crate) fn space_numbered(number: u64) -> Option<Space> {
+    match number {
+        2 | 3 => Some(Space::Shared),
+        1 | 5 => Some(Space::Private),
+        _ => None,
+    }
 }
 
 #[derive(Clone)]
 struct Variable {
+    entry: UnitSectionOffset,
     name: Option<String>,
+    /// Sorts as its symbol does, if it is shared.
+    symbol: String,
     size: u64,
     alignment: u64,
     is_array: bool,
@@ -78,33 +91,38 @@ impl Variables {
             name: None,
         });
         // In a kernel with no parameters, locals that were optimised away follow the static ones.
-        let mut laid_out = lay_out(shared.clone(), size.into());
-        while laid_out.is_none() && shared.pop_if(|it| it.place == Place::Unstated).is_some() {
-            laid_out = lay_out(shared.clone(), size.into());
+        let mut placed = lay_out(shared.clone(), size.into());
+        while placed.is_none() && shared.pop_if(|it| it.place == Place::Unstated).is_some() {
+            placed = lay_out(shared.clone(), size.into());
         }
+        let offsets = placed.iter().flatten();
+        let shared_offsets = offsets
+            .map(|(it, start)| (it.entry, *start as u32))
+            .collect();
+        let arrays = |placed: Vec<(Variable, u64)>| {
+            let arrays = placed.into_iter();
+            arrays.filter_map(|(it, start)| it.at(start)).collect()
+        };
         Variables {
-            shared: laid_out.unwrap_or_else(|| whole.into_iter().collect()),
+            shared: placed.map_or_else(|| whole.into_iter().collect(), arrays),
             private: join_overlapping(private),
+            shared_offsets,
         }
     }
 }
 
 /// Shared variables have no addresses in the debug information, so this places them as LLVM does:
-/// with the least padding, the most aligned and then the largest first. It must come to `total`.
-fn lay_out(mut variables: Vec<Variable>, total: u64) -> Option<Vec<Array>> {
+/// with the least padding, the most aligned and then the largest first, and equals by their symbols.
+/// It must come to `total`.
+fn lay_out(mut variables: Vec<Variable>, total: u64) -> Option<Vec<(Variable, u64)>> {
     let alignment = |it: &Variable| {
         it.size
             .min(WIDEST_ACCESS)
             .next_power_of_two()
             .max(it.alignment)
     };
-    let (mut arrays, mut end) = (Vec::new(), 0u64);
-    // The order of equals decides no bounds, only which name is whose.
-    let sizes: Vec<_> = variables.iter().map(|it| it.size).collect();
-    for variable in &mut variables {
-        let equals = sizes.iter().filter(|&&size| size == variable.size).count();
-        variable.name.take_if(|_| equals > 1);
-    }
+    let (mut placed, mut end) = (Vec::new(), 0u64);
+    variables.sort_by(|a, b| a.symbol.cmp(&b.symbol));
     while let Some(next) = (0..variables.len()).min_by_key(|&index| {
         let (size, alignment) = (variables[index].size, alignment(&variables[index]));
         (end.next_multiple_of(alignment), Reverse((alignment, size)))
@@ -114,10 +132,10 @@ fn lay_out(mut variables: Vec<Variable>, total: u64) -> Option<Vec<Array>> {
         end = start
             .checked_add(variable.size)
             .filter(|&end| end <= total)?;
-        arrays.extend(variable.at(start));
+        placed.push((variable, start));
     }
     // Dynamic shared memory follows, and may be aligned.
-    (total <= end.next_multiple_of(WIDEST_ACCESS)).then_some(arrays)
+    (total <= end.next_multiple_of(WIDEST_ACCESS)).then_some(placed)
 }
 
 /// Variables whose lives do not overlap may share memory.
@@ -146,9 +164,9 @@ fn declared_in(object: &CodeObject, entry: u64) -> Option<Vec<Variable>> {
     while let Some(header) = headers.next().ok()? {
         let unit = dwarf.unit(header).ok()?;
         let (unit, mut entries) = (unit.unit_ref(&dwarf), unit.entries());
-        while let Some((_, function)) = entries.next_dfs().ok()? {
+        while let Some(function) = entries.next_dfs().ok()? {
             if function.tag() == gimli::DW_TAG_subprogram
-                && let Some(start) = function.attr_value(gimli::DW_AT_low_pc).ok()?
+                && let Some(start) = function.attr_value(gimli::DW_AT_low_pc)
                 && unit.attr_address(start).ok()? == Some(entry)
             {
                 let mut variables = Vec::new();
@@ -161,7 +179,7 @@ fn declared_in(object: &CodeObject, entry: u64) -> Option<Vec<Variable>> {
     None
 }
 
-type Unit<'a, 'b> = UnitRef<'a, Reader<'b>>;
+pub(crate) type Unit<'a, 'b> = UnitRef<'a, Reader<'b>>;
 
 fn collect<'a>(
     unit: Unit<'_, 'a>,
@@ -169,12 +187,12 @@ fn collect<'a>(
     depth: u32,
     variables: &mut Vec<Variable>,
 ) -> Option<()> {
-    let mut children = scope.children();
+    let (function, mut children) = (scope.entry().offset(), scope.children());
     let mut may_be_static = depth == MAX_DEPTH;
     while let Some(child) = children.next().ok()? {
         may_be_static &= child.entry().tag() == gimli::DW_TAG_variable;
         let is_placed = |it: &Variable| may_be_static || it.place != Place::Unstated;
-        let found = variable(unit, child.entry().offset());
+        let found = variable(unit, function, child.entry().offset());
         variables.extend(found.filter(|it| it.size > 0 && is_placed(it)));
         collect(unit, child, depth.checked_sub(1)?, variables)?;
     }
@@ -182,16 +200,34 @@ fn collect<'a>(
 }
 
 /// An attribute of an entry, or of the entry that it is an inlined copy of.
-fn attribute<'a>(
+pub(crate) fn attribute<'a>(
     unit: Unit<'_, 'a>,
     at: UnitOffset,
     name: DwAt,
 ) -> Option<AttributeValue<Reader<'a>>> {
-    let own = |at, name| unit.entry(at).ok()?.attr_value(name).ok()?;
+    let own = |at, name| unit.entry(at).ok()?.attr_value(name);
     own(at, name).or_else(|| match own(at, gimli::DW_AT_abstract_origin)? {
         AttributeValue::UnitRef(original) => own(original, name),
         _ => None,
     })
+}
+
+fn text(unit: Unit, at: UnitOffset, name: DwAt) -> Option<String> {
+    let text = unit.attr_string(attribute(unit, at, name)?).ok()?;
+    Some(text.to_string_lossy().into_owned())
+}
+
+/// The part of a static variable's symbol that orders it among those of a kernel.
+fn symbol(unit: Unit, function: UnitOffset, name: &str) -> String {
+    let language = attribute(unit, unit.header.root_offset(), gimli::DW_AT_language);
+    let is_mangled = language.is_some_and(|it| {
+        matches!(it, AttributeValue::Language(it) if it != gimli::DW_LANG_OpenCL && it != gimli::DW_LANG_C99)
+    });
+    let scope = text(unit, function, gimli::DW_AT_linkage_name).unwrap_or_default();
+    match is_mangled {
+        true => format!("{scope}E{}{name}", name.len()),
+        false => name.to_owned(),
+    }
 }
 
 fn place_of(unit: Unit, at: UnitOffset) -> Option<Place> {
@@ -202,9 +238,9 @@ fn place_of(unit: Unit, at: UnitOffset) -> Option<Place> {
     let location = location.exprloc_value()?;
     let mut operations = location.operations(unit.encoding());
     match (operations.next().ok()?, operations.next().ok()?) {
-        _ if location.0.ends_with(&IN_SHARED_MEMORY) => Some(Place::Shared),
+        _ if space_of(location) == Some(Space::Shared) => Some(Place::Shared),
         (Some(Operation::FrameOffset { offset }), next)
-            if next.is_none() || location.0.ends_with(&IN_PRIVATE_MEMORY) =>
+            if next.is_none() || space_of(location) == Some(Space::Private) =>
         {
             Some(Place::Frame(offset.try_into().ok()?))
         }
@@ -212,11 +248,13 @@ fn place_of(unit: Unit, at: UnitOffset) -> Option<Place> {
     }
 }
 
-fn variable(unit: Unit, mut at: UnitOffset) -> Option<Variable> {
+fn variable(unit: Unit, function: UnitOffset, mut at: UnitOffset) -> Option<Variable> {
     let place = place_of(unit, at)?;
-    let name = attribute(unit, at, gimli::DW_AT_name).and_then(|it| unit.attr_string(it).ok());
+    let name = text(unit, at, gimli::DW_AT_name);
     let mut variable = Variable {
-        name: name.map(|name| name.to_string_lossy().into_owned()),
+        entry: at.to_unit_section_offset(&unit),
+        symbol: symbol(unit, function, name.as_deref().unwrap_or_default()),
+        name,
         size: 1,
         alignment: 1,
         is_array: false,

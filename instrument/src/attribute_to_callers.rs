@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::debug_info::Lines;
 
-pub(super) fn run(function: &mut Function, object: &CodeObject) {
+pub(crate) fn run(function: &mut Function, object: &CodeObject) {
     let Some(lines) = Lines::of(object.bytes()) else {
         return;
     };

@@ -1,68 +1,54 @@
 //! `ironstone run --check` on the programs in `programs/check`.
 
+use std::ffi::OsStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use ironstone_xtask::dist::Dist;
-use ironstone_xtask::process::run;
-use ironstone_xtask::toolchain::Toolchain;
+use ironstone_instrument::check::MARK_WAVE_BARRIERS;
 use serde_json::{Value, json};
+
+use crate::program::{self, finish, ironstone};
 
 const MARK: &str = "// finds: ";
 /// Ends the mark of a bug that shows only in optimised code.
 const IF_OPTIMISED: &str = " if optimised";
 
 fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("programs/check")
-        .join(name)
+    program::source(&format!("check/{name}"))
 }
 
-fn output(name: &str, variant: &[&str]) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("check-{name}{}", variant.concat()))
-}
-
-fn hip(name: &str, isa: &str, flags: &[&str]) -> PathBuf {
-    let program = output(name, &[&[isa], flags].concat());
-    let mut clang = (Toolchain::locate().unwrap()).hip_compiler(&source(name), isa, &program);
-    run(clang.args(flags)).unwrap();
-    program
+pub fn hip(name: &str, isa: &str, flags: &[&str]) -> PathBuf {
+    program::hip(&format!("check/{name}"), isa, flags)
 }
 
 fn checker() -> Command {
-    let mut command = Dist::for_tests().unwrap().ironstone();
-    command
-        .env_remove("IRONSTONE_DEVICE")
-        .args(["run", "--check"]);
-    command
+    ironstone(&["run", "--check"])
 }
 
-struct Outcome {
-    status: Option<i32>,
-    text: String,
-    summary: Value,
+pub struct Outcome {
+    pub status: Option<i32>,
+    pub text: String,
+    pub summary: Value,
 }
 
 impl Outcome {
-    fn of(program: &[&Path]) -> Outcome {
-        let output = checker()
-            .args(["--json", "--"])
-            .args(program)
-            .output()
-            .unwrap();
-        let text = String::from_utf8_lossy(&output.stderr).into_owned();
-        // The harness shows this if the test fails.
-        println!("{text}");
+    fn of(program: &[impl AsRef<OsStr>]) -> Outcome {
+        Outcome::with(&["--check"], program)
+    }
+
+    pub fn with(options: &[&str], program: &[impl AsRef<OsStr>]) -> Outcome {
+        let mut command = ironstone(&["run", "--json"]);
+        let ([json, text], status) = finish(command.args(options).arg("--").args(program));
         Outcome {
-            status: output.status.code(),
+            status,
             text,
-            summary: serde_json::from_slice(&output.stdout).unwrap(),
+            summary: serde_json::from_str(&json).unwrap(),
         }
     }
 
-    fn findings(&self) -> &[Value] {
+    pub fn findings(&self) -> &[Value] {
         self.summary["findings"].as_array().unwrap()
     }
 
@@ -71,7 +57,7 @@ impl Outcome {
         self.findings().iter().find(is_in).unwrap()
     }
 
-    /// Requires one finding for each marked line of `sources`, and no other.
+    /// Requires a finding at each marked line of `sources`, and no other.
     fn assert_finds_the_marks(&self, sources: &[&str], is_optimised: bool) {
         let extension = |path: &str| path.rsplit('.').next().unwrap().to_owned();
         let mut expected = Vec::new();
@@ -94,12 +80,13 @@ impl Outcome {
         };
         let mut found: Vec<_> = self.findings().iter().map(describe).collect();
         found.sort();
+        found.dedup();
         expected.sort();
         assert_eq!(found, expected);
         assert_eq!(self.status, Some(1));
     }
 
-    fn assert_is_clean(&self) {
+    pub fn assert_is_clean(&self) {
         assert_eq!((self.findings(), self.status), (&[][..], Some(0)));
         assert!(self.summary["kernels_checked"].as_u64() > Some(0));
     }
@@ -170,6 +157,63 @@ fn workgroups_that_wait_for_each_other_are_checked_apart() {
 }
 
 #[test]
+fn missing_waits_are_found_at_their_lines() {
+    let program = hip("waits.hip", "gfx1030", &["-g"]);
+    let outcome = Outcome::of(&[&program]);
+    outcome.assert_finds_the_marks(&["waits.hip"], true);
+    assert_eq!(outcome.in_kernel("wait_on_one_path")["block"], json!([1, 0, 0]));
+}
+
+#[test]
+fn inspect_finds_missing_waits_on_any_path() {
+    let inspect = |name| {
+        let program = hip(name, "gfx1030", &["-g"]);
+        finish(ironstone(&["inspect", "--check"]).arg(program))
+    };
+    let ([text, _], status) = inspect("waits.hip");
+    assert_eq!(status, Some(1));
+    let source = fs::read_to_string(source("waits.hip")).unwrap();
+    for (number, line) in (1..).zip(source.lines()) {
+        // The read of shared memory is sound alone: it is the barrier that comes too soon.
+        let number = number - usize::from(line.contains("tile[127"));
+        let place = format!("waits.hip:{number}) can come before");
+        assert!(!line.contains(MARK) || text.contains(&place), "{line}");
+    }
+    assert_eq!(inspect("sound.hip").1, Some(0));
+}
+
+#[test]
+fn races_in_global_memory_are_found_at_their_lines() {
+    let outcome = Outcome::of(&[hip("global_races.hip", "gfx1030", &["-g"])]);
+    outcome.assert_finds_the_marks(&["global_races.hip"], true);
+    let finding = outcome.in_kernel("block_index_forgotten");
+    assert_ne!(finding["block"], finding["related"][0]["block"]);
+}
+
+#[test]
+fn the_kinds_that_correct_code_has_too_are_found_on_request() {
+    for (name, kind) in [
+        ("lockstep.hip", "missing-wave-barrier"),
+        ("dropped.hip", "dropped-buffer-access"),
+    ] {
+        let program = [hip(name, "gfx1030", &["-g", MARK_WAVE_BARRIERS])];
+        let outcome = Outcome::with(&[&format!("--check=default,{kind}")], &program);
+        outcome.assert_finds_the_marks(&[name], true);
+        Outcome::of(&program).assert_is_clean();
+    }
+}
+
+#[test]
+fn correct_code_that_looks_like_a_bug_fails_no_run() {
+    for level in ["-O0", "-O3"] {
+        let outcome = Outcome::of(&[hip("doubtful.hip", "gfx1030", &["-g", level])]);
+        assert_eq!(outcome.status, Some(0));
+        assert!(outcome.text.contains("warning: possible"));
+        assert!((outcome.findings().iter()).all(|it| it["severity"] == "warning"));
+    }
+}
+
+#[test]
 #[ignore = "long: it builds and checks each program twice more, once unoptimised"]
 fn other_builds_give_the_same_reports() {
     for (isa, level) in [("gfx1030", "-O0"), ("gfx1100", "-O3")] {
@@ -182,10 +226,8 @@ fn other_builds_give_the_same_reports() {
 #[test]
 #[ignore = "debian: needs g++ and the ICD loader"]
 fn debian_planted_opencl_bugs_are_found_at_their_lines() {
-    let (host, program) = ("planted_opencl.cpp", output("opencl", &[]));
-    let mut compiler = Command::new("c++");
-    compiler.args(["-g", "-o"]).args([&program, &source(host)]);
-    run(compiler.arg("-l:libOpenCL.so.1")).unwrap();
+    let host = "planted_opencl.cpp";
+    let program = program::opencl("c++", &format!("check/{host}"));
     let outcome = Outcome::of(&[&program, &source("planted.cl")]);
     outcome.assert_finds_the_marks(&["planted.cl", host], true);
 }

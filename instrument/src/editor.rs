@@ -3,9 +3,7 @@
 use ironstone_translate::ir::{Args, Block, Function, Input, IntCond, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
-use crate::check::site::Site;
-
-pub(super) struct Editor<'a> {
+pub(crate) struct Editor<'a> {
     pub function: &'a mut Function,
     pub origin: u32,
     /// An `I32`, available everywhere: the empty taint.
@@ -35,11 +33,19 @@ impl<'a> Editor<'a> {
         std::mem::take(&mut self.function[block].body)
     }
 
+    /// Has `rewrite` put each instruction back, with any others around it.
+    pub fn rewrite(&mut self, block: Block, mut rewrite: impl FnMut(&mut Self, Value)) {
+        for value in self.begin(block) {
+            self.origin = self.function[value].origin;
+            rewrite(self, value);
+        }
+    }
+
     pub fn keep(&mut self, value: Value) {
         self.function[self.block].body.push(value);
     }
 
-    fn append(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+    pub fn append(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
         let value = self.function.create(op, ty, args, self.origin);
         self.keep(value);
         value
@@ -63,16 +69,46 @@ impl<'a> Editor<'a> {
         phi
     }
 
-    pub fn probe(&mut self, site: Site, results: usize, args: &[Value]) -> Value {
+    pub fn probe(&mut self, code: impl Into<u64>, results: usize, args: &[Value]) -> Value {
         let ty = match results {
             0 => Type::Void,
             count => Type::Words(count as u8),
         };
-        self.append(Op::Probe(site.encode()), ty, args)
+        self.append(Op::Probe(code.into()), ty, args)
     }
 
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
         self.emit(Op::Const(bits), ty, &[])
+    }
+
+    /// `left` and `right` are of one type, which the result has.
+    pub fn apply(&mut self, op: Op, left: Value, right: Value) -> Value {
+        self.emit(op, self.function[left].ty, &[left, right])
+    }
+
+    pub fn with_constant(&mut self, op: Op, left: Value, bits: u64) -> Value {
+        let right = self.constant(self.function[left].ty, bits);
+        self.apply(op, left, right)
+    }
+
+    pub fn compare(&mut self, cond: IntCond, left: Value, right: Value) -> Value {
+        self.emit(Op::ICmp(cond), Type::Bool, &[left, right])
+    }
+
+    pub fn all_lanes(&mut self) -> Value {
+        self.constant(Type::Bool, 1)
+    }
+
+    /// The `I64` in two words of a wide value, from `first` on.
+    pub fn word_pair(&mut self, words: Value, first: u8) -> Value {
+        let halves = [first, first + 1].map(|at| self.emit(Op::Word(at), Type::I32, &[words]));
+        self.emit(Op::Pack, Type::I64, &halves)
+    }
+
+    /// The operands of a probe at a wave's start: its live lanes, and the workgroup's three ids.
+    pub fn start_operands(&mut self) -> [Value; 4] {
+        let [x, y, z] = [0, 1, 2].map(Input::WorkgroupId);
+        [Input::LaneLive, x, y, z].map(|input| self.input(input))
     }
 
     pub fn input(&mut self, input: Input) -> Value {

@@ -1,0 +1,71 @@
+//! Finds lanes of one wave that exchange data through memory with no barrier of the wave between them.
+//! Lockstep makes that work, but the compiler is free to reorder the accesses.
+
+use ironstone_translate::cpu::probe::{MAX_LANES, Probe};
+use ironstone_translate::ir::Space;
+use rustc_hash::FxHashMap;
+
+use super::violations::{Reporter, Violation};
+use super::{ThreadOp, WaveOp};
+use crate::check::Kind;
+use crate::check::site::Event;
+use crate::dispatch::MAX_WAVES;
+
+/// A wave's latest accesses to a byte since its last barrier.
+#[derive(Default)]
+struct Byte {
+    write: Option<ThreadOp>,
+    reads: [Option<ThreadOp>; 2],
+}
+
+#[derive(Default)]
+pub(super) struct Lockstep {
+    waves: [FxHashMap<(Space, u64), Byte>; MAX_WAVES],
+}
+
+impl Lockstep {
+    pub fn barrier(&mut self, wave: usize) {
+        self.waves[wave].clear();
+    }
+
+    pub fn access(
+        &mut self,
+        op: WaveOp,
+        offsets: &[u32; MAX_LANES],
+        probe: &mut Probe,
+        reporter: &mut Reporter,
+    ) {
+        let site = op.site;
+        if site.event == Event::Atomic || site.synchronises || site.space == Space::Private {
+            return;
+        }
+        for lane in op.each_lane() {
+            let this = op.of_lane(lane);
+            let is_another = |other: &ThreadOp| other.thread != this.thread;
+            let start = match site.space {
+                Space::Shared => offsets[lane].into(),
+                _ => probe.wide[lane],
+            };
+            let violation = |other| Violation {
+                other: Some(other),
+                ..op.violation(Kind::MissingWaveBarrier, lane, start)
+            };
+            for at in 0..usize::from(site.bytes) {
+                let place = (site.space, start.wrapping_add(at as u64));
+                let byte = self.waves[op.wave].entry(place).or_default();
+                if site.event == Event::Store {
+                    if let Some(read) = byte.reads.into_iter().flatten().find(is_another) {
+                        reporter.report(violation(read));
+                    }
+                    byte.write = Some(this);
+                } else if site.uses_word(at / 4) {
+                    if let Some(write) = byte.write.filter(is_another) {
+                        probe.rows[at / 4][lane] = reporter.taint(violation(write));
+                    }
+                    let second = byte.reads[0].as_ref().is_some_and(is_another);
+                    byte.reads[usize::from(second)] = Some(this);
+                }
+            }
+        }
+    }
+}
