@@ -7,6 +7,12 @@ use super::{Function, Instruction, Module, Operand, derived, replaced, tokens};
 /// What clang 21 and later put before the name of their own such copy.
 const CLANGS_PREFIX: &str = "@__clang_ocl_kern_imp_";
 
+/// A kernel always gets these IDs, so LLVM marks it as needing none. A function so marked gets none.
+const IMPLIED_FOR_KERNELS: [&str; 2] = [
+    r#""amdgpu-no-workitem-id-x""#,
+    r#""amdgpu-no-workgroup-id-x""#,
+];
+
 /// Kernels are the functions with the calling convention `convention`. False if none is called.
 pub(crate) fn redirect(module: &mut Module, convention: &str) -> bool {
     let calls = module.functions.iter().flat_map(Function::instructions);
@@ -31,6 +37,9 @@ pub(crate) fn redirect(module: &mut Module, convention: &str) -> bool {
     };
     for function in &mut module.functions {
         function.apply(function.edits(to_copy));
+    }
+    if !names.is_empty() {
+        (IMPLIED_FOR_KERNELS.iter()).for_each(|attribute| module.remove_attribute(attribute));
     }
     !names.is_empty()
 }

@@ -30,6 +30,12 @@ const HELD_HEADERS: [&str; 4] = [
 /// HIP's headers that it does not hold, and that use its [`STANDARD_NAMES`].
 const FURTHER_HEADERS: [&str; 2] = ["hip_bf16.h", "hip_fp8.h"];
 
+/// What they use and, under hipRTC, do not include.
+const LIMITS: &str = "#if __has_include(<limits.h>)\n#include <limits.h>\n#endif\n";
+
+/// HIP's headers that declare only the host's functions, which hipRTC source cannot call.
+const HOST_HEADERS: [&str; 2] = ["hip_runtime_api.h", "hip_ext.h"];
+
 /// What HIP source is compiled with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Headers {
@@ -149,11 +155,11 @@ impl Pipeline<'_> {
             }
         }
         for name in FURTHER_HEADERS {
-            let directive = format!("include_next <hip/{name}>");
-            add(
-                &format!("hip/{name}"),
-                &with_private_names(&directive, renamed),
-            )?;
+            let text = with_private_names(&format!("include_next <hip/{name}>"), renamed);
+            add(&format!("hip/{name}"), &[LIMITS.as_bytes(), &text].concat())?;
+        }
+        for name in HOST_HEADERS {
+            add(&format!("hip/{name}"), b"")?;
         }
         options.extend(words(&["-D__HIPCC_RTC__", "-nogpuinc"]));
         // The standard library's templates, such as `std::declval`, do not say `__device__`.

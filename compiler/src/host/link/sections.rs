@@ -4,6 +4,9 @@ use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind,
 
 use super::{ENTRY_BYTES, Linker, Result, WORD, bytes_of, pair};
 
+/// Its name, its type and its relocated bytes.
+type UnloadedSection = (Vec<u8>, u32, Vec<u8>);
+
 pub(super) const HEADER_BYTES: u16 = 64;
 /// The section that holds the names of sections and symbols alike.
 pub(super) const NAMES: u16 = 1;
@@ -95,8 +98,7 @@ impl Linker<'_> {
         })
     }
 
-    /// Each one's name, type and relocated bytes.
-    fn debug_sections(&self) -> Result<Vec<(Vec<u8>, u32, Vec<u8>)>> {
+    fn debug_sections(&self) -> Result<Vec<UnloadedSection>> {
         let mut sections = Vec::new();
         for section in self.file.sections() {
             let (name, mut bytes) = (section.name_bytes()?, Vec::new());
