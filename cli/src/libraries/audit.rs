@@ -3,7 +3,8 @@
 //!
 //! A program's `DT_RPATH` beats `LD_LIBRARY_PATH`, and `dlopen` of an absolute path beats
 //! `LD_PRELOAD`. The dynamic loader asks an audit module before either. The module has a C library
-//! of its own, so nothing here changes the program's `errno` or heap.
+//! of its own, so nothing here changes the program's `errno` or heap. It must not use the runtime's
+//! crates, whose constructors would run in it too.
 
 #![no_main]
 
@@ -24,18 +25,24 @@ use std::sync::OnceLock;
 
 use audit::symbols::LinkMap;
 use audit::{driver, hooks, rocm, search};
-use ironstone_instrument::debug;
 
 /// The name is the one that was asked for, and not a step of the search.
 const LA_SER_ORIG: c_uint = 0x01;
 /// The name is in one of the system's folders, which are searched last.
 const LA_SER_DEFAULT: c_uint = 0x40;
 
+/// As in the debugger's `VARIABLE` and `extension.py`.
+const DEBUGGED_VARIABLE: &str = "IRONSTONE_DEBUGGED";
+/// Where gdb puts the symbols of code that is not loaded yet. It must be mapped from the start, as
+/// gdb writes its breakpoints there.
+const PLACEHOLDERS: u64 = 0x3003 << 32;
+const PLACEHOLDERS_SIZE: u64 = 1 << 32;
+
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_loader_version: c_uint) -> c_uint {
-    if std::env::var_os(debug::VARIABLE).is_some() {
+    if std::env::var_os(DEBUGGED_VARIABLE).is_some() {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
-        let (start, size) = (debug::PLACEHOLDERS, debug::PLACEHOLDERS_SIZE);
+        let (start, size) = (PLACEHOLDERS, PLACEHOLDERS_SIZE);
         // SAFETY: nothing is replaced. If it fails, gdb goes without the placeholders.
         unsafe { libc::mmap(start as _, size as _, libc::PROT_READ, flags, -1, 0) };
     }

@@ -84,7 +84,7 @@ fn the_agent_presents_the_isa_of_a_programs_openmp_code() {
     };
     assert_eq!(presented("gfx1030", ""), "gfx1030 ");
     assert_eq!(presented("gfx1102", ""), "gfx1102 ");
-    assert_eq!(presented("gfx90a", ""), "gfx90a:sramecc+:xnack- ");
+    assert_eq!(presented("gfx90a", ""), "gfx90a ");
     assert_eq!(presented("gfx10-3-generic", ""), "gfx1030 gfx10-3-generic ");
     // Code that stays on the host does not do so in silence.
     for (isa, options, device) in [
@@ -109,8 +109,9 @@ fn a_kernel_runs_and_its_fault_is_heard_or_ends_the_program() {
     assert_eq!(run("./launch"), "value 42");
     let reason = "kernel store made an invalid memory access at address 0x40";
     let handled = run("./launch handled");
+    let thread = "in store, block (0, 0, 0), thread (0, 0, 0) (build with -g for the line)";
     assert!(
-        handled.ends_with(&format!("{reason}\nfault at 0x40, value 0")),
+        handled.contains(reason) && handled.ends_with(&format!("{thread}\nfault at 0x40, value 0")),
         "{handled}"
     );
     let unhandled = run("./launch unhandled");

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use ironstone_core::trace;
 use ironstone_hsa_sys::UNREPLACED_SUFFIX;
 
 use super::driver;
@@ -48,7 +47,7 @@ pub fn replacement(requested: &Path) -> Option<PathBuf> {
         }
         // AMD's would keep the ranges from the trace.
         "libroctx64" | "librocprofiler-sdk-roctx"
-            if std::env::var_os(trace::VARIABLE).is_some() =>
+            if std::env::var_os("IRONSTONE_TRACE").is_some() =>
         {
             let ours = library_folder()?
                 .join("ironstone/stubs")
