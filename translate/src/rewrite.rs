@@ -200,6 +200,12 @@ impl Rewriter<'_> {
                 .min(MAX_ALIGNMENT_LOG2);
             access.align = access.align.max(1 << known);
         }
+        if let Op::Store(access) = op
+            && let bytes @ ..4 = access.width.bytes()
+            && let Some(part) = self.only_part_in(args[2], (1 << (8 * bytes)) - 1)
+        {
+            self.function[value].args[2] = part;
+        }
         self.body.push(value);
         None
     }

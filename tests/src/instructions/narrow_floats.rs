@@ -238,7 +238,7 @@ impl Conversion {
 
     fn results(self, record: &Record) -> Vec<u64> {
         let scale = if self.is_scaled {
-            2_f64.powi(record[SCALE] as i32 % 8 & 7) / 8.0
+            2_f64.powi((record[SCALE] as i32 % 8) & 7) / 8.0
         } else {
             1.0
         };

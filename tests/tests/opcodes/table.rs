@@ -26,18 +26,29 @@ const BATCHES: u64 = 32;
 const HEADING: &str = "| opcode | gfx | status | oracles |\n| --- | --- | --- | --- |\n";
 
 /// The files whose cases have their results worked out from the manual.
-const EXAMPLES: [&str; 4] = [
+const EXAMPLES: [&str; 5] = [
     "translate/tests/isa/instructions.txt",
+    "translate/tests/isa/instructions_families.txt",
     "translate/tests/isa/instructions_images.txt",
     "translate/tests/isa/lanes.rs",
     "backend-roc/src/tests.cl",
 ];
 
 /// The opcodes whose inner rounding the manual leaves open, by a part of their name.
-const INEXACT: [(&str, &str); 4] = [
-    ("dot2", "summed in `f32`"),
-    ("v_wmma_f", "summed in `f32`"),
-    ("v_wmma_bf", "summed in `f32`"),
+const INEXACT: [(&str, &str); 8] = [
+    (
+        "dot2",
+        "summed in `f32`; the hardware's bits if exact, on 11 and 12",
+    ),
+    ("v_wmma_f", "summed in `f32`; the hardware's bits if exact"),
+    ("v_wmma_bf", "summed in `f32`; the hardware's bits if exact"),
+    (
+        "v_mfma_f32",
+        "summed in `f32`; the hardware's bits if exact, but on gfx950",
+    ),
+    ("v_smfmac_f", "summed in `f32`"),
+    ("v_swmmac_f", "summed in `f32`"),
+    ("v_swmmac_bf", "summed in `f32`"),
     ("image_sample", "blended in `f32`"),
 ];
 
@@ -115,12 +126,18 @@ fn statuses() -> BTreeMap<String, String> {
             (Treatment::Refused, ..) => "unsupported".into(),
             (Treatment::Dropped, ..) => "no effect".into(),
             // The model's matrices need no rounding.
-            (_, _, Some((_, how))) if name.starts_with("v_wmma") => how.to_string(),
+            (_, _, Some((_, how))) if name.contains("mma") || name.contains("mfma") => {
+                how.to_string()
+            }
             (_, Some(bound), _) => bound.to_string(),
             (_, None, Some((_, how))) => how.to_string(),
             (_, None, None) => "exact".into(),
         };
-        let cells = format!("| `{name}` | {} | {status} |", families.join(", "));
+        let families = match families.len() == FAMILIES.len() {
+            true => "all".into(),
+            false => families.join(", "),
+        };
+        let cells = format!("| `{name}` | {families} | {status} |");
         (name, cells)
     };
     all.into_iter().map(row).collect()

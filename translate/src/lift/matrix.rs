@@ -41,7 +41,8 @@ impl<'a> Wave<'a> {
             None if saturates => {
                 let zeros = vec![self.ir.word(0); addends.len()];
                 let products = self.product(inst, matrix, factors, zeros);
-                let add = |(a, b): (Expr<'a>, Expr<'a>)| saturate(a.widen(true) + b.widen(true), dst);
+                let add =
+                    |(a, b): (Expr<'a>, Expr<'a>)| saturate(a.widen(true) + b.widen(true), dst);
                 products.into_iter().zip(addends).map(add).collect()
             }
             None => self.product(inst, matrix, factors, addends),

@@ -220,10 +220,7 @@ impl<'a> Wave<'a> {
             } if self.facts.get().scratch => {
                 // The scalar offset counts the bytes of all lanes together.
                 let frame = self.word(offset) >> i64::from(self.size.ilog2());
-                Place {
-                    align: 4,
-                    ..at(Space::Private, self.word(vector) + frame)
-                }
+                at(Space::Private, self.word(vector) + frame)
             }
             Address::Image(operands) => {
                 let (address, lanes) = self.image_word(&operands);

@@ -176,7 +176,7 @@ impl Rewriter<'_> {
     }
 
     /// If `value` joins two parts that have no bit in common, and one has none of `bits`: the other.
-    fn only_part_in(&self, value: Value, bits: u64) -> Option<Value> {
+    pub(super) fn only_part_in(&self, value: Value, bits: u64) -> Option<Value> {
         let [a, b] = (self.operands(value, Op::Add)).or_else(|| self.operands(value, Op::Or))?;
         let [in_a, in_b] = [a, b].map(|part| self.bits(part).max());
         let other = [(a, in_b), (b, in_a)]

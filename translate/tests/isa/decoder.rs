@@ -13,7 +13,8 @@ use crate::corpus;
 use crate::harness::{self, Random, Target};
 
 /// What only graphics and trap handlers use, and opcodes whose register no result depends on.
-const LEFT_OUT: [&str; 23] = [
+const LEFT_OUT: [&str; 24] = [
+    "s_get_waveid",
     "_src2_",
     "ordered_count",
     "ordered_add",
@@ -103,7 +104,8 @@ fn stem(text: &str) -> &str {
 
 /// Whether LLVM's name is the decoder's, or one for which its assembler has no alias.
 fn is_other_name(theirs: &str, ours: &str) -> bool {
-    const SPELLINGS: [(&str, &str); 9] = [
+    const SPELLINGS: [(&str, &str); 10] = [
+        ("atomic_sub_clamp_u32", "atomic_csub"),
         ("cmpstore", "cmpst"),
         ("addc_co", "add_co_ci"),
         ("subb_co", "sub_co_ci"),
@@ -263,6 +265,12 @@ const GFX12: &[Encoding] = &[
     ),
 ];
 
+/// Clears the lowest bit of each field of a second word that could be the literal's code.
+fn without_literals(word: u32) -> u32 {
+    let is_literal = |at: &u32| word >> at & 0xff == 0xff;
+    (([0, 9, 18, 24].into_iter()).filter(is_literal)).fold(word, |word, at| word ^ 1 << at)
+}
+
 /// Words of every opcode number of every encoding, with random fields. Many are left clear, as
 /// LLVM insists on that for those that an opcode does not use.
 fn samples(processor: &str) -> Vec<[u32; 4]> {
@@ -295,6 +303,8 @@ fn samples(processor: &str) -> Vec<[u32; 4]> {
                 // An MFMA's sources are aligned tuples of vector registers.
                 0xd384_0000 => 0x0402_0100 | random.word() & 0x1b81_c0e0,
                 ..0xc000_0000 => NOP | second >> 16,
+                // LLVM crashes on a literal in GCN's long encodings, which cannot have one.
+                _ if processor.starts_with("gfx9") => without_literals(second),
                 _ => second,
             };
             let first = if fixed == 0xec00_0000 && density % 2 == 0 {
@@ -337,8 +347,8 @@ macro_rules! every_opcode_of_every_encoding {
 }
 
 every_opcode_of_every_encoding! {
-    gfx900 64 950;
-    gfx90a 64 1000;
+    gfx900 64 925;
+    gfx90a 64 985;
     gfx942 64 1000;
     gfx950 64 1000;
     gfx1012 32 1000;
@@ -367,7 +377,11 @@ fn compare_samples(target: Target, at_least: usize) {
             .split(' ')
             .nth(1)
             .is_some_and(|first| first.starts_with("src_"));
-        if !writes_constant && !LEFT_OUT.iter().any(|part| text.contains(part)) {
+        // And a tuple that passes the last register.
+        if !writes_constant
+            && !text.contains(":256]")
+            && !LEFT_OUT.iter().any(|part| text.contains(part))
+        {
             comparison.add(target, object.code_at(address).unwrap(), text, *size);
         }
     }

@@ -257,10 +257,7 @@ impl Generator<'_> {
         let (test, operands, meaning) = pick(self.rng, COMPARISONS);
         self.labels += 2;
         let names = [
-            (
-                "@cmpx",
-                spelled(self.isa, &format!("v_cmpx_{test}_u32 {operands}")),
-            ),
+            ("@cmpx", format!("v_cmpx_{test}_u32 {operands}")),
             ("@cmp", format!("v_cmp_{test}_u32 @vcc, {operands}")),
             ("@vote", format!("VOTE({meaning})")),
             ("@1", self.labels.to_string()),

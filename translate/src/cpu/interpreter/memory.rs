@@ -96,7 +96,8 @@ impl Places {
         for (lane, address) in self.addresses.iter().enumerate() {
             differences |= address.wrapping_sub(4 * lane as u64) ^ self.addresses[0];
         }
-        differences == 0 && self.lanes == EVERY_LANE
+        // Only a volatile access may be made at zero.
+        differences == 0 && self.lanes == EVERY_LANE && self.addresses[0] != 0
     }
 
     /// # Safety
