@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use ironstone_code_object::{CodeObject, FatBinary, TargetId};
-use ironstone_instrument::debug::{self, GDB_EXTENSION, Placeholder};
+use ironstone_instrument::debug::{GDB_EXTENSION, Placeholder};
 use object::{Object, ObjectSection};
 
 use crate::{check, inspect, observed};
@@ -61,8 +61,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if !program.is_empty() {
         gdb.arg("--args").args(program);
     }
-    gdb.env(COMMAND_VARIABLE, std::env::current_exe()?)
-        .env(debug::VARIABLE, "1");
+    gdb.env(COMMAND_VARIABLE, std::env::current_exe()?);
     gdb.envs(args.isa.map(|isa| ("IRONSTONE_ISA", isa.to_string())));
     let selected = std::env::var("IRONSTONE_DEVICE").ok();
     observed::use_cpu("the debugger", selected.as_deref(), &mut gdb)?;

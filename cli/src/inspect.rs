@@ -52,16 +52,16 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     ironstone::start_logging();
     let mut out = BufWriter::new(io::stdout().lock());
-    let inspected = inspect(args, &mut out).and_then(|()| Ok(out.flush()?));
+    let inspected = inspect(args, &mut out).and_then(|status| Ok(out.flush().map(|()| status)?));
     match inspected {
-        Err(error) if crate::is_broken_pipe(&error) => {}
-        other => other.with_context(|| args.file.display().to_string())?,
+        Err(error) if crate::is_broken_pipe(&error) => Ok(ExitCode::SUCCESS),
+        other => other.with_context(|| args.file.display().to_string()),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// Holds one code object at a time, since a library can be larger than the memory.
-fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
+fn inspect(args: &Args, out: &mut impl Write) -> Result<ExitCode> {
+    let mut lacks_a_wait = false;
     let file = map(&args.file)?;
     let file = ProgramBinary::executable_in(&file).unwrap_or(file);
     let (mut held, mut shown, mut emitted) = (Vec::<String>::new(), 0, 0);
@@ -104,6 +104,7 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
                 write!(out, "{}{report}", if shown == 0 { "" } else { "\n" })?;
             }
             shown += 1;
+            lacks_a_wait |= report.lacks_a_wait();
             if let Some(folder) = &args.extract {
                 extract(folder, bundle, entry, &report)?;
             }
@@ -130,7 +131,7 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<()> {
     if args.json {
         writeln!(out, "\n],\"targets\":{}}}", serde_json::to_string(&held)?)?;
     }
-    Ok(())
+    Ok(ExitCode::from(u8::from(lacks_a_wait)))
 }
 
 /// A plain processor name stands for every setting of its features.

@@ -67,7 +67,7 @@ fn a_bundle_is_built_inspected_and_extracted() {
     let [cdna, rdna] = [0, 1].map(|index| &report["code_objects"][index]["kernels"][0]);
     assert_eq!(rdna["demangled"], "void tile<9000>(float*)");
     assert_eq!(rdna["group_segment_fixed_size"], 36_000);
-    assert_eq!([&cdna["translates"], &rdna["translates"]], [false, true]);
+    assert_eq!([&cdna["translates"], &rdna["translates"]], [true, true]);
     assert_eq!(
         (&cdna["occupancy"], &cdna["occupancy_limiter"]),
         (&json!(4), &json!("lds"))

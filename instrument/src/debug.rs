@@ -9,13 +9,17 @@
 
 mod dwarf;
 mod jit;
+mod lines;
 mod locations;
 mod monitor;
+mod names;
 mod passes;
 mod stubs;
 mod symbol_file;
 mod view;
 mod view_types;
+
+use std::path::PathBuf;
 
 use ironstone_code_object::CodeObject;
 
@@ -23,13 +27,13 @@ pub(crate) use monitor::{Launch, Monitor, begins_group};
 pub(crate) use passes::{after_passes, before_passes};
 pub use symbol_file::SymbolError;
 pub(crate) use view::{APERTURES, Reason};
-pub use view::{PLACEHOLDERS, PLACEHOLDERS_SIZE};
 
-/// Set in a program that gdb runs.
-pub const VARIABLE: &str = "IRONSTONE_DEBUGGED";
+/// The extension sets it in a program that gdb runs, to a folder that lasts as long as the session.
+const VARIABLE: &str = "IRONSTONE_DEBUGGED";
 
-pub(crate) fn is_on() -> bool {
-    std::env::var_os(VARIABLE).is_some()
+/// `None` unless this process is debugged.
+pub(crate) fn session_folder() -> Option<PathBuf> {
+    std::env::var_os(VARIABLE).map(PathBuf::from)
 }
 
 /// The Python that teaches gdb the `gpu` command, and which thread it is looking at.

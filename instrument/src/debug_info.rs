@@ -11,6 +11,10 @@ use ironstone_core::demangle;
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 
+/// Clang puts an OpenCL kernel's source in a function with this before its name, which an
+/// unoptimised kernel only calls.
+pub(crate) const KERNEL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+
 /// Parts of the paths of headers that users call, but do not write.
 const LIBRARY_PATHS: [&str; 6] = [
     "/usr/include/",

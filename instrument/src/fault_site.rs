@@ -5,10 +5,12 @@
 
 use std::cell::RefCell;
 use std::fmt::{self, Display, Formatter};
+use std::iter::successors;
 
 use ironstone_code_object::CodeObject;
+use ironstone_translate::analysis::Cfg;
 use ironstone_translate::cpu::probe::{Handler, Probe};
-use ironstone_translate::ir::{AtomicOp, Block, Function, Op, Space};
+use ironstone_translate::ir::{AtomicOp, Block, Function, Op, Space, Terminator};
 use ironstone_translate::lift::Trace;
 use ironstone_translate::{Context, Instrumenter};
 use rustc_hash::FxHashSet;
@@ -17,6 +19,7 @@ use crate::dispatch::{Triple, bits_of};
 use crate::editor::Editor;
 use crate::memory::{PAGE, ReadablePages};
 use crate::probe_code::{Owner, ProbeCode};
+use crate::steps::Steps;
 use crate::{Dispatch, Location, attribute_to_callers, locate, steps};
 
 const START: u8 = 0;
@@ -60,14 +63,22 @@ impl Instrumenter for Replay<'_> {
     }
 
     fn before_passes(&self, function: &mut Function, trace: &Trace) {
-        // An assertion prints before it traps, which a replay cannot do.
-        let mut functions = self.0.functions();
-        let asserts = functions.find(|it| it.name == "__assert_fail");
-        let traps = trace.steps.iter().filter(|step| {
-            step.instruction.mnemonic() == "s_trap"
-                || asserts.is_some_and(|it| it.address == u64::from(step.address))
-        });
-        let traps = FxHashSet::from_iter(traps.map(|step| step.mark));
+        let (steps, cfg) = (Steps::new(function, trace), Cfg::new(function));
+        let last_step = |block: Block| {
+            let dominators = successors(Some(block), |&it| {
+                (it != Block::ENTRY).then(|| cfg.idom(it))
+            });
+            dominators
+                .filter_map(|it| steps.in_blocks[it.index()].last())
+                .next()
+        };
+        let is_trap = |&it: &Block| matches!(function[it].terminator, Terminator::Trap(_));
+        let traps = cfg
+            .preorder()
+            .into_iter()
+            .filter(is_trap)
+            .filter_map(last_step);
+        let traps = FxHashSet::from_iter(traps.map(|&step| trace.steps[step].mark));
         for &mark in &traps {
             function[mark].op = Op::Probe(code(TRAP, 0).into());
         }

@@ -20,6 +20,7 @@ pub struct Tools {
     checker: Option<check::Settings>,
     debugs: bool,
     profiles: bool,
+    build_options: Vec<&'static str>,
 }
 
 impl Tools {
@@ -27,10 +28,16 @@ impl Tools {
     #[inline]
     pub fn from_environment() -> Option<&'static Tools> {
         static TOOLS: LazyLock<Option<Tools>> = LazyLock::new(|| {
-            let (checker, debugs) = (check::Settings::of_this_process(), debug::is_on());
+            let checker = check::Settings::of_this_process();
+            let debugs = debug::session_folder().is_some();
             // The others would take its counting for the kernel's own accesses.
             let profiles = profile::is_on() && checker.is_none() && !debugs;
+            let mut build_options = vec!["-g"];
+            // gdb needs source that may be in no file.
+            build_options.extend(["-gdwarf-5", "-gembed-source"].iter().filter(|_| debugs));
+            build_options.extend(checker.iter().flat_map(check::Settings::build_options));
             (checker.is_some() || debugs || profiles).then_some(Tools {
+                build_options,
                 checker,
                 debugs,
                 profiles,
@@ -102,7 +109,7 @@ impl Tools {
 #[doc(hidden)]
 impl ironstone_core::Checker for Tools {
     fn build_options(&self) -> &[&str] {
-        (self.checker.as_ref()).map_or(&["-g"], check::Settings::build_options)
+        &self.build_options
     }
 
     fn quarantines_memory(&self) -> bool {

@@ -63,7 +63,12 @@ impl Reproducer {
             clang.arg(joined("--rocm-path=", prefix));
             match is_hip {
                 true => clang
-                    .args([ISA, "--cuda-device-only", "-isystem"])
+                    .args([
+                        ISA,
+                        "--cuda-device-only",
+                        "--no-gpu-bundle-output",
+                        "-isystem",
+                    ])
                     .arg(prefix.join("hip/include")),
                 false => clang.args(["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1030"]),
             };
@@ -243,6 +248,7 @@ fn a_call_of_a_kernel() -> Result<()> {
             kernel void k(global long *x) { twice(x); x[get_local_id(0)]++; }",
         output: |lane| 2 * lane + 1,
         faulty: &[19],
+        symptom: "Unsupported calling convention",
         ..OPENCL
     }
     .check()

@@ -394,8 +394,8 @@ fn options_go_to_the_compiler() {
         &["--hiprtc-no-builtin-header"],
     );
     let program = Program::new(&IRONSTONE, c";", &[]);
-    assert_eq!(program.compile(&[TARGET, "-bogus-word"]), COMPILATION);
-    assert!(program.log().contains("-bogus-word"), "{}", program.log());
+    assert_eq!(program.compile(&[TARGET, "--bogus-word"]), COMPILATION);
+    assert!(program.log().contains("--bogus-word"), "{}", program.log());
 }
 
 #[test]
@@ -421,10 +421,12 @@ fn all_of_hips_headers_build() {
     // These two are parts of others, and stand alone nowhere.
     names.retain(|it| it.ends_with(".h") && it != "hip_deprecated.h" && it != "hip_gl_interop.h");
     assert!(names.len() > 20, "{names:?}");
-    for name in names {
-        builds(
-            &format!("#include <hip/{name}>\n__global__ void k() {{}}"),
-            &["-w"],
-        );
-    }
+    let failures = names.into_iter().filter_map(|name| {
+        let source = format!("#include <hip/{name}>\n__global__ void k() {{}}");
+        let program = Program::new(&IRONSTONE, &CString::new(source).unwrap(), &[]);
+        let has_failed = program.compile(&[TARGET, "-ferror-limit=2"]) != 0;
+        has_failed.then(|| format!("{name}: {}", program.log()))
+    });
+    let failures = String::from_iter(failures);
+    assert!(failures.is_empty(), "{failures}");
 }

@@ -19,11 +19,11 @@ const NAMED_SETS: [&str; 4] = ["debian", "hardware", "nvidia", "radv::"];
 
 /// Most tests' kernels are too short to be compiled by default, and some too long to stay interpreted.
 const CPU_TIERS: [&str; 2] = ["interpreter", "compiler"];
-const IN_EACH_CPU_TIER: [(&str, &[&str]); 4] = [
-    ("conformance", &["cpu::", "cpu_gfx"]),
-    ("generated_kernels", &["on_cpu"]),
-    ("hip_programs", &["on_cpu"]),
-    ("checking", &[]),
+const IN_EACH_CPU_TIER: [(&str, &str); 4] = [
+    ("conformance", "cpu::"),
+    ("generated_kernels", "on_cpu"),
+    ("hip_programs", "on_cpu"),
+    ("tools", ""),
 ];
 
 #[derive(clap::Args)]
@@ -82,8 +82,8 @@ pub fn run(args: &Args) -> Result<()> {
         command
     };
     for tier in CPU_TIERS.into_iter().filter(|_| args.filter.is_none()) {
-        for (target, filters) in IN_EACH_CPU_TIER {
-            let mut command = one_target(target, filters);
+        for (target, filter) in IN_EACH_CPU_TIER {
+            let mut command = one_target(target, &[filter]);
             result = result.and(on_lavapipe(command.env("IRONSTONE_CPU_TIER", tier)));
         }
     }

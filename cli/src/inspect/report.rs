@@ -164,6 +164,11 @@ impl ObjectReport {
         self.isa_translated && self.code_object_version.is_some()
     }
 
+    pub fn lacks_a_wait(&self) -> bool {
+        let mut lists = self.kernels.iter().flat_map(|it| &it.missing_waits);
+        lists.any(|waits| !waits.is_empty())
+    }
+
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.kernels.iter().map(|kernel| kernel.name.as_str())
     }

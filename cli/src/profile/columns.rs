@@ -72,7 +72,7 @@ pub fn cells(counts: &Counts, wave_size: u32) -> [Cell; HEADINGS.len()] {
 pub fn abbreviate(count: u64) -> String {
     match count {
         0 => String::new(),
-        ..100_000 => count.to_string(),
+        1..100_000 => count.to_string(),
         _ => {
             let thousands = count.ilog10() / 3;
             let scaled = count as f64 / 1000_f64.powi(thousands as i32);

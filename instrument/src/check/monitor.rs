@@ -168,7 +168,7 @@ impl Monitor<'_> {
             Event::Barrier => {
                 self.barriers.arrive(op, &probe.rows[0], reporter);
                 self.shared.reset_order(op.wave);
-                self.waits.barrier(op.wave, self.barriers.passed(op.wave));
+                self.waits.barrier(op, self.barriers.passed(op.wave));
                 order_lanes();
             }
             Event::Dropped => {

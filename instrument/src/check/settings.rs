@@ -100,18 +100,17 @@ impl Settings {
         })
     }
 
-    /// For source that is built at run time. Debug information gives lines and arrays, and a private
-    /// array has bounds only while it stays in private memory.
-    pub(crate) fn build_options(&self) -> &'static [&'static str] {
-        const OPTIONS: [&str; 6] = [
-            MARK_WAVE_BARRIERS,
-            "-g",
+    /// For source that is built at run time.
+    pub(crate) fn build_options(&self) -> Vec<&'static str> {
+        // A private array has bounds only while it stays in private memory.
+        let mut options = vec![
             "-mllvm",
             "-disable-promote-alloca-to-vector",
             "-mllvm",
             "-disable-promote-alloca-to-lds",
         ];
-        &OPTIONS[usize::from(!self.wants(Kind::MissingWaveBarrier))..]
+        options.extend((self.wants(Kind::MissingWaveBarrier)).then_some(MARK_WAVE_BARRIERS));
+        options
     }
 
     pub(crate) fn wants(&self, kind: Kind) -> bool {

@@ -4,9 +4,10 @@ use gimli::write::{
     self, Address, AttributeValue, ConvertUnit, ConvertUnitEntry, Range, RangeList, UnitEntryId,
 };
 use ironstone_code_object::CodeObject;
+use rustc_hash::FxHashMap;
 
 use super::locations::Locations;
-use super::{SymbolError, view_types};
+use super::{SymbolError, lines, names, view_types};
 use crate::debug_info::{self, Reader};
 
 /// For stubs at `base`, and an image at `image_base`.
@@ -18,12 +19,14 @@ pub(super) fn convert(
     let mut converted = write::Dwarf::new();
     if let Some(original) = debug_info::dwarf(object.bytes()) {
         let locations = Locations::new(object, base, image_base);
+        let renamed = names::renamed(object);
         let mut units = converted.convert(&original)?;
         while let Some((unit, root)) = units.read_unit()? {
             let converter = Converter {
                 unit,
                 base,
                 locations: &locations,
+                renamed: &renamed,
             };
             converter.run(root)?;
         }
@@ -36,15 +39,13 @@ struct Converter<'a, 'b> {
     unit: ConvertUnit<'a, Reader<'b>>,
     base: u64,
     locations: &'a Locations,
+    renamed: &'a FxHashMap<u64, String>,
 }
 
 impl<'a, 'b> Converter<'a, 'b> {
     fn run(mut self, mut entry: ConvertUnitEntry<'a, Reader<'b>>) -> Result<(), SymbolError> {
-        let base = self.base;
-        if let Some(lines) = self.unit.read_line_program(None, None)? {
-            let (lines, files) = lines.convert(&|offset| Some(stub(base, offset)))?;
-            self.unit.set_line_program(lines, files);
-        }
+        let folder = super::session_folder();
+        lines::convert(&mut self.unit, self.base, folder.as_deref())?;
         let root = self.unit.unit.root();
         self.attributes(root, &entry)?;
         // With a base of zero, every list can hold whole addresses.
@@ -86,13 +87,23 @@ impl<'a, 'b> Converter<'a, 'b> {
                 self.unit.unit.get_mut(id).set(attribute.name(), value);
             }
         }
+        if let Some(location) = self.locations.of_shared(entry) {
+            let location = AttributeValue::Exprloc(location);
+            (self.unit.unit.get_mut(id)).set(gimli::DW_AT_location, location);
+        }
         if entry.tag == gimli::DW_TAG_subprogram {
             // A stub can neither be called nor return a value.
             let convention = AttributeValue::CallingConvention(gimli::DW_CC_nocall);
-            self.unit
-                .unit
-                .get_mut(id)
-                .set(gimli::DW_AT_calling_convention, convention);
+            let function = self.unit.unit.get_mut(id);
+            function.set(gimli::DW_AT_calling_convention, convention);
+            let start = unit.die_ranges(entry)?.next()?.map(|it| it.begin);
+            if let Some(name) = start.and_then(|it| self.renamed.get(&it)) {
+                function.delete(gimli::DW_AT_linkage_name);
+                function.set(
+                    gimli::DW_AT_name,
+                    AttributeValue::String(name.clone().into()),
+                );
+            }
         }
         Ok(())
     }

@@ -12,7 +12,6 @@ import gdb
 
 # The addresses and the layout of `debug/view.rs`.
 VIEW = 0x3002 << 32
-PLACEHOLDERS = 0x3003 << 32
 HAS_STOPPED, IS_SWITCHING = VIEW + 4, VIEW + 8
 FAULT = 1
 MESSAGES = {
@@ -23,6 +22,8 @@ MESSAGES = {
     6: "The launch has no such thread.",
     7: "That block has run. To see it, run again to a breakpoint with a condition on blockIdx.",
 }
+# The loader's audit module maps these addresses.
+PLACEHOLDERS = 0x3003 << 32
 # Set by `ironstone debug`: the command that starts the program, and lists its device code.
 COMMAND = "IRONSTONE_DEBUG_COMMAND"
 
@@ -176,7 +177,7 @@ def coordinates(text: str) -> tuple[int, ...]:
 
 def switch(block: tuple[int, ...], thread: tuple[int, ...]) -> None:
     write(IS_SWITCHING, 1, *block, *thread)
-    quietly("continue")
+    gdb.execute("continue")
 
 
 class Gpu(gdb.Command):
@@ -232,3 +233,4 @@ quietly("set print thread-events off")
 for headers in ("*/hip/amd_detail/*", "*/hiprtc_runtime.h", "*/__clang_hip_*.h"):
     quietly(f"skip -gfile {headers}")
 SESSION = Session()
+quietly(f"set environment IRONSTONE_DEBUGGED={SESSION.placeholders.folder.name}")

@@ -83,6 +83,14 @@ impl Locations {
         ))
     }
 
+    /// The location of a shared variable, which the original gives wrongly or not at all.
+    pub fn of_shared(&self, entry: &Entry) -> Option<Expression> {
+        let offset = (self.shared).get(&entry.offset.to_unit_section_offset(&entry.read_unit));
+        let mut result = Expression::new();
+        result.op_constu(SHARED + u64::from((*offset?)?));
+        Some(result)
+    }
+
     fn variable(
         &self,
         entry: &Entry,
@@ -90,11 +98,7 @@ impl Locations {
     ) -> Option<Expression> {
         let (unit, mut result) = (entry.read_unit, Expression::new());
         match variables::space_of(original) {
-            Some(Space::Shared) => {
-                let offset = self.shared.get(&entry.offset.to_unit_section_offset(&unit));
-                result.op_constu(SHARED + u64::from((*offset?)?));
-                return Some(result);
-            }
+            Some(Space::Shared) => return None,
             // The frame base is a flat address already.
             Some(_) => original.0 = original.0.range_to(..original.0.len() - 3),
             None => {}

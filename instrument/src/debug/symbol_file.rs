@@ -70,14 +70,16 @@ pub(super) fn write(
     let section = file.sections.get_mut(text);
     (section.sh_addr, section.sh_flags) = (base, (elf::SHF_ALLOC | elf::SHF_EXECINSTR).into());
 
-    let functions = object
-        .functions()
-        .map(|it| (it.name.as_str(), it.address, it.size));
+    let renamed = super::names::renamed(object);
+    let functions = object.functions().map(|it| {
+        let name = renamed.get(&it.address).unwrap_or(&it.name);
+        (name.as_str(), it.address, it.size)
+    });
     let helpers = stubs::HELPERS.map(|(name, offset, code)| (name, offset, code.len() as u64));
     let helpers = helpers.into_iter().filter(|_| purpose == Use::Loaded);
     for (name, offset, size) in functions.chain(helpers) {
         let symbol = file.symbols.add();
-        (symbol.name, symbol.section) = (name.into(), Some(text));
+        (symbol.name, symbol.section) = (name.as_bytes().to_vec().into(), Some(text));
         (symbol.st_value, symbol.st_size) = (base + offset, size);
         symbol.set_st_info(elf::STB_GLOBAL, elf::STT_FUNC);
     }

@@ -15,10 +15,6 @@ pub(crate) const APERTURES: Apertures = Apertures {
 pub(super) const SHARED: u64 = (APERTURES.shared as u64) << 32;
 pub(super) const PRIVATE: u64 = (APERTURES.private as u64) << 32;
 pub(super) const VIEW: u64 = 0x3002 << 32;
-/// Where gdb puts the symbols of code that is not loaded yet. It must be mapped from the start, as
-/// gdb writes its breakpoints there.
-pub const PLACEHOLDERS: u64 = 0x3003 << 32;
-pub const PLACEHOLDERS_SIZE: u64 = 1 << 32;
 
 /// More than a workgroup's shared memory, or a thread's private memory.
 const WINDOW_SIZE: usize = 1 << 20;

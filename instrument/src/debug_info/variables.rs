@@ -85,6 +85,15 @@ impl Variables {
         let declared = declared_in(object, kernel.entry_address).unwrap_or_default();
         let is_private = |it: &Variable| matches!(it.place, Place::Frame(_));
         let (private, mut shared): (Vec<_>, Vec<_>) = declared.into_iter().partition(is_private);
+        let is_body =
+            |name: &str| name.strip_prefix(super::KERNEL_BODY_PREFIX) == Some(&kernel.name);
+        let body = object.functions().find(|it| is_body(&it.name));
+        if let Some(in_body) = body
+            .and_then(|it| declared_in(object, it.address))
+            .filter(|_| shared.is_empty())
+        {
+            shared.extend(in_body.into_iter().filter(|it| !is_private(it)));
+        }
         let size = kernel.group_segment_fixed_size;
         let whole = (size > 0).then_some(Array {
             range: 0..size,

@@ -6,7 +6,7 @@ import sys
 hip = ctypes.CDLL("libamdhip64.so")
 
 
-def allocate(size):
+def allocate(size: int) -> ctypes.c_void_p:
     pointer = ctypes.c_void_p()
     assert hip.hipMalloc(ctypes.byref(pointer), ctypes.c_size_t(size)) == 0  # @allocates
     return pointer

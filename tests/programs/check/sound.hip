@@ -177,7 +177,7 @@ CASE(waves_signal_through_a_flag) {
 __global__ void two_buffers(int *out, int rounds) {
   __shared__ int even[64], odd[64], small[3];
   __shared__ char bytes[70];
-  int low[4] = {1, 2, 3, 4}, high[4] = {5, 6, 7, 8};
+  int high[4] = {5, 6, 7, 8}, low[4] = {1, 2, 3, 4};
   const int t = threadIdx.x;
   even[t] = bytes[t] = 0;
   if (t >= 61) small[t - 61] = 1;
@@ -189,7 +189,7 @@ __global__ void two_buffers(int *out, int rounds) {
     from = to, to = was;
   }
   const int index = t % 8;
-  out[t] = from[t] + (index < 4 ? ((volatile int *)high)[index] : ((volatile int *)low)[index - 4]);
+  out[t] = from[t] + (index < 4 ? ((volatile int *)low)[index] : ((volatile int *)high)[index - 4]);
 }
 CASE(one_instruction_serves_two_arrays) {
   Buffer<int> out(64);

@@ -359,12 +359,14 @@ CASE(copying_a_box_between_peers) {
 
 CASE(questions_of_7_2) {
   size_t room, width;
-  int blocks;
+  int blocks, most;
+  HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&most, advance, 64, 0));
+  const int wanted = most < 2 ? most : 2;
   HIP(hipOccupancyAvailableDynamicSMemPerBlock(&room, (const void *)advance, 2, 64));
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, advance, 64, room));
-  REQUIRE(room > 0 && blocks >= 2);
+  REQUIRE(room > 0 && blocks >= wanted);
   HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, advance, 64, room + 1));
-  REQUIRE(blocks < 2);
+  REQUIRE(blocks < wanted);
   const auto format = hipCreateChannelDesc<float>();
   HIP(hipDeviceGetTexture1DLinearMaxWidth(&width, &format, 0));
   REQUIRE(width == size_t(attribute(hipDeviceAttributeMaxTexture1DLinear)));

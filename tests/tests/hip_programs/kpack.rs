@@ -56,7 +56,7 @@ impl Package {
     }
 
     fn command(&self) -> Command {
-        let mut command = (Dist::for_tests().unwrap()).run("cpu", &self.folder.path().join(NAME));
+        let mut command = (Dist::for_tests().unwrap()).run("cpu", self.folder.path().join(NAME));
         command.args(["saxpy", "device_variables"]);
         command
     }

@@ -36,6 +36,12 @@ fn check(compiler: Compiler, name: &'static str, device: &'static str) {
             let message = "ironstone: hipMemMap: the address is mapped already, and stays so";
             assert_eq!(stderr, message);
         }
+        "hip7" => {
+            let is_expected =
+                |line: &str| line.contains("not supported") || line.contains("invalid code object");
+            assert!(stderr.contains("hipGreenCtxCreate is not supported"));
+            assert!(stderr.lines().all(is_expected), "{stderr}");
+        }
         _ if device == "cpu" => assert_eq!(stderr, ""),
         _ => assert!(stderr.lines().all(|line| line.contains("not supported"))),
     }
@@ -233,7 +239,7 @@ fn a_missing_compiler_is_named() {
     for variable in ["IRONSTONE_TOOLCHAIN", "IRONSTONE_CACHE_DIR"] {
         command.env(variable, empty.path());
     }
-    let run = Run::of(&command);
+    let run = Run::of(command.env("IRONSTONE_CPU_TIER", "compiler"));
     assert!(!run.succeeded);
     assert!(run.stderr.contains("clang was not found"), "{}", run.stderr);
 }

@@ -61,6 +61,7 @@ impl Compiler {
                 "foreign" => self.compile(name, name, "gfx803", &["-c", "-fPIC"]),
                 "module" => compile(name, &["-c", "--cuda-device-only"]),
                 "texture_module" => compile("textures", &["-c", "--cuda-device-only"]),
+                "destructor" => compile(name, &["-fgpu-allow-device-init"]),
                 "plugin" => compile(name, &["-shared", "-fPIC"]),
                 "per_thread" => compile("memory", &["-fgpu-default-stream=per-thread"]),
                 "edges" => {

@@ -61,6 +61,7 @@ pub fn scenarios() -> Vec<Scenario> {
                     std::fs::set_permissions(tool, PermissionsExt::from_mode(0o755)).unwrap();
                 }
                 run.command.env("IRONSTONE_TOOLCHAIN", ".");
+                run.command.env("IRONSTONE_CPU_TIER", "compiler");
                 let mut running = run.without_caches().start();
                 eventually("clang", || running.file("started").metadata().ok());
                 running.kill();

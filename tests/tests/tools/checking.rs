@@ -161,7 +161,10 @@ fn missing_waits_are_found_at_their_lines() {
     let program = hip("waits.hip", "gfx1030", &["-g"]);
     let outcome = Outcome::of(&[&program]);
     outcome.assert_finds_the_marks(&["waits.hip"], true);
-    assert_eq!(outcome.in_kernel("wait_on_one_path")["block"], json!([1, 0, 0]));
+    assert_eq!(
+        outcome.in_kernel("wait_on_one_path")["block"],
+        json!([1, 0, 0])
+    );
 }
 
 #[test]

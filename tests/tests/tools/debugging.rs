@@ -7,17 +7,10 @@ use crate::program::{assert_in_order, finish, hip, ironstone, line, opencl};
 const KERNELS: &str = "debug/kernels.hip";
 
 /// An ISA, and the size of its waves.
-const TARGETS: [(&str, u32); 2] = [("gfx1030", 32), ("gfx1100", 64)];
-
-fn wave_flag(wave_size: u32) -> &'static str {
-    match wave_size {
-        64 => "-mwavefrontsize64",
-        _ => "-mno-wavefrontsize64",
-    }
-}
+const TARGETS: [(&str, u32); 2] = [("gfx1030", 32), ("gfx942", 64)];
 
 fn programs(level: &str) -> [(PathBuf, u32); 2] {
-    TARGETS.map(|(isa, size)| (hip(KERNELS, isa, &["-g", level, wave_flag(size)]), size))
+    TARGETS.map(|(isa, size)| (hip(KERNELS, isa, &["-g", level]), size))
 }
 
 fn at(mark: &str) -> String {
@@ -45,14 +38,32 @@ fn session(options: &[&str], program: &Path, arguments: &[&str], steps: &[(&str,
 #[test]
 #[ignore = "debian: needs gdb"]
 fn debian_a_breakpoint_shows_one_threads_variables() {
-    let condition = format!("break {} if threadIdx.x == 70 && blockIdx.x == 1", at("branch"));
+    let condition = format!(
+        "break {} if threadIdx.x == 70 && blockIdx.x == 1",
+        at("branch")
+    );
     for (program, _) in programs("-O0") {
         let steps: &[(_, &[_])] = &[
             (&*format!("break {}", at("host")), &[]),
             (&condition, &[]),
             ("run", &["main (", "@host"]),
-            ("continue", &["reverse (out=0x", "scale=2)", "@branch", "[Block (1, 0, 0), thread (70, 0, 0)]"]),
-            ("info locals", &["id = 166", "point = {x = 332, weight = 0.5}", "own = {166, 167, 168}"]),
+            (
+                "continue",
+                &[
+                    "reverse (out=0x",
+                    "scale=2)",
+                    "@branch",
+                    "[Block (1, 0, 0), thread (70, 0, 0)]",
+                ],
+            ),
+            (
+                "info locals",
+                &[
+                    "id = 166",
+                    "point = {x = 332, weight = 0.5}",
+                    "own = {166, 167, 168}",
+                ],
+            ),
             ("print tile[0]@2", &["{37864, 38636}"]),
             ("print blockDim", &["{x = 96, y = 1, z = 1}"]),
             ("print gridDim.x + bias", &["= 1004"]),
@@ -77,7 +88,16 @@ fn debian_stepping_and_backtraces_follow_one_thread() {
             ("next", &["@call"]),
             ("step", &["score (point=", "@score"]),
             ("step", &["square (n=134)", "@square"]),
-            ("backtrace", &["#0  square (n=134)", "in score (", &at("score"), "in reverse (", &at("call")]),
+            (
+                "backtrace",
+                &[
+                    "#0  square (n=134)",
+                    "in score (",
+                    &at("score"),
+                    "in reverse (",
+                    &at("call"),
+                ],
+            ),
             ("up 2", &["@call"]),
             ("print own", &["{67, 68, 69}"]),
             ("down 2", &["@square"]),
@@ -91,7 +111,10 @@ fn debian_stepping_and_backtraces_follow_one_thread() {
             ("next", &["@last"]),
             ("print id", &["= 67"]),
             ("break square if n == 400", &[]),
-            ("continue", &["square (n=400)", "[Block (2, 0, 0), thread (8, 0, 0)]"]),
+            (
+                "continue",
+                &["square (n=400)", "[Block (2, 0, 0), thread (8, 0, 0)]"],
+            ),
             ("continue", &["exited normally"]),
         ];
         session(&[], &program, &["reverse"], steps);
@@ -105,11 +128,17 @@ fn debian_threads_and_blocks_can_be_switched() {
         let steps: &[(_, &[_])] = &[
             (&*format!("tbreak {} if blockIdx.x == 1", at("call")), &[]),
             ("run", &["[Block (1, 0, 0), thread (0, 0, 0)]"]),
-            ("gpu thread 5", &["[Block (1, 0, 0), thread (5, 0, 0)]", "@call"]),
+            (
+                "gpu thread 5",
+                &["[Block (1, 0, 0), thread (5, 0, 0)]", "@call"],
+            ),
             ("print id", &["= 101"]),
             ("gpu thread 90", &["thread (90, 0, 0)", "@call"]),
             ("print point.x", &["= 372"]),
-            ("gpu block 3", &["[Block (3, 0, 0), thread (90, 0, 0)]", "@call"]),
+            (
+                "gpu block 3",
+                &["[Block (3, 0, 0), thread (90, 0, 0)]", "@call"],
+            ),
             ("print id", &["= 378"]),
             ("gpu block 0", &["That block has run"]),
             ("gpu thread 96", &["no such thread"]),
@@ -126,12 +155,13 @@ fn debian_optimised_code_shows_its_lines_and_registers() {
     for (program, wave_size) in programs("-O3") {
         let exec = format!("exec  {:#x}\n", u64::MAX >> (64 - wave_size));
         let steps: &[(_, &[_])] = &[
-            ("tbreak *'reverse(int*, int)' if threadIdx.x == 9", &[][..]),
+            ("tbreak reverse if threadIdx.x == 9", &[][..]),
             ("run", &["thread (9, 0, 0)"]),
             ("print amd.v[0]", &["= 9"]),
             ("gpu registers", &[&exec, "v0    0x00000009"]),
-            (&format!("tbreak {} if threadIdx.x == 40", at("last")), &[]),
-            ("continue", &["@last", "thread (40, 0, 0)"]),
+            // Part of this line is scheduled before the barrier, so only earlier waves have stored.
+            (&format!("tbreak {} if threadIdx.x == 70", at("last")), &[]),
+            ("continue", &["@last", "thread (70, 0, 0)"]),
             ("print tile[1]", &["= 1004"]),
             ("continue", &["exited normally"]),
         ];
@@ -144,19 +174,39 @@ fn debian_optimised_code_shows_its_lines_and_registers() {
 fn debian_a_fault_an_assertion_and_a_finding_stop_the_program() {
     for (program, _) in programs("-O0") {
         let steps: &[(_, &[_])] = &[
-            ("run", &["address 0x40", "[Block (2, 0, 0), thread (70, 0, 0)]", "@wild"]),
+            (
+                "run",
+                &[
+                    "address 0x40",
+                    "[Block (2, 0, 0), thread (70, 0, 0)]",
+                    "@wild",
+                ],
+            ),
             ("print place", &["0x40"]),
             ("continue", &["hipErrorIllegalAddress"]),
         ];
         session(&[], &program, &["wild"], steps);
         let steps: &[(_, &[_])] = &[
-            ("run", &["an assertion failed", "[Block (1, 0, 0), thread (74, 0, 0)]"]),
+            (
+                "run",
+                &[
+                    "an assertion failed",
+                    "[Block (1, 0, 0), thread (74, 0, 0)]",
+                ],
+            ),
             ("backtrace", &["asserts (limit=170)", &at("assert")]),
             ("continue", &["hipErrorLaunchFailure"]),
         ];
         session(&[], &program, &["asserts"], steps);
         let steps: &[(_, &[_])] = &[
-            ("run", &["The checker", "[Block (3, 0, 0), thread (95, 0, 0)]", "@overrun"]),
+            (
+                "run",
+                &[
+                    "The checker",
+                    "[Block (3, 0, 0), thread (95, 0, 0)]",
+                    "@overrun",
+                ],
+            ),
             ("print id", &["= 383"]),
         ];
         session(&["--check"], &program, &["overruns"], steps);
@@ -166,26 +216,41 @@ fn debian_a_fault_an_assertion_and_a_finding_stop_the_program() {
 #[test]
 #[ignore = "debian: needs gdb"]
 fn debian_source_that_is_built_at_run_time_is_debugged_alike() {
-    let (hiprtc, opencl) = (hip("debug/run_time.hip", "gfx1030", &["-lhiprtc"]), opencl("cc", "debug/opencl.c"));
-    for (isa, wave_size) in TARGETS {
+    let (hiprtc, opencl) = (
+        hip("debug/run_time.hip", "gfx1030", &["-lhiprtc"]),
+        opencl("cc", "debug/opencl.c"),
+    );
+    for (isa, _) in TARGETS {
         let steps: &[(_, &[_])] = &[
             ("break triple.hip:3 if threadIdx.x == 100", &[][..]),
-            ("run", &["triple (out=0x", "offset=100)", "value += offset;"]),
+            (
+                "run",
+                &["triple (out=0x", "offset=100)", "value += offset;"],
+            ),
             ("next", &["out[threadIdx.x] = value;"]),
             ("print value", &["= 400"]),
             ("continue", &["exited normally"]),
         ];
-        session(&["--isa", isa], &hiprtc, &["-O0", wave_flag(wave_size)], steps);
+        session(&["--isa", isa], &hiprtc, &["-O0"], steps);
         let steps: &[(_, &[_])] = &[
-            ("tbreak mirror if threadIdx.x == 100 && blockIdx.x == 1", &[][..]),
-            ("run", &["mirror (out=0x", "offset=1000)", "int id = get_local_id(0);"]),
+            (
+                "tbreak mirror if threadIdx.x == 100 && blockIdx.x == 1",
+                &[][..],
+            ),
+            (
+                "run",
+                &[
+                    "mirror (out=0x",
+                    "offset=1000)",
+                    "int id = get_local_id(0);",
+                ],
+            ),
             ("next 3", &["out[get_global_id(0)]"]),
             ("print tile[127 - id]", &["= 1027"]),
             ("print staged[id]", &["= -100"]),
             ("continue", &["exited normally"]),
         ];
-        let options = format!("-cl-opt-disable {}", wave_flag(wave_size));
-        session(&["--isa", isa], &opencl, &[&options], steps);
+        session(&["--isa", isa], &opencl, &["-cl-opt-disable"], steps);
     }
 }
 

@@ -18,7 +18,10 @@ fn memory_that_is_still_reachable_is_no_leak() {
     let reachable = &outcome.summary["still_reachable"];
     assert_eq!(reachable, &json!({"allocations": 3, "bytes": 2100}));
     assert_eq!(outcome.status, Some(1));
-    assert_eq!(Outcome::with(&["--check=no-leak"], &program).status, Some(0));
+    assert_eq!(
+        Outcome::with(&["--check=no-leak"], &program).status,
+        Some(0)
+    );
 }
 
 #[test]
@@ -38,7 +41,10 @@ fn findings_with_one_cause_are_one_error() {
     };
     assert_eq!([&result["ruleId"], &result["level"]], ["race", "error"]);
     let place = &result["locations"][0]["physicalLocation"];
-    assert_eq!(place["artifactLocation"]["uri"], "programs/check/one_cause.hip");
+    assert_eq!(
+        place["artifactLocation"]["uri"],
+        "programs/check/one_cause.hip"
+    );
     assert_eq!(place["region"]["startLine"], outcome.findings()[0]["line"]);
     assert!(result["relatedLocations"].as_array().unwrap().len() >= 3);
 }
@@ -80,10 +86,19 @@ fn a_suppression_file_covers_only_what_it_names() {
 #[test]
 #[ignore = "debian: needs python3"]
 fn debian_python_programs_pass_and_their_allocations_have_lines() {
-    let code = program::hip("debug/kernels.hip", "gfx1030", &["-g", "--offload-device-only", "-c"]);
+    let code = program::hip(
+        "debug/kernels.hip",
+        "gfx1030",
+        &["-g", "--offload-device-only", "-c"],
+    );
     let script = program::source("check/allocations.py");
     let run = |threads: &str| {
-        let command = ["python3".as_ref(), script.as_os_str(), code.as_os_str(), threads.as_ref()];
+        let command = [
+            "python3".as_ref(),
+            script.as_os_str(),
+            code.as_os_str(),
+            threads.as_ref(),
+        ];
         Outcome::with(&["--check"], &command)
     };
     run("64").assert_is_clean();
@@ -91,5 +106,8 @@ fn debian_python_programs_pass_and_their_allocations_have_lines() {
     let place = &outcome.findings()[0]["allocation"]["allocated_at"];
     assert_eq!(place["file"], script.to_str().unwrap());
     assert_eq!(place["function"], "allocate");
-    assert_eq!(place["line"], program::line("check/allocations.py", "allocates"));
+    assert_eq!(
+        place["line"],
+        program::line("check/allocations.py", "allocates")
+    );
 }

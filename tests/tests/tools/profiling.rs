@@ -26,7 +26,13 @@ impl Profile {
     fn counts<const N: usize>(&self, kernel: &str, mark: &str, keys: [&str; N]) -> [u64; N] {
         let mut lines = self.kernel(kernel)["lines"].as_array().unwrap().iter();
         let counts = lines.find(|it| it["line"] == line(KNOWN, mark)).unwrap();
-        keys.map(|key| counts.pointer(&format!("/{key}")).unwrap().as_u64().unwrap())
+        keys.map(|key| {
+            counts
+                .pointer(&format!("/{key}"))
+                .unwrap()
+                .as_u64()
+                .unwrap()
+        })
     }
 
     fn assert_is_as_worked_out(&self, lanes: u64) {
@@ -42,24 +48,48 @@ impl Profile {
             ("same_word", 1, 4),
             ("store", dense, 4 * lanes),
         ] {
-            let keys = ["global_accesses", "transactions", "ideal_transactions", "global_bytes"];
+            let keys = [
+                "global_accesses",
+                "transactions",
+                "ideal_transactions",
+                "global_bytes",
+            ];
             let expected = [1, lines, bytes.div_ceil(128), bytes].map(|it| it * waves);
             assert_eq!(self.counts("strides", mark, keys), expected, "{mark}");
         }
 
         // Five blocks of 64 threads. LDS has 32 banks, and serves 32 lanes in a pass.
-        for (mark, ways) in [("no_conflict", 1), ("two_way", 2), ("column", 32), ("padded", 1), ("broadcast", 1)] {
+        for (mark, ways) in [
+            ("no_conflict", 1),
+            ("two_way", 2),
+            ("column", 32),
+            ("padded", 1),
+            ("broadcast", 1),
+        ] {
             let counts = self.counts("banks", mark, ["lds_accesses", "lds_bank_conflicts"]);
             assert_eq!(counts, [5 * 64 / lanes, 5 * 2 * (ways - 1)], "{mark}");
         }
 
         // 256 threads. In the loop, each eight of them go round 0 + 1 + … + 7 times.
-        let (waves, keys) = (256 / lanes, ["instructions/vector_alu", "active_lanes", "float_operations"]);
+        let (waves, keys) = (
+            256 / lanes,
+            [
+                "instructions/vector_alu",
+                "active_lanes",
+                "float_operations",
+            ],
+        );
         assert_eq!(self.counts("diverges", "quarter", keys), [waves, 64, 64]);
-        assert_eq!(self.counts("diverges", "uneven", keys), [7 * waves, 32 * 28, 2 * 32 * 28]);
+        assert_eq!(
+            self.counts("diverges", "uneven", keys),
+            [7 * waves, 32 * 28, 2 * 32 * 28]
+        );
 
         let keys = ["scratch_accesses", "global_accesses"];
-        assert_eq!(self.counts("indexes_an_array", "private_store", keys), [128 / lanes, 0]);
+        assert_eq!(
+            self.counts("indexes_an_array", "private_store", keys),
+            [128 / lanes, 0]
+        );
     }
 }
 
@@ -74,7 +104,7 @@ fn counts_are_right_in_waves_of_32() {
 
 #[test]
 fn counts_are_right_in_waves_of_64() {
-    Profile::of("gfx1100", &["-g", "-mwavefrontsize64"]).assert_is_as_worked_out(64);
+    Profile::of("gfx942", &["-g"]).assert_is_as_worked_out(64);
 }
 
 #[test]
@@ -86,6 +116,14 @@ fn the_table_and_the_page_show_the_source() {
     let worst = format!("known.hip:{}", line(KNOWN, "far_apart"));
     assert_in_order(&table, &["strides(", "occupancy 16 of 16", "32.0x", &worst]);
     let page = fs::read_to_string(file).unwrap();
-    assert_in_order(&page, &["<svg", "32.0x", "sum += in[ID * far];", "round &lt; ID % rounds"]);
+    assert_in_order(
+        &page,
+        &[
+            "<svg",
+            "32.0x",
+            "sum += in[ID * far];",
+            "round &lt; ID % rounds",
+        ],
+    );
     assert!(!page.contains(" src=") && !page.contains("<link"));
 }

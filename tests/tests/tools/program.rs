@@ -16,7 +16,10 @@ pub fn source(name: &str) -> PathBuf {
 
 /// The number of the line that ends in `@MARK`.
 pub fn line(name: &str, mark: &str) -> usize {
-    let (text, ending) = (fs::read_to_string(source(name)).unwrap(), format!(" @{mark}"));
+    let (text, ending) = (
+        fs::read_to_string(source(name)).unwrap(),
+        format!(" @{mark}"),
+    );
     1 + text.lines().position(|it| it.ends_with(&ending)).unwrap()
 }
 

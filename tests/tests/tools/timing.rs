@@ -12,7 +12,10 @@ use crate::program::{assert_in_order, finish, hip, ironstone, line};
 const RANGES: &str = "profile/ranges.hip";
 
 fn program() -> PathBuf {
-    let stubs = Dist::for_tests().unwrap().root().join("lib/ironstone/stubs");
+    let stubs = Dist::for_tests()
+        .unwrap()
+        .root()
+        .join("lib/ironstone/stubs");
     let flags = ["-g", "-L", stubs.to_str().unwrap(), "-l:libroctx64.so.4"];
     hip(RANGES, "gfx1030", &flags)
 }
@@ -29,7 +32,12 @@ fn compiling(folder: &Path) -> Command {
 fn a_trace_shows_named_ranges_and_builds() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("trace.json");
-    let (_, status) = finish(compiling(folder.path()).arg("--trace").arg(&file).arg(program()));
+    let (_, status) = finish(
+        compiling(folder.path())
+            .arg("--trace")
+            .arg(&file)
+            .arg(program()),
+    );
     assert_eq!(status, Some(0));
     let trace: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
@@ -40,7 +48,10 @@ fn a_trace_shows_named_ranges_and_builds() {
         [start, start + length]
     };
     let nested = [
-        [span("range", "b", "whole")[0], span("range", "e", "whole")[0]],
+        [
+            span("range", "b", "whole")[0],
+            span("range", "e", "whole")[0],
+        ],
         span("range", "X", "outer \"é\""),
         span("range", "X", "inner"),
         span("build", "X", "compile kernel churn(float*, int)"),
@@ -56,7 +67,9 @@ fn debian_compiled_kernels_have_their_names_and_lines() {
     let folder = tempfile::tempdir().unwrap();
     assert_eq!(finish(compiling(folder.path()).arg(program())).1, Some(0));
     let mut objdump = Command::new("find");
-    objdump.arg(folder.path()).args(["-type", "f", "-exec", "objdump", "-dlC", "{}", ";"]);
+    objdump
+        .arg(folder.path())
+        .args(["-type", "f", "-exec", "objdump", "-dlC", "{}", ";"]);
     let ([listing, _], _) = finish(&mut objdump);
     let busy = format!("ranges.hip:{}", line(RANGES, "busy"));
     assert_in_order(&listing, &["<churn(float*, int)>:", &busy]);

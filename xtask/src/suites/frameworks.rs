@@ -35,7 +35,13 @@ pub fn triton_cases(rig: &Rig) -> Result<Vec<Case>> {
         wheels: &["triton==3.9.0"],
         debian_packages: &["gcc", "python3-dev"],
         program: "triton_kernels.py",
-        cases: &["softmax", "matmul", "narrow_matmul", "scaled_matmul", "attention"],
+        cases: &[
+            "softmax",
+            "matmul",
+            "narrow_matmul",
+            "scaled_matmul",
+            "attention",
+        ],
     };
     match &rig.isa {
         // Triton does not build for RDNA 2.

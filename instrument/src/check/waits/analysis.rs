@@ -25,6 +25,12 @@ pub(super) struct Hazards {
     pub found: FxHashSet<Hazard>,
 }
 
+/// Whether a barrier at one address must wait for the LDS write at another. LLVM leaves that wait
+/// out at the top of a loop, for the write of the round before, so most libraries' code lacks it.
+pub(super) fn must_wait(write: u32, barrier: u32) -> bool {
+    write < barrier
+}
+
 impl Hazards {
     pub fn find(function: &Function, trace: &Trace, object: &CodeObject) -> Hazards {
         let steps = Steps::new(function, trace);
@@ -48,7 +54,7 @@ impl Hazards {
         while let Some(block) = pending.pop_first() {
             let mut state = on_entry[block.index()].clone().unwrap_or_default();
             for &step in &steps.in_blocks[block.index()] {
-                this.execute(step, &mut state);
+                this.execute(step, &mut state, trace);
             }
             for next in function[block].terminator.successors() {
                 let is_new = on_entry[next.index()].is_none();
@@ -60,12 +66,13 @@ impl Hazards {
         this
     }
 
-    fn execute(&mut self, user: usize, state: &mut Outstanding<()>) {
+    fn execute(&mut self, user: usize, state: &mut Outstanding<()>, trace: &Trace) {
         let effect = &self.effects[user];
         for access in state.0.iter().map(|it| it.step) {
             let earlier = &self.effects[access];
             let read = earlier.results.iter().find(|it| effect.reads.contains(it));
-            let exposes_lds = effect.is_barrier && earlier.writes_lds
+            let [write, barrier] = [access, user].map(|step| trace.steps[step].address);
+            let exposes_lds = effect.is_barrier && earlier.writes_lds && must_wait(write, barrier)
                 || effect.reads_lds && earlier.loads_into_lds();
             let targets = read.copied().map(Target::Register).into_iter();
             for target in targets.chain(exposes_lds.then_some(Target::Lds)) {

@@ -6,7 +6,7 @@ use ironstone_translate::cpu::probe::MAX_LANES;
 use ironstone_translate::lift::{KernelCode, Register};
 use rustc_hash::FxHashMap;
 
-use super::analysis::Hazards;
+use super::analysis::{Hazards, must_wait};
 use super::counters::Effect;
 use super::event;
 use super::outstanding::Outstanding;
@@ -103,13 +103,14 @@ impl Waits {
     }
 
     /// The wave has reached a barrier, after which it will have passed `epoch` of them.
-    pub fn barrier(&mut self, wave: usize, epoch: u32) {
-        let outstanding = &self.waves[wave];
+    pub fn barrier(&mut self, op: WaveOp, epoch: u32) {
+        let outstanding = &self.waves[op.wave];
         if outstanding.0.is_empty() {
             return;
         }
         for write in self.words.values_mut() {
-            if write.wave == wave && is_outstanding(outstanding, write) {
+            let is_due = write.wave == op.wave && must_wait(write.by.origin, op.site.origin);
+            if is_due && is_outstanding(outstanding, write) {
                 write.exposed_in = Some(epoch);
             }
         }
