@@ -52,8 +52,8 @@ pub enum Error {
     MissingFeature { kernel: String, what: &'static str },
 
     #[error(
-        "kernel {kernel} nests loops more than {MAX_LOOP_DEPTH} deep, which Vulkan drivers cannot \
-         take; run it on the cpu device"
+        "kernel {kernel} nests loops more than {MAX_LOOP_DEPTH} deep, which a GPU \
+         cannot take; run it on the cpu device"
     )]
     NestedTooDeep { kernel: String },
 

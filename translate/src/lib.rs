@@ -7,7 +7,7 @@
 //! | [`analysis`], [`passes`] | Recover what AMD's compiler knew and the machine code hides. |
 //! | [`lower`] | Spell out the operations that the target lacks. |
 //! | [`simt`] | Place lanes on a GPU's threads. |
-//! | [`cpu`], [`spirv`] | Write the target's own form. [`interpret`] is the reference for both. |
+//! | [`cpu`], [`spirv`], [`ptx`] | Write the target's own form. [`interpret`] is the reference for them. |
 //!
 //! This crate serves Ironstone's backends. It is not part of the stable interface.
 
@@ -27,6 +27,7 @@ pub mod lower;
 pub mod passes;
 mod pipeline;
 mod preconditions;
+pub mod ptx;
 mod rewrite;
 pub mod simt;
 pub mod spirv;

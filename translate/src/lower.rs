@@ -25,6 +25,8 @@ pub struct Abilities {
     pub ldexp: bool,
     /// All of a kernel's `F32` arithmetic can be made to take and give denormals as zeros.
     pub flushing: bool,
+    /// [`Op::Flush`](crate::ir::Op::Flush), which it folds into the operations on either side.
+    pub flushing_operations: bool,
     /// [`Op::Half`](crate::ir::Op::Half) and [`Op::HalfPair`](crate::ir::Op::HalfPair).
     pub halves: bool,
     /// A kernel that is made to flush `F32` cannot keep the denormals of those two.

@@ -1,8 +1,12 @@
 //! What the generators for GPUs share: how lanes are placed on threads, where those must be
 //! together, how their accesses are ordered, and where memory lives.
 
+mod addresses;
+pub(crate) mod approximations;
 mod convergence;
+pub(crate) mod inputs;
 mod lanes;
+mod launch;
 pub(crate) mod ordering;
 pub(crate) mod placement;
 mod quirks;
@@ -10,7 +14,10 @@ mod reducible;
 pub(crate) mod structure;
 mod votes;
 
+pub(crate) use addresses::Addresses;
+pub use inputs::Input;
 pub(crate) use lanes::LaneMap;
+pub use launch::{Launch, Misalignment, Selection};
 pub use lanes::{Lowering, Reconvergence};
 pub use quirks::{Driver, Quirk};
 pub(crate) use reducible::MAX_LOOP_DEPTH;
@@ -30,10 +37,10 @@ const MAX_FOLDING_ROUNDS: usize = 6;
 pub(crate) fn place_lanes(
     cx: &mut Context,
     subgroup_size: u32,
-) -> Result<(Lowering, Structure), Error> {
+) -> Result<Lowering, Error> {
     if !cx.function().needs_other_lanes {
         branch_per_lane(cx);
-        return Ok((Lowering::PerThread, Structure::new(cx.function())?));
+        return Ok(Lowering::PerThread);
     }
     let has_one_lane = subgroup_size == 32 && cx.function().facts.wave_size == 32;
     let nodes = Structure::new(cx.function())?.nodes;
@@ -43,7 +50,7 @@ pub(crate) fn place_lanes(
         branch_per_lane(cx);
     }
     cx.edit_instructions().renumber();
-    Ok((Lowering::WholeWave, Structure::new(cx.function())?))
+    Ok(Lowering::WholeWave)
 }
 
 /// Whether a wave's threads need to be together only where their whole workgroup is.

@@ -3,7 +3,6 @@
 //! A kernel whose lanes need nothing of each other runs one work-item to an invocation. Any other
 //! runs one wave to a subgroup. Pointers are buffer device addresses.
 
-mod addresses;
 mod arrays;
 mod atomics;
 mod counted_barriers;
@@ -24,17 +23,14 @@ mod speculation;
 mod sync;
 mod uses;
 
-pub use interface::{
-    Division, Features, Floats, Input, Launch, PushConstant, Shader, Support, Target,
-};
+pub use crate::simt::{Input, Launch};
+pub use interface::{Division, Features, Floats, PushConstant, Shader, Support, Target};
 
 use crate::ir::{Inst, KernelFacts, Op, Space, Type};
 use crate::lower::Abilities;
+use crate::simt::structure::Structure;
 use crate::simt::{self, Quirk, Reconvergence};
 use crate::{Assumptions, Context, Error, Mode, SourceMap};
-
-/// The most work-items that a workgroup can have.
-const MAX_WORK_ITEMS: u32 = 1024;
 
 impl crate::Target for Target {
     type Launch = Launch;
@@ -46,24 +42,13 @@ impl crate::Target for Target {
         launch: &Launch,
         mode: Mode,
     ) -> Result<(Assumptions, Abilities), Error> {
-        if !(1..=MAX_WORK_ITEMS).contains(&launch.work_items()) {
-            return Err(Error::WorkgroupSize {
-                kernel: kernel.name.clone(),
-                size: launch.active_size,
-            });
-        }
-        let assumptions = Assumptions {
-            workgroup_size: (!launch.has_partial_groups).then_some(launch.workgroup_size),
-            partial_size: launch.has_partial_groups.then_some(launch.active_size),
-            full_waves: launch.work_items().is_multiple_of(kernel.wave_size),
-            ids_vary: false,
-            is_conditional: launch.is_conditional && matches!(mode, Mode::Optimised),
-        };
+        let assumptions = launch.assumptions(kernel, mode)?;
         let features = &self.features;
         let abilities = Abilities {
             ldexp: false,
             flushing: features.singles.flushes_denormals != Support::Lacking,
             halves: features.exact_halves && !features.driver.has(Quirk::UnfusedHalfFma),
+            flushing_operations: false,
             flushing_spoils_halves: features.driver.has(Quirk::OneDenormalMode),
             matrices: None,
             byte_dot_products: features.integer_dot_product,
@@ -85,7 +70,8 @@ impl crate::Target for Target {
             let kernel = function.facts.name.clone();
             return Err(Error::MissingFeature { kernel, what });
         }
-        let (lowering, structure) = simt::place_lanes(cx, self.subgroup_size)?;
+        let lowering = simt::place_lanes(cx, self.subgroup_size)?;
+        let structure = Structure::new(cx.function())?;
         if self.features.reconvergence == Reconvergence::Workgroup
             && launch.work_items() > cx.function().facts.wave_size
             && !simt::meets_only_as_a_workgroup(cx.function(), &structure)

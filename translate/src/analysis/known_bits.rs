@@ -29,7 +29,8 @@ impl KnownBits {
         })
     }
 
-    fn with_leaves(
+    /// With the bits that `leaf` gives for an operation, whatever its operands are.
+    pub(crate) fn with_leaves(
         function: &Function,
         assumptions: Assumptions,
         leaf: impl Fn(Op) -> Option<Bits>,

@@ -55,11 +55,15 @@ pub fn run(cx: &mut Context) {
     let needed: Vec<bool> = (0..function.insts.len() as u32)
         .map(|index| is_needed(Value(index)))
         .collect();
+    let keeps_flushes = cx.abilities.flushing_operations && !cx.is_exact();
     cx.edit_instructions().facts.flushes_singles = target_flushes;
     with_rule(cx, |rewriter, value| {
         let [x] = rewriter.operands(value, Op::Flush)?;
         if !needed[value.index()] && !rewriter.is_exact {
             return Some(x);
+        }
+        if keeps_flushes {
+            return None;
         }
         let ty = rewriter.ty(x);
         let format = FloatFormat::of(ty);

@@ -1,11 +1,11 @@
 //! Walks the structured function and emits its values. Both lowerings are this one emitter: per
 //! thread, a wave has one lane.
 
-use super::addresses::Addresses;
 use super::arrays::Arrays;
 use super::counted_barriers::BarrierCounts;
-use super::inputs::{Pushed, packet_bytes, packet_words, supplied};
-use super::interface::{Input, Launch, Shader, Target};
+use super::inputs::Pushed;
+use super::interface::{Shader, Target};
+use crate::simt::inputs::{packet_bytes, packet_words, supplied};
 use super::memory::Flags;
 use super::module::{Module, Pointer, Ty, Val, Vals};
 use super::opaque_values::{self, Opaque};
@@ -20,7 +20,7 @@ use crate::simt::ordering::{
 };
 use crate::simt::placement::{Memory, Placement};
 use crate::simt::structure::{Flag, Node, Structure, Test};
-use crate::simt::{LaneMap, Lowering, Quirk};
+use crate::simt::{Addresses, Input, LaneMap, Launch, Lowering, Quirk};
 use crate::{Context, SourceMap};
 use rspirv::spirv::{self, Capability, ExecutionMode, LoopControl, Scope};
 use rustc_hash::FxHashMap;
@@ -112,8 +112,7 @@ pub(super) fn emit(
         push_constants: pushed.fields,
         push_constant_bytes: pushed.bytes,
         spill_bytes_per_workgroup: placement.spilled_bytes(&lanes),
-        pointer_arguments: addresses.pointer_arguments,
-        calls_through_pointers: cx.function().facts.calls_through_pointers,
+        selection: addresses.selection,
     };
     (shader, source_map)
 }
@@ -137,7 +136,8 @@ impl<'a> Emitter<'a> {
         let unordered = unordered_before(function);
         let uses = find_uses(function, &structure.nodes);
 
-        let addresses = Addresses::new(function, launch);
+        let addresses = Addresses::new(function, launch, |space| {
+ space != Space::Global || !target.features.driver.has(Quirk::AnyAlignment) });
         let shared_bounds = SharedBounds::new(function, &addresses, target, launch);
         let mut shared_bytes = function
             .has(|op| op.space() == Some(Space::Shared))

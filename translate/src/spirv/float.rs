@@ -7,6 +7,7 @@ use super::module::{Module, Ty, Val};
 use crate::analysis::tells_denormals;
 use crate::ir::{self, Approx, FloatCond, Value};
 use crate::simt::Quirk;
+use crate::simt::approximations::{LOG2_TAIL, ROOT_HALF_BITS, SMALL_ANGLE};
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op, Op};
 use smallvec::smallvec;
 use std::f64::consts::{LN_2, LOG2_E, TAU};
@@ -302,9 +303,8 @@ impl Module {
     /// Vulkan bounds only the absolute error of `Sin`, and OpenCL's `half_sin` and `half_cos` need a
     /// relative one. A small angle is its own sine to 18 bits; above that, NVIDIA's has 13.
     fn sine(&self, angle: Val) -> Val {
-        const LIMIT: f64 = 1.0 / 256.0;
         let size = self.glsl(GlslStd450Op::FAbs, angle.ty, &[angle]);
-        let is_small = self.compare_floats(FloatCond::Lt, size, LIMIT);
+        let is_small = self.compare_floats(FloatCond::Lt, size, SMALL_ANGLE);
         self.select(
             is_small,
             angle,
@@ -357,25 +357,13 @@ impl Module {
     /// Near 1, Vulkan bounds only the absolute error of `Log2`. With `a = 2^e (1 + f)` and `1 + f`
     /// within √2 of 1, this is `e + f log2(e) + f² P(f)`.
     fn log2(&self, a: Val) -> Val {
-        const P: [f64; 9] = [
-            -0.110707245,
-            0.183549369,
-            -0.189390594,
-            0.204932752,
-            -0.239871792,
-            0.288556818,
-            -0.360685031,
-            0.480898299,
-            -0.721347487,
-        ];
-        const ROOT_HALF_BITS: u64 = 0x3f35_04f3;
         let bits = self.bitcast(Ty::U32, a);
         let scale = self.and(
             self.add(bits, ROOT_HALF_BITS.wrapping_neg()),
             !0 << MANTISSA_BITS,
         );
         let f = self.exact(Op::FSub, self.bitcast(Ty::F32, self.sub(bits, scale)), 1.0);
-        let sum = self.polynomial(&P, f);
+        let sum = self.polynomial(&LOG2_TAIL, f);
         let tail = self.exact(
             Op::FMul,
             self.fma(sum, f, LOG2_E - f64::from(LOG2_E as f32)),

@@ -1,14 +1,14 @@
 //! What the backend supplies: which of it is pushed, and how the shader reads it.
 
 use super::emit::Emitter;
-use super::interface::{Input, PushConstant};
+use super::interface::PushConstant;
 use super::memory::Flags;
 use super::module::{Array, Module, Ty, Val, Vals};
-use crate::ir::{self, Function, Op, Space, Value, Width};
+use crate::ir::Width;
+use crate::simt::Input;
+use crate::simt::inputs::packet_words;
 use rspirv::spirv::{BuiltIn, StorageClass};
 use std::ops::Range;
-
-const PACKET_BYTES: u64 = 64;
 
 /// The push constant range.
 pub(super) struct Pushed {
@@ -66,44 +66,6 @@ fn in_memory(input: Input) -> Option<(Input, u32)> {
         Input::PacketWord(offset) => Some((Input::PacketAddress, offset)),
         _ => None,
     }
-}
-
-/// The input that `op` reads, if the backend supplies it.
-pub(super) fn supplied(op: Op) -> Option<Input> {
-    Some(match op {
-        Op::Argument(offset) => Input::Argument(offset),
-        Op::Input(ir::Input::KernargAddress) => Input::ArgumentsAddress,
-        Op::Input(ir::Input::DispatchAddress) => Input::PacketAddress,
-        Op::Input(ir::Input::QueueAddress) => Input::QueueAddress,
-        Op::Input(ir::Input::DispatchId) => Input::DispatchId,
-        Op::Input(ir::Input::StatusAddress) => Input::StatusAddress,
-        Op::Input(ir::Input::ImageBase) => Input::ImageBase,
-        Op::Input(ir::Input::LinkTable) => Input::LinkTable,
-        Op::Input(ir::Input::WorkgroupId(axis)) => Input::WorkgroupBase(axis),
-        _ => return None,
-    })
-}
-
-/// The bytes that `value` loads, if they are a known and aligned part of the dispatch packet.
-pub(super) fn packet_bytes(function: &Function, value: Value) -> Option<Range<u32>> {
-    let Op::Load(access) = function[value].op else {
-        return None;
-    };
-    let (base, offset) = function.split_offset(function[value].args[1]);
-    let bytes = access.width.bytes();
-    let is_packet =
-        access.space == Space::Global && function[base].op == Op::Input(ir::Input::DispatchAddress);
-    (is_packet
-        && offset <= PACKET_BYTES - u64::from(bytes)
-        && offset % u64::from(bytes.min(4)) == 0)
-        .then(|| offset as u32..offset as u32 + bytes)
-}
-
-/// The words of the dispatch packet that hold `bytes`.
-pub(super) fn packet_words(bytes: Range<u32>) -> impl Iterator<Item = Input> {
-    (bytes.start & !3..bytes.end)
-        .step_by(4)
-        .map(Input::PacketWord)
 }
 
 impl Emitter<'_> {

@@ -4,7 +4,7 @@ use crate::ir::Type;
 use rspirv::binary::Disassemble;
 use serde::{Deserialize, Serialize};
 
-use crate::simt::{Driver, Lowering, Reconvergence};
+use crate::simt::{Driver, Input, Lowering, Reconvergence, Selection};
 
 /// The properties of a Vulkan 1.3 device that shape the generated code.
 ///
@@ -155,46 +155,6 @@ pub enum Division {
     Exact,
 }
 
-/// The part of a launch that a module is specialised for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Launch {
-    /// The workgroup size in the dispatch packet.
-    pub workgroup_size: [u32; 3],
-    /// The work-items that each workgroup of this dispatch really has. It is less than
-    /// `workgroup_size` only for the last groups of a grid that the size does not divide,
-    /// which the backend dispatches apart.
-    pub active_size: [u32; 3],
-    /// Whether the grid has any such group, in this dispatch or another.
-    pub has_partial_groups: bool,
-    /// Shared memory beyond the kernel's own. The total may be rounded up to a whole granule.
-    pub dynamic_shared_bytes: u32,
-    /// Private memory for each work-item, a dynamic stack included.
-    pub private_bytes: u32,
-    /// 16, 4 or 1: what each of [`Shader::pointer_arguments`] is a multiple of. Start with 16.
-    pub pointer_alignment: u32,
-    /// Whether the launch meets the shader's [preconditions](crate::Preconditions).
-    pub is_conditional: bool,
-}
-
-impl Launch {
-    /// Whole workgroups of this size, with aligned pointers and no memory but the kernel's own.
-    pub const fn whole(workgroup_size: [u32; 3]) -> Self {
-        Launch {
-            workgroup_size,
-            active_size: workgroup_size,
-            has_partial_groups: false,
-            dynamic_shared_bytes: 0,
-            private_bytes: 0,
-            pointer_alignment: 16,
-            is_conditional: false,
-        }
-    }
-
-    pub(super) fn work_items(&self) -> u32 {
-        self.active_size.into_iter().fold(1, u32::saturating_mul)
-    }
-}
-
 /// A compute shader whose entry point is `main`. It uses no descriptor set, and one of its
 /// workgroups is one workgroup of the kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -211,11 +171,13 @@ pub struct Shader {
     pub push_constant_bytes: u32,
     /// What [`Input::SpillBuffer`] must hold for each workgroup of one dispatch; often zero.
     pub spill_bytes_per_workgroup: u64,
-    /// The byte offsets of the arguments that addresses are formed from. The list does not depend
-    /// on [`Launch::pointer_alignment`].
-    pub pointer_arguments: Vec<u32>,
-    /// Whether the kernel may call a function of [another code object](crate::link).
-    pub calls_through_pointers: bool,
+    pub selection: Selection,
+}
+
+impl AsRef<Selection> for Shader {
+    fn as_ref(&self) -> &Selection {
+        &self.selection
+    }
 }
 
 impl Shader {
@@ -224,19 +186,6 @@ impl Shader {
         match rspirv::dr::load_words(&self.words) {
             Ok(module) => module.disassemble(),
             Err(error) => format!("; unreadable: {error}"),
-        }
-    }
-
-    /// The highest [`Launch::pointer_alignment`] that this argument block allows.
-    pub fn pointer_alignment(&self, arguments: &[u8]) -> u32 {
-        let low_bytes = self
-            .pointer_arguments
-            .iter()
-            .filter_map(|&at| arguments.get(at as usize));
-        match low_bytes.fold(0, |bits, byte| bits | byte).trailing_zeros() {
-            0..2 => 1,
-            2..4 => 4,
-            _ => 16,
         }
     }
 }
@@ -248,46 +197,4 @@ pub struct PushConstant {
     pub offset: u32,
     /// What it holds, in [`Input::size`] bytes.
     pub input: Input,
-}
-
-/// A value that the backend supplies at each dispatch. A shader lists only those it reads, so
-/// the argument block and the dispatch packet need exist in memory only when their address is listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Input {
-    /// The 32-bit word at this byte offset of the argument block, hidden arguments included.
-    Argument(u32),
-    /// The device address of the whole argument block, aligned to 16 bytes.
-    ArgumentsAddress,
-    /// The device address that the code object's virtual address 0 is loaded at.
-    ImageBase,
-    /// The device address, aligned to 16 bytes, of the [linked images' bases](crate::lift::KernelCode::link_table).
-    LinkTable,
-    /// The 32-bit word at this byte offset of the launch's AQL dispatch packet.
-    PacketWord(u32),
-    /// The device address of that 64-byte packet.
-    PacketAddress,
-    /// The device address of 256 zeroed bytes that stand for the HSA queue.
-    QueueAddress,
-    /// The launch's 64-bit index in its queue.
-    DispatchId,
-    /// The 32-bit workgroup id, on this axis, of the dispatch's first workgroup.
-    WorkgroupBase(u8),
-    /// The device address, aligned to 16 bytes, of memory for private and shared data that does
-    /// not fit the device: [`Shader::spill_bytes_per_workgroup`] times the dispatch's workgroups.
-    SpillBuffer,
-    /// The device address of a zeroed [`Status`](crate::assertion::Status), a multiple of 16. A wave
-    /// that traps stores [why](crate::ir::Trap::to_word) in its first word.
-    StatusAddress,
-    /// A 32-bit zero, which the driver cannot know to be one.
-    Zero,
-}
-
-impl Input {
-    /// The size of the value in bytes.
-    pub fn size(self) -> u32 {
-        match self {
-            Self::Argument(_) | Self::PacketWord(_) | Self::WorkgroupBase(_) | Self::Zero => 4,
-            _ => 8,
-        }
-    }
 }

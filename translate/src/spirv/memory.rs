@@ -1,11 +1,10 @@
 //! Loads and stores, as wide as their alignment allows and right at any alignment.
 
 use super::emit::Emitter;
-use super::interface::Input;
 use super::module::{Pointer, Ty, Val, Vals};
 use super::shared_bounds::Direction;
 use crate::ir::{Access, Space, Value, Width};
-use crate::simt::Quirk;
+use crate::simt::{Input, Quirk};
 use crate::simt::placement::Memory;
 use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, MemoryAccess, Op, Scope, StorageClass};

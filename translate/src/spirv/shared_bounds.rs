@@ -4,12 +4,12 @@
 //! range, to one of two slots after the allocation: loads to one that holds zeros, and stores to
 //! one that is never read. Where the device has no room for the slots, a branch skips the access.
 
-use super::addresses::Addresses;
+use crate::simt::{Addresses, Launch};
 use super::emit::Emitter;
-use super::interface::{Launch, Target};
+use super::interface::Target;
 use super::memory::{Flags, Place};
 use super::module::Vals;
-use crate::ir::{Function, Space, Value};
+use crate::ir::{Function, Space};
 use crate::simt::placement::Memory;
 
 /// The size of each slot, which is that of the widest type that is accessed.
@@ -40,13 +40,7 @@ impl SharedBounds {
     ) -> Self {
         let facts = &function.facts;
         let declared = (facts.shared_size).saturating_add(launch.dynamic_shared_bytes);
-        let is_in_range = |value: Value| {
-            let inst = &function[value];
-            let bytes = inst.bytes_moved();
-            inst.op.space() != Some(Space::Shared)
-                || addresses.greatest(inst.args[1]) + u64::from(bytes) <= declared.into()
-        };
-        if function.values().all(is_in_range) {
+        if addresses.stay_below(function, Space::Shared, declared) {
             return SharedBounds {
                 limit: declared,
                 has_slots: false,
