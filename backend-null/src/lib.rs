@@ -53,7 +53,7 @@ impl NullDevice {
 
 fn refuse<T>(what: &str) -> Result<T> {
     Err(Error::NotSupported(format!(
-        "{what} on the null device, which only builds programs; use the amd, vulkan or cpu device"
+        "{what} on the null device, which only builds programs; use the amd, nvidia, vulkan or cpu device"
     )))
 }
 

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
+use ironstone_backend_gpu::{failure, launch_of, regions, translate};
 use ironstone_code_object::CodeObject;
 use ironstone_compiler::Cache;
-use ironstone_core::{Dispatch, Error, Result};
+use ironstone_core::{Dispatch, Result};
 use ironstone_translate::lift::KernelCode;
 
 use crate::discover::{self, Search};
 use crate::gpu::Gpu;
 use crate::memory::address_bias;
 use crate::pipeline::Pipeline;
-use crate::program::{launch_of, shader};
-use crate::queue::regions;
 
 /// Where RADV's addresses start.
 const HIGH_ADDRESS: u64 = 0xffff_8001_0000_0000;
@@ -33,13 +32,10 @@ impl PipelineCompiler {
 
     /// Makes the pipelines that the kernel called `name` needs for `dispatch`.
     pub fn compile(&self, object: &CodeObject, name: &str, dispatch: &Dispatch<'_>) -> Result<()> {
-        let code = KernelCode::new(object, name).map_err(|error| Error::Translation {
-            kernel: name.into(),
-            reason: error.to_string(),
-        })?;
+        let code = KernelCode::new(object, name).map_err(|error| failure(name, error))?;
         for (_, active_size) in regions(dispatch.grid, dispatch.work_group.map(u32::from)) {
             let launch = launch_of(&code, dispatch, active_size);
-            let (shader, _) = shader(&code, &self.0.target(), &launch, Cache::global())?;
+            let (shader, _) = translate("spirv", &code, &self.0.target(), &launch, Cache::global())?;
             Pipeline::new(&self.0, shader, &Cache::disabled())?;
         }
         Ok(())

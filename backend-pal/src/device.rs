@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::{ext, vk};
+use ironstone_backend_gpu::Program;
 use ironstone_code_object::CodeObject;
 use ironstone_core::{
     DeviceInfo, DeviceKind, Features, Memory, MemoryKind, Priority, Result, VirtualGpu,
@@ -15,9 +16,7 @@ use parking_lot::Mutex;
 use crate::adapter::Adapter;
 use crate::gpu::Gpu;
 use crate::memory::{Heap, Heaps};
-use crate::program::Program;
 use crate::queue::Queue;
-use crate::segment::Loader;
 
 /// A guess for a GPU whose driver does not say. Programs size their grids by it.
 const USUAL_COMPUTE_UNITS: u32 = 16;
@@ -107,10 +106,7 @@ unsafe impl ironstone_core::Device for Device {
     }
 
     fn load(&self, object: &CodeObject) -> Result<Box<dyn ironstone_core::Program>> {
-        let loader = Loader {
-            heaps: self.heaps()?,
-        };
-        Ok(Box::new(Program::load(loader, object)?))
+        Ok(Box::new(Program::load(self.heaps()?, object)?))
     }
 
     /// Vulkan fixes its queues' priorities when the device opens, so the hint is not used.

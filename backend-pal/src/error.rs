@@ -1,7 +1,6 @@
 //! Why the Vulkan backend could not do something.
 
 use ash::vk;
-use ironstone_translate::ir::Trap;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -27,12 +26,8 @@ pub(crate) enum Error {
     OutOfMemory,
     #[error("the Vulkan device was lost, most often to a kernel's wild access")]
     DeviceLost,
-    #[error("kernel `{}` {trap}{place}", ironstone_core::demangle(kernel))]
-    Trap {
-        kernel: String,
-        trap: Trap,
-        place: String,
-    },
+    #[error("{0}")]
+    Trap(String),
     #[error(
         "the process is exiting, and the Vulkan driver has shut down; make this call before \
          `main` returns"
@@ -72,7 +67,7 @@ impl From<Error> for ironstone_core::Error {
             | Error::Exiting => Self::Unavailable(text),
             Error::OutOfMemory | Error::NoThread => Self::OutOfResources(text),
             Error::DeviceLost => Self::DeviceLost(text),
-            Error::Trap { .. } => Self::Trap(text),
+            Error::Trap(_) => Self::Trap(text),
             Error::Unsupported(_) => Self::NotSupported(text),
             Error::UnknownAddress(_) => Self::InvalidValue(text),
             Error::Call { call, result } => Self::Driver {

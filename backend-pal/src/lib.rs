@@ -17,7 +17,6 @@ mod memory;
 mod pipeline;
 mod program;
 mod queue;
-mod segment;
 mod self_test;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,6 @@
 
 mod batch;
 mod dispatch;
-mod grid;
 mod recorder;
 mod timeline;
 mod timestamps;
@@ -21,8 +20,6 @@ use ironstone_core::{Command, Tick, VirtualGpu};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::batch::MAX_COMMANDS;
-use self::dispatch::Launch;
-pub(crate) use self::grid::{Groups, regions};
 use self::recorder::Recorder;
 use self::timeline::Timeline;
 use self::timestamps::Timestamps;
@@ -218,7 +215,7 @@ impl VirtualGpu for Queue {
         let _permit = self.0.timeline.gpu.enter()?;
         let tick = match *command {
             Command::Dispatch(ref dispatch) => {
-                let launch = Launch::new(&self.0.timeline.gpu, dispatch)?;
+                let launch = dispatch::plan(&self.0.timeline.gpu, dispatch)?;
                 self.record(false, |state| {
                     state.launches += 1;
                     state.recorder.dispatch(&launch, state.launches - 1)

@@ -19,7 +19,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// amd, vulkan, cpu or null, with an optional :INDEX [default: the best present]
+    /// amd, nvidia, vulkan, cpu or null, with an optional :INDEX [default: the best present]
     #[arg(long, env = "IRONSTONE_DEVICE", value_name = "SELECTOR")]
     device: Option<Selector>,
     /// The ISA that the kernels are built for [default: the device's own]

@@ -38,6 +38,7 @@ const PARTS: &[Part] = &[
         Ok(toolchain::spirv_translators()?[0].display().to_string())
     }),
     part("amd", "", || devices(Backend::Amd)),
+    part("nvidia", "", || devices(Backend::Nvidia)),
     part("vulkan", "", || devices(Backend::Vulkan)),
     part("cpu", "", || devices(Backend::Cpu)),
     part("test run", "any program", test_run),

@@ -20,7 +20,7 @@ pub type Variable = (&'static str, Option<OsString>);
 
 #[derive(clap::Args)]
 pub struct Environment {
-    /// amd, vulkan, cpu or null, with an optional :INDEX [default: the best present]
+    /// amd, nvidia, vulkan, cpu or null, with an optional :INDEX [default: the best present]
     #[arg(long, env = "IRONSTONE_DEVICE", value_name = "SELECTOR")]
     device: Option<String>,
     /// The ISA that the device presents, such as gfx1030 [default: one that the program holds]

@@ -164,7 +164,7 @@ fn bad_input_is_named() {
         (
             &["run", "--device", "gpu", "--", "true"],
             2,
-            "amd, vulkan, cpu or null",
+            "amd, nvidia, vulkan, cpu or null",
         ),
         (&["run", "--isa", "gfx9999", "--", "true"], 2, "gfx9999"),
         (

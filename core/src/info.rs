@@ -101,6 +101,8 @@ pub struct DeviceInfo {
     /// How many workgroups can be resident on one compute unit, if that depends neither on their
     /// size nor on their memory.
     pub work_groups_per_compute_unit: Option<u32>,
+    /// The most workgroups that can be resident on one compute unit, however small.
+    pub max_work_groups_per_compute_unit: u32,
     /// The most work-items in a workgroup.
     pub max_work_group_size: u32,
     /// The most shared memory (LDS) that one workgroup can have.
@@ -144,6 +146,7 @@ impl DeviceInfo {
             wave_size: 32,
             max_waves_per_compute_unit: 64,
             work_groups_per_compute_unit: None,
+            max_work_groups_per_compute_unit: u32::MAX,
             max_work_group_size: 1024,
             shared_memory_size: 64 << 10,
             max_private_size: 128 << 10,

@@ -359,7 +359,7 @@ impl Function {
         };
         let groups = by_memory.map_or(by_waves, |groups| by_waves.min(groups as u32));
         if device.kind != DeviceKind::AmdGpu {
-            return groups;
+            return groups.min(device.max_work_groups_per_compute_unit);
         }
         // Registers take their share of the wave slots.
         let simd = self

@@ -22,11 +22,13 @@ pub enum Backend {
     Null,
     /// One that another crate added with [`register_backend!`](crate::register_backend).
     Registered(&'static Registration),
+    /// NVIDIA GPUs, running translated code through NVIDIA's driver.
+    Nvidia,
 }
 
 impl Backend {
     /// Ironstone's own backends, in order of preference.
-    const OWN: [Self; 4] = [Self::Amd, Self::Vulkan, Self::Cpu, Self::Null];
+    const OWN: [Self; 5] = [Self::Amd, Self::Nvidia, Self::Vulkan, Self::Cpu, Self::Null];
 
     /// Ironstone's own backends, then the registered ones by name.
     pub fn all() -> impl Iterator<Item = Self> {
@@ -40,6 +42,7 @@ impl Backend {
     pub fn name(self) -> &'static str {
         match self {
             Self::Amd => "amd",
+            Self::Nvidia => "nvidia",
             Self::Vulkan => "vulkan",
             Self::Cpu => "cpu",
             Self::Null => "null",
@@ -56,6 +59,8 @@ impl Backend {
             Self::Amd => ironstone_backend_roc::amd_devices(),
             #[cfg(feature = "roc")]
             Self::Cpu => ironstone_backend_roc::cpu_devices(),
+            #[cfg(feature = "cuda")]
+            Self::Nvidia => ironstone_backend_cuda::devices(),
             #[cfg(feature = "pal")]
             Self::Vulkan => ironstone_backend_pal::devices(),
             #[cfg(feature = "null")]
@@ -83,8 +88,8 @@ impl fmt::Display for Backend {
 
 /// Which devices to use: a backend's name, with an optional `:INDEX`.
 ///
-/// The default is the AMD GPUs, or else the hardware Vulkan GPUs, or else the CPU. A GPU that
-/// cannot do a copy and a launch is passed over.
+/// The default is the first there is of AMD GPUs, NVIDIA GPUs, hardware Vulkan GPUs and the CPU. A GPU
+/// that cannot do a copy and a launch is passed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Selector {
     backend: Option<Backend>,
@@ -125,7 +130,7 @@ impl Selector {
         for info in contexts.iter().map(|(_, context)| context.info()) {
             let why_device = match self.backend {
                 Some(_) => format!("`{self}` was asked for"),
-                None => "it comes first of AMD GPUs, hardware Vulkan GPUs and the CPU".into(),
+                None => "it comes first of AMD GPUs, NVIDIA GPUs, hardware Vulkan GPUs and the CPU".into(),
             };
             let why_isa = isa.map_or(
                 "the first ISA that it runs",
@@ -169,7 +174,7 @@ fn is_hardware(device: &Arc<dyn Device>) -> bool {
 }
 
 fn best(isa: Option<&str>) -> Result<Found<Arc<Context>>> {
-    for backend in [Backend::Amd, Backend::Vulkan] {
+    for backend in [Backend::Amd, Backend::Nvidia, Backend::Vulkan] {
         let hardware = match backend {
             // This does not load a software driver, which takes long.
             #[cfg(feature = "pal")]
@@ -264,7 +269,7 @@ mod tests {
 
     #[test]
     fn selectors_round_trip() {
-        for text in ["amd", "vulkan:1", "cpu", "null:12"] {
+        for text in ["amd", "nvidia", "vulkan:1", "cpu", "null:12"] {
             assert_eq!(text.parse::<Selector>().unwrap().to_string(), text);
         }
     }
@@ -273,7 +278,7 @@ mod tests {
     fn a_bad_selector_lists_the_good_ones() {
         for text in ["", "gpu", "cpu:", "cpu:-1", "vulkan:0:1"] {
             let message = text.parse::<Selector>().unwrap_err().to_string();
-            assert!(message.contains("amd, vulkan, cpu or null"), "{message}");
+            assert!(message.contains("amd, nvidia, vulkan, cpu or null"), "{message}");
         }
     }
 }

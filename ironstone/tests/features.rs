@@ -13,15 +13,17 @@ fn cargo_with(feature: &str, subcommand: &str, arguments: &[&str]) -> String {
 fn a_feature_brings_only_its_own_dependencies() {
     let telling = [
         "ash",
+        "cudarc",
         "ironstone-backend-null",
         "ironstone-hsa-cpu",
         "ironstone-translate",
     ];
     for (feature, expected) in [
-        ("", [false, false, false, false]),
-        ("null", [false, true, false, false]),
-        ("pal", [true, false, false, true]),
-        ("roc", [false, false, true, true]),
+        ("", [false, false, false, false, false]),
+        ("cuda", [false, true, false, false, true]),
+        ("null", [false, false, true, false, false]),
+        ("pal", [true, false, false, false, true]),
+        ("roc", [false, false, false, true, true]),
     ] {
         let tree = cargo_with(feature, "tree", &["--edges=normal", "--prefix=none"]);
         let has = |name| {
@@ -33,9 +35,9 @@ fn a_feature_brings_only_its_own_dependencies() {
 }
 
 #[test]
-#[ignore = "long: it checks the crate four times"]
+#[ignore = "long: it checks the crate five times"]
 fn long_each_feature_builds_alone() {
-    for feature in ["", "null", "pal", "roc"] {
+    for feature in ["", "cuda", "null", "pal", "roc"] {
         cargo_with(feature, "check", &[]);
     }
 }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use ash::vk;
+use ironstone_backend_gpu::trap_message;
 use ironstone_core::Tick;
-use ironstone_core::print_assertion;
-use ironstone_translate::assertion::{self, Status};
-use ironstone_translate::ir::Trap;
+use ironstone_translate::assertion::Status;
 use ironstone_translate::lift::KernelCode;
 
 use crate::error::{During, Error, Result};
@@ -143,15 +142,8 @@ impl Batch {
         for (index, kernel) in self.watched.drain(..).enumerate() {
             // SAFETY: `watch` wrote this status, and the device is done with it.
             let status = unsafe { (statuses as *const Status).add(index).read_volatile() };
-            if let Some(trap) = Trap::from_word(status[0]) {
-                print_assertion(|| assertion::message(&status, &kernel));
-                let place = trap.place_in(&kernel.image().object);
-                let kernel = kernel.kernel().name.clone();
-                return Err(Error::Trap {
-                    kernel,
-                    trap,
-                    place,
-                });
+            if let Some(message) = trap_message(&status, &kernel) {
+                return Err(Error::Trap(message));
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use ironstone_code_object::CodeObject;
 use ironstone_translate::cpu::{Host, Variant, rows};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{Launch, Shader, Target};
-use ironstone_translate::{Artifact, Mode, WaveIr, translate};
+use ironstone_translate::{Artifact, Mode, WaveIr, ptx, translate};
 
 /// The workgroup size that code is shown for, unless the kernel rules it out.
 const USUAL_WORKGROUP: u32 = 256;
@@ -23,6 +23,8 @@ pub enum Stage {
     Llvm,
     /// SPIR-V for a GPU with subgroups of 32
     Spirv,
+    /// PTX for an NVIDIA H100
+    Ptx,
 }
 
 pub fn text(
@@ -52,6 +54,10 @@ pub fn text(
         is_conditional: true,
         ..Variant::whole(size)
     };
+    let launch = Launch {
+        is_conditional: true,
+        ..Launch::whole(size)
+    };
     let code = match stage {
         Stage::Lifted => lift(&code)?.to_string(),
         Stage::Ir => annotated(
@@ -59,11 +65,11 @@ pub fn text(
             ToString::to_string,
         ),
         Stage::Llvm => annotated(&translate(&code, &host, &variant, mode)?, String::clone),
+        Stage::Ptx => {
+            let artifact = translate(&code, &ptx::Target::HOPPER, &launch, mode)?;
+            annotated(&artifact, |module| module.text.clone())
+        }
         Stage::Spirv => {
-            let launch = Launch {
-                is_conditional: true,
-                ..Launch::whole(size)
-            };
             let artifact = translate(&code, &Target::TYPICAL_GPU, &launch, mode)?;
             annotated(&artifact, Shader::disassemble)
         }
@@ -73,8 +79,13 @@ pub fn text(
         object.target(),
         code.trim_end()
     );
+    // PTX has comments of its own kind, so that `ptxas` takes the text.
+    let text = match stage {
+        Stage::Ptx => format!("//{}", text[1..].replace("\n; ", "\n// ")),
+        _ => text,
+    };
     // The kernel's name comes from the file, and must not steer the terminal.
-    Ok(text.replace(|c: char| c.is_control() && c != '\n', "?"))
+    Ok(text.replace(|c: char| c.is_control() && !"\n\t".contains(c), "?"))
 }
 
 /// The translator's remarks and preconditions, and then the code, with the offset of the machine instruction beside

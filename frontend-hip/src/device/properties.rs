@@ -84,6 +84,7 @@ pub(super) fn properties_as(device: &Device, isa: &str) -> Properties {
         } as c_int,
         max_blocks_per_multi_processor: (info.work_groups_per_compute_unit)
             .unwrap_or(info.max_waves_per_compute_unit)
+            .min(info.max_work_groups_per_compute_unit)
             as c_int,
         // Programs divide `clock64()` by this, and translated code has one clock for both uses.
         clock_rate: match info.kind {

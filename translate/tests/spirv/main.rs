@@ -3,7 +3,7 @@
 use ironstone_code_object::CodeObject;
 use ironstone_compiler::toolchain;
 use ironstone_translate::lift::KernelCode;
-use ironstone_translate::simt::{Driver, Lowering, Reconvergence};
+use ironstone_translate::simt::{Driver, Lowering, Misalignment, Reconvergence};
 use ironstone_translate::spirv::{
     Division, Features, Floats, Input, Launch, Shader, Support, Target,
 };
@@ -63,7 +63,7 @@ const PARTIAL: Launch = Launch {
     workgroup_size: [8, 8, 4],
     active_size: [5, 7, 3],
     has_partial_groups: true,
-    pointer_alignment: 1,
+    misalignment: Misalignment::ANY,
     ..FULL
 };
 
@@ -177,11 +177,16 @@ fn independent_lanes_run_per_thread() {
 fn aligned_pointers_get_wide_loads() {
     let shader = translate(&WAVE32, "streams", &WIDE, &FULL).unwrap();
     assert_eq!(load_alignments(&shader), [16, 16]);
-    assert_eq!(shader.pointer_arguments, [0, 8]);
+    assert_eq!(shader.selection.aligned_arguments, [(0, 4), (8, 4)]);
     let arguments = |first: u64, second: u64| [first.to_le_bytes(), second.to_le_bytes()].concat();
-    assert_eq!(shader.pointer_alignment(&arguments(0x1000, 0x2010)), 16);
-    assert_eq!(shader.pointer_alignment(&arguments(0x1000, 0x2008)), 4);
-    assert_eq!(shader.pointer_alignment(&arguments(0x1002, 0x2000)), 1);
+    let alignments = |first, second| {
+        let misalignment = shader.selection.misalignment(&arguments(first, second));
+        let launch = Launch { misalignment, ..FULL };
+        load_alignments(&translate(&WAVE32, "streams", &WIDE, &launch).unwrap())
+    };
+    assert_eq!(alignments(0x1000, 0x2010), [16, 16]);
+    assert_eq!(alignments(0x1008, 0x2008).into_iter().max(), Some(8));
+    assert!(alignments(0x1002, 0x2002).into_iter().all(|it| it <= 4));
 }
 
 #[test]

@@ -1,15 +1,15 @@
-//! Cuts a launch's grid into what one Vulkan dispatch can run.
+//! Cuts a launch's grid into what one dispatch of a driver can run.
 
 /// A box of workgroups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Groups {
+pub struct Groups {
     pub first: [u32; 3],
     pub count: [u32; 3],
 }
 
 /// The boxes of equal workgroups in a grid, each with the work-items that its groups have.
 /// There is more than one only where the workgroup size does not divide the grid.
-pub(crate) fn regions(grid: [u32; 3], size: [u32; 3]) -> impl Iterator<Item = (Groups, [u32; 3])> {
+pub fn regions(grid: [u32; 3], size: [u32; 3]) -> impl Iterator<Item = (Groups, [u32; 3])> {
     let whole: [u32; 3] = std::array::from_fn(|axis| grid[axis] / size[axis]);
     (0..8).filter_map(move |partial_axes| {
         let mut groups = Groups {

@@ -1,0 +1,103 @@
+//! An NVIDIA GPU, as the core sees it.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cudarc::driver::sys;
+use ironstone_backend_gpu::Program;
+use ironstone_code_object::CodeObject;
+use ironstone_core::{DeviceInfo, Memory, MemoryKind, Priority, Result, VirtualGpu, VirtualMemory};
+use parking_lot::Mutex;
+
+use crate::adapter::Adapter;
+use crate::context::Context;
+use crate::driver::output;
+use crate::memory::Allocation;
+use crate::queue::Queue;
+
+pub(crate) struct Device {
+    adapter: Arc<Adapter>,
+    context: Mutex<Option<Arc<Context>>>,
+    /// How often a context has been opened.
+    generation: AtomicU64,
+}
+
+impl Device {
+    pub fn new(adapter: Adapter) -> Self {
+        Device {
+            adapter: Arc::new(adapter),
+            context: Mutex::default(),
+            generation: AtomicU64::new(0),
+        }
+    }
+
+    /// Opens a context on first use, and another after a fault.
+    pub fn context(&self) -> Result<Arc<Context>> {
+        let mut current = self.context.lock();
+        match current.as_ref() {
+            Some(lost) if lost.is_lost() => lost.close(),
+            Some(context) => return Ok(context.clone()),
+            None => {}
+        }
+        let context = Context::open(&self.adapter)?;
+        self.generation.fetch_add(1, Ordering::Relaxed);
+        Ok(current.insert(context).clone())
+    }
+}
+
+// SAFETY: its addresses and ticks are the driver's.
+unsafe impl ironstone_core::Device for Device {
+    fn info(&self) -> &DeviceInfo {
+        &self.adapter.info
+    }
+
+    /// A GPU that is in exclusive use by another process opens no context.
+    fn self_test(&self) -> Result<()> {
+        self.context().map(drop)
+    }
+
+    fn allocate(&self, size: u64, kind: MemoryKind) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(match kind {
+            MemoryKind::Device => Allocation::on_device(&self.context()?, size, 1)?,
+            MemoryKind::Pinned => Allocation::pinned(&self.context()?, size)?,
+        }))
+    }
+
+    fn allocate_managed(&self, size: u64) -> Result<Box<dyn Memory>> {
+        // The driver promises any size, and paging what does not fit is slower than the bus.
+        match self.adapter.has_page_faults && size <= self.adapter.info.memory_size {
+            true => Ok(Box::new(Allocation::managed(&self.context()?, size)?)),
+            false => self.allocate(size, MemoryKind::Pinned),
+        }
+    }
+
+    unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
+        // SAFETY: the caller's promise is the same.
+        let memory = unsafe { Allocation::registered(&self.context()?, host.as_ptr() as u64, size) };
+        Ok(Box::new(memory?))
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        self.adapter.has_virtual_memory.then_some(self)
+    }
+
+    fn available_memory(&self) -> Option<u64> {
+        // SAFETY: it writes both sizes.
+        let ask = || unsafe { output(|free| sys::cuMemGetInfo_v2(free, &mut 0)) };
+        let free = self.context().and_then(|it| it.with("asking for free memory", ask));
+        free.ok().map(|bytes| bytes as u64)
+    }
+
+    fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
+    }
+
+    fn load(&self, object: &CodeObject) -> Result<Box<dyn ironstone_core::Program>> {
+        Ok(Box::new(Program::load(self.context()?, object)?))
+    }
+
+    fn create_virtual_gpu(&self, priority: Priority) -> Result<Box<dyn VirtualGpu>> {
+        Ok(Box::new(Queue::new(&self.context()?, priority)?))
+    }
+}

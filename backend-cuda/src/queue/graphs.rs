@@ -1,0 +1,119 @@
+//! Replays a row of launches that keeps coming as one of the driver's graphs, which costs the host
+//! one call and leaves the GPU no gaps.
+
+use std::hash::{Hash, Hasher};
+use std::ptr;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUresult};
+use ironstone_core::Result;
+use rustc_hash::FxHasher;
+
+use super::launch::Launches;
+use crate::context::{Context, Handle, Stream};
+use crate::driver::output;
+
+/// A shorter row is as quick without.
+const SHORTEST_ROW: usize = 3;
+/// How many rows a queue remembers. A graph has one between each two of its copies.
+const REMEMBERED: usize = 256;
+
+/// The one that was used last is at the end.
+#[derive(Default)]
+pub(super) struct Graphs(Vec<Row>);
+
+struct Row {
+    hash: u64,
+    /// Made when the row comes a second time.
+    graph: Option<Graph>,
+}
+
+struct Graph {
+    context: Arc<Context>,
+    raw: Handle<CUgraphExec>,
+    launches: Launches,
+}
+
+impl Graphs {
+    pub fn submit(&mut self, stream: &Stream, launches: &mut Launches) -> Result<()> {
+        if launches.list.len() < SHORTEST_ROW || launches.list.iter().any(|it| it.is_cooperative) {
+            return launches.submit(stream);
+        }
+        let mut hasher = FxHasher::default();
+        launches.parameters.hash(&mut hasher);
+        (launches.list.iter()).for_each(|it| (Arc::as_ptr(&it.function), it.grid).hash(&mut hasher));
+        let hash = hasher.finish();
+
+        let is_same = |row: &Row| row.hash == hash && row.graph.as_ref().is_none_or(|it| it.launches == *launches);
+        let Some(index) = self.0.iter().rposition(is_same) else {
+            if self.0.len() == REMEMBERED {
+                self.0.remove(0);
+            }
+            self.0.push(Row { hash, graph: None });
+            return launches.submit(stream);
+        };
+        let known = self.0.remove(index).graph;
+        let graph = known.map_or_else(|| Graph::new(&stream.context, launches.clone()), Ok)?;
+        launches.clear();
+        // SAFETY: the graph is this context's, and does what the launches would.
+        stream.call("launching a graph", |stream| unsafe { sys::cuGraphLaunch(graph.raw.0, stream) })?;
+        self.0.push(Row {
+            hash,
+            graph: Some(graph),
+        });
+        Ok(())
+    }
+}
+
+impl Graph {
+    fn new(context: &Arc<Context>, mut launches: Launches) -> Result<Self> {
+        // SAFETY: each call writes its handle, and an instance does not need its template.
+        let raw = context.with("making a graph", || unsafe {
+            let template = output(|it| sys::cuGraphCreate(it, 0))?;
+            let instantiate = |()| output(|it| sys::cuGraphInstantiateWithFlags(it, template, 0));
+            let instance = add_nodes(template, &mut launches).and_then(instantiate);
+            sys::cuGraphDestroy(template);
+            instance
+        })?;
+        Ok(Graph {
+            context: context.clone(),
+            raw: Handle(raw),
+            launches,
+        })
+    }
+}
+
+/// # Safety
+/// `template` is a graph, and the launches' context is current.
+unsafe fn add_nodes(template: CUgraph, launches: &mut Launches) -> Result<(), CUresult> {
+    let mut previous = Vec::new();
+    for launch in &launches.list {
+        let mut parameters = [launches.parameters[launch.parameters.clone()].as_mut_ptr().cast()];
+        let node = sys::CUDA_KERNEL_NODE_PARAMS {
+            func: launch.function.raw.0,
+            gridDimX: launch.grid[0],
+            gridDimY: launch.grid[1],
+            gridDimZ: launch.grid[2],
+            blockDimX: launch.function.interface.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: launch.function.interface.dynamic_shared_bytes,
+            kernelParams: parameters.as_mut_ptr(),
+            extra: ptr::null_mut(),
+            kern: ptr::null_mut(),
+            ctx: ptr::null_mut(),
+        };
+        let after = previous.first().map_or(ptr::null(), ptr::from_ref);
+        // SAFETY: the driver copies the parameter, and writes the node.
+        let node = unsafe { output(|it| sys::cuGraphAddKernelNode_v2(it, template, after, previous.len(), &node)) }?;
+        previous = vec![node];
+    }
+    Ok(())
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: the driver lets a launch of it finish.
+        self.context.release(|| unsafe { sys::cuGraphExecDestroy(self.raw.0) });
+    }
+}
