@@ -28,7 +28,9 @@ pub(crate) fn all() -> Result<Vec<Adapter>> {
     let list = || {
         // SAFETY: it writes the count.
         let count = unsafe { output(|it| sys::cuDeviceGetCount(it)) }?;
-        (0..count).map(|ordinal| Adapter::new(ordinal, version)).collect()
+        (0..count)
+            .map(|ordinal| Adapter::new(ordinal, version))
+            .collect()
     };
     let listed: Result<Vec<_>, _> = list();
     let adapters = listed.map_err(|result| driver::error("listing NVIDIA GPUs", result))?;
@@ -47,9 +49,17 @@ impl Adapter {
         // SAFETY: each writes its output, and the name's last byte stays zero.
         let (handle, uuid, memory_size) = unsafe {
             let handle = output(|it| sys::cuDeviceGet(it, ordinal))?;
-            status(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, handle))?;
+            status(sys::cuDeviceGetName(
+                name.as_mut_ptr().cast(),
+                name.len() as i32 - 1,
+                handle,
+            ))?;
             let uuid = output(|it| sys::cuDeviceGetUuid_v2(it, handle))?;
-            (handle, uuid, output(|it| sys::cuDeviceTotalMem_v2(it, handle))?)
+            (
+                handle,
+                uuid,
+                output(|it| sys::cuDeviceTotalMem_v2(it, handle))?,
+            )
         };
         let get = |attribute: CUdevice_attribute| {
             // SAFETY: it writes the value.
@@ -75,21 +85,44 @@ impl Adapter {
             function: 0,
         });
         info.compute_units = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-        info.max_waves_per_compute_unit = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) / WARP_SIZE;
-        info.max_work_groups_per_compute_unit = get(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
+        info.max_waves_per_compute_unit =
+            get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) / WARP_SIZE;
+        info.max_work_groups_per_compute_unit =
+            get(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
         info.clock_mhz = get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1000;
         info.memory_clock_mhz = get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) / 1000;
         info.memory_bus_bits = get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
         (info.memory_size, info.max_allocation_size) = (memory_size as u64, memory_size as u64);
-        (info.cache_size, info.cache_line_size) = (get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).into(), 128);
-        info.timer_resolution_ns = if target.capability >= ptx::Target::HOPPER.capability { 32 } else { 1024 };
-        info.features = Features::FP64 | Features::FP16 | Features::INT64_ATOMICS | Features::FP32_DENORMALS | Features::IMAGES;
+        (info.cache_size, info.cache_line_size) =
+            (get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).into(), 128);
+        info.timer_resolution_ns = if target.capability >= ptx::Target::HOPPER.capability {
+            32
+        } else {
+            1024
+        };
+        info.features = Features::FP64
+            | Features::FP16
+            | Features::INT64_ATOMICS
+            | Features::FP32_DENORMALS
+            | Features::IMAGES;
         for (feature, attribute) in [
             (Features::UNIFIED_MEMORY, CU_DEVICE_ATTRIBUTE_INTEGRATED),
-            (Features::HOST_REGISTER, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED),
-            (Features::HOST_ATOMICS, CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED),
-            (Features::CONCURRENT_KERNELS, CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS),
-            (Features::COOPERATIVE_LAUNCH, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH),
+            (
+                Features::HOST_REGISTER,
+                CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED,
+            ),
+            (
+                Features::HOST_ATOMICS,
+                CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED,
+            ),
+            (
+                Features::CONCURRENT_KERNELS,
+                CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS,
+            ),
+            (
+                Features::COOPERATIVE_LAUNCH,
+                CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH,
+            ),
             (Features::ECC, CU_DEVICE_ATTRIBUTE_ECC_ENABLED),
         ] {
             info.features.set(feature, get(attribute) != 0);
@@ -105,7 +138,7 @@ impl Adapter {
             handle,
             target,
             info,
-            has_virtual_memory: get(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0,
+            has_virtual_memory: get(CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED) != 0,
             has_page_faults: get(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0,
         })
     }

@@ -39,7 +39,10 @@ impl Clock {
     }
 
     fn new(context: &Arc<Context>) -> Result<Clock> {
-        let (stream, place) = (Stream::new(context, Priority::High)?, Allocation::pinned(context, 8)?);
+        let (stream, place) = (
+            Stream::new(context, Priority::High)?,
+            Allocation::pinned(context, 8)?,
+        );
         let mut clock = Clock {
             kernel: context.load(KERNEL, ENTRY)?.1,
             offset: 0,
@@ -66,7 +69,19 @@ impl Clock {
         let mut parameters = [(&raw mut place).cast()];
         // SAFETY: the kernel has this one parameter.
         stream.call("taking a timestamp", |stream| unsafe {
-            sys::cuLaunchKernel(self.kernel.0, 1, 1, 1, 1, 1, 1, 0, stream, parameters.as_mut_ptr(), ptr::null_mut())
+            sys::cuLaunchKernel(
+                self.kernel.0,
+                1,
+                1,
+                1,
+                1,
+                1,
+                1,
+                0,
+                stream,
+                parameters.as_mut_ptr(),
+                ptr::null_mut(),
+            )
         })
     }
 
@@ -76,7 +91,8 @@ impl Clock {
     /// `places` is pinned memory that holds that many.
     pub unsafe fn read(&self, places: &Allocation, index: usize) -> u64 {
         // SAFETY: the caller's promise.
-        let read = |start: ptr::NonNull<u8>| unsafe { start.cast::<u64>().add(index).read_volatile() };
+        let read =
+            |start: ptr::NonNull<u8>| unsafe { start.cast::<u64>().add(index).read_volatile() };
         places.host().map_or(0, read).wrapping_add(self.offset)
     }
 }

@@ -38,7 +38,8 @@ impl Context {
     pub fn open(adapter: &Arc<Adapter>) -> Result<Arc<Self>> {
         // SAFETY: it writes the context.
         let retain = || unsafe { output(|it| sys::cuDevicePrimaryCtxRetain(it, adapter.handle)) };
-        let raw = threads::without_signals(retain).map_err(|it| driver::error("opening the GPU", it))?;
+        let raw =
+            threads::without_signals(retain).map_err(|it| driver::error("opening the GPU", it))?;
         Ok(Arc::new(Context {
             adapter: adapter.clone(),
             raw: RwLock::new(Some(Handle(raw))),
@@ -62,7 +63,11 @@ impl Context {
     }
 
     /// Makes `calls` in this context. `what` names them in an error.
-    pub fn with<T>(&self, what: &'static str, calls: impl FnOnce() -> Result<T, CUresult>) -> Result<T> {
+    pub fn with<T>(
+        &self,
+        what: &'static str,
+        calls: impl FnOnce() -> Result<T, CUresult>,
+    ) -> Result<T> {
         let raw = self.raw.read_recursive();
         let (None, Some(Handle(raw))) = (self.loss.get(), *raw) else {
             let closed = || Error::DeviceLost("its context was closed".into());
@@ -71,7 +76,9 @@ impl Context {
         // SAFETY: the context is open.
         let result = status(unsafe { sys::cuCtxSetCurrent(raw) }).and_then(|()| calls());
         result.map_err(|result| match driver::error(what, result) {
-            fault @ (Error::MemoryFault(_) | Error::DeviceLost(_)) => self.loss.get_or_init(|| fault).clone(),
+            fault @ (Error::MemoryFault(_) | Error::DeviceLost(_)) => {
+                self.loss.get_or_init(|| fault).clone()
+            }
             error => error,
         })
     }
@@ -109,7 +116,8 @@ impl Stream {
             Priority::High => -2,
         };
         // SAFETY: it writes the stream.
-        let create = || unsafe { output(|it| sys::cuStreamCreateWithPriority(it, FLAGS, priority)) };
+        let create =
+            || unsafe { output(|it| sys::cuStreamCreateWithPriority(it, FLAGS, priority)) };
         Ok(Stream {
             raw: Handle(context.with("making a stream", create)?),
             context: context.clone(),
@@ -123,29 +131,38 @@ impl Stream {
 
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is this context's.
-        self.context.with("polling a stream", || is_ready(unsafe { sys::cuStreamQuery(self.raw.0) }))
+        self.context.with("polling a stream", || {
+            is_ready(unsafe { sys::cuStreamQuery(self.raw.0) })
+        })
     }
 
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is this context's.
-        self.call("waiting for a stream", |stream| unsafe { sys::cuStreamSynchronize(stream) })
+        self.call("waiting for a stream", |stream| unsafe {
+            sys::cuStreamSynchronize(stream)
+        })
     }
 
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both are this context's.
-        self.call("recording an event", |stream| unsafe { sys::cuEventRecord(event.raw.0, stream) })
+        self.call("recording an event", |stream| unsafe {
+            sys::cuEventRecord(event.raw.0, stream)
+        })
     }
 
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         // SAFETY: both are this context's.
-        self.call("ordering two streams", |stream| unsafe { sys::cuStreamWaitEvent(stream, event.raw.0, 0) })
+        self.call("ordering two streams", |stream| unsafe {
+            sys::cuStreamWaitEvent(stream, event.raw.0, 0)
+        })
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: the driver lets its work finish.
-        self.context.release(|| unsafe { sys::cuStreamDestroy_v2(self.raw.0) });
+        self.context
+            .release(|| unsafe { sys::cuStreamDestroy_v2(self.raw.0) });
     }
 }
 
@@ -158,7 +175,9 @@ impl Event {
     pub fn new(context: &Arc<Context>) -> Result<Self> {
         const FLAGS: u32 = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
         // SAFETY: it writes the event.
-        let raw = context.with("making an event", || unsafe { output(|it| sys::cuEventCreate(it, FLAGS)) })?;
+        let raw = context.with("making an event", || unsafe {
+            output(|it| sys::cuEventCreate(it, FLAGS))
+        })?;
         Ok(Event {
             context: context.clone(),
             raw: Handle(raw),
@@ -167,14 +186,17 @@ impl Event {
 
     pub fn has_happened(&self) -> Result<bool> {
         // SAFETY: the event is this context's.
-        self.context.with("polling an event", || is_ready(unsafe { sys::cuEventQuery(self.raw.0) }))
+        self.context.with("polling an event", || {
+            is_ready(unsafe { sys::cuEventQuery(self.raw.0) })
+        })
     }
 }
 
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the driver keeps it for the streams that wait for it.
-        self.context.release(|| unsafe { sys::cuEventDestroy_v2(self.raw.0) });
+        self.context
+            .release(|| unsafe { sys::cuEventDestroy_v2(self.raw.0) });
     }
 }
 

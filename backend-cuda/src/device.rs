@@ -74,7 +74,8 @@ unsafe impl ironstone_core::Device for Device {
 
     unsafe fn register(&self, host: NonNull<u8>, size: u64) -> Result<Box<dyn Memory>> {
         // SAFETY: the caller's promise is the same.
-        let memory = unsafe { Allocation::registered(&self.context()?, host.as_ptr() as u64, size) };
+        let memory =
+            unsafe { Allocation::registered(&self.context()?, host.as_ptr() as u64, size) };
         Ok(Box::new(memory?))
     }
 
@@ -85,7 +86,9 @@ unsafe impl ironstone_core::Device for Device {
     fn available_memory(&self) -> Option<u64> {
         // SAFETY: it writes both sizes.
         let ask = || unsafe { output(|free| sys::cuMemGetInfo_v2(free, &mut 0)) };
-        let free = self.context().and_then(|it| it.with("asking for free memory", ask));
+        let free = self
+            .context()
+            .and_then(|it| it.with("asking for free memory", ask));
         free.ok().map(|bytes| bytes as u64)
     }
 

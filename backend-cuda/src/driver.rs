@@ -49,7 +49,8 @@ pub(crate) fn start() -> Result<Version> {
         std::mem::forget(library.map_err(|error| Unavailable::NoLibrary(error.to_string()))?);
         let does_not_start = |result| Unavailable::DoesNotStart(describe(result));
         // SAFETY: it writes the version.
-        let version = unsafe { output(|it| sys::cuDriverGetVersion(it)) }.map_err(does_not_start)?;
+        let version =
+            unsafe { output(|it| sys::cuDriverGetVersion(it)) }.map_err(does_not_start)?;
         if version < OLDEST_VERSION {
             return Err(Unavailable::TooOld(Version(version)));
         }
@@ -62,7 +63,9 @@ pub(crate) fn start() -> Result<Version> {
 }
 
 pub(crate) fn status(result: CUresult) -> Result<(), CUresult> {
-    (result == CUresult::CUDA_SUCCESS).then_some(()).ok_or(result)
+    (result == CUresult::CUDA_SUCCESS)
+        .then_some(())
+        .ok_or(result)
 }
 
 /// What `call` writes through its pointer.
@@ -78,8 +81,12 @@ pub(crate) unsafe fn output<T>(call: impl FnOnce(*mut T) -> CUresult) -> Result<
 
 pub(crate) fn describe(result: CUresult) -> String {
     // SAFETY: it writes a pointer to a static string.
-    let text = unsafe { output(|it| sys::cuGetErrorString(result, it)).map(|it| CStr::from_ptr(it)) };
-    text.map_or_else(|_| format!("{result:?}"), |it| it.to_string_lossy().into_owned())
+    let text =
+        unsafe { output(|it| sys::cuGetErrorString(result, it)).map(|it| CStr::from_ptr(it)) };
+    text.map_or_else(
+        |_| format!("{result:?}"),
+        |it| it.to_string_lossy().into_owned(),
+    )
 }
 
 /// The runtime's error for a failed `call`.

@@ -21,5 +21,7 @@ use ironstone_core::{Device, Result};
 /// The NVIDIA GPUs that can run kernels. If there is none, the error says why.
 pub fn devices() -> Result<Vec<Arc<dyn Device>>> {
     let adapters = adapter::all()?.into_iter();
-    Ok(Vec::from_iter(adapters.map(|it| Arc::new(device::Device::new(it)) as _)))
+    Ok(Vec::from_iter(
+        adapters.map(|it| Arc::new(device::Device::new(it)) as _),
+    ))
 }

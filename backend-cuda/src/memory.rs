@@ -18,7 +18,9 @@ pub(crate) struct Allocation {
 }
 
 enum Kind {
-    Device { start: Address },
+    Device {
+        start: Address,
+    },
     Managed,
     Registered(Address),
     /// The pages are not the driver's, so the host can still read them after a fault has destroyed the context.
@@ -30,9 +32,16 @@ impl Allocation {
         let slack = alignment.saturating_sub(ironstone_core::ALLOCATION_ALIGNMENT);
         let bytes = size.saturating_add(slack) as usize;
         // SAFETY: it writes the address.
-        let start = context.with("allocating memory", || unsafe { output(|it| sys::cuMemAlloc_v2(it, bytes)) });
+        let start = context.with("allocating memory", || unsafe {
+            output(|it| sys::cuMemAlloc_v2(it, bytes))
+        });
         let start = start.map_err(|error| allocating(size, error))?;
-        Ok(Self::new(context, start.next_multiple_of(alignment), size, Kind::Device { start }))
+        Ok(Self::new(
+            context,
+            start.next_multiple_of(alignment),
+            size,
+            Kind::Device { start },
+        ))
     }
 
     pub fn managed(context: &Arc<Context>, size: u64) -> Result<Self> {
@@ -40,11 +49,17 @@ impl Allocation {
         // SAFETY: it writes the address.
         let allocate = || unsafe { output(|it| sys::cuMemAllocManaged(it, size as usize, FLAGS)) };
         let address = context.with("allocating managed memory", allocate);
-        Ok(Self::new(context, address.map_err(|error| allocating(size, error))?, size, Kind::Managed))
+        Ok(Self::new(
+            context,
+            address.map_err(|error| allocating(size, error))?,
+            size,
+            Kind::Managed,
+        ))
     }
 
     pub fn pinned(context: &Arc<Context>, size: u64) -> Result<Self> {
-        let pages = memmap2::MmapMut::map_anon(size as usize).map_err(|_| Error::OutOfMemory { size })?;
+        let pages =
+            memmap2::MmapMut::map_anon(size as usize).map_err(|_| Error::OutOfMemory { size })?;
         // Large pages are quicker to pin. Without them, it works as well.
         let _ = pages.advise(memmap2::Advice::HugePage);
         let pages = MmapRaw::from(pages);
@@ -73,7 +88,9 @@ impl Allocation {
     fn location(&self, place: Place<'_>) -> Option<CUmemLocation> {
         match place {
             Place::Host => Some(location(CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST, 0)),
-            Place::Device(device) => (device.uuid == self.context.adapter.info.uuid).then(|| on_gpu(&self.context)),
+            Place::Device(device) => {
+                (device.uuid == self.context.adapter.info.uuid).then(|| on_gpu(&self.context))
+            }
         }
     }
 }
@@ -105,7 +122,10 @@ fn location(kind: CUmemLocationType, id: i32) -> CUmemLocation {
 }
 
 pub(crate) fn on_gpu(context: &Context) -> CUmemLocation {
-    location(CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, context.adapter.handle)
+    location(
+        CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+        context.adapter.handle,
+    )
 }
 
 impl Memory for Allocation {
@@ -141,10 +161,15 @@ impl Migratable for Allocation {
             // It is always coherent.
             Advice::Coarse(_) => return Ok(()),
         };
-        let (start, size) = (self.address + range.start, (range.end - range.start) as usize);
+        let (start, size) = (
+            self.address + range.start,
+            (range.end - range.start) as usize,
+        );
         self.location(place).map_or(Ok(()), |place| {
             // SAFETY: the range is within the allocation.
-            (self.context).call("advising on memory", || unsafe { sys::cuMemAdvise_v2(start, size, advice, place) })
+            (self.context).call("advising on memory", || unsafe {
+                sys::cuMemAdvise_v2(start, size, advice, place)
+            })
         })
     }
 
@@ -152,10 +177,15 @@ impl Migratable for Allocation {
         let Some(place) = self.location(place) else {
             return Ok(());
         };
-        let (start, size) = (self.address + range.start, (range.end - range.start) as usize);
+        let (start, size) = (
+            self.address + range.start,
+            (range.end - range.start) as usize,
+        );
         let stream = Stream::new(&self.context, Priority::Normal)?;
         // SAFETY: the range is within the allocation.
-        stream.call("prefetching", |stream| unsafe { sys::cuMemPrefetchAsync_v2(start, size, place, 0, stream) })?;
+        stream.call("prefetching", |stream| unsafe {
+            sys::cuMemPrefetchAsync_v2(start, size, place, 0, stream)
+        })?;
         stream.synchronize()
     }
 }

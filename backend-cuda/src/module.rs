@@ -30,7 +30,10 @@ pub(crate) struct Function {
 
 impl Function {
     pub fn reads(&self, wanted: Input) -> bool {
-        self.interface.inputs.iter().any(|&(_, input)| input == wanted)
+        self.interface
+            .inputs
+            .iter()
+            .any(|&(_, input)| input == wanted)
     }
 }
 
@@ -51,7 +54,8 @@ impl Variant for Function {
 impl Drop for Function {
     fn drop(&mut self) {
         // SAFETY: a kernel outlives the commands that launch it.
-        self.context.release(|| unsafe { sys::cuModuleUnload(self.module.0) });
+        self.context
+            .release(|| unsafe { sys::cuModuleUnload(self.module.0) });
     }
 }
 
@@ -67,7 +71,12 @@ impl Gpu for Context {
         let stream = Stream::new(self, Priority::Normal)?;
         // SAFETY: the segment has the size of its contents, which outlive the wait.
         stream.call("loading a code object", |stream| unsafe {
-            sys::cuMemcpyHtoDAsync_v2(segment.address(), bytes.as_ptr().cast(), bytes.len(), stream)
+            sys::cuMemcpyHtoDAsync_v2(
+                segment.address(),
+                bytes.as_ptr().cast(),
+                bytes.len(),
+                stream,
+            )
         })?;
         stream.synchronize()
     }
@@ -98,13 +107,16 @@ impl Gpu for Context {
     fn build(self: &Arc<Self>, code: &KernelCode, launch: &Launch) -> Result<Function> {
         let name = &code.kernel().name;
         let _notice = Notice::of_kernel(name, "the NVIDIA GPU");
-        let (mut interface, notes) = translate("ptx", code, &self.adapter.target, launch, Cache::global())?;
+        let (mut interface, notes) =
+            translate("ptx", code, &self.adapter.target, launch, Cache::global())?;
         notes.log_remarks();
         let text = std::mem::take(&mut interface.text);
-        let (module, raw) = self.load(&text, &interface.entry).map_err(|error| match error {
-            Error::Driver { reason, .. } => failure(name, reason),
-            error => error,
-        })?;
+        let (module, raw) = self
+            .load(&text, &interface.entry)
+            .map_err(|error| match error {
+                Error::Driver { reason, .. } => failure(name, reason),
+                error => error,
+            })?;
         let function = Function {
             context: self.clone(),
             module,
@@ -116,7 +128,9 @@ impl Gpu for Context {
             const LIMIT: sys::CUfunction_attribute =
                 sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             // SAFETY: the function is this context's.
-            self.call("asking for shared memory", || unsafe { sys::cuFuncSetAttribute(raw.0, LIMIT, bytes as i32) })?;
+            self.call("asking for shared memory", || unsafe {
+                sys::cuFuncSetAttribute(raw.0, LIMIT, bytes as i32)
+            })?;
         }
         Ok(function)
     }
@@ -132,7 +146,8 @@ impl Context {
         let cubin = match Cache::global().get(&key) {
             Some(cubin) => cubin,
             // The compiler needs a deep stack.
-            None => threads::isolate(|| self.compile(text))?.inspect(|it| Cache::global().put(&key, it))?,
+            None => threads::isolate(|| self.compile(text))?
+                .inspect(|it| Cache::global().put(&key, it))?,
         };
         let entry = CString::new(entry).unwrap_or_default();
         // SAFETY: the image is one that this driver made for this kind of GPU; each call writes its handle.
@@ -147,22 +162,40 @@ impl Context {
     fn compile(&self, text: &str) -> Result<Vec<u8>> {
         let mut source = [text.as_bytes(), b"\0"].concat();
         let mut log = vec![0_u8; LOG_BYTES];
-        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
         let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), (LOG_BYTES - 1) as _];
         // SAFETY: the options, the log and the source outlive the linker, which owns its result.
         let cubin = self.with("compiling PTX", || unsafe {
-            let linker = output(|it| sys::cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), it))?;
+            let linker = output(|it| {
+                sys::cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), it)
+            })?;
             let (kind, mut size) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, 0);
             let (start, none) = (source.as_mut_ptr().cast(), std::ptr::null_mut());
-            let added = sys::cuLinkAddData_v2(linker, kind, start, source.len(), c"kernel".as_ptr(), 0, none, none.cast());
-            let cubin = status(added).and_then(|()| output(|it| sys::cuLinkComplete(linker, it, &mut size)));
-            let cubin = cubin.map(|start| std::slice::from_raw_parts(start.cast::<u8>(), size).to_vec());
+            let added = sys::cuLinkAddData_v2(
+                linker,
+                kind,
+                start,
+                source.len(),
+                c"kernel".as_ptr(),
+                0,
+                none,
+                none.cast(),
+            );
+            let cubin = status(added)
+                .and_then(|()| output(|it| sys::cuLinkComplete(linker, it, &mut size)));
+            let cubin =
+                cubin.map(|start| std::slice::from_raw_parts(start.cast::<u8>(), size).to_vec());
             sys::cuLinkDestroy(linker);
             cubin
         });
         cubin.map_err(|error| match error {
             Error::Driver { call, reason } => {
-                let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+                let log = CStr::from_bytes_until_nul(&log)
+                    .unwrap_or_default()
+                    .to_string_lossy();
                 let reason = format!("{reason}\n{log}").trim_end().into();
                 Error::Driver { call, reason }
             }

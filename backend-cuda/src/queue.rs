@@ -85,7 +85,9 @@ impl Queue {
     fn stamp(&self, state: &mut State, slot: usize) -> Result<()> {
         let context = &self.stream.context;
         while state.stamps.len() <= slot / STAMPS {
-            state.stamps.push(Allocation::pinned(context, 8 * STAMPS as u64)?);
+            state
+                .stamps
+                .push(Allocation::pinned(context, 8 * STAMPS as u64)?);
         }
         let place = state.stamps[slot / STAMPS].address() + 8 * (slot % STAMPS) as u64;
         // SAFETY: the queue keeps its stamps.
@@ -130,7 +132,9 @@ impl VirtualGpu for Queue {
                 size,
             } => self.at_next_tick(|_| {
                 // SAFETY: the caller keeps both ranges valid.
-                stream.call("copying", |stream| unsafe { sys::cuMemcpyAsync(destination, source, size as usize, stream) })
+                stream.call("copying", |stream| unsafe {
+                    sys::cuMemcpyAsync(destination, source, size as usize, stream)
+                })
             }),
             Command::Fill {
                 destination,
@@ -140,25 +144,34 @@ impl VirtualGpu for Queue {
                 // SAFETY: the caller keeps the range valid.
                 unsafe { state.fill(stream, destination, size, pattern) }
             }),
-            Command::Timestamp { slot } => self.at_next_tick(|state| self.stamp(state, slot as usize)),
+            Command::Timestamp { slot } => {
+                self.at_next_tick(|state| self.stamp(state, slot as usize))
+            }
             Command::Marker => self.marker(),
         }
     }
 
     unsafe fn submit_all(&self, dispatches: &[Dispatch<'_>]) -> Result<Tick> {
         let stream = &self.stream;
-        let plans = dispatches.iter().map(|dispatch| plan(&stream.context, dispatch));
+        let plans = dispatches
+            .iter()
+            .map(|dispatch| plan(&stream.context, dispatch));
         let plans = plans.collect::<Result<Vec<_>>>()?;
         self.at_next_tick(|state| {
             state.launches.clear();
-            plans.iter().try_for_each(|plan| state.add_launches(stream, plan))?;
+            plans
+                .iter()
+                .try_for_each(|plan| state.add_launches(stream, plan))?;
             state.graphs.submit(stream, &mut state.launches)
         })
     }
 
     fn wait_for(&self, other: &dyn VirtualGpu, tick: Tick) -> Result<bool> {
         let is_sibling = |other: &&Self| Arc::ptr_eq(&other.stream.context, &self.stream.context);
-        let Some(other) = (other as &dyn Any).downcast_ref::<Self>().filter(is_sibling) else {
+        let Some(other) = (other as &dyn Any)
+            .downcast_ref::<Self>()
+            .filter(is_sibling)
+        else {
             return Ok(false);
         };
         if let Some(event) = other.state.lock().timeline.event_for(&other.stream, tick)? {
@@ -176,12 +189,16 @@ impl VirtualGpu for Queue {
                 return Ok(true);
             }
             drop(state);
-            let (now, left) = (Instant::now(), timeout.map(|it| it.saturating_sub(start.elapsed())));
+            let (now, left) = (
+                Instant::now(),
+                timeout.map(|it| it.saturating_sub(start.elapsed())),
+            );
             if left == Some(Duration::ZERO) {
                 return Ok(false);
             }
             if now - start > SPIN || !offer_core(now) {
-                let nap = ((now - start) / NAP_DIVISOR).clamp(Duration::from_micros(1), LONGEST_NAP);
+                let nap =
+                    ((now - start) / NAP_DIVISOR).clamp(Duration::from_micros(1), LONGEST_NAP);
                 std::thread::sleep(nap.min(left.unwrap_or(nap)));
             }
         }
@@ -190,7 +207,8 @@ impl VirtualGpu for Queue {
     fn timestamp(&self, slot: u32) -> Result<u64> {
         let (slot, state) = (slot as usize, self.state.lock());
         let stamps = state.stamps.get(slot / STAMPS);
-        let stamps = stamps.ok_or_else(|| Error::InvalidValue(format!("no timestamp is in slot {slot}")))?;
+        let stamps =
+            stamps.ok_or_else(|| Error::InvalidValue(format!("no timestamp is in slot {slot}")))?;
         // SAFETY: each allocation holds `STAMPS` of them.
         Ok(unsafe { Clock::of(&self.stream.context)?.read(stamps, slot % STAMPS) })
     }

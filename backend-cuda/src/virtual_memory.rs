@@ -38,8 +38,12 @@ impl VirtualMemory for Device {
     fn reserve(&self, size: u64, alignment: u64, hint: Address) -> Result<Box<dyn Memory>> {
         let context = self.context()?;
         // SAFETY: it writes the address.
-        let reserve = || unsafe { output(|it| sys::cuMemAddressReserve(it, size as usize, alignment as usize, hint, 0)) };
-        let start = context.with("reserving addresses", reserve).map_err(|error| allocating(size, error))?;
+        let reserve = || unsafe {
+            output(|it| sys::cuMemAddressReserve(it, size as usize, alignment as usize, hint, 0))
+        };
+        let start = context
+            .with("reserving addresses", reserve)
+            .map_err(|error| allocating(size, error))?;
         // The same pages can be mapped twice, so the translator is told of no allocation here.
         Ok(Box::new(Span {
             context,
@@ -61,7 +65,9 @@ impl VirtualMemory for Device {
         };
         // SAFETY: it writes the handle.
         let create = || unsafe { output(|it| sys::cuMemCreate(it, size as usize, &properties, 0)) };
-        let handle = context.with("allocating memory", create).map_err(|error| allocating(size, error))?;
+        let handle = context
+            .with("allocating memory", create)
+            .map_err(|error| allocating(size, error))?;
         Ok(Box::new(Physical {
             context,
             handle,
@@ -74,7 +80,12 @@ impl VirtualMemory for Device {
     }
 
     fn protect(&self, range: Range<Address>, _: &DeviceInfo, access: Access) -> Result<()> {
-        protect(&*self.context()?, range.start, (range.end - range.start) as usize, access)
+        protect(
+            &*self.context()?,
+            range.start,
+            (range.end - range.start) as usize,
+            access,
+        )
     }
 }
 
@@ -92,14 +103,18 @@ fn protect(context: &Context, start: Address, size: usize, access: Access) -> Re
         },
     };
     // SAFETY: there is one description.
-    context.call("protecting memory", || unsafe { sys::cuMemSetAccess(start, size, &description, 1) })
+    context.call("protecting memory", || unsafe {
+        sys::cuMemSetAccess(start, size, &description, 1)
+    })
 }
 
 impl Pages for Physical {
     unsafe fn map(&self, address: Address) -> Result<Box<dyn Memory>> {
         let (context, size) = (&self.context, self.size);
         // SAFETY: the caller has reserved the range.
-        context.call("mapping memory", || unsafe { sys::cuMemMap(address, size, 0, self.handle, 0) })?;
+        context.call("mapping memory", || unsafe {
+            sys::cuMemMap(address, size, 0, self.handle, 0)
+        })?;
         let mapping = Span {
             context: context.clone(),
             start: address,
@@ -118,7 +133,8 @@ impl Pages for Physical {
 impl Drop for Physical {
     fn drop(&mut self) {
         // SAFETY: its mappings are gone.
-        self.context.release(|| unsafe { sys::cuMemRelease(self.handle) });
+        self.context
+            .release(|| unsafe { sys::cuMemRelease(self.handle) });
     }
 }
 

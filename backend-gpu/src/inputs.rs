@@ -106,6 +106,9 @@ fn packet(dispatch: &Dispatch, descriptor: Address) -> [u8; 64] {
 pub fn trap_message(status: &Status, code: &KernelCode) -> Option<String> {
     let trap = Trap::from_word(status[0])?;
     print_assertion(|| assertion::message(status, code));
-    let (name, place) = (demangle(&code.kernel().name), trap.place_in(&code.image().object));
+    let (name, place) = (
+        demangle(&code.kernel().name),
+        trap.place_in(&code.image().object),
+    );
     Some(format!("kernel `{name}` {trap}{place}"))
 }

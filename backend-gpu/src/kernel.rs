@@ -113,7 +113,12 @@ impl<G: Gpu> Variants<G> {
     }
 
     /// The variant for those workgroups of a dispatch that have `active_size` work-items.
-    fn select(&self, gpu: &Arc<G>, dispatch: &Dispatch, active_size: [u32; 3]) -> Result<Arc<G::Variant>> {
+    fn select(
+        &self,
+        gpu: &Arc<G>,
+        dispatch: &Dispatch,
+        active_size: [u32; 3],
+    ) -> Result<Arc<G::Variant>> {
         let best = Launch {
             resident_workgroups: gpu.resident_work_groups(dispatch),
             ..launch_of(&self.code, dispatch, active_size)
@@ -128,7 +133,12 @@ impl<G: Gpu> Variants<G> {
             allocation_of: &|address| gpu.allocation_of(address),
         };
         let (launch, aligned) = arguments.choose(
-            |it| Some((launch_if(it), self.built.read().get(&launch_if(it))?.clone())),
+            |it| {
+                Some((
+                    launch_if(it),
+                    self.built.read().get(&launch_if(it))?.clone(),
+                ))
+            },
             |it| (self.get(gpu, &launch_if(it))).map(|variant| (launch_if(it), variant)),
             |(_, variant)| variant.preconditions(),
         )?;
@@ -141,7 +151,13 @@ impl<G: Gpu> Variants<G> {
         let misalignment = *(self.misalignments.lock().entry(launch))
             .and_modify(widen)
             .or_insert(needed);
-        self.get(gpu, &Launch { misalignment, ..launch })
+        self.get(
+            gpu,
+            &Launch {
+                misalignment,
+                ..launch
+            },
+        )
     }
 
     fn get(&self, gpu: &Arc<G>, launch: &Launch) -> Result<Arc<G::Variant>> {

@@ -49,7 +49,8 @@ impl<G: Gpu> LoaderContext for Loader<G> {
 
     fn segment_freeze(&self, segment: &mut Self::Segment) -> Result<()> {
         let backing = segment.backing.take().unwrap_or_default();
-        (self.0.upload(&segment.memory, &backing)).map_err(|error| Error::Context(error.to_string()))
+        (self.0.upload(&segment.memory, &backing))
+            .map_err(|error| Error::Context(error.to_string()))
     }
 
     fn segment_free(&self, segment: Self::Segment) {

@@ -35,7 +35,8 @@ impl PipelineCompiler {
         let code = KernelCode::new(object, name).map_err(|error| failure(name, error))?;
         for (_, active_size) in regions(dispatch.grid, dispatch.work_group.map(u32::from)) {
             let launch = launch_of(&code, dispatch, active_size);
-            let (shader, _) = translate("spirv", &code, &self.0.target(), &launch, Cache::global())?;
+            let (shader, _) =
+                translate("spirv", &code, &self.0.target(), &launch, Cache::global())?;
             Pipeline::new(&self.0, shader, &Cache::disabled())?;
         }
         Ok(())

@@ -70,10 +70,11 @@ impl Gpu for Heaps {
         let _notice = Notice::of_kernel(name, "Vulkan");
         let (shader, notes) = translate("spirv", code, &self.gpu.target(), launch, cache)?;
         notes.log_remarks();
-        let mut pipeline = Pipeline::new(&self.gpu, shader, cache).map_err(|error| match error {
-            crate::error::Error::Call { .. } => failure(name, error),
-            error => error.into(),
-        })?;
+        let mut pipeline =
+            Pipeline::new(&self.gpu, shader, cache).map_err(|error| match error {
+                crate::error::Error::Call { .. } => failure(name, error),
+                error => error.into(),
+            })?;
         pipeline.preconditions = notes.preconditions;
         Ok(pipeline)
     }

@@ -60,7 +60,9 @@ pub(crate) fn with_kernel_names(context: &Context, error: &Error) -> Option<Erro
     let names_no_kernel = context.info().kind == DeviceKind::AmdGpu;
     let (variant, reason): (fn(String) -> Error, _) = match error {
         Error::DeviceLost(reason) => (Error::DeviceLost, reason),
-        Error::MemoryFault(reason) if context.info().kind != DeviceKind::Cpu => (Error::MemoryFault, reason),
+        Error::MemoryFault(reason) if context.info().kind != DeviceKind::Cpu => {
+            (Error::MemoryFault, reason)
+        }
         Error::Trap(reason) if names_no_kernel => (Error::Trap, reason),
         _ => return None,
     };

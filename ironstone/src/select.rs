@@ -130,7 +130,8 @@ impl Selector {
         for info in contexts.iter().map(|(_, context)| context.info()) {
             let why_device = match self.backend {
                 Some(_) => format!("`{self}` was asked for"),
-                None => "it comes first of AMD GPUs, NVIDIA GPUs, hardware Vulkan GPUs and the CPU".into(),
+                None => "it comes first of AMD GPUs, NVIDIA GPUs, hardware Vulkan GPUs and the CPU"
+                    .into(),
             };
             let why_isa = isa.map_or(
                 "the first ISA that it runs",
@@ -278,7 +279,10 @@ mod tests {
     fn a_bad_selector_lists_the_good_ones() {
         for text in ["", "gpu", "cpu:", "cpu:-1", "vulkan:0:1"] {
             let message = text.parse::<Selector>().unwrap_err().to_string();
-            assert!(message.contains("amd, nvidia, vulkan, cpu or null"), "{message}");
+            assert!(
+                message.contains("amd, nvidia, vulkan, cpu or null"),
+                "{message}"
+            );
         }
     }
 }

@@ -11,6 +11,7 @@ mod flushes;
 mod integer;
 mod lane_order;
 mod lanes;
+mod matrix;
 mod memory;
 mod parameters;
 mod sync;
@@ -23,7 +24,6 @@ use crate::ir::KernelFacts;
 use crate::lower::Abilities;
 use crate::simt::{self, Input, Launch, Selection};
 use crate::{Assumptions, Context, Error, Mode, SourceMap};
-use lane_order::LaneOrder;
 
 const WARP_SIZE: u32 = 32;
 
@@ -94,6 +94,13 @@ impl crate::Target for Target {
         let abilities = Abilities {
             flushing_operations: true,
             halves: true,
+            matrices: match mode {
+                Mode::Optimised if self.architecture() > Self::TURING.capability => {
+                    Some(matrix::suits_ampere)
+                }
+                Mode::Optimised => Some(matrix::suits_turing),
+                _ => None,
+            },
             byte_dot_products: true,
             divergence: true,
             ..Abilities::default()
@@ -102,10 +109,20 @@ impl crate::Target for Target {
     }
 
     fn generate(&self, cx: &mut Context, launch: &Launch) -> Result<(Module, SourceMap), Error> {
-        let order = LaneOrder::NATURAL;
+        let order = matrix::best_order(cx.function());
+        matrix::hold_sums::run(cx.edit_instructions(), |it| {
+            matrix::Plan::new(it, order).held
+        });
+        cx.edit_instructions().renumber();
+        cx.verify()?;
         let lowering = simt::place_lanes(cx, WARP_SIZE)?;
-        cx.remark(format_args!("is lowered as {lowering:?}, for {launch:?}"));
+        cx.remark(format_args!(
+            "is lowered as {lowering:?} in {order:?}, for {launch:?}"
+        ));
         // The text has each instruction's origin in a comment.
-        Ok((emit::emit(cx, lowering, order, *self, launch), SourceMap::default()))
+        Ok((
+            emit::emit(cx, lowering, order, *self, launch),
+            SourceMap::default(),
+        ))
     }
 }

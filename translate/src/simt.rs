@@ -17,8 +17,8 @@ mod votes;
 pub(crate) use addresses::Addresses;
 pub use inputs::Input;
 pub(crate) use lanes::LaneMap;
-pub use launch::{Launch, Misalignment, Selection};
 pub use lanes::{Lowering, Reconvergence};
+pub use launch::{Launch, Misalignment, Selection};
 pub use quirks::{Driver, Quirk};
 pub(crate) use reducible::MAX_LOOP_DEPTH;
 pub(crate) use votes::keep_across_lanes;
@@ -34,10 +34,7 @@ const MAX_THREADING_ROUNDS: usize = 4;
 const MAX_FOLDING_ROUNDS: usize = 6;
 
 /// Turns the wave's branches into those of the threads that carry its lanes, wherever they may part.
-pub(crate) fn place_lanes(
-    cx: &mut Context,
-    subgroup_size: u32,
-) -> Result<Lowering, Error> {
+pub(crate) fn place_lanes(cx: &mut Context, subgroup_size: u32) -> Result<Lowering, Error> {
     if !cx.function().needs_other_lanes {
         branch_per_lane(cx);
         return Ok(Lowering::PerThread);

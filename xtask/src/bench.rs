@@ -30,7 +30,7 @@ pub struct Args {
     /// What to measure; may be repeated
     #[arg(long = "part", value_name = "PART", default_values = ["kernels"])]
     parts: Vec<Part>,
-    /// For kernels: `cpu` runs OpenCL C beside PoCL; `vulkan` runs HIP beside CUDA [default: cpu, and vulkan where nvcc is]
+    /// For kernels: `cpu` runs OpenCL C beside PoCL; `nvidia` and `vulkan` run HIP beside CUDA [default: cpu, and nvidia where nvcc is]
     #[arg(long)]
     device: Option<Device>,
     /// Time Ironstone's kernels alone
@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["cases", "parts", "device", "no_peer", "quick"])]
     package: Option<PathBuf>,
     /// Run from a folder that --package filled
-    #[arg(long, hide = true, conflicts_with_all = ["package", "dist", "device"])]
+    #[arg(long, hide = true, conflicts_with_all = ["package", "dist"])]
     packaged: Option<PathBuf>,
 }
 
@@ -73,6 +73,7 @@ enum Part {
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Device {
     Cpu,
+    Nvidia,
     Vulkan,
 }
 

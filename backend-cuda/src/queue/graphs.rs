@@ -41,10 +41,13 @@ impl Graphs {
         }
         let mut hasher = FxHasher::default();
         launches.parameters.hash(&mut hasher);
-        (launches.list.iter()).for_each(|it| (Arc::as_ptr(&it.function), it.grid).hash(&mut hasher));
+        (launches.list.iter())
+            .for_each(|it| (Arc::as_ptr(&it.function), it.grid).hash(&mut hasher));
         let hash = hasher.finish();
 
-        let is_same = |row: &Row| row.hash == hash && row.graph.as_ref().is_none_or(|it| it.launches == *launches);
+        let is_same = |row: &Row| {
+            row.hash == hash && row.graph.as_ref().is_none_or(|it| it.launches == *launches)
+        };
         let Some(index) = self.0.iter().rposition(is_same) else {
             if self.0.len() == REMEMBERED {
                 self.0.remove(0);
@@ -56,7 +59,9 @@ impl Graphs {
         let graph = known.map_or_else(|| Graph::new(&stream.context, launches.clone()), Ok)?;
         launches.clear();
         // SAFETY: the graph is this context's, and does what the launches would.
-        stream.call("launching a graph", |stream| unsafe { sys::cuGraphLaunch(graph.raw.0, stream) })?;
+        stream.call("launching a graph", |stream| unsafe {
+            sys::cuGraphLaunch(graph.raw.0, stream)
+        })?;
         self.0.push(Row {
             hash,
             graph: Some(graph),
@@ -88,7 +93,9 @@ impl Graph {
 unsafe fn add_nodes(template: CUgraph, launches: &mut Launches) -> Result<(), CUresult> {
     let mut previous = Vec::new();
     for launch in &launches.list {
-        let mut parameters = [launches.parameters[launch.parameters.clone()].as_mut_ptr().cast()];
+        let mut parameters = [launches.parameters[launch.parameters.clone()]
+            .as_mut_ptr()
+            .cast()];
         let node = sys::CUDA_KERNEL_NODE_PARAMS {
             func: launch.function.raw.0,
             gridDimX: launch.grid[0],
@@ -105,7 +112,9 @@ unsafe fn add_nodes(template: CUgraph, launches: &mut Launches) -> Result<(), CU
         };
         let after = previous.first().map_or(ptr::null(), ptr::from_ref);
         // SAFETY: the driver copies the parameter, and writes the node.
-        let node = unsafe { output(|it| sys::cuGraphAddKernelNode_v2(it, template, after, previous.len(), &node)) }?;
+        let node = unsafe {
+            output(|it| sys::cuGraphAddKernelNode_v2(it, template, after, previous.len(), &node))
+        }?;
         previous = vec![node];
     }
     Ok(())
@@ -114,6 +123,7 @@ unsafe fn add_nodes(template: CUgraph, launches: &mut Launches) -> Result<(), CU
 impl Drop for Graph {
     fn drop(&mut self) {
         // SAFETY: the driver lets a launch of it finish.
-        self.context.release(|| unsafe { sys::cuGraphExecDestroy(self.raw.0) });
+        self.context
+            .release(|| unsafe { sys::cuGraphExecDestroy(self.raw.0) });
     }
 }

@@ -22,10 +22,13 @@ type Plan<'a> = ironstone_backend_gpu::Plan<'a, Context>;
 
 pub(super) fn plan<'a>(context: &Arc<Context>, dispatch: &'a Dispatch<'a>) -> Result<Plan<'a>> {
     let kernel = (dispatch.kernel as &dyn Any).downcast_ref::<Kernel<Context>>();
-    let kernel = kernel.ok_or_else(|| Error::NotSupported("running another backend's kernel".into()))?;
+    let kernel =
+        kernel.ok_or_else(|| Error::NotSupported("running another backend's kernel".into()))?;
     // A device has two contexts only after it has lost the first.
     if !Arc::ptr_eq(kernel.gpu(), context) {
-        return Err(Error::DeviceLost("the kernel was loaded before a fault".into()));
+        return Err(Error::DeviceLost(
+            "the kernel was loaded before a fault".into(),
+        ));
     }
     kernel.plan(dispatch)
 }
@@ -70,8 +73,22 @@ impl Launches {
             // SAFETY: the function has one parameter, of that size, and the dispatch's memory is valid.
             stream.call("launching a kernel", |stream| unsafe {
                 match launch.is_cooperative {
-                    true => sys::cuLaunchCooperativeKernel(function, x, y, z, threads, 1, 1, shared, stream, parameters),
-                    false => sys::cuLaunchKernel(function, x, y, z, threads, 1, 1, shared, stream, parameters, ptr::null_mut()),
+                    true => sys::cuLaunchCooperativeKernel(
+                        function, x, y, z, threads, 1, 1, shared, stream, parameters,
+                    ),
+                    false => sys::cuLaunchKernel(
+                        function,
+                        x,
+                        y,
+                        z,
+                        threads,
+                        1,
+                        1,
+                        shared,
+                        stream,
+                        parameters,
+                        ptr::null_mut(),
+                    ),
                 }
             })?;
         }
@@ -88,10 +105,14 @@ impl State {
             for piece in groups.split(groups.piece(MAX_GRID, u32::MAX)) {
                 let start = parameters.len();
                 let arguments = plan.dispatch.arguments;
-                parameters.extend(&arguments[..arguments.len().min(interface.argument_bytes as usize)]);
+                parameters
+                    .extend(&arguments[..arguments.len().min(interface.argument_bytes as usize)]);
                 parameters.resize(start + interface.parameter_bytes as usize, 0);
                 for &(offset, input) in &interface.inputs {
-                    let (bytes, size) = (inputs.value(input, piece.first).to_le_bytes(), input.size() as usize);
+                    let (bytes, size) = (
+                        inputs.value(input, piece.first).to_le_bytes(),
+                        input.size() as usize,
+                    );
                     parameters[start + offset as usize..][..size].copy_from_slice(&bytes[..size]);
                 }
                 list.push(Launch {
@@ -108,7 +129,11 @@ impl State {
     /// Puts in memory what the dispatch's functions read from there.
     fn provide<'a>(&mut self, stream: &Stream, plan: &Plan<'a>) -> Result<Inputs<'a>> {
         let (context, tick) = (&stream.context, self.timeline.submitted);
-        let needs = |input| plan.regions.iter().any(|(_, function)| function.reads(input));
+        let needs = |input| {
+            plan.regions
+                .iter()
+                .any(|(_, function)| function.reads(input))
+        };
         let upload = |bytes: &[u8], alignment| self.uploads.add(context, bytes, alignment, tick);
         let mut inputs = Inputs::new(plan, needs, upload)?;
         inputs.id = self.dispatches;

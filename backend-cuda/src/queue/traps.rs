@@ -29,7 +29,12 @@ pub(super) struct Traps {
 
 impl Traps {
     /// The address of the status for a launch of `code` at `tick`.
-    pub fn watch(&mut self, context: &Arc<Context>, code: &Arc<KernelCode>, tick: Tick) -> Result<Address> {
+    pub fn watch(
+        &mut self,
+        context: &Arc<Context>,
+        code: &Arc<KernelCode>,
+        tick: Tick,
+    ) -> Result<Address> {
         let key = Arc::as_ptr(code) as usize;
         let index = match self.owners.get(&key) {
             Some(&(index, _)) => index,
@@ -46,8 +51,12 @@ impl Traps {
 
     /// Looks at the launches up to `reached`, and gives the first that trapped.
     pub fn retire(&mut self, reached: Tick) -> Option<(Tick, Error)> {
-        while let Some((tick, index, code)) = self.launches.pop_front_if(|(tick, ..)| *tick <= reached) {
-            let page = self.pages[index / STATUSES_PER_PAGE].host()?.cast::<Status>();
+        while let Some((tick, index, code)) =
+            self.launches.pop_front_if(|(tick, ..)| *tick <= reached)
+        {
+            let page = self.pages[index / STATUSES_PER_PAGE]
+                .host()?
+                .cast::<Status>();
             // SAFETY: the page holds that many.
             let status = unsafe { page.add(index % STATUSES_PER_PAGE).read_volatile() };
             if let Some(message) = trap_message(&status, &code) {
@@ -58,7 +67,9 @@ impl Traps {
     }
 
     fn unused_index(&mut self, context: &Arc<Context>) -> Result<usize> {
-        let unloaded = self.owners.extract_if(|_, (_, code)| Arc::strong_count(code) == 1);
+        let unloaded = self
+            .owners
+            .extract_if(|_, (_, code)| Arc::strong_count(code) == 1);
         self.free.extend(unloaded.map(|(_, (index, _))| index));
         if let Some(index) = self.free.pop() {
             return Ok(index);

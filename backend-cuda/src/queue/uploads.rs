@@ -27,10 +27,19 @@ pub(super) struct Uploads {
 
 impl Uploads {
     /// The address of a copy of `bytes` that lasts until `tick`.
-    pub fn add(&mut self, context: &Arc<Context>, bytes: &[u8], alignment: u64, tick: Tick) -> Result<Address> {
+    pub fn add(
+        &mut self,
+        context: &Arc<Context>,
+        bytes: &[u8],
+        alignment: u64,
+        tick: Tick,
+    ) -> Result<Address> {
         let alignment = alignment.max(LEAST_ALIGNMENT);
         let room = bytes.len() as u64 + alignment;
-        let mut chunk = match self.chunks.pop_back_if(|last| last.used + room <= last.size) {
+        let mut chunk = match self
+            .chunks
+            .pop_back_if(|last| last.used + room <= last.size)
+        {
             Some(last) => last,
             None => self.empty_chunk(context, room)?,
         };
@@ -38,7 +47,12 @@ impl Uploads {
         let offset = address - chunk.memory.address();
         if let Some(start) = chunk.memory.host() {
             // SAFETY: the chunk has room, which no command reads yet.
-            unsafe { start.add(offset as usize).as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            unsafe {
+                start
+                    .add(offset as usize)
+                    .as_ptr()
+                    .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+            };
         }
         (chunk.used, chunk.last_reader) = (offset + bytes.len() as u64, tick);
         self.chunks.push_back(chunk);

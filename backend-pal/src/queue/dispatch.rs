@@ -22,7 +22,10 @@ const SPILL_SHARE: u64 = 64;
 
 type Plan<'a> = ironstone_backend_gpu::Plan<'a, Heaps>;
 
-pub(super) fn plan<'a>(gpu: &Arc<Gpu>, dispatch: &'a Dispatch<'a>) -> ironstone_core::Result<Plan<'a>> {
+pub(super) fn plan<'a>(
+    gpu: &Arc<Gpu>,
+    dispatch: &'a Dispatch<'a>,
+) -> ironstone_core::Result<Plan<'a>> {
     let kernel = (dispatch.kernel as &dyn Any).downcast_ref::<Kernel<Heaps>>();
     let kernel = kernel.ok_or(Error::Unsupported("run another backend's kernel"))?;
     // A device has two logical devices only after it has lost the first.
@@ -71,7 +74,8 @@ impl Recorder {
     fn provide<'a>(&mut self, launch: &Plan<'a>) -> Result<Inputs<'a>> {
         let needs = |input| (launch.regions.iter()).any(|(_, pipeline)| pipeline.reads(input));
         let batch = self.batch()?;
-        let upload = |bytes: &[u8], alignment| batch.upload_aligned(bytes, alignment).map(|it| it.address);
+        let upload =
+            |bytes: &[u8], alignment| batch.upload_aligned(bytes, alignment).map(|it| it.address);
         let mut inputs = Inputs::new(launch, needs, upload)?;
         if needs(Input::QueueAddress) {
             inputs.queue = batch.upload(&[0; QUEUE_BYTES])?.address;

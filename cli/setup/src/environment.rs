@@ -191,8 +191,14 @@ const TESTS: Part = Part {
         "hip-runtime-amd=6.3.3",
         "vulkan-validation-layers",
     ],
+    extracts: &[Extract {
+        package: "cuda-nvcc-tools=13",
+        from: "bin/ptxas",
+        to: "bin/ptxas",
+    }],
     required: &[
         "bin/clang-19",
+        "bin/ptxas",
         "bin/spirv-val",
         "lib/libamdhip64.so.6",
         "lib/libVkLayer_khronos_validation.so",

@@ -1,11 +1,11 @@
 //! Runs the conformance suite on each backend, as `DEVICE::GROUP::CASE[.VARIANT]`.
 //!
-//! `radv`, `hardware_amd` and `hardware_vulkan`, and the variants that are not routine, run with
+//! `radv`, the `hardware_` devices, and the variants that are not routine, run with
 //! `--ignored`. `IRONSTONE_ISA` picks the ISA. `IRONSTONE_TEST_PROGRAMS` names a folder that keeps
 //! the built programs, so that a machine with no compiler can run what another one built.
 
+mod compile_only;
 mod expectations;
-mod radv;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, mpsc};
@@ -39,7 +39,7 @@ const fn subject(name: &'static str, find: fn() -> Found) -> Subject {
     }
 }
 
-static SUBJECTS: [Subject; 11] = [
+static SUBJECTS: [Subject; 14] = [
     subject("null", || {
         keep(Backend::Null.devices(), |device| {
             device.info().isa() == "gfx1030"
@@ -56,9 +56,14 @@ static SUBJECTS: [Subject; 11] = [
             device.info().kind == DeviceKind::Cpu
         })
     }),
-    subject("radv", radv::devices),
+    subject("radv", compile_only::radv),
+    subject("ptxas", compile_only::ptxas),
+    subject("ptxas_gfx950", compile_only::ptxas),
     subject("hardware_amd", || {
         Ok(Backend::Amd.devices().unwrap_or_default())
+    }),
+    subject("hardware_nvidia", || {
+        Ok(Backend::Nvidia.devices().unwrap_or_default())
     }),
     subject("hardware_vulkan", || {
         Ok(ironstone_backend_pal::hardware_devices().unwrap_or_default())
@@ -85,7 +90,7 @@ impl Subject {
                 .as_ref()
                 .is_ok_and(|devices| !devices.is_empty())
         };
-        // The hardware set needs one GPU of either kind.
+        // The hardware set needs one GPU of any kind.
         let excused = self.is_hardware()
             && SUBJECTS
                 .iter()
@@ -196,6 +201,7 @@ fn main() -> process::ExitCode {
                 "::narrow_floats",
             ],
             "cpu_gfx950" => &["::integers", "::narrow_floats", "::matrices"],
+            "ptxas_gfx950" => &["waves::", "::matrices"],
             _ => &[""],
         };
         let wanted = move |case: &Case| {

@@ -154,3 +154,9 @@ fn exact_on_cpu() -> Result<()> {
 fn exact_on_vulkan() -> Result<()> {
     check_exact("on_vulkan")
 }
+
+#[test]
+#[ignore = "nvidia: needs an NVIDIA GPU"]
+fn on_nvidia() -> Result<()> {
+    check_device("nvidia")
+}

@@ -69,6 +69,9 @@ suite!(clang_on_cpu: Clang on "cpu",
     [kernels runtime edges textures memory per_thread graphs devices sharing reports hip7]);
 suite!(clang_on_vulkan: Clang on "vulkan",
     [kernels runtime edges textures memory per_thread graphs devices sharing reports hip7]);
+suite!(#[ignore = "nvidia: needs an NVIDIA GPU"]
+    clang_on_nvidia: Clang on "nvidia",
+    [kernels runtime edges textures memory per_thread graphs devices sharing reports hip7]);
 suite!(#[ignore = "debian: needs hipcc"]
     debian_hipcc_on_cpu: Hipcc on "cpu", [kernels runtime edges textures sharing]);
 suite!(#[ignore = "debian: needs hipcc"]

@@ -27,7 +27,11 @@ impl Emitter<'_> {
         let update = Update {
             op,
             ty: inst.ty,
-            qualifiers: if space == Space::Shared { "relaxed.cta.shared" } else { "relaxed.sys.global" },
+            qualifiers: if space == Space::Shared {
+                "relaxed.cta.shared"
+            } else {
+                "relaxed.sys.global"
+            },
             address,
             operands: &Vec::from_iter(operands.map(|it| w.in_register(class, it))),
             old: w.copy(class, ZERO),
@@ -37,7 +41,11 @@ impl Emitter<'_> {
             _ if space == Space::Private => {
                 let (guard, Update { address, old, .. }) = (Guard(guard), &update);
                 put!(w, "{guard}ld.local.{class} {old}, {address}");
-                put!(w, "{guard}st.local.{class} {address}, {}", self.combine(&update));
+                put!(
+                    w,
+                    "{guard}st.local.{class} {address}, {}",
+                    self.combine(&update)
+                );
             }
             // Global memory's adder flushes denormals. That changes nothing if the addend is so
             // large that it absorbs any, and leaves none when it cancels.
@@ -45,7 +53,10 @@ impl Emitter<'_> {
                 let format = FloatFormat::SINGLE;
                 let least = format.power_of_two(format.min_exponent() + format.fraction_bits + 2);
                 let size = w.word("abs.f32", update.operands);
-                let is_tiny = w.and(guard, w.test("lt.f32", size, Operand::constant(inst.ty, least)));
+                let is_tiny = w.and(
+                    guard,
+                    w.test("lt.f32", size, Operand::constant(inst.ty, least)),
+                );
                 let usual = || self.native(&update, name, guard, is_used);
                 w.branch(is_tiny, || self.swap_until_done(&update), usual);
             }
@@ -57,18 +68,33 @@ impl Emitter<'_> {
 
     fn native(&self, update: &Update, name: &str, guard: Operand, is_used: bool) {
         let (w, guard, bits) = (self.writer, Guard(guard), update.ty.bits());
-        let Update { qualifiers, address, old, .. } = update;
+        let Update {
+            qualifiers,
+            address,
+            old,
+            ..
+        } = update;
         let x = match update.op {
-            AtomicOp::Sub => w.op(format_args!("neg.s{bits}"), Class::of(update.ty), update.operands),
+            AtomicOp::Sub => w.op(
+                format_args!("neg.s{bits}"),
+                Class::of(update.ty),
+                update.operands,
+            ),
             _ => update.operands[0],
         };
         match update.op {
             AtomicOp::CompareSwap => {
                 let comparand = update.operands[1];
-                put!(w, "{guard}atom.{qualifiers}.{name}{bits} {old}, {address}, {comparand}, {x}");
+                put!(
+                    w,
+                    "{guard}atom.{qualifiers}.{name}{bits} {old}, {address}, {comparand}, {x}"
+                );
             }
             op if is_used || op == AtomicOp::Swap => {
-                put!(w, "{guard}atom.{qualifiers}.{name}{bits} {old}, {address}, {x}");
+                put!(
+                    w,
+                    "{guard}atom.{qualifiers}.{name}{bits} {old}, {address}, {x}"
+                );
             }
             _ => put!(w, "{guard}red.{qualifiers}.{name}{bits} {address}, {x}"),
         }
@@ -76,7 +102,12 @@ impl Emitter<'_> {
 
     fn swap_until_done(&self, update: &Update) {
         let (w, class) = (self.writer, Class::of(update.ty));
-        let Update { qualifiers, address, old, .. } = update;
+        let Update {
+            qualifiers,
+            address,
+            old,
+            ..
+        } = update;
         let (again, done) = (w.label(), w.label());
         let differ = |a, b| w.test(format_args!("ne.{class}"), a, b);
         put!(w, "ld.{qualifiers}.{class} {old}, {address}");
@@ -84,7 +115,10 @@ impl Emitter<'_> {
         let (expected, wanted) = (w.copy(class, old), self.combine(update));
         // An update that changes nothing, such as adding zero, took effect when it read.
         put!(w, "@!{} bra {done}", differ(wanted, expected));
-        put!(w, "atom.{qualifiers}.cas.{class} {old}, {address}, {expected}, {wanted}");
+        put!(
+            w,
+            "atom.{qualifiers}.cas.{class} {old}, {address}, {expected}, {wanted}"
+        );
         put!(w, "@{} bra {again}", differ(*old, expected));
         w.place(done);
     }
@@ -99,17 +133,30 @@ impl Emitter<'_> {
             AtomicOp::Swap => x,
             AtomicOp::CompareSwap => w.select(class, test("eq.b", old, update.operands[1]), x, old),
             AtomicOp::Sub => apply("sub.s", old, x),
-            AtomicOp::IncWrap => w.select(class, test("lt.u", old, x), apply("add.s", old, one), ZERO),
+            AtomicOp::IncWrap => {
+                w.select(class, test("lt.u", old, x), apply("add.s", old, one), ZERO)
+            }
             // Zero, less one, is below nothing.
             AtomicOp::DecWrap => apply("min.u", apply("sub.s", old, one), x),
             AtomicOp::FMin | AtomicOp::FMax => {
-                let name = if update.op == AtomicOp::FMin { "min.f" } else { "max.f" };
+                let name = if update.op == AtomicOp::FMin {
+                    "min.f"
+                } else {
+                    "max.f"
+                };
                 let nans = update.ty.signalling_nans();
-                [old, x].into_iter().fold(apply(name, old, x), |result, operand| {
-                    let magnitude = apply("and.b", operand, int(update.ty.ones() >> 1));
-                    let rank = apply("sub.s", magnitude, int(nans.start));
-                    w.select(class, test("lt.u", rank, int(nans.end - nans.start)), int(nans.end), result)
-                })
+                [old, x]
+                    .into_iter()
+                    .fold(apply(name, old, x), |result, operand| {
+                        let magnitude = apply("and.b", operand, int(update.ty.ones() >> 1));
+                        let rank = apply("sub.s", magnitude, int(nans.start));
+                        w.select(
+                            class,
+                            test("lt.u", rank, int(nans.end - nans.start)),
+                            int(nans.end),
+                            result,
+                        )
+                    })
             }
             op => apply(native_name(op, update.ty).unwrap_or_default(), old, x),
         }

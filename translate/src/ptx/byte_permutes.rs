@@ -19,7 +19,8 @@ impl Emitter<'_> {
         let (mut sources, mut selector) = (Vec::new(), 0);
         for position in 0..4 {
             let byte = self.moved_byte(value, position, MAX_DEPTH)?;
-            let (source, index) = byte.map_or((ZERO, 0), |(it, index)| (self.part(it, part), index));
+            let (source, index) =
+                byte.map_or((ZERO, 0), |(it, index)| (self.part(it, part), index));
             if !sources.contains(&source) {
                 sources.push(source);
             }
@@ -55,8 +56,15 @@ impl Emitter<'_> {
                 _ => None,
             },
             Op::Shl => Some(index.checked_sub(byte_count()?).and_then(of_first)),
-            Op::ShrU => Some(Some(index + byte_count()?).filter(|&it| it < 4).and_then(of_first)),
-            Op::Or => match (of_first(index), self.source_byte(inst.args[1], index, depth)) {
+            Op::ShrU => Some(
+                Some(index + byte_count()?)
+                    .filter(|&it| it < 4)
+                    .and_then(of_first),
+            ),
+            Op::Or => match (
+                of_first(index),
+                self.source_byte(inst.args[1], index, depth),
+            ) {
                 (byte, None) | (None, byte) => Some(byte),
                 _ => None,
             },

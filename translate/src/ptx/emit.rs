@@ -7,6 +7,7 @@ use smallvec::smallvec;
 
 use super::flushes::Flushes;
 use super::lane_order::LaneOrder;
+use super::matrix::Fragments;
 use super::memory::{LOCAL, Regions, SHARED};
 use super::parameters::{self, Parameters};
 use super::sync::Synchronisation;
@@ -36,6 +37,7 @@ pub(super) struct Emitter<'a> {
     pub addresses: Addresses,
     pub regions: Regions,
     pub synchronisation: Synchronisation,
+    pub fragments: Fragments,
     uniformity: Rc<Uniformity>,
     /// What each value was emitted as: its parts in order, and within each part its words.
     values: Vec<Operands>,
@@ -51,7 +53,12 @@ pub(super) fn emit(
     launch: &Launch,
 ) -> Module {
     let (function, writer) = (cx.function(), Writer::new());
-    let lanes = LaneMap::new(lowering, function.facts.wave_size, WARP_SIZE, launch.work_items());
+    let lanes = LaneMap::new(
+        lowering,
+        function.facts.wave_size,
+        WARP_SIZE,
+        launch.work_items(),
+    );
     let uses = Uses::new(function);
     let addresses = Addresses::new(function, launch, |_| true);
     let mut emitter = Emitter {
@@ -68,6 +75,7 @@ pub(super) fn emit(
         synchronisation: Synchronisation::new(&writer, cx, &uses),
         uses,
         addresses,
+        fragments: Fragments::default(),
         uniformity: cx.uniformity(),
         values: vec![Operands::new(); function.insts.len()],
         incoming: FxHashMap::default(),
@@ -79,11 +87,16 @@ pub(super) fn emit(
     let entry = identifier(&function.facts.name);
     let (threads, parameter_bytes) = (lanes.invocations(), emitter.parameters.bytes());
     let may_wait = emitter.synchronisation.may_wait();
-    let mut text = format!(".version 8.1\n.target sm_{}\n.address_size 64\n", target.architecture());
+    let mut text = format!(
+        ".version 8.1\n.target sm_{}\n.address_size 64\n",
+        target.architecture()
+    );
     let mut dynamic_shared_bytes = 0;
     match emitter.regions.shared_bytes() {
         0 => {}
-        bytes @ ..=MAX_STATIC_SHARED_BYTES => text += &format!(".shared .align 16 .b8 {SHARED}[{bytes}];\n"),
+        bytes @ ..=MAX_STATIC_SHARED_BYTES => {
+            text += &format!(".shared .align 16 .b8 {SHARED}[{bytes}];\n")
+        }
         bytes => {
             text += &format!(".extern .shared .align 16 .b8 {SHARED}[];\n");
             dynamic_shared_bytes = bytes;
@@ -135,7 +148,9 @@ impl Emitter<'_> {
     }
 
     pub fn all_parts(&self, value: Value) -> Operands {
-        (0..self.lanes.parts).map(|part| self.part(value, part)).collect()
+        (0..self.lanes.parts)
+            .map(|part| self.part(value, part))
+            .collect()
     }
 
     pub fn operands(&self, values: &[Value], part: u32) -> Vec<Operand> {
@@ -165,6 +180,7 @@ impl Emitter<'_> {
     fn block(&mut self, block: Block) {
         let (w, function) = (self.writer, self.function);
         w.line(format_args!("$B{}:", block.0));
+        self.fragments.clear();
         self.watch_for_traps(block);
         let mut origin = 0;
         for value in function[block].values() {
@@ -204,13 +220,18 @@ impl Emitter<'_> {
 
     fn incoming(&mut self, phi: Value) -> Operands {
         let (w, class) = (self.writer, Class::of(self.function[phi].ty));
-        let parts = if self.uses.is_live(phi) { self.part_count(phi) } else { 0 };
+        let parts = if self.uses.is_live(phi) {
+            self.part_count(phi)
+        } else {
+            0
+        };
         let registers = || (0..parts).map(|_| w.register(class)).collect();
         self.incoming.entry(phi).or_insert_with(registers).clone()
     }
 
     fn instruction(&mut self, value: Value) -> Operands {
-        let (w, inst) = (self.writer, &self.function[value]);
+        let (w, function) = (self.writer, self.function);
+        let inst = &function[value];
         let parts = 0..self.part_count(value);
         match inst.op {
             Op::Const(_) | Op::Undef | Op::Yield | Op::Sleep => Operands::new(),
@@ -222,19 +243,24 @@ impl Emitter<'_> {
                 self.synchronise(value);
                 Operands::new()
             }
+            Op::Matrix(matrix) => self.product(value, matrix),
             Op::Clock => smallvec![self.clock()],
             Op::Load(access) => match packet_bytes(self.function, value) {
                 Some(bytes) => {
                     let words = self.read_packet(bytes, access.width);
                     parts.flat_map(|_| words.clone()).collect()
                 }
-                None => parts.flat_map(|part| self.load(value, access, part)).collect(),
+                None => parts
+                    .flat_map(|part| self.load(value, access, part))
+                    .collect(),
             },
             Op::Store(access) => {
                 parts.for_each(|part| self.store(value, access, part));
                 Operands::new()
             }
-            Op::Atomic(space, op) => parts.map(|part| self.atomic(value, space, op, part)).collect(),
+            Op::Atomic(space, op) => parts
+                .map(|part| self.atomic(value, space, op, part))
+                .collect(),
             _ => (self.cross_lane(value))
                 .unwrap_or_else(|| parts.map(|part| self.lanewise(value, part)).collect()),
         }

@@ -14,11 +14,19 @@ impl Emitter<'_> {
         let (class, args) = (Class::of(inst.ty), self.operands(&inst.args, part));
         let source = self.function[*inst.args.first()?].ty;
         let (to, from) = (inst.ty.bits(), source.bits());
-        let ftz = if self.flushes.is_folded(value) { ".ftz" } else { "" };
+        let ftz = if self.flushes.is_folded(value) {
+            ".ftz"
+        } else {
+            ""
+        };
         let plain = |name: &str| w.op(format_args!("{name}{ftz}.f{from}"), class, &args);
         let round = |mode: &str| w.op(format_args!("cvt.{mode}.f{to}.f{to}"), class, &args);
         let on_bits = |name: &str, mask: u64| {
-            w.op(format_args!("{name}.{class}"), class, &[w.in_register(class, args[0]), int(mask)])
+            w.op(
+                format_args!("{name}.{class}"),
+                class,
+                &[w.in_register(class, args[0]), int(mask)],
+            )
         };
         let format = FloatFormat::of(source);
         let letter = |signed: bool| if signed { 's' } else { 'u' };
@@ -48,7 +56,9 @@ impl Emitter<'_> {
                 w.select(class, is_tiny, on_bits("and", format.sign()), args[0])
             }
             // Integer division is built on the reciprocal, and goes wrong if that is one ulp too high.
-            Op::Approx(Approx::Rcp) if self.is_rounded(value) || self.uses.becomes_integer(value) => {
+            Op::Approx(Approx::Rcp)
+                if self.is_rounded(value) || self.uses.becomes_integer(value) =>
+            {
                 plain("rcp.rn")
             }
             Op::Approx(Approx::Rcp) => plain("rcp.approx"),
@@ -61,7 +71,12 @@ impl Emitter<'_> {
             Op::Approx(Approx::SinTurns) => {
                 let angle = self.radians(args[0]);
                 let is_small = w.test("lt.f32", w.word("abs.f32", &[angle]), single(SMALL_ANGLE));
-                w.select(class, is_small, angle, w.word("sin.approx.ftz.f32", &[angle]))
+                w.select(
+                    class,
+                    is_small,
+                    angle,
+                    w.word("sin.approx.ftz.f32", &[angle]),
+                )
             }
             Op::FCmp(cond) => plain(match cond {
                 FloatCond::Eq => "setp.eq",
@@ -72,7 +87,11 @@ impl Emitter<'_> {
             }),
             Op::IntToFloat { signed } => {
                 let word = w.in_register(Class::B32, args[0]);
-                w.op(format_args!("cvt.rn.f{to}.{}32", letter(signed)), class, &[word])
+                w.op(
+                    format_args!("cvt.rn.f{to}.{}32", letter(signed)),
+                    class,
+                    &[word],
+                )
             }
             Op::FloatToInt { signed } => {
                 let word = w.word(format_args!("cvt.rzi.{}32.f{from}", letter(signed)), &args);
@@ -87,7 +106,11 @@ impl Emitter<'_> {
             Op::FloatToHalf => self.widen_half(w.op("cvt.rn.f16.f32", Class::B16, &args)),
             Op::Half(op) => {
                 let halves = Vec::from_iter(inst.args.iter().map(|&arg| self.low_half(arg, part)));
-                self.widen_half(w.op(format_args!("{}.rn.f16", half_name(op)), Class::B16, &halves))
+                self.widen_half(w.op(
+                    format_args!("{}.rn.f16", half_name(op)),
+                    Class::B16,
+                    &halves,
+                ))
             }
             Op::HalfPair(op) => {
                 let pairs = Vec::from_iter(args.iter().map(|&arg| w.in_register(class, arg)));
@@ -106,7 +129,8 @@ impl Emitter<'_> {
     fn low_half(&self, word: Value, part: u32) -> Operand {
         let inst = &self.function[word];
         let constant = || self.function.constant(inst.args[1]);
-        let half = |of: Value, index: usize| self.writer.halves(Class::B32, self.part(of, part))[index];
+        let half =
+            |of: Value, index: usize| self.writer.halves(Class::B32, self.part(of, part))[index];
         match inst.op {
             Op::ShrU if constant() == Some(16) => half(inst.args[0], 1),
             Op::And if constant() == Some(0xffff) => self.low_half(inst.args[0], part),
@@ -132,7 +156,9 @@ impl Emitter<'_> {
         let scale = w.word("and.b32", &[offset, int(u32::MAX << format.fraction_bits)]);
         let f = w.word("sub.rn.f32", &[w.word("sub.s32", &[x, scale]), single(1.0)]);
         let [highest, others @ ..] = LOG2_TAIL.map(single);
-        let sum = others.into_iter().fold(highest, |sum, next| fma(sum, f, next));
+        let sum = others
+            .into_iter()
+            .fold(highest, |sum, next| fma(sum, f, next));
         let rest_of_log2_e = single(LOG2_E - f64::from(LOG2_E as f32));
         let tail = w.word("mul.rn.f32", &[fma(sum, f, rest_of_log2_e), f]);
         let exponent = w.word("cvt.rn.f32.s32", &[scale]);
@@ -140,7 +166,12 @@ impl Emitter<'_> {
         let normal = fma(exponent, unit, fma(f, single(LOG2_E), tail));
         let rank = w.word("sub.s32", &[x, int(format.min_normal())]);
         let is_normal = w.test("lt.u32", rank, int(format.infinity() - format.min_normal()));
-        w.select(Class::B32, is_normal, normal, w.word("lg2.approx.ftz.f32", &[x]))
+        w.select(
+            Class::B32,
+            is_normal,
+            normal,
+            w.word("lg2.approx.ftz.f32", &[x]),
+        )
     }
 }
 

@@ -35,10 +35,12 @@ impl Flushes {
 }
 
 fn only_flushers_read(function: &Function, uses: &Uses, takes_ftz: &[bool], value: Value) -> bool {
-    uses.users(value).iter().all(|&user| match function[user].op {
-        Op::FNeg | Op::FAbs => only_flushers_read(function, uses, takes_ftz, user),
-        _ => takes_ftz[user.index()],
-    })
+    uses.users(value)
+        .iter()
+        .all(|&user| match function[user].op {
+            Op::FNeg | Op::FAbs => only_flushers_read(function, uses, takes_ftz, user),
+            _ => takes_ftz[user.index()],
+        })
 }
 
 /// The sine and the logarithm are sequences, which look at their operand's bits.

@@ -8,7 +8,11 @@ impl Emitter<'_> {
     /// One part of `value`, or `None` if it is no such operation.
     pub fn integer(&self, value: Value, part: u32) -> Option<Operand> {
         let (w, inst) = (self.writer, &self.function[value]);
-        let (class, bits, args) = (Class::of(inst.ty), inst.ty.bits(), self.operands(&inst.args, part));
+        let (class, bits, args) = (
+            Class::of(inst.ty),
+            inst.ty.bits(),
+            self.operands(&inst.args, part),
+        );
         let sized = |name: &str, args: &[Operand]| w.op(format_args!("{name}{bits}"), class, args);
         let logic = |name: &str| w.op(format_args!("{name}.{class}"), class, &args);
         let shift = |name: &str| {
@@ -62,8 +66,17 @@ impl Emitter<'_> {
             Op::Hi => w.halves(Class::B64, args[0])[1],
             Op::Pack => w.join(class, [args[0], args[1]]),
             Op::Dot(dot) => {
-                let sign = |element: Element| if element.is_signed_integer() { "s32" } else { "u32" };
-                w.word(format_args!("dp4a.{}.{}", sign(dot.left), sign(dot.right)), &args)
+                let sign = |element: Element| {
+                    if element.is_signed_integer() {
+                        "s32"
+                    } else {
+                        "u32"
+                    }
+                };
+                w.word(
+                    format_args!("dp4a.{}.{}", sign(dot.left), sign(dot.right)),
+                    &args,
+                )
             }
             _ => return None,
         })
@@ -79,18 +92,24 @@ impl Emitter<'_> {
         if inst.ty != Type::I64 {
             return None;
         }
-        [(Op::ZeroExtend, "mul.wide.u32"), (Op::SignExtend, "mul.wide.s32")]
-            .into_iter()
-            .find_map(|(extension, name)| {
-                let narrow = |wide: Value| match self.function[wide].op {
-                    Op::Const(bits @ ..0x8000_0000) => Some(int(bits)),
-                    op => (op == extension).then(|| self.part(self.function[wide].args[0], part)),
-                };
-                let factor = match inst.op {
-                    Op::Shl => int(1u32 << self.function.constant(inst.args[1]).filter(|&it| it < 31)?),
-                    _ => narrow(inst.args[1])?,
-                };
-                Some(self.writer.op(name, Class::B64, &[narrow(inst.args[0])?, factor]))
-            })
+        [
+            (Op::ZeroExtend, "mul.wide.u32"),
+            (Op::SignExtend, "mul.wide.s32"),
+        ]
+        .into_iter()
+        .find_map(|(extension, name)| {
+            let narrow = |wide: Value| match self.function[wide].op {
+                Op::Const(bits @ ..0x8000_0000) => Some(int(bits)),
+                op => (op == extension).then(|| self.part(self.function[wide].args[0], part)),
+            };
+            let factor = match inst.op {
+                Op::Shl => int(1u32 << self.function.constant(inst.args[1]).filter(|&it| it < 31)?),
+                _ => narrow(inst.args[1])?,
+            };
+            Some(
+                self.writer
+                    .op(name, Class::B64, &[narrow(inst.args[0])?, factor]),
+            )
+        })
     }
 }

@@ -13,12 +13,30 @@ pub(super) struct LaneOrder(pub [u32; SLOT_BITS]);
 impl LaneOrder {
     pub const NATURAL: Self = Self([0, 1, 2, 3, 4, 5]);
 
+    /// Every order of the lowest `bits` bits.
+    pub fn all(bits: usize) -> Vec<Self> {
+        (1..bits).fold(vec![Self::NATURAL], |orders, last| {
+            let with_each_last = |order: Self| {
+                (0..=last).map(move |other| {
+                    let mut bits = order.0;
+                    bits.swap(other, last);
+                    Self(bits)
+                })
+            };
+            orders.into_iter().flat_map(with_each_last).collect()
+        })
+    }
+
     pub fn lane(self, slot: u32) -> u32 {
-        self.moves().map(|(from, to)| (slot >> from & 1) << to).sum()
+        self.moves()
+            .map(|(from, to)| (slot >> from & 1) << to)
+            .sum()
     }
 
     pub fn slot(self, lane: u32) -> u32 {
-        self.moves().map(|(to, from)| (lane >> from & 1) << to).sum()
+        self.moves()
+            .map(|(to, from)| (lane >> from & 1) << to)
+            .sum()
     }
 
     pub fn emit_lane(self, w: &Writer, slot: Operand) -> Operand {
@@ -39,12 +57,18 @@ impl LaneOrder {
 }
 
 /// Moves each bit from its first position to its second. Those that go as far move together.
-fn move_bits(w: &Writer, word: Operand, moves: impl Iterator<Item = (u32, u32)> + Clone) -> Operand {
+fn move_bits(
+    w: &Writer,
+    word: Operand,
+    moves: impl Iterator<Item = (u32, u32)> + Clone,
+) -> Operand {
     if moves.clone().all(|(from, to)| from == to) {
         return word;
     }
     (-(SLOT_BITS as i32)..SLOT_BITS as i32).fold(ZERO, |moved, distance| {
-        let group = moves.clone().filter(|&(from, to)| to as i32 - from as i32 == distance);
+        let group = moves
+            .clone()
+            .filter(|&(from, to)| to as i32 - from as i32 == distance);
         let mask: u32 = group.map(|(_, to)| 1 << to).sum();
         if mask == 0 {
             return moved;

@@ -51,11 +51,14 @@ impl Emitter<'_> {
         if divisor.is_power_of_two() {
             return w.word("shr.u32", &[index, int(divisor.ilog2())]);
         }
-        let scaled = w.word("mul.lo.u32", &[index, int((1u32 << PRECISION).div_ceil(divisor))]);
+        let scaled = w.word(
+            "mul.lo.u32",
+            &[index, int((1u32 << PRECISION).div_ceil(divisor))],
+        );
         w.word("shr.u32", &[scaled, int(PRECISION)])
     }
 
-    fn thread(&self) -> Operand {
+    pub fn thread(&self) -> Operand {
         self.writer.copy(Class::B32, "%tid.x")
     }
 
@@ -107,7 +110,11 @@ impl Emitter<'_> {
             Op::LaneBit => {
                 let (bits, class) = (arg(0)[0], Class::of(self.function.mask_type()));
                 let has_bit = |part| {
-                    let own = w.op(format_args!("shl.{class}"), class, &[int(1u32), self.lane(part)]);
+                    let own = w.op(
+                        format_args!("shl.{class}"),
+                        class,
+                        &[int(1u32), self.lane(part)],
+                    );
                     let kept = w.op(format_args!("and.{class}"), class, &[bits, own]);
                     w.test(format_args!("ne.{class}"), kept, ZERO)
                 };
@@ -116,14 +123,21 @@ impl Emitter<'_> {
             Op::WriteLane => {
                 let lane = w.word("and.b32", &[arg(2)[0], int(self.lanes.wave_size() - 1)]);
                 let written = |(part, old)| {
-                    w.select(Class::B32, w.test("eq.b32", self.lane(part), lane), arg(1)[0], old)
+                    w.select(
+                        Class::B32,
+                        w.test("eq.b32", self.lane(part), lane),
+                        arg(1)[0],
+                        old,
+                    )
                 };
                 parts.zip(arg(0)).map(written).collect()
             }
             Op::Shuffle => {
                 let (sources, pattern) = (arg(0), self.pattern(inst.args[1]));
                 let fetch = |(part, lane)| {
-                    let fixed = pattern.as_ref().and_then(|it| self.fixed_shuffle(&sources, it, part, lane));
+                    let fixed = pattern
+                        .as_ref()
+                        .and_then(|it| self.fixed_shuffle(&sources, it, part, lane));
                     fixed.unwrap_or_else(|| self.shuffle(&sources, lane))
                 };
                 parts.zip(arg(1)).map(fetch).collect()
@@ -140,7 +154,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn exchange(&self, mode: &str, word: Operand, thread: Operand) -> Operand {
+    pub fn exchange(&self, mode: &str, word: Operand, thread: Operand) -> Operand {
         let word = self.writer.in_register(Class::B32, word);
         let operands = [word, thread, int(WARP_SIZE - 1), WHOLE_WARP];
         (self.writer).word(format_args!("shfl.sync.{mode}.b32"), &operands)
@@ -198,20 +212,31 @@ impl Emitter<'_> {
         let w = self.writer;
         match (parts, slot) {
             (&[_, _], Operand::Integer(slot)) => parts[slot as usize / WARP_SIZE as usize % 2],
-            (&[first, second], _) => w.select(Class::B32, w.has_bits(slot, WARP_SIZE), second, first),
+            (&[first, second], _) => {
+                w.select(Class::B32, w.has_bits(slot, WARP_SIZE), second, first)
+            }
             _ => parts[0],
         }
     }
 
     /// One part of a shuffle whose source lanes are known, if they are all in one part.
-    fn fixed_shuffle(&self, sources: &[Operand], pattern: &[u64], part: u32, lane: Operand) -> Option<Operand> {
+    fn fixed_shuffle(
+        &self,
+        sources: &[Operand],
+        pattern: &[u64],
+        part: u32,
+        lane: Operand,
+    ) -> Option<Operand> {
         let source_of = |thread: u32| {
             let lane = pattern[self.order.lane(part * WARP_SIZE + thread) as usize];
             self.order.slot(lane as u32 % self.lanes.wave_size())
         };
         let (first, mut threads) = (source_of(0), 0..WARP_SIZE);
         let source = sources[(first / WARP_SIZE) as usize];
-        if threads.clone().all(|thread| source_of(thread) == first ^ thread) {
+        if threads
+            .clone()
+            .all(|thread| source_of(thread) == first ^ thread)
+        {
             return Some(match first % WARP_SIZE {
                 0 => source,
                 flipped => self.exchange("bfly", source, int(flipped)),
@@ -226,7 +251,12 @@ impl Emitter<'_> {
         self.pattern_within(value, MAX_PATTERN_DEPTH, &mut FxHashMap::default())
     }
 
-    fn pattern_within(&self, value: Value, depth: u32, known: &mut FxHashMap<Value, Vec<u64>>) -> Option<Vec<u64>> {
+    fn pattern_within(
+        &self,
+        value: Value,
+        depth: u32,
+        known: &mut FxHashMap<Value, Vec<u64>>,
+    ) -> Option<Vec<u64>> {
         if let Some(pattern) = known.get(&value) {
             return Some(pattern.clone());
         }
@@ -235,11 +265,17 @@ impl Emitter<'_> {
             Op::Input(Input::LaneId) => lanes.map(|lane| lane as u64).collect(),
             Op::Const(bits) => lanes.map(|_| bits).collect(),
             op if op.is_pure() && !op.is_cross_lane() => {
-                let (operand, depth) = (self.function[*inst.args.first()?].ty, depth.checked_sub(1)?);
+                let (operand, depth) =
+                    (self.function[*inst.args.first()?].ty, depth.checked_sub(1)?);
                 let of = |&arg: &Value| self.pattern_within(arg, depth, known);
                 let args: Vec<_> = inst.args.iter().map(of).collect::<Option<_>>()?;
                 let in_lane = |lane: usize| {
-                    evaluate(op, inst.ty, operand, &Vec::from_iter(args.iter().map(|arg| arg[lane])))
+                    evaluate(
+                        op,
+                        inst.ty,
+                        operand,
+                        &Vec::from_iter(args.iter().map(|arg| arg[lane])),
+                    )
                 };
                 lanes.map(in_lane).collect::<Option<_>>()?
             }

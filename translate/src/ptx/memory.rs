@@ -38,22 +38,40 @@ pub(super) struct Regions {
 }
 
 impl Regions {
-    pub fn new(w: &Writer, function: &Function, addresses: &Addresses, target: Target, launch: &Launch) -> Self {
+    pub fn new(
+        w: &Writer,
+        function: &Function,
+        addresses: &Addresses,
+        target: Target,
+        launch: &Launch,
+    ) -> Self {
         let (facts, dynamic) = (&function.facts, launch.dynamic_shared_bytes);
         let is_used = |space| function.has(|op| op.space() == Some(space));
         let shared = is_used(Space::Shared).then(|| {
             let start = w.copy(Class::B32, SHARED);
             let declared = facts.shared_size.saturating_add(dynamic);
             if addresses.stay_below(function, Space::Shared, declared) {
-                return Region { start, limit: declared, has_zeros: false };
+                return Region {
+                    start,
+                    limit: declared,
+                    has_zeros: false,
+                };
             }
             let limit = facts.shared_allocation(dynamic);
             let has_zeros = limit + WIDEST <= target.max_shared_bytes;
             if has_zeros {
                 // Every thread writes them itself, so that none has to wait for another.
-                put!(w, "st.shared.v4.b32 [{start}+{limit}], {}", Vector(&[ZERO; 4]));
+                put!(
+                    w,
+                    "st.shared.v4.b32 [{start}+{limit}], {}",
+                    Vector(&[ZERO; 4])
+                );
             }
-            Region { start, limit, has_zeros }
+            Region {
+                start,
+                limit,
+                has_zeros,
+            }
         });
         let private = is_used(Space::Private).then(|| Region {
             start: w.copy(Class::B32, LOCAL),
@@ -62,7 +80,11 @@ impl Regions {
                 .next_multiple_of(WIDEST),
             has_zeros: false,
         });
-        Regions { shared, private, likely_bits: OnceCell::new() }
+        Regions {
+            shared,
+            private,
+            likely_bits: OnceCell::new(),
+        }
     }
 
     pub fn shared_bytes(&self) -> u32 {
@@ -102,7 +124,11 @@ impl Place {
     }
 
     fn class(self) -> Class {
-        if self.region.is_some() { Class::B32 } else { Class::B64 }
+        if self.region.is_some() {
+            Class::B32
+        } else {
+            Class::B64
+        }
     }
 }
 
@@ -140,7 +166,11 @@ impl Emitter<'_> {
         let is_kept = self.synchronisation.keeps_accesses;
         let end = || self.addresses.greatest(address) + u64::from(inst.bytes_moved());
         let (base, offset) = self.function.split_offset(address);
-        let offset = if region.is_some() { (offset as i32).into() } else { offset as i64 };
+        let offset = if region.is_some() {
+            (offset as i32).into()
+        } else {
+            offset as i64
+        };
         // An instruction has room for 24 bits.
         let (base, offset) = match offset.unsigned_abs() < 1 << 22 {
             true => (base, offset as i32),
@@ -166,7 +196,10 @@ impl Emitter<'_> {
     pub fn address(&self, place: Place) -> (Address, Operand) {
         let w = self.writer;
         let Some(region) = place.region else {
-            return (Address(w.in_register(Class::B64, place.base), place.offset), place.guard);
+            return (
+                Address(w.in_register(Class::B64, place.base), place.offset),
+                place.guard,
+            );
         };
         let address = Address(w.word("add.u32", &[region.start, place.base]), place.offset);
         match place.is_in_range {
@@ -197,7 +230,9 @@ impl Emitter<'_> {
     pub fn load(&self, value: Value, access: Access, part: u32) -> Operands {
         let (w, bytes) = (self.writer, access.width.bytes());
         let place = self.place(value, access.space, access.align.into(), part);
-        let results: Operands = (0..bytes.div_ceil(4)).map(|_| w.register(Class::B32)).collect();
+        let results: Operands = (0..bytes.div_ceil(4))
+            .map(|_| w.register(Class::B32))
+            .collect();
         let load = |place: Place| {
             let words = self.load_at(place, bytes);
             (results.iter().zip(words)).for_each(|(&result, word)| w.assign(result, word));
@@ -228,12 +263,17 @@ impl Emitter<'_> {
         let likely = self.regions.likely_bits.get_or_init(|| {
             KnownBits::with_leaves(self.function, Assumptions::default(), |op| match op {
                 Op::Load(access) if access.width.bytes() < 4 => None,
-                Op::Load(_) | Op::Word(_) | Op::Argument(_) | Op::Undef => Some(Bits::multiple_of(WIDEST.into())),
-                Op::Input(input) if input.ty().bits() == 64 => Some(Bits::multiple_of(WIDEST.into())),
+                Op::Load(_) | Op::Word(_) | Op::Argument(_) | Op::Undef => {
+                    Some(Bits::multiple_of(WIDEST.into()))
+                }
+                Op::Input(input) if input.ty().bits() == 64 => {
+                    Some(Bits::multiple_of(WIDEST.into()))
+                }
                 _ => None,
             })
         });
-        likely.of(self.function[access].args[1]).trailing_zeros() >= natural_alignment(bytes).ilog2()
+        likely.of(self.function[access].args[1]).trailing_zeros()
+            >= natural_alignment(bytes).ilog2()
     }
 
     /// Emits `access` for an address that is a multiple of `wanted`, and if need be again for any other.
@@ -243,7 +283,16 @@ impl Emitter<'_> {
             return access(place);
         }
         let is_misaligned = w.and(place.guard, w.has_bits(self.low_word(place), wanted - 1));
-        let (rare, usual) = (Place { guard: TRUE, ..place }, Place { align: wanted, ..place });
+        let (rare, usual) = (
+            Place {
+                guard: TRUE,
+                ..place
+            },
+            Place {
+                align: wanted,
+                ..place
+            },
+        );
         w.branch(is_misaligned, || access(rare), || access(usual));
     }
 
@@ -259,7 +308,11 @@ impl Emitter<'_> {
         }
         // Each aligned word that is read holds a wanted byte, so none can fault.
         let class = place.class();
-        let mask = int(if class == Class::B32 { u64::from(!3u32) } else { !3 });
+        let mask = int(if class == Class::B32 {
+            u64::from(!3u32)
+        } else {
+            !3
+        });
         let start = Place {
             base: w.op(format_args!("and.{class}"), class, &[self.sum(place), mask]),
             offset: 0,
@@ -269,7 +322,13 @@ impl Emitter<'_> {
         let low_word = self.low_word(place);
         let mut words = self.load_at(start, bytes);
         let guard = w.and(place.guard, w.has_bits(low_word, 3));
-        words.extend(self.load_element(Place { guard, ..start.plus(bytes) }, 4));
+        words.extend(self.load_element(
+            Place {
+                guard,
+                ..start.plus(bytes)
+            },
+            4,
+        ));
         let skew = w.word("shl.b32", &[low_word, int(3u32)]);
         let shifted = |pair: &[Operand]| w.word("shf.r.wrap.b32", &[pair[0], pair[1], skew]);
         words.windows(2).map(shifted).collect()
@@ -304,15 +363,35 @@ impl Emitter<'_> {
             _ => w.copy(Class::B32, ZERO),
         };
         let words: Operands = (0..bytes.div_ceil(4)).map(fresh).collect();
-        let (Place { ordering, space, .. }, ty) = (place, element_type(bytes));
-        put!(w, "{}ld{ordering}.{space}.{ty} {}, {address}", Guard(guard), Vector(&words));
+        let (
+            Place {
+                ordering, space, ..
+            },
+            ty,
+        ) = (place, element_type(bytes));
+        put!(
+            w,
+            "{}ld{ordering}.{space}.{ty} {}, {address}",
+            Guard(guard),
+            Vector(&words)
+        );
         words
     }
 
     fn store_element(&self, place: Place, bytes: u32, words: &[Operand]) {
         let (address, guard) = self.address(place);
-        let (Place { ordering, space, .. }, ty) = (place, element_type(bytes));
-        put!(self.writer, "{}st{ordering}.{space}.{ty} {address}, {}", Guard(guard), Vector(words));
+        let (
+            Place {
+                ordering, space, ..
+            },
+            ty,
+        ) = (place, element_type(bytes));
+        put!(
+            self.writer,
+            "{}st{ordering}.{space}.{ty} {address}, {}",
+            Guard(guard),
+            Vector(words)
+        );
     }
 }
 
@@ -323,7 +402,12 @@ fn natural_alignment(bytes: u32) -> u32 {
 /// Cuts an access into the widest aligned elements, each as its start and its size.
 fn elements(place: Place, bytes: u32) -> impl Iterator<Item = (u32, u32)> {
     let at = move |start: u32| {
-        (start < bytes).then(|| (start, natural_alignment(bytes - start).min(place.plus(start).align)))
+        (start < bytes).then(|| {
+            (
+                start,
+                natural_alignment(bytes - start).min(place.plus(start).align),
+            )
+        })
     };
     std::iter::successors(at(0), move |&(start, size)| at(start + size))
 }

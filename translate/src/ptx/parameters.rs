@@ -70,7 +70,8 @@ fn argument_addresses(function: &Function, uses: &Uses) -> Option<Vec<bool>> {
     let mut users: Vec<Value> = Vec::new();
     while let Some(value) = work.pop() {
         if !std::mem::replace(&mut marked[value.index()], true) {
-            let derives = |user: &&Value| matches!(function[**user].op, Op::Add | Op::Phi | Op::Select);
+            let derives =
+                |user: &&Value| matches!(function[**user].op, Op::Add | Op::Phi | Op::Select);
             work.extend(uses.users(value).iter().filter(derives));
             users.extend(uses.users(value));
         }
@@ -79,7 +80,9 @@ fn argument_addresses(function: &Function, uses: &Uses) -> Option<Vec<bool>> {
     let is_one_or_unused = |value: &Value| is_address(value) || function[*value].op == Op::Undef;
     let keeps_to_arguments = |&user: &Value| match (function[user].op, &function[user].args[..]) {
         (Op::Add, [a, b]) => is_address(a) != is_address(b),
-        (Op::Phi, choices) | (Op::Select, [_, choices @ ..]) => choices.iter().all(is_one_or_unused),
+        (Op::Phi, choices) | (Op::Select, [_, choices @ ..]) => {
+            choices.iter().all(is_one_or_unused)
+        }
         (Op::ICmp(_), pair) => pair.iter().all(is_address),
         (Op::Load(access), _) => access.space == Space::Global,
         _ => false,
@@ -90,7 +93,11 @@ fn argument_addresses(function: &Function, uses: &Uses) -> Option<Vec<bool>> {
 impl Emitter<'_> {
     pub fn input(&self, input: Input) -> Operand {
         let w = self.writer;
-        let class = if input.size() == 4 { Class::B32 } else { Class::B64 };
+        let class = if input.size() == 4 {
+            Class::B32
+        } else {
+            Class::B64
+        };
         let value = w.register(class);
         match input {
             Input::Argument(offset) if offset < self.parameters.argument_bytes => {
@@ -100,7 +107,11 @@ impl Emitter<'_> {
                 let block = self.input(Input::ArgumentsAddress);
                 put!(w, "ld.global.b32 {value}, [{block}+{offset}]");
             }
-            _ => put!(w, "ld.param.{class} {value}, [{NAME}+{}]", self.parameters.offset_of(input)),
+            _ => put!(
+                w,
+                "ld.param.{class} {value}, [{NAME}+{}]",
+                self.parameters.offset_of(input)
+            ),
         }
         match input {
             Input::WorkgroupBase(axis) => {
@@ -116,7 +127,8 @@ impl Emitter<'_> {
         let words = packet_words(bytes).map(|word| self.input(word));
         match width {
             Width::Words(_) => words.collect(),
-            _ => (words.map(|word| self.writer.word("bfe.u32", &[word, field[0], field[1]]))).collect(),
+            _ => (words.map(|word| self.writer.word("bfe.u32", &[word, field[0], field[1]])))
+                .collect(),
         }
     }
 }

@@ -34,7 +34,9 @@ impl Synchronisation {
             op => matches!(op, Op::Clock | Op::Fence(FenceKind::Acquire)),
         };
         let loops = cx.loops();
-        let polling = function.block_ids().filter(|&it| function[it].values().any(polls));
+        let polling = function
+            .block_ids()
+            .filter(|&it| function[it].values().any(polls));
         let around = polling.flat_map(|block| loops.around(block));
         let waiting_loops = FxHashSet::from_iter(around.flat_map(|it| it.entries.iter().copied()));
         let traps = (function.blocks.iter()).any(|it| matches!(it.terminator, Terminator::Trap(_)));
@@ -75,14 +77,21 @@ impl Emitter<'_> {
     /// PTX's own `trap` would destroy the context, and with it all the device's memory.
     pub fn trap(&self, trap: Trap) {
         let status = self.input(Input::StatusAddress);
-        put!(self.writer, "st.relaxed.sys.global.b32 [{status}], {}", int(trap.to_word()));
+        put!(
+            self.writer,
+            "st.relaxed.sys.global.b32 [{status}], {}",
+            int(trap.to_word())
+        );
         put!(self.writer, "exit");
     }
 
     /// Ends a thread that would wait for ever for one that has trapped.
     pub fn watch_for_traps(&self, block: Block) {
         let (w, state) = (self.writer, &self.synchronisation);
-        let Some(rounds) = state.rounds.filter(|_| state.waiting_loops.contains(&block)) else {
+        let Some(rounds) = state
+            .rounds
+            .filter(|_| state.waiting_loops.contains(&block))
+        else {
             return;
         };
         put!(w, "add.u32 {rounds}, {rounds}, 1");

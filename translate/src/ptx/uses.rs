@@ -23,7 +23,11 @@ impl Uses {
         };
         // A load from the dispatch packet becomes a parameter, and needs no address.
         let has_operands = |value: Value| packet_bytes(function, value).is_none();
-        let is_live = sources(function, of_kind(Op::has_effect).chain(conditions), has_operands);
+        let is_live = sources(
+            function,
+            of_kind(Op::has_effect).chain(conditions),
+            has_operands,
+        );
         let mut users = vec![SmallVec::new(); function.insts.len()];
         for user in (function.values()).filter(|&it| is_live[it.index()] && has_operands(it)) {
             (function[user].args.iter()).for_each(|arg| users[arg.index()].push(user));

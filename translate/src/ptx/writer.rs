@@ -88,6 +88,16 @@ impl Display for Operand {
 /// Operands in braces, or one alone.
 pub(super) struct Vector<'a>(pub &'a [Operand]);
 
+impl Vector<'_> {
+    /// For an instruction that wants them around one operand too.
+    pub fn in_braces(self) -> String {
+        match self.0 {
+            [only] => format!("{{{only}}}"),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl Display for Vector<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         if let [only] = self.0 {
@@ -143,7 +153,11 @@ impl Writer {
     pub fn new() -> Self {
         let writer = Writer::default();
         for value in 0..2 {
-            put!(writer, "mov.pred {}, {value}", writer.register(Class::Predicate));
+            put!(
+                writer,
+                "mov.pred {}, {value}",
+                writer.register(Class::Predicate)
+            );
         }
         writer
     }
@@ -218,11 +232,21 @@ impl Writer {
         }
     }
 
-    pub fn select(&self, class: Class, cond: Operand, then: Operand, otherwise: Operand) -> Operand {
+    pub fn select(
+        &self,
+        class: Class,
+        cond: Operand,
+        then: Operand,
+        otherwise: Operand,
+    ) -> Operand {
         if class == Class::Predicate {
             return self.or(self.and(cond, then), self.and(self.not(cond), otherwise));
         }
-        self.op(format_args!("selp.{class}"), class, &[then, otherwise, cond])
+        self.op(
+            format_args!("selp.{class}"),
+            class,
+            &[then, otherwise, cond],
+        )
     }
 
     pub fn and(&self, a: Operand, b: Operand) -> Operand {
@@ -247,14 +271,25 @@ impl Writer {
 
     /// The low and the high half of a word or of a pair.
     pub fn halves(&self, class: Class, whole: Operand) -> [Operand; 2] {
-        let half = if class == Class::B64 { Class::B32 } else { Class::B16 };
-        let (whole, halves) = (self.in_register(class, whole), [(); 2].map(|()| self.register(half)));
+        let half = if class == Class::B64 {
+            Class::B32
+        } else {
+            Class::B16
+        };
+        let (whole, halves) = (
+            self.in_register(class, whole),
+            [(); 2].map(|()| self.register(half)),
+        );
         put!(self, "mov.{class} {}, {whole}", Vector(&halves));
         halves
     }
 
     pub fn join(&self, class: Class, halves: [Operand; 2]) -> Operand {
-        let half = if class == Class::B64 { Class::B32 } else { Class::B16 };
+        let half = if class == Class::B64 {
+            Class::B32
+        } else {
+            Class::B16
+        };
         self.copy(class, Vector(&halves.map(|it| self.in_register(half, it))))
     }
 

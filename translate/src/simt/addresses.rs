@@ -19,7 +19,11 @@ pub(crate) struct Addresses {
 
 impl Addresses {
     /// `needs_alignment` is false of a space in which the target takes any address at no cost.
-    pub fn new(function: &Function, launch: &Launch, needs_alignment: impl Fn(Space) -> bool) -> Self {
+    pub fn new(
+        function: &Function,
+        launch: &Launch,
+        needs_alignment: impl Fn(Space) -> bool,
+    ) -> Self {
         let aligned_arguments = aligned_arguments(function, needs_alignment);
         let known = known_bits(function, |wanted| {
             let index = aligned_arguments.iter().position(|it| it.0 == wanted);
@@ -144,7 +148,10 @@ fn aligned_arguments(
                 *most = zeros.max(*most);
             }
             Op::Mul => work.extend([0, 1].map(|index| {
-                (inst.args[index], zeros.saturating_sub(sure(inst.args[1 - index])))
+                (
+                    inst.args[index],
+                    zeros.saturating_sub(sure(inst.args[1 - index])),
+                )
             })),
             Op::Shl => work.push((inst.args[0], zeros.saturating_sub(count()))),
             Op::ShrU | Op::ShrS => work.push((inst.args[0], zeros + count())),

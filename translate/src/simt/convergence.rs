@@ -93,9 +93,12 @@ impl<'a> Needs<'a> {
                     self.gather(home);
                     inst.args[1..].iter().for_each(|&arg| self.agree(arg));
                 }
-                Op::Shuffle | Op::Matrix(_) | Op::Barrier | Op::Fence(_) | Op::Sleep | Op::Yield => {
-                    self.gather(home)
-                }
+                Op::Shuffle
+                | Op::Matrix(_)
+                | Op::Barrier
+                | Op::Fence(_)
+                | Op::Sleep
+                | Op::Yield => self.gather(home),
                 Op::Load(access) if access.coherent && access.space != Space::Private => {
                     self.gather(home);
                 }

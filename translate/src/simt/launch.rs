@@ -51,7 +51,11 @@ impl Launch {
     }
 
     /// What the shared stages may take for granted.
-    pub(crate) fn assumptions(&self, kernel: &KernelFacts, mode: Mode) -> Result<Assumptions, Error> {
+    pub(crate) fn assumptions(
+        &self,
+        kernel: &KernelFacts,
+        mode: Mode,
+    ) -> Result<Assumptions, Error> {
         if !(1..=MAX_WORK_ITEMS).contains(&self.work_items()) {
             return Err(Error::WorkgroupSize {
                 kernel: kernel.name.clone(),

@@ -5,7 +5,6 @@ use super::arrays::Arrays;
 use super::counted_barriers::BarrierCounts;
 use super::inputs::Pushed;
 use super::interface::{Shader, Target};
-use crate::simt::inputs::{packet_bytes, packet_words, supplied};
 use super::memory::Flags;
 use super::module::{Module, Pointer, Ty, Val, Vals};
 use super::opaque_values::{self, Opaque};
@@ -15,6 +14,7 @@ use super::sync::Attendance;
 use super::uses::{Uses, find_uses};
 use crate::analysis::{Magnitudes, Uniformity};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Value};
+use crate::simt::inputs::{packet_bytes, packet_words, supplied};
 use crate::simt::ordering::{
     self, Unordered, are_workgroup_uniform, fence_scopes, unordered_before,
 };
@@ -137,7 +137,8 @@ impl<'a> Emitter<'a> {
         let uses = find_uses(function, &structure.nodes);
 
         let addresses = Addresses::new(function, launch, |space| {
- space != Space::Global || !target.features.driver.has(Quirk::AnyAlignment) });
+            space != Space::Global || !target.features.driver.has(Quirk::AnyAlignment)
+        });
         let shared_bounds = SharedBounds::new(function, &addresses, target, launch);
         let mut shared_bytes = function
             .has(|op| op.space() == Some(Space::Shared))

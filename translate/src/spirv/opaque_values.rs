@@ -2,8 +2,8 @@
 //! from the push constants, which the driver cannot see through.
 
 use super::emit::Emitter;
-use super::interface::{Features, Input};
 use super::module::Val;
+use super::{Features, Input};
 use crate::ir::{Function, Op, Type, Value, Width};
 use crate::simt::Quirk;
 

@@ -4,13 +4,13 @@
 //! range, to one of two slots after the allocation: loads to one that holds zeros, and stores to
 //! one that is never read. Where the device has no room for the slots, a branch skips the access.
 
-use crate::simt::{Addresses, Launch};
 use super::emit::Emitter;
 use super::interface::Target;
 use super::memory::{Flags, Place};
 use super::module::Vals;
 use crate::ir::{Function, Space};
 use crate::simt::placement::Memory;
+use crate::simt::{Addresses, Launch};
 
 /// The size of each slot, which is that of the widest type that is accessed.
 const SLOT_BYTES: u32 = 16;

@@ -1,7 +1,7 @@
 //! How each value is used, which decides whether and how it is emitted.
 
-use crate::simt::inputs::packet_bytes;
 use crate::ir::{Block, Function, Op, Space, Terminator, Value};
+use crate::simt::inputs::packet_bytes;
 use crate::simt::structure::Node;
 use std::ops::Range;
 

@@ -181,7 +181,10 @@ fn aligned_pointers_get_wide_loads() {
     let arguments = |first: u64, second: u64| [first.to_le_bytes(), second.to_le_bytes()].concat();
     let alignments = |first, second| {
         let misalignment = shader.selection.misalignment(&arguments(first, second));
-        let launch = Launch { misalignment, ..FULL };
+        let launch = Launch {
+            misalignment,
+            ..FULL
+        };
         load_alignments(&translate(&WAVE32, "streams", &WIDE, &launch).unwrap())
     };
     assert_eq!(alignments(0x1000, 0x2010), [16, 16]);

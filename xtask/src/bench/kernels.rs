@@ -13,12 +13,12 @@ const COMPUTE_BOUND: [&str; 4] = ["sgemm_tiled", "nbody", "mandelbrot", "hash"];
 impl Bench<'_> {
     pub(super) fn kernels(&self) -> Result<()> {
         let has_nvcc = || Command::new("nvcc").arg("--version").output().is_ok();
-        let device = self.args.packaged.as_ref().map(|_| Device::Vulkan);
-        match device.or(self.args.device) {
+        let device = self.args.packaged.as_ref().map(|_| Device::Nvidia);
+        match self.args.device.or(device) {
             Some(device) => self.kernels_on(device, Denormals::Kept),
             None if has_nvcc() => self
                 .kernels_on(Device::Cpu, Denormals::Kept)
-                .and(self.kernels_on(Device::Vulkan, Denormals::Kept)),
+                .and(self.kernels_on(Device::Nvidia, Denormals::Kept)),
             None => self.kernels_on(Device::Cpu, Denormals::Kept),
         }
     }
@@ -31,6 +31,12 @@ impl Bench<'_> {
         let folder = &self.folder;
         let (ours, name, peer_name, scale) = match device {
             Device::Cpu => (folder.opencl_on_ironstone()?, "cpu", "PoCL", "cpu"),
+            Device::Nvidia => (
+                folder.hip_on_ironstone("nvidia", denormals)?,
+                "nvidia",
+                "CUDA",
+                "gpu",
+            ),
             Device::Vulkan => {
                 let name = match denormals {
                     Denormals::Kept => "vulkan",
@@ -47,7 +53,7 @@ impl Bench<'_> {
         let peer = match device {
             _ if self.args.no_peer => None,
             Device::Cpu => Some(folder.opencl_on_pocl()?),
-            Device::Vulkan => Some(folder.cuda(denormals)?),
+            Device::Nvidia | Device::Vulkan => Some(folder.cuda(denormals)?),
         };
         let kernels = self.cases_of(&ours, "kernels")?;
         let mut names = kernels.clone();
@@ -60,7 +66,7 @@ impl Bench<'_> {
         table.limits = match (device, &peer) {
             _ if self.args.quick => Default::default(),
             (Device::Cpu, _) => Results::parse(&output(&mut folder.limits()?)?).limits,
-            (Device::Vulkan, peer) => {
+            (Device::Nvidia | Device::Vulkan, peer) => {
                 let probes = ["read", "copy", "update", "f32", "f64"];
                 let runtime = peer.as_ref().unwrap_or(&ours);
                 self.measure(runtime(), scale, &probes)?.rates()
@@ -69,7 +75,7 @@ impl Bench<'_> {
         // Taking turns spreads a CPU's changing load over both sides. A GPU is slow to open.
         let turn = match device {
             Device::Cpu => 1,
-            Device::Vulkan => names.len(),
+            Device::Nvidia | Device::Vulkan => names.len(),
         };
         for names in names.chunks(turn) {
             let theirs = peer.as_ref().map(|peer| self.measure(peer(), scale, names));
