@@ -69,15 +69,17 @@ inline int device_count() {
   return count;
 }
 
-// Vulkan devices have no virtual memory, masks, or memory that other processes can open.
-inline bool is_on_hsa() {
+inline bool is_on(const char *backend) {
   const char *device = getenv("IRONSTONE_DEVICE");
-  return !device || strncmp(device, "vulkan", 6);
+  return device && !strncmp(device, backend, strlen(backend));
 }
 
-// Requires success on an HSA device. On another, it requires "not supported" and ends the case.
-#define ON_HSA(...)                                                       \
-  do {                                                                    \
-    EXPECT(is_on_hsa() ? hipSuccess : hipErrorNotSupported, __VA_ARGS__); \
-    if (!is_on_hsa()) return;                                             \
+// Only HSA's devices have masks, and memory that other processes can open.
+inline bool is_on_hsa() { return !is_on("vulkan") && !is_on("nvidia"); }
+
+// Requires success if the device has the feature. If not, it requires "not supported" and ends the case.
+#define IF_IT_HAS(feature, ...)                                       \
+  do {                                                                \
+    EXPECT(feature ? hipSuccess : hipErrorNotSupported, __VA_ARGS__); \
+    if (!(feature)) return;                                           \
   } while (0)

@@ -90,7 +90,7 @@ static void require_advanced_by_peer(const Message &message, uint32_t *values) {
 CASE(memory_between_processes) {
   Buffer<uint32_t> values(16);
   Message message{Kind::Memory};
-  ON_HSA(hipIpcGetMemHandle(&message.memory, values.data + 4));
+  IF_IT_HAS(is_on_hsa(), hipIpcGetMemHandle(&message.memory, values.data + 4));
   // The handle stands for the whole allocation.
   require_advanced_by_peer(message, values.data);
 }
@@ -122,7 +122,7 @@ CASE(pool_between_processes) {
   Message message{Kind::Pool};
   HIP(hipMemPoolCreate(&pool, &kind));
   HIP(hipMallocFromPoolAsync((void **)&values, 4096, pool, nullptr));
-  ON_HSA(hipMemPoolExportPointer(&message.block, values));
+  IF_IT_HAS(is_on_hsa(), hipMemPoolExportPointer(&message.block, values));
   HIP(hipMemPoolExportToShareableHandle(&message.descriptor, pool, hipMemHandleTypePosixFileDescriptor, 0));
   require_advanced_by_peer(message, values);
   HIP(hipFreeAsync(values, nullptr));
@@ -131,17 +131,17 @@ CASE(pool_between_processes) {
 
 CASE(pages_between_processes) {
   size_t size;
-  ON_HSA(hipMemGetAllocationGranularity(&size, &pages_kind, hipMemAllocationGranularityMinimum));
+  IF_IT_HAS(!is_on("vulkan"), hipMemGetAllocationGranularity(&size, &pages_kind, hipMemAllocationGranularityMinimum));
   hipMemGenericAllocationHandle_t memory;
   Message message{Kind::Pages};
   HIP(hipMemCreate(&memory, size, &pages_kind, 0));
-  HIP(hipMemExportToShareableHandle(&message.descriptor, memory, hipMemHandleTypePosixFileDescriptor, 0));
+  IF_IT_HAS(is_on_hsa(), hipMemExportToShareableHandle(&message.descriptor, memory, hipMemHandleTypePosixFileDescriptor, 0));
   require_advanced_by_peer(message, map_page(memory));
 }
 
 CASE(virtual_memory) {
   size_t page;
-  ON_HSA(hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
+  IF_IT_HAS(!is_on("vulkan"), hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
   char *range;
   hipMemGenericAllocationHandle_t memory, retained;
   HIP(hipMemAddressReserve((void **)&range, 2 * page, 0, nullptr, 0));
@@ -176,7 +176,7 @@ CASE(virtual_memory) {
 
 CASE(a_second_mapping_at_one_address_is_no_error) {
   size_t page;
-  ON_HSA(hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
+  IF_IT_HAS(!is_on("vulkan"), hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
   void *range;
   hipMemGenericAllocationHandle_t memory;
   HIP(hipMemAddressReserve(&range, page, 0, nullptr, 0));
@@ -187,7 +187,7 @@ CASE(a_second_mapping_at_one_address_is_no_error) {
 
 CASE(calls_that_span_mappings) {
   size_t page;
-  ON_HSA(hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
+  IF_IT_HAS(!is_on("vulkan"), hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
   char *range;
   hipMemGenericAllocationHandle_t memory;
   HIP(hipMemAddressReserve((void **)&range, 2 * page, 0, nullptr, 0));
