@@ -128,6 +128,16 @@ impl Processor {
         !matches!(self.version(), (9, 4.., _))
     }
 
+    /// The most workgroups on each axis of a grid. RDNA 4 has one register for the last two IDs.
+    pub fn max_work_groups(self) -> [u64; 3] {
+        let later = if self.version().0 >= 12 {
+            1 << 16
+        } else {
+            1 << 32
+        };
+        [1 << 32, later, later]
+    }
+
     /// Whether this names a family of processors and no single one.
     pub fn is_generic(self) -> bool {
         self.name().ends_with("-generic")

@@ -297,6 +297,8 @@ impl<'a> Pipeline<'a> {
         };
         let version = format!("-mcode-object-version={version}");
         let mut all = words(&["-O3", &version, "-Wno-unused-command-line-argument"]);
+        // Otherwise LLVM can give two values one name, and then not read its own assembly.
+        all.push("-fno-discard-value-names".into());
         // comgr 2.8 misspells the names of its own copies of the generic device libraries.
         if is_generic {
             all.extend(self.installed_device_libraries());

@@ -78,6 +78,14 @@ impl Grid {
                 u32::MAX
             )));
         }
+        let target = function.code_object().target();
+        let most = target.processor().max_work_groups();
+        if (0..3).any(|axis| self.size[axis] > most[axis] * u64::from(group[axis])) {
+            return Err(Error::InvalidGridSize(format!(
+                "{:?} work-items in workgroups of {group:?}; {target} takes {} workgroups on the second and third axes",
+                self.size, most[1]
+            )));
+        }
         if function.metadata().uniform_workgroup_size && self.has_partial_groups() {
             return invalid(format!("which needs it to divide {:?}", self.size));
         }

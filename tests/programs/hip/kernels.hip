@@ -378,7 +378,7 @@ CASE(shared_atomics) {
 __global__ void chain_kernel(unsigned *next, volatile unsigned *sums) {
   if (threadIdx.x != 0) return;
   unsigned turn = atomicAdd(next, 1), before = 0;
-  while (turn > 0 && (before = sums[turn - 1]) == 0) {}
+  for (int tries = 0; turn > 0 && (before = sums[turn - 1]) == 0 && tries < 1 << 24; tries++) {}
   __threadfence();
   sums[turn] = before + turn + 1;
 }

@@ -127,7 +127,12 @@ fn many_workgroups(rig: &Rig) -> Result<()> {
     let kernel = rig.kernel(&PROGRAM, "group_numbers")?;
     for count in [[GROUPS, 1, 1], [1, GROUPS, 1], [1, 1, GROUPS]] {
         let out = rig.output::<u32>(GROUPS as usize)?;
-        rig.launch(&kernel, Grid::of_work_groups(count, [1; 3]), &[&out])?;
+        let launched = rig.launch(&kernel, Grid::of_work_groups(count, [1; 3]), &[&out]);
+        if count[0] == 1 && rig.target()?.processor().max_work_groups()[1] < GROUPS.into() {
+            anyhow::ensure!(launched.is_err(), "{count:?} workgroups were not refused");
+            continue;
+        }
+        launched?;
         same(&rig.read(&out)?, GROUPS..2 * GROUPS).with_context(|| format!("of {count:?}"))?;
     }
     Ok(())

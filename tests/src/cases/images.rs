@@ -13,7 +13,7 @@ use ironstone_core::{Allocation, DeviceKind, Features, Grid, Launch, Region, Tra
 use crate::check::{each, random, same};
 use crate::program::{Program, program};
 use crate::rig::{Argument, Buffer};
-use crate::{Case, Rig};
+use crate::{Case, Rig, Variant};
 
 pub(super) const PROGRAM: Program = program!("images.cl", "");
 pub(super) const TEXTURES: Program = program!("textures.hip", "");
@@ -34,7 +34,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(reading_formats),
         case!(writing_formats),
         case!(geometries),
-        case!(samplers),
+        case!(samplers).also(&[Variant::Spirv]),
         case!(literal_samplers),
         case!(nearest_texels_of_a_long_line),
         case!(repeats_round_as_opencl_says),

@@ -26,14 +26,27 @@ extern "C" __global__ void divergent(const hipTextureObject_t *textures, float *
     out[ID] = tex2D<float>(textures[ID], ID % 5, 1);
 }
 
+#if defined(__GFX9__)
+#define LINE ""
+#else
+#define LINE "dim:SQ_RSRC_IMG_1D"
+#endif
+#if defined(__GFX12__)
+#define WAIT "s_wait_samplecnt 0\ns_wait_loadcnt 0"
+#define UNNORMALISED ""
+#else
+#define WAIT "s_waitcnt vmcnt(0)"
+#define UNNORMALISED " unorm"
+#endif
+
 extern "C" __global__ void histogram(const Descriptor *image, const unsigned *bins, Int4 *size) {
     Descriptor descriptor = *image;
     unsigned one = 1;
     Int4 result;
-    asm volatile("image_get_resinfo %0, %1, %2 dmask:0xf dim:SQ_RSRC_IMG_1D\ns_waitcnt vmcnt(0)"
+    asm volatile("image_get_resinfo %0, %1, %2 dmask:0xf " LINE "\n" WAIT
                  : "=&v"(result)
                  : "v"(0), "s"(descriptor));
-    asm volatile("image_atomic_add %0, %1, %2 dmask:0x1 dim:SQ_RSRC_IMG_1D unorm"
+    asm volatile("image_atomic_add %0, %1, %2 dmask:0x1 " LINE UNNORMALISED
                  :
                  : "v"(one), "v"(bins[ID]), "s"(descriptor));
     *size = result;

@@ -100,11 +100,15 @@ kernel void histogram(global const uint *in, global uint *out) {
 ATOMICS(atomics32, uint, int, atomic)
 ATOMICS(atomics64, ulong, long, atom)
 
+// A wait that has failed must not hold a GPU for good.
+#define PATIENCE (1 << 24)
+
 // Each workgroup spins until the one before has published its total, as a look-back scan does.
 kernel void look_back(global const uint *in, global atomic_uint *totals) {
     if (LOCAL_ID) return;
     uint group = get_group_id(0), before = 0;
-    while (group && !before) before = atomic_load_explicit(&totals[group - 1], memory_order_relaxed, memory_scope_device);
+    for (uint tries = 0; group && !before && tries < PATIENCE; tries++)
+        before = atomic_load_explicit(&totals[group - 1], memory_order_relaxed, memory_scope_device);
     atomic_store_explicit(&totals[group], before + in[group], memory_order_relaxed, memory_scope_device);
 }
 
@@ -129,7 +133,8 @@ kernel void wave_handoff(global const uint *in, global uint *out) {
     uint x = in[ID];
     if (LOCAL_ID == SIZE - 1) atomic_store_explicit(&mailbox, x | 1, memory_order_release, memory_scope_work_group);
     if (LOCAL_ID == 0)
-        while (!(x = atomic_load_explicit(&mailbox, memory_order_acquire, memory_scope_work_group))) {}
+        for (uint tries = 0; !(x = atomic_load_explicit(&mailbox, memory_order_acquire, memory_scope_work_group)); tries++)
+            if (tries == PATIENCE) break;
     out[ID] = x;
 }
 
@@ -166,6 +171,8 @@ kernel void read_then_overwrite(global const uint *in, global uint *out) {
     out[ID] = ring[LOCAL_ID] + seen + pivot;
 }
 
+// SPIR-V has no form for the assembly.
+#ifdef __AMDGCN__
 // Writes two words at `at`, wherever that is, and shows them and both ends of the `size` bytes of `all`.
 static void out_of_range(uint at, global uint4 *out, global uint *ends, local uint *all, uint size) {
     for (uint word = LOCAL_ID; word < size / 4; word += SIZE) all[word] = 1;
@@ -188,3 +195,4 @@ kernel void out_of_range_linear(constant uint *in, global uint4 *out, global uin
 kernel void out_of_range_scattered(constant uint *in, global uint4 *out, global uint *ends, local uint *all, uint size) {
     out_of_range(in[LOCAL_ID], out, ends, all, size);
 }
+#endif

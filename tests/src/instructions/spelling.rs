@@ -29,6 +29,11 @@ pub fn spelled(processor: &str, line: &str) -> String {
     if matches!(processor, "gfx908" | "gfx90a") && line.starts_with("v_mfma") {
         line = older_mfma(&line);
     }
+    if processor.starts_with("gfx12") && line.starts_with("v_dual") {
+        line = line
+            .replace("_min_f32", "_min_num_f32")
+            .replace("_max_f32", "_max_num_f32");
+    }
     let is_atomic = line.contains("atomic");
     match processor {
         _ if line.starts_with("s_") => line,
