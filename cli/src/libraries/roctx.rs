@@ -25,7 +25,7 @@ unsafe extern "C" fn mark(message: *const c_char) {
 #[unsafe(export_name = "ironstone_roctxRangePushA")]
 unsafe extern "C" fn push(message: *const c_char) -> c_int {
     // SAFETY: the function's contract.
-    level_or_error(ranges::push(|| unsafe { text(message) }))
+    level_or_error(ranges::push(&|| unsafe { text(message) }))
 }
 
 #[unsafe(export_name = "ironstone_roctxRangePop")]

@@ -24,7 +24,9 @@ pub fn mark(name: impl FnOnce() -> String) {
 }
 
 /// Begins a range that nests with the thread's others. Returns its level, from zero, unless the thread is ending.
-pub fn push(name: impl FnOnce() -> String) -> Option<usize> {
+// Neither generic nor inlined, since `libironstone.so`'s own code can have no thread-local.
+#[inline(never)]
+pub fn push(name: &dyn Fn() -> String) -> Option<usize> {
     let pushed = NESTED.try_with(|nested| {
         let mut nested = nested.borrow_mut();
         nested.push(Slice::new(CATEGORY, name));
@@ -34,6 +36,7 @@ pub fn push(name: impl FnOnce() -> String) -> Option<usize> {
 }
 
 /// Ends the thread's innermost range, if it has one, and returns its level.
+#[inline(never)]
 pub fn pop() -> Option<usize> {
     let popped = NESTED.try_with(|nested| {
         let mut nested = nested.borrow_mut();
