@@ -41,6 +41,9 @@ pub struct Args {
     /// The workgroup size that --emit translates for [default: 256, or what the kernel requires]
     #[arg(long, value_name = "X,Y,Z", value_delimiter = ',', requires = "emit")]
     workgroup_size: Vec<u32>,
+    /// The dynamic shared memory that --emit translates for, on a GPU
+    #[arg(long, value_name = "BYTES", default_value_t = 0, requires = "emit")]
+    shared_memory: u32,
     /// Write each code object to this folder
     #[arg(long, value_name = "FOLDER")]
     extract: Option<PathBuf>,
@@ -89,7 +92,14 @@ fn inspect(args: &Args, out: &mut impl Write) -> Result<ExitCode> {
                     .transpose()?;
                 for (object, name) in object.iter().cycle().zip(report.kernel_names()) {
                     out.write_all(
-                        emit::text(object, name, stage, &args.workgroup_size)?.as_bytes(),
+                        emit::text(
+                            object,
+                            name,
+                            stage,
+                            &args.workgroup_size,
+                            args.shared_memory,
+                        )?
+                        .as_bytes(),
                     )?;
                     emitted += 1;
                 }

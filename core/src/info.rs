@@ -178,6 +178,10 @@ impl DeviceInfo {
         let mut info = self.clone();
         if let (true, Ok(target)) = (self.translates(), isa.parse::<TargetId>()) {
             let processor = target.processor();
+            let is_its = |isa: &String| isa.split(':').next() == Some(processor.name());
+            if let Some(index) = info.isas.iter().position(is_its) {
+                info.isas[..=index].rotate_right(1);
+            }
             info.wave_size = processor.default_wave_size();
             info.max_waves_per_compute_unit =
                 self.max_waves_per_compute_unit * self.wave_size / info.wave_size;

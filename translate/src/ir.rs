@@ -163,6 +163,8 @@ pub struct KernelFacts {
     /// The same for the private aperture.
     pub knows_private_aperture: bool,
     pub kernarg_size: u32,
+    /// How many the machine code has for each lane, which says what occupancy it was built for.
+    pub vector_registers: u32,
     /// The offsets of the hidden 16-bit arguments that hold the workgroup size (code object v5).
     pub hidden_group_size: [Option<u32>; 3],
     /// The offsets of the hidden 16-bit arguments that hold the size of a partial last workgroup.

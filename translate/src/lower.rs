@@ -10,6 +10,7 @@ mod lower_halves;
 mod lower_lane_writes;
 mod lower_ldexp;
 mod lower_matrices;
+mod lower_saturating_products;
 mod lower_signalling_nans;
 mod lower_small_floats;
 
@@ -47,6 +48,7 @@ pub struct Abilities {
 pub(crate) const LOWERINGS: &[Pass] = &[
     pass!(lower_buffer_accesses),
     pass!(lower_flat_accesses),
+    pass!(lower_saturating_products),
     pass!(lower_matrices),
     pass!(lower_dot_products),
     pass!(lower_small_floats),

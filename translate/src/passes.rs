@@ -28,6 +28,7 @@ mod sink_loads;
 mod split_aggregated_atomics;
 mod split_pointer_inductions;
 mod thread_jumps;
+mod unroll_loops;
 
 use crate::Context;
 use crate::lower::LOWERINGS;
@@ -55,6 +56,7 @@ pub(crate) const SIMPLIFY: Pass = pass!(simplify);
 pub(crate) const LOCALISE_VOTES: Pass = pass!(localise_votes);
 pub(crate) const FOLD_DECIDED_MASKS: Pass = pass!(fold_decided_masks);
 pub(crate) const THREAD_JUMPS: Pass = pass!(thread_jumps);
+pub(crate) const UNROLL_LOOPS: Pass = pass!(unroll_loops);
 const PROMOTE_STACK_SLOTS: Pass = pass!(promote_stack_slots);
 const FORWARD_LANE_SPILLS: Pass = pass!(forward_lane_spills);
 const PAIR_PHIS: Pass = pass!(pair_phis);
@@ -91,6 +93,7 @@ pub fn all() -> impl Iterator<Item = Pass> {
         LOCALISE_VOTES,
         FOLD_DECIDED_MASKS,
         THREAD_JUMPS,
+        UNROLL_LOOPS,
         PROMOTE_STACK_SLOTS,
         FORWARD_LANE_SPILLS,
         DROP_ACTIVE_MARKS,

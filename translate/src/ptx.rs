@@ -13,6 +13,7 @@ mod lane_order;
 mod lanes;
 mod matrix;
 mod memory;
+mod merged_loads;
 mod parameters;
 mod sync;
 mod uses;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ir::KernelFacts;
 use crate::lower::Abilities;
+use crate::passes::{REMOVE_DEAD_CODE, UNROLL_LOOPS};
 use crate::simt::{self, Input, Launch, Selection};
 use crate::{Assumptions, Context, Error, Mode, SourceMap};
 
@@ -116,6 +118,11 @@ impl crate::Target for Target {
         cx.edit_instructions().renumber();
         cx.verify()?;
         let lowering = simt::place_lanes(cx, WARP_SIZE)?;
+        if !cx.is_exact() {
+            cx.run(UNROLL_LOOPS);
+            cx.run(REMOVE_DEAD_CODE);
+            cx.edit_instructions().renumber();
+        }
         cx.remark(format_args!(
             "is lowered as {lowering:?} in {order:?}, for {launch:?}"
         ));

@@ -32,6 +32,7 @@ pub fn text(
     name: &str,
     stage: Stage,
     workgroup_size: &[u32],
+    dynamic_shared_bytes: u32,
 ) -> Result<String> {
     let code = KernelCode::new(object, name)?;
     let kernel = code.kernel();
@@ -55,6 +56,7 @@ pub fn text(
         ..Variant::whole(size)
     };
     let launch = Launch {
+        dynamic_shared_bytes,
         is_conditional: true,
         ..Launch::whole(size)
     };

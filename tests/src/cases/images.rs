@@ -8,7 +8,9 @@ use half::f16;
 use ironstone_core::image::{
     Addressing, ChannelOrder, ChannelType, Filter, Format, Geometry, Image, Layout, Sampler,
 };
-use ironstone_core::{Allocation, DeviceKind, Features, Grid, Launch, Region, Transfer};
+use ironstone_core::{
+    Allocation, DeviceInfo, DeviceKind, Features, Grid, Launch, Region, Transfer,
+};
 
 use crate::check::{each, random, same};
 use crate::program::{Program, program};
@@ -39,13 +41,19 @@ pub(super) fn cases() -> Vec<Case> {
         case!(nearest_texels_of_a_long_line),
         case!(repeats_round_as_opencl_says),
         case!(halves),
-        case!(queries),
+        // Clang 22's SPIR-V leaves out the offset of a channel's type.
+        case!(queries).source_only(),
     ];
-    let translates =
-        |info: &ironstone_core::DeviceInfo| matches!(info.kind, DeviceKind::Cpu | DeviceKind::Gpu);
+    fn translates(info: &DeviceInfo) -> bool {
+        matches!(info.kind, DeviceKind::Cpu | DeviceKind::Gpu)
+    }
+    // gfx90a can neither gather nor choose a level.
+    fn has_all_sampling(info: &DeviceInfo) -> bool {
+        !info.isa().starts_with("gfx90a")
+    }
     let in_hip = [
-        case!(levels).only_if(translates),
-        case!(gather),
+        case!(levels).only_if(|info| translates(info) && has_all_sampling(info)),
+        case!(gather).only_if(|info| info.kind != DeviceKind::Offline && has_all_sampling(info)),
         case!(divergent_textures),
         case!(atomics).only_if(translates),
     ];

@@ -38,6 +38,10 @@ pub(super) fn product(
     let sum = |sum: Slot| {
         let addend = pair(&operands.c[sum.index * width..][..width], sum.lane);
         let terms = Vec::from_iter((0..matrix.terms(Factor::A)).map(|k| term(sum, k)));
+        if matrix.form == MatrixForm::Saturating {
+            return ((addend as i32).saturating_add(accumulate(ty, 0, &terms) as i32) as u32)
+                .into();
+        }
         if matrix.form != MatrixForm::Scaled {
             return accumulate(ty, addend, &terms);
         }

@@ -46,6 +46,8 @@ pub enum Layout {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
 pub enum MatrixForm {
     Dense,
+    /// Of integers. The whole of each sum is clamped to a signed word. No target gets one.
+    Saturating,
     /// A holds two of every four terms. One more operand has two bits for each element of A in its
     /// lane, which say which of the four it is.
     Sparse,
@@ -147,7 +149,7 @@ impl Matrix {
 
     pub fn operand_count(self) -> usize {
         let rest = match self.form {
-            MatrixForm::Dense => 0,
+            MatrixForm::Dense | MatrixForm::Saturating => 0,
             MatrixForm::Sparse => 1,
             MatrixForm::Scaled => 2,
         };

@@ -298,7 +298,7 @@ fn read_access(text: &str) -> Parsed<Access> {
 }
 
 fn read_matrix(text: &str) -> Parsed<super::Matrix> {
-    use super::MatrixForm::{Dense, Scaled, Sparse};
+    use super::MatrixForm::{Dense, Saturating, Scaled, Sparse};
     let &[layout, form, shape, rows, columns] = &Vec::from_iter(text.split(' '))[..] else {
         return Err(unknown(text));
     };
@@ -312,7 +312,7 @@ fn read_matrix(text: &str) -> Parsed<super::Matrix> {
         blocks: number(blocks)?,
         rows: pick(rows, Element::ALL)?,
         columns: pick(columns, Element::ALL)?,
-        form: pick(form, [Dense, Sparse, Scaled])?,
+        form: pick(form, [Dense, Saturating, Sparse, Scaled])?,
     })
 }
 

@@ -49,6 +49,7 @@ pub(super) fn facts(kernel: &Kernel) -> KernelFacts {
         dynamic_stack: kernel.uses_dynamic_stack,
         knows_shared_aperture: offset(HiddenSharedBase).is_some(),
         knows_private_aperture: offset(HiddenPrivateBase).is_some(),
+        vector_registers: kernel.vgpr_count,
         kernarg_size: kernel.kernarg_segment_size,
         hidden_group_size: [HiddenGroupSizeX, HiddenGroupSizeY, HiddenGroupSizeZ].map(offset),
         hidden_remainder: [HiddenRemainderX, HiddenRemainderY, HiddenRemainderZ].map(offset),

@@ -37,6 +37,10 @@ impl<'a> Wave<'a> {
         let (dst, saturates) = (inst.opcode.dst, inst.clamp && !matrix.rows.is_float());
         let sums = match self.matrix_adder(matrix, dst, saturates) {
             Some(adder) => self.sum_as_hardware(adder, matrix, factors, addends),
+            None if saturates && matrix.form == MatrixForm::Dense => {
+                let form = MatrixForm::Saturating;
+                self.product(inst, Matrix { form, ..matrix }, factors, addends)
+            }
             // The products of integers cannot overflow by themselves.
             None if saturates => {
                 let zeros = vec![self.ir.word(0); addends.len()];

@@ -77,23 +77,27 @@ impl Buffer<'_, '_> {
         };
         let address = self.address();
         let data_per_part = data.len() / usize::from(parts);
-        let part = |index: u8| {
+        let place = |index: u8| {
             let start = u32::from(index) * bytes;
             let end = self.rewriter.constant(Type::I32, (start + bytes).into());
             let is_inside = self.contains(end);
             let mask = self.apply(Op::And, inst.args[0], is_inside);
             let address = self.rewriter.with_constant(Op::Add, address, start.into());
-            let data = &data[usize::from(index) * data_per_part..][..data_per_part];
-            let result = self
-                .rewriter
-                .emit(op, ty, &[&[mask, address], data].concat());
-            if ty == Type::Void {
-                return result;
-            }
-            let zero = self.rewriter.constant(ty, 0);
-            self.rewriter.select(is_inside, result, zero)
+            (is_inside, [mask, address])
         };
-        (0..parts).map(part).collect()
+        // The accesses come one after another, so that a generator can merge them.
+        let places = Vec::from_iter((0..parts).map(place));
+        let access = |(index, (_, place)): (usize, &(_, [Value; 2]))| {
+            let data = &data[index * data_per_part..][..data_per_part];
+            self.rewriter.emit(op, ty, &[place, data].concat())
+        };
+        let results = Vec::from_iter(places.iter().enumerate().map(access));
+        if ty == Type::Void {
+            return results;
+        }
+        let zero = self.rewriter.constant(ty, 0);
+        let clear = |((is_inside, _), result)| self.rewriter.select(is_inside, result, zero);
+        places.into_iter().zip(results).map(clear).collect()
     }
 
     fn address(&mut self) -> Value {

@@ -23,6 +23,8 @@ use crate::simt::{Addresses, LaneMap, Launch, Lowering};
 /// More shared memory than this must be asked for at the launch.
 const MAX_STATIC_SHARED_BYTES: u32 = 48 << 10;
 
+const MANY_REGISTERS: u32 = 160;
+
 pub(super) struct Emitter<'a> {
     pub writer: &'a Writer,
     pub function: &'a Function,
@@ -106,8 +108,11 @@ pub(super) fn emit(
         ".visible .entry {entry}(.param .align 16 .b8 {}[{parameter_bytes}])\n.reqntid {threads}\n",
         parameters::NAME
     );
-    if may_wait && launch.resident_workgroups > 0 {
-        text += &format!(".minnctapersm {}\n", launch.resident_workgroups);
+    // Left to itself, `ptxas` spills hundreds of registers to fit one more block.
+    if launch.resident_workgroups > 0
+        || function.facts.vector_registers * lanes.parts > MANY_REGISTERS
+    {
+        text += &format!(".minnctapersm {}\n", launch.resident_workgroups.max(1));
     }
     text += "{\n";
     if let bytes @ 1.. = emitter.regions.private_bytes() * lanes.parts {
@@ -168,7 +173,7 @@ impl Emitter<'_> {
         self.values[value.index()][(part % self.part_count(value) * words + word) as usize]
     }
 
-    fn part_count(&self, value: Value) -> u32 {
+    pub fn part_count(&self, value: Value) -> u32 {
         // Each lane has a private memory of its own, whatever the operands are.
         let is_private = self.function[value].op.space() == Some(Space::Private);
         match self.uniformity.is_uniform(value) && !is_private {
@@ -183,15 +188,24 @@ impl Emitter<'_> {
         self.fragments.clear();
         self.watch_for_traps(block);
         let mut origin = 0;
-        for value in function[block].values() {
-            if !self.uses.is_live(value) {
-                continue;
-            }
+        let live = Vec::from_iter(function[block].values().filter(|&it| self.uses.is_live(it)));
+        let mut rest = &live[..];
+        while let Some(&value) = rest.first() {
             if function[value].origin != origin && !function[value].args.is_empty() {
                 origin = function[value].origin;
                 w.line(format_args!("\t// {origin:#x}"));
             }
-            self.values[value.index()] = self.instruction(value);
+            let merged = &rest[..self.mergeable_loads(rest)];
+            rest = &rest[merged.len().max(1)..];
+            if merged.is_empty() {
+                self.values[value.index()] = self.instruction(value);
+                continue;
+            }
+            for part in 0..self.lanes.parts {
+                for (load, word) in merged.iter().zip(self.merged_loads(merged, part)) {
+                    self.values[load.index()].push(word);
+                }
+            }
         }
         // A phi's registers are read only on entering its block, so both successors can be served.
         for successor in function[block].terminator.successors() {

@@ -20,6 +20,11 @@ impl Emitter<'_> {
             ""
         };
         let plain = |name: &str| w.op(format_args!("{name}{ftz}.f{from}"), class, &args);
+        // AMD's approximations of singles flush in any mode, and NVIDIA's are slow unless they do.
+        let approximate = |name: &str| {
+            let ftz = if source == Type::F32 { ".ftz" } else { "" };
+            w.op(format_args!("{name}.approx{ftz}.f{from}"), class, &args)
+        };
         let round = |mode: &str| w.op(format_args!("cvt.{mode}.f{to}.f{to}"), class, &args);
         let on_bits = |name: &str, mask: u64| {
             w.op(
@@ -61,11 +66,11 @@ impl Emitter<'_> {
             {
                 plain("rcp.rn")
             }
-            Op::Approx(Approx::Rcp) => plain("rcp.approx"),
+            Op::Approx(Approx::Rcp) => approximate("rcp"),
             Op::Approx(Approx::Sqrt) if self.is_rounded(value) => plain("sqrt.rn"),
-            Op::Approx(Approx::Sqrt) => plain("sqrt.approx"),
-            Op::Approx(Approx::Rsq) => plain("rsqrt.approx"),
-            Op::Approx(Approx::Exp2) => plain("ex2.approx"),
+            Op::Approx(Approx::Sqrt) => approximate("sqrt"),
+            Op::Approx(Approx::Rsq) => approximate("rsqrt"),
+            Op::Approx(Approx::Exp2) => approximate("ex2"),
             Op::Approx(Approx::Log2) => self.log2(w.in_register(class, args[0])),
             Op::Approx(Approx::CosTurns) => w.word("cos.approx.ftz.f32", &[self.radians(args[0])]),
             Op::Approx(Approx::SinTurns) => {

@@ -25,6 +25,7 @@ impl Emitter<'_> {
             sized(name, &[args[0], count])
         };
         Some(match inst.op {
+            Op::Select if self.clears_unloaded_lanes(value) => args[1],
             Op::Select => w.select(class, args[0], args[1], args[2]),
             Op::Unlikely => args[0],
             Op::Add => sized("add.s", &args),

@@ -104,11 +104,11 @@ pub(super) struct Place {
     space: &'static str,
     /// What goes between the instruction's name and the space.
     ordering: &'static str,
-    guard: Operand,
+    pub guard: Operand,
     base: Operand,
     offset: i32,
     /// A power of two that the sum is a multiple of.
-    align: u32,
+    pub align: u32,
     /// That of an offset into shared or private memory.
     region: Option<Region>,
     is_in_range: bool,
@@ -119,6 +119,14 @@ impl Place {
         Place {
             offset: self.offset + bytes as i32,
             align: 1 << (self.align | bytes).trailing_zeros(),
+            ..self
+        }
+    }
+
+    pub fn assuming(self, guard: Operand, align: u32) -> Self {
+        Place {
+            guard,
+            align,
             ..self
         }
     }
@@ -220,7 +228,7 @@ impl Emitter<'_> {
         self.writer.op(name, class, &[place.base, offset])
     }
 
-    fn low_word(&self, place: Place) -> Operand {
+    pub fn low_word(&self, place: Place) -> Operand {
         match place.class() {
             Class::B32 => self.sum(place),
             _ => self.writer.word("cvt.u32.u64", &[self.sum(place)]),
@@ -296,7 +304,7 @@ impl Emitter<'_> {
         w.branch(is_misaligned, || access(rare), || access(usual));
     }
 
-    fn load_at(&self, place: Place, bytes: u32) -> Operands {
+    pub fn load_at(&self, place: Place, bytes: u32) -> Operands {
         let w = self.writer;
         if bytes == 2 && place.align < 2 {
             let [low, high] = [0, 1].map(|byte| self.load_element(place.plus(byte), 1)[0]);
