@@ -44,7 +44,7 @@ impl Clock {
             Allocation::pinned(context, 8)?,
         );
         let mut clock = Clock {
-            kernel: context.load(KERNEL, ENTRY)?.1,
+            kernel: context.load(&context.cubin(KERNEL)?, ENTRY, 0)?.1,
             offset: 0,
         };
         let (mut closest, mut offset) = (u64::MAX, 0);

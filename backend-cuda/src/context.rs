@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use crate::adapter::Adapter;
 use crate::clock::Clock;
 use crate::driver::{self, output, status};
+use crate::waiters::Waiters;
 
 /// One of the driver's objects.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,15 +32,37 @@ pub(crate) struct Context {
     /// The end of each allocation, by its start.
     pub allocations: RwLock<BTreeMap<Address, Address>>,
     pub clock: OnceLock<Result<Clock>>,
+    pub waiters: Waiters,
+    is_primary: bool,
 }
 
 impl Context {
-    /// It is the GPU's primary context, which any CUDA code in the process uses too.
-    pub fn open(adapter: &Arc<Adapter>) -> Result<Arc<Self>> {
+    /// The GPU's primary context, which any CUDA code in the process uses too.
+    pub fn primary(adapter: &Arc<Adapter>) -> Result<Arc<Self>> {
         // SAFETY: it writes the context.
-        let retain = || unsafe { output(|it| sys::cuDevicePrimaryCtxRetain(it, adapter.handle)) };
-        let raw =
-            threads::without_signals(retain).map_err(|it| driver::error("opening the GPU", it))?;
+        let context = Self::open(adapter, true, |it| unsafe {
+            sys::cuDevicePrimaryCtxRetain(it, adapter.handle)
+        })?;
+        // Later, a kernel that waits could keep its code from being loaded.
+        Clock::of(&context)?;
+        Ok(context)
+    }
+
+    pub fn spare(adapter: &Arc<Adapter>) -> Result<Arc<Self>> {
+        // SAFETY: it writes the context.
+        Self::open(adapter, false, |it| unsafe {
+            sys::cuCtxCreate_v2(it, 0, adapter.handle)
+        })
+    }
+
+    fn open(
+        adapter: &Arc<Adapter>,
+        is_primary: bool,
+        call: impl FnOnce(*mut CUcontext) -> CUresult,
+    ) -> Result<Arc<Self>> {
+        // SAFETY: both callers' calls write the context.
+        let raw = threads::without_signals(|| unsafe { output(call) });
+        let raw = raw.map_err(|it| driver::error("opening the GPU", it))?;
         Ok(Arc::new(Context {
             adapter: adapter.clone(),
             raw: RwLock::new(Some(Handle(raw))),
@@ -47,6 +70,8 @@ impl Context {
             images: LoadedImages::default(),
             allocations: RwLock::default(),
             clock: OnceLock::new(),
+            waiters: Waiters::default(),
+            is_primary,
         }))
     }
 
@@ -56,10 +81,16 @@ impl Context {
 
     /// Lets the driver destroy the context, so that a new one can be opened.
     pub fn close(&self) {
-        if self.raw.write().take().is_some() {
-            // SAFETY: `open` retained it, and no call is being made in it.
-            unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.adapter.handle) };
-        }
+        let Some(Handle(raw)) = self.raw.write().take() else {
+            return;
+        };
+        // SAFETY: it is open, and no call is being made in it.
+        unsafe {
+            match self.is_primary {
+                true => sys::cuDevicePrimaryCtxRelease_v2(self.adapter.handle),
+                false => sys::cuCtxDestroy_v2(raw),
+            }
+        };
     }
 
     /// Makes `calls` in this context. `what` names them in an error.

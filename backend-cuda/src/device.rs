@@ -40,7 +40,7 @@ impl Device {
             Some(context) => return Ok(context.clone()),
             None => {}
         }
-        let context = Context::open(&self.adapter)?;
+        let context = Context::primary(&self.adapter)?;
         self.generation.fetch_add(1, Ordering::Relaxed);
         Ok(current.insert(context).clone())
     }

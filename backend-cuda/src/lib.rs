@@ -13,6 +13,7 @@ mod queue;
 #[cfg(test)]
 mod tests;
 mod virtual_memory;
+mod waiters;
 
 use std::sync::Arc;
 

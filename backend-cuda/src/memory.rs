@@ -10,6 +10,7 @@ use memmap2::MmapRaw;
 
 use crate::context::{Context, Stream};
 use crate::driver::{output, status};
+use crate::waiters::Release;
 
 pub(crate) struct Allocation {
     context: Arc<Context>,
@@ -115,10 +116,7 @@ pub(crate) fn allocating(size: u64, error: Error) -> Error {
 }
 
 fn location(kind: CUmemLocationType, id: i32) -> CUmemLocation {
-    CUmemLocation {
-        type_: kind,
-        __bindgen_anon_1: sys::CUmemLocation_st__bindgen_ty_1 { id },
-    }
+    CUmemLocation { type_: kind, id }
 }
 
 pub(crate) fn on_gpu(context: &Context) -> CUmemLocation {
@@ -193,14 +191,21 @@ impl Migratable for Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         self.context.allocations.write().remove(&self.address);
-        // SAFETY: no command uses it now.
-        self.context.release(|| unsafe {
-            match &self.kind {
-                Kind::Device { start } => sys::cuMemFree_v2(*start),
-                Kind::Managed => sys::cuMemFree_v2(self.address),
-                Kind::Registered(host) => sys::cuMemHostUnregister(*host as _),
-                Kind::Pinned(pages) => sys::cuMemHostUnregister(pages.as_mut_ptr().cast()),
+        let (context, address) = (&self.context, self.address);
+        let release: Release = match std::mem::replace(&mut self.kind, Kind::Managed) {
+            // SAFETY: no command uses it now.
+            Kind::Device { start } => Box::new(move || unsafe { sys::cuMemFree_v2(start) }),
+            // SAFETY: as above.
+            Kind::Managed => Box::new(move || unsafe { sys::cuMemFree_v2(address) }),
+            // SAFETY: as above.
+            Kind::Pinned(pages) => {
+                Box::new(move || unsafe { sys::cuMemHostUnregister(pages.as_mut_ptr().cast()) })
             }
-        });
+            // SAFETY: as above. It cannot be put off, since the application may unmap the range.
+            Kind::Registered(host) => {
+                return context.release(|| unsafe { sys::cuMemHostUnregister(host as _) });
+            }
+        };
+        context.waiters.release(context, release);
     }
 }

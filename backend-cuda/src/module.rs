@@ -1,7 +1,7 @@
 //! Kernels: translated to PTX, compiled by the driver, and loaded.
 
 use std::ffi::{CStr, CString, c_void};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{self, CUfunction, CUjit_option, CUmodule};
 use ironstone_backend_gpu::{Gpu, Variant, failure, translate};
@@ -21,14 +21,63 @@ const LOG_BYTES: usize = 4096;
 
 pub(crate) struct Function {
     context: Arc<Context>,
-    module: Handle<CUmodule>,
-    pub raw: Handle<CUfunction>,
+    cubin: Vec<u8>,
+    /// Empty while a [kernel that waits](crate::waiters) keeps it from being loaded.
+    module: OnceLock<Module>,
     /// Without its text, which only the driver needed.
     pub interface: ptx::Module,
     preconditions: Preconditions,
 }
 
+/// A kernel's code in one context.
+pub(crate) struct Module {
+    context: Arc<Context>,
+    raw: Handle<CUmodule>,
+    pub kernel: Handle<CUfunction>,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        let raw = self.raw;
+        // SAFETY: a kernel outlives the commands that launch it.
+        let unload = move || unsafe { sys::cuModuleUnload({ raw }.0) };
+        self.context
+            .waiters
+            .release(&self.context, Box::new(unload));
+    }
+}
+
 impl Function {
+    /// Its code in its own context, unless loading that now could deadlock.
+    pub fn module(&self, is_patient: bool) -> Result<Option<&Module>> {
+        if self.module.get().is_none() {
+            let load = || self.load_in(&self.context);
+            if let Some(module) = self.context.waiters.unless_waiting(is_patient, load) {
+                let _ = self.module.set(module?);
+            }
+        }
+        Ok(self.module.get())
+    }
+
+    /// The same, however long that takes.
+    pub fn module_at_any_cost(&self) -> Result<&Module> {
+        let module = self.load_in(&self.context)?;
+        Ok(self.module.get_or_init(|| module))
+    }
+
+    pub fn load_in(&self, context: &Arc<Context>) -> Result<Module> {
+        let (raw, kernel) = context.load(
+            &self.cubin,
+            &self.interface.entry,
+            self.interface.dynamic_shared_bytes,
+        )?;
+        Ok(Module {
+            context: context.clone(),
+            raw,
+            kernel,
+        })
+    }
+
     pub fn reads(&self, wanted: Input) -> bool {
         self.interface
             .inputs
@@ -48,14 +97,6 @@ impl Variant for Function {
 
     fn may_wait(&self) -> bool {
         self.interface.may_wait
-    }
-}
-
-impl Drop for Function {
-    fn drop(&mut self) {
-        // SAFETY: a kernel outlives the commands that launch it.
-        self.context
-            .release(|| unsafe { sys::cuModuleUnload(self.module.0) });
     }
 }
 
@@ -111,49 +152,62 @@ impl Gpu for Context {
             translate("ptx", code, &self.adapter.target, launch, Cache::global())?;
         notes.log_remarks();
         let text = std::mem::take(&mut interface.text);
-        let (module, raw) = self
-            .load(&text, &interface.entry)
-            .map_err(|error| match error {
-                Error::Driver { reason, .. } => failure(name, reason),
-                error => error,
-            })?;
+        let cubin = self.cubin(&text).map_err(|error| match error {
+            Error::Driver { reason, .. } => failure(name, reason),
+            error => error,
+        })?;
         let function = Function {
             context: self.clone(),
-            module,
-            raw,
+            cubin,
+            module: OnceLock::new(),
             interface,
             preconditions: notes.preconditions,
         };
-        if let bytes @ 1.. = function.interface.dynamic_shared_bytes {
-            const LIMIT: sys::CUfunction_attribute =
-                sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            // SAFETY: the function is this context's.
-            self.call("asking for shared memory", || unsafe {
-                sys::cuFuncSetAttribute(raw.0, LIMIT, bytes as i32)
-            })?;
-        }
+        function.module(true)?;
         Ok(function)
     }
 }
 
 impl Context {
-    /// Loads the PTX in `text`, whose compiled form is kept in the disk cache, and finds its kernel.
-    pub fn load(&self, text: &str, entry: &str) -> Result<(Handle<CUmodule>, Handle<CUfunction>)> {
+    /// The compiled form of the PTX in `text`, which is kept in the disk cache.
+    pub fn cubin(&self, text: &str) -> Result<Vec<u8>> {
         let key = CacheKey::new("cubin")
             .with(&self.adapter.info.driver)
             .with(self.adapter.target.capability.to_le_bytes())
             .with(text);
-        let cubin = match Cache::global().get(&key) {
-            Some(cubin) => cubin,
+        match Cache::global().get(&key) {
+            Some(cubin) => Ok(cubin),
             // The compiler needs a deep stack.
-            None => threads::isolate(|| self.compile(text))?
-                .inspect(|it| Cache::global().put(&key, it))?,
-        };
+            None => {
+                threads::isolate(|| self.compile(text))?.inspect(|it| Cache::global().put(&key, it))
+            }
+        }
+    }
+
+    /// Loads a cubin and finds its kernel, which may then be launched with `shared_bytes`.
+    pub fn load(
+        &self,
+        cubin: &[u8],
+        entry: &str,
+        shared_bytes: u32,
+    ) -> Result<(Handle<CUmodule>, Handle<CUfunction>)> {
+        const LIMIT: sys::CUfunction_attribute =
+            sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let most = self.adapter.target.max_shared_bytes;
+        if shared_bytes > most {
+            return Err(Error::OutOfResources(format!(
+                "the kernel needs {shared_bytes} bytes of shared memory, and this GPU has {most} for a workgroup"
+            )));
+        }
         let entry = CString::new(entry).unwrap_or_default();
         // SAFETY: the image is one that this driver made for this kind of GPU; each call writes its handle.
         self.with("loading a kernel", || unsafe {
             let module = output(|it| sys::cuModuleLoadData(it, cubin.as_ptr().cast()))?;
             let function = output(|it| sys::cuModuleGetFunction(it, module, entry.as_ptr()));
+            let function = function.and_then(|it| match shared_bytes {
+                0 => Ok(it),
+                bytes => status(sys::cuFuncSetAttribute(it, LIMIT, bytes as i32)).map(|()| it),
+            });
             let function = function.inspect_err(|_| _ = sys::cuModuleUnload(module))?;
             Ok((Handle(module), Handle(function)))
         })

@@ -22,7 +22,7 @@ use self::timeline::Timeline;
 use self::traps::Traps;
 use self::uploads::Uploads;
 use crate::clock::Clock;
-use crate::context::{Context, Stream};
+use crate::context::{Context, Event, Stream};
 use crate::memory::Allocation;
 
 /// How long a wait polls before it starts to sleep.
@@ -47,6 +47,7 @@ struct State {
     graphs: Graphs,
     /// Kept for its memory.
     launches: Launches,
+    end_of_waiters: Option<Arc<Event>>,
     dispatches: u64,
     /// What stands for the HSA queue, in device memory since a grid's barrier counts there.
     hsa_queue: Option<Allocation>,
@@ -123,7 +124,7 @@ impl VirtualGpu for Queue {
                 self.at_next_tick(|state| {
                     state.launches.clear();
                     state.add_launches(stream, &plan)?;
-                    state.launches.submit(stream)
+                    state.launches.submit(stream, &mut state.end_of_waiters)
                 })
             }
             Command::Copy {
@@ -162,7 +163,10 @@ impl VirtualGpu for Queue {
             plans
                 .iter()
                 .try_for_each(|plan| state.add_launches(stream, plan))?;
-            state.graphs.submit(stream, &mut state.launches)
+            match state.graphs.replay(stream, &state.launches)? {
+                true => Ok(()),
+                false => state.launches.submit(stream, &mut state.end_of_waiters),
+            }
         })
     }
 
@@ -186,7 +190,7 @@ impl VirtualGpu for Queue {
         loop {
             let mut state = self.state.lock();
             if self.poll(&mut state, tick)? {
-                return Ok(true);
+                return self.stream.context.waiters.check_spares().map(|()| true);
             }
             drop(state);
             let (now, left) = (

@@ -9,7 +9,7 @@ use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUresult};
 use ironstone_core::Result;
 use rustc_hash::FxHasher;
 
-use super::launch::Launches;
+use super::launch::{Launch, Launches};
 use crate::context::{Context, Handle, Stream};
 use crate::driver::output;
 
@@ -35,9 +35,15 @@ struct Graph {
 }
 
 impl Graphs {
-    pub fn submit(&mut self, stream: &Stream, launches: &mut Launches) -> Result<()> {
-        if launches.list.len() < SHORTEST_ROW || launches.list.iter().any(|it| it.is_cooperative) {
-            return launches.submit(stream);
+    /// Queues `launches` as a graph. False if they are to be queued one by one.
+    pub fn replay(&mut self, stream: &Stream, launches: &Launches) -> Result<bool> {
+        let is_plain = |it: &Launch| {
+            !it.is_cooperative
+                && !it.function.interface.may_wait
+                && matches!(it.function.module(false), Ok(Some(_)))
+        };
+        if launches.list.len() < SHORTEST_ROW || !launches.list.iter().all(is_plain) {
+            return Ok(false);
         }
         let mut hasher = FxHasher::default();
         launches.parameters.hash(&mut hasher);
@@ -53,11 +59,10 @@ impl Graphs {
                 self.0.remove(0);
             }
             self.0.push(Row { hash, graph: None });
-            return launches.submit(stream);
+            return Ok(false);
         };
         let known = self.0.remove(index).graph;
         let graph = known.map_or_else(|| Graph::new(&stream.context, launches.clone()), Ok)?;
-        launches.clear();
         // SAFETY: the graph is this context's, and does what the launches would.
         stream.call("launching a graph", |stream| unsafe {
             sys::cuGraphLaunch(graph.raw.0, stream)
@@ -66,7 +71,7 @@ impl Graphs {
             hash,
             graph: Some(graph),
         });
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -96,8 +101,9 @@ unsafe fn add_nodes(template: CUgraph, launches: &mut Launches) -> Result<(), CU
         let mut parameters = [launches.parameters[launch.parameters.clone()]
             .as_mut_ptr()
             .cast()];
+        let module = launch.function.module(false).ok().flatten();
         let node = sys::CUDA_KERNEL_NODE_PARAMS {
-            func: launch.function.raw.0,
+            func: module.map_or(ptr::null_mut(), |it| it.kernel.0),
             gridDimX: launch.grid[0],
             gridDimY: launch.grid[1],
             gridDimZ: launch.grid[2],

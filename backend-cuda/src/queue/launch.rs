@@ -11,9 +11,9 @@ use ironstone_core::{Dispatch, Error, Memory, Result};
 use ironstone_translate::simt::Input;
 
 use super::State;
-use crate::context::{Context, Stream};
+use crate::context::{Context, Event, Stream};
 use crate::memory::Allocation;
-use crate::module::Function;
+use crate::module::{Function, Module};
 
 /// The most thread blocks on each axis of a launch.
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
@@ -62,37 +62,63 @@ impl Launches {
         self.parameters.clear();
     }
 
-    /// Queues them one by one, and lets go of their functions.
-    pub fn submit(&mut self, stream: &Stream) -> Result<()> {
+    /// Queues them one by one, and lets go of their functions. `end` is the queue's event for
+    /// [kernels that may wait](crate::waiters), made on first need.
+    pub fn submit(&mut self, stream: &Stream, end: &mut Option<Arc<Event>>) -> Result<()> {
+        let waiters = &stream.context.waiters;
         for launch in self.list.drain(..) {
-            let (function, [x, y, z]) = (launch.function.raw.0, launch.grid);
-            let interface = &launch.function.interface;
-            let (threads, shared) = (interface.threads, interface.dynamic_shared_bytes);
-            let mut parameters = [self.parameters[launch.parameters].as_mut_ptr().cast()];
-            let parameters = parameters.as_mut_ptr();
-            // SAFETY: the function has one parameter, of that size, and the dispatch's memory is valid.
-            stream.call("launching a kernel", |stream| unsafe {
-                match launch.is_cooperative {
-                    true => sys::cuLaunchCooperativeKernel(
-                        function, x, y, z, threads, 1, 1, shared, stream, parameters,
-                    ),
-                    false => sys::cuLaunchKernel(
-                        function,
-                        x,
-                        y,
-                        z,
-                        threads,
-                        1,
-                        1,
-                        shared,
-                        stream,
-                        parameters,
-                        ptr::null_mut(),
-                    ),
-                }
-            })?;
+            let parameter = self.parameters[launch.parameters.clone()].as_mut_ptr();
+            // SAFETY: those are its parameter's bytes, and the dispatch's memory is valid.
+            let start = |stream: &Stream, module: &Module| unsafe {
+                launch.start(stream, module, parameter)
+            };
+            let module = match launch.function.module(false)? {
+                Some(module) => module,
+                None if waiters.launch_in_spare(stream, &launch.function, start)? => continue,
+                None => launch.function.module_at_any_cost()?,
+            };
+            if launch.function.interface.may_wait {
+                let known = end
+                    .take()
+                    .map_or_else(|| waiters.new_end(&stream.context), Ok)?;
+                waiters.launch(stream, end.insert(known), || start(stream, module))?;
+            } else {
+                start(stream, module)?;
+            }
         }
         Ok(())
+    }
+}
+
+impl Launch {
+    /// # Safety
+    /// `parameter` is the function's one parameter, and the memory that it names is valid.
+    unsafe fn start(&self, stream: &Stream, module: &Module, parameter: *mut u8) -> Result<()> {
+        let (kernel, [x, y, z], interface) = (module.kernel.0, self.grid, &self.function.interface);
+        let (threads, shared) = (interface.threads, interface.dynamic_shared_bytes);
+        let mut parameters = [parameter.cast()];
+        let parameters = parameters.as_mut_ptr();
+        // SAFETY: the caller's promise.
+        stream.call("launching a kernel", |stream| unsafe {
+            match self.is_cooperative {
+                true => sys::cuLaunchCooperativeKernel(
+                    kernel, x, y, z, threads, 1, 1, shared, stream, parameters,
+                ),
+                false => sys::cuLaunchKernel(
+                    kernel,
+                    x,
+                    y,
+                    z,
+                    threads,
+                    1,
+                    1,
+                    shared,
+                    stream,
+                    parameters,
+                    ptr::null_mut(),
+                ),
+            }
+        })
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "check.h"
+#include "fixtures.h"
 
 // Not a multiple of a wave or of a block.
 constexpr unsigned N = 1003;
@@ -381,6 +381,22 @@ __global__ void chain_kernel(unsigned *next, volatile unsigned *sums) {
   for (int tries = 0; turn > 0 && (before = sums[turn - 1]) == 0 && tries < 1 << 24; tries++) {}
   __threadfence();
   sums[turn] = before + turn + 1;
+}
+
+__global__ void awaits_flag(unsigned *flag, unsigned *seen) {
+  for (int tries = 0; !(*seen = atomicAdd(flag, 0)) && tries < 1 << 24; tries++) {}
+}
+__global__ void raises_flag(unsigned *flag) { atomicExch(flag, 7); }
+
+// NVIDIA's driver loads code only while no kernel runs.
+CASE(waiting_for_a_kernel_that_has_never_run) {
+  if (!attribute(hipDeviceAttributeConcurrentKernels)) return;
+  Buffer<unsigned> flag(1), seen(1);
+  Stream first, second;
+  LAUNCH(awaits_flag<<<1, 1, 0, first>>>(flag.data, seen.data));
+  LAUNCH(raises_flag<<<1, 1, 0, second>>>(flag.data));
+  HIP(hipDeviceSynchronize());
+  EACH(seen.read(), 7);
 }
 
 CASE(waiting_for_another_block) {

@@ -5,6 +5,12 @@ kernel void narrow_stores(global const uint *in, global uchar *bytes, global ush
     if (in[ID] & 2) shorts[ID] = in[ID] >> 16;
 }
 
+// The low bits of a float are stored as they are, and its value is not converted.
+kernel void narrow_stores_of_floats(global const uint *in, global uchar *bytes, global ushort *shorts) {
+    bytes[ID] = as_uint((float)in[ID]);
+    shorts[ID] = as_uint((float)(in[ID] >> 3));
+}
+
 kernel void narrow_loads(global const int *in, global int *out) {
     uint i = in[ID] & 255;
     out[ID] = ((global const char *)in)[i] + ((global const uchar *)in)[i + 1] +

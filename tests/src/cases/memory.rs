@@ -14,6 +14,7 @@ pub(super) const PROGRAM: Program = program!("memory.cl", "-cl-std=CL2.0");
 pub(super) fn cases() -> Vec<Case> {
     vec![
         case!(narrow_stores),
+        case!(narrow_stores_of_floats),
         case!(narrow_loads),
         case!(narrow_bit_counts),
         case!(unaligned),
@@ -53,6 +54,23 @@ fn narrow_stores(rig: &Rig) -> Result<()> {
         }
     };
     same(&rig.read(&shorts)?, inputs.iter().map(short))
+}
+
+fn narrow_stores_of_floats(rig: &Rig) -> Result<()> {
+    let inputs = random_words(64);
+    let (bytes, shorts) = (rig.output::<u8>(64)?, rig.output::<u16>(64)?);
+    let kernel = rig.kernel(&PROGRAM, "narrow_stores_of_floats")?;
+    rig.launch(
+        &kernel,
+        Grid::linear(64, 64),
+        &[&rig.upload(&inputs)?, &bytes, &shorts],
+    )?;
+    let bits = |x: u32| (x as f32).to_bits();
+    same(&rig.read(&bytes)?, inputs.iter().map(|&x| bits(x) as u8))?;
+    same(
+        &rig.read(&shorts)?,
+        inputs.iter().map(|&x| bits(x >> 3) as u16),
+    )
 }
 
 fn narrow_loads(rig: &Rig) -> Result<()> {

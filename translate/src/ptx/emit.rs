@@ -23,8 +23,6 @@ use crate::simt::{Addresses, LaneMap, Launch, Lowering};
 /// More shared memory than this must be asked for at the launch.
 const MAX_STATIC_SHARED_BYTES: u32 = 48 << 10;
 
-const MANY_REGISTERS: u32 = 160;
-
 pub(super) struct Emitter<'a> {
     pub writer: &'a Writer,
     pub function: &'a Function,
@@ -105,15 +103,14 @@ pub(super) fn emit(
         }
     }
     text += &format!(
-        ".visible .entry {entry}(.param .align 16 .b8 {}[{parameter_bytes}])\n.reqntid {threads}\n",
+        ".visible .entry {entry}(.param .align 16 .b8 {}[{parameter_bytes}])\n",
         parameters::NAME
     );
-    // Left to itself, `ptxas` spills hundreds of registers to fit one more block.
-    if launch.resident_workgroups > 0
-        || function.facts.vector_registers * lanes.parts > MANY_REGISTERS
-    {
-        text += &format!(".minnctapersm {}\n", launch.resident_workgroups.max(1));
-    }
+    text += &register_limits(
+        threads,
+        function.facts.vector_registers * lanes.parts,
+        launch,
+    );
     text += "{\n";
     if let bytes @ 1.. = emitter.regions.private_bytes() * lanes.parts {
         text += &format!("\t.local .align 16 .b8 {LOCAL}[{bytes}];\n");
@@ -133,6 +130,26 @@ pub(super) fn emit(
         parameter_bytes,
         may_wait,
         selection: addresses.selection,
+    }
+}
+
+/// The directives that bound a thread's registers. The driver's compiler, once told a block's size,
+/// takes all the registers that one block could have. Otherwise it saves them, even at the cost of
+/// hundreds of spills.
+fn register_limits(threads: u32, amd_registers: u32, launch: &Launch) -> String {
+    const MANY: u32 = 128;
+    const IN_MULTIPROCESSOR: u32 = 1 << 16;
+    const IN_THREAD: u32 = 256;
+    if launch.resident_workgroups > 0 || amd_registers > MANY {
+        return format!(
+            ".reqntid {threads}\n.minnctapersm {}\n",
+            launch.resident_workgroups.max(1)
+        );
+    }
+    // Each of a multiprocessor's four parts has whole warps, and gives them registers in eights.
+    match IN_MULTIPROCESSOR / threads.next_multiple_of(4 * WARP_SIZE) / 8 * 8 {
+        IN_THREAD.. => String::new(),
+        most => format!(".maxnreg {most}\n"),
     }
 }
 

@@ -387,6 +387,9 @@ impl Emitter<'_> {
     }
 
     fn store_element(&self, place: Place, bytes: u32, words: &[Operand]) {
+        // `ptxas` converts a float's value to the narrow type, where its low bits are wanted.
+        let narrow = (bytes < 4).then(|| self.writer.halves(Class::B32, words[0]));
+        let words = narrow.as_ref().map_or(words, |halves| &halves[..1]);
         let (address, guard) = self.address(place);
         let (
             Place {

@@ -118,7 +118,7 @@ typedef u64 Mask;
 #define END_ASM                                                                                  \
     : [s0] "=&s"(s0), [s1] "=&s"(s1), [v0] "+&v"(me.v0), [v1] "+&v"(me.v1), [all] "=&s"(all),    \
       [saved0] "=&s"(saved0), [saved1] "=&s"(saved1), [rest0] "=&s"(rest0), [rest1] "=&s"(rest1), \
-      [round0] "=&v"(me.round0), [round1] "=&v"(me.round1)                                       \
+      [round0] "+&v"(me.round0), [round1] "+&v"(me.round1)                                       \
     : [lane] "v"(lane), [key] "v"(me.key), [group] "s"(__builtin_amdgcn_workgroup_id_x())        \
     : "vcc", "scc"); }
 
