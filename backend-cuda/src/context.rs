@@ -161,8 +161,8 @@ impl Stream {
     }
 
     pub fn is_idle(&self) -> Result<bool> {
-        // SAFETY: the stream is this context's.
         self.context.with("polling a stream", || {
+            // SAFETY: the stream is this context's.
             is_ready(unsafe { sys::cuStreamQuery(self.raw.0) })
         })
     }
@@ -216,8 +216,8 @@ impl Event {
     }
 
     pub fn has_happened(&self) -> Result<bool> {
-        // SAFETY: the event is this context's.
         self.context.with("polling an event", || {
+            // SAFETY: the event is this context's.
             is_ready(unsafe { sys::cuEventQuery(self.raw.0) })
         })
     }

@@ -197,12 +197,12 @@ impl Drop for Allocation {
             Kind::Device { start } => Box::new(move || unsafe { sys::cuMemFree_v2(start) }),
             // SAFETY: as above.
             Kind::Managed => Box::new(move || unsafe { sys::cuMemFree_v2(address) }),
-            // SAFETY: as above.
             Kind::Pinned(pages) => {
+                // SAFETY: as above.
                 Box::new(move || unsafe { sys::cuMemHostUnregister(pages.as_mut_ptr().cast()) })
             }
-            // SAFETY: as above. It cannot be put off, since the application may unmap the range.
             Kind::Registered(host) => {
+                // SAFETY: as above. It cannot be put off, since the application may unmap the range.
                 return context.release(|| unsafe { sys::cuMemHostUnregister(host as _) });
             }
         };

@@ -25,6 +25,8 @@ use crate::clock::Clock;
 use crate::context::{Context, Event, Stream};
 use crate::memory::Allocation;
 
+/// A short kernel ends before a wait would be back from offering its core to another thread.
+const BUSY_SPIN: Duration = Duration::from_micros(50);
 /// How long a wait polls before it starts to sleep.
 const SPIN: Duration = Duration::from_millis(1);
 /// A wait then sleeps for this fraction of the time that it has taken, which bounds what it can add.
@@ -108,7 +110,11 @@ impl Queue {
             Some((failed, error)) if tick >= *failed => {
                 let last = state.timeline.submitted;
                 let is_idle = state.timeline.poll(&self.stream, last)? == last;
-                is_idle.then(|| Err(error.clone())).unwrap_or(Ok(false))
+                if is_idle {
+                    Err(error.clone())
+                } else {
+                    Ok(false)
+                }
             }
             _ => Ok(reached >= tick),
         }
@@ -200,7 +206,7 @@ impl VirtualGpu for Queue {
             if left == Some(Duration::ZERO) {
                 return Ok(false);
             }
-            if now - start > SPIN || !offer_core(now) {
+            if now - start > SPIN || now - start > BUSY_SPIN && !offer_core(now) {
                 let nap =
                     ((now - start) / NAP_DIVISOR).clamp(Duration::from_micros(1), LONGEST_NAP);
                 std::thread::sleep(nap.min(left.unwrap_or(nap)));
