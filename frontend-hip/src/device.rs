@@ -116,8 +116,8 @@ fn discover() -> Vec<Device> {
         messages::print_once(reason.to_string());
         &[]
     });
-    let names = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
-    let indices = match names.into_iter().find_map(std::env::var_os) {
+    let names = visibility_variables(contexts.first().map_or("", |it| &it.info().driver));
+    let indices = match names.iter().find_map(std::env::var_os) {
         Some(list) => {
             let uuids: Vec<_> = contexts.iter().map(|context| context.info().uuid).collect();
             visible_indices(&list.to_string_lossy(), &uuids)
@@ -137,6 +137,14 @@ fn discover() -> Vec<Device> {
         presented_isa: OnceLock::new(),
     };
     indices.into_iter().enumerate().map(device).collect()
+}
+
+/// The first that is set chooses the devices. NVIDIA's driver has applied its own already.
+fn visibility_variables(driver: &str) -> &'static [&'static str] {
+    match driver.starts_with("CUDA ") {
+        true => &["HIP_VISIBLE_DEVICES"],
+        false => &["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"],
+    }
 }
 
 /// The list, of indices and UUIDs, ends at its first entry that is not a device. A repeated one counts once.
@@ -303,5 +311,11 @@ mod tests {
         assert_eq!(visible_indices("GPU-BBBBBBBBBBBBBBBB,-1,0", &uuids), [1]);
         assert!(visible_indices("3,0", &uuids).is_empty());
         assert!(visible_indices("", &uuids).is_empty());
+    }
+
+    #[test]
+    fn cudas_variable_is_not_applied_twice() {
+        assert!(visibility_variables("Mesa 26").contains(&"CUDA_VISIBLE_DEVICES"));
+        assert_eq!(visibility_variables("CUDA 13.0"), ["HIP_VISIBLE_DEVICES"]);
     }
 }

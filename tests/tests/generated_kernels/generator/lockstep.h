@@ -83,7 +83,7 @@ INLINE u32 fold_double(double x) { return double_bits(x) ^ double_bits(x) >> 32;
         u32 x = __builtin_amdgcn_workitem_id_x(), y = __builtin_amdgcn_workitem_id_y(); \
         u32 group = __builtin_amdgcn_workgroup_id_x(), threads = group_size;           \
         u32 t = thread, id = group * threads + t, lane = t % WAVE, lanes = WAVE_LANES; \
-        Lane me;                                                                       \
+        Lane me = {0};                                                                 \
         FIRST_STEP
 #define END_WAVE_KERNEL LAST_STEP }
 
