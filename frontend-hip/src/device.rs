@@ -302,7 +302,7 @@ api!(
 
 #[cfg(test)]
 mod tests {
-    use super::visible_indices;
+    use super::{visibility_variables, visible_indices};
 
     #[test]
     fn the_visible_list_ends_at_its_first_bad_entry() {

@@ -145,6 +145,10 @@ def softmax() -> None:
     np.testing.assert_allclose(out.numpy(), expected_softmax(rows.astype(np.float64)), rtol=1e-5)
 
 
+def as_tf32(floats: Any) -> Any:
+    return (floats.view(np.uint32) & 0xFFFFE000).view(np.float32)
+
+
 def matmul() -> None:
     m, n, k = 100, 70, 90
     for element, total in (np.float16, np.float32), (np.float32, np.float32), (np.int8, np.int32):
@@ -152,6 +156,8 @@ def matmul() -> None:
         c = Array(np.zeros((m, n), total))
         grid = (triton.cdiv(m, 32), triton.cdiv(n, 32))
         matmul_kernel[grid](c, Array(a), Array(b), m, n, k, TILE=32)
+        if element is np.float32 and architecture() == "gfx942":
+            a, b = as_tf32(a), as_tf32(b)  # Triton's default, on the one ISA that has it.
         np.testing.assert_allclose(c.numpy(), a.astype(np.float64) @ b, atol=1e-3, rtol=0)
 
 
