@@ -46,6 +46,7 @@ impl<G: Gpu> Plan<'_, G> {
     }
 }
 
+#[doc(hidden)]
 impl<G: Gpu> ironstone_core::Kernel for Kernel<G> {
     fn restrict(&self, info: &mut WorkGroupInfo) {
         info.max_size = info.max_size.min(self.gpu().max_work_group_size());

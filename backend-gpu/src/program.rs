@@ -32,6 +32,7 @@ impl<G: Gpu> Drop for Loaded<G> {
     }
 }
 
+#[doc(hidden)]
 impl<G: Gpu> ironstone_core::Program for Program<G> {
     fn kernel(&self, index: usize) -> Result<Box<dyn ironstone_core::Kernel>> {
         let name = &self.0.image.object.kernel_by_index(index)?.name;

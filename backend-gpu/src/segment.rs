@@ -18,6 +18,7 @@ pub struct Segment<M> {
     backing: Option<Vec<u8>>,
 }
 
+#[doc(hidden)]
 impl<G: Gpu> LoaderContext for Loader<G> {
     type Segment = Segment<G::Memory>;
 

@@ -140,7 +140,9 @@ pub trait Checker: Sync {
     fn build_options(&self) -> &[&str];
 
     /// Whether freed memory must not be pooled, since reuse would hide overruns and uses after a free.
-    fn quarantines_memory(&self) -> bool;
+    fn quarantines_memory(&self) -> bool {
+        true
+    }
 
     /// The application has been given the allocation at `address`, and should free it.
     fn note_acquired(&self, address: Address);

@@ -13,11 +13,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-pub use ironstone_code_object::image::{Layout as ImageLayout, Sampler};
+pub use ironstone_code_object::image::{
+    Addressing, ChannelOrder, ChannelType, Filter, Format, Geometry, Layout as ImageLayout,
+    LayoutError, Sampler,
+};
 pub use ironstone_code_object::{
     CodeObject, Error as LoadError, LoadedImage, LoaderContext, SegmentKind, TargetId,
 };
-pub use ironstone_core::image::Describer;
+pub use ironstone_core::image::{Describer, Translated};
 pub use ironstone_core::{
     ALLOCATION_ALIGNMENT, Access, Address, Command, Device, Dispatch, Kernel, Link, Memory,
     MemoryKind, Pages, Priority, Program, SharingKey, Tick, VirtualGpu, VirtualMemory,

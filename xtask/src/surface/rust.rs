@@ -11,10 +11,16 @@ use super::Lines;
 
 /// `PATH: SIGNATURE`. The whole workspace's documentation is built, and a warning is an error.
 pub fn items() -> Result<Lines> {
-    run(cargo("doc")
-        .args(["--workspace", "--no-deps"])
-        .env("RUSTDOCFLAGS", "-D warnings"))?;
+    let document = || {
+        run(cargo("doc")
+            .args(["--workspace", "--no-deps"])
+            .env("RUSTDOCFLAGS", "-D warnings"))
+    };
     let folder = target_dir().join("doc/ironstone");
+    // Rustdoc links only to the crates that it has finished, and links are what show a leak.
+    document()?;
+    fs::remove_dir_all(&folder)?;
+    document()?;
     let index = fs::read_to_string(folder.join("all.html"))?;
     let mut lines = Lines::new();
     for link in index.split("<li><a href=\"").skip(1) {
