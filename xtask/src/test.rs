@@ -1,7 +1,7 @@
 //! `cargo xtask test`: the whole workspace's tests, against one build.
 
-use std::env;
 use std::process::Command;
+use std::{env, panic, thread};
 
 use anyhow::Result;
 use ironstone_xtask::disguise::{self, HIGH_ADDRESSES, TWO_ADDRESSES};
@@ -17,14 +17,18 @@ const RADV_SAMPLE: [&str; 3] = ["radv::workgroups::", "--skip", "."];
 /// The ignored tests with one of these in their names need more than time.
 const NAMED_SETS: [&str; 4] = ["debian", "hardware", "nvidia", "radv::"];
 
+/// The conformance suite runs one case at a time, so its slow subjects run beside the other tests.
+const SLOW_SUBJECTS: [&str; 3] = ["cpu_gfx", "lavapipe::", "ptxas"];
+
 /// Most tests' kernels are too short to be compiled by default, and some too long to stay interpreted.
-const CPU_TIERS: [&str; 2] = ["interpreter", "compiler"];
 const IN_EACH_CPU_TIER: [(&str, &str); 4] = [
     ("conformance", "cpu::"),
     ("generated_kernels", "on_cpu"),
     ("hip_programs", "on_cpu"),
     ("tools", ""),
 ];
+/// Without `--long`, this many of those run, and only compiled.
+const ROUTINELY_COMPILED: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,14 +79,29 @@ pub fn run(args: &Args) -> Result<()> {
         process::run(command.env("VK_DRIVER_FILES", toolchain.lavapipe_manifest()))
     };
 
-    let mut result = on_lavapipe(tests().arg("--").args(&args.filter));
+    if let Some(filter) = &args.filter {
+        return on_lavapipe(tests().arg("--").arg(filter));
+    }
+    let mut result = thread::scope(|scope| {
+        let slow = scope.spawn(|| on_lavapipe(tests().args(["--tests", "--"]).args(SLOW_SUBJECTS)));
+        let skips = SLOW_SUBJECTS.iter().flat_map(|name| ["--skip", name]);
+        let others = on_lavapipe(tests().arg("--").args(skips));
+        others.and(
+            slow.join()
+                .unwrap_or_else(|cause| panic::resume_unwind(cause)),
+        )
+    });
     let one_target = |target: &str, arguments: &[&str]| {
         let mut command = tests();
         command.args(["--test", target, "--"]).args(arguments);
         command
     };
-    for tier in CPU_TIERS.into_iter().filter(|_| args.filter.is_none()) {
-        for (target, filter) in IN_EACH_CPU_TIER {
+    let (tiers, targets): (&[_], &[_]) = match args.long {
+        true => (&["interpreter", "compiler"], &IN_EACH_CPU_TIER),
+        false => (&["compiler"], &IN_EACH_CPU_TIER[..ROUTINELY_COMPILED]),
+    };
+    for tier in tiers {
+        for (target, filter) in targets {
             let mut command = one_target(target, &[filter]);
             result = result.and(on_lavapipe(command.env("IRONSTONE_CPU_TIER", tier)));
         }
