@@ -83,7 +83,11 @@ pub fn run(args: &Args) -> Result<()> {
         return on_lavapipe(tests().arg("--").arg(filter));
     }
     let mut result = thread::scope(|scope| {
-        let slow = scope.spawn(|| on_lavapipe(tests().args(["--tests", "--"]).args(SLOW_SUBJECTS)));
+        let slow = scope.spawn(|| {
+            let results =
+                SLOW_SUBJECTS.map(|name| on_lavapipe(tests().args(["--tests", "--", name])));
+            results.into_iter().collect::<Result<()>>()
+        });
         let skips = SLOW_SUBJECTS.iter().flat_map(|name| ["--skip", name]);
         let others = on_lavapipe(tests().arg("--").args(skips));
         others.and(
