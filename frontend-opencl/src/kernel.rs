@@ -273,6 +273,9 @@ pub(crate) fn argument_info(id: Id<Kernel>, index: u32, name: cl_kernel_arg_info
             .ok_or(CL_KERNEL_ARG_INFO_NOT_AVAILABLE)
     };
     Ok(match name {
+        CL_KERNEL_ARG_NAME if kernel.program.withholds_argument_names() => {
+            return Err(CL_KERNEL_ARG_INFO_NOT_AVAILABLE);
+        }
         CL_KERNEL_ARG_NAME => text(&argument.name)?,
         CL_KERNEL_ARG_TYPE_NAME => text(&argument.type_name)?,
         CL_KERNEL_ARG_ADDRESS_QUALIFIER => {

@@ -58,6 +58,12 @@ impl DeviceBuild {
 }
 
 impl Program {
+    /// The compiler can record the names unasked, but source gives them only on request.
+    pub(crate) fn withholds_argument_names(&self) -> bool {
+        let asks = |build: &DeviceBuild| build.options.contains("-cl-kernel-arg-info");
+        matches!(self.origin, Origin::Source(_)) && !self.builds.lock().iter().any(asks)
+    }
+
     pub(crate) fn new(
         context: Ref<Context>,
         devices: Vec<Ref<Device>>,

@@ -62,7 +62,7 @@ impl Tools {
     }
 
     /// Without lines, a kernel is worth slowing down only to stop at a finding.
-    fn debugs(&self, object: &CodeObject) -> bool {
+    pub fn debugs(&self, object: &CodeObject) -> bool {
         self.debugs && (self.checker.is_some() || debug_info::dwarf(object.bytes()).is_some())
     }
 

@@ -116,14 +116,21 @@ impl Recipe {
             source_map,
             notes,
         } = self.translate(self.host)?;
-        if let Some(locate) = locator(self.code.object()) {
+        // The kernel's name and lines would draw gdb's breakpoints away from the debugger's view.
+        let is_debugged = Tools::from_environment().is_some_and(|it| it.debugs(self.code.object()));
+        let symbol = if is_debugged {
+            "ironstone_debugged_kernel"
+        } else {
+            self.name()
+        };
+        if let Some(locate) = locator(self.code.object()).filter(|_| !is_debugged) {
             let line_of =
                 |origin: u32| Some(locate(origin.into())).and_then(|it| it.file.zip(it.line));
             llvm_ir = cpu::attach_lines(&llvm_ir, &source_map, self.name(), line_of);
         }
         cpu::embed(&mut llvm_ir, NOTES_SYMBOL, &rmp_serde::to_vec(&notes)?);
         let translating = start.elapsed();
-        let library = compile_host_library(&llvm_ir, "native", self.name())?;
+        let library = compile_host_library(&llvm_ir, "native", symbol)?;
         let compiling = start.elapsed() - translating;
         tracing::debug!(
             kernel = self.name(),

@@ -383,8 +383,8 @@ __global__ void chain_kernel(unsigned *next, volatile unsigned *sums) {
   sums[turn] = before + turn + 1;
 }
 
-__global__ void awaits_flag(unsigned *flag, unsigned *seen) {
-  for (int tries = 0; !(*seen = atomicAdd(flag, 0)) && tries < 1 << 24; tries++) {}
+__global__ void awaits_flag(unsigned *flag, unsigned *seen, int most_tries) {
+  for (int tries = 0; !(*seen = atomicAdd(flag, 0)) && tries < most_tries; tries++) {}
 }
 __global__ void raises_flag(unsigned *flag) { atomicExch(flag, 7); }
 
@@ -393,7 +393,9 @@ CASE(waiting_for_a_kernel_that_has_never_run) {
   if (!attribute(hipDeviceAttributeConcurrentKernels)) return;
   Buffer<unsigned> flag(1), seen(1);
   Stream first, second;
-  LAUNCH(awaits_flag<<<1, 1, 0, first>>>(flag.data, seen.data));
+  // The wait must outlast a compilation, and a CPU polls a hundred times as fast as a GPU.
+  int most_tries = is_on_hsa() ? 0x7fffffff : 1 << 24;
+  LAUNCH(awaits_flag<<<1, 1, 0, first>>>(flag.data, seen.data, most_tries));
   LAUNCH(raises_flag<<<1, 1, 0, second>>>(flag.data));
   HIP(hipDeviceSynchronize());
   EACH(seen.read(), 7);

@@ -155,7 +155,9 @@ fn debian_optimised_code_shows_its_lines_and_registers() {
     for (program, wave_size) in programs("-O3") {
         let exec = format!("exec  {:#x}\n", u64::MAX >> (64 - wave_size));
         let steps: &[(_, &[_])] = &[
-            ("tbreak reverse if threadIdx.x == 9", &[][..]),
+            // The host's code for the kernel must attract no breakpoint.
+            ("set environment IRONSTONE_CPU_TIER compiler", &[][..]),
+            ("tbreak reverse if threadIdx.x == 9", &[]),
             ("run", &["thread (9, 0, 0)"]),
             ("print amd.v[0]", &["= 9"]),
             ("gpu registers", &[&exec, "v0    0x00000009"]),
