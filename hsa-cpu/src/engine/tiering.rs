@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use ironstone_compiler::Error as CompilerError;
 use ironstone_core::{demangle, messages, threads};
+use ironstone_instrument::Tools;
 use ironstone_translate::cpu::bytecode::Bytecode;
 use parking_lot::{Condvar, Mutex};
 
@@ -51,7 +52,11 @@ impl Tier {
     pub(super) fn chosen() -> Tier {
         static CHOSEN: LazyLock<Tier> = LazyLock::new(|| {
             let name = std::env::var_os(TIER_VARIABLE).unwrap_or_default();
+            let is_debugged = Tools::from_environment().is_some_and(Tools::needs_one_thread);
             match name.as_encoded_bytes() {
+                // Time at a breakpoint would pass for heat, and gdb 13 crashes if the compiler's
+                // thread starts while the program exits.
+                b"" if is_debugged => Tier::Interpreter,
                 b"" => Tier::Both,
                 b"interpreter" => Tier::Interpreter,
                 b"compiler" => Tier::Compiler,
