@@ -150,6 +150,9 @@ pub trait Checker: Sync {
     /// The application has given up the allocation at `address`, which may be freed later.
     fn note_released(&self, address: Address);
 
+    /// The work that could rightly use the allocation at `address` has ended.
+    fn note_expired(&self, address: Address);
+
     /// Whether `address` lies among those that it keeps for allocations, live or not.
     fn has_reserved(&self, address: Address) -> bool;
 }

@@ -214,6 +214,13 @@ impl Allocation {
         }
     }
 
+    /// Tells it that no later work may use this, without waiting for the memory's release.
+    pub fn note_expired(&self) {
+        if let Some(checker) = self.span.context.checker() {
+            checker.note_expired(self.address());
+        }
+    }
+
     /// Waits for the work of its device, and of each other one that has been asked to copy it.
     pub fn synchronize(&self) -> Result<()> {
         for borrower in self.span.borrowers() {

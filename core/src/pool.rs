@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 pub use self::frees::FreeMark;
 pub(crate) use self::frees::Frees;
-use crate::{Allocation, Context, Error, Event, MemoryKind, Result, Status, Stream};
+use crate::{Allocation, Context, Error, Event, MemoryKind, Operation, Result, Status, Stream};
 
 /// A number of bytes, and the most that it has been.
 #[derive(Clone, Copy, Default)]
@@ -147,6 +147,15 @@ impl Pool {
 
     /// Takes back a block, which is free once `stream` has come this far.
     pub fn free_after(&self, allocation: Arc<Allocation>, stream: &Stream) -> Result<()> {
+        if self.context.quarantines_memory() {
+            let allocation = allocation.clone();
+            let expire = Operation::host(move || {
+                allocation.note_expired();
+                Ok(())
+            });
+            // SAFETY: the task names no memory.
+            unsafe { stream.submit(&expire) }?;
+        }
         let freed = stream.record(false)?;
         self.give_back(allocation, Some((stream.count_free(), freed)));
         Ok(())

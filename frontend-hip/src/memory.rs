@@ -134,6 +134,9 @@ impl Block {
     /// Frees it after the device's work, as the synchronous calls must.
     fn release(self) -> Result {
         let result = self.allocation.synchronize();
+        if self.kind.can_be_freed() && !matches!(self.kind, Kind::Lent(_)) {
+            self.allocation.note_expired();
+        }
         match self.kind {
             Kind::Pooled(pool) => pool.blocks.free(self.allocation),
             Kind::Registered => self.allocation.withdraw(),

@@ -44,6 +44,12 @@ pub(crate) fn note_acquired(address: Address) {
     }
 }
 
+pub(crate) fn note_expired(address: Address) {
+    if let Some(arena) = Arena::get() {
+        arena.expire(address);
+    }
+}
+
 pub(crate) fn has_reserved(address: Address) -> bool {
     Arena::get().is_some_and(|arena| arena.block_near(address).is_some())
 }

@@ -56,8 +56,8 @@ impl Tools {
         check::free(address)
     }
 
-    /// Whether a launch's workgroups must run in order, on one thread.
-    pub fn needs_one_thread(&self) -> bool {
+    /// Whether the program runs under `ironstone debug`.
+    pub fn has_debugger(&self) -> bool {
         self.debugs
     }
 
@@ -122,6 +122,10 @@ impl ironstone_core::Checker for Tools {
 
     fn note_released(&self, address: Address) {
         check::note_released(address);
+    }
+
+    fn note_expired(&self, address: Address) {
+        check::note_expired(address);
     }
 
     fn has_reserved(&self, address: Address) -> bool {

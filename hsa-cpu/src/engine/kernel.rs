@@ -126,7 +126,8 @@ impl Kernel {
             private_size: private_size.next_multiple_of(4),
         };
         let tools = Tools::from_environment();
-        if tools.is_some_and(Tools::needs_one_thread) {
+        if tools.is_some_and(Tools::has_debugger) {
+            // Stepping follows one workgroup, so they run in order.
             pool::limit_threads(1);
         }
         let mut status = Status::default();

@@ -52,7 +52,7 @@ impl Tier {
     pub(super) fn chosen() -> Tier {
         static CHOSEN: LazyLock<Tier> = LazyLock::new(|| {
             let name = std::env::var_os(TIER_VARIABLE).unwrap_or_default();
-            let is_debugged = Tools::from_environment().is_some_and(Tools::needs_one_thread);
+            let is_debugged = Tools::from_environment().is_some_and(Tools::has_debugger);
             match name.as_encoded_bytes() {
                 // Time at a breakpoint would pass for heat, and gdb 13 crashes if the compiler's
                 // thread starts while the program exits.

@@ -87,7 +87,7 @@ pub(crate) fn free(address: usize) -> bool {
         return false;
     };
     allocation_log::note_released(address as u64);
-    arena.slots[region][index].is_live.store(false, Release);
+    arena.expire(address as u64);
     let slot = arena.slot_range(region, index);
     let shadow = arena.shadow_address(slot.start)..arena.shadow_address(slot.end);
     let histories = [slot.start, slot.end].map(|it| it - arena.base + arena.histories);
@@ -188,6 +188,13 @@ impl Arena {
             start: slot.start.load(Relaxed),
             size: slot.size.load(Relaxed),
         })
+    }
+
+    /// Makes every later access to the allocation at `address` a use after its free.
+    pub fn expire(&self, address: u64) {
+        if let Some((region, index)) = self.locate(address) {
+            self.slots[region][index].is_live.store(false, Release);
+        }
     }
 
     /// The history of each word of `block`, as far as it is filled.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use crate::check::arena::Arena;
-use crate::memory::read_words;
+use crate::memory::{PAGE, read_words};
 
 /// How much of a block is searched. Larger ones hold data, and not pointers.
 const MAX_SEARCHED: u64 = 16 << 20;
@@ -40,16 +40,28 @@ pub(super) fn reachable_allocations(arena: &Arena) -> FxHashSet<u64> {
     reached
 }
 
-/// The block that starts at `address`, if the words around it are those of one in use.
+/// The block that starts at `address`, if the words around it are those of one in use. A wrong
+/// guess would lead on to the runtime's own records, and so hide leaks.
 fn malloc_block_at(address: u64) -> Option<Range<u64>> {
     let word_at = |address: u64| read_words(address, &mut [0]).first().copied();
+    let size_in = |header: u64| Some(header & !7).filter(|&it| it % 16 == 0 && it < 1 << 40);
     let header = word_at(address - 8)?;
-    let size = Some(header & !7).filter(|&size| size % 16 == 0 && (32..1 << 40).contains(&size))?;
+    let size = size_in(header).filter(|&size| size >= 32)?;
     let is_in_use = match header & IS_MAPPED {
-        0 => word_at(address + size - 8)? & PREVIOUS_IN_USE != 0,
-        _ => size % 4096 == 0 && address % 4096 == 16,
+        0 => {
+            let next = word_at(address + size - 8)?;
+            let next_size = size_in(next).filter(|&size| size > 0)?;
+            next & (PREVIOUS_IN_USE | IS_MAPPED) == PREVIOUS_IN_USE
+                && word_at(address + size + next_size - 24).is_some()
+        }
+        _ => size % PAGE == 0 && address % PAGE == 16 && word_at(address - 16)? == 0,
     };
-    is_in_use.then(|| address..address + size - 8)
+    (is_in_use && !is_in_a_library(address)).then(|| address..address + size - 8)
+}
+
+fn is_in_a_library(address: u64) -> bool {
+    // SAFETY: zeros are a valid `Dl_info`, and the address is only looked up.
+    unsafe { libc::dladdr(address as _, &mut std::mem::zeroed()) != 0 }
 }
 
 fn variables() -> Vec<Range<u64>> {
@@ -82,4 +94,37 @@ fn variables() -> Vec<Range<u64>> {
     // SAFETY: the callback is given the vector that it expects.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut all).cast()) };
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_are_found_whole_in_any_thread() {
+        let find = || {
+            for size in [1, 24, 100, 5000, 200_000, 64 << 20] {
+                let block = Vec::<u8>::with_capacity(size);
+                let start = block.as_ptr() as u64;
+                let found = malloc_block_at(start).unwrap();
+                assert!((size as u64..size as u64 + 2 * PAGE).contains(&(found.end - start)));
+            }
+        };
+        find();
+        std::thread::spawn(find).join().unwrap();
+    }
+
+    #[test]
+    fn words_that_only_look_like_a_header_are_no_block() {
+        #[repr(align(16))]
+        struct Words([u64; 12]);
+        const fn block_before(next: u64) -> Words {
+            Words([0, 33, 0, 0, 0, next, 0, 0, 0, 0, 0, 0])
+        }
+        static IN_A_LIBRARY: Words = block_before(33);
+        let is_block = |words: &Words| malloc_block_at(&raw const words.0[2] as u64).is_some();
+        assert!(is_block(&block_before(std::hint::black_box(33))));
+        assert!(!is_block(&block_before(std::hint::black_box(1))));
+        assert!(!is_block(&IN_A_LIBRARY));
+    }
 }

@@ -288,7 +288,6 @@ int main() {
   read_freed<<<1, 64>>>(freed, ints);
   if (hipMemcpy(ints, freed, 4, hipMemcpyDeviceToDevice) != hipErrorInvalidValue) abort();
   if (hipMallocAsync(&freed, 256, 0) != hipSuccess || hipFreeAsync(freed, 0) != hipSuccess) abort();
-  if (hipDeviceSynchronize() != hipSuccess) abort();
   read_freed_to_pool<<<1, 64>>>(freed, ints);
 
   with(unset<float>(64), [&](auto *it) { accumulate_into_unset<<<1, 64>>>(it); });
