@@ -60,7 +60,9 @@ impl DeviceBuild {
 impl Program {
     /// The compiler can record the names unasked, but source gives them only on request.
     pub(crate) fn withholds_argument_names(&self) -> bool {
-        let asks = |build: &DeviceBuild| build.options.contains("-cl-kernel-arg-info");
+        let asks = |build: &DeviceBuild| {
+            (build.options.split_whitespace()).any(|word| word == "-cl-kernel-arg-info")
+        };
         matches!(self.origin, Origin::Source(_)) && !self.builds.lock().iter().any(asks)
     }
 

@@ -24,16 +24,18 @@ impl Emitter<'_> {
             Input::WaveId => self.wave(),
             Input::LaneId => self.lane(part),
             Input::LocalId(axis) => {
-                let (sizes, axis) = (self.launch.active_size, usize::from(axis));
-                let (stride, size) = (sizes[..axis].iter().product::<u32>(), sizes[axis]);
-                if size == 1 {
+                let Some((stride, size)) =
+                    self.lanes.stride_and_size(self.launch.active_size, axis)
+                else {
                     return ZERO;
-                }
+                };
                 let row = self.divide(self.flat_id(part), stride);
-                match stride * size == self.lanes.lanes() {
-                    true => row,
-                    false if size.is_power_of_two() => w.word("and.b32", &[row, int(size - 1)]),
-                    false => {
+                match size {
+                    None => row,
+                    Some(size) if size.is_power_of_two() => {
+                        w.word("and.b32", &[row, int(size - 1)])
+                    }
+                    Some(size) => {
                         let rounds = self.divide(row, size);
                         w.word("mad.lo.s32", &[rounds, int(size.wrapping_neg()), row])
                     }

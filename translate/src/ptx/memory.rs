@@ -371,12 +371,7 @@ impl Emitter<'_> {
             _ => w.copy(Class::B32, ZERO),
         };
         let words: Operands = (0..bytes.div_ceil(4)).map(fresh).collect();
-        let (
-            Place {
-                ordering, space, ..
-            },
-            ty,
-        ) = (place, element_type(bytes));
+        let (ordering, space, ty) = (place.ordering, place.space, element_type(bytes));
         put!(
             w,
             "{}ld{ordering}.{space}.{ty} {}, {address}",
@@ -391,12 +386,7 @@ impl Emitter<'_> {
         let narrow = (bytes < 4).then(|| self.writer.halves(Class::B32, words[0]));
         let words = narrow.as_ref().map_or(words, |halves| &halves[..1]);
         let (address, guard) = self.address(place);
-        let (
-            Place {
-                ordering, space, ..
-            },
-            ty,
-        ) = (place, element_type(bytes));
+        let (ordering, space, ty) = (place.ordering, place.space, element_type(bytes));
         put!(
             self.writer,
             "{}st{ordering}.{space}.{ty} {address}, {}",

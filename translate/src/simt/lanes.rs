@@ -62,4 +62,14 @@ impl LaneMap {
     pub fn lanes(&self) -> u32 {
         self.wave_size() * self.waves
     }
+
+    /// A local ID is the lane's index over a stride, modulo a size where it can reach that.
+    /// `None` if it is always zero.
+    pub fn stride_and_size(&self, sizes: [u32; 3], axis: u8) -> Option<(u32, Option<u32>)> {
+        let (stride, size) = (
+            sizes[..axis.into()].iter().product::<u32>(),
+            sizes[usize::from(axis)],
+        );
+        (size > 1).then(|| (stride, (stride * size != self.lanes()).then_some(size)))
+    }
 }

@@ -13,19 +13,14 @@ impl Emitter<'_> {
         match input {
             Input::WaveId => self.wave(),
             Input::LaneId => self.lane(part),
-            Input::LocalId(axis) => {
-                let (sizes, axis) = (self.launch.active_size, usize::from(axis));
-                let (stride, size) = (sizes[..axis].iter().product::<u32>(), sizes[axis]);
-                if size == 1 {
-                    return m.u32(0);
+            Input::LocalId(axis) => match self.lanes.stride_and_size(self.launch.active_size, axis)
+            {
+                None => m.u32(0),
+                Some((stride, size)) => {
+                    let row = m.div(self.flat_id(part), stride);
+                    size.map_or(row, |size| m.rem(row, size))
                 }
-                let row = m.div(self.flat_id(part), stride);
-                if stride * size == self.lanes.lanes() {
-                    row
-                } else {
-                    m.rem(row, size)
-                }
-            }
+            },
             _ if self.lanes.lanes() == self.launch.work_items() => m.bool(true),
             _ if part * self.lanes.subgroup_size >= self.launch.work_items() => m.bool(false),
             _ => m.below(self.flat_id(part), u64::from(self.launch.work_items())),
