@@ -2,10 +2,13 @@
 //!
 //! `tests/tests/compiler_faults.rs` has a reproducer for each.
 
+mod byte_alignment;
 mod dead_dpp;
 mod division;
 mod dynamic_shared;
 mod lane_extracts;
+
+use std::ops::Range;
 
 use ironstone_code_object::Processor;
 
@@ -28,8 +31,8 @@ pub(crate) struct Circumstances {
 
 pub(crate) struct Fault {
     pub(crate) name: &'static str,
-    /// The first major version of LLVM that is known not to have it.
-    fixed_in: Option<u32>,
+    /// The major versions of LLVM that are not known to be free of it.
+    versions: Range<u32>,
     pub(crate) phase: Phase,
     /// Says whether it changed anything.
     repair: fn(&mut Module, Circumstances) -> bool,
@@ -38,37 +41,43 @@ pub(crate) struct Fault {
 const FAULTS: &[Fault] = &[
     Fault {
         name: "calls of kernels",
-        fixed_in: Some(21),
+        versions: 0..21,
         phase: Phase::BeforeOptimising,
         repair: |module, _| kernel_calls::redirect(module, "amdgpu_kernel"),
     },
     Fault {
         name: "dynamic shared memory in functions",
-        fixed_in: Some(20),
+        versions: 0..20,
         phase: Phase::BeforeOptimising,
         repair: |module, _| dynamic_shared::pass_kernel_numbers(module),
     },
     Fault {
         name: "variable vector indices",
-        fixed_in: Some(22),
+        versions: 0..22,
         phase: Phase::AfterOptimising,
         repair: |module, _| lane_extracts::expand(module),
     },
     Fault {
         name: "division with leading ones",
-        fixed_in: Some(21),
+        versions: 0..21,
         phase: Phase::AfterOptimising,
         repair: division::hide_leading_ones,
     },
     Fault {
+        name: "byte alignment on gfx10",
+        versions: 21..22,
+        phase: Phase::AfterOptimising,
+        repair: byte_alignment::expand,
+    },
+    Fault {
         name: "narrowed division",
-        fixed_in: None,
+        versions: 0..u32::MAX,
         phase: Phase::AfterOptimising,
         repair: division::prevent_inexact_narrowing,
     },
     Fault {
         name: "wave reductions at -O0",
-        fixed_in: None,
+        versions: 0..u32::MAX,
         phase: Phase::AfterOptimising,
         repair: dead_dpp::remove,
     },
@@ -76,7 +85,7 @@ const FAULTS: &[Fault] = &[
 
 /// The faults of this major version of LLVM.
 pub(crate) fn of(llvm: u32) -> impl Iterator<Item = &'static Fault> {
-    (FAULTS.iter()).filter(move |fault| fault.fixed_in.is_none_or(|fixed| llvm < fixed))
+    (FAULTS.iter()).filter(move |fault| fault.versions.contains(&llvm))
 }
 
 /// The assembly of a module with `faults` repaired, or `None` if it would meet none of them.

@@ -81,9 +81,9 @@ impl Reproducer {
         }
 
         let dist = Dist::for_tests()?;
-        for prefix in [prefix, &with_comgr_alone(prefix, folder)?] {
+        for prefix in [None, Some(with_comgr_alone(prefix, folder)?)] {
             let mut compile = dist.ironstone();
-            compile.env("IRONSTONE_TOOLCHAIN", prefix);
+            compile.envs(prefix.map(|it| ("IRONSTONE_TOOLCHAIN", it)));
             compile.args([
                 "compile", self.file, "-t", "gfx1030", "-o", "k.co", "--", self.level,
             ]);
@@ -92,6 +92,7 @@ impl Reproducer {
         let ways: &[&[&str]] = &[&[], &["-g"], &["-save-temps"], &["--offload-new-driver"]];
         for way in ways.iter().filter(|_| is_hip) {
             let mut cc = dist.ironstone();
+            cc.env("IRONSTONE_TOOLCHAIN", prefix);
             cc.args([
                 "cc",
                 "--genco",
@@ -184,6 +185,20 @@ fn a_dividend_with_leading_ones() -> Result<()> {
         source: "KERNEL void k(long *x) { x[threadIdx.x] = (threadIdx.x - 1) % blockDim.x; }",
         output: |lane| (lane + 63) % 64,
         faulty: &[19],
+        ..HIP
+    }
+    .check()
+}
+
+/// Only LLVM 21 has this fault, which the suite `comgr3` brings.
+#[test]
+fn an_alignment_by_bytes() -> Result<()> {
+    Reproducer {
+        source: "KERNEL void k(long *x) {
+            x[threadIdx.x] = __builtin_amdgcn_alignbyte(0x08070605, 0x04030201, x[threadIdx.x]);
+        }",
+        output: |lane| 0x0807_0605_0403_0201 >> (8 * (lane % 4)) & 0xffff_ffff,
+        faulty: &[],
         ..HIP
     }
     .check()

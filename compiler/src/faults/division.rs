@@ -25,7 +25,8 @@ const FLOAT_BITS: u32 = 24;
 /// How far the analyses follow operands. LLVM's own go as far.
 const DEPTH: u32 = 6;
 
-const IDENTITY: &str = "@llvm.amdgcn.alignbyte";
+/// With two zeros, a sum of differences gives its last operand.
+const IDENTITY: &str = "@llvm.amdgcn.sad.u8";
 /// In the name of each value that a repair adds.
 const HIDDEN: &str = "hidden.dividend";
 
@@ -149,7 +150,7 @@ impl<'a> Division<'a> {
         let mut hidden = code.value(format!("bitcast {wide} {dividend} to {words}"));
         for at in (words_each - 1..count).step_by(words_each) {
             let word = code.value(format!("extractelement {words} {hidden}, i32 {at}"));
-            let word = code.value(format!("call i32 {IDENTITY}(i32 0, i32 {word}, i32 0)"));
+            let word = code.value(format!("call i32 {IDENTITY}(i32 0, i32 0, i32 {word})"));
             hidden = code.value(format!(
                 "insertelement {words} {hidden}, i32 {word}, i32 {at}"
             ));
