@@ -309,7 +309,7 @@ impl<'a> Pipeline<'a> {
 
     /// The option that prefers the device libraries beside comgr to those inside it.
     fn installed_device_libraries(&self) -> Option<OsString> {
-        let libraries = self.installation.device_libraries().ok()?;
+        let libraries = self.installation.device_libraries(self.compiler().llvm)?;
         Some(joined("--rocm-device-lib-path=", &libraries))
     }
 

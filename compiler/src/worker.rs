@@ -7,6 +7,7 @@ mod llvm;
 mod program;
 pub(crate) mod protocol;
 mod server;
+mod standby;
 
 use std::io::{self, BufReader};
 use std::os::fd::OwnedFd;
@@ -78,6 +79,9 @@ impl Worker {
             .args([protocol::FLAG, protocol::VERSION])
             .arg(library)
             .env("AMD_COMGR_CACHE", "0")
+            // comgr would search their `include` first, and `/usr/include` then hides `math.h`
+            // from the C++ library. Each build names the folders that it needs.
+            .envs(["ROCM_PATH", "HIP_PATH"].map(|name| (name, "/dev/null")))
             .stdin(OwnedFd::from(theirs))
             .stderr(Stdio::null())
             .spawn()

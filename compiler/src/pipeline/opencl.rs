@@ -77,7 +77,7 @@ impl Pipeline<'_> {
 
     /// The libraries inside a comgr are of its own LLVM. Those on disk can be of any.
     fn library_states_flat_pointers(&self) -> bool {
-        let folder = self.installation.device_libraries().ok();
+        let folder = self.installation.device_libraries(self.compiler().llvm);
         match folder.and_then(|folder| fs::read(folder.join("opencl.bc")).ok()) {
             Some(library) => memmem::rfind(&library, b"_Z6vload4mPU3AS0Kf").is_some(),
             None => self.compiler().llvm < 20,
@@ -97,6 +97,10 @@ impl Pipeline<'_> {
             .unwrap_or("CL1.2");
         let mut options = words(&[&format!("-cl-std={version}"), "-D__OPENCL_VERSION__=300"]);
         options.extend(self.denormal_option());
+        // clang 22 made this an error, and other OpenCL compilers accept it.
+        if !(self.build.options.warnings.iter()).any(|option| option == "-Werror") {
+            options.push("-Wno-error=incompatible-pointer-types".into());
+        }
         let limited = self.build.opencl_features.as_ref();
         let (start, features): (_, Vec<&str>) = match limited {
             Some(features) => ("-all", features.iter().map(String::as_str).collect()),

@@ -1,7 +1,7 @@
 //! The compilers that are installed, and which of them serves a build.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, iter};
 
 use ironstone_code_object::Processor;
 
@@ -124,8 +124,11 @@ impl Installation {
             .chain(roots)
     }
 
-    pub(crate) fn device_libraries(&self) -> Result<PathBuf> {
-        device_libraries_in(&self.prefix)
+    /// From ROCm 7 on they can lie among the resources of that version's clang.
+    pub(crate) fn device_libraries(&self, llvm: u32) -> Option<PathBuf> {
+        let resources = (self.llvm_roots(llvm)).map(|root| root.join(format!("lib/clang/{llvm}")));
+        let mut places = iter::once(self.prefix.clone()).chain(resources);
+        places.find_map(|place| device_libraries_in(&place).ok())
     }
 
     /// The library that holds the header that comgr compiles HIP source with.
@@ -137,7 +140,7 @@ impl Installation {
 
     /// The files whose size and age tell one state of this installation from another.
     pub(crate) fn landmarks(&self) -> [PathBuf; 3] {
-        let libraries = self.device_libraries().unwrap_or_default();
+        let libraries = device_libraries_in(&self.prefix).unwrap_or_default();
         let headers = self.hip_headers().unwrap_or_default();
         [
             self.compiler.clone(),

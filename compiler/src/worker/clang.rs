@@ -1,16 +1,18 @@
 //! The actions on clang, llvm-link and lld themselves, with the options that comgr would add.
 
+use std::cell::Cell;
 use std::ffi::OsString;
-use std::io::PipeWriter;
+use std::io::{self, PipeWriter};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use ironstone_code_object::Processor;
 use parking_lot::Mutex;
 
 use super::protocol::{Action, Request};
 use super::server::Result;
+use super::standby::Standby;
 use crate::lifeline;
 use crate::toolchain::{self, Description, joined};
 
@@ -27,6 +29,8 @@ pub(super) fn kill_running_tool() {
 pub(super) struct Clang {
     program: PathBuf,
     device_libraries: PathBuf,
+    temporary_folder: PathBuf,
+    standby: Cell<Option<Standby>>,
 }
 
 impl Clang {
@@ -39,6 +43,8 @@ impl Clang {
         Ok(Self {
             program: program.into(),
             device_libraries: toolchain::device_libraries_in(prefix)?,
+            temporary_folder: toolchain::temporary_folder(),
+            standby: Cell::default(),
         })
     }
 
@@ -63,10 +69,12 @@ impl Clang {
         let mut tool = self.command(request)?;
         let inputs = request.inputs.iter().map(|(_, name)| folder.join(name));
         tool.args(inputs).arg("-o").arg(&output);
-        tool.env("TMPDIR", folder).stderr(Stdio::inherit());
-        let (mut child, lifeline) = lifeline::spawn(&mut tool)
+        let (mut child, lifeline) = (self.spawn(&mut tool))
             .map_err(|error| format!("{}: {error}", tool.get_program().display()))?;
         *LIFELINE.lock() = Some(lifeline);
+        if let Some(mut messages) = child.stderr.take() {
+            io::copy(&mut messages, &mut io::stderr())?;
+        }
         let status = child.wait()?;
         LIFELINE.lock().take();
         let fate = match status.code() {
@@ -76,6 +84,17 @@ impl Clang {
             _ => status,
         };
         Err(format!("the compiler process ended with {fate}").into())
+    }
+
+    fn spawn(&self, tool: &mut Command) -> io::Result<(Child, PipeWriter)> {
+        if tool.get_program() != self.program {
+            return lifeline::spawn(tool.stderr(Stdio::piped()));
+        }
+        let start = || Standby::start(&self.program, &self.temporary_folder);
+        let standby = self.standby.take().and_then(Standby::if_usable);
+        let running = standby.map_or_else(start, Ok)?.run(tool.get_args())?;
+        self.standby.set(start().ok());
+        Ok(running)
     }
 
     fn command(&self, request: &Request) -> Result<Command> {

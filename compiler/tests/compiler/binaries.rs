@@ -6,6 +6,8 @@ use crate::{empty_build, opencl, target};
 
 /// Written by the first release, from [`with_source`]. Every later one must read it.
 const VERSION_1: &[u8] = include_bytes!("../fixtures/version1.bin");
+/// From the same release: a compiled object, which holds LLVM 19's bitcode of a kernel that prints.
+const VERSION_1_BITCODE: &[u8] = include_bytes!("../fixtures/version1-bitcode.bin");
 const SOURCE: &str = "kernel void NAME(global int *x) { *x = 1; }";
 
 fn with_source() -> ProgramBinary {
@@ -75,6 +77,13 @@ fn a_stored_binary_is_built_again_only_when_it_must_be() {
         .unwrap_err()
         .to_string();
     assert!(message.contains("holds code for gfx1030"), "{message}");
+}
+
+#[test]
+fn stored_bitcode_still_builds() {
+    let binary = ProgramBinary::parse(VERSION_1_BITCODE, &target("gfx1030")).unwrap();
+    assert!(binary.bitcode.is_some() && binary.executable.is_none());
+    assert_eq!(built(&binary, "gfx1030", ""), "stored gfx1030");
 }
 
 #[test]

@@ -268,3 +268,18 @@ fn damaged_bitcode_fails_with_a_log() {
         failure_log(empty_build("gfx1030", "").input(compiled(&bitcode[..200]))).contains("error")
     );
 }
+
+#[test]
+fn a_pointer_of_another_type_is_only_a_warning() {
+    let source = "kernel void k(global float *x) { global float2 *pair = x; *pair = 1; }";
+    let log = opencl(source, "").run(Stage::Executable).unwrap().log;
+    assert!(log.contains("warning: incompatible pointer"), "{log}");
+    assert!(opencl(source, "-Werror").run(Stage::Executable).is_err());
+}
+
+#[test]
+fn an_option_reaches_the_compiler_as_it_is() {
+    let source = "kernel void k() { _Static_assert(sizeof TEXT == 10, \"\"); }";
+    let options = Options::from_words(["-DTEXT=\"a \\\\'@#\té\""]).unwrap();
+    assert_eq!(kernel_names(opencl(source, "").options(options)), ["k"]);
+}
