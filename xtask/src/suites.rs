@@ -2,7 +2,9 @@
 
 mod batch;
 mod clblast;
+mod comgr3;
 mod debian;
+mod deleted_waits;
 mod discovery;
 mod expectations;
 mod filters;
@@ -11,6 +13,7 @@ mod ggml;
 mod gtest;
 mod hashcat;
 mod hip_python;
+mod hipcc;
 mod models;
 mod mpi;
 mod openmm;
@@ -90,6 +93,9 @@ const SUITES: &[Suite] = &[
     Suite::hip("openmm-hip", openmm::hip_cases),
     Suite::hip("hip-python", hip_python::bindings_cases),
     Suite::hip("tinygrad", hip_python::tinygrad_cases),
+    Suite::hip("comgr3", comgr3::cases),
+    Suite::hip("deleted-waits", deleted_waits::cases),
+    Suite::hip("hipcc", hipcc::cases),
     Suite::hip("openmp", openmp::cases),
     Suite::hip("mpi", mpi::cases),
     Suite::hip("discovery", discovery::cases),
@@ -126,6 +132,9 @@ pub struct Args {
     /// Which sample to take
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// In the root of Debian unstable, build kernels with its comgr and not with the fetched clang
+    #[arg(long)]
+    comgr: bool,
     /// A packaged tree to run, in place of a fresh optimised build
     #[arg(long, value_name = "FOLDER")]
     dist: Option<PathBuf>,
@@ -140,6 +149,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn run_on(rig: &mut Rig, args: &Args) -> Result<()> {
+    rig.uses_debians_compiler = args.comgr;
     let is_chosen =
         |suite: &&Suite| args.suites.is_empty() || args.suites.iter().any(|s| s == suite.name);
     let mut isas = Vec::from_iter(args.isas.iter().cloned().map(Some));

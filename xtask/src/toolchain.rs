@@ -15,6 +15,9 @@ pub fn pocl() -> Result<PathBuf> {
     POCL.ensure(&target_dir())
 }
 
+/// Where tests find the fetched toolchain, when `IRONSTONE_TOOLCHAIN` names another for them to test.
+pub const TEST_TOOLCHAIN_VARIABLE: &str = "IRONSTONE_TEST_TOOLCHAIN";
+
 /// A prefix of [`TOOLCHAIN`] with every part.
 #[derive(Debug, Clone)]
 pub struct Toolchain {
@@ -31,7 +34,8 @@ impl Toolchain {
 
     /// The toolchain as it is. Tests use this: they fail without one, and never download.
     pub fn locate() -> Result<Self> {
-        let prefix = TOOLCHAIN.prefix()?;
+        let prefix =
+            path_variable(TEST_TOOLCHAIN_VARIABLE).map_or_else(|| TOOLCHAIN.prefix(), Ok)?;
         ensure!(
             !TOOLCHAIN.needs_fetch(&prefix, TOOLCHAIN.optional)?,
             "no toolchain in {}: `cargo xtask setup` fetches it",

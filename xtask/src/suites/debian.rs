@@ -44,8 +44,9 @@ impl Debian {
     }
 
     /// Where the host finds a file of the root.
-    pub fn host_path(&self, path: &str) -> PathBuf {
-        self.root.join(path.trim_start_matches('/'))
+    pub fn host_path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// Runs the root's `program` on `device`, as [`Rig::command`] runs the host's.
@@ -53,6 +54,9 @@ impl Debian {
         let inner = rig.command(device, program)?;
         let mut command = self.command(rig, inner.get_program())?;
         command.args(inner.get_args());
+        if rig.uses_debians_compiler {
+            command.env("IRONSTONE_TOOLCHAIN", "/usr");
+        }
         Ok(command)
     }
 

@@ -97,6 +97,8 @@ pub struct Rig {
     scratch: TempDir,
     /// The ISA that devices present, unless they choose.
     pub isa: Option<String>,
+    /// Whether programs in the root of Debian unstable build their kernels with its own compiler.
+    pub uses_debians_compiler: bool,
 }
 
 impl Rig {
@@ -106,6 +108,7 @@ impl Rig {
             dist,
             scratch,
             isa: None,
+            uses_debians_compiler: false,
         })
     }
 
