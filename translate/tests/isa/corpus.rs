@@ -2,19 +2,21 @@
 //!
 //! `CORPUS` lists libraries, code objects or folders of them, as `PATH` does. Without it, the corpus
 //! is Debian's rocRAND and rocSPARSE. `CORPUS_ISAS=gfx942,gfx1201` takes other ISAs than gfx1030,
-//! gfx1100 and gfx90a.
+//! gfx1100 and gfx90a, each with its generic target. With `CORPUS_SAMPLE=N`, every kernel is lifted,
+//! and one in N goes further.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
-use ironstone_code_object::{Bytes, CodeObject, FatBinary, Kernel};
+use ironstone_code_object::{Bytes, CodeObject, FatBinary, Kernel, TargetId};
 use ironstone_translate::cpu::{Host, Variant};
 use ironstone_translate::decode::{Instruction, decode};
 use ironstone_translate::isa::Family;
-use ironstone_translate::lift::KernelCode;
+use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::spirv::{Launch, Target};
 use ironstone_translate::{Mode, translate};
 
@@ -29,6 +31,8 @@ pub const ISAS: [&str; 10] = [
 
 /// Starting LLVM's verifier costs more than a translation, so it sees one module in this many.
 const LLVM_SAMPLE: usize = 32;
+/// A translation that takes longer is mentioned.
+const SLOW: Duration = Duration::from_secs(2);
 
 /// The files of the corpus. Those in a folder are taken if they are libraries or code objects.
 pub fn files() -> Vec<PathBuf> {
@@ -38,7 +42,7 @@ pub fn files() -> Vec<PathBuf> {
     let is_binary = |entry: &walkdir::DirEntry| {
         let extension = entry.path().extension().unwrap_or_default();
         entry.file_type().is_file()
-            && (entry.depth() == 0 || extension == "so" || extension == "co")
+            && (entry.depth() == 0 || ["so", "co", "hsaco", ""].iter().any(|it| extension == *it))
     };
     std::env::split_paths(&list)
         .flat_map(|root| {
@@ -52,22 +56,26 @@ pub fn files() -> Vec<PathBuf> {
         .collect()
 }
 
-fn is_wanted(target: &str) -> bool {
-    let processor = target.split(':').next().unwrap();
+/// The first of [`ISAS`] that runs the code of this target.
+pub fn isa_of(target: TargetId) -> Option<&'static str> {
+    let code = TargetId::from(target.processor());
+    (ISAS.into_iter()).find(|isa| code.runs_on(&isa.parse().unwrap()))
+}
+
+fn is_wanted(target: TargetId) -> bool {
     let named = std::env::var("CORPUS_ISAS").unwrap_or("gfx1030,gfx1100,gfx90a".into());
-    ISAS.contains(&processor)
-        && named.split(',').any(|name| name == processor)
-        && !target.contains("xnack+")
+    isa_of(target).is_some_and(|isa| named.split(',').any(|name| name == isa))
+        && !target.to_string().contains("xnack+")
 }
 
 /// The code objects that a file holds for the ISAs that are wanted.
 pub fn objects(file: &Path) -> impl Iterator<Item = CodeObject> + use<> {
     // SAFETY: the mapping is only read, and nothing changes the corpus during a test.
     let mapping = unsafe { memmap2::Mmap::map(&File::open(file).unwrap()) }.unwrap();
-    let binaries = FatBinary::parse_all(Bytes::from_owner(mapping)).unwrap();
-    binaries
+    let binaries = FatBinary::parse_all(Bytes::from_owner(mapping));
+    (binaries.into_iter().flatten())
         .flat_map(|binary| binary.unwrap().entries().to_vec())
-        .filter(|entry| is_wanted(entry.target_name()))
+        .filter(|entry| entry.target().is_some_and(is_wanted))
         .map(|entry| CodeObject::parse(entry.bytes().clone()).unwrap())
 }
 
@@ -130,19 +138,38 @@ fn objection(tool: &str, options: &[&str], input: &Path) -> Option<String> {
 /// Translates the kernels that are unlike any `seen` before, and describes each failure.
 fn failures_in(object: &CodeObject, seen: &mut HashSet<blake3::Hash>) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
+    let sample = std::env::var("CORPUS_SAMPLE").map_or(1, |it| it.parse().unwrap());
     let mut failures = Vec::new();
     for kernel in object.kernels().map(Result::unwrap) {
-        if identity(object, &kernel).is_some_and(|hash| !seen.insert(hash)) {
+        let unique = || blake3::hash(&seen.len().to_le_bytes());
+        if !seen.insert(identity(object, &kernel).unwrap_or_else(unique)) {
+            continue;
+        }
+        if !seen.len().is_multiple_of(sample) {
+            let lifted = KernelCode::new(object, &kernel.name).and_then(|code| lift(&code));
+            failures.extend(
+                lifted
+                    .err()
+                    .map(|error| format!("{}: {error}", kernel.name)),
+            );
             continue;
         }
         let generating = std::panic::AssertUnwindSafe(|| generate(object, &kernel));
-        let outcome = std::panic::catch_unwind(generating);
+        let (start, outcome) = (Instant::now(), std::panic::catch_unwind(generating));
+        if start.elapsed() > SLOW {
+            eprintln!(
+                "{:.1?} for {} on {}",
+                start.elapsed(),
+                kernel.name,
+                object.target()
+            );
+        }
         match outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the translator panicked"))) {
             Err(error) => failures.push(format!("{}: {error}", kernel.name)),
             Ok((llvm_ir, words)) => {
                 let file = folder.path().join(format!("{}.spv", kernel.index));
                 fs::write(&file, harness::bytes(&words)).unwrap();
-                if seen.len().is_multiple_of(LLVM_SAMPLE) {
+                if seen.len().is_multiple_of(LLVM_SAMPLE * sample) {
                     let file = file.with_extension("ll");
                     fs::write(&file, llvm_ir).unwrap();
                     failures.extend(objection("bin/llvm-as", &["--disable-output"], &file));
@@ -159,7 +186,12 @@ fn failures_in(object: &CodeObject, seen: &mut HashSet<blake3::Hash>) -> Vec<Str
 #[test]
 #[ignore = "long: needs librocrand1 and librocsparse0, or CORPUS"]
 fn long_every_kernel_translates() {
-    let this = blake3::hash(&fs::read(std::env::current_exe().unwrap()).unwrap()).to_hex();
+    let sample = std::env::var("CORPUS_SAMPLE").unwrap_or_default();
+    let this = [
+        fs::read(std::env::current_exe().unwrap()).unwrap(),
+        sample.into(),
+    ];
+    let this = blake3::hash(&this.concat()).to_hex();
     let ledger = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("corpus-{this:.16}"));
     let passed = fs::read_to_string(&ledger).unwrap_or_default();
     let mut ledger = File::options()

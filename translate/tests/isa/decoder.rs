@@ -397,9 +397,8 @@ fn compare_samples(target: Target, at_least: usize) {
 fn compare_libraries(files: &[PathBuf]) -> usize {
     let (mut distinct, mut total) = (corpus::ISAS.map(|_| HashSet::new()), 0);
     for object in files.iter().flat_map(|file| corpus::objects(file)) {
-        let isa = corpus::ISAS
-            .iter()
-            .position(|&isa| isa == object.target().processor().name());
+        let isa =
+            (corpus::ISAS.iter()).position(|&isa| Some(isa) == corpus::isa_of(object.target()));
         for function in object.functions() {
             for (_, bytes) in corpus::instructions(&object, function.address) {
                 distinct[isa.unwrap()].insert(bytes.to_vec());
