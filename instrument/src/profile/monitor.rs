@@ -9,6 +9,7 @@ use ironstone_translate::cpu::probe::Probe;
 use ironstone_translate::ir::Function;
 use ironstone_translate::lift::{KernelCode, Step, Trace};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::cost::MemoryModel;
 use super::counters::event;
@@ -22,6 +23,9 @@ use crate::{Dispatch, InstructionKind};
 
 /// What a process that is killed can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How many patterns of one access are counted before they are costed.
+const MAX_PATTERNS: usize = 256;
 
 static KERNELS: PerKernel<Kernel> = PerKernel::new();
 static HAS_EXITED: AtomicBool = AtomicBool::new(false);
@@ -54,6 +58,8 @@ struct Table {
     words: Vec<u32>,
     /// For each access, the cost of the patterns that it no longer has.
     costs: Vec<Counts>,
+    /// How often each had the patterns that are yet to be costed. A loop meets the same few again.
+    patterns: Vec<FxHashMap<Box<[u32]>, u64>>,
     waves: u64,
 }
 
@@ -79,21 +85,27 @@ impl Kernel {
         }
     }
 
-    /// Adds the cost of an access's current pattern, whose count starts again.
+    /// Puts by the count of an access's current pattern, which starts again.
     fn settle(&self, table: &mut Table, access: usize) {
-        let (site, place) = (
-            &self.sites.accesses[access],
-            self.sites.pattern_words(access),
-        );
+        let place = self.sites.pattern_words(access);
         let times = take_count(&mut table.words[place.end..]);
-        let pattern = &table.words[place][..self.wave_size];
-        self.model.add(
-            &mut table.costs[access],
-            site.space,
-            site.bytes,
-            pattern,
-            times,
+        let (pattern, known) = (
+            &table.words[place][..self.wave_size],
+            &mut table.patterns[access],
         );
+        if let Some(count) = known.get_mut(pattern) {
+            *count += times;
+        } else if known.len() < MAX_PATTERNS {
+            known.insert(pattern.into(), times);
+        } else {
+            self.add_cost(&mut table.costs[access], access, pattern, times);
+        }
+    }
+
+    fn add_cost(&self, counts: &mut Counts, access: usize, pattern: &[u32], times: u64) {
+        let site = &self.sites.accesses[access];
+        self.model
+            .add(counts, site.space, site.bytes, pattern, times);
     }
 
     fn flush(&self) {
@@ -117,6 +129,9 @@ impl Kernel {
             }
             for (access, site) in self.sites.accesses.iter().enumerate() {
                 self.settle(table, access);
+                for (pattern, times) in table.patterns[access].drain() {
+                    self.add_cost(&mut counts[site.step], access, &pattern, times);
+                }
                 counts[site.step].add(&std::mem::take(&mut table.costs[access]));
             }
         }
@@ -172,6 +187,7 @@ impl<'a> Launch<'a> {
         let table = kernel.state.lock().tables.pop().unwrap_or_else(|| Table {
             words: vec![0; sites.table_words()],
             costs: vec![Counts::default(); sites.accesses.len()],
+            patterns: vec![FxHashMap::default(); sites.accesses.len()],
             waves: 0,
         });
         Monitor {

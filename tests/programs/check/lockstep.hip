@@ -58,6 +58,12 @@ __global__ void bytes_to_words(int *, int *out) {
   if (T < 8) out[T] = words[T]; // finds: missing-wave-barrier
 }
 
+__global__ void words_to_bytes(int *, int *out) {
+  __shared__ volatile int words[32];
+  words[T] = T;
+  out[T] = ((volatile char *)words)[T + 3]; // finds: missing-wave-barrier
+}
+
 __global__ void barrier_too_early(int *, int *out) {
   __shared__ int tile[32];
   wave_barrier();
@@ -92,6 +98,7 @@ int main() {
   RUN(through_global, 1, 32);
   RUN(shifted_in_place, 1, 32);
   RUN(bytes_to_words, 1, 32);
+  RUN(words_to_bytes, 1, 32);
   RUN(barrier_too_early, 1, 32);
   RUN(with_barriers, 1, 32);
   RUN(each_its_own, 1, 32);

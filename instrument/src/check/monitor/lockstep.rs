@@ -11,21 +11,40 @@ use crate::check::Kind;
 use crate::check::site::Event;
 use crate::dispatch::MAX_WAVES;
 
-/// A wave's latest accesses to a byte since its last barrier.
-#[derive(Default)]
-struct Byte {
+/// A wave's latest accesses to a word or a byte since its last barrier.
+#[derive(Clone, Default)]
+struct Cell {
     write: Option<ThreadOp>,
     reads: [Option<ThreadOp>; 2],
 }
 
 #[derive(Default)]
+struct Wave {
+    cells: FxHashMap<(Space, u64), Cell>,
+    /// Cells are words, until part of one is accessed.
+    has_bytes: bool,
+}
+
+impl Wave {
+    /// The size of a cell, which an access at `start` of `bytes` is made of.
+    fn cell_bytes(&mut self, start: u64, bytes: u64) -> usize {
+        if !(start | bytes).is_multiple_of(4) && !std::mem::replace(&mut self.has_bytes, true) {
+            for ((space, word), cell) in std::mem::take(&mut self.cells) {
+                (self.cells).extend((0..4).map(|at| ((space, word + at), cell.clone())));
+            }
+        }
+        if self.has_bytes { 1 } else { 4 }
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Lockstep {
-    waves: [FxHashMap<(Space, u64), Byte>; MAX_WAVES],
+    waves: [Wave; MAX_WAVES],
 }
 
 impl Lockstep {
     pub fn barrier(&mut self, wave: usize) {
-        self.waves[wave].clear();
+        self.waves[wave].cells.clear();
     }
 
     pub fn access(
@@ -39,6 +58,7 @@ impl Lockstep {
         if site.event == Event::Atomic || site.synchronises || site.space == Space::Private {
             return;
         }
+        let wave = &mut self.waves[op.wave];
         for lane in op.each_lane() {
             let this = op.of_lane(lane);
             let is_another = |other: &ThreadOp| other.thread != this.thread;
@@ -50,20 +70,22 @@ impl Lockstep {
                 other: Some(other),
                 ..op.violation(Kind::MissingWaveBarrier, lane, start)
             };
-            for at in 0..usize::from(site.bytes) {
+            for at in
+                (0..usize::from(site.bytes)).step_by(wave.cell_bytes(start, site.bytes.into()))
+            {
                 let place = (site.space, start.wrapping_add(at as u64));
-                let byte = self.waves[op.wave].entry(place).or_default();
+                let cell = wave.cells.entry(place).or_default();
                 if site.event == Event::Store {
-                    if let Some(read) = byte.reads.into_iter().flatten().find(is_another) {
+                    if let Some(read) = cell.reads.into_iter().flatten().find(is_another) {
                         reporter.report(violation(read));
                     }
-                    byte.write = Some(this);
+                    cell.write = Some(this);
                 } else if site.uses_word(at / 4) {
-                    if let Some(write) = byte.write.filter(is_another) {
+                    if let Some(write) = cell.write.filter(is_another) {
                         probe.rows[at / 4][lane] = reporter.taint(violation(write));
                     }
-                    let second = byte.reads[0].as_ref().is_some_and(is_another);
-                    byte.reads[usize::from(second)] = Some(this);
+                    let second = cell.reads[0].as_ref().is_some_and(is_another);
+                    cell.reads[usize::from(second)] = Some(this);
                 }
             }
         }
