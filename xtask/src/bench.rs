@@ -30,7 +30,7 @@ pub struct Args {
     /// What to measure; may be repeated
     #[arg(long = "part", value_name = "PART", default_values = ["kernels"])]
     parts: Vec<Part>,
-    /// For kernels: `cpu` runs OpenCL C beside PoCL; `nvidia` and `vulkan` run HIP beside CUDA [default: cpu, and nvidia where nvcc is]
+    /// For kernels: `cpu` runs OpenCL C beside Intel's runtime; `nvidia` and `vulkan` run HIP beside CUDA [default: cpu, and nvidia where nvcc is]
     #[arg(long)]
     device: Option<Device>,
     /// Time Ironstone's kernels alone
@@ -68,6 +68,10 @@ enum Part {
     Programs,
     /// Kernels under `run --check` beside Oclgrind, by processor time
     Checking,
+    /// Kernels under `run --profile` beside a plain run
+    Profiling,
+    /// Kernels on the CPU, built for gfx942 beside gfx1030
+    Instinct,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -112,6 +116,8 @@ pub fn run(args: &Args) -> Result<()> {
         Part::Growth => bench.growth(),
         Part::Programs => bench.programs(),
         Part::Checking => bench.checking(),
+        Part::Profiling => bench.profiling(),
+        Part::Instinct => bench.instinct(),
     });
     // A part that fails does not keep the next from running.
     outcomes.collect::<Vec<_>>().into_iter().collect()

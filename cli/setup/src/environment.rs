@@ -213,7 +213,7 @@ pub const OPENCL: Environment = Environment::whole(
     &["include/CL/cl.h", "lib/libOpenCL.so"],
 );
 
-/// PoCL, the benchmark's CPU peer. Its packages conflict with lavapipe's.
+/// PoCL, a peer on the CPU. Its packages conflict with lavapipe's.
 pub const POCL: Environment = Environment::whole(
     "pocl",
     &["pocl=7.1", "ocl-icd", "opencl-headers"],
@@ -223,6 +223,14 @@ pub const POCL: Environment = Environment::whole(
         "lib/libOpenCL.so.1",
     ],
 );
+
+/// Intel's OpenCL runtime, the strongest of the benchmark's CPU peers.
+pub const INTEL_OPENCL: Environment = Environment::whole(
+    "intel-opencl",
+    &["intel-opencl-rt"],
+    &["lib/libstdc++.so.6", INTEL_OPENCL_DRIVER],
+);
+pub const INTEL_OPENCL_DRIVER: &str = "lib/intel-ocl-cpu/libintelocl.so";
 
 /// What checks Ironstone's Python programs and its dependencies.
 pub const LINTERS: Environment = Environment::whole(
@@ -242,7 +250,7 @@ pub const LINTERS: Environment = Environment::whole(
 );
 
 /// Every environment, for the package client to find one by its name.
-pub const ALL: [&Environment; 4] = [&TOOLCHAIN, &OPENCL, &POCL, &LINTERS];
+pub const ALL: [&Environment; 5] = [&TOOLCHAIN, &OPENCL, &POCL, &INTEL_OPENCL, &LINTERS];
 
 impl Environment {
     /// A file in each fetched prefix. It holds [`Self::recipe`], and marks the prefix as ours to replace.

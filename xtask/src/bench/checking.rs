@@ -1,10 +1,10 @@
-//! The kernels under `ironstone run --check`, beside the same under Oclgrind.
+//! The kernels under `ironstone run --check` beside Oclgrind, and under `--profile` beside a plain run.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::{Bench, Table};
+use super::{Bench, Runtime, Table};
 
 impl Bench<'_> {
     pub(super) fn checking(&self) -> Result<()> {
@@ -12,7 +12,7 @@ impl Bench<'_> {
         let mut table = Table::new("Ironstone", Some("Oclgrind"));
         for name in self.cases_of(&folder.opencl_on_ironstone()?, "kernels")? {
             let mut ours = folder.command(&folder.dist().join("bin/ironstone"));
-            ours.args(["run", "--check", "--"]).arg(&program);
+            ours.args(["run", "--check=all", "--"]).arg(&program);
             // At its fastest: its checks for races and uninitialised values are left off.
             let mut theirs = folder.command(Path::new("oclgrind"));
             theirs.arg(&program).env("BENCH_PLATFORM", "Oclgrind");
@@ -25,9 +25,24 @@ impl Bench<'_> {
             let ours = self.measure(ours, "checked", &[&name])?;
             table.print_rows(&[name], &ours, Some(&theirs));
         }
-        let worst = table.ratios.iter().map(|row| row.1).fold(0.0, f64::max);
-        let (mean, least) = (1.0 / table.geometric_mean(), 1.0 / worst);
+        let (mean, least) = (1.0 / table.geometric_mean(), 1.0 / table.worst_ratio());
         println!("\nTimes faster: geometric mean {mean:.0}, least {least:.0}.");
         table.finish()
+    }
+
+    pub(super) fn profiling(&self) -> Result<()> {
+        let (folder, program) = (&self.folder, self.folder.build_opencl()?);
+        let profiled: Runtime = Box::new(|| {
+            let mut command = folder.command(&folder.dist().join("bin/ironstone"));
+            command.args(["run", "--profile", "--"]).arg(&program);
+            command
+        });
+        self.side_by_side(
+            [
+                ("profiled", &profiled),
+                ("plain", &folder.opencl_on_ironstone()?),
+            ],
+            "cpu",
+        )
     }
 }

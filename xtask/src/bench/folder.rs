@@ -6,7 +6,8 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use ironstone_xtask::process::{run, workspace_root};
+use ironstone_setup::environment::{INTEL_OPENCL, INTEL_OPENCL_DRIVER};
+use ironstone_xtask::process::{run, target_dir, workspace_root};
 use ironstone_xtask::toolchain::{Toolchain, pocl};
 
 use super::Runtime;
@@ -16,6 +17,7 @@ const OPENCL: &str = "bench-opencl";
 /// These two are indexed by [`Denormals`].
 const HIP: [&str; 2] = ["bench-hip", "bench-hip-flushing"];
 const CUDA: [&str; 2] = ["bench-cuda", "bench-cuda-flushing"];
+const INSTINCT_HIP: &str = "bench-hip-gfx942";
 const LIMITS: &str = "bench-limits";
 
 const RUN_SCRIPT: &str = r#"#!/bin/sh
@@ -54,7 +56,7 @@ impl Folder {
             if fs::read(&copy).ok().as_ref() == Some(&text) {
                 continue;
             }
-            let programs = [[OPENCL, LIMITS], HIP, CUDA].concat();
+            let programs = [&[OPENCL, LIMITS, INSTINCT_HIP][..], &HIP, &CUDA].concat();
             let programs = programs.into_iter().map(|name| root.join(name));
             (programs.filter(|path| path.exists())).try_for_each(fs::remove_file)?;
             fs::write(copy, text)?;
@@ -93,13 +95,14 @@ impl Folder {
     }
 
     fn build_hip(&self, denormals: Denormals) -> Result<PathBuf> {
-        self.build(HIP[denormals as usize], |program| {
-            let source = self.path(SOURCE);
-            let mut clang = Toolchain::ensure()?.hip_compiler(&source, "gfx1030", program);
-            clang.arg("-O3");
-            if denormals == Denormals::Flushed {
-                clang.arg("-fgpu-flush-denormals-to-zero");
-            }
+        let flushing = (denormals == Denormals::Flushed).then_some("-fgpu-flush-denormals-to-zero");
+        self.build_hip_as(HIP[denormals as usize], "gfx1030", flushing)
+    }
+
+    fn build_hip_as(&self, name: &str, isa: &str, option: Option<&str>) -> Result<PathBuf> {
+        self.build(name, |program| {
+            let mut clang = Toolchain::ensure()?.hip_compiler(&self.path(SOURCE), isa, program);
+            clang.arg("-O3").args(option);
             Ok(clang)
         })
     }
@@ -137,6 +140,11 @@ impl Folder {
         Ok(Box::new(move || self.on_ironstone(device, &program)))
     }
 
+    pub fn instinct_hip_on_cpu(&self) -> Result<Runtime<'_>> {
+        let program = self.build_hip_as(INSTINCT_HIP, "gfx942", None)?;
+        Ok(Box::new(move || self.on_ironstone("cpu", &program)))
+    }
+
     pub fn hip_on_amds_library(&self) -> Result<Runtime<'_>> {
         let program = self.build_hip(Denormals::Kept)?;
         Ok(Box::new(move || self.on_amds_library(&program)))
@@ -145,6 +153,17 @@ impl Folder {
     pub fn opencl_on_ironstone(&self) -> Result<Runtime<'_>> {
         let program = self.build_opencl()?;
         Ok(Box::new(move || self.on_ironstone("cpu", &program)))
+    }
+
+    pub fn opencl_on_intel(&self) -> Result<Runtime<'_>> {
+        let (program, intel) = (self.build_opencl()?, INTEL_OPENCL.ensure(&target_dir())?);
+        Ok(Box::new(move || {
+            let mut command = self.command(&program);
+            command.env("OCL_ICD_VENDORS", intel.join(INTEL_OPENCL_DRIVER));
+            command.env("LD_LIBRARY_PATH", intel.join("lib"));
+            command.env("BENCH_PLATFORM", "Intel(R) OpenCL");
+            command
+        }))
     }
 
     pub fn opencl_on_pocl(&self) -> Result<Runtime<'_>> {

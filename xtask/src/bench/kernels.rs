@@ -30,7 +30,7 @@ impl Bench<'_> {
     fn kernels_on(&self, device: Device, denormals: Denormals) -> Result<()> {
         let folder = &self.folder;
         let (ours, name, peer_name, scale) = match device {
-            Device::Cpu => (folder.opencl_on_ironstone()?, "cpu", "PoCL", "cpu"),
+            Device::Cpu => (folder.opencl_on_ironstone()?, "cpu", "Intel", "cpu"),
             Device::Nvidia => (
                 folder.hip_on_ironstone("nvidia", denormals)?,
                 "nvidia",
@@ -52,7 +52,7 @@ impl Bench<'_> {
         };
         let peer = match device {
             _ if self.args.no_peer => None,
-            Device::Cpu => Some(folder.opencl_on_pocl()?),
+            Device::Cpu => Some(folder.opencl_on_intel()?),
             Device::Nvidia | Device::Vulkan => Some(folder.cuda(denormals)?),
         };
         let kernels = self.cases_of(&ours, "kernels")?;
@@ -84,15 +84,39 @@ impl Bench<'_> {
         }
         table.ratios.retain(|(name, _)| kernels.contains(name));
         if table.ratios.len() > 1 {
-            let mean = table.geometric_mean();
-            let worst = table.ratios.iter().map(|row| row.1).fold(0.0, f64::max);
-            let count = table.ratios.len();
-            println!("\nOver {count} kernels: geometric mean {mean:.2}, worst {worst:.2}.");
+            let mean = table.print_mean();
             let title = format!("Ironstone's time over {peer_name}'s, on {name}: mean {mean:.2}");
             let path = folder.path(&format!("bench-{name}.svg"));
             fs::write(&path, chart::draw(&title, &table.ratios))?;
             println!("The chart is {}", path.display());
         }
+        table.finish()
+    }
+
+    pub(super) fn instinct(&self) -> Result<()> {
+        let radeon = self.folder.hip_on_ironstone("cpu", Denormals::Kept)?;
+        self.side_by_side(
+            [
+                ("gfx942", &self.folder.instinct_hip_on_cpu()?),
+                ("gfx1030", &radeon),
+            ],
+            "cpu",
+        )
+    }
+
+    /// Each kernel on two runtimes in turn, and the mean of the ratios.
+    pub(super) fn side_by_side(
+        &self,
+        sides: [(&'static str, &Runtime); 2],
+        scale: &str,
+    ) -> Result<()> {
+        let mut table = Table::new(sides[0].0, Some(sides[1].0));
+        for name in self.cases_of(sides[1].1, "kernels")? {
+            let [first, second] =
+                sides.map(|(_, runtime)| self.measure(runtime(), scale, &[&name]));
+            table.print_rows(&[name], &first?, Some(&second?));
+        }
+        table.print_mean();
         table.finish()
     }
 

@@ -70,6 +70,16 @@ impl Table {
         (logarithms / self.ratios.len() as f64).exp()
     }
 
+    pub fn worst_ratio(&self) -> f64 {
+        self.ratios.iter().map(|row| row.1).fold(0.0, f64::max)
+    }
+
+    pub fn print_mean(&self) -> f64 {
+        let (count, mean, worst) = (self.ratios.len(), self.geometric_mean(), self.worst_ratio());
+        println!("\nOver {count} kernels: geometric mean {mean:.2}, worst {worst:.2}.");
+        mean
+    }
+
     /// A wrong output is an error; a slow kernel is not.
     pub fn finish(self) -> Result<()> {
         ensure!(self.failures == 0, "{} cases failed", self.failures);
