@@ -8,19 +8,23 @@
 
 pub mod abi;
 mod access;
+mod accumulators;
 mod arithmetic;
 mod atomic;
 mod bits;
 pub mod bytecode;
+mod dot;
 mod elementary;
 mod emit;
 mod halves;
 pub mod interpreter;
+mod lane_dependence;
 mod layout;
 mod lines;
 mod llvm;
 mod matrix;
 mod memory;
+mod outer_product;
 mod prefetch;
 mod private;
 pub mod probe;
@@ -30,6 +34,7 @@ mod scatter;
 mod schedule;
 mod shape;
 mod shared_bounds;
+mod spread;
 mod suspend;
 mod values;
 
@@ -42,12 +47,14 @@ use crate::{Assumptions, Context, Error, Mode, SourceMap, Target, passes};
 /// The vector instructions of the processor that the code is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Host {
-    /// Vectors of 128 bits, with no instruction of a particular processor.
+    /// SSE2, which every x86-64 processor has.
     Portable,
     /// AVX2, FMA and F16C.
     Avx2,
     /// AVX-512 F, BW, DQ and VL.
     Avx512,
+    /// The same, with dot products of bytes.
+    Avx512Vnni,
 }
 
 impl Host {
@@ -57,7 +64,11 @@ impl Host {
         {
             use std::arch::is_x86_feature_detected as has;
             if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
-                return Host::Avx512;
+                return if has!("avx512vnni") {
+                    Host::Avx512Vnni
+                } else {
+                    Host::Avx512
+                };
             }
             if has!("avx2") && has!("fma") && has!("f16c") {
                 return Host::Avx2;
@@ -71,12 +82,16 @@ impl Host {
         match self {
             Host::Portable => 4,
             Host::Avx2 => 8,
-            Host::Avx512 => 16,
+            Host::Avx512 | Host::Avx512Vnni => 16,
         }
     }
 
     fn registers(self) -> usize {
-        if self == Host::Avx512 { 32 } else { 16 }
+        if self.has_avx512() { 32 } else { 16 }
+    }
+
+    fn has_avx512(self) -> bool {
+        matches!(self, Host::Avx512 | Host::Avx512Vnni)
     }
 }
 
@@ -124,9 +139,11 @@ impl Target for Host {
             is_conditional: is_optimised && variant.is_conditional,
         };
         let abilities = Abilities {
-            ldexp: is_optimised && *self == Host::Avx512,
+            ldexp: is_optimised && self.has_avx512(),
             halves: is_optimised,
-            matrices: is_optimised.then_some(|matrix| matrix.layout.is_rdna3()),
+            matrices: is_optimised.then_some(matrix::is_supported),
+            byte_dot_products: is_optimised,
+            whole_buffer_accesses: is_optimised,
             serial_waves: true,
             ..Abilities::default()
         };
@@ -169,7 +186,8 @@ fn module(
     );
     let shapes = shape::Shapes::new(function, layout);
     let flow = suspend::Flow::new(function, layout.waves() > 1);
-    emit::module(&flow, &shapes, layout, host)
+    let products = outer_product::OuterProducts::find(function, &shapes, host, layout.lanes);
+    emit::module(&flow, &shapes, &products, layout, host)
 }
 
 /// Has a generated module also export `bytes` as `symbol`, after their count as a `u32`.

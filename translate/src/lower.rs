@@ -36,6 +36,8 @@ pub struct Abilities {
     pub matrices: Option<fn(Matrix) -> bool>,
     /// [`Op::Dot`](crate::ir::Op::Dot) of bytes, unless it saturates.
     pub byte_dot_products: bool,
+    /// A buffer access of several words is best kept whole in the lanes where all are in range.
+    pub whole_buffer_accesses: bool,
     /// Lanes are threads that can branch apart: see [`crate::simt`].
     pub divergence: bool,
     /// Threads that branched apart meet again as early as they can, even inside such a branch.

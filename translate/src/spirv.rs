@@ -45,6 +45,7 @@ impl crate::Target for Target {
         let assumptions = launch.assumptions(kernel, mode)?;
         let features = &self.features;
         let abilities = Abilities {
+            whole_buffer_accesses: false,
             ldexp: false,
             flushing: features.singles.flushes_denormals != Support::Lacking,
             halves: features.exact_halves && !features.driver.has(Quirk::UnfusedHalfFma),

@@ -9,10 +9,16 @@ use super::shape::MIN_PART;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-const CACHE_LINE: i64 = 64;
+pub(super) const CACHE_LINE: i64 = 64;
 
 /// No gap in a window this long can hide an unmapped page.
-const MAX_WINDOW_BYTES: i64 = 4096;
+pub(super) const PAGE: i64 = 4096;
+
+/// A page that a load reads instead, when none of its lanes is active.
+pub(super) const NOWHERE: &str = "@nowhere";
+
+/// The instructions that it takes to choose a pointer by whether any of some lanes is active.
+pub(super) const MASK_TEST: usize = 4;
 
 /// What each lane moves, and the rules of the memory that it is in.
 #[derive(Clone, Copy, Debug)]
@@ -62,9 +68,10 @@ impl Transfer {
     }
 }
 
-/// Memory that a load reads instead, when none of its lanes is active.
 pub(super) fn declare_nowhere(w: &mut Writer) {
-    w.global("@nowhere = internal global [64 x i8] zeroinitializer, align 64");
+    w.global(&format!(
+        "{NOWHERE} = internal global [{PAGE} x i8] zeroinitializer, align {PAGE}"
+    ));
 }
 
 /// The lane and field, if any, that use one element of a window.
@@ -177,8 +184,8 @@ impl Plan {
             let start = *offsets[lanes.clone()].iter().min()?;
             let position = |offset: &i64| {
                 let distance = offset.checked_sub(start)?;
-                let fits = distance % transfer.element_bytes() == 0
-                    && distance <= MAX_WINDOW_BYTES - transfer.bytes();
+                let fits =
+                    distance % transfer.element_bytes() == 0 && distance <= PAGE - transfer.bytes();
                 fits.then(|| (distance / transfer.element_bytes()) as usize)
             };
             Some(Piece {
@@ -221,6 +228,23 @@ impl Plan {
         })
     }
 
+    /// Roughly, the instructions that it takes.
+    pub fn cost(&self, is_masked: bool) -> usize {
+        let for_masks = |piece: &Piece| match piece.is_single_address() {
+            true => MASK_TEST,
+            false if piece.is_packed(self.transfer) => 0,
+            false => piece.lanes.len(),
+        };
+        let is_tested = is_masked && !self.transfer.is_local;
+        let for_masks: usize = self
+            .pieces
+            .iter()
+            .filter(|_| is_tested)
+            .map(for_masks)
+            .sum();
+        self.cost + self.passes * for_masks
+    }
+
     /// Each part's lanes are `stride` bytes apart.
     pub fn strided(transfer: Transfer, lanes: usize, parts: usize, stride: i64) -> Option<Plan> {
         let offsets: Vec<_> = (0..lanes)
@@ -242,7 +266,6 @@ impl Plan {
 
     /// Asks for the cache lines that are `distance` bytes past those that the plan reaches.
     pub fn prefetch(&self, w: &mut Writer, pointers: &[Operand], distance: &Operand) {
-        let [read, keep, data] = [0, 3, 1].map(|flag| I32.constant(flag));
         for piece in self
             .pieces
             .iter()
@@ -254,7 +277,7 @@ impl Plan {
                 let pointer = &pointers[piece.lanes.start / self.part_length];
                 let pointer = w.offset_by(pointer, piece.start.wrapping_add(line * CACHE_LINE));
                 let pointer = w.offset(&pointer, distance);
-                w.call_void("llvm.prefetch.p0", &[&pointer, &read, &keep, &data]);
+                w.prefetch(&pointer, 1);
             }
         }
     }
@@ -307,7 +330,7 @@ impl Plan {
         let transfer = self.transfer;
         let mask = mask.filter(|_| transfer.is_store || !transfer.is_local);
         let is_plain = |piece: &Piece| piece.is_single_address() || piece.is_in_order(transfer);
-        let has_cheap_masks = transfer.host == Host::Avx512
+        let has_cheap_masks = transfer.host.has_avx512()
             || transfer.is_local
             || (!transfer.is_store && transfer.element.bits() >= 32);
         let Some(mask) = mask.filter(|_| !(has_cheap_masks && self.pieces.iter().all(is_plain)))
@@ -399,7 +422,7 @@ pub(super) fn load_scalars(
     is_wanted: Option<&Operand>,
 ) -> Vec<Operand> {
     let pointer = is_wanted.map_or(pointer.clone(), |is_wanted| {
-        w.select(is_wanted, pointer, &PTR.named("@nowhere"))
+        w.select(is_wanted, pointer, &PTR.named(NOWHERE))
     });
     let load = |field: usize| {
         let pointer = w.offset_by(&pointer, field as i64 * transfer.element_bytes());
@@ -530,7 +553,7 @@ fn store_window(
             continue;
         }
         let mask = chunk_mask(w, &users, mask);
-        if transfer.is_local && transfer.host != Host::Avx512 {
+        if transfer.is_local && !transfer.host.has_avx512() {
             let old = w.load(value.ty, &pointer);
             let value = w.select(&mask, &value, &old);
             w.store(&value, &pointer);

@@ -237,7 +237,7 @@ pub(super) fn permute(w: &mut Writer, host: Host, vector: &Operand, lanes: &Oper
 
 fn permute_register(w: &mut Writer, host: Host, source: &Operand, lanes: &Operand) -> Operand {
     match host {
-        Host::Avx512 => w.call(
+        Host::Avx512 | Host::Avx512Vnni => w.call(
             source.ty,
             "llvm.x86.avx512.permvar.si.512",
             &[source, lanes],

@@ -49,7 +49,7 @@ pub(super) fn approximate(w: &mut Writer, host: Host, function: Approx, x: &Oper
     let define: fn(&mut Emitted, &Operand) -> Operand = match function {
         Approx::Sqrt => return w.intrinsic("sqrt", &[x]),
         Approx::Rcp => return w.binary("fdiv", &x.ty.float(1.0), x),
-        Approx::Rsq if host != Host::Avx512 || x.ty.one() != F32 => {
+        Approx::Rsq if !host.has_avx512() || x.ty.one() != F32 => {
             let root = w.intrinsic("sqrt", &[x]);
             return w.binary("fdiv", &x.ty.float(1.0), &root);
         }

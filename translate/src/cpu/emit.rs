@@ -1,14 +1,16 @@
 //! Writes a kernel's blocks and instructions.
 
+use super::accumulators::{Accumulators, Owner};
 use super::layout::Layout;
 use super::llvm::{I1, I32, Label, Mark, Operand, PTR, Ty, Writer};
+use super::outer_product::OuterProducts;
 use super::prefetch::Prefetches;
 use super::rules::Guard;
 use super::schedule::Schedule;
 use super::shape::{Linear, Shape, Shapes};
 use super::suspend::Flow;
 use super::values::{Form, Values, scalar_type};
-use super::{Host, access, arithmetic, halves, memory};
+use super::{Host, access, arithmetic, dot, halves, matrix, memory};
 use crate::SourceMap;
 use crate::ir::{Block, FenceKind, Function, Input, Op, Space, Terminator, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,6 +20,11 @@ pub(super) struct Emitter<'a> {
     pub function: &'a Function,
     pub flow: &'a Flow,
     pub shapes: &'a Shapes,
+    pub products: &'a OuterProducts,
+    pub accumulators: &'a Accumulators,
+    pub filled_panels: FxHashSet<Owner>,
+    pub written_early: FxHashSet<Value>,
+    pub matrix_inlining: &'static str,
     pub layout: Layout,
     pub host: Host,
     pub schedule: Schedule,
@@ -40,6 +47,7 @@ pub(super) struct Emitter<'a> {
 pub(super) fn module(
     flow: &Flow,
     shapes: &Shapes,
+    products: &OuterProducts,
     layout: Layout,
     host: Host,
 ) -> (String, SourceMap) {
@@ -48,6 +56,7 @@ pub(super) fn module(
     access::declare_nowhere(&mut w);
     let polls = |value: Value| matches!(function[value].op, Op::Load(access) if access.coherent && access.space == Space::Global);
     let labels: Vec<_> = function.blocks.iter().map(|_| w.label()).collect();
+    let accumulators = Accumulators::new(flow, products, layout.lanes);
     let mut emitter = Emitter {
         schedule: Schedule::begin(&mut w, layout, flow, &labels),
         labels,
@@ -55,6 +64,11 @@ pub(super) fn module(
         function,
         flow,
         shapes,
+        products,
+        accumulators: &accumulators,
+        filled_panels: FxHashSet::default(),
+        written_early: FxHashSet::default(),
+        matrix_inlining: matrix::inlining(function),
         layout,
         host,
         values: Values::default(),
@@ -69,6 +83,7 @@ pub(super) fn module(
         phis: Vec::new(),
         phi_arms: FxHashMap::default(),
     };
+    emitter.values.frame.1 = accumulators.bytes;
     emitter.prepare_probes();
     for &block in &flow.order {
         emitter.write_block(block);
@@ -107,7 +122,10 @@ impl Emitter<'_> {
             }
         }
         for &value in &data.body {
-            self.write_inst(value);
+            if !self.written_early.contains(&value) {
+                self.write_inst(value);
+            }
+            self.store_early_factors(value);
         }
         match data.terminator {
             Terminator::Jump(to) => self.write_edge(to),
@@ -131,6 +149,9 @@ impl Emitter<'_> {
     }
 
     fn forms_of_phi(&self, phi: Value) -> Vec<(Form, Ty)> {
+        if self.accumulators.slot(self.function, phi).is_some() {
+            return Vec::new();
+        }
         let ty = scalar_type(self.function[phi].ty);
         let vector = ty.times(self.layout.lanes);
         let Some(linear) = self.shapes.linear(phi) else {
@@ -160,6 +181,14 @@ impl Emitter<'_> {
             .iter()
             .position(|&pred| pred == self.block)
             .expect("edges match predecessors");
+        let (accumulators, function) = (self.accumulators, self.function);
+        let sum = |&phi: &Value| {
+            Some((
+                accumulators.slot(function, phi)?,
+                function[phi].args[position],
+            ))
+        };
+        self.move_to_slots(target.phis.iter().filter_map(sum));
         for &phi in &target.phis {
             for (form, _) in self.forms_of_phi(phi) {
                 let operand = self.incoming(self.function[phi].args[position], form, phi);
@@ -172,10 +201,16 @@ impl Emitter<'_> {
         self.w.jump(label);
     }
 
-    fn write_inst(&mut self, value: Value) {
+    pub fn write_inst(&mut self, value: Value) {
         let inst = &self.function[value];
         self.attribute_to(inst.origin);
+        if let Some(product) = self.products.ending_in(value) {
+            return self.outer_product(value, product);
+        }
         match inst.op {
+            _ if self.products.has_absorbed(value) => {}
+            // It is read from there where it is used.
+            _ if self.accumulators.slot(self.function, value).is_some() => {}
             Op::Input(input) if input.ty().bits() == 64 => {
                 self.in_prologue(value, |this| this.schedule.input(&mut this.w, input, None))
             }
@@ -327,7 +362,7 @@ impl Emitter<'_> {
             Op::LaneBit => {
                 let bits = self.scalar(inst.args[0]);
                 let mask = self.w.reinterpret(&bits, I1.times(self.layout.lanes));
-                if self.host != Host::Avx512 {
+                if !self.host.has_avx512() {
                     return mask;
                 }
                 // If it sees the cast, LLVM 19 moves it back and forth across an `or` for ever.
@@ -366,6 +401,10 @@ impl Emitter<'_> {
         let args: Vec<_> = inst.args.iter().map(|&arg| operand(self, arg)).collect();
         let (w, host) = (&mut self.w, self.host);
         match inst.op {
+            Op::Dot(kind) => {
+                let bits = [0, 1].map(|at| self.shapes.bits(inst.args[at]));
+                dot::of_bytes(w, host, kind, bits, &args)
+            }
             Op::HalfPair(op) => halves::operate(w, host, self.half_inlining, op, &args),
             Op::Half(op) => {
                 let args = Vec::from_iter(args.iter().map(|arg| w.resize(arg, Ty::int(16))));

@@ -73,7 +73,7 @@ pub(super) fn widen(w: &mut Writer, bits: &Operand) -> Operand {
 /// half is as good as rounding once.
 fn fma_to_odd(w: &mut Writer, host: Host, singles: &[Operand]) -> Operand {
     let (count, width) = (singles[0].ty.count(), host.lanes());
-    if host != Host::Avx512 || !count.is_multiple_of(width) {
+    if !host.has_avx512() || !count.is_multiple_of(width) {
         return fma_in_doubles(w, singles);
     }
     const DOWN: u64 = 9;

@@ -107,7 +107,9 @@ impl Interpreter {
             }
         }
         let handler = |step: &Step| match (step, host) {
-            (Step::Run(operation, ..), Host::Avx512) => Some(handler::<Avx512>(operation)),
+            (Step::Run(operation, ..), Host::Avx512 | Host::Avx512Vnni) => {
+                Some(handler::<Avx512>(operation))
+            }
             (Step::Run(operation, ..), Host::Avx2) => Some(handler::<Avx2>(operation)),
             (Step::Run(operation, ..), Host::Portable) => Some(handler::<Portable>(operation)),
             _ => None,

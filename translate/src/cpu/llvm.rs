@@ -53,6 +53,7 @@ impl Writer {
         self.body.pieces.push(String::new());
         let entry = self.label();
         self.begin(entry);
+        self.mark();
         Interrupted(outer)
     }
 
@@ -203,6 +204,38 @@ impl Writer {
             result.ty,
             list(arms)
         ));
+    }
+
+    /// A loop of `count` rounds, at least one. `round` takes its number, and what the last one gave.
+    pub fn repeat(
+        &mut self,
+        count: usize,
+        starts: Vec<Operand>,
+        round: impl FnOnce(&mut Writer, &Operand, &[Operand]) -> Vec<Operand>,
+    ) -> Vec<Operand> {
+        if count == 1 {
+            return round(self, &I64.constant(0), &starts);
+        }
+        let (entry, top, phis) = (self.current_label(), self.fall_through(), self.mark());
+        let (index, values) = (
+            self.fresh(I64),
+            Vec::from_iter(starts.iter().map(|it| self.fresh(it.ty))),
+        );
+        let results = round(self, &index, &values);
+        let next = self.immediate("add", &index, 1);
+        let (goes_on, done) = (
+            self.compare_to("icmp ne", &next, count as u64),
+            self.label(),
+        );
+        self.branch(&goes_on, top, done);
+        let (latch, back) = (self.current_label(), self.go_to(phis));
+        self.define_phi(&index, &[(I64.constant(0), entry), (next, latch)]);
+        for ((value, start), result) in values.iter().zip(starts).zip(&results) {
+            self.define_phi(value, &[(start, entry), (result.clone(), latch)]);
+        }
+        self.go_to(back);
+        self.begin(done);
+        results
     }
 
     pub fn new_join(&mut self) -> Join {
@@ -484,6 +517,21 @@ impl Writer {
         self.line(format_args!("store {value}, {pointer}, align 1"));
     }
 
+    /// A load that LLVM does not replace by a value that it would have to keep meanwhile.
+    pub fn load_in_place(&mut self, ty: Ty, pointer: &Operand) -> Operand {
+        self.inst(ty, format_args!("load volatile {ty}, {pointer}, align 1"))
+    }
+
+    pub fn store_in_place(&mut self, value: &Operand, pointer: &Operand) {
+        self.line(format_args!("store volatile {value}, {pointer}, align 1"));
+    }
+
+    /// Asks for a line to be brought to the cache of this level.
+    pub fn prefetch(&mut self, pointer: &Operand, level: u64) {
+        let [read, locality, data] = [0, 4 - level, 1].map(|flag| I32.constant(flag));
+        self.call_void("llvm.prefetch.p0", &[pointer, &read, &locality, &data]);
+    }
+
     /// Stores a whole, aligned register past the caches.
     pub fn store_streaming(&mut self, value: &Operand, pointer: &Operand) {
         let bytes = value.ty.count() * value.ty.bits() as usize / 8;
@@ -492,9 +540,12 @@ impl Writer {
         ));
     }
 
-    /// Stack memory. Write it in a function's first block.
+    /// Stack memory, which goes in the function's first block.
     pub fn alloca(&mut self, ty: Ty) -> Operand {
-        self.inst(PTR, format_args!("alloca {ty}"))
+        let back = self.go_to(Mark(0));
+        let memory = self.inst(PTR, format_args!("alloca {ty}"));
+        self.go_to(back);
+        memory
     }
 }
 

@@ -5,9 +5,10 @@ use super::abi::SHARED_DISPLACEMENT_LIMIT;
 use super::access::{Plan, Transfer, load_scalars};
 use super::arithmetic::pack;
 use super::emit::Emitter;
-use super::llvm::{I8, I64, Operand, Ty};
+use super::llvm::{I1, I8, I64, Operand, Ty, Writer};
 use super::scatter::{Scatter, pointer_at};
 use super::shape::Linear;
+use super::spread::Spread;
 use super::values::Form;
 use crate::ir::{Access, Function, Op, Space, Type, Value, Width};
 use rustc_hash::FxHashSet;
@@ -36,6 +37,11 @@ pub(super) struct Move<'a> {
 /// Whether an access can be made of 64-bit elements. Private memory interleaves its words.
 fn can_pair(access: Access) -> bool {
     access.space != Space::Private && access.width.bytes().is_multiple_of(8)
+}
+
+pub(super) fn is_seldom_set(function: &Function, mask: Value) -> bool {
+    let terms = function.operands(mask, Op::And).unwrap_or([mask; 2]);
+    terms.iter().any(|&term| function[term].op == Op::Unlikely)
 }
 
 /// The load and its 64-bit field, if `value` just puts two of its words back together.
@@ -217,22 +223,40 @@ impl Emitter<'_> {
         if access.space == Space::Private {
             return self.move_private(access, moved);
         }
+        if is_seldom_set(self.function, mask) {
+            return self.move_seldom(moved);
+        }
+        if !transfer.is_local && !transfer.is_store {
+            self.prefetch_next_tile(address, transfer.bytes());
+        }
         let Some(linear) = self.shapes.linear(address) else {
             let (row, inlining) = (Some(self.layout.row()), self.inlining());
             return self.scatter(moved, row, inlining);
         };
-        let offsets = linear.offsets.iter().fold(0, |bits, offset| bits | offset);
-        if offsets % transfer.element_bytes() != 0 && transfer.bytes() <= 4 && !access.coherent {
-            return self.move_bytes(access, moved);
-        }
         let is_near =
             |offset: &i64| !transfer.is_local || offset.abs() < SHARED_DISPLACEMENT_LIMIT / 2;
         let is_masked = self.function.constant(mask) != Some(1);
+        let spread = Spread::new(transfer, &linear, is_masked)
+            .filter(|_| linear.offsets.iter().all(is_near));
+        let offsets = linear.offsets.iter().fold(0, |bits, offset| bits | offset);
+        if offsets % transfer.element_bytes() != 0
+            && transfer.bytes() <= 4
+            && !access.coherent
+            && !spread.as_ref().is_some_and(Spread::is_sieve)
+        {
+            return self.move_bytes(access, moved);
+        }
         let plan = Plan::new(transfer, &linear.offsets, linear.parts, is_masked)
             .filter(|_| linear.offsets.iter().all(is_near));
-        let Some(mut plan) = plan else {
-            let inlining = self.inlining();
-            return self.scatter(moved, None, inlining);
+        let sieve_cost = spread.as_ref().and_then(Spread::sieve_cost);
+        let plan = plan.filter(|plan| sieve_cost.is_none_or(|it| plan.cost(is_masked) <= it));
+        let mut plan = match (plan, spread) {
+            (Some(plan), _) => plan,
+            (None, Some(spread)) => return self.move_spread(access, moved, &spread, &linear),
+            (None, None) => {
+                let inlining = self.inlining();
+                return self.scatter(moved, None, inlining);
+            }
         };
 
         let pointers = self.pointers(access.space, address, &linear);
@@ -250,23 +274,81 @@ impl Emitter<'_> {
             plan.prefetch(&mut self.w, &pointers, &distance);
         }
         let lanes = self.lanes_of(mask);
+        let holds = self.guard(moved, &pointers, &linear);
+        self.if_holds(holds, moved, |w| {
+            plan.run(w, &pointers, lanes.as_ref(), data)
+        })
+    }
+
+    fn move_spread(
+        &mut self,
+        access: Access,
+        moved: Move,
+        spread: &Spread,
+        linear: &Linear,
+    ) -> Vec<Operand> {
+        let mut pointers = self.pointers(access.space, moved.address, linear);
+        let mut holds = self.guard(moved, &pointers, linear);
+        if let Some(mask) = self
+            .lanes_of(moved.mask)
+            .filter(|_| !moved.transfer.is_local)
+        {
+            let may = spread.may_ignore_mask(&mut self.w, &mut pointers, &mask);
+            holds = Some(holds.map_or(may.clone(), |holds| self.w.binary("and", &holds, &may)));
+        }
+        if spread.is_sieve() && !moved.transfer.is_local {
+            self.prefetch_structures(moved.address, linear);
+        }
+        let inlining = if spread.is_sieve() {
+            INLINED
+        } else {
+            self.inlining()
+        };
+        self.if_holds(holds, moved, |w| {
+            spread.run(w, inlining, &pointers, moved.data)
+        })
+    }
+
+    /// Whether the lanes are where `linear` says, and a store to shared memory is in range.
+    fn guard(&mut self, moved: Move, pointers: &[Operand], linear: &Linear) -> Option<Operand> {
+        let Move {
+            transfer, address, ..
+        } = moved;
         let is_checked = transfer.is_local
             && transfer.is_store
             && self.may_leave_shared(address, transfer.bytes());
-        let fits = is_checked.then(|| self.is_within_shared(&pointers, &linear, transfer.bytes()));
+        let fits = is_checked.then(|| self.is_within_shared(pointers, linear, transfer.bytes()));
         let guards = self.holds(address).into_iter().chain(fits);
-        let Some(holds) = guards.reduce(|a, b| self.w.binary("and", &a, &b)) else {
-            return plan.run(&mut self.w, &pointers, lanes.as_ref(), data);
+        guards.reduce(|a, b| self.w.binary("and", &a, &b))
+    }
+
+    /// Takes the `usual` way if its guard holds, and otherwise goes lane by lane.
+    fn if_holds(
+        &mut self,
+        guard: Option<Operand>,
+        moved: Move,
+        usual: impl FnOnce(&mut Writer) -> Vec<Operand>,
+    ) -> Vec<Operand> {
+        let Some(holds) = guard else {
+            return usual(&mut self.w);
         };
         let (mut join, planned, fallback) = (self.w.new_join(), self.w.label(), self.w.label());
         self.w.branch_likely(&holds, planned, fallback);
         self.w.begin(planned);
-        let fields = plan.run(&mut self.w, &pointers, lanes.as_ref(), data);
+        let fields = usual(&mut self.w);
         self.w.arrive(&mut join, fields);
         self.w.begin(fallback);
         let fields = self.aside(|this| this.scatter(moved, None, COLD));
         self.w.arrive(&mut join, fields);
         self.w.join(join)
+    }
+
+    fn move_seldom(&mut self, moved: Move) -> Vec<Operand> {
+        let is_wanted = self.any_lane(moved.mask).unwrap_or(I1.constant(1));
+        let is_idle = self.w.not(&is_wanted);
+        let zero = moved.transfer.element.times(self.layout.lanes).constant(0);
+        let zeros = vec![zero; moved.transfer.fields - moved.data.len()];
+        self.if_holds(Some(is_idle), moved, |_| zeros)
     }
 
     /// Moves one element as its bytes, for lanes that are not whole elements apart: AMD's compiler

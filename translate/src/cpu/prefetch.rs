@@ -1,8 +1,10 @@
 //! Guesses where an access will be in a later round of its loop, or in a later workgroup. A wrong
 //! guess only wastes a prefetch.
 
+use super::access::CACHE_LINE;
 use super::emit::Emitter;
-use super::llvm::{I64, Operand};
+use super::llvm::{I64, Operand, PTR};
+use super::shape::Linear;
 use crate::ir::{Function, Input, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,8 +33,7 @@ pub(super) struct Prefetches {
 impl Emitter<'_> {
     /// How many bytes past a global `address` to prefetch, if that is worth it.
     pub fn prefetch_distance(&mut self, address: Value) -> Option<Operand> {
-        let (base, offset) = self.function.split_displacement(address);
-        if !self.prefetches.covered.insert((base, offset / 64)) {
+        if !self.is_first_to_prefetch(address) {
             return None;
         }
         if self.flow.loops.is_in_loop(self.block) {
@@ -64,6 +65,71 @@ impl Emitter<'_> {
         });
         self.w.go_to(back);
         distance
+    }
+
+    /// A GEMM's loop loads its next tiles by steps that only the running kernel knows. So this
+    /// prefetches for the round after next, by the step since the last.
+    pub fn prefetch_next_tile(&mut self, address: Value, bytes: i64) {
+        let is_in_gemm = self.accumulators.bytes > 0 && self.flow.loops.is_in_loop(self.block);
+        if !is_in_gemm || !self.is_first_to_prefetch(address) {
+            return;
+        }
+        let lanes = match self.shapes.linear(address) {
+            Some(linear) => self.one_lane_a_line(address, &linear),
+            None => {
+                // Tiles' rows are seldom shorter than half a line.
+                let (vector, step) = (
+                    self.vector(address),
+                    (CACHE_LINE / 2 / bytes).max(1) as usize,
+                );
+                let memory = self.w.alloca(vector.ty);
+                self.w.store(&vector, &memory);
+                let lane = |lane: usize| {
+                    let place = self.w.offset_by(&memory, 8 * lane as i64);
+                    self.w.load_in_place(I64, &place)
+                };
+                (0..self.layout.lanes).step_by(step).map(lane).collect()
+            }
+        };
+        let slot = self.values.new_slot(I64);
+        let (record, w) = (self.schedule.frame(&mut self.w, slot), &mut self.w);
+        let last = w.load(I64, &record);
+        w.store(&lanes[0], &record);
+        let step = w.binary("sub", &lanes[0], &last);
+        let distance = w.immediate("mul", &step, 2);
+        for lane in lanes {
+            let pointer = w.cast("inttoptr", &lane, PTR);
+            let pointer = w.offset(&pointer, &distance);
+            w.prefetch(&pointer, 2);
+        }
+    }
+
+    /// An array of structures is most often read through from its start.
+    pub fn prefetch_structures(&mut self, address: Value, linear: &Linear) {
+        if self.is_first_to_prefetch(address) {
+            for lane in self.one_lane_a_line(address, linear) {
+                let ahead = self.w.immediate("add", &lane, LEAST_DISTANCE);
+                let pointer = self.w.cast("inttoptr", &ahead, PTR);
+                self.w.prefetch(&pointer, 1);
+            }
+        }
+    }
+
+    fn is_first_to_prefetch(&mut self, address: Value) -> bool {
+        let (base, offset) = self.function.split_displacement(address);
+        self.prefetches.covered.insert((base, offset / CACHE_LINE))
+    }
+
+    fn one_lane_a_line(&mut self, address: Value, linear: &Linear) -> Vec<Operand> {
+        let line = |lane: usize| {
+            (
+                lane / linear.part_length(),
+                linear.offsets[lane] / CACHE_LINE,
+            )
+        };
+        let mut lines = FxHashSet::default();
+        let lanes = (0..linear.offsets.len()).filter(|&lane| lines.insert(line(lane)));
+        lanes.map(|lane| self.lane(address, lane)).collect()
     }
 
     /// How much `value` grows from one workgroup to the next, unless that is nothing or unknown.

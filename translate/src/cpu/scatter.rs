@@ -69,7 +69,6 @@ impl Scatter<'_> {
         let (transfer, lanes) = (self.transfer, self.offsets.ty.count());
         let slots = Slots {
             offsets: w.alloca(PTR.times(lanes)),
-            data: w.alloca(transfer.element.times(lanes * transfer.fields)),
             spare: w.alloca(transfer.element.times(transfer.fields)),
         };
         let mut join = w.new_join();
@@ -105,7 +104,7 @@ impl Scatter<'_> {
             // Each lane's pointer is taken out of the vector once, before the loop.
             let (is_whole, partial) = (w.all(self.mask), w.label());
             w.require(&is_whole, partial);
-            let fields = self.each_lane(w, &slots, data, |w, lane| self.pointer(w, lane));
+            let fields = each_lane(w, transfer, lanes, data, |w, lane| self.pointer(w, lane));
             w.arrive(&mut join, fields);
             w.begin(partial);
             let shift = w.splat(shift, lanes);
@@ -139,80 +138,80 @@ impl Scatter<'_> {
             offsets = w.select(self.mask, &pointers, &spare);
         }
         w.store(&offsets, &slots.offsets);
-        self.each_lane(w, slots, data, |w, lane| {
+        each_lane(w, transfer, lanes, data, |w, lane| {
             match reload(w, offsets.ty.one(), &slots.offsets, lane) {
                 pointer if pointer.ty == PTR => pointer,
                 offset => w.offset(self.origin, &offset),
             }
         })
     }
+}
 
-    fn each_lane(
-        &self,
-        w: &mut Writer,
-        slots: &Slots,
-        data: &[Operand],
-        pointer_of: impl Fn(&mut Writer, usize) -> Operand,
-    ) -> Vec<Operand> {
-        let (transfer, lanes) = (self.transfer, self.offsets.ty.count());
-        let (fields, lane_ty) = (transfer.fields, transfer.element.times(transfer.fields));
-        if transfer.is_store {
-            let by_field = w.concat(data);
-            let by_lane = w.pick(
-                &by_field,
-                (0..lanes * fields).map(|at| at % fields * lanes + at / fields),
-            );
-            w.store(&by_lane, &slots.data);
-        }
-        let mut loaded = Vec::new();
-        for lane in 0..lanes {
-            let pointer = pointer_of(w, lane);
-            if transfer.is_store {
-                let value = reload(w, lane_ty, &slots.data, lane);
-                transfer.store(w, &value, &pointer);
-            } else {
-                loaded.push(transfer.load(
-                    w,
-                    if fields == 1 {
-                        transfer.element
-                    } else {
-                        lane_ty
-                    },
-                    &pointer,
-                ));
-            }
-        }
-        if transfer.is_store {
-            return Vec::new();
-        }
-        if fields == 1 {
-            let insert = |vector, (element, lane)| w.insert(&vector, element, &I32.constant(lane));
-            return vec![
-                loaded
-                    .iter()
-                    .zip(0..)
-                    .fold(transfer.element.times(lanes).constant(0), insert),
-            ];
-        }
-        let padded = fields.next_power_of_two();
-        let loaded: Vec<_> = loaded.iter().map(|lane| w.pick(lane, 0..padded)).collect();
-        let by_lane = w.concat(&loaded);
-        let mut by_field = w.deinterleave(&by_lane, padded, transfer.host);
-        by_field.truncate(fields);
-        by_field
+/// Moves every lane by itself, in a helper function.
+pub(super) fn each_lane(
+    w: &mut Writer,
+    transfer: Transfer,
+    lanes: usize,
+    data: &[Operand],
+    pointer_of: impl Fn(&mut Writer, usize) -> Operand,
+) -> Vec<Operand> {
+    let by_lane_slot = w.alloca(transfer.element.times(lanes * transfer.fields));
+    let (fields, lane_ty) = (transfer.fields, transfer.element.times(transfer.fields));
+    if transfer.is_store {
+        let by_field = w.concat(data);
+        let by_lane = w.pick(
+            &by_field,
+            (0..lanes * fields).map(|at| at % fields * lanes + at / fields),
+        );
+        w.store(&by_lane, &by_lane_slot);
     }
+    let mut loaded = Vec::new();
+    for lane in 0..lanes {
+        let pointer = pointer_of(w, lane);
+        if transfer.is_store {
+            let value = reload(w, lane_ty, &by_lane_slot, lane);
+            transfer.store(w, &value, &pointer);
+        } else {
+            loaded.push(transfer.load(
+                w,
+                if fields == 1 {
+                    transfer.element
+                } else {
+                    lane_ty
+                },
+                &pointer,
+            ));
+        }
+    }
+    if transfer.is_store {
+        return Vec::new();
+    }
+    if fields == 1 {
+        let insert = |vector, (element, lane)| w.insert(&vector, element, &I32.constant(lane));
+        return vec![
+            loaded
+                .iter()
+                .zip(0..)
+                .fold(transfer.element.times(lanes).constant(0), insert),
+        ];
+    }
+    let padded = fields.next_power_of_two();
+    let loaded: Vec<_> = loaded.iter().map(|lane| w.pick(lane, 0..padded)).collect();
+    let by_lane = w.concat(&loaded);
+    let mut by_field = w.deinterleave(&by_lane, padded, transfer.host);
+    by_field.truncate(fields);
+    by_field
 }
 
 /// Loading a lane back is cheaper than the extraction that LLVM would make of it.
 fn reload(w: &mut Writer, ty: Ty, slot: &Operand, lane: usize) -> Operand {
     let pointer = w.offset_by(slot, (lane * ty.count()) as i64 * i64::from(ty.bits() / 8));
-    w.inst(ty, format_args!("load volatile {ty}, {pointer}, align 1"))
+    w.load_in_place(ty, &pointer)
 }
 
 /// The stack memory of [`Scatter::lane_by_lane`].
 struct Slots {
     offsets: Operand,
-    data: Operand,
     spare: Operand,
 }
 

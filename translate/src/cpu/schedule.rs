@@ -180,9 +180,12 @@ impl Schedule {
         self.share_of(w, &self.variables.states, &I32.constant(4))
     }
 
-    /// Where the running wave keeps values while it is stopped.
+    /// Where the running wave keeps its accumulators, and other values while it is stopped.
     pub fn frame(&self, w: &mut Writer, offset: i64) -> Operand {
-        let frame = self.share_of(w, &PTR.named("%first_frame"), &I32.named("%frame_bytes"));
+        let mut frame = PTR.named("%first_frame");
+        if self.suspends {
+            frame = self.share_of(w, &frame, &I32.named("%frame_bytes"));
+        }
         w.offset_by(&frame, offset)
     }
 

@@ -18,6 +18,9 @@ use std::rc::Rc;
 pub(super) const MAX_PARTS: usize = 8;
 pub(super) const MIN_PART: usize = 4;
 
+/// Joining more scalars than this into a mask takes longer than comparing vectors.
+const MAX_MASK_PARTS: usize = 2;
+
 /// Bounds the code that recomputes a guarded value when its guard fails.
 const MAX_DEPTH: u8 = 12;
 
@@ -178,6 +181,11 @@ impl Shapes {
         }
         let shape = match self.infer(function, value) {
             Shape::Linear(linear) if linear.depth > MAX_DEPTH => Shape::Varying,
+            Shape::Linear(linear)
+                if function[value].ty == Type::Bool && linear.parts > MAX_MASK_PARTS =>
+            {
+                Shape::Varying
+            }
             Shape::Linear(linear)
                 if linear.parts == 1 && linear.root.is_none() && linear.is_flat() =>
             {

@@ -36,6 +36,7 @@ pub(super) struct Flow {
     resumable: Cfg,
     cfg: Cfg,
     homes: Vec<Block>,
+    wholes: Vec<Block>,
 }
 
 impl Flow {
@@ -48,10 +49,12 @@ impl Flow {
             Op::Yield if several_waves => Some(Stop::Yield),
             _ => None,
         };
+        let mut wholes = Vec::from_iter(function.block_ids());
         for block in function.block_ids() {
             for (at, value) in function[block].body.clone().into_iter().enumerate().rev() {
                 if let Some(stop) = stop_at(function[value].op) {
                     stops.insert(split_block(&mut function, block, at), stop);
+                    wholes.push(block);
                 }
             }
         }
@@ -69,6 +72,7 @@ impl Flow {
             cfg,
             homes: function.defining_blocks(),
             origins: origins(&function, &starts),
+            wholes,
             starts,
             function,
             stops,
@@ -87,6 +91,11 @@ impl Flow {
     pub fn precedes(&self, value: Value, block: Block) -> bool {
         let home = self.homes[value.index()];
         home != block && self.cfg.dominates(home, block)
+    }
+
+    /// The block that `block` was part of, before that was split at its stops.
+    pub fn whole_block(&self, block: Block) -> Block {
+        self.wholes[block.index()]
     }
 
     pub fn has(&self, kind: Stop) -> bool {

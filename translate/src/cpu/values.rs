@@ -8,7 +8,7 @@ use super::emit::Emitter;
 use super::llvm::{Element, I1, I32, I64, Mark, Operand, Ty};
 use super::shape::{Linear, Shape};
 use crate::ir::{Block, Op, Type, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub(super) enum Form {
@@ -25,6 +25,7 @@ pub(super) enum Form {
 
 type Key = (Value, Form);
 
+#[derive(Clone)]
 struct Definition {
     operand: Operand,
     /// `None` for one in the prologue, which is good everywhere.
@@ -40,6 +41,20 @@ pub(super) struct Values {
     history: Vec<(Key, Option<(Operand, Block)>)>,
     /// The bytes of scalars, below the frame pointer, and of vectors, above it.
     pub frame: (usize, usize),
+}
+
+impl Values {
+    /// Its offset in the frame.
+    pub fn new_slot(&mut self, ty: Ty) -> i64 {
+        let bytes = ty.bits().div_ceil(8) as usize * ty.count();
+        let (scalars, vectors) = &mut self.frame;
+        let used = if ty.lanes.is_some() { vectors } else { scalars };
+        *used = used.next_multiple_of(bytes.min(64)) + bytes;
+        match ty.lanes {
+            Some(_) => (*used - bytes) as i64,
+            None => -(*used as i64),
+        }
+    }
 }
 
 pub(super) fn scalar_type(ty: Type) -> Ty {
@@ -140,7 +155,11 @@ impl Emitter<'_> {
         if let Some(operand) = self.at_hand(key) {
             return operand;
         }
-        let operand = if self.values.definitions.contains_key(&key) {
+        let operand = if let Some(slot) = self.accumulators.slot(self.function, value) {
+            let ty = scalar_type(self.function[value].ty).times(self.layout.lanes);
+            let pointer = self.schedule.frame(&mut self.w, slot);
+            self.w.load_in_place(ty, &pointer)
+        } else if self.values.definitions.contains_key(&key) {
             self.restore(key)
         } else {
             self.make(value, form)
@@ -148,6 +167,24 @@ impl Emitter<'_> {
         let before = self.values.made.insert(key, (operand.clone(), self.block));
         self.values.history.push((key, before));
         operand
+    }
+
+    /// Puts each value in its slot of the frame, as if all at once.
+    pub fn move_to_slots(&mut self, moves: impl IntoIterator<Item = (i64, Value)>) {
+        let (accumulators, function) = (self.accumulators, self.function);
+        let mut moves = Vec::from_iter(moves);
+        moves.retain(|&(slot, value)| accumulators.slot(function, value) != Some(slot));
+        let written = FxHashSet::from_iter(moves.iter().map(|&(slot, _)| slot));
+        for &(_, value) in &moves {
+            if (accumulators.slot(function, value)).is_some_and(|it| written.contains(&it)) {
+                self.vector(value);
+            }
+        }
+        for (slot, value) in moves {
+            let vector = self.vector(value);
+            let pointer = self.schedule.frame(&mut self.w, slot);
+            self.w.store_in_place(&vector, &pointer);
+        }
     }
 
     fn at_hand(&self, key: Key) -> Option<Operand> {
@@ -171,36 +208,25 @@ impl Emitter<'_> {
     }
 
     fn restore(&mut self, key: Key) -> Operand {
-        let Values {
-            definitions, frame, ..
-        } = &mut self.values;
-        let definition = definitions
-            .get_mut(&key)
-            .expect("only definitions are restored");
-        let ty = definition.operand.ty;
+        let Definition {
+            operand,
+            place,
+            frame_offset,
+        } = self.values.definitions[&key].clone();
+        let ty = operand.ty;
         let is_mask = ty.bits() == 1 && ty.lanes.is_some();
         let stored = if is_mask {
             Ty::int(ty.count() as u32)
         } else {
             ty
         };
-        let offset = *definition.frame_offset.get_or_insert_with(|| {
-            let bytes = stored.bits().div_ceil(8) as usize * stored.count();
-            let used = if stored.lanes.is_some() {
-                &mut frame.1
-            } else {
-                &mut frame.0
-            };
-            *used = used.next_multiple_of(bytes.min(64)) + bytes;
-            let offset = if stored.lanes.is_some() {
-                (*used - bytes) as i64
-            } else {
-                -(*used as i64)
-            };
-            if let Some((_, mark)) = definition.place {
+        let offset = frame_offset.unwrap_or_else(|| {
+            let offset = self.values.new_slot(stored);
+            (self.values.definitions.entry(key)).and_modify(|it| it.frame_offset = Some(offset));
+            if let Some((_, mark)) = place {
                 let back = self.w.go_to(mark);
                 let pointer = self.schedule.frame(&mut self.w, offset);
-                let bits = self.w.reinterpret(&definition.operand, stored);
+                let bits = self.w.reinterpret(&operand, stored);
                 self.w.store(&bits, &pointer);
                 self.w.go_to(back);
             }

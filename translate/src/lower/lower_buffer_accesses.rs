@@ -1,4 +1,5 @@
-//! Spells out each buffer access as global accesses under range checks, one for each word.
+//! Spells out each buffer access as global accesses under range checks, one for each word. A target
+//! may have it whole, and word by word only in a lane that straddles the end of the range.
 //!
 //! The descriptor's flags are nearly always constants, so that one check and one sum remain.
 
@@ -16,6 +17,7 @@ pub fn run(cx: &mut Context) {
     if !cx.function().has(uses_buffer) {
         return;
     }
+    let keeps_whole = cx.abilities.whole_buffer_accesses;
     let mut wide_loads = FxHashMap::<Value, Vec<Value>>::default();
     with_rule(cx, |rewriter, value| {
         if let Op::Word(index) = rewriter.op(value) {
@@ -26,7 +28,7 @@ pub fn run(cx: &mut Context) {
         let (operands, data) = BufferOperands::split(&inst.args[usize::from(access.is_some())..])?;
         let mut buffer = Buffer { rewriter, operands };
         let words = match access {
-            Some(op) => buffer.access(op, &inst, data),
+            Some(op) => buffer.access(op, &inst, data, keeps_whole),
             None if inst.op == Op::BufferAddress => return Some(buffer.address()),
             None => return Some(buffer.contains(data[0])),
         };
@@ -49,7 +51,8 @@ struct Buffer<'r, 'f> {
 
 impl Buffer<'_, '_> {
     /// Gives the result of each part. An atomic is one part, whatever its width.
-    fn access(&mut self, op: Op, inst: &Inst, data: &[Value]) -> Vec<Value> {
+    fn access(&mut self, op: Op, inst: &Inst, data: &[Value], keeps_whole: bool) -> Vec<Value> {
+        let whole_op = op;
         let narrowed = |access: Access| match access.width {
             Width::Words(count) => {
                 let (width, align) = (Width::Words(1), access.align.min(4));
@@ -77,27 +80,59 @@ impl Buffer<'_, '_> {
         };
         let address = self.address();
         let data_per_part = data.len() / usize::from(parts);
-        let place = |index: u8| {
-            let start = u32::from(index) * bytes;
-            let end = self.rewriter.constant(Type::I32, (start + bytes).into());
-            let is_inside = self.contains(end);
-            let mask = self.apply(Op::And, inst.args[0], is_inside);
-            let address = self.rewriter.with_constant(Op::Add, address, start.into());
-            (is_inside, [mask, address])
+        let check = |index: u8| {
+            let end = self
+                .rewriter
+                .constant(Type::I32, (u32::from(index + 1) * bytes).into());
+            self.contains(end)
         };
+        let checks = Vec::from_iter((0..parts).map(check));
+        let all_inside = checks.last().copied().filter(|_| keeps_whole && parts > 1);
+        let place = |(index, &is_inside): (u64, &Value)| {
+            let is_alone = match all_inside {
+                Some(all_inside) => {
+                    let some_outside = self.rewriter.apply(Op::Not, &[all_inside]);
+                    let straddles = self.apply(Op::And, is_inside, some_outside);
+                    self.rewriter.apply(Op::Unlikely, &[straddles])
+                }
+                None => is_inside,
+            };
+            let mask = self.apply(Op::And, inst.args[0], is_alone);
+            let address = self
+                .rewriter
+                .with_constant(Op::Add, address, index * u64::from(bytes));
+            (is_alone, [mask, address])
+        };
+        // The last word is in range only if all are.
+        let apart = &checks[..checks.len() - usize::from(all_inside.is_some())];
         // The accesses come one after another, so that a generator can merge them.
-        let places = Vec::from_iter((0..parts).map(place));
+        let places = Vec::from_iter((0..).zip(apart).map(place));
         let access = |(index, (_, place)): (usize, &(_, [Value; 2]))| {
             let data = &data[index * data_per_part..][..data_per_part];
             self.rewriter.emit(op, ty, &[place, data].concat())
         };
         let results = Vec::from_iter(places.iter().enumerate().map(access));
+        let whole = all_inside.map(|all_inside| {
+            let mask = self.apply(Op::And, inst.args[0], all_inside);
+            let args = [&[mask, address], data].concat();
+            (all_inside, self.rewriter.emit(whole_op, inst.ty, &args))
+        });
         if ty == Type::Void {
             return results;
         }
         let zero = self.rewriter.constant(ty, 0);
-        let clear = |((is_inside, _), result)| self.rewriter.select(is_inside, result, zero);
-        places.into_iter().zip(results).map(clear).collect()
+        let word = |index: u8| {
+            let mut word = zero;
+            if let Some((all_inside, whole)) = whole {
+                let part = self.rewriter.emit(Op::Word(index), ty, &[whole]);
+                word = self.rewriter.select(all_inside, part, word);
+            }
+            let alone = places.iter().zip(&results).nth(index.into());
+            alone.map_or(word, |(&(is_alone, _), &it)| {
+                self.rewriter.select(is_alone, it, word)
+            })
+        };
+        (0..parts).map(word).collect()
     }
 
     fn address(&mut self) -> Value {

@@ -179,10 +179,20 @@ impl Kernel {
 
     /// Runs `body` again for as long as the uniform condition that it gives is true.
     pub fn repeat(&mut self, body: impl FnOnce(&mut Kernel) -> Value) {
-        let (then, otherwise) = (self.ir.new_block(), self.ir.new_block());
-        self.ir.terminate(Terminator::Jump(then));
-        self.ir.switch_to(then);
+        let header = self.begin_loop();
         let cond = body(self);
+        self.end_loop(header, cond);
+    }
+
+    pub fn begin_loop(&mut self) -> ir::Block {
+        let header = self.ir.new_block();
+        self.ir.terminate(Terminator::Jump(header));
+        self.ir.switch_to(header);
+        header
+    }
+
+    pub fn end_loop(&mut self, then: ir::Block, cond: Value) {
+        let otherwise = self.ir.new_block();
         self.ir.terminate(Terminator::Branch {
             cond,
             then,
@@ -246,7 +256,7 @@ fn bytes(words: &[u32]) -> Vec<u8> {
 
 /// The kinds of host whose code this processor can run.
 pub fn hosts() -> Vec<Host> {
-    [Host::Avx512, Host::Avx2, Host::Portable]
+    [Host::Avx512Vnni, Host::Avx512, Host::Avx2, Host::Portable]
         .into_iter()
         .skip_while(|&host| host != Host::detect())
         .collect()

@@ -3,5 +3,6 @@
 mod harness;
 mod operations;
 mod patterns;
+mod products;
 mod programs;
 mod scheduling;

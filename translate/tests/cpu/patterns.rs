@@ -1,6 +1,9 @@
 //! Ways through memory that get a layout or an access of their own.
 
+use std::io::Write;
+
 use ironstone_translate::ir::{BufferOperands, IntCond, Op, Space, Type, Width};
+use memmap2::MmapOptions;
 
 use crate::harness::{Data, Grid, Kernel, access, hosts};
 
@@ -8,9 +11,13 @@ fn check(k: Kernel, grid: Grid, output_words: usize) {
     let input: Vec<_> = (0..1u32 << 16)
         .map(|at| at.wrapping_mul(0x9e37_79b9))
         .collect();
+    check_on(k, grid, &input, output_words);
+}
+
+fn check_on(k: Kernel, grid: Grid, input: &[u32], output_words: usize) {
     let data = Data {
         grid,
-        input: &input,
+        input,
         arguments: &[],
         output_words,
     };
@@ -138,5 +145,72 @@ fn a_chain_of_arithmetic_runs_on_more_lanes_than_a_word_has_bits() {
             &[result; 2],
         );
         check(k, grid, 512);
+    }
+}
+
+/// Past the input is a page that cannot be read, where the last lanes would be if they were active.
+#[test]
+fn lanes_that_share_structures_read_nothing_past_the_last() {
+    const PAGE: usize = 4096;
+    let mut file = tempfile::tempfile().unwrap();
+    let bytes = Vec::from_iter((0..2 * PAGE).map(|at| (at * at / 7) as u8));
+    file.write_all(&bytes).unwrap();
+    // SAFETY: nothing else has the file, and its part of the mapping is aligned words.
+    let mapping = unsafe { MmapOptions::new().len(3 * PAGE).map(&file) }.unwrap();
+    // SAFETY: as above.
+    let input = unsafe { std::slice::from_raw_parts(mapping.as_ptr().cast(), 2 * PAGE / 4) };
+
+    let shapes = [
+        (18, 1, Width::Words(2)),
+        (36, 2, Width::Words(1)),
+        (34, 2, Width::Short),
+        (5, 0, Width::Words(1)),
+    ];
+    for (size, shift, width) in shapes {
+        let grid = Grid::line(4, 32);
+        let mut k = Kernel::new(32, grid);
+        let structure = k.with(Op::ShrU, k.global, shift);
+        let count = 70 >> shift;
+        let is_inside = k.with(Op::ICmp(IntCond::LtU), structure, count);
+        let first = 2 * PAGE as u64 - (count - 1) * size - u64::from(width.bytes());
+        let start = k.with(Op::Add, k.input, first);
+        let address = k.element(start, structure, size);
+        let words = k.load(access(Space::Global, width), is_inside, address);
+        let sum = words.into_iter().reduce(|a, b| k.op(Op::Sub, &[a, b]));
+        k.write(k.global, sum.unwrap());
+        check_on(k, grid, input, 128);
+    }
+}
+
+#[test]
+fn a_lane_may_straddle_the_end_of_a_buffer() {
+    for records in [400, 404, 408, 412] {
+        let grid = Grid::line(2, 32);
+        let mut k = Kernel::new(32, grid);
+        let (zero, quad) = (k.word(0), access(Space::Global, Width::Words(4)));
+        let source = BufferOperands {
+            base: k.input,
+            stride: zero,
+            records: k.word(records),
+            swizzle: zero,
+            flags: k.word(0x3101_4000),
+            index: zero,
+            offset: k.with(Op::Shl, k.global, 4),
+            scalar_offset: zero,
+        };
+        let operands = [&[k.live], &source.to_array()[..]].concat();
+        let loaded = k.ir.emit(Op::BufferLoad(quad), Type::Words(4), &operands);
+        let words = [0, 1, 2, 3].map(|index| {
+            let word = k.ir.emit(Op::Word(index), Type::I32, &[loaded]);
+            k.with(Op::Add, word, 1)
+        });
+        let target = BufferOperands {
+            base: k.output,
+            records: k.word(records + 32),
+            ..source
+        };
+        let operands = [&[k.live], &target.to_array()[..], &words].concat();
+        k.ir.emit(Op::BufferStore(quad), Type::Void, &operands);
+        check(k, grid, 256);
     }
 }
