@@ -74,10 +74,11 @@ pub fn render(kernels: &[KernelProfile]) -> Markup {
     let isas = BTreeSet::from_iter(placed.iter().map(|(_, kernel)| &kernel.isa));
     html! {
         @for (isa, gpu) in isas.into_iter().filter_map(|isa| Some((isa, gpu_for(isa)?))) {
-            h2 { "Roofline: " (isa) ", as in a " (gpu.name) }
+            h2 { "Roofline: " (isa) ", as in the " (gpu.name) }
             p {
                 "A dot is the most that a kernel could reach if every cache line that it touches came from memory; "
-                "a ring, with ideal accesses. Caches and matrix units can lift a kernel above this roof."
+                "a ring, with ideal accesses. Caches and matrix units can lift a kernel above this roof. "
+                "A kernel with no floating-point arithmetic is left out."
             }
             svg viewBox="0 0 720 325" role="img" aria-label="Roofline" {
                 (axes())

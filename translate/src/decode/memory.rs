@@ -53,6 +53,7 @@ impl Reader<'_> {
         }
         inst.immediate = first.bits(15, 0) as i32;
         let vector = match opcode.op {
+            Op::Nop if fields.gds.is_set_in(words) => second.vgpr(0),
             Op::LoadAddTid | Op::StoreAddTid | Op::Append(_) | Op::Nop => Operand::Null,
             _ => second.vgpr(0),
         };

@@ -50,10 +50,11 @@ impl Instruction {
 impl fmt::Display for Instruction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let address = match self.address {
+            Address::GlobalDataShare(at) => vec![at],
             _ if self.opcode.dst == Ty::None && self.opcode.src[0] == Ty::None => vec![],
             Address::None => vec![],
             Address::Image(operands) => operands.listed(self.opcode.op),
-            Address::Shared(at) | Address::GlobalDataShare(at) | Address::Flat(at) => vec![at],
+            Address::Shared(at) | Address::Flat(at) => vec![at],
             Address::Scalar { base, offset } => vec![base, offset],
             Address::Global { base, vector } | Address::Scratch { base, vector } => {
                 vec![vector, base]

@@ -37,7 +37,7 @@ const LEFT_OUT: [&str; 24] = [
     "s_waitcnt_",
     "s_subvector",
     "s_atc_probe",
-    "ds_gws",
+    "ds_gws_sema",
 ];
 
 /// Serves as a literal too. LLVM's printer can crash on arbitrary words.
