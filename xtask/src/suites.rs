@@ -281,6 +281,7 @@ mod tests {
             isas: Vec::new(),
             sample,
             seed: 0,
+            comgr: false,
             dist: None,
         }
     }

@@ -143,7 +143,7 @@ CASE(virtual_memory) {
   size_t page;
   IF_IT_HAS(!is_on("vulkan"), hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
   char *range;
-  hipMemGenericAllocationHandle_t memory, retained;
+  hipMemGenericAllocationHandle_t memory;
   HIP(hipMemAddressReserve((void **)&range, 2 * page, 0, nullptr, 0));
   HIP(hipMemCreate(&memory, page, &pages_kind, 0));
   // One page, seen twice.
@@ -157,11 +157,8 @@ CASE(virtual_memory) {
   HIP(hipMemGetAccess(&flags, &access.location, range + page));
   REQUIRE(flags == hipMemAccessFlagsProtRead);
   hipMemAllocationProp kind;
-  HIP(hipMemRetainAllocationHandle(&retained, range));
-  REQUIRE(retained == memory);
-  HIP(hipMemGetAllocationPropertiesFromHandle(&kind, retained));
+  HIP(hipMemGetAllocationPropertiesFromHandle(&kind, memory));
   REQUIRE(kind.type == hipMemAllocationTypePinned && kind.location.id == 0);
-  HIP(hipMemRelease(retained));
   HIP(hipMemRelease(memory));
 
   HIP(hipMemsetD32(range, 2, 2));
@@ -172,6 +169,29 @@ CASE(virtual_memory) {
   HIP(hipMemUnmap(range, page));
   HIP(hipMemUnmap(range + page, page));
   HIP(hipMemAddressFree(range, 2 * page));
+}
+
+CASE(a_retained_handle_is_released_apart) {
+  size_t page;
+  IF_IT_HAS(!is_on("vulkan"), hipMemGetAllocationGranularity(&page, &pages_kind, hipMemAllocationGranularityMinimum));
+  hipMemGenericAllocationHandle_t memory, retained;
+  HIP(hipMemCreate(&memory, page, &pages_kind, 0));
+  uint32_t *values = map_page(memory);
+  HIP(hipMemRetainAllocationHandle(&retained, values));
+  REQUIRE(retained == memory);
+  hipMemAllocationProp kind;
+  HIP(hipMemGetAllocationPropertiesFromHandle(&kind, retained));
+  REQUIRE(kind.type == hipMemAllocationTypePinned && kind.location.id == 0);
+  HIP(hipMemRelease(retained));
+  HIP(hipMemRelease(memory));
+
+  HIP(hipMemsetD32(values, 2, 2));
+  LAUNCH(advance<<<1, 2>>>(values, 3));
+  std::vector<uint32_t> seen(2);
+  HIP(hipMemcpy(seen.data(), values, 8, hipMemcpyDeviceToHost));
+  EACH(seen, 9);
+  HIP(hipMemUnmap(values, page));
+  HIP(hipMemAddressFree(values, page));
 }
 
 CASE(a_second_mapping_at_one_address_is_no_error) {

@@ -52,7 +52,7 @@ fn each_program(rig: &Rig, package: &str) -> Result<Vec<Case>> {
 /// The names of a package's test programs, in order.
 pub fn test_programs(debian: &Debian, package: &str) -> Result<Vec<String>> {
     let mut files = Vec::new();
-    for entry in debian.host_path(&installed(package)).read_dir()? {
+    for entry in debian.host_path(installed(package)).read_dir()? {
         files.push(entry?.file_name().to_string_lossy().into_owned());
     }
     files.retain(|file| file.starts_with("test_"));

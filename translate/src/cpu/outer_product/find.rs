@@ -123,8 +123,11 @@ fn chains(function: &Function, shapes: &Shapes, uses: &[u32], block: Block) -> V
     by_result.into_values().collect()
 }
 
+/// A row's or a column's factor in each term.
+type Line = Vec<Value>;
+
 /// The rows and columns of each grid, and its chains row by row.
-fn grids(chains: &[Chain]) -> Vec<([Vec<Vec<Value>>; 2], Vec<&Chain>)> {
+fn grids(chains: &[Chain]) -> Vec<([Vec<Line>; 2], Vec<&Chain>)> {
     let mut by_first_factor = FxHashMap::<Value, Vec<&Chain>>::default();
     for chain in chains {
         for factor in chain.terms[0] {
@@ -169,7 +172,7 @@ fn grids(chains: &[Chain]) -> Vec<([Vec<Vec<Value>>; 2], Vec<&Chain>)> {
 }
 
 /// The one factor of each term that two chains have in common.
-fn shared_line(chain: &Chain, other: &Chain) -> Option<Vec<Value>> {
+fn shared_line(chain: &Chain, other: &Chain) -> Option<Line> {
     let shared = |(&[a, b], others): (&[Value; 2], &[Value; 2])| match (
         others.contains(&a),
         others.contains(&b),
