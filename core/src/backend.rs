@@ -151,7 +151,7 @@ pub trait Checker: Sync {
     fn note_released(&self, address: Address);
 
     /// The work that could rightly use the allocation at `address` has ended.
-    fn note_expired(&self, address: Address);
+    fn note_expired(&self, _address: Address) {}
 
     /// Whether `address` lies among those that it keeps for allocations, live or not.
     fn has_reserved(&self, address: Address) -> bool;
