@@ -322,7 +322,8 @@ impl<'a> Pipeline<'a> {
             module = self.print(module, &[])?;
         }
         let module = self.repaired(module, Phase::AfterOptimising)?;
-        let options = [self.code_options(), words(&NO_PASSES)].concat();
+        let mut options = [self.code_options(), words(&NO_PASSES)].concat();
+        options.extend(faults::safe_level(self.compiler().llvm, &options));
         self.act(action, vec![module], options)
     }
 
