@@ -28,6 +28,16 @@ kernel void tiled_product(global const float *a, global const float *b, global f
     c[row * n + column] = sum;
 }
 
+// Each lane's store is in a row of its own, under its own bit of the mask.
+__attribute__((reqd_work_group_size(32, 32, 1)))
+kernel void partial_tile(global const uint *in, global uint *out, uint width, uint stride) {
+    local uint tile[32][32];
+    uint x = get_local_id(0), y = get_local_id(1);
+    if (x < width && y < 32 * stride) tile[x][y] = in[y * 32 + x * stride];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (y < width) out[y * 32 + x] = tile[y][x];
+}
+
 // One wave, so the compiler drops the barriers and relies on lockstep. Reading backwards gives
 // a negative address register plus an offset.
 __attribute__((reqd_work_group_size(32, 1, 1)))

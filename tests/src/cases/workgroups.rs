@@ -14,6 +14,7 @@ pub(super) fn cases() -> Vec<Case> {
     vec![
         case!(reduction).also(&[Variant::Wave64]),
         case!(tiled_product),
+        case!(partial_tile).also(&[Variant::Wave64]),
         case!(one_wave),
         // A GPU's waves win this race only as a rule.
         case!(read_then_overwrite)
@@ -116,6 +117,19 @@ fn tiled_product(rig: &Rig) -> Result<()> {
     )?;
     let element = |i: usize| (0..N).map(|k| a[i / N * N + k] * b[k * N + i % N]).sum();
     same(&rig.read(&c)?, (0..N * N).map(element))
+}
+
+fn partial_tile(rig: &Rig) -> Result<()> {
+    let inputs = random_words(32 * 32);
+    let (kernel, input) = (rig.kernel(&PROGRAM, "partial_tile")?, rig.upload(&inputs)?);
+    for width in [9, 17, 24, 31] {
+        let out = rig.output::<u32>(32 * width)?;
+        let grid = Grid::of_work_groups([1, 1, 1], [32, 32, 1]);
+        rig.launch(&kernel, grid, &[&input, &out, &(width as u32), &1u32])?;
+        let transposed = (0..32 * width).map(|i| inputs[i % 32 * 32 + i / 32]);
+        same(&rig.read(&out)?, transposed).with_context(|| format!("at a width of {width}"))?;
+    }
+    Ok(())
 }
 
 fn read_then_overwrite(rig: &Rig) -> Result<()> {

@@ -381,7 +381,16 @@ impl Writer {
         if lanes.iter().copied().eq(0..a.ty.count()) {
             return a.clone();
         }
-        self.shuffle(a, &a.ty.constant(0), &lanes)
+        let count = a.ty.count();
+        if a.ty != I1.times(count) || !lanes.contains(&count) {
+            return self.shuffle(a, &a.ty.constant(0), &lanes);
+        }
+        // LLVM 22 can turn a mask's shuffle with zeros into a `kshiftr` of a wider register, which
+        // shifts in other lanes. So the zeros are put in afterwards.
+        let loose = self.shuffle(a, &a.ty.named("poison"), &lanes);
+        let frozen = self.inst(loose.ty, format_args!("freeze {loose}"));
+        let kept = lanes.iter().map(|&lane| u64::from(lane < count));
+        self.binary("and", &frozen, &loose.ty.constants(kept))
     }
 
     fn shuffle(&mut self, a: &Operand, b: &Operand, lanes: &[usize]) -> Operand {
