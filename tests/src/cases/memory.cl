@@ -69,6 +69,19 @@ kernel void generic_pointers(global uint *in, global uint *out) {
     out[ID] = in[ID] + 3 * *mine + 5 * own[x >> 30] + (kind << 20);
 }
 
+__attribute__((noinline)) uint sum_of(volatile uint *values, uint count) {
+    uint sum = 0;
+    for (uint i = 0; i < count; i++) sum += values[i];
+    return sum;
+}
+
+// Every lane has the same pointer, which is no address in global memory.
+kernel void common_private_pointer(global const uint *in, global uint *out) {
+    volatile uint own[10];
+    for (uint i = 0; i < 10; i++) own[i] = in[ID] + i;
+    out[ID] = sum_of(own, 10);
+}
+
 constant uint primes[8] = {2, 3, 5, 7, 11, 13, 17, 19};
 constant char *constant words[3] = {"iron", "stone", "ore"};
 global uint counts[4] = {10, 20, 30, 40};

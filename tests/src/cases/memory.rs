@@ -22,6 +22,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(private_arrays),
         case!(large_private_arrays),
         case!(generic_pointers).also(&[Variant::Spirv]),
+        case!(common_private_pointer),
         // The SPIRV-LLVM translator 19 miswrites a constant pointer into an array.
         case!(program_data).source_only(),
         case!(large_arguments).also(&[Variant::Spirv]),
@@ -181,6 +182,17 @@ fn generic_pointers(rig: &Rig) -> Result<()> {
         &rig.map(&PROGRAM, "generic_pointers", 128, &inputs)?,
         inputs.iter().map(reference),
     )
+}
+
+fn common_private_pointer(rig: &Rig) -> Result<()> {
+    let inputs = random_words(64);
+    for group_size in [1, 64] {
+        same(
+            &rig.map(&PROGRAM, "common_private_pointer", group_size, &inputs)?,
+            inputs.iter().map(|x| x.wrapping_mul(10).wrapping_add(45)),
+        )?;
+    }
+    Ok(())
 }
 
 /// Two copies are loaded, at two addresses, so that code which remembers the first one fails.

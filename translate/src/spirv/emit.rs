@@ -68,6 +68,7 @@ pub(super) struct Emitter<'a> {
     batch: Vec<Value>,
     /// The number of the part that [`LOOPED`] stands for.
     looped_part: Option<Val>,
+    pub varying_zero: Option<Val>,
     source_map: SourceMap,
 }
 
@@ -89,6 +90,7 @@ pub(super) fn emit(
     if let Some(attendance) = emitter.attendance {
         module.set(attendance.count, module.u32(0));
     }
+    emitter.varying_zero = emitter.varying_zero();
     emitter.clear_zero_slot();
     emitter.begin_barrier_counts();
     emitter.nodes(&structure.nodes);
@@ -223,6 +225,7 @@ impl<'a> Emitter<'a> {
             selector: module.local(Ty::U32),
             batch: Vec::new(),
             looped_part: None,
+            varying_zero: None,
             source_map: SourceMap::default(),
             arrays: Arrays::new(target.features.explicit_shared_layout),
             module,

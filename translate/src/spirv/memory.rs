@@ -244,21 +244,26 @@ impl Emitter<'_> {
         }
     }
 
-    /// Adds a zero that seems to vary, for [`Quirk::UnmaskedUniformLoads`].
+    /// A zero that seems to vary, for [`Quirk::UnmaskedUniformLoads`]. It is made at the shader's
+    /// start, since inside `if (lane == 0)` the driver knows the invocation's number.
+    pub fn varying_zero(&self) -> Option<Val> {
+        let m = self.module;
+        self.has(Quirk::UnmaskedUniformLoads).then(|| {
+            let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups]
+                .map(|built_in| m.extract(m.built_in(built_in, Ty::Words(3)), 0));
+            let zero = m.select(m.below(id, count), m.u32(0), self.invocation());
+            m.resize(Ty::U64, zero)
+        })
+    }
+
     fn seeming_to_vary(&self, place: Place) -> Place {
         let m = self.module;
-        if !self.has(Quirk::UnmaskedUniformLoads)
-            || place.memory != Memory::Buffer
-            || !m.is_conditional()
-        {
-            return place;
-        }
-        let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups]
-            .map(|built_in| m.extract(m.built_in(built_in, Ty::Words(3)), 0));
-        let zero = m.select(m.below(id, count), m.u32(0), self.invocation());
-        Place {
-            base: m.add(place.base, m.resize(Ty::U64, zero)),
-            ..place
+        match self.varying_zero {
+            Some(zero) if place.memory == Memory::Buffer && m.is_conditional() => Place {
+                base: m.add(place.base, zero),
+                ..place
+            },
+            _ => place,
         }
     }
 
