@@ -14,21 +14,34 @@ use crate::program::{Program, Variant};
 pub(super) struct Capture {
     /// In hexadecimal, from the first term on.
     factors: [&'static str; 2],
+    /// For a sparse product, a digit for each term of A: which of its four it is.
+    choices: &'static str,
     pub addend: u32,
     pub result: u32,
 }
 
 impl Capture {
     fn read(line: &'static str) -> Option<Self> {
-        let [a, b, c, d] = Vec::from_iter(line.split(' '))[..] else {
-            return None;
+        let (a, choices, [b, c, d]) = match Vec::from_iter(line.split(' '))[..] {
+            [a, b, c, d] => (a, "", [b, c, d]),
+            [a, choices, b, c, d] => (a, choices, [b, c, d]),
+            _ => return None,
         };
         let [addend, result] = [c, d].map(|word| u32::from_str_radix(word, 16).ok());
         Some(Capture {
             factors: [a, b],
+            choices,
             addend: addend?,
             result: result?,
         })
+    }
+
+    pub fn choice(&self, k: usize) -> Result<u64> {
+        Ok(self
+            .choices
+            .get(k..=k)
+            .context("too few choices")?
+            .parse()?)
     }
 
     /// Term `k` of A (0) or of B (1).
@@ -78,7 +91,7 @@ pub(super) fn run(rig: &Rig) -> Result<()> {
         }
         let captures = Option::<Vec<_>>::from_iter(lines.into_iter().map(Capture::read));
         let captures = captures.context("a line is no capture")?;
-        let outcome = match opcode.starts_with("v_dot2") {
+        let outcome = match opcode.starts_with("v_dot") {
             true => check_dot(&rig, opcode, &captures),
             false => matrix::check_captures(&rig, &table, opcode, &captures),
         };
@@ -89,7 +102,7 @@ pub(super) fn run(rig: &Rig) -> Result<()> {
 
 fn check_dot(rig: &Rig, opcode: &str, captures: &[Capture]) -> Result<()> {
     let source = format!(
-        r#"kernel void dot2(global const uint4 *in, global uint *out) {{
+        r#"kernel void dot_product(global const uint4 *in, global uint *out) {{
             uint4 x = in[get_global_id(0)];
             __asm__("{opcode} %0, %1, %2, %3" : "=v"(out[get_global_id(0)]) : "v"(x.x), "v"(x.y), "v"(x.z));
         }}"#
@@ -99,11 +112,23 @@ fn check_dot(rig: &Rig, opcode: &str, captures: &[Capture]) -> Result<()> {
         source: &source,
         options: "",
     };
+    let bits = if opcode.starts_with("v_dot4") { 8 } else { 16 };
     let operands = |it: &Capture| {
-        let word = |operand| anyhow::Ok(it.term(operand, 0, 16)? | it.term(operand, 1, 16)? << 16);
+        let placed = |operand, k| anyhow::Ok(it.term(operand, k, bits)? << (k * bits));
+        let word = |operand| {
+            (0..32 / bits)
+                .map(|k| placed(operand, k))
+                .sum::<Result<u32>>()
+        };
         Ok([word(0)?, word(1)?, it.addend, 0])
     };
     let inputs = captures.iter().map(operands).collect::<Result<Vec<_>>>()?;
-    let results: Vec<u32> = rig.map(&program, "dot2", 1, &inputs)?;
+    let results: Vec<u32> = rig.map(&program, "dot_product", 1, &inputs)?;
+    let kept = if opcode.contains("_f32_") {
+        u32::MAX
+    } else {
+        0xffff
+    };
+    let results = Vec::from_iter(results.iter().map(|it| it & kept));
     same(&results, captures.iter().map(|it| it.result))
 }

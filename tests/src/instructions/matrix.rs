@@ -143,8 +143,14 @@ impl Form {
         if self.is_sparse { 0 } else { ADDEND }
     }
 
-    /// An element of A (0) or B (1), with its modifiers and its scale.
-    fn factor(&self, lanes: &[Lane], operand: usize, [mut block, line, k]: [usize; 3]) -> f64 {
+    /// An element of A (0) or B (1), with its modifiers and its scale. It goes with A's `held` term.
+    fn factor(
+        &self,
+        lanes: &[Lane],
+        operand: usize,
+        [mut block, line, k]: [usize; 3],
+        held: usize,
+    ) -> f64 {
         let (it, element) = (self.modifiers, self.factors[operand]);
         let broadcasts = self.layout.blocks > 1;
         if broadcasts && operand == 0 {
@@ -171,7 +177,7 @@ impl Form {
             Element::Integer(_) if is_set(it.neg_lo) || self.layout.unit == Unit::Cdna => {
                 ((raw << (64 - bits)) as i64 >> (64 - bits)) as f64
             }
-            _ if bits == 16 && is_set([it.neg_lo, it.neg_hi][k % 2])
+            _ if bits == 16 && is_set([it.neg_lo, it.neg_hi][held % 2])
                 || bits == 64 && is_set(it.neg_lo) =>
             {
                 -element.decode(raw)
@@ -194,7 +200,8 @@ impl Form {
                 true => k / 2 * 4 + get(&lanes[lane][FIRST_OTHER], first, 2) as usize,
                 false => k,
             };
-            self.factor(lanes, 0, [block, row, k]) * self.factor(lanes, 1, [block, column, chosen])
+            self.factor(lanes, 0, [block, row, k], k)
+                * self.factor(lanes, 1, [block, column, chosen], k)
         };
         let products: f64 = (0..self.terms(0)).map(product).sum();
         let (lane, first) = self.sum_place(cell);
@@ -284,25 +291,45 @@ fn load(rig: &Rig, t: &Table, forms: &[Form]) -> Result<Module> {
 
 /// Each capture takes a cell of the diagonal.
 pub(super) fn check_captures(rig: &Rig, t: &Table, opcode: &str, all: &[Capture]) -> Result<()> {
-    let form = Form::plain(t, opcode).context("it is no matrix instruction")?;
+    let mut form = Form::plain(t, opcode).context("it is no matrix instruction")?;
+    if form.sum == Element::Integer(32) {
+        (form.modifiers.clamp, form.modifiers.neg_lo) = (true, 3);
+    }
+    let sum_bits = form.sum.bits();
     let module = load(rig, t, std::slice::from_ref(&form))?;
     let diagonal = Vec::from_iter(form.cells().filter(|[_, row, column]| row == column));
     let mut results = Vec::new();
     for captures in all.chunks(diagonal.len()) {
         let mut lanes = vec![Lane::default(); form.layout.lanes];
         for (capture, &cell @ [block, line, _]) in captures.iter().zip(&diagonal) {
-            for [_, operand, k] in triples([1, 2, form.depth]) {
-                let term = capture.term(operand, k, form.factors[operand].bits())?;
-                form.put_factor(&mut lanes, operand, [block, line, k], term.into());
+            for (operand, element) in form.factors.into_iter().enumerate() {
+                for k in 0..form.terms(operand) {
+                    let term = capture.term(operand, k, element.bits())?;
+                    form.put_factor(&mut lanes, operand, [block, line, k], term.into());
+                }
+            }
+            for k in (0..form.terms(0)).filter(|_| form.is_sparse) {
+                let (lane, index) = form.factor_place(0, [block, line, k]);
+                put(
+                    &mut lanes[lane][FIRST_OTHER],
+                    2 * index,
+                    2,
+                    capture.choice(k)?,
+                );
             }
             let (lane, first) = form.sum_place(cell);
-            put(&mut lanes[lane][ADDEND], first, 32, capture.addend.into());
+            put(
+                &mut lanes[lane][form.addend_operand()],
+                first,
+                sum_bits,
+                capture.addend.into(),
+            );
         }
         let outputs = Form::launch(rig, &module, "k0", &lanes)?;
         let places = diagonal[..captures.len()]
             .iter()
             .map(|&it| form.sum_place(it));
-        results.extend(places.map(|(lane, first)| get(&outputs[lane], first, 32)));
+        results.extend(places.map(|(lane, first)| get(&outputs[lane], first, sum_bits)));
     }
     same(&results, all.iter().map(|it| it.result.into()))
 }

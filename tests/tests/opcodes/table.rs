@@ -47,8 +47,14 @@ const INEXACT: [(&str, &str); 8] = [
         "summed in `f32`; the hardware's bits if exact, but on gfx950",
     ),
     ("v_smfmac_f", "summed in `f32`"),
-    ("v_swmmac_f", "summed in `f32`"),
-    ("v_swmmac_bf", "summed in `f32`"),
+    (
+        "v_swmmac_f",
+        "summed in `f32`; the hardware's bits if exact",
+    ),
+    (
+        "v_swmmac_bf",
+        "summed in `f32`; the hardware's bits if exact",
+    ),
     ("image_sample", "blended in `f32`"),
 ];
 

@@ -25,7 +25,7 @@ impl<'a> Wave<'a> {
         let mfma = inst.mfma.as_deref().copied().unwrap_or_default();
         let matrix = self.shape(inst, product, mfma)?;
         let factors = [Factor::A, Factor::B].map(|factor| {
-            let words = self.factor(inst.src[factor as usize], matrix, factor);
+            let words = self.factor(inst, matrix, factor);
             match product.elements[0] {
                 Element::Double => negated_double(words, mfma.blgp >> factor as u8 & 1 != 0),
                 Element::Chosen => words,
@@ -35,8 +35,14 @@ impl<'a> Wave<'a> {
         });
         let addends = self.addends(inst, matrix, mfma);
         let (dst, saturates) = (inst.opcode.dst, inst.clamp && !matrix.rows.is_float());
-        let sums = match self.matrix_adder(matrix, dst, saturates) {
-            Some(adder) => self.sum_as_hardware(adder, matrix, factors, addends),
+        let adder = self.matrix_adder(matrix, dst, saturates);
+        let sums = match adder {
+            Some(adder) => {
+                let choices = product
+                    .is_sparse
+                    .then(|| self.sparse_choices(inst, matrix, mfma));
+                self.sum_as_hardware(adder, matrix, factors, choices, addends)
+            }
             None if saturates && matrix.form == MatrixForm::Dense => {
                 let form = MatrixForm::Saturating;
                 self.product(inst, Matrix { form, ..matrix }, factors, addends)
@@ -53,6 +59,7 @@ impl<'a> Wave<'a> {
         };
         for (at, sum) in (0..).zip(sums) {
             let sum = match (sum, dst) {
+                (sum, Ty::U16) if adder.is_some() => sum >> 16,
                 (sum, Ty::U16) => float_to_bfloat16(sum.float()),
                 (sum, Ty::F16) => self.finish(inst, sum.float()),
                 (sum, _) => sum,
@@ -95,6 +102,7 @@ impl<'a> Wave<'a> {
         adder: Adder,
         matrix: Matrix,
         factors: [Values<'a>; 2],
+        sparse_choices: Option<Expr<'a>>,
         addends: Values<'a>,
     ) -> Values<'a> {
         let ir = self.ir;
@@ -107,17 +115,37 @@ impl<'a> Wave<'a> {
         let queue = Vec::from_iter(addends.into_iter().map(new_variable));
         self.do_while(|| {
             let index = ir.get(round);
-            let elements = [Factor::A, Factor::B].map(|factor| {
-                let source = |lane, index, k| matrix.source(factor, Slot { lane, index }, k);
-                let holder = map_bits(self.lane(), self.size as usize, |it| source(it, 0, 0).lane)
-                    + map_bits(index, matrix.sums(), |it| source(0, it, 0).lane);
-                let element = |k| {
-                    let (slot, words) = (source(0, 0, k), &factors[factor as usize]);
-                    let word = |at: usize| words[at].binary(Op::Shuffle, holder + slot.lane as i64);
-                    unpack(matrix.element(factor), slot.index, word)
-                };
-                (0..matrix.depth.into()).map(element).collect()
+            let source = |factor, lane, index, k| matrix.source(factor, Slot { lane, index }, k);
+            let holders = [Factor::A, Factor::B].map(|factor| {
+                map_bits(self.lane(), self.size as usize, |it| {
+                    source(factor, it, 0, 0).lane
+                }) + map_bits(index, matrix.sums(), |it| source(factor, 0, it, 0).lane)
             });
+            let fetch = |factor: Factor, slot: Slot, word: Expr<'a>| {
+                word.binary(Op::Shuffle, holders[factor as usize] + slot.lane as i64)
+            };
+            let element = |factor: Factor, k| {
+                let (slot, words) = (source(factor, 0, 0, k), &factors[factor as usize]);
+                unpack(matrix.element(factor), slot.index, |at| {
+                    fetch(factor, slot, words[at])
+                })
+            };
+            let term_of_b = |k| {
+                let Some(choices) = sparse_choices else {
+                    return element(Factor::B, k);
+                };
+                let slot = source(Factor::A, 0, 0, k);
+                let choice = fetch(Factor::A, slot, choices).field(2 * slot.index as u32, 2, false);
+                let candidate = |at: usize| element(Factor::B, k / 2 * 4 + at);
+                (1..4).fold(candidate(0), |chosen, at| {
+                    chosen.unless(choice.eq(at as i64), candidate(at))
+                })
+            };
+            let terms = 0..matrix.terms(Factor::A);
+            let elements = [
+                terms.clone().map(|k| element(Factor::A, k)).collect(),
+                terms.map(term_of_b).collect(),
+            ];
             let mut sums = Vec::from_iter(queue.iter().map(|&it| ir.get(it)));
             sums[0] = self.sum_products(adder, elements, sums[0]);
             sums.rotate_left(1);
@@ -158,7 +186,8 @@ impl<'a> Wave<'a> {
             .ok_or(Unsupported)
     }
 
-    fn factor(&self, source: Source, matrix: Matrix, factor: Factor) -> Values<'a> {
+    fn factor(&self, inst: &Instruction, matrix: Matrix, factor: Factor) -> Values<'a> {
+        let source = inst.src[factor as usize];
         let is_for_own_lane = matrix.layout.is_rdna3() && factor == Factor::B;
         let has_halves = matches!(matrix.rows, ir::Element::Half | ir::Element::BFloat16);
         let word = |at| {
@@ -166,11 +195,16 @@ impl<'a> Wave<'a> {
                 register if is_for_own_lane => self.word(register),
                 register => self.raw(register),
             };
-            if has_halves {
-                with_negated_halves(word, source)
-            } else {
-                word
-            }
+            let negating = match (matrix.form, factor) {
+                _ if !has_halves => &[][..],
+                // B's signs change once its terms are chosen, and so go by the place of A's.
+                (MatrixForm::Sparse, Factor::A) => &inst.src[..2],
+                (MatrixForm::Sparse, Factor::B) => &[],
+                _ => &[source],
+            };
+            negating
+                .iter()
+                .fold(word, |word, &source| with_negated_halves(word, source))
         };
         (0..matrix.words(factor) as u16).map(word).collect()
     }

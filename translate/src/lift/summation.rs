@@ -14,8 +14,6 @@ use crate::isa::Summation;
 use crate::isa::operation::Ty;
 
 const DEFAULT_NAN: i64 = 0xffc0_0000;
-/// What RDNA gives for a factor that is a NaN.
-const FACTOR_NAN: i64 = 0xffc0_0a3d;
 const QUIET_BIT: i64 = 1 << 22;
 /// The fraction bits that are kept of the greatest product.
 const PRODUCT_BITS: i32 = 24;
@@ -61,10 +59,10 @@ impl<'a> Wave<'a> {
     pub(super) fn matrix_adder(&self, matrix: Matrix, sum: Ty, saturates: bool) -> Option<Adder> {
         let (summation, element) = (self.code.summation()?, matrix.rows);
         let step = match (summation, element.bits() as usize) {
-            _ if matrix.form != MatrixForm::Dense => return None,
+            _ if matrix.form != MatrixForm::Dense && summation != Summation::Rdna4 => return None,
             _ if matches!(element, Element::Single | Element::Double) => return None,
             (Summation::Rdna3, bits) if saturates => 16 / bits,
-            (Summation::Rdna4, _) if saturates => usize::from(matrix.depth) / 2,
+            (Summation::Rdna4, _) if saturates => matrix.terms(Factor::A) / 2,
             _ if !element.is_float() => return None,
             (Summation::Rdna3, _) => 2,
             (Summation::Rdna4, bits) => 64 / bits,
@@ -132,8 +130,14 @@ impl<'a> Wave<'a> {
         };
         let rounded = rounded.bits().unless((rounded.bits() << 1).eq(0), 0);
 
+        // What a factor that is a NaN gives, as it is before a 16-bit sum is narrowed.
+        let factor_nan = match adder.sum {
+            Ty::F16 => 0xffc7_a000,
+            Ty::U16 => 0xfffd_0000,
+            _ => 0xffc0_0a3d,
+        };
         let invalid = match adder.elements[0].bits() {
-            8 => FACTOR_NAN,
+            8 => factor_nan,
             _ => DEFAULT_NAN,
         };
         let plain = sum(products.iter().map(|it| it.value));
@@ -141,7 +145,7 @@ impl<'a> Wave<'a> {
         let bits = unless_special(rounded, plain + addend, invalid)
             .unless(addend.is_nan(), accumulator | QUIET_BIT)
             .unless(plain.is_nan(), invalid)
-            .unless(nans.fold(self.ir.truth(false), |a, b| a | b), FACTOR_NAN);
+            .unless(nans.fold(self.ir.truth(false), |a, b| a | b), factor_nan);
         bits & if adder.sum == Ty::U16 { !0xffff } else { -1 }
     }
 }

@@ -161,7 +161,8 @@ impl Form {
                 0
             };
             if last_set > 0 || neg_lo != 0 {
-                add(&|_, it| (it.index_set, it.neg_lo) = (last_set, neg_lo));
+                let neg_hi = if has_halves { 2 * neg_lo } else { 0 };
+                add(&|_, it| (it.index_set, it.neg_lo, it.neg_hi) = (last_set, neg_lo, neg_hi));
             }
         } else if self.opcode.ends_with("f8f6f4") {
             for (a, b) in [(1, 4), (2, 3), (4, 0)] {
