@@ -133,7 +133,8 @@ impl<'a> DeviceJob<'a> {
             processor: self.processor,
             is_final: self.output_kind == "-emit-obj" || self.output_kind == "-S",
         };
-        let faults = faults::of(resources_of(clang).map_or(0, |(llvm, _)| llvm));
+        let llvm = resources_of(clang).map_or(0, |(llvm, _)| llvm);
+        let faults = faults::of(llvm);
         if let Some(repaired) =
             faults::repair(&String::from_utf8_lossy(&assembly), faults, circumstances)
         {
@@ -144,6 +145,7 @@ impl<'a> DeviceJob<'a> {
         self.options.retain(|&word| word != "-discard-value-names");
         let mut generate = real(clang);
         generate.args(&self.options).arg("-disable-llvm-passes");
+        generate.args(faults::safe_level(llvm, &self.options));
         generate.arg(self.output_kind).arg("-o").arg(self.output);
         run(generate.args(["-x", "ir"]).arg(&module))
     }

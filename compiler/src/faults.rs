@@ -8,7 +8,7 @@ mod division;
 mod dynamic_shared;
 mod lane_extracts;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 
 use ironstone_code_object::Processor;
@@ -91,8 +91,9 @@ pub(crate) fn of(llvm: u32) -> impl Iterator<Item = &'static Fault> {
 
 /// What must follow a build's own `options` when its code is generated. At `-O0`, LLVM 17 reloads
 /// registers before it restores EXEC after a branch, and so loses the lanes that skipped it.
-pub(crate) fn safe_level(llvm: u32, options: &[OsString]) -> Option<OsString> {
-    let level = (options.iter()).rfind(|it| it.as_encoded_bytes().starts_with(b"-O"))?;
+pub(crate) fn safe_level(llvm: u32, options: &[impl AsRef<OsStr>]) -> Option<OsString> {
+    let level =
+        (options.iter().map(AsRef::as_ref)).rfind(|it| it.as_encoded_bytes().starts_with(b"-O"))?;
     (llvm == 17 && level == "-O0").then(|| "-O1".into())
 }
 
@@ -119,7 +120,7 @@ mod tests {
 
     #[test]
     fn only_llvm_17_is_kept_from_generating_at_o0() {
-        let level = |llvm, options: [&str; 3]| safe_level(llvm, &options.map(OsString::from));
+        let level = |llvm, options: [&str; 3]| safe_level(llvm, &options);
         assert_eq!(level(17, ["-O3", "-O0", "-g"]), Some("-O1".into()));
         assert_eq!(level(17, ["-O0", "-O2", "-g"]), None);
         assert_eq!(level(18, ["-O3", "-O0", "-g"]), None);

@@ -90,7 +90,7 @@ pub(super) fn emit(
     if let Some(attendance) = emitter.attendance {
         module.set(attendance.count, module.u32(0));
     }
-    emitter.varying_zero = emitter.varying_zero();
+    emitter.varying_zero = emitter.make_varying_zero();
     emitter.clear_zero_slot();
     emitter.begin_barrier_counts();
     emitter.nodes(&structure.nodes);

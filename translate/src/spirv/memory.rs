@@ -246,7 +246,7 @@ impl Emitter<'_> {
 
     /// A zero that seems to vary, for [`Quirk::UnmaskedUniformLoads`]. It is made at the shader's
     /// start, since inside `if (lane == 0)` the driver knows the invocation's number.
-    pub fn varying_zero(&self) -> Option<Val> {
+    pub fn make_varying_zero(&self) -> Option<Val> {
         let m = self.module;
         self.has(Quirk::UnmaskedUniformLoads).then(|| {
             let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups]
