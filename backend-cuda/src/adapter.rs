@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use cudarc::driver::sys::{self, CUdevice, CUresult};
-use ironstone_core::{DeviceInfo, DeviceKind, Features, PciAddress, Result};
+use ironstone_core::{DeviceInfo, DeviceKind, Features, Link, PciAddress, Result};
 use ironstone_translate::{isa, ptx};
 
 use crate::driver::{self, Unavailable, Version, output, status};
@@ -15,9 +15,12 @@ const WARP_SIZE: u32 = 32;
 #[derive(Clone)]
 pub(crate) struct Adapter {
     pub handle: CUdevice,
+    pub version: Version,
     pub target: ptx::Target,
     pub info: DeviceInfo,
     pub has_virtual_memory: bool,
+    /// Whether that can be exported as a file.
+    pub shares_virtual_memory: bool,
     /// Whether the host may touch managed memory while a kernel runs.
     pub has_page_faults: bool,
 }
@@ -44,6 +47,25 @@ pub(crate) fn all() -> Result<Vec<Adapter>> {
 }
 
 impl Adapter {
+    /// The way by which `peer` reaches this GPU's memory, if it does.
+    pub fn link_from(&self, peer: &Adapter) -> Option<Link> {
+        use sys::CUdevice_P2PAttribute::*;
+        let has = |attribute| {
+            // SAFETY: it writes the value.
+            let value = unsafe {
+                output(|it| sys::cuDeviceGetP2PAttribute(it, attribute, peer.handle, self.handle))
+            };
+            value.is_ok_and(|it| it != 0)
+        };
+        // Only NVLink carries atomics.
+        let atomics = has(CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED);
+        has(CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED).then_some(Link {
+            is_fabric: atomics,
+            hops: 1,
+            atomics,
+        })
+    }
+
     fn new(ordinal: i32, version: Version) -> Result<Self, CUresult> {
         let mut name = [0_u8; 256];
         // SAFETY: each writes its output, and the name's last byte stays zero.
@@ -136,9 +158,13 @@ impl Adapter {
         }
         Ok(Adapter {
             handle,
+            version,
             target,
             info,
             has_virtual_memory: get(CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED) != 0,
+            shares_virtual_memory: get(
+                CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+            ) != 0,
             has_page_faults: get(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0,
         })
     }

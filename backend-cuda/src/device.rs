@@ -4,10 +4,13 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUresult};
 use ironstone_backend_gpu::Program;
 use ironstone_code_object::CodeObject;
-use ironstone_core::{DeviceInfo, Memory, MemoryKind, Priority, Result, VirtualGpu, VirtualMemory};
+use ironstone_core::{
+    DeviceInfo, Error, Link, Memory, MemoryKind, Priority, Result, SharingKey, VirtualGpu,
+    VirtualMemory,
+};
 use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
@@ -17,23 +20,52 @@ use crate::memory::Allocation;
 use crate::queue::Queue;
 
 pub(crate) struct Device {
-    adapter: Arc<Adapter>,
+    /// All of the driver's.
+    gpus: Arc<[Gpu]>,
+    index: usize,
+}
+
+pub(crate) struct Gpu {
+    pub adapter: Arc<Adapter>,
     context: Mutex<Option<Arc<Context>>>,
     /// How often a context has been opened.
     generation: AtomicU64,
 }
 
 impl Device {
-    pub fn new(adapter: Adapter) -> Self {
-        Device {
+    pub fn all(adapters: Vec<Adapter>) -> Vec<Self> {
+        let gpus = Arc::<[Gpu]>::from_iter(adapters.into_iter().map(|adapter| Gpu {
             adapter: Arc::new(adapter),
             context: Mutex::default(),
             generation: AtomicU64::new(0),
-        }
+        }));
+        Vec::from_iter((0..gpus.len()).map(|index| Device {
+            gpus: gpus.clone(),
+            index,
+        }))
     }
 
-    /// Opens a context on first use, and another after a fault.
+    pub fn adapter(&self) -> &Adapter {
+        &self.gpus[self.index].adapter
+    }
+
     pub fn context(&self) -> Result<Arc<Context>> {
+        self.gpus[self.index].context()
+    }
+
+    /// The GPU that the core knows by `info`.
+    pub fn find(&self, info: &DeviceInfo) -> Result<&Gpu> {
+        let is_it = |gpu: &&Gpu| {
+            (gpu.adapter.info.uuid, &gpu.adapter.info.driver) == (info.uuid, &info.driver)
+        };
+        (self.gpus.iter().find(is_it))
+            .ok_or_else(|| Error::NotSupported(format!("{} is of another driver", info.name)))
+    }
+}
+
+impl Gpu {
+    /// Opens a context on first use, and another after a fault.
+    fn context(&self) -> Result<Arc<Context>> {
         let mut current = self.context.lock();
         match current.as_ref() {
             Some(lost) if lost.is_lost() => lost.close(),
@@ -49,7 +81,7 @@ impl Device {
 // SAFETY: its addresses and ticks are the driver's.
 unsafe impl ironstone_core::Device for Device {
     fn info(&self) -> &DeviceInfo {
-        &self.adapter.info
+        &self.adapter().info
     }
 
     /// A GPU that is in exclusive use by another process opens no context.
@@ -66,7 +98,7 @@ unsafe impl ironstone_core::Device for Device {
 
     fn allocate_managed(&self, size: u64) -> Result<Box<dyn Memory>> {
         // The driver promises any size, and paging what does not fit is slower than the bus.
-        match self.adapter.has_page_faults && size <= self.adapter.info.memory_size {
+        match self.adapter().has_page_faults && size <= self.adapter().info.memory_size {
             true => Ok(Box::new(Allocation::managed(&self.context()?, size)?)),
             false => self.allocate(size, MemoryKind::Pinned),
         }
@@ -79,8 +111,31 @@ unsafe impl ironstone_core::Device for Device {
         Ok(Box::new(memory?))
     }
 
+    fn open_shared(&self, key: &SharingKey, size: u64) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(Allocation::opened(&self.context()?, key, size)?))
+    }
+
+    fn link_from(&self, peer: &DeviceInfo) -> Option<Link> {
+        self.adapter().link_from(&self.find(peer).ok()?.adapter)
+    }
+
+    fn admit(&self, peer: &DeviceInfo) -> Result<()> {
+        let (own, peer) = (self.context()?, self.find(peer)?.context()?);
+        // SAFETY: it writes the context.
+        let raw = own.with("admitting a peer", || unsafe {
+            output(|it| sys::cuCtxGetCurrent(it))
+        })?;
+        // SAFETY: `own` keeps that context.
+        peer.call("admitting a peer", || {
+            match unsafe { sys::cuCtxEnablePeerAccess(raw, 0) } {
+                CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => CUresult::CUDA_SUCCESS,
+                result => result,
+            }
+        })
+    }
+
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
-        self.adapter.has_virtual_memory.then_some(self)
+        self.adapter().has_virtual_memory.then_some(self)
     }
 
     fn available_memory(&self) -> Option<u64> {
@@ -93,7 +148,7 @@ unsafe impl ironstone_core::Device for Device {
     }
 
     fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Relaxed)
+        self.gpus[self.index].generation.load(Ordering::Relaxed)
     }
 
     fn load(&self, object: &CodeObject) -> Result<Box<dyn ironstone_core::Program>> {

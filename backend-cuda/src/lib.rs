@@ -10,6 +10,7 @@ mod driver;
 mod memory;
 mod module;
 mod queue;
+mod sharing;
 #[cfg(test)]
 mod tests;
 mod virtual_memory;
@@ -21,8 +22,6 @@ use ironstone_core::{Device, Result};
 
 /// The NVIDIA GPUs that can run kernels. If there is none, the error says why.
 pub fn devices() -> Result<Vec<Arc<dyn Device>>> {
-    let adapters = adapter::all()?.into_iter();
-    Ok(Vec::from_iter(
-        adapters.map(|it| Arc::new(device::Device::new(it)) as _),
-    ))
+    let all = device::Device::all(adapter::all()?).into_iter();
+    Ok(Vec::from_iter(all.map(|it| Arc::new(it) as _)))
 }

@@ -1,15 +1,20 @@
-//! Device, pinned and managed memory.
+//! Device, pinned, managed and shared memory.
 
+use std::fs::File;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{self, CUmem_advise, CUmemLocation, CUmemLocationType};
-use ironstone_core::{Address, Advice, Error, Memory, Migratable, Place, Priority, Result};
+use ironstone_core::{
+    Address, Advice, Error, Memory, Migratable, Place, Priority, Result, SharingKey,
+};
 use memmap2::MmapRaw;
 
+use crate::adapter::Adapter;
 use crate::context::{Context, Stream};
 use crate::driver::{output, status};
+use crate::sharing;
 use crate::waiters::Release;
 
 pub(crate) struct Allocation {
@@ -21,7 +26,10 @@ pub(crate) struct Allocation {
 enum Kind {
     Device {
         start: Address,
+        shared: OnceLock<(File, SharingKey)>,
     },
+    /// Another process's device memory.
+    Opened,
     Managed,
     Registered(Address),
     /// The pages are not the driver's, so the host can still read them after a fault has destroyed the context.
@@ -41,8 +49,20 @@ impl Allocation {
             context,
             start.next_multiple_of(alignment),
             size,
-            Kind::Device { start },
+            Kind::Device {
+                start,
+                shared: OnceLock::new(),
+            },
         ))
+    }
+
+    pub fn opened(context: &Arc<Context>, key: &SharingKey, size: u64) -> Result<Self> {
+        const FLAGS: u32 = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
+        let handle = sharing::look_up(key)?;
+        // SAFETY: it writes the address.
+        let open = || unsafe { output(|it| sys::cuIpcOpenMemHandle_v2(it, handle, FLAGS)) };
+        let address = context.with("opening shared memory", open)?;
+        Ok(Self::new(context, address, size, Kind::Opened))
     }
 
     pub fn managed(context: &Arc<Context>, size: u64) -> Result<Self> {
@@ -89,9 +109,8 @@ impl Allocation {
     fn location(&self, place: Place<'_>) -> Option<CUmemLocation> {
         match place {
             Place::Host => Some(location(CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST, 0)),
-            Place::Device(device) => {
-                (device.uuid == self.context.adapter.info.uuid).then(|| on_gpu(&self.context))
-            }
+            Place::Device(device) => (device.uuid == self.context.adapter.info.uuid)
+                .then(|| on_gpu(&self.context.adapter)),
         }
     }
 }
@@ -119,10 +138,10 @@ fn location(kind: CUmemLocationType, id: i32) -> CUmemLocation {
     CUmemLocation { type_: kind, id }
 }
 
-pub(crate) fn on_gpu(context: &Context) -> CUmemLocation {
+pub(crate) fn on_gpu(adapter: &Adapter) -> CUmemLocation {
     location(
         CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-        context.adapter.handle,
+        adapter.handle,
     )
 }
 
@@ -133,7 +152,7 @@ impl Memory for Allocation {
 
     fn host(&self) -> Option<NonNull<u8>> {
         NonNull::new(match &self.kind {
-            Kind::Device { .. } => return None,
+            Kind::Device { .. } | Kind::Opened => return None,
             Kind::Managed => self.address as _,
             Kind::Registered(host) => *host as _,
             Kind::Pinned(pages) => pages.as_mut_ptr(),
@@ -142,6 +161,21 @@ impl Memory for Allocation {
 
     fn as_migratable(&self) -> Option<&dyn Migratable> {
         matches!(self.kind, Kind::Managed).then_some(self)
+    }
+
+    fn share(&self) -> Result<SharingKey> {
+        let Kind::Device { shared, .. } = &self.kind else {
+            return Err(Error::InvalidValue(
+                "only a process's own device memory can be shared".into(),
+            ));
+        };
+        if let Some(&(_, key)) = shared.get() {
+            return Ok(key);
+        }
+        // SAFETY: it writes the handle.
+        let ask = || unsafe { output(|it| sys::cuIpcGetMemHandle(it, self.address)) };
+        let published = sharing::publish(self.context.with("sharing memory", ask)?)?;
+        Ok(shared.get_or_init(|| published).1)
     }
 }
 
@@ -194,7 +228,9 @@ impl Drop for Allocation {
         let (context, address) = (&self.context, self.address);
         let release: Release = match std::mem::replace(&mut self.kind, Kind::Managed) {
             // SAFETY: no command uses it now.
-            Kind::Device { start } => Box::new(move || unsafe { sys::cuMemFree_v2(start) }),
+            Kind::Device { start, .. } => Box::new(move || unsafe { sys::cuMemFree_v2(start) }),
+            // SAFETY: as above.
+            Kind::Opened => Box::new(move || unsafe { sys::cuIpcCloseMemHandle(address) }),
             // SAFETY: as above.
             Kind::Managed => Box::new(move || unsafe { sys::cuMemFree_v2(address) }),
             Kind::Pinned(pages) => {

@@ -6,7 +6,7 @@ use crate::device::Device;
 #[test]
 #[ignore = "nvidia: needs an NVIDIA GPU"]
 fn nvidia_a_fault_fails_its_queues_and_the_device_opens_again() {
-    let device = Device::new(crate::adapter::all().unwrap().remove(0));
+    let device = Device::all(crate::adapter::all().unwrap()).remove(0);
     let fill = |byte: u8| {
         let memory = device.allocate(64, MemoryKind::Pinned).unwrap();
         let queue = device.create_virtual_gpu(Priority::Normal).unwrap();

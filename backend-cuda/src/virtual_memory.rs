@@ -1,20 +1,27 @@
 //! Addresses and device memory as separate resources.
 
 use std::ops::Range;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUmemAccess_flags, CUmemAllocationProp};
+use cudarc::driver::sys::{
+    self, CUmemAccess_flags, CUmemAllocationHandleType, CUmemAllocationProp,
+};
 use ironstone_core::{Access, Address, DeviceInfo, Error, Memory, Pages, Result, VirtualMemory};
 
+use crate::adapter::Adapter;
 use crate::context::Context;
 use crate::device::Device;
 use crate::driver::output;
 use crate::memory::{allocating, on_gpu};
+use crate::sharing;
 
 /// The size of the GPU's pages, since Pascal.
 const GRANULARITY: u64 = 2 << 20;
+
+const AS_FILE: CUmemAllocationHandleType =
+    CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 /// Addresses that are reserved, or mapped.
 struct Span {
@@ -57,8 +64,11 @@ impl VirtualMemory for Device {
         let context = self.context()?;
         let properties = CUmemAllocationProp {
             type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            requestedHandleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-            location: on_gpu(&context),
+            requestedHandleTypes: match context.adapter.shares_virtual_memory {
+                true => AS_FILE,
+                false => CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+            },
+            location: on_gpu(&context.adapter),
             win32HandleMetaData: ptr::null_mut(),
             // SAFETY: they are integers.
             allocFlags: unsafe { std::mem::zeroed() },
@@ -75,13 +85,29 @@ impl VirtualMemory for Device {
         }))
     }
 
-    fn import(&self, _: BorrowedFd<'_>) -> Result<(Box<dyn Pages>, u64)> {
-        Err(no_sharing())
+    fn import(&self, file: BorrowedFd<'_>) -> Result<(Box<dyn Pages>, u64)> {
+        let (context, (file, size)) = (self.context()?, sharing::unwrap(file)?);
+        // SAFETY: the driver takes a descriptor in a pointer's place, and writes the handle.
+        let import = || unsafe {
+            output(|it| {
+                sys::cuMemImportFromShareableHandle(it, file.as_raw_fd() as usize as _, AS_FILE)
+            })
+        };
+        let handle = context.with("opening shared memory", import)?;
+        Ok((
+            Box::new(Physical {
+                context,
+                handle,
+                size: size as usize,
+            }),
+            size,
+        ))
     }
 
-    fn protect(&self, range: Range<Address>, _: &DeviceInfo, access: Access) -> Result<()> {
+    fn protect(&self, range: Range<Address>, device: &DeviceInfo, access: Access) -> Result<()> {
         protect(
             &*self.context()?,
+            &self.find(device)?.adapter,
             range.start,
             (range.end - range.start) as usize,
             access,
@@ -89,13 +115,15 @@ impl VirtualMemory for Device {
     }
 }
 
-fn no_sharing() -> Error {
-    Error::NotSupported("memory shared between processes".into())
-}
-
-fn protect(context: &Context, start: Address, size: usize, access: Access) -> Result<()> {
+fn protect(
+    context: &Context,
+    user: &Adapter,
+    start: Address,
+    size: usize,
+    access: Access,
+) -> Result<()> {
     let description = sys::CUmemAccessDesc {
-        location: on_gpu(context),
+        location: on_gpu(user),
         flags: match access {
             Access::None => CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_NONE,
             Access::Read => CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READ,
@@ -121,12 +149,24 @@ impl Pages for Physical {
             size,
             is_mapping: true,
         };
-        protect(context, address, size, Access::ReadWrite)?;
+        protect(context, &context.adapter, address, size, Access::ReadWrite)?;
         Ok(Box::new(mapping))
     }
 
     fn export(&self) -> Result<OwnedFd> {
-        Err(no_sharing())
+        if !self.context.adapter.shares_virtual_memory {
+            return Err(Error::NotSupported(
+                "exporting virtual memory, on this GPU".into(),
+            ));
+        }
+        // SAFETY: it writes a new descriptor, which is then ours.
+        let file = self.context.with("sharing memory", || unsafe {
+            output::<i32>(|it| {
+                sys::cuMemExportToShareableHandle(it.cast(), self.handle, AS_FILE, 0)
+            })
+            .map(|it| OwnedFd::from_raw_fd(it))
+        })?;
+        sharing::wrap(file.as_fd(), self.size as u64)
     }
 }
 

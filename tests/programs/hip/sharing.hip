@@ -90,7 +90,7 @@ static void require_advanced_by_peer(const Message &message, uint32_t *values) {
 CASE(memory_between_processes) {
   Buffer<uint32_t> values(16);
   Message message{Kind::Memory};
-  IF_IT_HAS(is_on_hsa(), hipIpcGetMemHandle(&message.memory, values.data + 4));
+  IF_IT_HAS(!is_on("vulkan"), hipIpcGetMemHandle(&message.memory, values.data + 4));
   // The handle stands for the whole allocation.
   require_advanced_by_peer(message, values.data);
 }
@@ -122,7 +122,7 @@ CASE(pool_between_processes) {
   Message message{Kind::Pool};
   HIP(hipMemPoolCreate(&pool, &kind));
   HIP(hipMallocFromPoolAsync((void **)&values, 4096, pool, nullptr));
-  IF_IT_HAS(is_on_hsa(), hipMemPoolExportPointer(&message.block, values));
+  IF_IT_HAS(!is_on("vulkan"), hipMemPoolExportPointer(&message.block, values));
   HIP(hipMemPoolExportToShareableHandle(&message.descriptor, pool, hipMemHandleTypePosixFileDescriptor, 0));
   require_advanced_by_peer(message, values);
   HIP(hipFreeAsync(values, nullptr));
@@ -135,7 +135,7 @@ CASE(pages_between_processes) {
   hipMemGenericAllocationHandle_t memory;
   Message message{Kind::Pages};
   HIP(hipMemCreate(&memory, size, &pages_kind, 0));
-  IF_IT_HAS(is_on_hsa(), hipMemExportToShareableHandle(&message.descriptor, memory, hipMemHandleTypePosixFileDescriptor, 0));
+  IF_IT_HAS(!is_on("vulkan"), hipMemExportToShareableHandle(&message.descriptor, memory, hipMemHandleTypePosixFileDescriptor, 0));
   require_advanced_by_peer(message, map_page(memory));
 }
 
