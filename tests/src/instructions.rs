@@ -11,6 +11,7 @@ mod narrow_floats;
 mod scalar;
 mod spelling;
 mod table;
+mod tiles;
 mod types;
 
 use std::collections::BTreeMap;
@@ -49,6 +50,8 @@ pub(super) fn cases() -> Vec<Case> {
         new("buffers", buffer::run),
         new("matrices", matrix::run)
             .also(&[Variant::Wave64])
+            .only_if(|info| info.kind != DeviceKind::Offline && matrix::isa(info).is_some()),
+        new("tiles", tiles::run)
             .only_if(|info| info.kind != DeviceKind::Offline && matrix::isa(info).is_some()),
     ];
     let in_each_variant = |case: Case| {

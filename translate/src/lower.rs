@@ -24,6 +24,8 @@ use crate::passes::{Pass, pass};
 pub struct Abilities {
     /// [`Op::Ldexp`](crate::ir::Op::Ldexp).
     pub ldexp: bool,
+    /// [`Op::Sqrt`](crate::ir::Op::Sqrt), in less time than AMD's sequence for it takes.
+    pub square_roots: bool,
     /// All of a kernel's `F32` arithmetic can be made to take and give denormals as zeros.
     pub flushing: bool,
     /// [`Op::Flush`](crate::ir::Op::Flush), which it folds into the operations on either side.
@@ -38,6 +40,8 @@ pub struct Abilities {
     pub byte_dot_products: bool,
     /// A buffer access of several words is best kept whole in the lanes where all are in range.
     pub whole_buffer_accesses: bool,
+    /// What only an [`Op::Unlikely`](crate::ir::Op::Unlikely) condition needs costs nothing otherwise.
+    pub rare_paths: bool,
     /// Lanes are threads that can branch apart: see [`crate::simt`].
     pub divergence: bool,
     /// Threads that branched apart meet again as early as they can, even inside such a branch.

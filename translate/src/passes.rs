@@ -21,14 +21,17 @@ mod narrow_arithmetic;
 mod pair_phis;
 mod promote_stack_slots;
 mod recover_lane_masks;
+mod recover_square_roots;
 mod remove_dead_code;
 mod retype_floats;
 mod simplify;
 mod sink_loads;
+mod sink_shared_stores;
 mod split_aggregated_atomics;
 mod split_pointer_inductions;
 mod thread_jumps;
 mod unroll_loops;
+mod widen_shared_loads;
 
 use crate::Context;
 use crate::lower::LOWERINGS;
@@ -57,10 +60,14 @@ pub(crate) const LOCALISE_VOTES: Pass = pass!(localise_votes);
 pub(crate) const FOLD_DECIDED_MASKS: Pass = pass!(fold_decided_masks);
 pub(crate) const THREAD_JUMPS: Pass = pass!(thread_jumps);
 pub(crate) const UNROLL_LOOPS: Pass = pass!(unroll_loops);
+pub(crate) const SINK_SHARED_STORES: Pass = pass!(sink_shared_stores);
+pub(crate) const WIDEN_SHARED_LOADS: Pass = pass!(widen_shared_loads);
+pub(crate) const INSERT_WAVE_FENCES: Pass = pass!(insert_wave_fences);
 const PROMOTE_STACK_SLOTS: Pass = pass!(promote_stack_slots);
 const FORWARD_LANE_SPILLS: Pass = pass!(forward_lane_spills);
 const PAIR_PHIS: Pass = pass!(pair_phis);
 const DROP_ACTIVE_MARKS: Pass = pass!(drop_active_marks);
+const RECOVER_SQUARE_ROOTS: Pass = pass!(recover_square_roots);
 const HOIST_ABOVE_BARRIERS: Pass = pass!(hoist_above_barriers);
 pub(crate) const INSERT_WAITS: Pass = pass!(insert_waits);
 const INSERT_YIELDS: Pass = pass!(insert_yields);
@@ -76,7 +83,7 @@ const RECOVER_TYPES: &[Pass] = &[
 
 const RECOVER_ATOMICS: &[Pass] = &[pass!(fold_cas_loops), pass!(split_aggregated_atomics)];
 
-const ORDER_LANES: &[Pass] = &[pass!(insert_wave_fences), pass!(decide_lockstep)];
+const ORDER_LANES: &[Pass] = &[INSERT_WAVE_FENCES, pass!(decide_lockstep)];
 
 /// For a target that runs a wave on vectors. Simplifying afterwards would undo them.
 pub(crate) const FOR_VECTORS: &[Pass] = &[
@@ -94,9 +101,12 @@ pub fn all() -> impl Iterator<Item = Pass> {
         FOLD_DECIDED_MASKS,
         THREAD_JUMPS,
         UNROLL_LOOPS,
+        SINK_SHARED_STORES,
+        WIDEN_SHARED_LOADS,
         PROMOTE_STACK_SLOTS,
         FORWARD_LANE_SPILLS,
         DROP_ACTIVE_MARKS,
+        RECOVER_SQUARE_ROOTS,
         HOIST_ABOVE_BARRIERS,
         INSERT_WAITS,
         INSERT_YIELDS,
@@ -130,7 +140,7 @@ pub(crate) fn run_shared(cx: &mut Context) {
         cx.run_and_simplify(RECOVER_TYPES);
         cx.run_and_simplify(LOWERINGS);
         cx.run_and_simplify(RECOVER_ATOMICS);
-        cx.run_and_simplify(&[FOLD_DECIDED_MASKS]);
+        cx.run_and_simplify(&[FOLD_DECIDED_MASKS, RECOVER_SQUARE_ROOTS]);
         order_lanes(cx);
         cx.run(HOIST_ABOVE_BARRIERS);
     }

@@ -1,10 +1,11 @@
 //! Generates PTX for NVIDIA's GPUs from the wave IR.
 //!
 //! A kernel whose lanes need nothing of each other runs one work-item to a thread. Any other runs
-//! one wave to a warp, so a thread carries two lanes of a wave of 64.
+//! one wave to a warp, so a thread carries two lanes of a wave of 64, unless that is [split](split_waves).
 
 mod atomics;
 mod byte_permutes;
+mod early_starts;
 mod emit;
 mod float;
 mod flushes;
@@ -13,17 +14,20 @@ mod lane_order;
 mod lanes;
 mod matrix;
 mod memory;
-mod merged_loads;
 mod parameters;
+mod rare_paths;
+mod schedule;
+mod split_waves;
 mod sync;
 mod uses;
 mod writer;
 
 use serde::{Deserialize, Serialize};
 
+use self::lane_order::LanePlacement;
 use crate::ir::KernelFacts;
 use crate::lower::Abilities;
-use crate::passes::{REMOVE_DEAD_CODE, UNROLL_LOOPS};
+use crate::passes::{REMOVE_DEAD_CODE, UNROLL_LOOPS, WIDEN_SHARED_LOADS};
 use crate::simt::{self, Input, Launch, Selection};
 use crate::{Assumptions, Context, Error, Mode, SourceMap};
 
@@ -74,6 +78,8 @@ pub struct Module {
     pub parameter_bytes: u32,
     /// Whether it has a loop that may wait for the host, or for another workgroup or kernel.
     pub may_wait: bool,
+    /// Whether it waits by itself for the kernel before it, and so may be launched before that has ended.
+    pub may_start_early: bool,
     pub selection: Selection,
 }
 
@@ -96,6 +102,7 @@ impl crate::Target for Target {
         let abilities = Abilities {
             flushing_operations: true,
             halves: true,
+            square_roots: true,
             matrices: match mode {
                 Mode::Optimised if self.architecture() > Self::TURING.capability => {
                     Some(matrix::suits_ampere)
@@ -104,6 +111,7 @@ impl crate::Target for Target {
                 _ => None,
             },
             byte_dot_products: true,
+            rare_paths: matches!(mode, Mode::Optimised),
             divergence: true,
             ..Abilities::default()
         };
@@ -111,10 +119,13 @@ impl crate::Target for Target {
     }
 
     fn generate(&self, cx: &mut Context, launch: &Launch) -> Result<(Module, SourceMap), Error> {
-        let order = matrix::best_order(cx.function());
-        matrix::hold_sums::run(cx.edit_instructions(), |it| {
-            matrix::Plan::new(it, order).held
-        });
+        let placement = split_waves::placement(cx, *self, launch)
+            .or_else(|| matrix::best_placement(cx, false))
+            .unwrap_or(LanePlacement::NATURAL);
+        matrix::arrange(cx, placement);
+        if !cx.is_exact() {
+            cx.run_and_simplify(&[WIDEN_SHARED_LOADS]);
+        }
         cx.edit_instructions().renumber();
         cx.verify()?;
         let lowering = simt::place_lanes(cx, WARP_SIZE)?;
@@ -124,11 +135,11 @@ impl crate::Target for Target {
             cx.edit_instructions().renumber();
         }
         cx.remark(format_args!(
-            "is lowered as {lowering:?} in {order:?}, for {launch:?}"
+            "is lowered as {lowering:?} in {placement:?}, for {launch:?}"
         ));
         // The text has each instruction's origin in a comment.
         Ok((
-            emit::emit(cx, lowering, order, *self, launch),
+            emit::emit(cx, lowering, placement, *self, launch),
             SourceMap::default(),
         ))
     }

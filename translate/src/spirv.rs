@@ -53,6 +53,8 @@ impl crate::Target for Target {
             flushing_spoils_halves: features.driver.has(Quirk::OneDenormalMode),
             matrices: None,
             byte_dot_products: features.integer_dot_product,
+            rare_paths: false,
+            square_roots: false,
             divergence: true,
             reconverges: features.reconvergence == Reconvergence::Maximal,
             serial_waves: features.driver.has(Quirk::SerialSubgroups),

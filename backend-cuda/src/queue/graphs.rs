@@ -11,12 +11,22 @@ use rustc_hash::FxHasher;
 
 use super::launch::{Launch, Launches};
 use crate::context::{Context, Handle, Stream};
-use crate::driver::output;
+use crate::driver::{Version, output, status};
 
 /// A shorter row is as quick without.
 const SHORTEST_ROW: usize = 3;
 /// How many rows a queue remembers. A graph has one between each two of its copies.
 const REMEMBERED: usize = 256;
+
+/// CUDA 12.3.
+const FIRST_WITH_EDGE_KINDS: i32 = 12_030;
+/// From a kernel to one that [may start early](ironstone_translate::ptx::Module::may_start_early).
+const EARLY_EDGE: sys::CUgraphEdgeData = sys::CUgraphEdgeData {
+    from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
+    to_port: 0,
+    type_: sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8,
+    reserved: [0; 5],
+};
 
 /// The one that was used last is at the end.
 #[derive(Default)]
@@ -81,7 +91,8 @@ impl Graph {
         let raw = context.with("making a graph", || unsafe {
             let template = output(|it| sys::cuGraphCreate(it, 0))?;
             let instantiate = |()| output(|it| sys::cuGraphInstantiateWithFlags(it, template, 0));
-            let instance = add_nodes(template, &mut launches).and_then(instantiate);
+            let instance =
+                add_nodes(template, &mut launches, context.adapter.version).and_then(instantiate);
             sys::cuGraphDestroy(template);
             instance
         })?;
@@ -95,8 +106,12 @@ impl Graph {
 
 /// # Safety
 /// `template` is a graph, and the launches' context is current.
-unsafe fn add_nodes(template: CUgraph, launches: &mut Launches) -> Result<(), CUresult> {
-    let mut previous = Vec::new();
+unsafe fn add_nodes(
+    template: CUgraph,
+    launches: &mut Launches,
+    version: Version,
+) -> Result<(), CUresult> {
+    let mut previous = None;
     for launch in &launches.list {
         let mut parameters = [launches.parameters[launch.parameters.clone()]
             .as_mut_ptr()
@@ -116,12 +131,24 @@ unsafe fn add_nodes(template: CUgraph, launches: &mut Launches) -> Result<(), CU
             kern: ptr::null_mut(),
             ctx: ptr::null_mut(),
         };
-        let after = previous.first().map_or(ptr::null(), ptr::from_ref);
-        // SAFETY: the driver copies the parameter, and writes the node.
-        let node = unsafe {
-            output(|it| sys::cuGraphAddKernelNode_v2(it, template, after, previous.len(), &node))
-        }?;
-        previous = vec![node];
+        let starts_early =
+            launch.function.interface.may_start_early && version.0 >= FIRST_WITH_EDGE_KINDS;
+        // SAFETY: the driver copies the parameter, and writes the node. It has the calls that are made.
+        unsafe {
+            let node =
+                output(|it| sys::cuGraphAddKernelNode_v2(it, template, ptr::null(), 0, &node))?;
+            match previous.replace(node) {
+                Some(from) if starts_early => status(sys::cuGraphAddDependencies_v2(
+                    template,
+                    &from,
+                    &node,
+                    &EARLY_EDGE,
+                    1,
+                ))?,
+                Some(from) => status(sys::cuGraphAddDependencies(template, &from, &node, 1))?,
+                None => {}
+            }
+        }
     }
     Ok(())
 }

@@ -98,22 +98,32 @@ impl Launch {
         let (threads, shared) = (interface.threads, interface.dynamic_shared_bytes);
         let mut parameters = [parameter.cast()];
         let parameters = parameters.as_mut_ptr();
+        // SAFETY: it is integers and pointers.
+        let mut early: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        early.value.programmaticStreamSerializationAllowed = 1;
+        let attrs = &raw mut early;
+        let configuration = |stream| sys::CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: shared,
+            hStream: stream,
+            attrs,
+            numAttrs: interface.may_start_early.into(),
+        };
         // SAFETY: the caller's promise.
         stream.call("launching a kernel", |stream| unsafe {
             match self.is_cooperative {
                 true => sys::cuLaunchCooperativeKernel(
                     kernel, x, y, z, threads, 1, 1, shared, stream, parameters,
                 ),
-                false => sys::cuLaunchKernel(
+                false => sys::cuLaunchKernelEx(
+                    &configuration(stream),
                     kernel,
-                    x,
-                    y,
-                    z,
-                    threads,
-                    1,
-                    1,
-                    shared,
-                    stream,
                     parameters,
                     ptr::null_mut(),
                 ),

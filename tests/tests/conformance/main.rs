@@ -200,8 +200,8 @@ fn main() -> process::ExitCode {
                 "::memory",
                 "::narrow_floats",
             ],
-            "cpu_gfx950" => &["::integers", "::narrow_floats", "::matrices"],
-            "ptxas_gfx950" => &["waves::", "::matrices"],
+            "cpu_gfx950" => &["::integers", "::narrow_floats", "::matrices", "::tiles"],
+            "ptxas_gfx950" => &["waves::", "::matrices", "::tiles"],
             _ => &[""],
         };
         let wanted = move |case: &Case| {

@@ -54,6 +54,9 @@ pub enum MatrixForm {
     /// Two more operands hold scales for A and for B in their low byte: 2 to that power less 127,
     /// or NaN for 255. Lane `line + side * n` has the scale of the `n`th [`SCALE_BLOCK`].
     Scaled,
+    /// Dense, with this many words of A and of B, each where the target's own instruction wants it.
+    /// A factor for which the count is zero is as usual. Only a generator's own passes make one.
+    Arranged([u8; 2]),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -83,6 +86,12 @@ pub struct MatrixOperands<'a, T> {
     pub c: &'a [T],
     /// Those of the [`MatrixForm`].
     pub rest: &'a [T],
+}
+
+impl<'a, T> MatrixOperands<'a, T> {
+    pub fn factor(&self, factor: Factor) -> &'a [T] {
+        [self.a, self.b][factor as usize]
+    }
 }
 
 impl Layout {
@@ -149,16 +158,30 @@ impl Matrix {
 
     pub fn operand_count(self) -> usize {
         let rest = match self.form {
-            MatrixForm::Dense | MatrixForm::Saturating => 0,
+            MatrixForm::Dense | MatrixForm::Saturating | MatrixForm::Arranged(_) => 0,
             MatrixForm::Sparse => 1,
             MatrixForm::Scaled => 2,
         };
-        self.words(Factor::A) + self.words(Factor::B) + self.sum_words() + rest
+        self.operand_words(Factor::A) + self.operand_words(Factor::B) + self.sum_words() + rest
+    }
+
+    /// How many words a factor has, if it is [arranged](MatrixForm::Arranged).
+    pub fn arranged_words(self, factor: Factor) -> Option<usize> {
+        match self.form {
+            MatrixForm::Arranged(counts) => {
+                Some(counts[factor as usize].into()).filter(|&it| it > 0)
+            }
+            _ => None,
+        }
+    }
+
+    fn operand_words(self, factor: Factor) -> usize {
+        (self.arranged_words(factor)).unwrap_or_else(|| self.words(factor))
     }
 
     pub fn split<T>(self, operands: &[T]) -> MatrixOperands<'_, T> {
-        let (a, operands) = operands.split_at(self.words(Factor::A));
-        let (b, operands) = operands.split_at(self.words(Factor::B));
+        let (a, operands) = operands.split_at(self.operand_words(Factor::A));
+        let (b, operands) = operands.split_at(self.operand_words(Factor::B));
         let (c, rest) = operands.split_at(self.sum_words());
         MatrixOperands { a, b, c, rest }
     }

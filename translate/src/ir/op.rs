@@ -490,6 +490,11 @@ impl Op {
         self.space() == Some(space) && !matches!(self, Op::Load(_))
     }
 
+    /// Whether a load from `space` could give something else after it than before it.
+    pub fn may_change(self, space: Space) -> bool {
+        self.has_effect() && self.space().is_none_or(|own| own == space)
+    }
+
     /// Whether its first two operands can be swapped.
     pub fn is_commutative(self) -> bool {
         matches!(

@@ -1,5 +1,6 @@
 //! Spells out each buffer access as global accesses under range checks, one for each word. A target
-//! may have it whole, and word by word only in a lane that straddles the end of the range.
+//! may have it whole, and word by word only in a lane that straddles the end of the range. One with
+//! rare paths also leaves strides, swizzles and misaligned addresses to those.
 //!
 //! The descriptor's flags are nearly always constants, so that one check and one sum remain.
 
@@ -17,7 +18,8 @@ pub fn run(cx: &mut Context) {
     if !cx.function().has(uses_buffer) {
         return;
     }
-    let keeps_whole = cx.abilities.whole_buffer_accesses;
+    let (keeps_whole, has_rare_paths) =
+        (cx.abilities.whole_buffer_accesses, cx.abilities.rare_paths);
     let mut wide_loads = FxHashMap::<Value, Vec<Value>>::default();
     with_rule(cx, |rewriter, value| {
         if let Op::Word(index) = rewriter.op(value) {
@@ -28,6 +30,9 @@ pub fn run(cx: &mut Context) {
         let (operands, data) = BufferOperands::split(&inst.args[usize::from(access.is_some())..])?;
         let mut buffer = Buffer { rewriter, operands };
         let words = match access {
+            Some(Op::Load(access) | Op::Store(access)) if has_rare_paths && !access.coherent => {
+                buffer.speculate(access, &inst, data)
+            }
             Some(op) => buffer.access(op, &inst, data, keeps_whole),
             None if inst.op == Op::BufferAddress => return Some(buffer.address()),
             None => return Some(buffer.contains(data[0])),
@@ -50,6 +55,75 @@ struct Buffer<'r, 'f> {
 }
 
 impl Buffer<'_, '_> {
+    /// One aligned access to a plain array of bytes, and the general ones in the lanes that need them.
+    fn speculate(&mut self, access: Access, inst: &Inst, data: &[Value]) -> Vec<Value> {
+        let (bytes, mask) = (access.width.bytes(), inst.args[0]);
+        let [zero, first_end, end] =
+            [0, bytes.min(4), bytes].map(|it| self.rewriter.constant(Type::I32, it.into()));
+        let operands = BufferOperands {
+            stride: zero,
+            swizzle: zero,
+            ..self.operands
+        };
+        let mut plain = Buffer {
+            rewriter: self.rewriter,
+            operands,
+        };
+        let (address, starts_inside, ends_inside) = (
+            plain.address(),
+            plain.contains(first_end),
+            plain.contains(end),
+        );
+
+        let align = 1 << bytes.ilog2().min(4);
+        let low_word = self.rewriter.emit(Op::Lo, Type::I32, &[address]);
+        let skew = self
+            .rewriter
+            .with_constant(Op::And, low_word, (align - 1).into());
+        let is_aligned = self.compare(IntCond::Eq, skew, zero);
+        let is_whole = self.apply(Op::And, ends_inside, is_aligned);
+        let is_broken = self.rewriter.apply(Op::Not, &[is_whole]);
+        let is_broken = self.apply(Op::And, starts_inside, is_broken);
+        let structure = self.apply(Op::Or, self.operands.stride, self.operands.swizzle);
+        let has_structure = self.compare(IntCond::Ne, structure, zero);
+        let is_rare = self.apply(Op::Or, has_structure, is_broken);
+        let is_rare = self.apply(Op::And, mask, is_rare);
+        let is_rare = self.rewriter.apply(Op::Unlikely, &[is_rare]);
+
+        let has_none = self.rewriter.apply(Op::Not, &[has_structure]);
+        let is_usual = self.apply(Op::And, has_none, is_whole);
+        let usual_mask = self.apply(Op::And, mask, is_usual);
+        let op = |access| {
+            if inst.ty == Type::Void {
+                Op::Store(access)
+            } else {
+                Op::Load(access)
+            }
+        };
+        let aligned = op(Access {
+            align: access.align.max(align),
+            ..access
+        });
+        let whole = self
+            .rewriter
+            .emit(aligned, inst.ty, &[&[usual_mask, address], data].concat());
+        let mut rare = inst.clone();
+        rare.args[0] = is_rare;
+        let general = self.access(op(access), &rare, data, false);
+        if inst.ty == Type::Void {
+            return general;
+        }
+        let word = |(index, general)| {
+            let word = match inst.ty {
+                Type::Words(_) => self.rewriter.emit(Op::Word(index), Type::I32, &[whole]),
+                _ => whole,
+            };
+            let usual = self.rewriter.select(usual_mask, word, zero);
+            self.rewriter.select(is_rare, general, usual)
+        };
+        (0..).zip(general).map(word).collect()
+    }
+
     /// Gives the result of each part. An atomic is one part, whatever its width.
     fn access(&mut self, op: Op, inst: &Inst, data: &[Value], keeps_whole: bool) -> Vec<Value> {
         let whole_op = op;
@@ -105,7 +179,6 @@ impl Buffer<'_, '_> {
         };
         // The last word is in range only if all are.
         let apart = &checks[..checks.len() - usize::from(all_inside.is_some())];
-        // The accesses come one after another, so that a generator can merge them.
         let places = Vec::from_iter((0..).zip(apart).map(place));
         let access = |(index, (_, place)): (usize, &(_, [Value; 2]))| {
             let data = &data[index * data_per_part..][..data_per_part];

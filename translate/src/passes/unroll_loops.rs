@@ -1,6 +1,7 @@
-//! Unrolls small loops that load, so that a GPU's thread has several loads in flight.
+//! Unrolls small loops that load, so that a GPU's thread has several loads in flight, and tiny ones
+//! that only compute, which are mostly their own overhead.
 //!
-//! AMD's compiler leaves these to the hardware's many waves, and `ptxas` unrolls only the loops whose
+//! AMD's compiler leaves these to the hardware's many waves, and `ptxas` unrolls only loops that load, and whose
 //! count all threads share. The exit tests of the next rounds are made first. If the loop would take
 //! them all, they run as one block; otherwise the old loop runs the rest.
 
@@ -14,6 +15,9 @@ use crate::ir::{Block, BlockData, Function, Op, Space, Terminator, Type, Value};
 const ROUNDS: usize = 4;
 /// A larger body has enough to do while it waits.
 const MAX_BODY: usize = 64;
+const MAX_BODY_WITHOUT_LOADS: usize = 32;
+/// A counter, its step, the comparison and a negation. The exit tests are computed twice.
+const MAX_COUNTER_TEST: usize = 4;
 
 /// A loop of one block, with one way in.
 struct Candidate {
@@ -22,6 +26,7 @@ struct Candidate {
     exit: Block,
     cond: Value,
     repeats_if: bool,
+    has_loads: bool,
     /// The values that the exit test needs, in this round or a later one.
     test: FxHashSet<Value>,
 }
@@ -40,11 +45,14 @@ pub fn run(cx: &mut Context) {
     if function.values().any(is_stray_word) {
         return;
     }
-    let varies = |it: &Candidate| it.test.iter().any(|&value| !uniformity.is_uniform(value));
+    let would_gain = |it: &Candidate| match it.has_loads {
+        true => it.test.iter().any(|&value| !uniformity.is_uniform(value)),
+        false => it.test.len() <= MAX_COUNTER_TEST,
+    };
     let candidates = function
         .block_ids()
         .filter_map(|it| Candidate::find(function, it));
-    for block in Vec::from_iter(candidates.filter(varies).map(|it| it.block)) {
+    for block in Vec::from_iter(candidates.filter(would_gain).map(|it| it.block)) {
         // Unrolling one loop changes the edges of the next.
         if let Some(candidate) = Candidate::find(cx.function(), block) {
             candidate.unroll(cx.edit());
@@ -71,10 +79,13 @@ impl Candidate {
             op => op.is_pure(),
         };
         let loads = |&value: &Value| matches!(function[value].op, Op::Load(access) if access.space == Space::Global);
+        let has_loads = data.body.iter().any(loads);
+        let is_tiny = data.body.len() <= MAX_BODY_WITHOUT_LOADS
+            && data.body.iter().all(|&it| function[it].op.is_pure());
         if (first == block) == (second == block)
             || data.body.len() > MAX_BODY
             || !data.body.iter().all(is_plain)
-            || !data.body.iter().any(loads)
+            || !has_loads && !is_tiny
         {
             return None;
         }
@@ -97,6 +108,7 @@ impl Candidate {
             exit: if then == block { otherwise } else { then },
             cond,
             repeats_if: then == block,
+            has_loads,
             test,
         })
     }

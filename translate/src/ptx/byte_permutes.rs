@@ -13,7 +13,7 @@ type Byte = Option<(Value, u32)>;
 impl Emitter<'_> {
     pub fn byte_permute(&self, value: Value, part: u32) -> Option<Operand> {
         let inst = &self.function[value];
-        if (inst.op, inst.ty) != (Op::Or, Type::I32) {
+        if !matches!((inst.op, inst.ty), (Op::Or | Op::Add, Type::I32)) {
             return None;
         }
         let (mut sources, mut selector) = (Vec::new(), 0);
@@ -28,6 +28,10 @@ impl Emitter<'_> {
             selector |= (4 * slot + index) << (4 * position);
         }
         let [a, b] = match sources[..] {
+            // A sum with a small constant is best left to be an access's offset.
+            _ if inst.op == Op::Add && self.function.constant(inst.args[1]).is_some() => {
+                return None;
+            }
             [only] => [only; 2],
             [a, b] => [a, b],
             _ => return None,
@@ -49,6 +53,9 @@ impl Emitter<'_> {
         let constant = || self.function.constant(inst.args[1]).map(|bits| bits as u32);
         let byte_count = || Some(constant().filter(|count| count % 8 == 0)? % 32 / 8);
         let of_first = |index: u32| self.source_byte(inst.args[0], index, depth);
+        let are_disjoint = || {
+            self.addresses.bits(inst.args[0]).max() & self.addresses.bits(inst.args[1]).max() == 0
+        };
         match inst.op {
             Op::And => match constant()? >> (8 * index) & 0xff {
                 0 => Some(None),
@@ -61,7 +68,7 @@ impl Emitter<'_> {
                     .filter(|&it| it < 4)
                     .and_then(of_first),
             ),
-            Op::Or => match (
+            Op::Or | Op::Add if inst.op == Op::Or || are_disjoint() => match (
                 of_first(index),
                 self.source_byte(inst.args[1], index, depth),
             ) {

@@ -5,23 +5,29 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::early_starts::{self, EarlyStarts};
 use super::flushes::Flushes;
-use super::lane_order::LaneOrder;
+use super::lane_order::LanePlacement;
 use super::matrix::Fragments;
 use super::memory::{LOCAL, Regions, SHARED};
 use super::parameters::{self, Parameters};
+use super::rare_paths::{Pending, RarePaths};
+use super::schedule::Boundaries;
+use super::split_waves::{MAILBOX, mailbox_bytes};
 use super::sync::Synchronisation;
 use super::uses::Uses;
 use super::writer::{Class, Operand, Operands, Writer, put};
 use super::{Module, Target, WARP_SIZE};
 use crate::Context;
-use crate::analysis::Uniformity;
+use crate::analysis::{Loops, Uniformity};
 use crate::ir::{Block, Function, Op, Space, Terminator, Type, Value};
 use crate::simt::inputs::{packet_bytes, supplied};
 use crate::simt::{Addresses, LaneMap, Launch, Lowering};
 
 /// More shared memory than this must be asked for at the launch.
 const MAX_STATIC_SHARED_BYTES: u32 = 48 << 10;
+/// The registers that a lane needs beside those that it carries. Assembly kernels declare too few in all.
+const TEMPORARIES: u32 = 32;
 
 pub(super) struct Emitter<'a> {
     pub writer: &'a Writer,
@@ -30,8 +36,11 @@ pub(super) struct Emitter<'a> {
     pub launch: &'a Launch,
     pub is_exact: bool,
     pub lanes: LaneMap,
-    pub order: LaneOrder,
+    pub placement: LanePlacement,
     pub uses: Uses,
+    pub rare_paths: RarePaths,
+    boundaries: Boundaries,
+    early_starts: EarlyStarts,
     pub flushes: Flushes,
     pub parameters: Parameters,
     pub addresses: Addresses,
@@ -39,6 +48,7 @@ pub(super) struct Emitter<'a> {
     pub synchronisation: Synchronisation,
     pub fragments: Fragments,
     uniformity: Rc<Uniformity>,
+    loops: Rc<Loops>,
     /// What each value was emitted as: its parts in order, and within each part its words.
     values: Vec<Operands>,
     /// The registers through which each phi gets its argument.
@@ -48,7 +58,7 @@ pub(super) struct Emitter<'a> {
 pub(super) fn emit(
     cx: &Context,
     lowering: Lowering,
-    order: LaneOrder,
+    placement: LanePlacement,
     target: Target,
     launch: &Launch,
 ) -> Module {
@@ -56,11 +66,14 @@ pub(super) fn emit(
     let lanes = LaneMap::new(
         lowering,
         function.facts.wave_size,
-        WARP_SIZE,
+        WARP_SIZE << u32::from(placement.is_split),
         launch.work_items(),
     );
     let uses = Uses::new(function);
     let addresses = Addresses::new(function, launch, |_| true);
+    let synchronisation = Synchronisation::new(&writer, cx, &uses);
+    let registers =
+        (function.facts.vector_registers).max(carried_words(cx) + TEMPORARIES) * lanes.parts;
     let mut emitter = Emitter {
         writer: &writer,
         function,
@@ -68,15 +81,19 @@ pub(super) fn emit(
         launch,
         is_exact: cx.is_exact(),
         lanes,
-        order,
+        placement,
+        rare_paths: RarePaths::new(function),
+        boundaries: Boundaries::new(&writer, cx, registers, lanes.parts),
+        early_starts: EarlyStarts::new(cx, target, synchronisation.may_wait()),
         flushes: Flushes::new(function, &uses, &cx.magnitudes()),
         parameters: Parameters::new(function, &uses),
         regions: Regions::new(&writer, function, &addresses, target, launch),
-        synchronisation: Synchronisation::new(&writer, cx, &uses),
+        synchronisation,
         uses,
         addresses,
         fragments: Fragments::default(),
         uniformity: cx.uniformity(),
+        loops: cx.loops(),
         values: vec![Operands::new(); function.insts.len()],
         incoming: FxHashMap::default(),
     };
@@ -92,9 +109,13 @@ pub(super) fn emit(
         target.architecture()
     );
     let mut dynamic_shared_bytes = 0;
+    let mailbox = u32::from(placement.is_split) * mailbox_bytes(threads);
+    if mailbox > 0 {
+        text += &format!(".shared .align 16 .b8 {MAILBOX}[{mailbox}];\n");
+    }
     match emitter.regions.shared_bytes() {
         0 => {}
-        bytes @ ..=MAX_STATIC_SHARED_BYTES => {
+        bytes if mailbox + bytes <= MAX_STATIC_SHARED_BYTES => {
             text += &format!(".shared .align 16 .b8 {SHARED}[{bytes}];\n")
         }
         bytes => {
@@ -106,11 +127,7 @@ pub(super) fn emit(
         ".visible .entry {entry}(.param .align 16 .b8 {}[{parameter_bytes}])\n",
         parameters::NAME
     );
-    text += &register_limits(
-        threads,
-        function.facts.vector_registers * lanes.parts,
-        launch,
-    );
+    text += &register_limits(threads, registers, launch);
     text += "{\n";
     if let bytes @ 1.. = emitter.regions.private_bytes() * lanes.parts {
         text += &format!("\t.local .align 16 .b8 {LOCAL}[{bytes}];\n");
@@ -129,8 +146,18 @@ pub(super) fn emit(
         inputs: parameters.inputs.into_inner(),
         parameter_bytes,
         may_wait,
+        may_start_early: early_starts::are_possible(target),
         selection: addresses.selection,
     }
+}
+
+/// The most words that a lane takes from one block to the next, or round a loop.
+pub(super) fn carried_words(cx: &Context) -> u32 {
+    let (function, uniformity) = (cx.function(), cx.uniformity());
+    let words =
+        |&phi: &Value| u32::from(!uniformity.is_uniform(phi)) * (function[phi].ty.bits() / 32);
+    let carried = (function.blocks.iter()).map(|it| it.phis.iter().map(words).sum());
+    carried.max().unwrap_or(0)
 }
 
 /// The directives that bound a thread's registers. The driver's compiler, once told a block's size,
@@ -203,55 +230,69 @@ impl Emitter<'_> {
         let (w, function) = (self.writer, self.function);
         w.line(format_args!("$B{}:", block.0));
         self.fragments.clear();
+        self.early_starts.emit_at_start_of(w, block);
         self.watch_for_traps(block);
         let mut origin = 0;
-        let live = Vec::from_iter(function[block].values().filter(|&it| self.uses.is_live(it)));
-        let mut rest = &live[..];
-        while let Some(&value) = rest.first() {
+        let mut pending = Pending::default();
+        for value in function[block].values() {
+            if !self.rare_paths.is_usual(value) {
+                continue;
+            }
             if function[value].origin != origin && !function[value].args.is_empty() {
                 origin = function[value].origin;
                 w.line(format_args!("\t// {origin:#x}"));
             }
-            let merged = &rest[..self.mergeable_loads(rest)];
-            rest = &rest[merged.len().max(1)..];
-            if merged.is_empty() {
-                self.values[value.index()] = self.instruction(value);
-                continue;
-            }
-            for part in 0..self.lanes.parts {
-                for (load, word) in merged.iter().zip(self.merged_loads(merged, part)) {
-                    self.values[load.index()].push(word);
-                }
-            }
+            self.boundaries.emit_before(w, value);
+            self.usual_side(value, &mut pending);
         }
-        // A phi's registers are read only on entering its block, so both successors can be served.
-        for successor in function[block].terminator.successors() {
-            let edge = function[successor].preds.iter().position(|&it| it == block);
-            for &phi in &function[successor].phis {
-                let argument = function[phi].args[edge.unwrap_or_default()];
-                for (part, register) in (0..).zip(self.incoming(phi)) {
-                    w.assign(register, self.part(argument, part));
-                }
+        self.rare_sides(&mut pending);
+        // A phi's registers are read only on entering its block, so both successors can be served
+        // here. One outside the loop is served on the way there, to spare each round the moves.
+        let (loops, mut ways_out) = (self.loops.clone(), Vec::new());
+        let mut target = |to: Block| {
+            let leaves_loop = loops
+                .innermost(block)
+                .is_some_and(|it| !loops.contains(it, to));
+            if leaves_loop && !function[to].phis.is_empty() {
+                return ways_out.push_mut((w.label(), to)).0.to_string();
             }
-        }
+            self.pass_arguments(block, to);
+            format!("$B{}", to.0)
+        };
         match function[block].terminator {
-            Terminator::Jump(to) => put!(w, "bra $B{}", to.0),
+            Terminator::Jump(to) => put!(w, "bra {}", target(to)),
             Terminator::Branch {
                 cond,
                 then,
                 otherwise,
             } => {
-                put!(w, "@{} bra $B{}", self.part(cond, 0), then.0);
-                put!(w, "bra $B{}", otherwise.0);
+                let [then, otherwise] = [then, otherwise].map(target);
+                put!(w, "@{} bra {then}", self.part(cond, 0));
+                put!(w, "bra {otherwise}");
             }
             Terminator::Return => put!(w, "ret"),
             Terminator::Trap(trap) => self.trap(trap),
+        }
+        for (label, to) in ways_out {
+            w.place(label);
+            self.pass_arguments(block, to);
+            put!(w, "bra $B{}", to.0);
+        }
+    }
+
+    fn pass_arguments(&mut self, from: Block, to: Block) {
+        let function = self.function;
+        for &phi in &function[to].phis {
+            let argument = function.phi_operand(phi, to, from);
+            for (part, register) in (0..).zip(self.incoming(phi)) {
+                self.writer.assign(register, self.part(argument, part));
+            }
         }
     }
 
     fn incoming(&mut self, phi: Value) -> Operands {
         let (w, class) = (self.writer, Class::of(self.function[phi].ty));
-        let parts = if self.uses.is_live(phi) {
+        let parts = if self.rare_paths.is_usual(phi) {
             self.part_count(phi)
         } else {
             0
@@ -260,7 +301,11 @@ impl Emitter<'_> {
         self.incoming.entry(phi).or_insert_with(registers).clone()
     }
 
-    fn instruction(&mut self, value: Value) -> Operands {
+    pub fn define(&mut self, value: Value, operands: Operands) {
+        self.values[value.index()] = operands;
+    }
+
+    pub fn instruction(&mut self, value: Value) -> Operands {
         let (w, function) = (self.writer, self.function);
         let inst = &function[value];
         let parts = 0..self.part_count(value);

@@ -34,7 +34,7 @@ impl Emitter<'_> {
             Op::MulHiU => sized("mul.hi.u", &args),
             Op::MulHiS => sized("mul.hi.s", &args),
             Op::And => logic("and"),
-            Op::Or => logic("or"),
+            Op::Or => (self.funnel_shift(value, part)).unwrap_or_else(|| logic("or")),
             Op::Xor => logic("xor"),
             Op::Not => logic("not"),
             Op::Shl => (self.wide_product(value, part)).unwrap_or_else(|| shift("shl.b")),
@@ -85,6 +85,19 @@ impl Emitter<'_> {
 
     pub fn trailing_zeros(&self, word: Operand) -> Operand {
         (self.writer).word("clz.b32", &[self.writer.word("brev.b32", &[word])])
+    }
+
+    /// An `Or` that takes a word from the middle of two, as a rotation does.
+    fn funnel_shift(&self, value: Value, part: u32) -> Option<Operand> {
+        let function = self.function;
+        let shifted = |op| {
+            let [word, count] =
+                (function[value].args.iter()).find_map(|&it| function.operands(it, op))?;
+            Some((self.part(word, part), function.constant(count)?))
+        };
+        let ((low, right), (high, left)) = (shifted(Op::ShrU)?, shifted(Op::Shl)?);
+        (function[value].ty == Type::I32 && (1..32).contains(&right) && left + right == 32)
+            .then(|| self.writer.word("shf.r.wrap.b32", &[low, high, int(right)]))
     }
 
     /// A product of extended words, which `ptxas` folds into the sum that makes an address of it.

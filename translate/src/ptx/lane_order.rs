@@ -1,6 +1,7 @@
 //! Which lane each thread of a warp carries.
 //!
-//! A lane's *slot* is its thread's index in the warp, plus 32 if it is that thread's second lane.
+//! A lane's *slot* is its thread's index in the warp, plus 32 if it is that thread's second lane, or
+//! in the second warp of a split wave.
 
 use super::writer::{Operand, Writer, ZERO, int};
 
@@ -9,6 +10,20 @@ pub(super) const SLOT_BITS: usize = 6;
 /// For each bit of a slot, the bit of the lane's number that it is.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) struct LaneOrder(pub [u32; SLOT_BITS]);
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) struct LanePlacement {
+    pub order: LaneOrder,
+    /// Whether a wave of 64 is [on two warps](super::split_waves).
+    pub is_split: bool,
+}
+
+impl LanePlacement {
+    pub const NATURAL: Self = Self {
+        order: LaneOrder::NATURAL,
+        is_split: false,
+    };
+}
 
 impl LaneOrder {
     pub const NATURAL: Self = Self([0, 1, 2, 3, 4, 5]);

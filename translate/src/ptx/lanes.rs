@@ -64,22 +64,32 @@ impl Emitter<'_> {
         self.writer.copy(Class::B32, "%tid.x")
     }
 
-    fn wave(&self) -> Operand {
-        self.divide(self.thread(), WARP_SIZE)
+    fn threads_in_wave(&self) -> u32 {
+        WARP_SIZE << u32::from(self.placement.is_split)
     }
 
-    fn thread_in_warp(&self) -> Operand {
-        (self.writer).word("and.b32", &[self.thread(), int(WARP_SIZE - 1)])
+    pub fn wave(&self) -> Operand {
+        self.divide(self.thread(), self.threads_in_wave())
+    }
+
+    fn thread_in_wave(&self) -> Operand {
+        (self.writer).word("and.b32", &[self.thread(), int(self.threads_in_wave() - 1)])
     }
 
     fn lane(&self, part: u32) -> Operand {
-        let first = self.order.emit_lane(self.writer, self.thread_in_warp());
-        (self.writer).word("add.u32", &[first, int(self.order.lane(part * WARP_SIZE))])
+        let first = self
+            .placement
+            .order
+            .emit_lane(self.writer, self.thread_in_wave());
+        (self.writer).word(
+            "add.u32",
+            &[first, int(self.placement.order.lane(part * WARP_SIZE))],
+        )
     }
 
     /// The lane's index in its workgroup.
     fn flat_id(&self, part: u32) -> Operand {
-        if self.lanes.parts == 1 && self.order == LaneOrder::NATURAL {
+        if self.lanes.parts == 1 && self.placement.order == LaneOrder::NATURAL {
             return self.thread();
         }
         let terms = [self.wave(), int(self.lanes.wave_size()), self.lane(part)];
@@ -96,7 +106,11 @@ impl Emitter<'_> {
             // The votes that the whole wave takes have become ballots.
             Op::Any => smallvec![any()?],
             Op::Ballot if self.is_only_tested(value) => {
-                smallvec![self.mask_of(&[self.vote(any()?), ZERO])]
+                let word = match self.placement.is_split {
+                    true => self.as_word(self.holds_in_either_warp(any()?)),
+                    false => self.vote(any()?),
+                };
+                smallvec![self.mask_of(&[word, ZERO])]
             }
             Op::Ballot => smallvec![self.mask_of(&self.ballot(&arg(0)))],
             Op::ReadLane => smallvec![self.read_lane(&arg(0), arg(1)[0])],
@@ -148,12 +162,24 @@ impl Emitter<'_> {
         })
     }
 
-    /// `word` as the warp's first thread has it.
+    /// `word` as the wave's first thread has it.
     pub fn broadcast(&self, word: Operand) -> Operand {
         match self.lanes.lowering {
             Lowering::PerThread => word,
-            Lowering::WholeWave => self.exchange("idx", word, ZERO),
+            Lowering::WholeWave => self.fetch(word, ZERO),
         }
+    }
+
+    /// `word` as the thread with `slot` has it.
+    fn fetch(&self, word: Operand, slot: Operand) -> Operand {
+        match self.placement.is_split {
+            true => self.through_mailbox(word, [slot])[0],
+            false => self.exchange("idx", word, slot),
+        }
+    }
+
+    fn as_word(&self, predicate: Operand) -> Operand {
+        self.writer.select(Class::B32, predicate, int(1u32), ZERO)
     }
 
     pub fn exchange(&self, mode: &str, word: Operand, thread: Operand) -> Operand {
@@ -185,27 +211,33 @@ impl Emitter<'_> {
     /// The words of a ballot, the lowest lanes first.
     fn ballot(&self, predicates: &[Operand]) -> Operands {
         let w = self.writer;
-        if self.order == LaneOrder::NATURAL {
-            return predicates.iter().map(|&it| self.vote(it)).collect();
-        }
-        let as_word = |&predicate: &Operand| w.select(Class::B32, predicate, int(1u32), ZERO);
-        let words = Vec::from_iter(predicates.iter().map(as_word));
-        let word_of = |half: u32| {
-            let lane = w.word("add.u32", &[self.thread_in_warp(), int(half * WARP_SIZE)]);
-            self.vote(w.test("ne.b32", self.shuffle(&words, lane), ZERO))
+        let votes: Operands = if self.placement.order == LaneOrder::NATURAL {
+            predicates.iter().map(|&it| self.vote(it)).collect()
+        } else {
+            let words = Vec::from_iter(predicates.iter().map(|&it| self.as_word(it)));
+            let word_of = |half: u32| {
+                let lane = w.word("add.u32", &[self.thread_in_wave(), int(half * WARP_SIZE)]);
+                self.vote(w.test("ne.b32", self.shuffle(&words, lane), ZERO))
+            };
+            (0..self.lanes.parts).map(word_of).collect()
         };
-        (0..self.lanes.parts).map(word_of).collect()
+        match self.placement.is_split {
+            true => self
+                .through_mailbox(votes[0], [ZERO, int(WARP_SIZE)])
+                .into(),
+            false => votes,
+        }
     }
 
     /// For a `lane` that all the threads agree on.
     fn read_lane(&self, parts: &[Operand], lane: Operand) -> Operand {
-        let slot = self.order.emit_slot(self.writer, lane);
-        self.exchange("idx", self.part_in(parts, slot), slot)
+        let slot = self.placement.order.emit_slot(self.writer, lane);
+        self.fetch(self.part_in(parts, slot), slot)
     }
 
     fn shuffle(&self, parts: &[Operand], lane: Operand) -> Operand {
-        let slot = self.order.emit_slot(self.writer, lane);
-        let fetched = Vec::from_iter(parts.iter().map(|&part| self.exchange("idx", part, slot)));
+        let slot = self.placement.order.emit_slot(self.writer, lane);
+        let fetched = Vec::from_iter(parts.iter().map(|&part| self.fetch(part, slot)));
         self.part_in(&fetched, slot)
     }
 
@@ -221,7 +253,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// One part of a shuffle whose source lanes are known, if they are all in one part.
+    /// One part of a shuffle whose source lanes are known, if they are all in one part of its own warp.
     fn fixed_shuffle(
         &self,
         sources: &[Operand],
@@ -230,11 +262,13 @@ impl Emitter<'_> {
         lane: Operand,
     ) -> Option<Operand> {
         let source_of = |thread: u32| {
-            let lane = pattern[self.order.lane(part * WARP_SIZE + thread) as usize];
-            self.order.slot(lane as u32 % self.lanes.wave_size())
+            let lane = pattern[self.placement.order.lane(part * WARP_SIZE + thread) as usize];
+            self.placement
+                .order
+                .slot(lane as u32 % self.lanes.wave_size())
         };
-        let (first, mut threads) = (source_of(0), 0..WARP_SIZE);
-        let source = sources[(first / WARP_SIZE) as usize];
+        let (first, mut threads) = (source_of(0), 0..self.threads_in_wave());
+        let source = *sources.get((first / WARP_SIZE) as usize)?;
         if threads
             .clone()
             .all(|thread| source_of(thread) == first ^ thread)
@@ -244,8 +278,15 @@ impl Emitter<'_> {
                 flipped => self.exchange("bfly", source, int(flipped)),
             });
         }
-        (threads.all(|thread| source_of(thread) / WARP_SIZE == first / WARP_SIZE))
-            .then(|| self.exchange("idx", source, self.order.emit_slot(self.writer, lane)))
+        (threads
+            .all(|thread| source_of(thread) / WARP_SIZE == first / WARP_SIZE + thread / WARP_SIZE))
+        .then(|| {
+            self.exchange(
+                "idx",
+                source,
+                self.placement.order.emit_slot(self.writer, lane),
+            )
+        })
     }
 
     /// Each lane's element of `value`, if that follows from the lane's number alone.

@@ -1,17 +1,23 @@
 //! Matrix products, on the tensor cores.
 
-pub(super) mod hold_sums;
+mod bank_conflicts;
+mod gather;
+mod hold_sums;
+pub(super) mod load_factors;
 mod plan;
 
 use rustc_hash::FxHashMap;
 
-pub(super) use plan::{Plan, best_order, suits_ampere, suits_turing};
+pub(super) use plan::{best_placement, suits_ampere, suits_turing};
 
 use super::Target;
 use super::emit::Emitter;
+use super::lane_order::LanePlacement;
 use super::writer::{Class, Operand, Operands, Vector, ZERO, int, put};
-use crate::ir::{Element, Matrix, SmallFloat, Value};
-use plan::{Axis, Route, Step, TERM_BITS};
+use crate::Context;
+use crate::ir::{Element, Factor, Matrix, Op, SmallFloat, Value};
+use crate::passes::{INSERT_WAVE_FENCES, SINK_SHARED_STORES};
+use plan::{Axis, Plan, Route, Step, TERM_BITS};
 
 /// The term that tells the two words apart which a word of 8-bit floats widens to.
 const WIDENED: Axis = Axis::Term(u32::MAX);
@@ -24,7 +30,7 @@ pub(super) struct Fragment {
 }
 
 /// The factors that the current block has arranged, by their words. Each serves several products.
-pub(super) type Fragments = FxHashMap<(Matrix, Element, Vec<Value>), Fragment>;
+pub(super) type Fragments = FxHashMap<(Matrix, Factor, Vec<Value>), Fragment>;
 
 impl Fragment {
     /// The index of the register in which just these axes are set.
@@ -55,19 +61,32 @@ fn lines_as(kind: fn(u32) -> Axis, lines: &[Axis]) -> Vec<Axis> {
     lines.iter().map(|line| kind(line.bit())).collect()
 }
 
+/// Moves operands between AMD's arrangement and NVIDIA's as seldom as it can.
+pub(super) fn arrange(cx: &mut Context, placement: LanePlacement) {
+    if !cx.function().has(|op| matches!(op, Op::Matrix(_))) {
+        return;
+    }
+    hold_sums::run(cx, |it| Plan::new(it, placement).held);
+    load_factors::run(cx, placement);
+    cx.simplify("load_factors");
+    // A thread now loads what other lanes may have stored, or are about to overwrite.
+    cx.run(INSERT_WAVE_FENCES);
+    cx.run(SINK_SHARED_STORES);
+}
+
 impl Emitter<'_> {
     /// The words of the product `value`, for each of a thread's lanes in turn.
     pub fn product(&mut self, value: Value, matrix: Matrix) -> Operands {
-        let (plan, function) = (Plan::new(matrix, self.order), self.function);
+        let (plan, function) = (Plan::new(matrix, self.placement), self.function);
         let operands = matrix.split(&function[value].args);
-        let rows = self.factor(matrix, matrix.rows, operands.a, &plan.factors);
-        let columns = self.factor(matrix, matrix.columns, operands.b, &plan.factors);
+        let [rows, columns] =
+            [Factor::A, Factor::B].map(|it| self.factor(matrix, it, operands.factor(it), &plan));
         let mut sums = self.fragment(operands.c, &plan.sums);
 
         // One instruction takes these axes whole, and there is one for each setting of the others.
         let mut terms = rows.those(|it| matches!(it, Axis::Term(_)));
         let row_lines = rows.those(|it| matches!(it, Axis::Line(_)));
-        let mut column_lines = row_lines.clone();
+        let mut column_lines = columns.those(|it| matches!(it, Axis::Line(_)));
         let is_double = matrix.rows == Element::Double;
         let is_deep = !is_double && self.target.architecture() > Target::TURING.capability;
         let own_term = Vec::from_iter(terms.pop_if(|_| is_deep));
@@ -100,19 +119,19 @@ impl Emitter<'_> {
         sums.registers.into()
     }
 
-    fn factor(
-        &mut self,
-        matrix: Matrix,
-        element: Element,
-        words: &[Value],
-        route: &Route,
-    ) -> Fragment {
-        let key = (matrix, element, words.to_vec());
+    fn factor(&mut self, matrix: Matrix, factor: Factor, words: &[Value], plan: &Plan) -> Fragment {
+        let key = (matrix, factor, words.to_vec());
         if let Some(known) = self.fragments.get(&key) {
             return known.clone();
         }
-        let mut fragment = self.fragment(words, route);
-        if let Some(format) = element.small_float() {
+        let mut fragment = match matrix.arranged_words(factor) {
+            Some(_) => Fragment {
+                axes: plan.registers_of(factor),
+                registers: self.registers(words),
+            },
+            None => self.fragment(words, &plan.factors),
+        };
+        if let Some(format) = matrix.element(factor).small_float() {
             let widen = |pair| {
                 Vec::from_iter(
                     fragment
@@ -128,9 +147,12 @@ impl Emitter<'_> {
         fragment
     }
 
+    fn registers(&self, words: &[Value]) -> Vec<Operand> {
+        Vec::from_iter((0..self.lanes.parts).flat_map(|part| self.operands(words, part)))
+    }
+
     fn fragment(&self, words: &[Value], route: &Route) -> Fragment {
-        let mut registers =
-            Vec::from_iter((0..self.lanes.parts).flat_map(|part| self.operands(words, part)));
+        let mut registers = self.registers(words);
         route
             .steps
             .iter()

@@ -8,17 +8,19 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Target;
 use super::emit::Emitter;
+use super::rare_paths::terms;
 use super::writer::{Class, Guard, Operand, Operands, TRUE, Vector, Writer, ZERO, int, put};
 use crate::Assumptions;
 use crate::analysis::KnownBits;
 use crate::ir::{Access, Bits, Function, Op, Space, Value};
+use crate::simt::inputs::packet_bytes;
 use crate::simt::{Addresses, Launch};
 
 pub(super) const SHARED: &str = "shared_memory";
 pub(super) const LOCAL: &str = "private_memory";
 
 /// The bytes of the widest access.
-const WIDEST: u32 = 16;
+pub(super) const WIDEST: u32 = 16;
 
 /// Shared memory, or one lane's private memory.
 #[derive(Clone, Copy)]
@@ -119,14 +121,6 @@ impl Place {
         Place {
             offset: self.offset + bytes as i32,
             align: 1 << (self.align | bytes).trailing_zeros(),
-            ..self
-        }
-    }
-
-    pub fn assuming(self, guard: Operand, align: u32) -> Self {
-        Place {
-            guard,
-            align,
             ..self
         }
     }
@@ -258,12 +252,28 @@ impl Emitter<'_> {
         let place = self.place(value, access.space, access.align.into(), part);
         let words = self.operands(&self.function[value].args[2..], part);
         let words = Vec::from_iter(words.iter().map(|&word| w.in_register(Class::B32, word)));
-        let natural = natural_alignment(bytes);
-        let wanted = match !place.ordering.is_empty() || self.is_likely_aligned(value, bytes) {
-            true => natural,
-            false => natural.min(4),
+        let store = |place| self.store_at(place, bytes, &words);
+        match bytes == 2
+            || bytes > 4 && (!place.ordering.is_empty() || self.is_likely_aligned(value, bytes))
+        {
+            true => self.by_alignment(place, natural_alignment(bytes), store),
+            false => store(place),
+        }
+    }
+
+    /// Whether the `Select` only clears the lanes that a load left out, which are zero already.
+    pub fn clears_unloaded_lanes(&self, select: Value) -> bool {
+        let function = self.function;
+        let [cond, mut loaded, other] = function[select].args[..] else {
+            return false;
         };
-        self.by_alignment(place, wanted, |place| self.store_at(place, bytes, &words));
+        while matches!(function[loaded].op, Op::Bitcast | Op::Word(_)) {
+            loaded = function[loaded].args[0];
+        }
+        function.constant(other) == Some(0)
+            && matches!(function[loaded].op, Op::Load(access) if access.space == Space::Global)
+            && packet_bytes(function, loaded).is_none()
+            && terms(function, function[loaded].args[0]).contains(&cond)
     }
 
     /// Whether only a pointer or an offset that comes from memory keeps an access from being wide.
@@ -343,6 +353,15 @@ impl Emitter<'_> {
     }
 
     fn store_at(&self, place: Place, bytes: u32, words: &[Operand]) {
+        if bytes >= 4 && place.align < 4 {
+            let is_misaligned = self
+                .writer
+                .and(place.guard, self.writer.has_bits(self.low_word(place), 3));
+            let in_words = || self.store_at(Place { align: 4, ..place }, bytes, words);
+            return self
+                .writer
+                .branch(is_misaligned, || self.store_bytes(place, words), in_words);
+        }
         for (start, size) in elements(place, bytes) {
             let data = &words[start as usize / 4..][..size.div_ceil(4) as usize];
             match start % 4 {
@@ -353,6 +372,38 @@ impl Emitter<'_> {
                 }
             }
         }
+    }
+
+    /// In a loop, since the driver's compiler is slow and hardly any store comes here.
+    fn store_bytes(&self, place: Place, words: &[Operand]) {
+        let (w, class, again) = (self.writer, place.class(), self.writer.label());
+        let (base, left) = (
+            w.copy(class, self.sum(place)),
+            w.copy(Class::B32, int(4 * words.len() as u32)),
+        );
+        let queue = Vec::from_iter(words.iter().map(|word| w.copy(Class::B32, word)));
+        w.place(again);
+        put!(w, ".pragma \"nounroll\"");
+        self.store_element(
+            Place {
+                guard: TRUE,
+                base,
+                offset: 0,
+                ..place
+            },
+            1,
+            &queue,
+        );
+        for (word, next) in queue.iter().zip(queue[1..].iter().chain([&ZERO])) {
+            put!(w, "shf.r.wrap.b32 {word}, {word}, {next}, 8");
+        }
+        put!(
+            w,
+            "add.u{} {base}, {base}, 1",
+            if class == Class::B32 { 32 } else { 64 }
+        );
+        put!(w, "sub.u32 {left}, {left}, 1");
+        put!(w, "@{} bra {again}", w.test("ne.b32", left, ZERO));
     }
 
     fn load_element(&self, mut place: Place, bytes: u32) -> Operands {

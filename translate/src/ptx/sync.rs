@@ -59,7 +59,10 @@ impl Emitter<'_> {
     /// A barrier or a fence. A warp that has ended is no longer waited for, as on AMD's hardware.
     pub fn synchronise(&self, value: Value) {
         let w = self.writer;
-        let converge = || put!(w, "bar.warp.sync {WHOLE_WARP}");
+        let converge = || match self.placement.is_split {
+            true => self.meet_other_warp(),
+            false => put!(w, "bar.warp.sync {WHOLE_WARP}"),
+        };
         let scope = match self.synchronisation.fence_scopes.get(&value) {
             None if self.function[value].op != Op::Barrier => return,
             None if self.lanes.waves > 1 => return put!(w, "bar.sync 0"),

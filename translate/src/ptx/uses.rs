@@ -14,20 +14,12 @@ pub(super) struct Uses {
 
 impl Uses {
     pub fn new(function: &Function) -> Self {
-        let conditions = function.blocks.iter().filter_map(|it| match it.terminator {
-            Terminator::Branch { cond, .. } => Some(cond),
-            _ => None,
-        });
         let of_kind = |is_wanted: fn(Op) -> bool| {
             (function.values()).filter(move |&value| is_wanted(function[value].op))
         };
         // A load from the dispatch packet becomes a parameter, and needs no address.
         let has_operands = |value: Value| packet_bytes(function, value).is_none();
-        let is_live = sources(
-            function,
-            of_kind(Op::has_effect).chain(conditions),
-            has_operands,
-        );
+        let is_live = sources(function, roots(function), has_operands);
         let mut users = vec![SmallVec::new(); function.insts.len()];
         for user in (function.values()).filter(|&it| is_live[it.index()] && has_operands(it)) {
             (function[user].args.iter()).for_each(|arg| users[arg.index()].push(user));
@@ -70,6 +62,15 @@ impl Uses {
     pub fn becomes_integer(&self, value: Value) -> bool {
         self.becomes_integer[value.index()]
     }
+}
+
+/// The values that are needed for their own sake: effects, and the conditions of branches.
+pub(super) fn roots(function: &Function) -> impl Iterator<Item = Value> {
+    let conditions = function.blocks.iter().filter_map(|it| match it.terminator {
+        Terminator::Branch { cond, .. } => Some(cond),
+        _ => None,
+    });
+    (function.values().filter(|&it| function[it].op.has_effect())).chain(conditions)
 }
 
 /// Marks `roots`, and the operands of each marked value that `follows` accepts.

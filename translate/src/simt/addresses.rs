@@ -10,6 +10,8 @@ use crate::ir::{Bits, Function, Input, Inst, Op, Space, Type, Value, Width};
 const WORD_MAX: u64 = u32::MAX as u64;
 /// Log2 of the widest access.
 const WIDEST: u32 = 4;
+/// How many phis and flips may make up a loop that swaps buffers.
+const MAX_TOGGLES: usize = 16;
 
 pub(crate) struct Addresses {
     pub selection: Selection,
@@ -49,8 +51,8 @@ impl Addresses {
                 let counted = repeats
                     .zip(induction(function, value))
                     .map(|(repeats, (start, step))| this.greatest(start) + step * repeats);
-                let bound =
-                    counted.unwrap_or_else(|| this.bound(function, &function[value], launch));
+                let bound = (counted.or_else(|| this.toggled(function, value)))
+                    .unwrap_or_else(|| this.bound(function, &function[value], launch));
                 this.greatest[value.index()] = bound.min(this.known.of(value).max());
             }
         }
@@ -76,6 +78,37 @@ impl Addresses {
     /// The most that the `I32` `value` can be in any lane, active or not.
     pub fn greatest(&self, value: Value) -> u64 {
         self.greatest[value.index()]
+    }
+
+    /// The bound of a phi whose loop only flips some of its bits, as when it swaps two buffers.
+    fn toggled(&self, function: &Function, phi: Value) -> Option<u64> {
+        let (mut seen, mut flipped, mut start) = (vec![phi], 0, 0);
+        for next in 0..MAX_TOGGLES {
+            let Some(&value) = seen.get(next) else {
+                return Some(start + flipped)
+                    .filter(|_| function[phi].op == Op::Phi && flipped != 0);
+            };
+            let inst = &function[value];
+            let sources = match (inst.op, &inst.args[..]) {
+                // Values are numbered in order, so this one has its bound.
+                _ if value < phi => {
+                    start = start.max(self.greatest(value));
+                    continue;
+                }
+                (Op::Phi, all) => all,
+                (Op::Xor, [source, bits]) => {
+                    flipped |= function.constant(*bits)?;
+                    std::slice::from_ref(source)
+                }
+                _ => return None,
+            };
+            for source in sources {
+                if !seen.contains(source) {
+                    seen.push(*source);
+                }
+            }
+        }
+        None
     }
 
     /// Values not yet reached, as around a loop, count as unbounded.

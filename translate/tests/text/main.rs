@@ -39,6 +39,8 @@ fn settings(text: &str) -> Result<(Assumptions, Abilities)> {
             ["flushing_spoils_halves"] => abilities.flushing_spoils_halves = true,
             ["conditional"] => assumptions.is_conditional = true,
             ["reconverges"] => abilities.reconverges = true,
+            ["rare_paths"] => abilities.rare_paths = true,
+            ["square_roots"] => abilities.square_roots = true,
             ["halves"] => abilities.halves = true,
             ["matrices"] => abilities.matrices = Some(|_| true),
             ["flushing"] => abilities.flushing = true,

@@ -6,8 +6,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Element, Factor, Function, Matrix, MatrixForm, Op, Slot};
-use crate::ptx::lane_order::{LaneOrder, SLOT_BITS};
+use super::bank_conflicts;
+use super::gather::{Gather, Origins};
+use crate::Context;
+use crate::ir::{Args, Element, Factor, Matrix, MatrixForm, Op, Slot, Value};
+use crate::ptx::lane_order::{LaneOrder, LanePlacement, SLOT_BITS};
 
 const THREAD_BITS: usize = 5;
 /// `mma.sync` has terms in a thread's low two bits, and rows or columns in the others.
@@ -69,6 +72,10 @@ pub(in crate::ptx) struct Plan {
     /// It starts after the held swap.
     pub(super) sums: Route,
     pub held: Option<HeldSwap>,
+    placement: LanePlacement,
+    has_two_parts: bool,
+    /// In a split wave, the bit of a row or a column that tells the warps apart.
+    warp_axis: Option<Axis>,
 }
 
 impl Arrangement {
@@ -158,7 +165,18 @@ impl Route {
     fn bring(&mut self, thread: usize, is_wanted: impl Fn(Axis) -> bool) {
         let Arrangement { threads, registers } = &self.end;
         let in_threads = (thread..THREAD_BITS).find(|&at| is_wanted(threads[at]));
-        match (in_threads, registers.iter().position(|&it| is_wanted(it))) {
+        // The lowest terms stay in a thread's registers, so that one load can fetch them.
+        let rank = |&at: &usize| {
+            if let Axis::Term(bit) = registers[at] {
+                u32::MAX - bit
+            } else {
+                0
+            }
+        };
+        let in_registers = (0..registers.len())
+            .filter(|&at| is_wanted(registers[at]))
+            .min_by_key(rank);
+        match (in_threads, in_registers) {
             (Some(at), _) if at == thread => {}
             (_, Some(register)) if threads[thread] == Axis::Copy => {
                 self.add(Step::Pick { thread, register })
@@ -171,7 +189,9 @@ impl Route {
 }
 
 impl Plan {
-    pub fn new(matrix: Matrix, order: LaneOrder) -> Self {
+    pub fn new(matrix: Matrix, placement: LanePlacement) -> Self {
+        let (order, form) = (placement.order, MatrixForm::Dense);
+        let matrix = Matrix { form, ..matrix };
         let mut factors = Route::from(Arrangement::of_factor(matrix, order));
         let is_term = |axis| matches!(axis, Axis::Term(_));
         let start = factors.start.threads.iter().chain(&factors.start.registers);
@@ -211,11 +231,98 @@ impl Plan {
         if held.is_some() {
             sums = Route::from(sums.end);
         }
+        let warp_axis = sums.end.registers.pop_if(|_| placement.is_split);
         Plan {
             factors,
             sums,
             held,
+            placement,
+            has_two_parts: matrix.layout.lanes() == 64 && !placement.is_split,
+            warp_axis,
         }
+    }
+
+    /// Whether each warp of a split wave has whole instructions to itself, and sums that stay in it.
+    fn can_split(&self, matrix: Matrix) -> bool {
+        let leaves_warp = |step: &Step| match *step {
+            Step::Swap { register, .. } => register == self.sums.end.registers.len(),
+            _ => false,
+        };
+        let is_padded = (self.factors.steps.iter()).any(|it| matches!(it, Step::Pad(_)));
+        let has_columns = self
+            .registers_of(Factor::B)
+            .iter()
+            .any(|it| matches!(it, Axis::Line(_)));
+        let is_in_registers = |line| self.factors.end.registers.contains(&line);
+        !self.sums.steps.iter().any(leaves_warp)
+            && !is_padded
+            && (has_columns || matrix.rows == Element::Double)
+            && [Factor::A, Factor::B]
+                .into_iter()
+                .filter_map(|it| self.warp_line(it))
+                .any(is_in_registers)
+    }
+
+    /// The bit of a factor's lines that tells the warps apart.
+    fn warp_line(&self, factor: Factor) -> Option<Axis> {
+        match (factor, self.warp_axis?) {
+            (Factor::A, Axis::Row(bit)) | (Factor::B, Axis::Column(bit)) => Some(Axis::Line(bit)),
+            _ => None,
+        }
+    }
+
+    /// What each bit of the index of a thread's register is, once the factor is arranged.
+    pub(super) fn registers_of(&self, factor: Factor) -> Vec<Axis> {
+        let all = self.factors.end.registers.iter().copied();
+        Vec::from_iter(all.filter(|&it| Some(it) != self.warp_line(factor)))
+    }
+
+    pub(super) fn moves_factors(&self) -> bool {
+        self.placement.is_split || !self.factors.steps.is_empty()
+    }
+
+    /// Where each word of the arranged factor is among AMD's `words`. It is empty if some are padding.
+    pub(super) fn gathers(&self, factor: Factor, words: &[Value]) -> Vec<(Gather, Args)> {
+        let Route {
+            start, steps, end, ..
+        } = &self.factors;
+        if steps.iter().any(|it| matches!(it, Step::Pad(_))) {
+            return Vec::new();
+        }
+        let lane_bits = self.placement.order.0;
+        let mut word_axes = self.registers_of(factor);
+        let sixth = word_axes
+            .pop_if(|_| self.has_two_parts)
+            .or(self.warp_line(factor));
+        let own_bit = |axis| {
+            let mut slots = end.threads.into_iter().chain(sixth).zip(lane_bits);
+            slots
+                .find(|it| it.0 == axis && axis != Axis::Copy)
+                .map(|it| it.1)
+        };
+        let (source_words, source_part) = start.registers.split_at(words.len().ilog2() as usize);
+        let word = |set: Vec<Axis>| {
+            let is_set = |axis| axis != Axis::Copy && set.contains(&axis);
+            let (mut gather, mut indices) = (Gather::default(), vec![0]);
+            for (&axis, bit) in start.threads.iter().chain(source_part).zip(lane_bits) {
+                gather.copied_bits[bit as usize] = own_bit(axis);
+                gather.fixed_bits |= u32::from(is_set(axis)) << bit;
+            }
+            for (bit, &axis) in source_words.iter().enumerate() {
+                let with_bit = Vec::from_iter(indices.iter().map(|index| index | 1 << bit));
+                if let Some(selector) = own_bit(axis) {
+                    gather.selectors.push(selector);
+                    indices.extend(with_bit);
+                } else if is_set(axis) {
+                    indices = with_bit;
+                }
+            }
+            (
+                gather,
+                indices.into_iter().map(|index| words[index]).collect(),
+            )
+        };
+        super::settings(&word_axes).map(word).collect()
     }
 
     /// In eighths of a shuffle. A factor mostly serves several products, and a held swap many.
@@ -247,9 +354,10 @@ pub(in crate::ptx) fn suits_ampere(matrix: Matrix) -> bool {
         && matrix.columns.bits() == bits
 }
 
-/// The order of lanes in which a function's products need the fewest shuffles. Among equals, lanes
-/// that are neighbours stay closest, as their accesses are.
-pub(in crate::ptx) fn best_order(function: &Function) -> LaneOrder {
+/// The placement in which a function's products need the fewest shuffles, if they allow any. Among
+/// equals, their factors load soonest, and then lanes that are neighbours stay closest, as their accesses are.
+pub(in crate::ptx) fn best_placement(cx: &Context, is_split: bool) -> Option<LanePlacement> {
+    let function = cx.function();
     let mut counts = FxHashMap::<Matrix, usize>::default();
     for value in function.values() {
         if let Op::Matrix(matrix) = function[value].op {
@@ -257,22 +365,46 @@ pub(in crate::ptx) fn best_order(function: &Function) -> LaneOrder {
         }
     }
     if counts.is_empty() {
-        return LaneOrder::NATURAL;
+        return Some(LanePlacement {
+            is_split,
+            ..LanePlacement::NATURAL
+        });
     }
-    let cost = |&order: &LaneOrder| {
+    let is_possible = |&placement: &LanePlacement| {
+        !is_split
+            || counts
+                .keys()
+                .all(|&it| Plan::new(it, placement).can_split(it))
+    };
+    let shuffles = |&placement: &LanePlacement| {
         let costs = counts
             .iter()
-            .map(|(&matrix, count)| count * Plan::new(matrix, order).cost());
-        let closeness =
-            |(slot_bit, &lane_bit): (usize, &u32)| (SLOT_BITS - slot_bit) * lane_bit as usize;
-        (
-            costs.sum::<usize>(),
-            order.0.iter().enumerate().map(closeness).sum::<usize>(),
-        )
+            .map(|(&matrix, count)| count * Plan::new(matrix, placement).cost());
+        costs.sum::<usize>()
     };
-    let orders = LaneOrder::all(function.facts.wave_size.ilog2() as usize);
-    orders
+    let orders = LaneOrder::all(function.facts.wave_size.ilog2() as usize).into_iter();
+    let possible = Vec::from_iter(
+        orders
+            .map(|order| LanePlacement { order, is_split })
+            .filter(is_possible),
+    );
+    let fewest = possible.iter().map(shuffles).min()?;
+    let (origins, factors) = (Origins::new(cx), bank_conflicts::hottest_factors(cx));
+    possible
         .into_iter()
-        .min_by_key(cost)
-        .unwrap_or(LaneOrder::NATURAL)
+        .filter(|it| shuffles(it) == fewest)
+        .min_by_key(|&placement| {
+            let closeness =
+                |(slot_bit, &lane_bit): (usize, &u32)| (SLOT_BITS - slot_bit) * lane_bit as usize;
+            (
+                bank_conflicts::cycles(cx, &origins, &factors, placement),
+                placement
+                    .order
+                    .0
+                    .iter()
+                    .enumerate()
+                    .map(closeness)
+                    .sum::<usize>(),
+            )
+        })
 }
