@@ -31,13 +31,6 @@ CASE(transpose) {
     b.measure(bytes(8.0 * n * n));
 }
 
-// One element of the product of two square matrices.
-template <class T> static double product(const Array<T> &left, const Array<T> &right, int n, size_t i) {
-    double sum = 0;
-    for (int k = 0; k < n; k++) sum += double(left[i / n * n + k]) * right[k * n + i % n];
-    return sum;
-}
-
 // `block` is the side of the square of results that one work-item makes.
 template <class T> static void gemm(Bench &b, int block, double error) {
     const int n = b.size(64, 512, 2048);

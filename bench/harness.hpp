@@ -36,6 +36,8 @@ inline double microseconds_since(std::chrono::steady_clock::time_point start) {
 
 #if defined(__HIP__) || defined(__NVCC__)
 #include "gpu.hpp"
+#elif defined(BLAS)
+#include "blas.hpp"
 #else
 #include "opencl.hpp"
 #endif
@@ -60,6 +62,13 @@ template <class T> struct Array {
         return values;
     }
 };
+
+// One element of the product of two square matrices.
+template <class T> double product(const Array<T> &left, const Array<T> &right, int n, size_t i) {
+    double sum = 0;
+    for (int k = 0; k < n; k++) sum += double(left[i / n * n + k]) * double(right[k * n + i % n]);
+    return sum;
+}
 
 // What one run of a case does, for its rate, and how much it must ask of one of the device's limits.
 struct Work {
@@ -140,9 +149,9 @@ public:
         for (size_t sample = 0; sample < count; sample++) {
             const size_t i = count == got.size() ? sample : sample == 0 ? got.size() - 1 : random() % got.size();
             const double value = expected(i);
-            if (std::fabs(got[i] - value) <= tolerance.error * (1 + std::fabs(value))) continue;
+            if (std::fabs(double(got[i]) - value) <= tolerance.error * (1 + std::fabs(value))) continue;
             if (++wrong > tolerance.outliers * count)
-                throw std::runtime_error("output " + std::to_string(i) + " is " + std::to_string(got[i]) +
+                throw std::runtime_error("output " + std::to_string(i) + " is " + std::to_string(double(got[i])) +
                                          ", not " + std::to_string(value));
         }
     }

@@ -65,6 +65,19 @@ fn compiled_code_takes_over_with_the_same_bits() {
 }
 
 #[test]
+fn avx2_alone_gives_the_same_bits() {
+    let folder = tempfile::tempdir().unwrap();
+    let widest = process::output(&mut program(&folder, &[], "1")).unwrap();
+    let mut command = program(&folder, &[], "1");
+    command.env("IRONSTONE_CPU_VECTORS", "avx2");
+    command.env(TIER, "compiler").env("IRONSTONE_LOG", "debug");
+    let output = command.output().unwrap();
+    let [text, log] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert_eq!(text.trim(), widest.trim());
+    assert!(log.contains("generating code") && !log.contains("Avx512"));
+}
+
+#[test]
 fn a_prebuilt_program_runs_and_is_checked_with_no_compiler() {
     let folder = tempfile::tempdir().unwrap();
     for options in [&[][..], &["--check"]] {

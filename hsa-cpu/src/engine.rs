@@ -10,6 +10,7 @@ mod replay;
 mod residency;
 mod run;
 mod tiering;
+mod vectors;
 
 use ironstone_core::demangle;
 use ironstone_instrument::FaultSite;

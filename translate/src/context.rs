@@ -49,6 +49,10 @@ pub struct Context {
     values: ValueAnalyses,
     /// Whether simplifying the function again would find nothing.
     is_simplified: bool,
+    /// Whether the last edit was a walk that folded each instruction.
+    is_folded: bool,
+    /// How many values there were when it was last found to be simplified.
+    simplified_count: Option<usize>,
     notes: Notes,
     /// The first broken invariant. No pass runs after it.
     failure: Option<Error>,
@@ -90,6 +94,8 @@ impl Context {
             control_flow: Default::default(),
             values: Default::default(),
             is_simplified: false,
+            is_folded: false,
+            simplified_count: None,
             notes: Notes::default(),
             failure: None,
         }
@@ -117,8 +123,12 @@ impl Context {
     /// For a change that leaves the blocks and their edges alone. Dominators and loops are kept.
     pub fn edit_instructions(&mut self) -> &mut Function {
         self.values = Default::default();
-        self.is_simplified = false;
+        (self.is_simplified, self.is_folded) = (false, false);
         &mut self.function
+    }
+
+    pub(crate) fn note_folded(&mut self) {
+        self.is_folded = true;
     }
 
     pub fn is_exact(&self) -> bool {
@@ -188,8 +198,15 @@ impl Context {
     /// Runs a pass alone.
     pub fn run(&mut self, pass: Pass) {
         if self.failure.is_none() {
+            let start = std::time::Instant::now();
             (pass.run)(self);
-            tracing::trace!("after {}:\n{}", pass.name, self.function);
+
+            tracing::trace!(
+                "after {}, in {:?}:\n{}",
+                pass.name,
+                start.elapsed(),
+                self.function
+            );
         }
     }
 
@@ -205,16 +222,20 @@ impl Context {
         if self.is_simplified {
             return;
         }
+        let is_folded = self.is_folded;
         self.run(passes::REMOVE_DEAD_CODE);
         if cfg!(debug_assertions) {
             self.check(after);
         }
-        let before = self.function.values().count();
-        if !self.is_exact {
+        let before = self.function.value_count();
+        // The pass's own walk would have shown if there were more to find.
+        let is_settled = is_folded && self.simplified_count == Some(before);
+        if !self.is_exact && !is_settled {
             self.run(passes::SIMPLIFY);
             self.run(passes::REMOVE_DEAD_CODE);
         }
-        self.is_simplified = self.function.values().count() == before;
+        self.is_simplified = self.function.value_count() == before;
+        self.simplified_count = self.is_simplified.then_some(before);
     }
 
     /// A broken invariant would otherwise give wrong results in silence.

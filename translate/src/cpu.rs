@@ -44,8 +44,8 @@ use crate::ir::KernelFacts;
 use crate::lower::Abilities;
 use crate::{Assumptions, Context, Error, Mode, SourceMap, Target, passes};
 
-/// The vector instructions of the processor that the code is for.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+/// The vector instructions of the processor that the code is for. Each has those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub enum Host {
     /// SSE2, which every x86-64 processor has.
     Portable,

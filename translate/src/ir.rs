@@ -212,6 +212,11 @@ impl Function {
         self.blocks.iter().flat_map(BlockData::values)
     }
 
+    pub(crate) fn value_count(&self) -> usize {
+        let count = |data: &BlockData| data.phis.len() + data.body.len();
+        self.blocks.iter().map(count).sum()
+    }
+
     /// Whether any instruction in a block is of a kind.
     pub fn has(&self, is_wanted: impl Fn(Op) -> bool) -> bool {
         self.values().any(|value| is_wanted(self[value].op))

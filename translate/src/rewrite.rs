@@ -7,7 +7,8 @@ mod word_pairs;
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::analysis::{Cfg, KnownBits, Uniformity};
 use crate::ir::edit::Replacements;
@@ -26,13 +27,14 @@ pub fn with_rule(
     let (cfg, known, uniformity) = (cx.cfg(), cx.known_bits(), cx.uniformity());
     let (assumptions, is_exact) = (cx.assumptions, cx.is_exact());
     let function = cx.edit_instructions();
+    let count = function.value_count();
     let mut rewriter = Rewriter {
         cfg,
         known: Rc::unwrap_or_clone(known),
         uniformity: Rc::unwrap_or_clone(uniformity),
         is_exact,
         replacements: Replacements::default(),
-        numbering: FxHashMap::default(),
+        numbering: IndexMap::with_capacity_and_hasher(count, FxBuildHasher),
         block: Block::ENTRY,
         body: Vec::new(),
         leaves: Vec::new(),
@@ -60,6 +62,7 @@ pub fn with_rule(
     rewriter.function[Block::ENTRY]
         .body
         .splice(0..0, rewriter.leaves);
+    cx.note_folded();
 }
 
 type Key = (Op, Type, Args);
@@ -72,8 +75,9 @@ pub struct Rewriter<'a> {
     known: KnownBits,
     uniformity: Uniformity,
     replacements: Replacements,
-    /// In dominator preorder, only the latest entry for a key can still be available.
-    numbering: FxHashMap<Key, (Block, Value)>,
+    /// In dominator preorder, only the latest entry for a key can still be available. The entries
+    /// are in order of arrival, which spares a large kernel most of its cache misses.
+    numbering: IndexMap<Key, (Block, Value), FxBuildHasher>,
     block: Block,
     body: Vec<Value>,
     /// Instructions with no operands, which go to the start of the function.
@@ -86,7 +90,7 @@ impl Rewriter<'_> {
     /// The value of an instruction at the current place, folded as far as it goes.
     pub fn emit(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
         if op.is_pure() {
-            return self.number(op, ty, args, None);
+            return self.number(op, ty, Args::from_slice(args), None);
         }
         let value = self.create(op, ty, args);
         self.visit(value).unwrap_or(value)
@@ -161,11 +165,13 @@ impl Rewriter<'_> {
     }
 
     fn merge_equal_phis(&mut self) {
-        let mut seen: FxHashMap<Args, Value> = FxHashMap::default();
         let mut phis = std::mem::take(&mut self.function[self.block].phis);
+        let mut seen = FxHashMap::with_capacity_and_hasher(phis.len(), FxBuildHasher);
         phis.retain(|&phi| {
             self.replacements.resolve_args(self.function, phi);
-            let first = *seen.entry(self.function[phi].args.clone()).or_insert(phi);
+            let first = *seen
+                .entry(Args::from_slice(&self.function[phi].args))
+                .or_insert(phi);
             if first != phi {
                 self.replacements.insert(phi, first);
             }
@@ -176,9 +182,10 @@ impl Rewriter<'_> {
 
     /// Places `value`, or gives what stands for it.
     fn visit(&mut self, value: Value) -> Option<Value> {
-        let Inst { op, ty, args, .. } = self.function[value].clone();
+        let Inst { op, ty, .. } = self.function[value];
+        let args = Args::from_slice(&self.function[value].args);
         if op.is_pure() {
-            return Some(self.number(op, ty, &args, Some(value)));
+            return Some(self.number(op, ty, args, Some(value)));
         }
         if self.is_exact {
             self.body.push(value);
@@ -210,8 +217,7 @@ impl Rewriter<'_> {
         None
     }
 
-    fn number(&mut self, op: Op, ty: Type, args: &[Value], reusable: Option<Value>) -> Value {
-        let mut args = Args::from_slice(args);
+    fn number(&mut self, op: Op, ty: Type, mut args: Args, reusable: Option<Value>) -> Value {
         let rank = |value: Value| (self.function.constant(value).is_some(), value);
         if op.is_commutative() && rank(args[0]) > rank(args[1]) {
             args.swap(0, 1);
@@ -226,7 +232,7 @@ impl Rewriter<'_> {
         let args = &key.2;
         let value = self.fold(op, ty, args).unwrap_or_else(|| {
             let value = reusable.unwrap_or_else(|| self.create(op, ty, args));
-            self.function[value].args.clone_from(args);
+            self.function[value].args.copy_from_slice(args);
             self.known.refresh(self.function, value);
             if args.is_empty() {
                 &mut self.leaves
@@ -252,7 +258,7 @@ impl Rewriter<'_> {
         let inst = Inst {
             op,
             ty,
-            args: args.clone(),
+            args: Args::from_slice(args),
             origin: 0,
         };
         let constant = crate::ir::fold(self.function, op, ty, args)

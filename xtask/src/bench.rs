@@ -2,9 +2,11 @@
 
 mod chart;
 mod checking;
+mod cold;
 mod folder;
 mod host;
 mod kernels;
+mod libraries;
 mod programs;
 mod report;
 mod starts;
@@ -72,6 +74,12 @@ enum Part {
     Profiling,
     /// Kernels on the CPU, built for gfx942 beside gfx1030
     Instinct,
+    /// The kernels on the CPU beside Intel's runtime, both with AVX2 alone
+    Avx2,
+    /// rocBLAS, Triton and llama.cpp on the CPU, beside OpenBLAS and llama.cpp's CPU backend
+    Libraries,
+    /// llama.cpp's first token and samples of libraries' tests, with an empty cache beside a warm one
+    Cold,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -118,6 +126,9 @@ pub fn run(args: &Args) -> Result<()> {
         Part::Checking => bench.checking(),
         Part::Profiling => bench.profiling(),
         Part::Instinct => bench.instinct(),
+        Part::Avx2 => bench.avx2(),
+        Part::Libraries => bench.libraries(),
+        Part::Cold => bench.cold(),
     });
     // A part that fails does not keep the next from running.
     outcomes.collect::<Vec<_>>().into_iter().collect()

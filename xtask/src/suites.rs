@@ -3,30 +3,31 @@
 mod batch;
 mod clblast;
 mod comgr3;
-mod debian;
+pub(crate) mod debian;
 mod deleted_waits;
 mod discovery;
 mod expectations;
 mod filters;
-mod frameworks;
+pub(crate) mod frameworks;
 mod ggml;
-mod gtest;
+pub(crate) mod gtest;
 mod hashcat;
 mod hip_python;
 mod hipcc;
-mod models;
+pub(crate) mod models;
 mod mpi;
 mod openmm;
 mod openmp;
 mod piglit;
 mod pyopencl;
-mod rig;
+pub(crate) mod rig;
 mod rocblas;
 mod rocm_libraries;
 mod rocrand;
 mod sample;
 mod thrust;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -36,7 +37,6 @@ use ironstone_xtask::dist::Dist;
 use ironstone_xtask::toolchain::Toolchain;
 
 use self::expectations::Expectations;
-pub(crate) use self::rig::python_packages;
 use self::rig::{Case, Outcome, POCL, Rig, Run};
 
 struct Suite {
@@ -164,7 +164,6 @@ fn run_on(rig: &mut Rig, args: &Args) -> Result<()> {
         if !args.only.is_empty() {
             cases.retain(|case| args.only.iter().any(|text| case.name.contains(text)));
         }
-        let order = sample::order(cases.iter().map(|case| case.name.as_str()), args.seed);
         let size = args.sample.or(suite.usual_sample).unwrap_or(cases.len());
         let expectations = Expectations::of(suite.name)?;
         let devices = args.devices.iter().filter(|_| !cases.is_empty());
@@ -173,11 +172,7 @@ fn run_on(rig: &mut Rig, args: &Args) -> Result<()> {
             let title = format!("{} on {device}{}", suite.name, as_isa.unwrap_or_default());
             println!("\n{title}");
             let mut tally = Tally::new(&expectations, device, isa.as_deref());
-            sample::take(&order, size, |indices| {
-                let chosen = Vec::from_iter(indices.iter().map(|&index| &cases[index]));
-                run_cases(rig, device, &chosen, &mut tally)?;
-                Ok(tally.passed + tally.failed)
-            })?;
+            run_sample(rig, &cases, args.seed, size, &mut tally)?;
             summaries.push(format!(
                 "{title}: {} passed, {} failed, {} skipped",
                 tally.passed, tally.failed, tally.skipped
@@ -193,6 +188,48 @@ fn run_on(rig: &mut Rig, args: &Args) -> Result<()> {
         surprises.join("\n")
     );
     Ok(())
+}
+
+/// Some of a suite's cases, for the benchmark to run again and again.
+pub(crate) struct Sample {
+    cases: Vec<Case>,
+    size: usize,
+    expectations: Expectations,
+}
+
+impl Sample {
+    pub(crate) fn of(rig: &Rig, suite: &str, size: usize) -> Result<Self> {
+        let found = SUITES.iter().find(|it| it.name == suite);
+        let mut cases = (found.context("there is no such suite")?.cases)(rig)?;
+        // Ordering a million cases would be most of a run. Few are skipped.
+        let order = sample::order(cases.iter().map(|case| case.name.as_str()), 0);
+        let drawn = HashSet::<_>::from_iter(order.into_iter().take(10 * size));
+        let mut indices = 0..;
+        cases.retain(|_| indices.next().is_some_and(|index| drawn.contains(&index)));
+        Ok(Self {
+            cases,
+            size,
+            expectations: Expectations::of(suite)?,
+        })
+    }
+
+    /// Prints only failures.
+    pub(crate) fn run(&self, rig: &Rig, device: &str) -> Result<()> {
+        let mut tally = Tally::new(&self.expectations, device, rig.isa.as_deref());
+        tally.is_quiet = true;
+        run_sample(rig, &self.cases, 0, self.size, &mut tally)?;
+        ensure!(tally.surprises.is_empty(), tally.surprises.join(", "));
+        Ok(())
+    }
+}
+
+fn run_sample(rig: &Rig, cases: &[Case], seed: u64, size: usize, tally: &mut Tally) -> Result<()> {
+    let order = sample::order(cases.iter().map(|case| case.name.as_str()), seed);
+    sample::take(&order, size, |indices| {
+        let chosen = Vec::from_iter(indices.iter().map(|&index| &cases[index]));
+        run_cases(rig, tally.device, &chosen, tally)?;
+        Ok(tally.passed + tally.failed)
+    })
 }
 
 fn run_cases(rig: &Rig, device: &str, cases: &[&Case], tally: &mut Tally) -> Result<()> {
@@ -220,6 +257,7 @@ struct Tally<'a> {
     expectations: &'a Expectations,
     device: &'a str,
     isa: Option<&'a str>,
+    is_quiet: bool,
     passed: usize,
     failed: usize,
     skipped: usize,
@@ -232,6 +270,7 @@ impl<'a> Tally<'a> {
             expectations,
             device,
             isa,
+            is_quiet: false,
             passed: 0,
             failed: 0,
             skipped: 0,
@@ -239,17 +278,23 @@ impl<'a> Tally<'a> {
         }
     }
 
+    fn list(&self, verdict: &str, name: &str) {
+        if !self.is_quiet {
+            println!("  {verdict}  {name}");
+        }
+    }
+
     fn record(&mut self, name: &str, outcome: Outcome) {
         let reason = self.expectations.reason(self.device, self.isa, name);
         match outcome {
             Outcome::Pass => {
-                println!("  pass  {name}");
+                self.list("pass", name);
                 self.passed += 1;
                 let surprise = reason.map(|_| format!("{name} passed"));
                 self.surprises.extend(surprise);
             }
             Outcome::Skip => {
-                println!("  skip  {name}");
+                self.list("skip", name);
                 self.skipped += 1;
             }
             Outcome::Fail(output) => {

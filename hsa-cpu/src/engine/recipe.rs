@@ -15,6 +15,8 @@ use ironstone_translate::lift::KernelCode;
 use ironstone_translate::{Artifact, Mode, Notes, Target, translate};
 use libloading::Library;
 
+use super::vectors;
+
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Where a library holds the translator's [`Notes`], so that they are cached with it.
@@ -39,7 +41,7 @@ pub(super) struct Compiled {
 
 impl Recipe {
     pub(super) fn new(code: &KernelCode, variant: Variant) -> Self {
-        let host = Host::detect();
+        let host = vectors::chosen();
         let key = CacheKey::new("cpu-kernel")
             .with(code.fingerprint())
             .with(with_mode(code, |mode| mode.fingerprint().to_owned()))
@@ -130,7 +132,7 @@ impl Recipe {
         }
         cpu::embed(&mut llvm_ir, NOTES_SYMBOL, &rmp_serde::to_vec(&notes)?);
         let translating = start.elapsed();
-        let library = compile_host_library(&llvm_ir, "native", symbol)?;
+        let library = compile_host_library(&llvm_ir, vectors::llvm_processor(), symbol)?;
         let compiling = start.elapsed() - translating;
         tracing::debug!(
             kernel = self.name(),

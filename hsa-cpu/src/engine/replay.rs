@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use ironstone_core::threads;
 use ironstone_instrument::{Dispatch, Fault, FaultSite, Replay};
+use ironstone_translate::cpu::Variant;
 use ironstone_translate::cpu::abi::Launch;
 use ironstone_translate::cpu::bytecode::Interpreted;
 use ironstone_translate::cpu::interpreter::Interpreter;
-use ironstone_translate::cpu::{Host, Variant};
 use ironstone_translate::{Mode, translate};
 
 use super::memory::{self, Sizes};
@@ -41,7 +41,7 @@ pub(super) unsafe fn find_site(
     fault: Fault,
     progress: f64,
 ) -> Option<FaultSite> {
-    let (host, passes) = (Host::detect(), Replay(dispatch.code.object()));
+    let (host, passes) = (super::vectors::chosen(), Replay(dispatch.code.object()));
     let work = || {
         translate(
             dispatch.code,

@@ -5,7 +5,7 @@
 //!
 //! | heat | it is compiled |
 //! | --- | --- |
-//! | under a [`WARM`]th of the cost | never |
+//! | under [`least_heat`] | never |
 //! | up to the cost | on a quarter of the cores, or on one |
 //! | more | on any core |
 
@@ -27,7 +27,6 @@ const TIER_VARIABLE: &str = "IRONSTONE_CPU_TIER";
 
 const LEAST_COST: Duration = Duration::from_millis(30);
 const COST_PER_INSTRUCTION: Duration = Duration::from_micros(150);
-const WARM: u64 = 16;
 
 /// LLVM takes up to a gigabyte for a large kernel.
 const MOST_COMPILERS: usize = 8;
@@ -72,6 +71,12 @@ impl Tier {
     }
 }
 
+/// Most kernels of a test suite never run again, and the fewer the cores, the more the program
+/// misses the one that compiles them.
+fn least_heat(cost: u64) -> u64 {
+    cost / thread_count().clamp(2, 16) as u64
+}
+
 /// Times are in nanoseconds.
 pub(super) struct Heat {
     heat: AtomicU64,
@@ -91,7 +96,7 @@ impl Heat {
             is_noted: AtomicBool::new(false),
             next_look: AtomicU64::new(match tier {
                 Tier::Interpreter => u64::MAX,
-                _ => cost / WARM,
+                _ => least_heat(cost),
             }),
         }
     }
@@ -132,7 +137,10 @@ pub(super) fn compile_soon(build: &Arc<Build>) {
     let mut queue = QUEUE.lock();
     let (start, patience) = (Instant::now(), queue.patience);
     let is_worth_waiting = u128::from(heat.cost) < 2 * patience.as_nanos();
-    let first_heat = heat.cost / if is_worth_waiting { 1 } else { WARM };
+    let first_heat = match is_worth_waiting {
+        true => heat.cost,
+        false => least_heat(heat.cost),
+    };
     heat.heat.store(first_heat, Relaxed);
     queue.add(build);
     if is_worth_waiting {

@@ -87,7 +87,7 @@ pub(crate) fn free(address: usize) -> bool {
         return false;
     };
     allocation_log::note_released(address as u64);
-    arena.expire(address as u64);
+    arena.slots[region][index].is_live.store(false, Release);
     let slot = arena.slot_range(region, index);
     let shadow = arena.shadow_address(slot.start)..arena.shadow_address(slot.end);
     let histories = [slot.start, slot.end].map(|it| it - arena.base + arena.histories);

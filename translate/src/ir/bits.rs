@@ -133,7 +133,9 @@ impl Bits {
                 .map_or(Bits::UNKNOWN, |&arg| operand(arg))
         };
         let (a, b) = (arg(0), arg(1));
-        let count = b.constant().map(|count| count as u32 % inst.ty.bits());
+        let count = b
+            .constant()
+            .map(|count| count as u32 & (inst.ty.bits() - 1));
         let is_positive = |bits: Bits, ty: Type| bits.max() <= ty.ones() >> 1;
         match inst.op {
             Op::Const(value) => Bits::exactly(value),

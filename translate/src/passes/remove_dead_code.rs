@@ -16,7 +16,7 @@ pub fn run(cx: &mut Context) {
     let function = cx.edit_instructions();
     remove_redundant_phis(function, &cfg);
     remove_unused(function);
-    if function.insts.len() > 2 * function.values().count() {
+    if function.insts.len() > 2 * function.value_count() {
         function.renumber();
     }
     if (function.block_ids()).any(|block| sole_successor(function, block).is_some()) {

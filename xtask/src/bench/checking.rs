@@ -19,7 +19,7 @@ impl Bench<'_> {
             let theirs = (self.measure(theirs, "checked", &[&name]))
                 .context("this part needs Debian's package oclgrind")?;
             if let Err(reason) = theirs.get(&name) {
-                println!("{name:<20} is left out, as Oclgrind cannot run it: {reason}");
+                println!("{name:<22} is left out, as Oclgrind cannot run it: {reason}");
                 continue;
             }
             let ours = self.measure(ours, "checked", &[&name])?;
@@ -37,12 +37,9 @@ impl Bench<'_> {
             command.args(["run", "--profile", "--"]).arg(&program);
             command
         });
-        self.side_by_side(
-            [
-                ("profiled", &profiled),
-                ("plain", &folder.opencl_on_ironstone()?),
-            ],
-            "cpu",
-        )
+        self.side_by_side([
+            ("profiled", &profiled),
+            ("plain", &folder.opencl_on_ironstone()?),
+        ])
     }
 }

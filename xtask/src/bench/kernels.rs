@@ -95,25 +95,24 @@ impl Bench<'_> {
 
     pub(super) fn instinct(&self) -> Result<()> {
         let radeon = self.folder.hip_on_ironstone("cpu", Denormals::Kept)?;
-        self.side_by_side(
-            [
-                ("gfx942", &self.folder.instinct_hip_on_cpu()?),
-                ("gfx1030", &radeon),
-            ],
-            "cpu",
-        )
+        let instinct = self.folder.instinct_hip_on_cpu()?;
+        self.side_by_side([("gfx942", &instinct), ("gfx1030", &radeon)])
+    }
+
+    pub(super) fn avx2(&self) -> Result<()> {
+        let ours = self.folder.opencl_on_ironstone()?;
+        let ours = with_variable(ours, "IRONSTONE_CPU_VECTORS", "avx2");
+        let intel = self.folder.opencl_on_intel()?;
+        let intel = with_variable(intel, "CL_CONFIG_CPU_TARGET_ARCH", "core-avx2");
+        self.side_by_side([("Ironstone", &ours), ("Intel", &intel)])
     }
 
     /// Each kernel on two runtimes in turn, and the mean of the ratios.
-    pub(super) fn side_by_side(
-        &self,
-        sides: [(&'static str, &Runtime); 2],
-        scale: &str,
-    ) -> Result<()> {
+    pub(super) fn side_by_side(&self, sides: [(&'static str, &Runtime); 2]) -> Result<()> {
         let mut table = Table::new(sides[0].0, Some(sides[1].0));
         for name in self.cases_of(sides[1].1, "kernels")? {
             let [first, second] =
-                sides.map(|(_, runtime)| self.measure(runtime(), scale, &[&name]));
+                sides.map(|(_, runtime)| self.measure(runtime(), "cpu", &[&name]));
             table.print_rows(&[name], &first?, Some(&second?));
         }
         table.print_mean();
@@ -138,6 +137,14 @@ impl Bench<'_> {
         println!("\nPlain threads gain {gain:.2} on these {cores} cores.");
         table.finish()
     }
+}
+
+fn with_variable<'a>(runtime: Runtime<'a>, name: &'a str, value: &'a str) -> Runtime<'a> {
+    Box::new(move || {
+        let mut command = runtime();
+        command.env(name, value);
+        command
+    })
 }
 
 fn on_one_core(program: &Command) -> Command {

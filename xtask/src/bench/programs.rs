@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use ironstone_xtask::process::workspace_root;
 
 use super::{Bench, Results, Table, output};
-use crate::suites::python_packages;
+use crate::suites::rig::python_packages;
 
 /// clpeak's tests, each with the unit and the limit of its rates.
 const CLPEAK: [(&str, &str, &str); 4] = [

@@ -88,7 +88,7 @@ impl Results {
                     }
                 }
                 ["note", name, note] => self.case(name).note = note.into(),
-                ["failure", name, reason] => self.case(name).failure = Some(reason.into()),
+                ["failure", name, reason] => self.fail(name, reason.into()),
                 ["limit", name, rate] => self
                     .limits
                     .extend(rate.parse().map(|rate| (name.into(), rate))),
@@ -100,6 +100,10 @@ impl Results {
 
     pub fn add(&mut self, name: &str, microseconds: f64) {
         self.case(name).add(microseconds);
+    }
+
+    pub fn fail(&mut self, name: &str, reason: String) {
+        self.case(name).failure = Some(reason);
     }
 
     pub fn renamed(mut self, from: &str, to: &str) -> Self {

@@ -41,7 +41,7 @@ impl Table {
             ) {
                 (Err(failure), _) | (_, Err(failure)) => {
                     self.failures += 1;
-                    println!("{name:<20} FAILED on {failure}");
+                    println!("{name:<22} FAILED on {failure}");
                 }
                 (Ok(first), Ok(second)) => {
                     let ratio = second.map(|second| first.median() / second.median());
@@ -126,7 +126,7 @@ fn time(timing: &Timing) -> String {
 }
 
 fn print_row([name, first, second, ratio, floor, rest]: [&str; 6]) {
-    let row = format!("{name:<20} {first:>14} {second:>14} {ratio:>6} {floor:>8}  {rest}");
+    let row = format!("{name:<22} {first:>14} {second:>14} {ratio:>6} {floor:>8}  {rest}");
     println!("{}", row.trim_end());
 }
 

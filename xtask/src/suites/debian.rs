@@ -53,7 +53,7 @@ impl Debian {
     pub fn on(&self, rig: &Rig, device: &str, program: impl AsRef<OsStr>) -> Result<Command> {
         let inner = rig.command(device, program)?;
         let mut command = self.command(rig, inner.get_program())?;
-        command.args(inner.get_args());
+        command.args(inner.get_args()).envs(&rig.variables);
         if rig.uses_debians_compiler {
             command.env("IRONSTONE_TOOLCHAIN", "/usr");
         }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use ironstone_xtask::process;
@@ -96,7 +95,8 @@ impl<'a> Gemm<'a> {
     /// What `tool` says of the program.
     fn run(&self, tool: &str) -> Result<Value> {
         let report = tempfile::NamedTempFile::new_in(self.rig.scratch())?;
-        let mut ironstone = (self.debian).command(self.rig, self.ironstone().get_program())?;
+        let mut ironstone =
+            (self.debian).command(self.rig, self.rig.dist().ironstone().get_program())?;
         ironstone.args(["run", tool, "--isa", self.isa]);
         ironstone.arg(process::joined("--json=", report.path()));
         ironstone
@@ -104,10 +104,6 @@ impl<'a> Gemm<'a> {
             .args(PROBLEM.split(' '));
         let finished = Finished::of(ironstone.env("ROCBLAS_TENSILE_LIBPATH", self.library.path()))?;
         serde_json::from_reader(report).context(finished.text)
-    }
-
-    fn ironstone(&self) -> Command {
-        self.rig.dist().ironstone()
     }
 
     /// Patches each file that holds the kernel, and gives the address after each one's deleted wait.
@@ -125,7 +121,7 @@ impl<'a> Gemm<'a> {
             if !(text.contains(files) && text.contains(self.isa) && text.ends_with(".co")) {
                 continue;
             }
-            let mut inspect = self.ironstone();
+            let mut inspect = self.rig.dist().ironstone();
             inspect.args(["inspect", "--disassemble", "--kernel", kernel]);
             let listing = process::output(inspect.arg(&original))?;
             let Some(wait) = first_wait(&listing, counter, user) else {

@@ -1,8 +1,9 @@
 //! Triton, CuPy, ONNX Runtime and JAX from PyPI, on the libraries of Debian unstable.
 
-use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use ironstone_xtask::process;
@@ -22,7 +23,7 @@ const SONAMES: [(&str, &str); 4] = [
 /// The minor version of the oldest glibc that wheels are built for.
 const OLDEST_MANYLINUX: u32 = 17;
 
-struct Framework {
+pub struct Framework {
     wheels: &'static [&'static str],
     debian_packages: &'static [&'static str],
     /// It takes a case's name.
@@ -30,26 +31,27 @@ struct Framework {
     cases: &'static [&'static str],
 }
 
+pub const TRITON: Framework = Framework {
+    wheels: &["triton==3.9.0"],
+    debian_packages: &["gcc", "python3-dev"],
+    program: "triton_kernels.py",
+    cases: &[
+        "softmax",
+        "matmul",
+        "narrow_matmul",
+        "scaled_matmul",
+        "attention",
+    ],
+};
+
 pub fn triton_cases(rig: &Rig) -> Result<Vec<Case>> {
-    let triton = Framework {
-        wheels: &["triton==3.9.0"],
-        debian_packages: &["gcc", "python3-dev"],
-        program: "triton_kernels.py",
-        cases: &[
-            "softmax",
-            "matmul",
-            "narrow_matmul",
-            "scaled_matmul",
-            "attention",
-        ],
-    };
     match &rig.isa {
         // Triton does not build for RDNA 2.
         Some(isa) if isa.starts_with("gfx10") => {
             let skipped = |&name| Case::new(name, |_, _| Ok(Outcome::Skip));
-            Ok(triton.cases.iter().map(skipped).collect())
+            Ok(TRITON.cases.iter().map(skipped).collect())
         }
-        _ => triton.cases(rig),
+        _ => TRITON.cases(rig),
     }
 }
 
@@ -101,20 +103,44 @@ pub fn jax_cases(rig: &Rig) -> Result<Vec<Case>> {
     jax.cases(rig)
 }
 
+/// Debian's Python, with a framework's wheels.
+#[derive(Clone)]
+pub struct Python {
+    debian: Debian,
+    wheels: PathBuf,
+    sonames: PathBuf,
+}
+
+impl Python {
+    /// The script may import the suites' own programs.
+    pub fn run(&self, rig: &Rig, device: &str, script: &Path) -> Result<Command> {
+        let mut python = self.debian.on(rig, device, "python3")?;
+        python.env("PYTHONPATH", env::join_paths([&self.wheels, &program("")])?);
+        python.env("LD_LIBRARY_PATH", &self.sonames);
+        python.arg("-B").arg(script);
+        Ok(python)
+    }
+}
+
 impl Framework {
     fn cases(&self, rig: &Rig) -> Result<Vec<Case>> {
-        let debian = Debian::with(&[&["python3"], self.debian_packages].concat())?;
-        let (wheels, sonames) = (self.install(rig, &debian)?, sonames(rig)?);
+        let python = self.python(rig)?;
         let case = |&name: &&'static str| {
-            let (debian, wheels, sonames) = (debian.clone(), wheels.clone(), sonames.clone());
-            let program = program(self.program);
+            let (python, program) = (python.clone(), program(self.program));
             Case::new(name, move |rig, device| {
-                let mut python = debian.on(rig, device, "python3")?;
-                python.arg(&program).arg(name).env("PYTHONPATH", &wheels);
-                matches_numpy(rig, python.env("LD_LIBRARY_PATH", &sonames))
+                matches_numpy(rig, python.run(rig, device, &program)?.arg(name))
             })
         };
         Ok(self.cases.iter().map(case).collect())
+    }
+
+    pub fn python(&self, rig: &Rig) -> Result<Python> {
+        let debian = Debian::with(&[&["python3"], self.debian_packages].concat())?;
+        Ok(Python {
+            wheels: self.install(rig, &debian)?,
+            sonames: sonames(rig)?,
+            debian,
+        })
     }
 
     /// A folder with the wheels for Debian's Python. The host's pip fetches them, since it knows the

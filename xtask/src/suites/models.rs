@@ -24,64 +24,125 @@ const SPEECH: &str = "/usr/share/sounds/debian/samples/en-Wikipedia-Ignore_All_R
 /// How far the perplexity may be from the CPU backend's.
 const TOLERANCE: f64 = 0.01;
 
+/// Prompts are matrix products, and decoding one token at a time has kernels of its own.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Prompt,
+    Decoding,
+}
+
+impl Work {
+    pub const BOTH: [Work; 2] = [Work::Prompt, Work::Decoding];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Work::Prompt => "prompt",
+            Work::Decoding => "decoding",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Backend {
+    Cpu,
+    Hip,
+}
+
+/// llama.cpp's programs, and a small model for them.
+#[derive(Clone)]
+pub struct Llama {
+    debian: Debian,
+    model: PathBuf,
+}
+
+impl Llama {
+    /// `weights` is the name of one of llama.cpp's formats.
+    pub fn new(rig: &Rig, weights: &str) -> Result<Self> {
+        const MODEL: &str = "SmolLM2-135M-Instruct";
+        let debian = Debian::with(&["llama.cpp-tools", "llama.cpp-tools-extra", HIP_BACKEND])?;
+        let source = format!("HuggingFaceTB/{MODEL}");
+        let fill = |folder: &Path| convert("convert_llama.py", &source, &folder.join("F16"));
+        let mut model = kept_folder(MODEL, fill)?.join("F16");
+        if weights != "F16" {
+            let folder = kept_folder(&format!("{MODEL}+{weights}"), |folder| {
+                let mut quantize = debian.command(rig, "llama-quantize")?;
+                quantize.arg(&model).arg(folder.join(weights));
+                process::output(quantize.arg(weights)).map(drop)
+            })?;
+            model = folder.join(weights);
+        }
+        Ok(Self { debian, model })
+    }
+
+    pub fn command(
+        &self,
+        rig: &Rig,
+        device: &str,
+        program: &str,
+        backend: Backend,
+    ) -> Result<Command> {
+        let mut command = self.debian.on(rig, device, program)?;
+        let backend = match backend {
+            Backend::Cpu => "none",
+            Backend::Hip => "ROCm0",
+        };
+        command.arg("--model").arg(&self.model);
+        command.args(["--device", backend]);
+        Ok(command)
+    }
+
+    /// The verdict, and both backends' figures.
+    pub fn compare_perplexity(
+        &self,
+        rig: &Rig,
+        device: &str,
+        work: Work,
+        tolerance: f64,
+    ) -> Result<(Outcome, String)> {
+        let [context, batch] = match work {
+            Work::Prompt => ["512", "512"],
+            Work::Decoding => ["128", "1"],
+        };
+        let run = |backend| {
+            let mut command = self.command(rig, device, "llama-perplexity", backend)?;
+            command.args(["--file", TEXT, "--chunks", "2", "--ctx-size", context]);
+            command.args(["--batch-size", context, "--ubatch-size", batch]);
+            Finished::of(command.args(["--gpu-layers", "all", "--verbosity", "4"]))
+        };
+        let perplexity = |run: &Finished| -> Option<f64> {
+            let (_, rest) = run.text.split_once("Final estimate: PPL = ")?;
+            rest.split(' ').next()?.parse().ok()
+        };
+        let (reference, ours) = (run(Backend::Cpu)?, run(Backend::Hip)?);
+        let expected = perplexity(&reference).with_context(|| reference.text.clone())?;
+        let found = perplexity(&ours).unwrap_or(f64::NAN);
+        let figures = format!("perplexity {found}, and {expected} on ggml's CPU backend");
+        let outcome = match (found / expected - 1.0).abs() <= tolerance {
+            false if found.is_nan() => Outcome::Fail(ours.text),
+            true => ours.expect("offloaded 31/31 layers to GPU"),
+            false => Outcome::Fail(figures.clone()),
+        };
+        Ok((outcome, figures))
+    }
+}
+
 pub fn llama_cases(rig: &Rig) -> Result<Vec<Case>> {
-    let debian = Debian::with(&["llama.cpp-tools", "llama.cpp-tools-extra", HIP_BACKEND])?;
-    let folder = kept_folder("SmolLM2-135M-Instruct", |folder| {
-        let (model, halves) = ("HuggingFaceTB/SmolLM2-135M-Instruct", folder.join("F16"));
-        convert("convert_llama.py", model, &halves)?;
-        let mut quantize = debian.command(rig, "llama-quantize")?;
-        process::output(quantize.arg(halves).arg(folder.join("Q8_0")).arg("Q8_0")).map(drop)
-    })?;
     let mut cases = Vec::new();
-    // Prompts are matrix products, and decoding one token at a time has kernels of its own.
-    for (work, sizes) in [("prompt", ["512", "512"]), ("decoding", ["128", "1"])] {
+    for work in Work::BOTH {
         for weights in ["F16", "Q8_0"] {
-            let (debian, model) = (debian.clone(), folder.join(weights));
+            let (llama, name) = (Llama::new(rig, weights)?, work.name());
             cases.push(Case::new(
-                format!("{weights} {work}"),
+                format!("{weights} {name}"),
                 move |rig, device| {
-                    compare_perplexity(|| debian.on(rig, device, "llama-perplexity"), &model, sizes)
+                    let (outcome, figures) =
+                        llama.compare_perplexity(rig, device, work, TOLERANCE)?;
+                    println!("        {figures}");
+                    Ok(outcome)
                 },
             ));
         }
     }
     Ok(cases)
-}
-
-fn compare_perplexity(
-    program: impl Fn() -> Result<Command>,
-    model: &Path,
-    [context, batch]: [&str; 2],
-) -> Result<Outcome> {
-    let run = |backend: &str| {
-        let mut command = program()?;
-        command.arg("--model").arg(model).args(["--file", TEXT]);
-        command.args([
-            "--chunks",
-            "2",
-            "--ctx-size",
-            context,
-            "--batch-size",
-            context,
-        ]);
-        command.args(["--ubatch-size", batch, "--device", backend]);
-        Finished::of(command.args(["--gpu-layers", "all", "--verbosity", "4"]))
-    };
-    let perplexity = |run: &Finished| -> Option<f64> {
-        let (_, rest) = run.text.split_once("Final estimate: PPL = ")?;
-        rest.split(' ').next()?.parse().ok()
-    };
-    let (reference, ours) = (run("none")?, run("ROCm0")?);
-    let expected = perplexity(&reference).with_context(|| reference.text.clone())?;
-    let Some(found) = perplexity(&ours) else {
-        return Ok(Outcome::Fail(ours.text));
-    };
-    let figures = format!("perplexity {found}, and {expected} on ggml's CPU backend");
-    println!("        {figures}");
-    Ok(match (found / expected - 1.0).abs() <= TOLERANCE {
-        true => ours.expect("offloaded 31/31 layers to GPU"),
-        false => Outcome::Fail(figures),
-    })
 }
 
 pub fn whisper_cases(_: &Rig) -> Result<Vec<Case>> {

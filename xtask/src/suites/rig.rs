@@ -1,5 +1,6 @@
 //! What a suite's cases are made of, and what they run their programs with.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -99,6 +100,8 @@ pub struct Rig {
     pub isa: Option<String>,
     /// Whether programs in the root of Debian unstable build their kernels with its own compiler.
     pub uses_debians_compiler: bool,
+    /// What programs on a device get in their environment.
+    pub variables: BTreeMap<&'static str, PathBuf>,
 }
 
 impl Rig {
@@ -109,6 +112,7 @@ impl Rig {
             scratch,
             isa: None,
             uses_debians_compiler: false,
+            variables: BTreeMap::new(),
         })
     }
 
@@ -138,6 +142,7 @@ impl Rig {
             command.arg("--");
         }
         command.arg(program).current_dir(self.scratch());
+        command.envs(&self.variables);
         Ok(command)
     }
 

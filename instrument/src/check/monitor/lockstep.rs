@@ -44,7 +44,9 @@ pub(super) struct Lockstep {
 
 impl Lockstep {
     pub fn barrier(&mut self, wave: usize) {
-        self.waves[wave].cells.clear();
+        let wave = &mut self.waves[wave];
+        wave.cells.clear();
+        wave.has_bytes = false;
     }
 
     pub fn access(
