@@ -24,6 +24,7 @@ mod recover_lane_masks;
 mod remove_dead_code;
 mod retype_floats;
 mod simplify;
+mod sink_casts;
 mod sink_loads;
 mod split_aggregated_atomics;
 mod split_pointer_inductions;
@@ -82,6 +83,7 @@ const ORDER_LANES: &[Pass] = &[pass!(insert_wave_fences), pass!(decide_lockstep)
 pub(crate) const FOR_VECTORS: &[Pass] = &[
     pass!(coalesce_accesses),
     pass!(split_pointer_inductions),
+    pass!(sink_casts),
     pass!(sink_loads),
 ];
 

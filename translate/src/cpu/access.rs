@@ -330,9 +330,7 @@ impl Plan {
         let transfer = self.transfer;
         let mask = mask.filter(|_| transfer.is_store || !transfer.is_local);
         let is_plain = |piece: &Piece| piece.is_single_address() || piece.is_in_order(transfer);
-        let has_cheap_masks = transfer.host.has_avx512()
-            || transfer.is_local
-            || (!transfer.is_store && transfer.element.bits() >= 32);
+        let has_cheap_masks = transfer.host.has_avx512() || transfer.is_local;
         let Some(mask) = mask.filter(|_| !(has_cheap_masks && self.pieces.iter().all(is_plain)))
         else {
             return self.move_pieces(w, pointers, mask, data);

@@ -56,7 +56,23 @@ struct Side {
     /// By line, then by `k`.
     lines: Vec<Vec<Value>>,
     varies_within_registers: bool,
-    varies_across_registers: bool,
+    /// The factors of this many registers differ, each the same in `run` neighbouring ones.
+    registers: usize,
+    run: usize,
+}
+
+impl Side {
+    /// `lane_bits` are those that its factors depend on, and a register has `width` lanes.
+    fn new(lines: Vec<Vec<Value>>, lane_bits: usize, width: usize) -> Self {
+        let across = lane_bits / width;
+        let run = 1 << across.max(1).trailing_zeros();
+        Side {
+            lines,
+            varies_within_registers: !lane_bits.is_multiple_of(width),
+            registers: (across / run + 1).next_power_of_two(),
+            run,
+        }
+    }
 }
 
 /// Where a side's factors are in the panel: the bytes from one register, line and term to the next.
@@ -95,10 +111,7 @@ impl OuterProduct {
                 true => self.register_bytes(),
                 false => self.register.bits() as usize / 8,
             };
-            let (register, line) = match side.varies_across_registers {
-                true => (bytes, bytes * self.registers),
-                false => (0, bytes),
-            };
+            let (register, line) = (bytes, bytes * side.registers);
             let (start, term) = (end, line * side.lines.len());
             end = (start + term * self.depth()).next_multiple_of(self.register_bytes());
             Strides {
@@ -130,7 +143,9 @@ impl OuterProduct {
         let sums = w.repeat(self.depth(), starts, |w, k, sums| {
             let [rows, columns] = [0, 1].map(|side| {
                 let strides = self.strides()[side];
-                let parts = [(k, strides.term), (register, strides.register)];
+                let register = w.immediate("udiv", register, self.sides[side].run as u64);
+                let register = w.immediate("urem", &register, self.sides[side].registers as u64);
+                let parts = [(k, strides.term), (&register, strides.register)];
                 let start = parts
                     .iter()
                     .fold(panel.clone(), |pointer, &(index, stride)| {
@@ -222,13 +237,8 @@ impl Emitter<'_> {
                     product.register.one()
                 );
                 let (vector, w) = (self.vector(factor), &mut self.w);
-                let registers = if side.varies_across_registers {
-                    product.registers
-                } else {
-                    1
-                };
-                for register in 0..registers {
-                    let first = register * width;
+                for register in 0..side.registers {
+                    let first = register * side.run * width;
                     let lanes = match side.varies_within_registers {
                         true => w.pick(&vector, first..first + width),
                         false => w.extract(&vector, &I64.constant(first as u64)),
@@ -236,7 +246,8 @@ impl Emitter<'_> {
                     let within =
                         k * strides.term + line * strides.line + register * strides.register;
                     let place = w.offset_by(&panel, (strides.start + within) as i64);
-                    w.store(&lanes, &place);
+                    // LLVM would join the scalars into a gather.
+                    w.store_in_place(&lanes, &place);
                 }
             }
         }

@@ -106,13 +106,20 @@ impl Emitter<'_> {
 
     /// An array of structures is most often read through from its start.
     pub fn prefetch_structures(&mut self, address: Value, linear: &Linear) {
-        if self.is_first_to_prefetch(address) {
+        if self.is_first_to_prefetch(self.structure_of(address)) {
             for lane in self.one_lane_a_line(address, linear) {
                 let ahead = self.w.immediate("add", &lane, LEAST_DISTANCE);
                 let pointer = self.w.cast("inttoptr", &ahead, PTR);
                 self.w.prefetch(&pointer, 1);
             }
         }
+    }
+
+    /// `address`, less the terms that are under a cache line.
+    fn structure_of(&self, address: Value) -> Value {
+        let is_field = |term| self.shapes.bits(term) < CACHE_LINE as u64;
+        let rest = self.function.partner(address, Op::Add, is_field);
+        rest.map_or(address, |rest| self.structure_of(rest))
     }
 
     fn is_first_to_prefetch(&mut self, address: Value) -> bool {

@@ -96,6 +96,20 @@ impl<'a> Spread<'a> {
         pointers: &mut [Operand],
         mask: &Operand,
     ) -> Operand {
+        let (mut join, whole, partial) = (w.new_join(), w.label(), w.label());
+        let is_whole = w.all(mask);
+        w.branch(&is_whole, whole, partial);
+        w.begin(whole);
+        w.arrive(&mut join, [pointers, &[I1.constant(1)][..]].concat());
+        w.begin(partial);
+        let may = self.is_on_active_pages(w, pointers, mask);
+        w.arrive(&mut join, [pointers, &[may][..]].concat());
+        let mut joined = w.join(join);
+        pointers.clone_from_slice(&joined[..pointers.len()]);
+        joined.remove(pointers.len())
+    }
+
+    fn is_on_active_pages(&self, w: &mut Writer, pointers: &mut [Operand], mask: &Operand) -> Operand {
         let (length, mut all) = (self.linear.part_length(), I1.constant(1));
         for (part, offsets) in self.linear.offsets.chunks(length).enumerate() {
             let (least, bytes) = self.extent(offsets);

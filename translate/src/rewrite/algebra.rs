@@ -14,6 +14,9 @@ impl Rewriter<'_> {
             Op::Ldexp => self.ldexp_rule(first, args[1]),
             Op::Flush if self.is_scaled_past_denormals(first) => Some(first),
             Op::ICmp(cond) => self.compare_rule(cond, first, args[1]),
+            Op::FCmp(FloatCond::Lt) if self.is_never_below(first, args[1]) => {
+                Some(self.boolean(false))
+            }
             Op::Not | Op::FNeg | Op::Bitcast if self.op(first) == op => Some(self.arg(first, 0)),
             Op::Bitcast | Op::Word(_) | Op::Lo | Op::Hi | Op::LaneBit | Op::Ballot
                 if self.op(first) == Op::Undef =>
@@ -53,6 +56,28 @@ impl Rewriter<'_> {
                 is_test_of(cond, x) && factor.is_some_and(is_large)
             }
             _ => false,
+        }
+    }
+
+    /// Decides the test for a denormal that comes before the root of `x * x + epsilon`.
+    fn is_never_below(&self, value: Value, limit: Value) -> bool {
+        const REACH: u32 = 6;
+        // A normal limit is the same whether or not denormals are flushed.
+        let limit = self.least(limit, 0).filter(|it| it.is_normal());
+        limit.is_some_and(|limit| self.least(value, REACH).is_some_and(|it| it >= limit))
+    }
+
+    /// The least that a single can be unless it is NaN, if that is not negative.
+    fn least(&self, value: Value, reach: u32) -> Option<f32> {
+        let least = |operand| self.least(operand, reach.checked_sub(1)?);
+        match (self.op(value), &self.function[value].args[..]) {
+            _ if self.ty(value) != Type::F32 => None,
+            (Op::Const(bits), _) => Some(f32::from_bits(bits as u32)).filter(|&it| it >= 0.0),
+            _ if reach == 0 => None,
+            (Op::FMul, &[a, b]) if a == b => Some(0.0),
+            (Op::Fma, &[a, b, addend]) if a == b => least(addend),
+            (Op::FAdd, &[a, b]) => Some(least(a)?.max(least(b)?)),
+            _ => None,
         }
     }
 

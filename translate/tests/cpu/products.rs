@@ -44,7 +44,7 @@ impl Generator {
     }
 
     fn outer_product(&mut self, rows: usize) {
-        let patterns = [0xff, 0xf, 0xf0, 0x7, 0xe0];
+        let patterns = [0xff, 0xf, 0xf0, 0x7, 0xe0, 0x10, 0x28];
         let patterns = [(); 2].map(|()| patterns[self.rng.random_range(0..patterns.len())]);
         for _ in 0..self.rng.random_range(1..5) {
             let [a, b] = [(rows, patterns[0]), (SUMS / rows, patterns[1])].map(|(count, bits)| {

@@ -11,8 +11,7 @@ use crate::suites::Sample;
 use crate::suites::models::{Backend, Llama};
 use crate::suites::rig::Rig;
 
-const PROMPT: &str =
-    "The GNU General Public License is a free, copyleft license for software and other";
+const PROMPT: &str = "Count to twelve: one, two, three, four, five, six, seven, eight,";
 
 /// Each suite's name in the table, its own name, and how many of its cases run.
 const SAMPLES: [(&str, &str, usize); 3] = [

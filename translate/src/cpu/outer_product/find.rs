@@ -66,11 +66,7 @@ impl OuterProducts {
                         .iter()
                         .flatten()
                         .fold(0, |bits, it| bits | dependence[it.index()]);
-                    Side {
-                        lines,
-                        varies_within_registers: usize::from(bits) % width != 0,
-                        varies_across_registers: usize::from(bits) / width != 0,
-                    }
+                    Side::new(lines, bits.into(), width)
                 };
                 let mut product = OuterProduct {
                     sides: lines.map(side),
