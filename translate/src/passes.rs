@@ -24,6 +24,7 @@ mod recover_lane_masks;
 mod remove_dead_code;
 mod retype_floats;
 mod simplify;
+mod sink_arithmetic;
 mod sink_casts;
 mod sink_loads;
 mod split_aggregated_atomics;
@@ -85,6 +86,7 @@ pub(crate) const FOR_VECTORS: &[Pass] = &[
     pass!(split_pointer_inductions),
     pass!(sink_casts),
     pass!(sink_loads),
+    pass!(sink_arithmetic),
 ];
 
 /// Every pass, lowerings included.

@@ -4,7 +4,7 @@ use super::Host;
 use super::llvm::{I32, Operand, Ty, Writer};
 use crate::ir::{Dot, Element};
 
-const SIGN_BITS: u64 = 0x8080_8080;
+pub(super) const SIGN_BITS: u64 = 0x8080_8080;
 
 /// [`Op::Dot`](crate::ir::Op::Dot) of bytes. `possible_bits` are those of its two factors.
 pub(super) fn of_bytes(
@@ -22,26 +22,34 @@ pub(super) fn of_bytes(
     let is_small = |at: usize| possible_bits[at] & SIGN_BITS == 0;
     let serves =
         |at: usize, is_signed: bool| elements[at].is_signed_integer() == is_signed || is_small(at);
-    let multiply = |w: &mut Writer, sum: &Operand, unsigned: &Operand, signed: &Operand| {
-        w.by_registers([sum, unsigned, signed], host.lanes(), |w, [sum, a, b]| {
-            w.call(sum.ty, "llvm.x86.avx512.vpdpbusd.512", &[&sum, &a, &b])
-        })
-    };
     if let Some(at) = (0..2).find(|&at| serves(at, false) && serves(1 - at, true)) {
-        return multiply(w, &args[2], &args[at], &args[1 - at]);
+        return add_byte_products(w, &args[2], &args[at], &args[1 - at]);
     }
     if !dot.is_signed() {
         return in_pairs(w, host, dot, args);
     }
     let raised = w.immediate("xor", &args[0], SIGN_BITS);
-    let sum = multiply(w, &args[2], &raised, &args[1]);
-    let excess = multiply(
+    let sum = add_byte_products(w, &args[2], &raised, &args[1]);
+    let excess = add_byte_products(
         w,
         &sum.ty.constant(0),
         &sum.ty.constant(SIGN_BITS),
         &args[1],
     );
     w.binary("sub", &sum, &excess)
+}
+
+/// `sum`, plus the products of the bytes of each word, with VNNI.
+pub(super) fn add_byte_products(
+    w: &mut Writer,
+    sum: &Operand,
+    unsigned: &Operand,
+    signed: &Operand,
+) -> Operand {
+    let width = Host::Avx512Vnni.lanes();
+    w.by_registers([sum, unsigned, signed], width, |w, [sum, a, b]| {
+        w.call(sum.ty, "llvm.x86.avx512.vpdpbusd.512", &[&sum, &a, &b])
+    })
 }
 
 fn in_pairs(w: &mut Writer, host: Host, dot: Dot, args: &[Operand]) -> Operand {

@@ -127,7 +127,7 @@ pub(super) fn inverse_root<S: Singles>(s: &mut S, x: &S::Value, estimate: &S::Va
     let half = s.mul(estimate, &s.float(-0.5));
     let error = s.fma(&root, &half, &s.float(0.5));
     let refined = s.fma(estimate, &error, estimate);
-    s.choose(&refined, Test::IsNan, estimate, &refined)
+    s.choose(&root, Test::IsNan, estimate, &refined)
 }
 
 #[inline(always)]

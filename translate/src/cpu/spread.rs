@@ -109,7 +109,12 @@ impl<'a> Spread<'a> {
         joined.remove(pointers.len())
     }
 
-    fn is_on_active_pages(&self, w: &mut Writer, pointers: &mut [Operand], mask: &Operand) -> Operand {
+    fn is_on_active_pages(
+        &self,
+        w: &mut Writer,
+        pointers: &mut [Operand],
+        mask: &Operand,
+    ) -> Operand {
         let (length, mut all) = (self.linear.part_length(), I1.constant(1));
         for (part, offsets) in self.linear.offsets.chunks(length).enumerate() {
             let (least, bytes) = self.extent(offsets);

@@ -32,6 +32,10 @@ pub fn run(cx: &mut Context) {
     }
 }
 
+pub(super) fn is_plain_load(op: Op) -> bool {
+    matches!(op, Op::Load(access) if !access.coherent)
+}
+
 /// Plain loads, what only takes their results apart, and what only their addresses need.
 fn movable(function: &Function) -> Vec<bool> {
     let mut has_other_use = vec![false; function.insts.len()];
@@ -39,7 +43,7 @@ fn movable(function: &Function) -> Vec<bool> {
     let order: Vec<_> = function.values().collect();
     for &value in order.iter().rev() {
         let inst = &function[value];
-        let is_load = matches!(inst.op, Op::Load(access) if !access.coherent);
+        let is_load = is_plain_load(inst.op);
         let is_address = inst.op.is_pure() && inst.ty.is_int() && !has_other_use[value.index()];
         let is_part = matches!(inst.op, Op::Word(_) | Op::Bitcast);
         movable[value.index()] = is_load || is_address || is_part;
@@ -51,7 +55,12 @@ fn movable(function: &Function) -> Vec<bool> {
 }
 
 /// Appends `value` if it is waiting, after those of its operands that are.
-fn place(function: &Function, value: Value, is_waiting: &mut [bool], body: &mut Vec<Value>) {
+pub(super) fn place(
+    function: &Function,
+    value: Value,
+    is_waiting: &mut [bool],
+    body: &mut Vec<Value>,
+) {
     let mut path = vec![value];
     while let Some(&last) = path.last() {
         let args = &function[last].args;

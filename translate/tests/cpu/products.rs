@@ -184,8 +184,9 @@ fn matrix_products_keep_the_sums_that_are_still_needed() {
         (Layout::Cdna, 32, 8, Element::I8),
         (Layout::Rdna3Wave32, 16, 16, Element::U8),
         (Layout::Rdna4Wave32, 16, 32, Element::I4),
+        (Layout::Rdna3Wave32, 16, 16, Element::I8),
     ];
-    for seed in 0..8 {
+    for seed in 0..10 {
         let (layout, side, depth, rows) = shapes[usize::from(seed / 2)];
         let matrix = Matrix {
             layout,
@@ -193,14 +194,49 @@ fn matrix_products_keep_the_sums_that_are_still_needed() {
             depth,
             blocks: 1,
             rows,
-            columns: if rows.bits() == 8 {
-                Element::I8
-            } else {
-                Element::U4
+            columns: match (rows.bits(), seed) {
+                (8, 1 | 5) => Element::U8,
+                (8, _) => Element::I8,
+                _ => Element::U4,
             },
             form: MatrixForm::Dense,
         };
         let code = check(seed, layout.lanes() as u32, |it| it.matrix_product(matrix));
+        assert!(code.contains("@matrix."));
+    }
+}
+
+#[test]
+fn matrix_products_widen_every_float_of_eight_bits() {
+    use Element::{E4M3, E4M3Fnuz, E5M2, E5M2Fnuz};
+    for rows in [E4M3, E5M2, E4M3Fnuz, E5M2Fnuz] {
+        let matrix = Matrix {
+            layout: Layout::Cdna,
+            side: 32,
+            depth: 16,
+            blocks: 1,
+            rows,
+            columns: E4M3,
+            form: MatrixForm::Dense,
+        };
+        // Each row of A has one term, so that no two NaNs meet.
+        let code = check(0, 64, |Generator { k, sums, .. }| {
+            let (zero, ones) = (k.word(0), k.word(0x3838_3838));
+            let has_term = k.with(Op::ICmp(IntCond::LtU), k.local, 32);
+            for first in (0..256).step_by(32) {
+                let bits = k.with(Op::Add, k.local, first);
+                let term = k.ir.emit(Op::Select, Type::I32, &[has_term, bits, zero]);
+                let operands = [&[term, zero, ones, ones][..], &[zero; 16]].concat();
+                let product = k.ir.emit(Op::Matrix(matrix), Type::Words(16), &operands);
+                for (index, &variable) in (0..16).zip(&*sums) {
+                    let word = k.ir.emit(Op::Word(index), Type::I32, &[product]);
+                    let (old, high) = (k.ir.get(variable), k.with(Op::ShrU, word, 16));
+                    let old = k.with(Op::Mul, old, 0x9e37_79b9);
+                    let new = k.op(Op::Add, &[old, high]);
+                    k.ir.set(variable, new);
+                }
+            }
+        });
         assert!(code.contains("@matrix."));
     }
 }
