@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::Owner;
 use super::emit::Emitter;
-use super::llvm::{I64, Operand, Ty, Writer};
+use super::llvm::{Element, I64, Operand, Ty, Writer};
 use super::values::scalar_type;
 use crate::ir::Value;
 
@@ -246,8 +246,11 @@ impl Emitter<'_> {
                     let within =
                         k * strides.term + line * strides.line + register * strides.register;
                     let place = w.offset_by(&panel, (strides.start + within) as i64);
-                    // LLVM would join the scalars into a gather.
-                    w.store_in_place(&lanes, &place);
+                    // LLVM would join scalar doubles into a gather.
+                    match lanes.ty == Ty::scalar(Element::Float(64)) {
+                        true => w.store_in_place(&lanes, &place),
+                        false => w.store(&lanes, &place),
+                    }
                 }
             }
         }

@@ -14,6 +14,11 @@ const PREFETCH_DISTANCE: u64 = 512;
 /// How many rounds ahead a loop is prefetched.
 const PREFETCH_ROUNDS: u64 = 8;
 
+/// A loop that steps by this many bytes has few rounds. It prefetches the same round of the waves
+/// that are [`LATER_WAVES`] bytes further on.
+const LONG_STEP: u64 = 1 << 20;
+const LATER_WAVES: u64 = 1024;
+
 /// A prefetch that is nearer than this many bytes comes too late.
 const LEAST_DISTANCE: u64 = 2048;
 
@@ -202,7 +207,12 @@ impl Emitter<'_> {
         }
         let step = self.scalar(step);
         let step = self.w.cast("sext", &step, I64);
-        Some(self.w.immediate("mul", &step, PREFETCH_ROUNDS << shift))
+        let is_short = self.w.compare_to("icmp sge", &step, LONG_STEP >> shift);
+        let rounds = self.w.immediate("mul", &step, PREFETCH_ROUNDS << shift);
+        Some(
+            self.w
+                .select(&is_short, &I64.constant(LATER_WAVES), &rounds),
+        )
     }
 }
 

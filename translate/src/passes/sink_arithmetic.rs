@@ -1,21 +1,16 @@
-//! Computes one result after another, where a block's interleaved ones would not fit in registers.
+//! Computes one chain of integers after another, where a block's interleaved ones would not fit in registers.
 //!
 //! A GPU's compiler advances dozens of chains together, to hide their latency. A processor overlaps
-//! consecutive chains by itself, and would spill each link of interleaved ones.
+//! consecutive chains by itself, and would spill each link of interleaved ones. Arithmetic on floats
+//! keeps its order, since the generator tiles their grids of multiply-adds.
 
 use super::sink_loads::{is_plain_load, place};
 use crate::Context;
 use crate::analysis::{Uniformity, spill_cost};
-use crate::ir::{Function, Inst, Op, Terminator, Value};
+use crate::ir::{Function, Op, Terminator, Value};
 
 /// A shorter block has too little to reorder.
 const LEAST_LENGTH: usize = 48;
-
-/// Which arithmetic waits for its first use, in each order that is tried.
-const POLICIES: [fn(&Inst) -> bool; 2] = [
-    |inst| !inst.ty.is_float() || inst.op == Op::Bitcast,
-    |_| true,
-];
 
 pub fn run(cx: &mut Context) {
     let wave_size = cx.function().facts.wave_size;
@@ -42,13 +37,9 @@ pub fn run(cx: &mut Context) {
         if 2 * before < body.len() {
             continue;
         }
-        let orders = POLICIES.map(|may_wait| on_demand(function, body, may_wait, &mut marks));
-        let costs = orders.into_iter().map(|order| (cost(&order), order));
+        let order = on_demand(function, body, &mut marks);
         // The estimate is rough, so a small gain is not worth the risk.
-        let best = costs
-            .min_by_key(|it| it.0)
-            .filter(|it| 4 * it.0 < 3 * before);
-        if let Some((_, order)) = best {
+        if 4 * cost(&order) < 3 * before {
             function[block].body = order;
         }
     }
@@ -71,12 +62,11 @@ fn live_out(function: &Function) -> Vec<bool> {
     is_live_out
 }
 
-/// `body`, with loads and what `may_wait` at their first uses. No load passes an effect, and nothing
+/// `body`, with loads and integer arithmetic at their first uses. No load passes an effect, and nothing
 /// passes a place where the wave may stop. The marks are scratch space.
 fn on_demand(
     function: &Function,
     body: &[Value],
-    may_wait: fn(&Inst) -> bool,
     [is_waiting, is_used]: &mut [Vec<bool>; 2],
 ) -> Vec<Value> {
     let (mut order, mut waiting, mut loads) = (Vec::new(), Vec::new(), Vec::new());
@@ -88,7 +78,9 @@ fn on_demand(
     for &value in body {
         let inst = &function[value];
         is_waiting[value.index()] = true;
-        if is_plain_load(inst.op) || inst.op.is_pure() && may_wait(inst) {
+        if is_plain_load(inst.op)
+            || inst.op.is_pure() && (!inst.ty.is_float() || inst.op == Op::Bitcast)
+        {
             inst.args.iter().for_each(|arg| is_used[arg.index()] = true);
             loads.extend(is_plain_load(inst.op).then_some(value));
             waiting.push(value);
