@@ -40,10 +40,18 @@ impl KnownBits {
             assumptions,
         };
         let mut widenings = vec![0; function.insts.len()];
+        // When each value last changed, counting visits.
+        let (mut changes, mut now) = (vec![0; function.insts.len()], 0);
+        let visits_in_a_round = function.value_count();
         for round in 0.. {
             let mut changed = false;
             for value in function.values() {
                 let (old, inst) = (this.of(value), &function[value]);
+                now += 1;
+                let is_seen = |arg: &Value| changes[arg.index()] + visits_in_a_round < now;
+                if round > 0 && inst.args.iter().all(is_seen) {
+                    continue;
+                }
                 let given = leaf(inst.op).map(|bits| bits.of_type(inst.ty));
                 let mut new = (given.unwrap_or_else(|| this.derive(function, inst))).either(old);
                 // A counter would lose one high bit a round: keep only its alignment.
@@ -55,8 +63,10 @@ impl KnownBits {
                     };
                     new = Bits::among(!low).of_type(inst.ty);
                 }
-                changed |= new != old && inst.op == Op::Phi;
-                this.bits[value.index()] = new;
+                if new != old {
+                    changed |= inst.op == Op::Phi;
+                    (this.bits[value.index()], changes[value.index()]) = (new, now);
+                }
             }
             if !changed {
                 break;

@@ -40,16 +40,23 @@ fn promote(cx: &Context) -> Option<Context> {
         Some((access, place(original[access].op, address)?))
     };
     let mut places: Places = accesses.filter_map(with_place).collect();
-    for round in 1..=MAX_ROUNDS {
+    // With no stores, only the work on addresses is left, which is far quicker to simplify.
+    let mut is_scouting = true;
+    for round in 1..=MAX_ROUNDS + 1 {
         let mut function = original.clone();
         variables::replace(&mut function, &places)?;
+        if is_scouting {
+            function.remove(|op| matches!(op, Op::Store(_) | Op::BufferStore(_)));
+        }
         let mut trial = cx.with_function(function);
         trial.simplify("promote_stack_slots");
         super::recover_masks(&mut trial);
         let function = trial.edit_instructions();
         let guessed = places.clone();
         let is_complete = observe(original, function, &mut places);
-        if places == guessed {
+        if places == guessed && is_scouting && is_complete {
+            is_scouting = false;
+        } else if places == guessed {
             let name = &function.facts.name;
             tracing::debug!(round, is_complete, "following the stack of {name}");
             function.remove(|op| matches!(op, Op::Probe(_)));
