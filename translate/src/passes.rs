@@ -25,6 +25,8 @@ mod recover_square_roots;
 mod remove_dead_code;
 mod retype_floats;
 mod simplify;
+mod sink_arithmetic;
+mod sink_casts;
 mod sink_loads;
 mod sink_shared_stores;
 mod split_aggregated_atomics;
@@ -89,7 +91,9 @@ const ORDER_LANES: &[Pass] = &[INSERT_WAVE_FENCES, pass!(decide_lockstep)];
 pub(crate) const FOR_VECTORS: &[Pass] = &[
     pass!(coalesce_accesses),
     pass!(split_pointer_inductions),
+    pass!(sink_casts),
     pass!(sink_loads),
+    pass!(sink_arithmetic),
 ];
 
 /// Every pass, lowerings included.

@@ -14,6 +14,11 @@ const PREFETCH_DISTANCE: u64 = 512;
 /// How many rounds ahead a loop is prefetched.
 const PREFETCH_ROUNDS: u64 = 8;
 
+/// A loop that steps by this many bytes has few rounds. It prefetches the same round of the waves
+/// that are [`LATER_WAVES`] bytes further on.
+const LONG_STEP: u64 = 1 << 20;
+const LATER_WAVES: u64 = 1024;
+
 /// A prefetch that is nearer than this many bytes comes too late.
 const LEAST_DISTANCE: u64 = 2048;
 
@@ -106,13 +111,20 @@ impl Emitter<'_> {
 
     /// An array of structures is most often read through from its start.
     pub fn prefetch_structures(&mut self, address: Value, linear: &Linear) {
-        if self.is_first_to_prefetch(address) {
+        if self.is_first_to_prefetch(self.structure_of(address)) {
             for lane in self.one_lane_a_line(address, linear) {
                 let ahead = self.w.immediate("add", &lane, LEAST_DISTANCE);
                 let pointer = self.w.cast("inttoptr", &ahead, PTR);
                 self.w.prefetch(&pointer, 1);
             }
         }
+    }
+
+    /// `address`, less the terms that are under a cache line.
+    fn structure_of(&self, address: Value) -> Value {
+        let is_field = |term| self.shapes.bits(term) < CACHE_LINE as u64;
+        let rest = self.function.partner(address, Op::Add, is_field);
+        rest.map_or(address, |rest| self.structure_of(rest))
     }
 
     fn is_first_to_prefetch(&mut self, address: Value) -> bool {
@@ -195,7 +207,12 @@ impl Emitter<'_> {
         }
         let step = self.scalar(step);
         let step = self.w.cast("sext", &step, I64);
-        Some(self.w.immediate("mul", &step, PREFETCH_ROUNDS << shift))
+        let is_short = self.w.compare_to("icmp sge", &step, LONG_STEP >> shift);
+        let rounds = self.w.immediate("mul", &step, PREFETCH_ROUNDS << shift);
+        Some(
+            self.w
+                .select(&is_short, &I64.constant(LATER_WAVES), &rounds),
+        )
     }
 }
 
