@@ -240,6 +240,23 @@ CASE_OF(upload_pageable, empty, "runtime") { transfer(b, true, std::vector<unsig
 CASE_OF(download_pageable, empty, "runtime") { transfer(b, false, std::vector<unsigned>(stream_length(b)).data()); }
 
 #ifdef GPU
+// A hundred empty kernels in a row.
+CASE_OF(graph_replay, empty, "runtime") {
+    GPU(Stream_t) stream;
+    GPU(Graph_t) graph;
+    GPU(GraphExec_t) instance;
+    runtime::check(GPU(StreamCreate)(&stream));
+    runtime::check(GPU(StreamBeginCapture)(stream, GPU(StreamCaptureModeGlobal)));
+    for (int node = 0; node < 100; node++) kernels::empty<<<1, 1, 0, stream>>>();
+    runtime::check(GPU(StreamEndCapture)(stream, &graph));
+    runtime::check(GPU(GraphInstantiateWithFlags)(&instance, graph, 0));
+    b.run([&] { runtime::check(GPU(GraphLaunch)(instance, stream)); });
+    b.measure();
+    runtime::check(GPU(GraphExecDestroy)(instance));
+    runtime::check(GPU(GraphDestroy)(graph));
+    runtime::check(GPU(StreamDestroy)(stream));
+}
+
 static std::shared_ptr<unsigned> pinned_words(size_t count) {
     return {static_cast<unsigned *>(runtime::allocate_pinned(4 * count)), runtime::release_pinned};
 }

@@ -1,4 +1,4 @@
-// A library's matrix products: rocBLAS's, or OpenBLAS's with -DOPENBLAS.
+// A library's matrix products: rocBLAS's, or with -DCUBLAS or -DOPENBLAS that library's.
 
 #define BLAS
 #include "harness.hpp"

@@ -12,6 +12,7 @@ import triton.language as tl
 from triton_kernels import HIP, Array, Driver, check
 
 TILE, DEPTH, SAMPLES = 128, 32, 7
+SIDES = {"quick": 256, "cpu": 2048, "gpu": 4096}
 
 
 @triton.jit
@@ -31,7 +32,7 @@ def product(
 
 def main() -> None:
     scale, seed, name = sys.argv[1:]
-    n, random = 256 if scale == "quick" else 2048, np.random.default_rng(int(seed))
+    n, random = SIDES[scale], np.random.default_rng(int(seed))
     triton.runtime.driver.set_active(Driver())
     a, b = random.uniform(-1, 1, (2, n, n)).astype(np.float16)
     arrays = [Array(matrix) for matrix in (np.zeros_like(a), a, b)]
