@@ -65,15 +65,15 @@ fn compiled_code_takes_over_with_the_same_bits() {
 }
 
 #[test]
-fn avx2_alone_gives_the_same_bits() {
+fn both_tiers_can_keep_to_avx2() {
     let folder = tempfile::tempdir().unwrap();
-    let widest = process::output(&mut program(&folder, &[], "1")).unwrap();
     let mut command = program(&folder, &[], "1");
     command.env("IRONSTONE_CPU_VECTORS", "avx2");
+    let interpreted = process::output(command.env(TIER, "interpreter")).unwrap();
     command.env(TIER, "compiler").env("IRONSTONE_LOG", "debug");
     let output = command.output().unwrap();
     let [text, log] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-    assert_eq!(text.trim(), widest.trim());
+    assert_eq!(text.trim(), interpreted.trim());
     assert!(log.contains("generating code") && !log.contains("Avx512"));
 }
 
