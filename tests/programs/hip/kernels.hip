@@ -279,7 +279,7 @@ __global__ void shuffle_kernel(int *scan, int *sum, double *picked, int *halves)
     total += __shfl_xor(total, step);
   }
   scan[t] = running, sum[t] = total;
-  picked[t] = __shfl(t + 0.25, mix(t) % 32);
+  picked[t] = __shfl(t + 0.25, mix(t) % 32, 32);
   halves[t] = __shfl_down(t, 3, 16);
 }
 
@@ -305,7 +305,8 @@ CASE(votes) {
   Buffer<int> votes(96);
   LAUNCH(vote_kernel<<<1, 96>>>(ballots.data, votes.data));
   EACH(ballots.read(), i % 2 ? 0x22222222 : 0);
-  EACH(votes.read(), (i / 32 == 1) + 2 * (i < 32) + 4 * 20);
+  const size_t wave = attribute(hipDeviceAttributeWarpSize);
+  EACH(votes.read(), (i / wave == 40 / wave) + 2 * (i < 50 / wave * wave) + 4 * 20);
 }
 
 struct Totals {

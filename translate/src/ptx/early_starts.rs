@@ -3,12 +3,30 @@
 //! Each kernel first waits until that one has ended and its writes are seen, so only the launch overlaps.
 
 use super::Target;
-use super::writer::{Writer, put};
+use super::writer::{Class, Operand, Writer, int, put};
 use crate::Context;
 use crate::ir::{Block, Op};
 
-pub(super) fn are_possible(target: Target) -> bool {
-    target.architecture() >= Target::HOPPER.capability
+/// It delays each workgroup a little, which in a larger grid adds up to more than a launch.
+const MOST_WORKGROUPS: u32 = 1 << 14;
+
+/// The most workgroups of a launch that starts early.
+pub(super) fn most_workgroups(target: Target) -> u32 {
+    if target.architecture() >= Target::HOPPER.capability {
+        MOST_WORKGROUPS
+    } else {
+        0
+    }
+}
+
+/// Whether the grid has at most that many. The product wraps only for some that are larger, where waiting is harmless.
+fn is_small(w: &Writer) -> Operand {
+    let [x, y, z] = ["x", "y", "z"].map(|axis| w.copy(Class::B32, format_args!("%nctaid.{axis}")));
+    w.test(
+        "le.u32",
+        w.word("mul.lo.u32", &[w.word("mul.lo.u32", &[x, y]), z]),
+        int(MOST_WORKGROUPS),
+    )
 }
 
 pub(super) struct EarlyStarts {
@@ -45,17 +63,17 @@ impl EarlyStarts {
             .filter(|it| !may_wait && !reaches_loop[it.index()]);
         let release = past_loops.find(|&it| are_together(it));
         EarlyStarts {
-            is_on: are_possible(target),
+            is_on: most_workgroups(target) > 0,
             release,
         }
     }
 
     pub fn emit_at_start_of(&self, w: &Writer, block: Block) {
         if self.is_on && block == Block::ENTRY {
-            put!(w, "griddepcontrol.wait");
+            put!(w, "@{} griddepcontrol.wait", is_small(w));
         }
         if self.is_on && self.release == Some(block) {
-            put!(w, "griddepcontrol.launch_dependents");
+            put!(w, "@{} griddepcontrol.launch_dependents", is_small(w));
         }
     }
 }

@@ -146,7 +146,7 @@ pub(super) fn emit(
         inputs: parameters.inputs.into_inner(),
         parameter_bytes,
         may_wait,
-        may_start_early: early_starts::are_possible(target),
+        most_early_workgroups: early_starts::most_workgroups(target),
         selection: addresses.selection,
     }
 }
