@@ -126,11 +126,10 @@ unsafe impl ironstone_core::Device for Device {
             output(|it| sys::cuCtxGetCurrent(it))
         })?;
         // SAFETY: `own` keeps that context.
-        peer.call("admitting a peer", || {
-            match unsafe { sys::cuCtxEnablePeerAccess(raw, 0) } {
-                CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => CUresult::CUDA_SUCCESS,
-                result => result,
-            }
+        let enable = || unsafe { sys::cuCtxEnablePeerAccess(raw, 0) };
+        peer.call("admitting a peer", || match enable() {
+            CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => CUresult::CUDA_SUCCESS,
+            result => result,
         })
     }
 

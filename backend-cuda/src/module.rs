@@ -18,6 +18,8 @@ use crate::driver::{output, status};
 use crate::memory::Allocation;
 
 const LOG_BYTES: usize = 4096;
+/// Starting early saves 1 to 2 µs, and costs about 0.1 ns for each workgroup.
+const MOST_SHORT_WORK_GROUPS: u32 = 1 << 14;
 
 pub(crate) struct Function {
     context: Arc<Context>,
@@ -100,6 +102,11 @@ impl Variant for Function {
     }
 }
 
+fn work_groups(dispatch: &Dispatch<'_>) -> u32 {
+    let groups = |axis: usize| dispatch.grid[axis].div_ceil(dispatch.work_group[axis].into());
+    (0..3).map(groups).fold(1, u32::saturating_mul)
+}
+
 impl Gpu for Context {
     type Memory = Allocation;
     type Variant = Function;
@@ -136,13 +143,16 @@ impl Gpu for Context {
         self.adapter.info.max_work_group_size
     }
 
+    fn is_short(&self, dispatch: &Dispatch<'_>) -> bool {
+        self.adapter.target.capability >= ptx::Target::HOPPER.capability
+            && work_groups(dispatch) <= MOST_SHORT_WORK_GROUPS
+    }
+
     fn resident_work_groups(&self, dispatch: &Dispatch<'_>) -> u32 {
-        if !dispatch.cooperative {
-            return 0;
+        match dispatch.cooperative {
+            true => work_groups(dispatch).div_ceil(self.adapter.info.compute_units),
+            false => 0,
         }
-        let groups = |axis: usize| dispatch.grid[axis].div_ceil(dispatch.work_group[axis].into());
-        let groups = (0..3).map(groups).fold(1, u32::saturating_mul);
-        groups.div_ceil(self.adapter.info.compute_units)
     }
 
     fn build(self: &Arc<Self>, code: &KernelCode, launch: &Launch) -> Result<Function> {

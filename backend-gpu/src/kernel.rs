@@ -122,6 +122,7 @@ impl<G: Gpu> Variants<G> {
     ) -> Result<Arc<G::Variant>> {
         let best = Launch {
             resident_workgroups: gpu.resident_work_groups(dispatch),
+            is_short: gpu.is_short(dispatch),
             ..launch_of(&self.code, dispatch, active_size)
         };
         let launch_if = |is_conditional| Launch {

@@ -43,6 +43,11 @@ pub trait Gpu: Send + Sync + 'static {
 
     fn max_work_group_size(&self) -> u32;
 
+    /// Whether the dispatch [is short](Launch::is_short), on a GPU where that matters.
+    fn is_short(&self, _dispatch: &Dispatch<'_>) -> bool {
+        false
+    }
+
     /// The dispatch's [`Launch::resident_workgroups`].
     fn resident_work_groups(&self, _dispatch: &Dispatch<'_>) -> u32 {
         0

@@ -78,9 +78,8 @@ pub struct Module {
     pub parameter_bytes: u32,
     /// Whether it has a loop that may wait for the host, or for another workgroup or kernel.
     pub may_wait: bool,
-    /// In a launch of no more workgroups it waits by itself for the kernel before it, and so may be
-    /// launched before that has ended.
-    pub most_early_workgroups: u32,
+    /// Whether it waits by itself for the kernel before it, and so may be launched before that has ended.
+    pub may_start_early: bool,
     pub selection: Selection,
 }
 

@@ -20,7 +20,7 @@ const REMEMBERED: usize = 256;
 
 /// CUDA 12.3.
 const FIRST_WITH_EDGE_KINDS: i32 = 12_030;
-/// From a kernel to one that [may start early](Launch::may_start_early).
+/// From a kernel to one that [may start early](ironstone_translate::ptx::Module::may_start_early).
 const EARLY_EDGE: sys::CUgraphEdgeData = sys::CUgraphEdgeData {
     from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
     to_port: 0,
@@ -131,7 +131,8 @@ unsafe fn add_nodes(
             kern: ptr::null_mut(),
             ctx: ptr::null_mut(),
         };
-        let starts_early = launch.may_start_early() && version.0 >= FIRST_WITH_EDGE_KINDS;
+        let starts_early =
+            launch.function.interface.may_start_early && version.0 >= FIRST_WITH_EDGE_KINDS;
         // SAFETY: the driver copies the parameter, and writes the node. It has the calls that are made.
         unsafe {
             let node =

@@ -91,12 +91,6 @@ impl Launches {
 }
 
 impl Launch {
-    /// Whether it may be launched before the kernel before it has ended.
-    pub fn may_start_early(&self) -> bool {
-        self.grid.into_iter().fold(1, u32::saturating_mul)
-            <= self.function.interface.most_early_workgroups
-    }
-
     /// # Safety
     /// `parameter` is the function's one parameter, and the memory that it names is valid.
     unsafe fn start(&self, stream: &Stream, module: &Module, parameter: *mut u8) -> Result<()> {
@@ -119,7 +113,7 @@ impl Launch {
             sharedMemBytes: shared,
             hStream: stream,
             attrs,
-            numAttrs: self.may_start_early().into(),
+            numAttrs: interface.may_start_early.into(),
         };
         // SAFETY: the caller's promise.
         stream.call("launching a kernel", |stream| unsafe {

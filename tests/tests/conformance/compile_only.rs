@@ -48,7 +48,8 @@ fn assemble(object: &CodeObject, name: &str, dispatch: &Dispatch<'_>) -> anyhow:
         ptx::Target::HOPPER
     };
     let code = KernelCode::new(object, name)?;
-    let launch = launch_of(&code, dispatch, dispatch.work_group.map(u32::from));
+    let mut launch = launch_of(&code, dispatch, dispatch.work_group.map(u32::from));
+    launch.is_short = true;
     let (module, _) = translate("ptx", &code, &target, &launch, Cache::global())?;
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("kernel.ptx"), module.text)?;

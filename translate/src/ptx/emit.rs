@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::early_starts::{self, EarlyStarts};
+use super::early_starts::EarlyStarts;
 use super::flushes::Flushes;
 use super::lane_order::LanePlacement;
 use super::matrix::Fragments;
@@ -74,6 +74,7 @@ pub(super) fn emit(
     let synchronisation = Synchronisation::new(&writer, cx, &uses);
     let registers =
         (function.facts.vector_registers).max(carried_words(cx) + TEMPORARIES) * lanes.parts;
+    let may_start_early = launch.is_short && target.architecture() >= Target::HOPPER.capability;
     let mut emitter = Emitter {
         writer: &writer,
         function,
@@ -84,7 +85,7 @@ pub(super) fn emit(
         placement,
         rare_paths: RarePaths::new(function),
         boundaries: Boundaries::new(&writer, cx, registers, lanes.parts),
-        early_starts: EarlyStarts::new(cx, target, synchronisation.may_wait()),
+        early_starts: EarlyStarts::new(cx, may_start_early, synchronisation.may_wait()),
         flushes: Flushes::new(function, &uses, &cx.magnitudes()),
         parameters: Parameters::new(function, &uses),
         regions: Regions::new(&writer, function, &addresses, target, launch),
@@ -146,7 +147,7 @@ pub(super) fn emit(
         inputs: parameters.inputs.into_inner(),
         parameter_bytes,
         may_wait,
-        most_early_workgroups: early_starts::most_workgroups(target),
+        may_start_early,
         selection: addresses.selection,
     }
 }

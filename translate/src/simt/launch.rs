@@ -29,6 +29,8 @@ pub struct Launch {
     pub resident_workgroups: u32,
     /// Whether the launch meets the code's [preconditions](crate::Preconditions).
     pub is_conditional: bool,
+    /// Whether the grid is so small that a quicker launch is worth a little delay in each workgroup.
+    pub is_short: bool,
 }
 
 impl Launch {
@@ -43,6 +45,7 @@ impl Launch {
             misalignment: Misalignment::NONE,
             resident_workgroups: 0,
             is_conditional: false,
+            is_short: false,
         }
     }
 
