@@ -9,7 +9,7 @@ use super::memory::WIDEST;
 use super::writer::{Class, Operand, int, put};
 use super::{Target, WARP_SIZE};
 use crate::Context;
-use crate::ir::Op;
+use crate::ir::{Op, Terminator};
 use crate::simt::Launch;
 
 pub(super) const MAILBOX: &str = "wave_mailbox";
@@ -35,13 +35,15 @@ pub(super) fn placement(cx: &Context, target: Target, launch: &Launch) -> Option
     let shared_bytes = facts.shared_allocation(launch.dynamic_shared_bytes)
         + WIDEST
         + mailbox_bytes(MAX_WORK_ITEMS);
+    // A warp that had left through a trap would be waited for by the other.
+    let may_trap = (function.blocks.iter()).any(|it| matches!(it.terminator, Terminator::Trap(_)));
     let would_gain = !cx.is_exact()
         && function.needs_other_lanes
         && facts.wave_size == WAVE_SIZE
         && carried_words(cx) > MOST_WORDS_OF_ONE_PART
         && launch.work_items() <= MAX_WORK_ITEMS
         && shared_bytes <= target.max_shared_bytes;
-    if !would_gain {
+    if !would_gain || may_trap {
         return None;
     }
     let repeated = function.block_ids().filter(|&it| loops.is_in_loop(it));
