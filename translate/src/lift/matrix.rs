@@ -33,9 +33,18 @@ impl<'a> Wave<'a> {
                 _ => self.broadcast(words, matrix, factor, mfma),
             }
         });
-        let addends = self.addends(inst, matrix, mfma);
+        let mut addends = self.addends(inst, matrix, mfma, inst.opcode.dst);
         let (dst, saturates) = (inst.opcode.dst, inst.clamp && !matrix.rows.is_float());
         let adder = self.matrix_adder(matrix, dst, saturates);
+        if adder.is_some() && dst == Ty::F16 {
+            // Read as `bf16`, a half's bits are at the top of a word.
+            for (addend, top) in addends
+                .iter_mut()
+                .zip(self.addends(inst, matrix, mfma, Ty::U16))
+            {
+                *addend = addend.unless(addend.float().is_nan(), widened_nan(top >> 16));
+            }
+        }
         let sums = match adder {
             Some(adder) => {
                 let choices = product
@@ -61,6 +70,9 @@ impl<'a> Wave<'a> {
             let sum = match (sum, dst) {
                 (sum, Ty::U16) if adder.is_some() => sum >> 16,
                 (sum, Ty::U16) => float_to_bfloat16(sum.float()),
+                (sum, Ty::F16) if adder.is_some() => {
+                    (self.finish(inst, sum.float())).unless(sum.float().is_nan(), narrowed_nan(sum))
+                }
                 (sum, Ty::F16) => self.finish(inst, sum.float()),
                 (sum, _) => sum,
             };
@@ -238,10 +250,10 @@ impl<'a> Wave<'a> {
     }
 
     /// The words of C, with 16-bit floats as singles.
-    fn addends(&self, inst: &Instruction, matrix: Matrix, mfma: Mfma) -> Values<'a> {
-        let (source, ty) = match matrix.form {
-            MatrixForm::Sparse => (inst.dst.into(), inst.opcode.dst),
-            _ => (inst.src[2], inst.opcode.dst),
+    fn addends(&self, inst: &Instruction, matrix: Matrix, mfma: Mfma, ty: Ty) -> Values<'a> {
+        let source = match matrix.form {
+            MatrixForm::Sparse => inst.dst.into(),
+            _ => inst.src[2],
         };
         let addend = |at: u16| {
             let (register, select) = place_of_sum(inst, matrix, at);
@@ -294,6 +306,15 @@ impl<'a> Wave<'a> {
             constant => self.raw(constant).field(23, 8, false),
         }
     }
+}
+
+/// By the bits, like the next, since a target's own conversions need not keep a NaN's payload.
+fn widened_nan(half: Expr) -> Expr {
+    (half & 0x8000) << 16 | (half & 0x3ff) << 13 | 0x7f80_0000
+}
+
+fn narrowed_nan(single: Expr) -> Expr {
+    (single >> 16) & 0x8000 | (single >> 13) & 0x3ff | 0x7e00
 }
 
 /// `map` of a number below `limit`, where `map` is a sum over its bits.
