@@ -78,7 +78,7 @@ fn the_exact_mode_gives_the_bits_that_were_captured_on_hardware() {
         let mut command = ironstone(&format!("conform --device {device} captured_bits"));
         let (status, printed) = run(command.env(ironstone_translate::EXACT_VARIABLE, "1"));
         assert!(
-            status == Some(0) && printed.contains("1 passed"),
+            status == Some(0) && printed.contains("4 passed"),
             "{printed}"
         );
     }

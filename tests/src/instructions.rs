@@ -59,9 +59,26 @@ pub(super) fn cases() -> Vec<Case> {
             .iter()
             .map(move |&variant| Case { variant, ..case })
     };
-    let captured = new("captured_bits", captures::run).only_if(captures::applies);
+    let captured = [
+        new("captured_bits_rdna3", |rig| {
+            captures::run(rig, "gfx1100", false)
+        })
+        .only_if(|info| captures::applies(info, "gfx1100")),
+        new("captured_bits_rdna4", |rig| {
+            captures::run(rig, "gfx1201", false)
+        })
+        .only_if(|info| captures::applies(info, "gfx1201")),
+        new("captured_bits_rdna4_sparse", |rig| {
+            captures::run(rig, "gfx1201", true)
+        })
+        .only_if(|info| captures::applies(info, "gfx1201")),
+        new("captured_bits_cdna3", |rig| {
+            captures::run(rig, "gfx942", false)
+        })
+        .only_if(|info| captures::applies(info, "gfx942")),
+    ];
     let cases = cases.into_iter().flat_map(in_each_variant);
-    cases.chain([captured]).collect()
+    cases.chain(captured).collect()
 }
 
 /// Each opcode that a case checks on some ISA, with the error that it allows.

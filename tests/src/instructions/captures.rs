@@ -72,18 +72,20 @@ fn isa<'a>(info: &'a DeviceInfo, processor: &str) -> Option<&'a String> {
     (info.isas.iter()).find(|isa| isa.split(':').next() == Some(processor))
 }
 
-pub(super) fn applies(info: &DeviceInfo) -> bool {
-    rounds_as_hardware(info) && sections().any(|(heading, _)| isa(info, heading[0]).is_some())
+pub(super) fn applies(info: &DeviceInfo, processor: &str) -> bool {
+    rounds_as_hardware(info) && isa(info, processor).is_some()
 }
 
-pub(super) fn run(rig: &Rig) -> Result<()> {
+/// Checks one processor's sparse products, or its others. All of them would take a case too long.
+pub(super) fn run(rig: &Rig, wanted: &str, is_sparse: bool) -> Result<()> {
     for (heading, lines) in sections() {
         let [processor, wave_size, opcode] = heading[..] else {
             anyhow::bail!("{heading:?} is no heading");
         };
-        let Some(isa) = isa(rig.device.info(), processor) else {
+        if (processor, opcode.starts_with("v_swmmac")) != (wanted, is_sparse) {
             continue;
-        };
+        }
+        let isa = isa(rig.device.info(), processor).context("the device lacks that ISA")?;
         let mut rig = rig.afresh_as(isa)?;
         let table = Table::new(processor, wave_size.parse()?);
         if table.wave_size != rig.context.info().wave_size {
