@@ -1,7 +1,7 @@
 //! Generates PTX for NVIDIA's GPUs from the wave IR.
 //!
 //! A kernel whose lanes need nothing of each other runs one work-item to a thread. Any other runs
-//! one wave to a warp, so a thread carries two lanes of a wave of 64, unless that is [split](split_waves).
+//! one wave to a warp, so a thread carries two lanes of a wave of 64, unless that is split over two.
 
 mod atomics;
 mod byte_permutes;
