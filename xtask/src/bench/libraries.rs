@@ -10,15 +10,17 @@ use super::{Bench, Results, Table};
 use crate::suites::debian::Debian;
 use crate::suites::frameworks::TRITON;
 use crate::suites::gtest::FAST_BLAS;
-use crate::suites::models::{Backend, Llama, Work};
+use crate::suites::models::{Agreement, Backend, Llama, Work};
 use crate::suites::rig::{Outcome, Rig};
 
 /// One with no matrix instructions, one with WMMA and one with MFMA.
 pub(super) const ISAS: [&str; 3] = ["gfx1030", "gfx1100", "gfx90a"];
 
-/// How far a perplexity may be from the CPU backend's. The backends round to four bits differently, and
-/// the HIP one alone moves by 3% with its batch size.
-const TOLERANCE: f64 = 0.05;
+/// The backends round to four bits differently, and the HIP one alone moves by 3% with its batch size.
+const ROUGH: Agreement = Agreement {
+    tolerance: 0.05,
+    tokens: 640,
+};
 
 /// What `llama-bench` prints of a test.
 #[derive(serde::Deserialize)]
@@ -97,7 +99,7 @@ impl Bench<'_> {
                     let mut ours = ours?;
                     // `llama-bench` checks no output.
                     if let Outcome::Fail(why) =
-                        llama.compare_perplexity(&rig, "cpu", work, TOLERANCE)?.0
+                        llama.compare_perplexity(&rig, "cpu", work, ROUGH)?.0
                     {
                         ours.fail(&name, why);
                     }

@@ -21,8 +21,22 @@ const CONVERTERS_NEED: [&str; 5] = [
 const TEXT: &str = "/usr/share/common-licenses/GPL-3";
 const SPEECH: &str = "/usr/share/sounds/debian/samples/en-Wikipedia-Ignore_All_Rules.wav";
 
-/// How far the perplexity may be from the CPU backend's.
-const TOLERANCE: f64 = 0.01;
+/// How far a perplexity may be from the CPU backend's, and over how much text.
+///
+/// With quantised weights both backends round activations too, so a last bit can move one token's
+/// log-probability by 0.1, on the CPU backend alone as well. Only a mean over many tokens is steady.
+#[derive(Clone, Copy)]
+pub struct Agreement {
+    pub tolerance: f64,
+    /// Half of them are scored.
+    pub tokens: u32,
+}
+
+/// The tolerance is about three standard errors.
+const CLOSE: Agreement = Agreement {
+    tolerance: 0.01,
+    tokens: 2048,
+};
 
 /// Prompts are matrix products, and decoding one token at a time has kernels of its own.
 #[derive(Clone, Copy)]
@@ -97,15 +111,17 @@ impl Llama {
         rig: &Rig,
         device: &str,
         work: Work,
-        tolerance: f64,
+        Agreement { tolerance, tokens }: Agreement,
     ) -> Result<(Outcome, String)> {
-        let [context, batch] = match work {
-            Work::Prompt => ["512", "512"],
-            Work::Decoding => ["128", "1"],
+        let (context, batch) = match work {
+            Work::Prompt => (512, 512),
+            Work::Decoding => (128, 1),
         };
+        let [chunks, context, batch] =
+            &[tokens.div_ceil(context), context, batch].map(|it| it.to_string());
         let run = |backend| {
             let mut command = self.command(rig, device, "llama-perplexity", backend)?;
-            command.args(["--file", TEXT, "--chunks", "2", "--ctx-size", context]);
+            command.args(["--file", TEXT, "--chunks", chunks, "--ctx-size", context]);
             command.args(["--batch-size", context, "--ubatch-size", batch]);
             Finished::of(command.args(["--gpu-layers", "all", "--verbosity", "4"]))
         };
@@ -134,8 +150,7 @@ pub fn llama_cases(rig: &Rig) -> Result<Vec<Case>> {
             cases.push(Case::new(
                 format!("{weights} {name}"),
                 move |rig, device| {
-                    let (outcome, figures) =
-                        llama.compare_perplexity(rig, device, work, TOLERANCE)?;
+                    let (outcome, figures) = llama.compare_perplexity(rig, device, work, CLOSE)?;
                     println!("        {figures}");
                     Ok(outcome)
                 },
