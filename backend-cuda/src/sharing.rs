@@ -22,27 +22,15 @@ pub(crate) fn publish(handle: CUipcMemHandle) -> Result<(File, SharingKey)> {
     let publish = || {
         let file = memory_file::create(0)?;
         file.write_all_at(&handle.reserved.map(|it| it as u8), 0)?;
-        let Ticket {
-            process,
-            descriptor,
-            inode,
-        } = Ticket::of(&file)?;
-        let key = [process, descriptor, inode, 0, 0, 0, 0, 0];
+        let key = Ticket::of(&file)?.to_handle(0);
         Ok((file, bytemuck::cast(key)))
     };
     publish().map_err(cannot_share)
 }
 
 pub(crate) fn look_up(key: &SharingKey) -> Result<CUipcMemHandle> {
-    let [process, descriptor, inode, ..]: [u32; 8] = bytemuck::cast(*key);
-    let (ticket, mut bytes) = (
-        Ticket {
-            process,
-            descriptor,
-            inode,
-        },
-        [0; 64],
-    );
+    let (ticket, _) = Ticket::from_handle(bytemuck::cast(*key));
+    let mut bytes = [0; 64];
     let read = ticket
         .open()
         .and_then(|(file, _)| file.read_exact_at(&mut bytes, 0));

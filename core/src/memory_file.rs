@@ -22,9 +22,9 @@ pub fn create(size: u64) -> io::Result<File> {
 #[repr(C)]
 pub struct Ticket {
     pub process: u32,
-    pub descriptor: u32,
+    descriptor: u32,
     /// Tells the file from a later one that got the same descriptor.
-    pub inode: u32,
+    inode: u32,
 }
 
 impl Ticket {
@@ -34,6 +34,20 @@ impl Ticket {
             descriptor: file.as_raw_fd() as u32,
             inode: file.metadata()?.ino() as u32,
         })
+    }
+
+    /// As a handle holds it, with one word that is the holder's own.
+    pub fn to_handle(self, extra: u32) -> [u32; 8] {
+        [self.process, self.descriptor, self.inode, extra, 0, 0, 0, 0]
+    }
+
+    pub fn from_handle([process, descriptor, inode, extra, ..]: [u32; 8]) -> (Self, u32) {
+        let ticket = Self {
+            process,
+            descriptor,
+            inode,
+        };
+        (ticket, extra)
     }
 
     /// The file, for reading and writing, and its size.

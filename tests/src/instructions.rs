@@ -59,23 +59,17 @@ pub(super) fn cases() -> Vec<Case> {
             .iter()
             .map(move |&variant| Case { variant, ..case })
     };
+    macro_rules! captured {
+        ($name:literal, $isa:literal, sparse: $is_sparse:literal) => {
+            new($name, |rig| captures::run(rig, $isa, $is_sparse))
+                .only_if(|info| captures::applies(info, $isa))
+        };
+    }
     let captured = [
-        new("captured_bits_rdna3", |rig| {
-            captures::run(rig, "gfx1100", false)
-        })
-        .only_if(|info| captures::applies(info, "gfx1100")),
-        new("captured_bits_rdna4", |rig| {
-            captures::run(rig, "gfx1201", false)
-        })
-        .only_if(|info| captures::applies(info, "gfx1201")),
-        new("captured_bits_rdna4_sparse", |rig| {
-            captures::run(rig, "gfx1201", true)
-        })
-        .only_if(|info| captures::applies(info, "gfx1201")),
-        new("captured_bits_cdna3", |rig| {
-            captures::run(rig, "gfx942", false)
-        })
-        .only_if(|info| captures::applies(info, "gfx942")),
+        captured!("captured_bits_rdna3", "gfx1100", sparse: false),
+        captured!("captured_bits_rdna4", "gfx1201", sparse: false),
+        captured!("captured_bits_rdna4_sparse", "gfx1201", sparse: true),
+        captured!("captured_bits_cdna3", "gfx942", sparse: false),
     ];
     let cases = cases.into_iter().flat_map(in_each_variant);
     cases.chain(captured).collect()

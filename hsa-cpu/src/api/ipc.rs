@@ -44,13 +44,8 @@ pub(crate) unsafe fn hsa_amd_ipc_memory_create(
     let Sharing::Exported(file) = &allocation.sharing else {
         return Err(INVALID_ARGUMENT);
     };
-    let Ticket {
-        process,
-        descriptor,
-        inode,
-    } = Ticket::of(file).or(Err(HSA_STATUS_ERROR))?;
-    let node = allocation.pool.owner.node;
-    let handle = [process, descriptor, inode, node, 0, 0, 0, 0];
+    let ticket = Ticket::of(file).or(Err(HSA_STATUS_ERROR))?;
+    let handle = ticket.to_handle(allocation.pool.owner.node);
     out.put(hsa_amd_ipc_memory_t { handle })
 }
 
@@ -66,12 +61,7 @@ pub(crate) unsafe fn hsa_amd_ipc_memory_attach(
         check_agents(agents, agent_count as usize)?;
         (read(handle)?, Out::new(pointer)?)
     };
-    let [process, descriptor, inode, node, ..] = handle.handle;
-    let ticket = Ticket {
-        process,
-        descriptor,
-        inode,
-    };
+    let (ticket, node) = Ticket::from_handle(handle.handle);
     let (file, length) = ticket.open().map_err(|error| {
         let reason = format!("cannot open the shared memory: {error}");
         explain(INVALID_ARGUMENT, reason)
