@@ -47,15 +47,21 @@ pub struct Context {
     is_instrumented: bool,
     control_flow: ControlFlowAnalyses,
     values: ValueAnalyses,
-    /// Whether simplifying the function again would find nothing.
-    is_simplified: bool,
-    /// Whether the last edit was a walk that folded each instruction.
-    is_folded: bool,
-    /// How many values there were when it was last found to be simplified.
-    simplified_count: Option<usize>,
+    /// What has been done to the function since it was last cleaned up.
+    edit: Edit,
+    /// The function's checksum as it was then.
+    checksum: u64,
     notes: Notes,
     /// The first broken invariant. No pass runs after it.
     failure: Option<Error>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edit {
+    None,
+    /// The last was a walk that folded each instruction.
+    Folding,
+    Other,
 }
 
 #[derive(Default)]
@@ -93,9 +99,8 @@ impl Context {
             is_instrumented: matches!(mode, Mode::Instrumented(_)),
             control_flow: Default::default(),
             values: Default::default(),
-            is_simplified: false,
-            is_folded: false,
-            simplified_count: None,
+            edit: Edit::Other,
+            checksum: 0,
             notes: Notes::default(),
             failure: None,
         }
@@ -123,12 +128,12 @@ impl Context {
     /// For a change that leaves the blocks and their edges alone. Dominators and loops are kept.
     pub fn edit_instructions(&mut self) -> &mut Function {
         self.values = Default::default();
-        (self.is_simplified, self.is_folded) = (false, false);
+        self.edit = Edit::Other;
         &mut self.function
     }
 
     pub(crate) fn note_folded(&mut self) {
-        self.is_folded = true;
+        self.edit = Edit::Folding;
     }
 
     pub fn is_exact(&self) -> bool {
@@ -211,31 +216,53 @@ impl Context {
     }
 
     /// Runs each pass, and then removes what it left dead or foldable.
+    ///
+    /// A walk that folds leaves little for a second one, so only the last of a row gets that.
     pub(crate) fn run_and_simplify(&mut self, passes: &[Pass]) {
+        let mut is_walk_owed = false;
         for &pass in passes {
             self.run(pass);
-            self.simplify(pass.name);
+            let edit = self.clean_up(pass.name);
+            if edit == Edit::Other {
+                self.fold();
+            }
+            is_walk_owed = edit == Edit::Folding || is_walk_owed && edit == Edit::None;
+        }
+        if is_walk_owed {
+            self.fold();
         }
     }
 
     pub(crate) fn simplify(&mut self, after: &'static str) {
-        if self.is_simplified {
-            return;
+        if self.clean_up(after) != Edit::None {
+            self.fold();
         }
-        let is_folded = self.is_folded;
+    }
+
+    fn fold(&mut self) {
+        if !self.is_exact {
+            self.run(passes::SIMPLIFY);
+            self.clean_up(passes::SIMPLIFY.name);
+        }
+    }
+
+    /// Removes dead code, and says what edit came before, unless that has left no trace.
+    fn clean_up(&mut self, after: &'static str) -> Edit {
+        let edit = self.edit;
+        if edit == Edit::None {
+            return edit;
+        }
         self.run(passes::REMOVE_DEAD_CODE);
-        if cfg!(debug_assertions) {
+        if cfg!(debug_assertions) && after != passes::SIMPLIFY.name {
             self.check(after);
         }
-        let before = self.function.value_count();
-        // The pass's own walk would have shown if there were more to find.
-        let is_settled = is_folded && self.simplified_count == Some(before);
-        if !self.is_exact && !is_settled {
-            self.run(passes::SIMPLIFY);
-            self.run(passes::REMOVE_DEAD_CODE);
+        let before = std::mem::replace(&mut self.checksum, self.function.checksum());
+        self.edit = Edit::None;
+        if before == self.checksum {
+            Edit::None
+        } else {
+            edit
         }
-        self.is_simplified = self.function.value_count() == before;
-        self.simplified_count = self.is_simplified.then_some(before);
     }
 
     /// A broken invariant would otherwise give wrong results in silence.

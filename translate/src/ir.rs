@@ -15,6 +15,7 @@ mod element;
 mod eval;
 mod float_format;
 mod matrix;
+pub(crate) mod numbering;
 mod op;
 mod parse;
 mod patterns;
@@ -38,7 +39,9 @@ pub use parse::ParseError;
 pub use trap::Trap;
 pub use verify::{VerifyError, verify};
 
+use rustc_hash::FxHasher;
 use smallvec::SmallVec;
+use std::hash::{Hash, Hasher};
 use std::ops::{Index, IndexMut};
 
 /// The high word of a flat pointer into shared memory.
@@ -215,6 +218,19 @@ impl Function {
     pub(crate) fn value_count(&self) -> usize {
         let count = |data: &BlockData| data.phis.len() + data.body.len();
         self.blocks.iter().map(count).sum()
+    }
+
+    /// Changes with nearly any edit of the instructions, or of the edges between blocks.
+    pub(crate) fn checksum(&self) -> u64 {
+        let mut hasher = FxHasher::default();
+        for data in &self.blocks {
+            (&data.preds[..], data.body.len()).hash(&mut hasher);
+            for inst in data.values().map(|value| &self[value]) {
+                std::mem::discriminant(&inst.op).hash(&mut hasher);
+                inst.args.iter().for_each(|arg| arg.hash(&mut hasher));
+            }
+        }
+        hasher.finish()
     }
 
     /// Whether any instruction in a block is of a kind.

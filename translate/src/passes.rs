@@ -136,11 +136,18 @@ pub(crate) fn run_shared(cx: &mut Context) {
         order_lanes(cx);
     } else {
         cx.simplify("lifting");
+        // Recovering masks halves a function, but unoptimised code has them on its stack.
+        let has_stacked_masks = promote_stack_slots::is_unoptimised(cx.function());
+        if !has_stacked_masks {
+            recover_masks(cx);
+        }
         // The checker must see each access.
         if !cx.is_instrumented() {
             cx.run_and_simplify(&[PROMOTE_STACK_SLOTS]);
         }
-        recover_masks(cx);
+        if has_stacked_masks {
+            recover_masks(cx);
+        }
         cx.run_and_simplify(RECOVER_TYPES);
         cx.run_and_simplify(LOWERINGS);
         cx.run_and_simplify(RECOVER_ATOMICS);

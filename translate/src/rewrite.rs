@@ -7,11 +7,11 @@ mod word_pairs;
 
 use std::rc::Rc;
 
-use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::analysis::{Cfg, KnownBits, Uniformity};
 use crate::ir::edit::Replacements;
+use crate::ir::numbering::{Key, Numbering};
 use crate::ir::{Args, Bits, Block, Function, Inst, Op, Type, Value};
 use crate::{Assumptions, Context};
 
@@ -34,7 +34,7 @@ pub fn with_rule(
         uniformity: Rc::unwrap_or_clone(uniformity),
         is_exact,
         replacements: Replacements::default(),
-        numbering: IndexMap::with_capacity_and_hasher(count, FxBuildHasher),
+        numbering: Numbering::with_capacity(count),
         block: Block::ENTRY,
         body: Vec::new(),
         leaves: Vec::new(),
@@ -65,8 +65,6 @@ pub fn with_rule(
     cx.note_folded();
 }
 
-type Key = (Op, Type, Args);
-
 pub struct Rewriter<'a> {
     pub function: &'a mut Function,
     pub assumptions: Assumptions,
@@ -75,9 +73,8 @@ pub struct Rewriter<'a> {
     known: KnownBits,
     uniformity: Uniformity,
     replacements: Replacements,
-    /// In dominator preorder, only the latest entry for a key can still be available. The entries
-    /// are in order of arrival, which spares a large kernel most of its cache misses.
-    numbering: IndexMap<Key, (Block, Value), FxBuildHasher>,
+    /// In dominator preorder, only the latest entry for a key can still be available.
+    numbering: Numbering<(Block, Value)>,
     block: Block,
     body: Vec<Value>,
     /// Instructions with no operands, which go to the start of the function.
@@ -90,7 +87,7 @@ impl Rewriter<'_> {
     /// The value of an instruction at the current place, folded as far as it goes.
     pub fn emit(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
         if op.is_pure() {
-            return self.number(op, ty, Args::from_slice(args), None);
+            return self.number(op, ty, args, None);
         }
         let value = self.create(op, ty, args);
         self.visit(value).unwrap_or(value)
@@ -185,7 +182,7 @@ impl Rewriter<'_> {
         let Inst { op, ty, .. } = self.function[value];
         let args = Args::from_slice(&self.function[value].args);
         if op.is_pure() {
-            return Some(self.number(op, ty, args, Some(value)));
+            return Some(self.number(op, ty, &args, Some(value)));
         }
         if self.is_exact {
             self.body.push(value);
@@ -217,52 +214,45 @@ impl Rewriter<'_> {
         None
     }
 
-    fn number(&mut self, op: Op, ty: Type, mut args: Args, reusable: Option<Value>) -> Value {
+    fn number(&mut self, op: Op, ty: Type, args: &[Value], reusable: Option<Value>) -> Value {
         let rank = |value: Value| (self.function.constant(value).is_some(), value);
         if op.is_commutative() && rank(args[0]) > rank(args[1]) {
+            let mut args = Args::from_slice(args);
             args.swap(0, 1);
+            return self.number(op, ty, &args, reusable);
         }
-        let key = (op, ty, args);
-        if let Some(&(block, value)) = self.numbering.get(&key)
+        let key = Key::new(op, ty, args);
+        if let Some((block, value)) = self.numbering.get(self.function, key)
             && self.cfg.dominates(block, self.block)
-            && (!self.is_exact || key.2.is_empty())
+            && (!self.is_exact || args.is_empty())
         {
             return self.replacements.resolve(value);
         }
-        let args = &key.2;
-        let value = self.fold(op, ty, args).unwrap_or_else(|| {
-            let value = reusable.unwrap_or_else(|| self.create(op, ty, args));
-            self.function[value].args.copy_from_slice(args);
-            self.known.refresh(self.function, value);
-            if args.is_empty() {
-                &mut self.leaves
-            } else {
-                &mut self.body
+        let instruction = match reusable {
+            Some(value) => {
+                self.function[value].args.copy_from_slice(args);
+                self.known.refresh(self.function, value);
+                value
             }
-            .push(value);
-            value
-        });
-        let block = if args.is_empty() {
-            Block::ENTRY
-        } else {
-            self.block
+            None => self.create(op, ty, args),
         };
-        self.numbering.insert(key, (block, value));
+        let folded = self.fold(instruction, args);
+        let (block, place) = match args {
+            [] => (Block::ENTRY, &mut self.leaves),
+            _ => (self.block, &mut self.body),
+        };
+        let value = folded.unwrap_or_else(|| *place.push_mut(instruction));
+        (self.numbering).insert(self.function, key, instruction, (block, value));
         value
     }
 
-    fn fold(&mut self, op: Op, ty: Type, args: &Args) -> Option<Value> {
+    fn fold(&mut self, instruction: Value, args: &[Value]) -> Option<Value> {
+        let Inst { op, ty, .. } = self.function[instruction];
         if matches!(op, Op::Const(_) | Op::Undef) || self.depth == MAX_DEPTH || self.is_exact {
             return None;
         }
-        let inst = Inst {
-            op,
-            ty,
-            args: Args::from_slice(args),
-            origin: 0,
-        };
         let constant = crate::ir::fold(self.function, op, ty, args)
-            .or_else(|| self.known.derive(self.function, &inst).constant());
+            .or_else(|| self.bits(instruction).constant());
         if let Some(bits) = constant {
             return Some(self.constant(ty, bits));
         }

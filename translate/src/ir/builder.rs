@@ -1,7 +1,11 @@
 //! Builds SSA form from mutable variables, in any block order.
 
-use super::{Args, Block, BlockData, Function, Input, KernelFacts, Op, Terminator, Type, Value};
+use super::numbering::{Key, Numbering};
+use super::{Block, BlockData, Function, Input, KernelFacts, Op, Terminator, Type, Value};
 use rustc_hash::FxHashMap;
+
+/// Clearing a table that one long block has grown would cost as much at each short one.
+const USUAL_BLOCK: usize = 112;
 
 /// A register, or other state that changes as the wave runs. It starts as [`Op::Undef`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -18,7 +22,7 @@ pub struct Builder {
     /// Phis whose arguments wait until all predecessors are known.
     incomplete: Vec<(Block, Variable, Value)>,
     /// The pure instructions of the current block.
-    numbering: FxHashMap<(Op, Type, Args), Value>,
+    numbering: Numbering<Value>,
 }
 
 impl Builder {
@@ -37,7 +41,7 @@ impl Builder {
             variable_types: Vec::new(),
             definitions: FxHashMap::default(),
             incomplete: Vec::new(),
-            numbering: FxHashMap::default(),
+            numbering: Numbering::with_capacity(0),
         };
         builder.new_block();
         builder
@@ -60,7 +64,7 @@ impl Builder {
 
     pub fn switch_to(&mut self, block: Block) {
         self.current = block;
-        self.numbering.clear();
+        self.numbering = Numbering::with_capacity(USUAL_BLOCK);
     }
 
     pub fn current_block(&self) -> Block {
@@ -109,12 +113,12 @@ impl Builder {
         if let Some(bits) = super::eval::fold(&self.function, op, ty, args) {
             return self.constant(ty, bits);
         }
-        let key = (op, ty, Args::from_slice(args));
-        if let Some(&value) = self.numbering.get(&key) {
+        let key = Key::new(op, ty, args);
+        if let Some(value) = self.numbering.get(&self.function, key) {
             return value;
         }
         let value = self.append(op, ty, args);
-        self.numbering.insert(key, value);
+        self.numbering.insert(&self.function, key, value, value);
         value
     }
 

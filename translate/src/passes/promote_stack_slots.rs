@@ -68,7 +68,7 @@ fn promote(cx: &Context) -> Option<Context> {
 }
 
 /// Unoptimised code stores the registers into which it spills scalars; other code seldom has to.
-fn is_unoptimised(function: &Function) -> bool {
+pub(super) fn is_unoptimised(function: &Function) -> bool {
     function.values().map(|value| &function[value]).any(|inst| {
         matches!(inst.op, Op::Store(access) if access.space == Space::Private)
             && function[inst.args[2]].op == Op::WriteLane

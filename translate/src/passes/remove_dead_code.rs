@@ -145,22 +145,33 @@ fn remove_redundant_phis(function: &mut Function, cfg: &Cfg) {
 }
 
 fn remove_unused(function: &mut Function) {
-    let mut used = vec![false; function.insts.len()];
-    let mut pending: Vec<Value> = function
-        .values()
-        .filter(|&value| function[value].op.has_effect())
-        .collect();
-    for data in &function.blocks {
+    let Function { blocks, insts, .. } = function;
+    let mut used = vec![false; insts.len()];
+    // Operands come before their users, so one sweep finds all but what only a loop's phi needs.
+    let mut pending = Vec::new();
+    for data in blocks.iter().rev() {
         if let Terminator::Branch { cond, .. } = data.terminator {
-            pending.push(cond);
+            used[cond.index()] = true;
+        }
+        for value in data.body.iter().rev() {
+            let inst = &insts[value.index()];
+            used[value.index()] |= inst.op.has_effect();
+            if used[value.index()] {
+                inst.args.iter().for_each(|arg| used[arg.index()] = true);
+            }
+        }
+        for phi in &data.phis {
+            if used[phi.index()] {
+                pending.extend_from_slice(&insts[phi.index()].args);
+            }
+        }
+        while let Some(value) = pending.pop() {
+            if !std::mem::replace(&mut used[value.index()], true) {
+                pending.extend_from_slice(&insts[value.index()].args);
+            }
         }
     }
-    while let Some(value) = pending.pop() {
-        if !std::mem::replace(&mut used[value.index()], true) {
-            pending.extend_from_slice(&function[value].args);
-        }
-    }
-    for data in &mut function.blocks {
+    for data in blocks {
         data.phis.retain(|value| used[value.index()]);
         data.body.retain(|value| used[value.index()]);
     }
