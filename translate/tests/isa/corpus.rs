@@ -1,9 +1,9 @@
-//! Other people's libraries: every kernel goes through both code generators.
+//! Other people's libraries: every kernel goes through the code generators.
 //!
 //! `CORPUS` lists libraries, code objects or folders of them, as `PATH` does. Without it, the corpus
 //! is Debian's rocRAND and rocSPARSE. `CORPUS_ISAS=gfx942,gfx1201` takes other ISAs than gfx1030,
-//! gfx1100 and gfx90a, each with its generic target. With `CORPUS_SAMPLE=N`, every kernel is lifted,
-//! and one in N goes further.
+//! gfx1100 and gfx90a, each with its generic target. With `CORPUS_SAMPLE=N`, one kernel in N goes through
+//! every generator and has its code validated. The others are translated for the CPU's first tier.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -13,12 +13,13 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use ironstone_code_object::{Bytes, CodeObject, FatBinary, Kernel, TargetId};
+use ironstone_translate::cpu::bytecode::Interpreted;
 use ironstone_translate::cpu::{Host, Variant};
 use ironstone_translate::decode::{Instruction, decode};
 use ironstone_translate::isa::Family;
-use ironstone_translate::lift::{KernelCode, lift};
+use ironstone_translate::lift::KernelCode;
 use ironstone_translate::spirv::{Launch, Target};
-use ironstone_translate::{Mode, translate};
+use ironstone_translate::{Mode, ptx, translate};
 
 use crate::harness;
 
@@ -114,18 +115,23 @@ fn workgroup_size(kernel: &Kernel) -> [u32; 3] {
     kernel.required_workgroup_size.unwrap_or(usual)
 }
 
-/// The kernel's LLVM IR and SPIR-V.
-fn generate(object: &CodeObject, kernel: &Kernel) -> anyhow::Result<(String, Vec<u32>)> {
-    let size = workgroup_size(kernel);
+/// The kernel's LLVM IR and SPIR-V, if it `is_sampled`.
+fn generate(
+    object: &CodeObject,
+    kernel: &Kernel,
+    is_sampled: bool,
+) -> anyhow::Result<Option<(String, Vec<u32>)>> {
+    let (size, mode) = (workgroup_size(kernel), Mode::Optimised);
+    let (launch, variant) = (Launch::whole(size), Variant::whole(size));
     let code = KernelCode::new(object, &kernel.name)?;
-    let shader = translate(
-        &code,
-        &Target::TYPICAL_GPU,
-        &Launch::whole(size),
-        Mode::Optimised,
-    )?;
-    let module = translate(&code, &Host::Avx2, &Variant::whole(size), Mode::Optimised)?;
-    Ok((module.code, shader.code.words))
+    translate(&code, &Interpreted(Host::Avx2), &variant, mode)?;
+    if !is_sampled {
+        return Ok(None);
+    }
+    translate(&code, &ptx::Target::HOPPER, &launch, mode)?;
+    let shader = translate(&code, &Target::TYPICAL_GPU, &launch, mode)?;
+    let module = translate(&code, &Host::Avx2, &variant, mode)?;
+    Ok(Some((module.code, shader.code.words)))
 }
 
 /// What the tool says against `input`, if anything.
@@ -145,16 +151,8 @@ fn failures_in(object: &CodeObject, seen: &mut HashSet<blake3::Hash>) -> Vec<Str
         if !seen.insert(identity(object, &kernel).unwrap_or_else(unique)) {
             continue;
         }
-        if !seen.len().is_multiple_of(sample) {
-            let lifted = KernelCode::new(object, &kernel.name).and_then(|code| lift(&code));
-            failures.extend(
-                lifted
-                    .err()
-                    .map(|error| format!("{}: {error}", kernel.name)),
-            );
-            continue;
-        }
-        let generating = std::panic::AssertUnwindSafe(|| generate(object, &kernel));
+        let is_sampled = seen.len().is_multiple_of(sample);
+        let generating = std::panic::AssertUnwindSafe(|| generate(object, &kernel, is_sampled));
         let (start, outcome) = (Instant::now(), std::panic::catch_unwind(generating));
         if start.elapsed() > SLOW {
             eprintln!(
@@ -166,7 +164,8 @@ fn failures_in(object: &CodeObject, seen: &mut HashSet<blake3::Hash>) -> Vec<Str
         }
         match outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the translator panicked"))) {
             Err(error) => failures.push(format!("{}: {error}", kernel.name)),
-            Ok((llvm_ir, words)) => {
+            Ok(None) => {}
+            Ok(Some((llvm_ir, words))) => {
                 let file = folder.path().join(format!("{}.spv", kernel.index));
                 fs::write(&file, harness::bytes(&words)).unwrap();
                 if seen.len().is_multiple_of(LLVM_SAMPLE * sample) {
