@@ -3,6 +3,7 @@
 //! A kernel whose lanes need nothing of each other runs one work-item to a thread. Any other runs
 //! one wave to a warp, so a thread carries two lanes of a wave of 64, unless that is split over two.
 
+mod accumulators;
 mod atomics;
 mod byte_permutes;
 mod early_starts;

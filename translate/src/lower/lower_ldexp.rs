@@ -1,7 +1,7 @@
 //! Scaling by a power of two, as multiplications.
 
 use crate::Context;
-use crate::ir::{FloatCond, FloatFormat, Op, Type, Value};
+use crate::ir::{FloatCond, FloatFormat, IntCond, Op, Type, Value};
 use crate::rewrite::{Rewriter, with_rule};
 
 pub fn run(cx: &mut Context) {
@@ -15,19 +15,26 @@ pub fn run(cx: &mut Context) {
     }
     // Three normal powers of two span every exponent that matters. The largest step comes last:
     // a product that was rounded before it is too small to leave anything.
+    let has_rare_paths = cx.abilities.rare_paths;
     with_rule(cx, |rewriter, value| {
-        let [x, mut exponent] = rewriter.operands(value, Op::Ldexp)?;
-        let bias = bias(rewriter.ty(x));
+        let [x, exponent] = rewriter.operands(value, Op::Ldexp)?;
+        let (bias, mut left) = (bias(rewriter.ty(x)), exponent);
         let steps = [(); 3].map(|()| {
-            let floored = rewriter.with_constant(Op::MaxS, exponent, (1 - bias) as u64);
+            let floored = rewriter.with_constant(Op::MaxS, left, (1 - bias) as u64);
             let step = rewriter.with_constant(Op::MinS, floored, bias as u64);
-            exponent = rewriter.apply(Op::Sub, &[exponent, step]);
+            left = rewriter.apply(Op::Sub, &[left, step]);
             step
         });
-        Some(steps.into_iter().rev().fold(x, |x, step| {
-            let factor = rewriter.power_of_two(rewriter.ty(x), step);
-            rewriter.apply(Op::FMul, &[x, factor])
-        }))
+        let scaled = (steps.into_iter().rev()).fold(x, |x, step| rewriter.scale(x, step));
+        if !has_rare_paths {
+            return Some(scaled);
+        }
+        let rank = rewriter.with_constant(Op::Add, exponent, (bias - 1) as u64);
+        let count = rewriter.constant(Type::I32, 2 * bias as u64);
+        let is_extreme = rewriter.emit(Op::ICmp(IntCond::LeU), Type::Bool, &[count, rank]);
+        let is_extreme = rewriter.apply(Op::Unlikely, &[is_extreme]);
+        let usual = rewriter.scale(x, exponent);
+        Some(rewriter.select(is_extreme, scaled, usual))
     });
 }
 
@@ -147,6 +154,11 @@ impl Rewriter<'_> {
             _ => return None,
         };
         Some(self.apply(Op::FMul, &[x, factor]))
+    }
+
+    fn scale(&mut self, x: Value, normal_exponent: Value) -> Value {
+        let factor = self.power_of_two(self.ty(x), normal_exponent);
+        self.apply(Op::FMul, &[x, factor])
     }
 
     /// `exponent` is that of a normal number.

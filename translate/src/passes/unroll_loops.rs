@@ -10,9 +10,12 @@ use smallvec::smallvec;
 
 use crate::Context;
 use crate::ir::edit::append;
-use crate::ir::{Block, BlockData, Function, Op, Space, Terminator, Type, Value};
+use crate::ir::{Block, BlockData, Function, IntCond, Op, Space, Terminator, Type, Value};
 
-const ROUNDS: usize = 4;
+const ROUNDS: u64 = 4;
+/// For a counted loop that does next to nothing else.
+const ROUNDS_OF_SHORTEST: u64 = 16;
+const MAX_SHORTEST_BODY: usize = 10;
 /// A larger body has enough to do while it waits.
 const MAX_BODY: usize = 64;
 const MAX_BODY_WITHOUT_LOADS: usize = 32;
@@ -29,6 +32,15 @@ struct Candidate {
     has_loads: bool,
     /// The values that the exit test needs, in this round or a later one.
     test: FxHashSet<Value>,
+}
+
+/// An exit test that cannot end the loop until a counter has reached a limit.
+#[derive(Clone, Copy)]
+struct Count {
+    /// The counter, as the test sees it.
+    position: Value,
+    limit: Value,
+    step: i32,
 }
 
 /// What each value of the loop is in one round.
@@ -154,21 +166,11 @@ impl Candidate {
             start.insert(phi, new);
         }
 
-        let (mut round, mut takes_all) = (start.clone(), None);
-        for _ in 1..ROUNDS {
-            self.copy_body(function, &mut round, head, |it| self.test.contains(&it));
-            let mut repeats = in_round(&round, self.cond);
-            if !self.repeats_if {
-                repeats = append(function, head, Op::Not, Type::Bool, &[repeats]);
-            }
-            let both = |earlier| append(function, head, Op::And, Type::Bool, &[earlier, repeats]);
-            takes_all = Some(takes_all.map_or(repeats, both));
-            round = self.next_round(function, &round);
-        }
-        function[head].terminator = branch(takes_all.unwrap_or(self.cond), [unrolled, old]);
+        let (rounds, takes_all) = self.look_ahead(function, start.clone(), head);
+        function[head].terminator = branch(takes_all, [unrolled, old]);
 
         let mut round = start.clone();
-        for index in 0..ROUNDS {
+        for index in 0..rounds {
             if index > 0 {
                 round = self.next_round(function, &round);
             }
@@ -184,6 +186,71 @@ impl Candidate {
             function[start[&phi]].args.push(next);
         }
         self.merge_results(function, &round, [head, unrolled, after]);
+    }
+
+    /// How many rounds to run at once, and the condition, computed in `head`, that all would run.
+    fn look_ahead(&self, function: &mut Function, mut round: Round, head: Block) -> (u64, Value) {
+        let repeats = |function: &mut Function, round: &mut Round| {
+            self.copy_body(function, round, head, |it| self.test.contains(&it));
+            match (self.repeats_if, in_round(round, self.cond)) {
+                (true, cond) => cond,
+                (false, cond) => append(function, head, Op::Not, Type::Bool, &[cond]),
+            }
+        };
+        let mut takes_all = repeats(function, &mut round);
+        let Some(count) = self.count(function) else {
+            for _ in 2..ROUNDS {
+                round = self.next_round(function, &round);
+                let both = [takes_all, repeats(function, &mut round)];
+                takes_all = append(function, head, Op::And, Type::Bool, &both);
+            }
+            return (ROUNDS, takes_all);
+        };
+        let is_shortest = !self.has_loads && function[self.block].body.len() <= MAX_SHORTEST_BODY;
+        let rounds = if is_shortest {
+            ROUNDS_OF_SHORTEST
+        } else {
+            ROUNDS
+        };
+        let mut ends = [count.limit, count.position].map(|it| in_round(&round, it));
+        ends.rotate_left(usize::from(count.step < 0));
+        let stride = u64::from(count.step.unsigned_abs()) * (rounds - 2);
+        let mut add = |op, ty, args: &[Value]| append(function, head, op, ty, args);
+        let gap = [
+            add(Op::Const(stride), Type::I32, &[]),
+            add(Op::Sub, Type::I32, &ends),
+        ];
+        let is_far = add(Op::ICmp(IntCond::LtU), Type::Bool, &gap);
+        (rounds, add(Op::And, Type::Bool, &[takes_all, is_far]))
+    }
+
+    fn count(&self, function: &Function) -> Option<Count> {
+        let (mut cond, mut repeats_if) = (self.cond, self.repeats_if);
+        if let Some([inner]) = function.operands(cond, Op::Not) {
+            (cond, repeats_if) = (inner, !repeats_if);
+        }
+        let (Op::ICmp(relation), &[a, b]) = (function[cond].op, &function[cond].args[..]) else {
+            return None;
+        };
+        let is_fixed = |limit| !self.test.contains(&limit) || function.constant(limit).is_some();
+        let counting = |position: Value, limit: Value, is_first: bool| {
+            let phi = Some(function.split_offset(position).0)
+                .filter(|it| function[self.block].phis.contains(it))?;
+            let (base, step) = function.split_offset(function[phi].args[1 - self.entry_edge]);
+            let step = i32::from(i16::try_from(step as i32).ok()?);
+            let approaches = match relation {
+                IntCond::Eq => !repeats_if,
+                IntCond::Ne => repeats_if,
+                _ => (step > 0) == (is_first == repeats_if),
+            };
+            (base == phi && function[phi].ty == Type::I32 && approaches && is_fixed(limit))
+                .then_some(Count {
+                    position,
+                    limit,
+                    step,
+                })
+        };
+        counting(a, b, true).or_else(|| counting(b, a, false))
     }
 
     fn copy_body(

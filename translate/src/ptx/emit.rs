@@ -5,6 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::accumulators::Accumulators;
 use super::early_starts::EarlyStarts;
 use super::flushes::Flushes;
 use super::lane_order::LanePlacement;
@@ -39,6 +40,7 @@ pub(super) struct Emitter<'a> {
     pub placement: LanePlacement,
     pub uses: Uses,
     pub rare_paths: RarePaths,
+    accumulators: Accumulators,
     boundaries: Boundaries,
     early_starts: EarlyStarts,
     pub flushes: Flushes,
@@ -75,6 +77,7 @@ pub(super) fn emit(
     let registers =
         (function.facts.vector_registers).max(carried_words(cx) + TEMPORARIES) * lanes.parts;
     let may_start_early = launch.is_short && target.architecture() >= Target::HOPPER.capability;
+    let rare_paths = RarePaths::new(function);
     let mut emitter = Emitter {
         writer: &writer,
         function,
@@ -83,7 +86,8 @@ pub(super) fn emit(
         is_exact: cx.is_exact(),
         lanes,
         placement,
-        rare_paths: RarePaths::new(function),
+        accumulators: Accumulators::new(cx, &uses, &rare_paths),
+        rare_paths,
         boundaries: Boundaries::new(&writer, cx, registers, lanes.parts),
         early_starts: EarlyStarts::new(cx, may_start_early, synchronisation.may_wait()),
         flushes: Flushes::new(function, &uses, &cx.magnitudes()),
@@ -302,6 +306,11 @@ impl Emitter<'_> {
         self.incoming.entry(phi).or_insert_with(registers).clone()
     }
 
+    /// The register of the phi that `value` updates in place, if it does.
+    pub fn accumulator(&self, value: Value, part: u32) -> Option<Operand> {
+        (self.accumulators.updated_by(value)).map(|phi| self.part(phi, part))
+    }
+
     pub fn define(&mut self, value: Value, operands: Operands) {
         self.values[value.index()] = operands;
     }
@@ -312,6 +321,7 @@ impl Emitter<'_> {
         let parts = 0..self.part_count(value);
         match inst.op {
             Op::Const(_) | Op::Undef | Op::Yield | Op::Sleep => Operands::new(),
+            Op::Phi if self.accumulators.contains(value) => self.incoming(value),
             Op::Phi => {
                 let registers = self.incoming(value).into_iter();
                 registers.map(|it| w.copy(Class::of(inst.ty), it)).collect()

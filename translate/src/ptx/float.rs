@@ -19,7 +19,11 @@ impl Emitter<'_> {
         } else {
             ""
         };
-        let plain = |name: &str| w.op(format_args!("{name}{ftz}.f{from}"), class, &args);
+        let plain = |name: &str| {
+            let result = self.accumulator(value, part);
+            let result = result.unwrap_or_else(|| w.register(class));
+            w.op_into(result, format_args!("{name}{ftz}.f{from}"), &args)
+        };
         // AMD's approximations of singles flush in any mode, and NVIDIA's are slow unless they do.
         let approximate = |name: &str| {
             let ftz = if source == Type::F32 { ".ftz" } else { "" };
@@ -39,6 +43,7 @@ impl Emitter<'_> {
             Op::FAdd => plain("add.rn"),
             Op::FSub => plain("sub.rn"),
             Op::FMul => plain("mul.rn"),
+            Op::FDiv if self.is_reciprocal_of_integer(value) => self.reciprocal(args[1]),
             Op::FDiv => plain("div.rn"),
             Op::Fma => plain("fma.rn"),
             Op::Sqrt => plain("sqrt.rn"),
@@ -128,6 +133,40 @@ impl Emitter<'_> {
     /// Whether an approximation is computed exactly. Those of doubles have no quick form that is close enough.
     fn is_rounded(&self, value: Value) -> bool {
         self.is_exact || self.function[value].ty == Type::F64
+    }
+
+    /// Whether a division is the first step of one of integers.
+    fn is_reciprocal_of_integer(&self, quotient: Value) -> bool {
+        let function = self.function;
+        let is =
+            |value: Value, number: f32| function.constant(value) == Some(number.to_bits().into());
+        let is_word = |value: Value| matches!(function[value].op, Op::IntToFloat { .. });
+        let Some([one, divisor]) = function.operands(quotient, Op::FDiv) else {
+            return false;
+        };
+        let is_pair = function
+            .operands(divisor, Op::Fma)
+            .is_some_and(|[high, weight, low]| {
+                is_word(high) && is(weight, (1_u64 << 32) as f32) && is_word(low)
+            });
+        function[quotient].ty == Type::F32 && is(one, 1.0) && (is_word(divisor) || is_pair)
+    }
+
+    /// `rcp.rn` of an integer, without the call that other arguments can need.
+    fn reciprocal(&self, x: Operand) -> Operand {
+        let w = self.writer;
+        let estimate = w.word("rcp.approx.ftz.f32", &[x]);
+        let error = w.word(
+            "fma.rn.f32",
+            &[w.word("neg.f32", &[x]), estimate, single(1.0)],
+        );
+        let refined = w.word("fma.rn.f32", &[estimate, error, estimate]);
+        w.select(
+            Class::B32,
+            w.test("eq.f32", x, single(0.0)),
+            estimate,
+            refined,
+        )
     }
 
     /// The low 16 bits of a word. An instruction on halves can take either half of a register.

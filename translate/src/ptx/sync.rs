@@ -9,7 +9,7 @@ use super::writer::{Class, Operand, Writer, ZERO, int, put};
 use crate::Context;
 use crate::ir::{Block, FenceKind, Op, Space, Terminator, Trap, Value};
 use crate::simt::Input;
-use crate::simt::ordering::{Scope, fence_scopes, unordered_before};
+use crate::simt::ordering::{Scope, Unordered, fence_scopes, unordered_before};
 
 /// The status is in the host's memory, so a loop that waits looks at it once in this many rounds.
 const ROUNDS_PER_LOOK: u32 = 1 << 10;
@@ -40,11 +40,22 @@ impl Synchronisation {
         let around = polling.flat_map(|block| loops.around(block));
         let waiting_loops = FxHashSet::from_iter(around.flat_map(|it| it.entries.iter().copied()));
         let traps = (function.blocks.iter()).any(|it| matches!(it.terminator, Terminator::Trap(_)));
-        let fence_scopes = fence_scopes(function, &unordered_before(function));
+        let unordered = unordered_before(function);
+        let mut fence_scopes = fence_scopes(function, &unordered);
+        let keeps_accesses = !waiting_loops.is_empty()
+            || fence_scopes.values().any(|&scope| scope != Scope::Subgroup);
+        // Shared memory serves a warp's accesses in order, and `ptxas` now keeps that order.
+        let global = Unordered::GLOBAL_READ | Unordered::GLOBAL_WRITE;
+        for (fence, scope) in &mut fence_scopes {
+            if (function[*fence].op, *scope) == (Op::Fence(FenceKind::Release), Scope::Workgroup)
+                && !unordered[fence.index()].intersects(global)
+            {
+                *scope = Scope::Subgroup;
+            }
+        }
         Synchronisation {
             rounds: (traps && !waiting_loops.is_empty()).then(|| w.copy(Class::B32, ZERO)),
-            keeps_accesses: !waiting_loops.is_empty()
-                || fence_scopes.values().any(|&scope| scope != Scope::Subgroup),
+            keeps_accesses,
             fence_scopes,
             waiting_loops,
         }

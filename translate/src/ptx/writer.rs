@@ -195,7 +195,10 @@ impl Writer {
 
     /// An instruction whose result goes to a new register.
     pub fn op(&self, name: impl Display, class: Class, sources: &[Operand]) -> Operand {
-        let result = self.register(class);
+        self.op_into(self.register(class), name, sources)
+    }
+
+    pub fn op_into(&self, result: Operand, name: impl Display, sources: &[Operand]) -> Operand {
         let mut text = self.text.borrow_mut();
         let _ = write!(text, "\t{name} {result}");
         for source in sources {
@@ -220,7 +223,9 @@ impl Writer {
     }
 
     pub fn assign(&self, destination: Operand, source: Operand) {
-        if let Operand::Register(class, _) = destination {
+        if let Operand::Register(class, _) = destination
+            && destination != source
+        {
             put!(self, "mov.{class} {destination}, {source}");
         }
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::{Launch, Misalignment, Selection};
 use crate::analysis::KnownBits;
 use crate::analysis::trip_counts::{induction, most_repeats};
@@ -42,6 +44,7 @@ impl Addresses {
             known,
             greatest: vec![WORD_MAX; function.insts.len()],
         };
+        let mut toggles = FxHashMap::default();
         for block in function.block_ids() {
             let repeats = most_repeats(function, block);
             for value in function[block]
@@ -51,7 +54,12 @@ impl Addresses {
                 let counted = repeats
                     .zip(induction(function, value))
                     .map(|(repeats, (start, step))| this.greatest(start) + step * repeats);
-                let bound = (counted.or_else(|| this.toggled(function, value)))
+                if !toggles.contains_key(&value)
+                    && let Some((members, bound)) = this.toggled(function, value)
+                {
+                    toggles.extend(members.into_iter().map(|it| (it, bound)));
+                }
+                let bound = (counted.or(toggles.remove(&value)))
                     .unwrap_or_else(|| this.bound(function, &function[value], launch));
                 this.greatest[value.index()] = bound.min(this.known.of(value).max());
             }
@@ -80,13 +88,16 @@ impl Addresses {
         self.greatest[value.index()]
     }
 
-    /// The bound of a phi whose loop only flips some of its bits, as when it swaps two buffers.
-    fn toggled(&self, function: &Function, phi: Value) -> Option<u64> {
+    /// For a phi whose loop only flips some of its bits, as when it swaps two buffers: the values
+    /// that it comes from, and a bound of them all.
+    fn toggled(&self, function: &Function, phi: Value) -> Option<(Vec<Value>, u64)> {
+        if function[phi].op != Op::Phi {
+            return None;
+        }
         let (mut seen, mut flipped, mut start) = (vec![phi], 0, 0);
         for next in 0..MAX_TOGGLES {
             let Some(&value) = seen.get(next) else {
-                return Some(start + flipped)
-                    .filter(|_| function[phi].op == Op::Phi && flipped != 0);
+                return (flipped != 0).then_some((seen, start + flipped));
             };
             let inst = &function[value];
             let sources = match (inst.op, &inst.args[..]) {

@@ -87,6 +87,7 @@ pub(crate) fn fence_scopes(
     use FenceKind::{Acquire, AcquireWorkgroup, Release, Wave};
     let op = |value: &Value| function[*value].op;
     let synchronises = |value: &Value| matches!(op(value), Op::Fence(_) | Op::Barrier);
+    let publishes = after_global_writes(function);
     let mut scopes = FxHashMap::default();
     for block in &function.blocks {
         let effects: Vec<_> = block
@@ -104,6 +105,8 @@ pub(crate) fn fence_scopes(
                     (_, next) if next == Some(Op::Fence(kind)) => continue,
                     (Release, Some(Op::Barrier)) if !is_wide => continue,
                     (Release, Some(_)) if !is_wide => Scope::Workgroup,
+                    // As after each `volatile` store to shared memory.
+                    (Release, None) if !is_wide && !publishes[fence.index()] => Scope::Workgroup,
                     (Release | Acquire, _) => Scope::Device,
                     _ if is_wide || unordered[fence.index()].is_empty() => continue,
                     (AcquireWorkgroup, _) => Scope::Workgroup,
@@ -113,6 +116,43 @@ pub(crate) fn fence_scopes(
         }
     }
     scopes
+}
+
+/// Whether a global write may come before each instruction, by [`Value::index`]: the wave's own, or
+/// another's that a barrier or a fence has passed on.
+fn after_global_writes(function: &Function) -> Vec<bool> {
+    let op = |value: Value| function[value].op;
+    let writes =
+        |op: Op| matches!(op, Op::Store(_) | Op::Atomic(..)) && op.space() == Some(Space::Global);
+    let synchronises = |op: Op| match op {
+        Op::Fence(kind) => kind != FenceKind::Wave,
+        _ => op == Op::Barrier,
+    };
+    let own = follows(function, writes);
+    match (function.values()).any(|it| own[it.index()] && synchronises(op(it))) {
+        true => follows(function, |op| writes(op) || synchronises(op)),
+        false => own,
+    }
+}
+
+/// Whether an operation of a kind may come before each instruction.
+fn follows(function: &Function, kind: impl Fn(Op) -> bool) -> Vec<bool> {
+    let has_kind = |block: Block| function[block].values().any(|it| kind(function[it].op));
+    let mut work = Vec::from_iter(function.block_ids().filter(|&it| has_kind(it)));
+    let mut on_entry = vec![false; function.blocks.len()];
+    while let Some(block) = work.pop() {
+        let successors = function[block].terminator.successors().into_iter();
+        work.extend(successors.filter(|it| !std::mem::replace(&mut on_entry[it.index()], true)));
+    }
+    let mut follows = vec![false; function.insts.len()];
+    for block in function.block_ids() {
+        let mut state = on_entry[block.index()];
+        for value in function[block].values() {
+            follows[value.index()] = state;
+            state |= kind(function[value].op);
+        }
+    }
+    follows
 }
 
 /// Whether every wave of a workgroup, or every thread if branches are per thread, provably

@@ -3,7 +3,8 @@
 //! Each file in `files/` holds a function, and these comments:
 //!
 //! - `; run: NAME, …` names the passes that it goes through, each alone, after which dead code is
-//!   removed. `verify` runs none, and `optimise` the whole pipeline;
+//!   removed. `verify` runs none, `optimise` the whole pipeline, and `ptx` that and the
+//!   generator;
 //! - `; given: ITEM, …` sets what passes may assume: see `settings`;
 //! - `; check: TEXT` must occur in the result or the error, after the check before it;
 //! - `; not: TEXT` must not occur at all.
@@ -16,7 +17,8 @@ use ironstone_translate::interpret::Interpreter;
 use ironstone_translate::ir::{Function, verify};
 use ironstone_translate::lift::{KernelCode, lift};
 use ironstone_translate::lower::Abilities;
-use ironstone_translate::{Assumptions, Context, Mode, passes, translate_ir};
+use ironstone_translate::simt::Launch;
+use ironstone_translate::{Assumptions, Context, Mode, passes, ptx, translate_ir};
 use ironstone_xtask::kernels;
 
 fn directives<'a>(text: &'a str, kind: &'a str) -> impl Iterator<Item = &'a str> {
@@ -76,6 +78,11 @@ fn outcome(text: &str) -> Result<String> {
             Some(pass) => cx.run(pass),
             None if name == "optimise" => {
                 *cx.edit() = optimised(cx.function().clone(), &assumptions)?
+            }
+            None if name == "ptx" => {
+                let (function, launch) = (cx.function().clone(), Launch::whole([64, 1, 1]));
+                let module = translate_ir(function, &ptx::Target::HOPPER, &launch, Mode::Optimised);
+                return Ok(module?.code.text);
             }
             None => ensure!(name == "verify", "`{name}` is no pass"),
         }
