@@ -192,17 +192,16 @@ impl VirtualGpu for Queue {
     }
 
     fn wait(&self, tick: Tick, timeout: Option<Duration>) -> Result<bool> {
-        let start = Instant::now();
+        let mut start = None;
         loop {
             let mut state = self.state.lock();
             if self.poll(&mut state, tick)? {
                 return self.stream.context.waiters.check_spares().map(|()| true);
             }
             drop(state);
-            let (now, left) = (
-                Instant::now(),
-                timeout.map(|it| it.saturating_sub(start.elapsed())),
-            );
+            let now = Instant::now();
+            let start = *start.get_or_insert(now);
+            let left = timeout.map(|it| it.saturating_sub(now - start));
             if left == Some(Duration::ZERO) {
                 return Ok(false);
             }

@@ -11,7 +11,8 @@ pub struct Groups {
 /// There is more than one only where the workgroup size does not divide the grid.
 pub fn regions(grid: [u32; 3], size: [u32; 3]) -> impl Iterator<Item = (Groups, [u32; 3])> {
     let whole: [u32; 3] = std::array::from_fn(|axis| grid[axis] / size[axis]);
-    (0..8).filter_map(move |partial_axes| {
+    let is_divided = (0..3).all(|axis| whole[axis] * size[axis] == grid[axis]);
+    (0..if is_divided { 1 } else { 8 }).filter_map(move |partial_axes| {
         let mut groups = Groups {
             first: [0; 3],
             count: whole,
