@@ -19,7 +19,7 @@ use crate::memory::Allocation;
 
 const LOG_BYTES: usize = 4096;
 /// Starting early saves 1 to 2 µs, and costs about 0.1 ns for each workgroup.
-const MOST_SHORT_WORK_GROUPS: u32 = 1 << 14;
+const MOST_SHORT_WORK_GROUPS: u64 = 1 << 14;
 
 pub(crate) struct Function {
     context: Arc<Context>,
@@ -102,11 +102,6 @@ impl Variant for Function {
     }
 }
 
-fn work_groups(dispatch: &Dispatch<'_>) -> u32 {
-    let groups = |axis: usize| dispatch.grid[axis].div_ceil(dispatch.work_group[axis].into());
-    (0..3).map(groups).fold(1, u32::saturating_mul)
-}
-
 impl Gpu for Context {
     type Memory = Allocation;
     type Variant = Function;
@@ -145,12 +140,13 @@ impl Gpu for Context {
 
     fn is_short(&self, dispatch: &Dispatch<'_>) -> bool {
         self.adapter.target.capability >= ptx::Target::HOPPER.capability
-            && work_groups(dispatch) <= MOST_SHORT_WORK_GROUPS
+            && dispatch.work_groups() <= MOST_SHORT_WORK_GROUPS
     }
 
     fn resident_work_groups(&self, dispatch: &Dispatch<'_>) -> u32 {
         match dispatch.cooperative {
-            true => work_groups(dispatch).div_ceil(self.adapter.info.compute_units),
+            true => u32::try_from(dispatch.work_groups())
+                .map_or(u32::MAX, |it| it.div_ceil(self.adapter.info.compute_units)),
             false => 0,
         }
     }

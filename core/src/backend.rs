@@ -443,4 +443,10 @@ impl Dispatch<'_> {
     pub fn has_partial_groups(&self) -> bool {
         crate::has_partial_groups(self.grid, self.work_group)
     }
+
+    /// How many workgroups the grid has.
+    #[inline]
+    pub fn work_groups(&self) -> u64 {
+        crate::launch::work_groups(self.grid, self.work_group)
+    }
 }

@@ -51,8 +51,7 @@ impl Grid {
     }
 
     pub(crate) fn work_groups(&self) -> u64 {
-        let count = |i: usize| self.size[i].div_ceil(self.work_group[i].into());
-        (0..3).map(count).fold(1, u64::saturating_mul)
+        work_groups(self.size, self.work_group)
     }
 
     fn check(&self, function: &Function) -> Result<()> {
@@ -98,6 +97,14 @@ impl Grid {
 pub fn has_partial_groups(size: [impl Into<u64>; 3], work_group: [impl Into<u64>; 3]) -> bool {
     let mut axes = size.into_iter().zip(work_group);
     axes.any(|(size, group)| !size.into().is_multiple_of(group.into()))
+}
+
+/// How many workgroups of `work_group`, whole or not, hold `size` work-items.
+#[inline]
+pub(crate) fn work_groups(size: [impl Into<u64>; 3], work_group: [impl Into<u64>; 3]) -> u64 {
+    let axes = size.into_iter().zip(work_group);
+    let counts = axes.map(|(size, group)| size.into().div_ceil(group.into()));
+    counts.fold(1, u64::saturating_mul)
 }
 
 /// The layout of a kernel's argument block, and the services that its hidden part asks for.
