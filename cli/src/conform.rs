@@ -57,6 +57,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             process::abort();
         });
         let case = case.context("there is no such case")?;
+        ensure!(
+            case.applies_to(context.info()),
+            "{name} does not apply to this device"
+        );
         case.run(
             context.device().clone(),
             isa.as_deref(),

@@ -41,6 +41,15 @@ fn a_report_names_the_device_and_each_outcome() {
     assert_eq!(report["cases"][1]["outcome"], "passed");
 }
 
+/// A stray store is for the CPU alone, since a GPU's could harm other programs.
+#[test]
+fn a_case_that_does_not_apply_is_never_run() {
+    let mut command = ironstone("conform --device vulkan --case calls::wild_pointer");
+    let (status, message) = run(&mut command);
+    assert_eq!(status, Some(1), "{message}");
+    assert!(message.contains("does not apply"), "{message}");
+}
+
 #[test]
 fn a_failed_case_fails_the_run_and_says_why() {
     let folder = tempfile::tempdir().unwrap();
