@@ -55,7 +55,10 @@ CASE(old_properties) {
   int chosen[2] = {-1, -1};
   HIP(hipGetDeviceProperties(&first, 0));
   HIP(hipGetDevicePropertiesR0000(&second, 0));
-  REQUIRE(!strncmp(first.gcnArchName, "gfx1030", 7) && first.warpSize == 32 && second.managedMemory == first.managedMemory);
+  hipDeviceProp_t current;
+  HIP(hipGetDevicePropertiesR0600(&current, 0));
+  REQUIRE(!strcmp(first.gcnArchName, current.gcnArchName) && first.warpSize == current.warpSize);
+  REQUIRE(second.managedMemory == first.managedMemory);
   HIP(hipChooseDevice(&chosen[0], &first));
   HIP(hipChooseDeviceR0000(&chosen[1], &first));
   REQUIRE(chosen[0] == 0 && chosen[1] == 0);

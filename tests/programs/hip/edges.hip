@@ -174,12 +174,14 @@ CASE(any_pointer_into_a_block_frees_it) {
 
 CASE(forked_child_may_ask_about_devices) {
   require_working_device();
+  hipDeviceProp_t parents;
+  HIP(hipGetDeviceProperties(&parents, 0));
   pid_t child = fork();
   if (child == 0) {
     int count = 0;
     hipDeviceProp_t properties = {};
     _exit(hipGetDeviceCount(&count) || hipSetDevice(count - 1) || hipGetDeviceProperties(&properties, 0) ||
-          strcmp(properties.gcnArchName, "gfx1030"));
+          strcmp(properties.gcnArchName, parents.gcnArchName));
   }
   int status;
   REQUIRE(waitpid(child, &status, 0) == child && status == 0);

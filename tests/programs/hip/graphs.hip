@@ -221,7 +221,10 @@ CASE(driver_copy_node_of_an_array_counts_bytes) {
   Buffer<uint32_t> row(8);
   hipArray_t array;
   HIP_ARRAY_DESCRIPTOR shape{8, 2, HIP_AD_FORMAT_UNSIGNED_INT32, 1};
-  HIP(hipArrayCreate(&array, &shape));
+  int has_images;
+  HIP(hipDeviceGetAttribute(&has_images, hipDeviceAttributeImageSupport, 0));
+  EXPECT(has_images ? hipSuccess : hipErrorNotSupported, hipArrayCreate(&array, &shape));
+  if (!has_images) return;
   HIP_MEMCPY3D copy{}, kept;
   copy.srcMemoryType = hipMemoryTypeDevice, copy.srcDevice = row.data, copy.srcPitch = 32;
   copy.dstMemoryType = hipMemoryTypeArray, copy.dstArray = array, copy.dstXInBytes = 8;

@@ -8,13 +8,29 @@
 
 #include "fixtures.h"
 
+struct Target {
+  char processor[16];
+  int wave_size;
+};
+
+__global__ void name_target(Target *target) {
+#ifdef __HIP_DEVICE_COMPILE__
+  *target = {__amdgcn_processor__, warpSize};
+#endif
+}
+
 CASE(properties) {
+  Buffer<Target> named(1);
+  LAUNCH(name_target<<<1, 1>>>(named.data));
+  const Target target = named.read()[0];
   int count, version, value;
   hipDeviceProp_t p;
   HIP(hipGetDeviceCount(&count));
   HIP(hipGetDeviceProperties(&p, count - 1));
-  REQUIRE(!strncmp(p.gcnArchName, "gfx1030", 7) && p.major == 10 && p.minor == 3 && p.name[0]);
-  REQUIRE(p.warpSize == 32 && p.maxThreadsPerBlock == 1024 && p.sharedMemPerBlock == 65536);
+  const std::string processor = target.processor;
+  REQUIRE(std::string(p.gcnArchName, strcspn(p.gcnArchName, ":")) == processor && p.name[0]);
+  REQUIRE("gfx" + std::to_string(p.major) + std::to_string(p.minor) + processor.back() == processor);
+  REQUIRE(p.warpSize == target.wave_size && p.maxThreadsPerBlock == 1024 && p.sharedMemPerBlock == 65536);
   REQUIRE(p.arch.hasWarpShuffle && p.arch.hasDoubles && !p.arch.hasDynamicParallelism);
   const std::pair<hipDeviceAttribute_t, int> same[] = {
       {hipDeviceAttributeWarpSize, p.warpSize},

@@ -77,6 +77,15 @@ suite!(#[ignore = "debian: needs hipcc"]
 suite!(#[ignore = "debian: needs hipcc"]
     debian_hipcc_on_vulkan: Hipcc on "vulkan", [kernels runtime edges textures]);
 
+#[test]
+fn a_device_describes_the_gpu_that_a_program_was_built_for() {
+    Run::passing(
+        Compiler::Clang
+            .command("runtime_gfx942", "cpu")
+            .arg("properties"),
+    );
+}
+
 fn services(compiler: Compiler, device: &str) {
     let run = Run::passing(compiler.command("edges", device).args(SERVICES));
     let lines = run.stdout.lines();

@@ -59,6 +59,7 @@ impl Compiler {
             let compile = |source, flags: &[&str]| self.compile(name, source, "gfx1030", flags);
             match name {
                 "foreign" => self.compile(name, name, "gfx803", &["-c", "-fPIC"]),
+                "runtime_gfx942" => self.compile(name, "runtime", "gfx942", &[]),
                 "module" => compile(name, &["-c", "--cuda-device-only"]),
                 "texture_module" => compile("textures", &["-c", "--cuda-device-only"]),
                 "destructor" => compile(name, &["-fgpu-allow-device-init"]),
