@@ -160,10 +160,10 @@ impl VirtualGpu for Queue {
 
     unsafe fn submit_all(&self, dispatches: &[Dispatch<'_>]) -> Result<Tick> {
         let stream = &self.stream;
-        let plans = dispatches
-            .iter()
-            .map(|dispatch| plan(&stream.context, dispatch));
-        let plans = plans.collect::<Result<Vec<_>>>()?;
+        let mut plans = Vec::with_capacity(dispatches.len());
+        for dispatch in dispatches {
+            plans.push(plan(&stream.context, dispatch)?);
+        }
         self.at_next_tick(|state| {
             state.launches.clear();
             plans

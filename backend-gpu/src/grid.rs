@@ -1,6 +1,6 @@
 //! Cuts a launch's grid into what one dispatch of a driver can run.
 
-/// A box of workgroups.
+/// A box of workgroups, which is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Groups {
     pub first: [u32; 3],
@@ -44,13 +44,16 @@ impl Groups {
 
     /// Tiles the box with pieces, in ascending order.
     pub fn split(self, piece: [u32; 3]) -> impl Iterator<Item = Self> {
-        let starts = move |axis: usize| (0..self.count[axis]).step_by(piece[axis] as usize);
-        let rows = starts(2).flat_map(move |z| starts(1).map(move |y| (y, z)));
-        rows.flat_map(move |(y, z)| starts(0).map(move |x| [x, y, z]))
-            .map(move |at| Self {
-                first: std::array::from_fn(|axis| self.first[axis] + at[axis]),
-                count: std::array::from_fn(|axis| piece[axis].min(self.count[axis] - at[axis])),
-            })
+        let next = move |&(mut at): &[u32; 3]| {
+            let axis = (0..3).find(|&axis| self.count[axis] - at[axis] > piece[axis])?;
+            at[..axis].fill(0);
+            at[axis] += piece[axis];
+            Some(at)
+        };
+        std::iter::successors(Some([0; 3]), next).map(move |at| Self {
+            first: std::array::from_fn(|axis| self.first[axis] + at[axis]),
+            count: std::array::from_fn(|axis| piece[axis].min(self.count[axis] - at[axis])),
+        })
     }
 }
 

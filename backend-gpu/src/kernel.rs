@@ -108,9 +108,11 @@ impl<G: Gpu> Variants<G> {
     }
 
     fn for_grid(&self, gpu: &Arc<G>, dispatch: &Dispatch) -> Result<Regions<G>> {
-        regions(dispatch.grid, dispatch.work_group.map(u32::from))
-            .map(|(groups, active_size)| Ok((groups, self.select(gpu, dispatch, active_size)?)))
-            .collect()
+        let mut selected = Regions::<G>::new();
+        for (groups, active_size) in regions(dispatch.grid, dispatch.work_group.map(u32::from)) {
+            selected.push((groups, self.select(gpu, dispatch, active_size)?));
+        }
+        Ok(selected)
     }
 
     /// The variant for those workgroups of a dispatch that have `active_size` work-items.
@@ -134,14 +136,9 @@ impl<G: Gpu> Variants<G> {
             image_base: self.code.image().base,
             allocation_of: &|address| gpu.allocation_of(address),
         };
-        let (launch, aligned) = arguments.choose(
-            |it| {
-                Some((
-                    launch_if(it),
-                    self.built.read().get(&launch_if(it))?.clone(),
-                ))
-            },
-            |it| (self.get(gpu, &launch_if(it))).map(|variant| (launch_if(it), variant)),
+        let (is_conditional, aligned) = arguments.choose(
+            |it| Some((it, self.built.read().get(&launch_if(it))?.clone())),
+            |it| (self.get(gpu, &launch_if(it))).map(|variant| (it, variant)),
             |(_, variant)| variant.preconditions(),
         )?;
         // The preconditions do not depend on the alignment.
@@ -149,6 +146,7 @@ impl<G: Gpu> Variants<G> {
         if needed == Misalignment::NONE {
             return Ok(aligned);
         }
+        let launch = launch_if(is_conditional);
         let widen = |seen: &mut Misalignment| *seen = seen.or(needed);
         let misalignment = *(self.misalignments.lock().entry(launch))
             .and_modify(widen)

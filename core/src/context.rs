@@ -6,6 +6,7 @@ use std::sync::{Arc, Once, Weak};
 use ironstone_code_object::TargetId;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::in_flight::KernelNames;
 use crate::queue::{Orphans, Queue};
@@ -211,7 +212,7 @@ impl Context {
         services.1.clone()
     }
 
-    pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {
+    pub(crate) fn queues(&self) -> SmallVec<[Arc<Queue>; 8]> {
         let queues = self.queues.lock();
         queues.iter().filter_map(Weak::upgrade).collect()
     }

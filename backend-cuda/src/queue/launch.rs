@@ -141,8 +141,8 @@ impl State {
             for piece in groups.split(groups.piece(MAX_GRID, u32::MAX)) {
                 let start = parameters.len();
                 let arguments = plan.dispatch.arguments;
-                parameters
-                    .extend(&arguments[..arguments.len().min(interface.argument_bytes as usize)]);
+                let used = arguments.len().min(interface.argument_bytes as usize);
+                parameters.extend_from_slice(&arguments[..used]);
                 parameters.resize(start + interface.parameter_bytes as usize, 0);
                 for &(offset, input) in &interface.inputs {
                     let (bytes, size) = (
