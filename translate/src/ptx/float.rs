@@ -75,6 +75,9 @@ impl Emitter<'_> {
             Op::Approx(Approx::Sqrt) if self.is_rounded(value) => plain("sqrt.rn"),
             Op::Approx(Approx::Sqrt) => approximate("sqrt"),
             Op::Approx(Approx::Rsq) => approximate("rsqrt"),
+            Op::Approx(Approx::Exp2) if let Some(power) = self.unguarded_power(inst.args[0]) => {
+                w.word("ex2.approx.ftz.f32", &[self.part(power, part)])
+            }
             Op::Approx(Approx::Exp2) => approximate("ex2"),
             Op::Approx(Approx::Log2) => self.log2(w.in_register(class, args[0])),
             Op::Approx(Approx::CosTurns) => w.word("cos.approx.ftz.f32", &[self.radians(args[0])]),
@@ -135,11 +138,24 @@ impl Emitter<'_> {
         self.is_exact || self.function[value].ty == Type::F64
     }
 
+    fn is_single(&self, value: Value, number: f32) -> bool {
+        self.function[value].ty == Type::F32
+            && self.function.constant(value) == Some(number.to_bits().into())
+    }
+
+    /// The `x` of a power of two that is `-inf` where `2^x` would be denormal. `.ftz` sees to that.
+    fn unguarded_power(&self, guarded: Value) -> Option<Value> {
+        let [is_tiny, instead, x] = self.function.operands(guarded, Op::Select)?;
+        let [tested, limit] = self.function.operands(is_tiny, Op::FCmp(FloatCond::Lt))?;
+        let is_guard = tested == x
+            && self.is_single(limit, (f32::MIN_EXP - 1) as f32)
+            && self.is_single(instead, f32::NEG_INFINITY);
+        is_guard.then_some(x)
+    }
+
     /// Whether a division is the first step of one of integers.
     fn is_reciprocal_of_integer(&self, quotient: Value) -> bool {
         let function = self.function;
-        let is =
-            |value: Value, number: f32| function.constant(value) == Some(number.to_bits().into());
         let is_word = |value: Value| matches!(function[value].op, Op::IntToFloat { .. });
         let Some([one, divisor]) = function.operands(quotient, Op::FDiv) else {
             return false;
@@ -147,9 +163,9 @@ impl Emitter<'_> {
         let is_pair = function
             .operands(divisor, Op::Fma)
             .is_some_and(|[high, weight, low]| {
-                is_word(high) && is(weight, (1_u64 << 32) as f32) && is_word(low)
+                is_word(high) && self.is_single(weight, (1_u64 << 32) as f32) && is_word(low)
             });
-        function[quotient].ty == Type::F32 && is(one, 1.0) && (is_word(divisor) || is_pair)
+        self.is_single(one, 1.0) && (is_word(divisor) || is_pair)
     }
 
     /// `rcp.rn` of an integer, without the call that other arguments can need.
