@@ -26,7 +26,7 @@ pub struct Args {
     /// Show only the kernels whose name, mangled or not, contains this
     #[arg(long, short, value_name = "TEXT")]
     kernel: Option<String>,
-    /// Translate each kernel, to see whether it runs on the cpu and vulkan devices
+    /// Translate each kernel, to see whether it runs on the cpu, nvidia and vulkan devices
     #[arg(long)]
     translate: bool,
     /// Translate each kernel, and list the uses of data that come before their wait on some path

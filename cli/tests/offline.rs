@@ -267,5 +267,6 @@ fn debian_comgr_builds_opencl() {
         &["compile", "k.cl", "-t", "gfx1030", "-o", "out"],
     );
     stdout(compile.env("IRONSTONE_TOOLCHAIN", "/usr"));
-    assert!(stdout(&mut ironstone(folder.path(), &["inspect", "out"])).contains("code object v4"));
+    let report = stdout(&mut ironstone(folder.path(), &["inspect", "out"]));
+    assert!(report.contains("code object v4, also runs on cpu, nvidia and vulkan"));
 }

@@ -26,7 +26,7 @@ pub struct ObjectReport {
     format: Format,
     size: usize,
     code_object_version: Option<u32>,
-    /// Whether the cpu and vulkan devices translate this ISA.
+    /// Whether the cpu, nvidia and vulkan devices translate this ISA.
     isa_translated: bool,
     /// What one wave, or for LDS one workgroup, can have on this target.
     available_sgprs: Option<u32>,
@@ -250,7 +250,7 @@ impl fmt::Display for ObjectReport {
             return writeln!(f, "not a linked code object");
         };
         let runs = if self.isa_translated {
-            "also runs on cpu and vulkan"
+            "also runs on cpu, nvidia and vulkan"
         } else {
             "runs on AMD GPUs only"
         };
