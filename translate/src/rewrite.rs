@@ -257,10 +257,11 @@ impl Rewriter<'_> {
             return Some(self.constant(ty, bits));
         }
         self.depth += 1;
+        // Each reads the operation anew, since a copy of a copy stalls on the stores that made it.
         let value = self
             .launch_rule(op, args)
-            .or_else(|| self.word_rule(op, ty, args))
-            .or_else(|| self.general_rule(op, ty, args));
+            .or_else(|| self.word_rule(self.op(instruction), ty, args))
+            .or_else(|| self.general_rule(self.op(instruction), ty, args));
         self.depth -= 1;
         value
     }

@@ -148,25 +148,27 @@ fn remove_unused(function: &mut Function) {
     let Function { blocks, insts, .. } = function;
     let mut used = vec![false; insts.len()];
     // Operands come before their users, so one sweep finds all but what only a loop's phi needs.
-    let mut pending = Vec::new();
+    let (mut is_swept, mut pending) = (used.clone(), Vec::new());
     for data in blocks.iter().rev() {
         if let Terminator::Branch { cond, .. } = data.terminator {
             used[cond.index()] = true;
         }
         for value in data.body.iter().rev() {
             let inst = &insts[value.index()];
+            is_swept[value.index()] = true;
             used[value.index()] |= inst.op.has_effect();
             if used[value.index()] {
                 inst.args.iter().for_each(|arg| used[arg.index()] = true);
             }
         }
         for phi in &data.phis {
+            is_swept[phi.index()] = true;
             if used[phi.index()] {
                 pending.extend_from_slice(&insts[phi.index()].args);
             }
         }
         while let Some(value) = pending.pop() {
-            if !std::mem::replace(&mut used[value.index()], true) {
+            if !std::mem::replace(&mut used[value.index()], true) && is_swept[value.index()] {
                 pending.extend_from_slice(&insts[value.index()].args);
             }
         }
