@@ -1,5 +1,7 @@
 //! Cuts a launch's grid into what one dispatch of a driver can run.
 
+use ironstone_core::has_partial_groups;
+
 /// A box of workgroups, which is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Groups {
@@ -11,8 +13,8 @@ pub struct Groups {
 /// There is more than one only where the workgroup size does not divide the grid.
 pub fn regions(grid: [u32; 3], size: [u32; 3]) -> impl Iterator<Item = (Groups, [u32; 3])> {
     let whole: [u32; 3] = std::array::from_fn(|axis| grid[axis] / size[axis]);
-    let is_divided = (0..3).all(|axis| whole[axis] * size[axis] == grid[axis]);
-    (0..if is_divided { 1 } else { 8 }).filter_map(move |partial_axes| {
+    let kinds = if has_partial_groups(grid, size) { 8 } else { 1 };
+    (0..kinds).filter_map(move |partial_axes| {
         let mut groups = Groups {
             first: [0; 3],
             count: whole,
